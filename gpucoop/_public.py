@@ -1,0 +1,36 @@
+"""The names that `gpucoop` offers besides its errors. Importing them loads the compiler."""
+
+import gpucoop.coop as coop
+from gpucoop.builder import atomic, math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.control import cond, for_loop, unroll, while_loop
+from gpucoop.builder.coordinates import block_dim, block_idx, grid_dim, thread_idx
+from gpucoop.builder.dtypes import (
+    bfloat16,
+    bool,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from gpucoop.builder.reporting import print
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.jit.arguments import Const
+from gpucoop.jit.kernel import Kernel, kernel
+from gpucoop.runtime.selection import synchronize
+
+__all__ = [
+    "Array", "Const", "Kernel", "Value", "atomic", "bfloat16", "block_dim", "block_idx", "bool",
+    "cond", "coop", "float16", "float32", "float64", "for_loop", "func", "grid_dim", "int8",
+    "int16", "int32", "int64", "kernel", "math", "print", "select", "shared_array", "synchronize",
+    "thread_idx", "uint8", "uint16", "uint32", "uint64", "unroll", "while_loop",
+]  # fmt: skip

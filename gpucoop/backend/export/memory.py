@@ -1,0 +1,156 @@
+"""Exports arrays, views, accesses and vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from xdsl.dialects import memref, vector
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from gpucoop.backend.export.exporter import (
+    I1,
+    I8,
+    I32,
+    I64,
+    LLVM,
+    ArrayParts,
+    Exporter,
+    Rules,
+    stored_type,
+)
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.views import Index, slices_of
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+rules = Rules()
+
+
+def _number(exporter: Exporter, index: Index) -> LLVM:
+    return I64(index) if isinstance(index, int) else exporter[index]
+
+
+def address(exporter: Exporter, array: SSAValue, indices: Sequence[Index]) -> LLVM:
+    parts, element = exporter[array], stored_type(types.element_of(array.type))
+    pointer = parts.pointer
+    for index, stride in zip(indices, parts.strides, strict=True):
+        step = exporter.builder.mul(_number(exporter, index), stride)
+        pointer = exporter.offset(pointer, step, element)
+    return pointer
+
+
+def _from_memory(exporter: Exporter, value: LLVM, type_: Attribute) -> LLVM:
+    is_bool = types.bits_of(type_) == 1
+    return exporter.builder.icmp_unsigned("!=", value, I8(0)) if is_bool else value
+
+
+def _to_memory(exporter: Exporter, value: LLVM) -> LLVM:
+    return exporter.builder.zext(value, I8) if value.type == I1 else value
+
+
+@rules(memref.LoadOp)
+def _load(exporter: Exporter, op: memref.LoadOp) -> LLVM:
+    pointer = address(exporter, op.memref, op.indices)
+    loaded = exporter.builder.load(pointer, typ=stored_type(op.res.type))
+    return _from_memory(exporter, loaded, op.res.type)
+
+
+@rules(memref.StoreOp)
+def _store(exporter: Exporter, op: memref.StoreOp) -> None:
+    value = _to_memory(exporter, exporter[op.value])
+    exporter.builder.store(value, address(exporter, op.memref, op.indices))
+
+
+def _pieces(
+    exporter: Exporter, op: vector.LoadOp | vector.StoreOp, length: int
+) -> list[tuple[LLVM, range, int]]:
+    """The address, the items and the size of each access that a vector access is split into."""
+    type_ = types.type_of_array(op.base)
+    element_bytes = types.bytes_of(type_.element_type)
+    proved = op.attributes.get("alignment")
+    is_wide = isinstance(proved, IntegerAttr) and types.strides_of(type_)[-1] == 1
+    widest = min(proved.value.data, WIDEST_ACCESS_BYTES) // element_bytes if is_wide else 1  # type: ignore[union-attr]
+    first, stride = address(exporter, op.base, op.indices), exporter[op.base].strides[-1]
+    pieces, start = [], 0
+    while start < length:
+        count = 1 << max(min(widest, length - start), 1).bit_length() - 1
+        distance = exporter.builder.mul(I64(start), stride)
+        pointer = exporter.offset(first, distance, stored_type(type_.element_type))
+        pieces.append((pointer, range(start, start + count), count * element_bytes))
+        start += count
+    return pieces
+
+
+@rules(vector.LoadOp)
+def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
+    builder, element, items = exporter.builder, types.element_of(op.result.type), []
+    for pointer, positions, size in _pieces(exporter, op, types.length_of(op.result.type)):
+        type_ = ir.VectorType(stored_type(element), len(positions))
+        piece = builder.load(pointer, typ=type_, align=size)
+        items += [builder.extract_element(piece, I32(lane)) for lane in range(len(positions))]
+    return tuple(_from_memory(exporter, item, element) for item in items)
+
+
+@rules(vector.StoreOp)
+def _store_vector(exporter: Exporter, op: vector.StoreOp) -> None:
+    items = [_to_memory(exporter, item) for item in exporter[op.vector]]
+    for pointer, positions, size in _pieces(exporter, op, len(items)):
+        piece = ir.Constant(ir.VectorType(items[0].type, len(positions)), ir.Undefined)
+        for lane, position in enumerate(positions):
+            piece = exporter.builder.insert_element(piece, items[position], I32(lane))
+        exporter.builder.store(piece, pointer, align=size)
+
+
+@rules(vector.BroadcastOp)
+def _broadcast(exporter: Exporter, op: vector.BroadcastOp) -> tuple[LLVM, ...]:
+    if not types.is_scalar(op.source.type):
+        raise error_at(op, f"vector.broadcast takes a scalar; got {op.source.type}")
+    return (exporter[op.source],) * types.length_of(op.vector.type)
+
+
+@rules(vector.ExtractOp)
+def _extract(exporter: Exporter, op: vector.ExtractOp) -> LLVM:
+    return exporter[op.vector][op.static_position.get_values()[0]]
+
+
+@rules(vector.InsertOp)
+def _insert(exporter: Exporter, op: vector.InsertOp) -> tuple[LLVM, ...]:
+    items = list(exporter[op.dest])
+    items[op.static_position.get_values()[0]] = exporter[op.source]
+    return tuple(items)
+
+
+@rules(memref.DimOp)
+def _extent(exporter: Exporter, op: memref.DimOp) -> LLVM:
+    return exporter[op.source].shape[types.constant_integer(op.index)]
+
+
+@rules(memref.CastOp)
+def _cast(exporter: Exporter, op: Operation) -> Any:
+    return exporter[op.operands[0]]
+
+
+@rules(memref.SubviewOp)
+def _subview(exporter: Exporter, op: memref.SubviewOp) -> ArrayParts:
+    slices = slices_of(op)
+    view = ArrayParts(address(exporter, op.source, [each.offset for each in slices]), [], [])
+    for each, stride in zip(slices, exporter[op.source].strides, strict=True):
+        if each.is_kept:
+            view.shape.append(_number(exporter, each.size))
+            view.strides.append(exporter.builder.mul(stride, _number(exporter, each.step)))
+    return view
+
+
+@rules(memref.AllocaOp)
+def allocate_local(exporter: Exporter, op: memref.AllocaOp) -> ArrayParts:
+    slot = exporter.stack_slot(op, types.bytes_of(op.memref.type))
+    return exporter.array(slot, types.type_of_array(op.memref), iter(()))
+
+
+@rules(kernel.SharedOp)
+def _shared(exporter: Exporter, op: kernel.SharedOp) -> ArrayParts:
+    if op.offset is None:
+        raise error_at(op, "this shared array has no place yet; run the `compile` pass first")
+    pointer = exporter.offset(exporter.shared_base(), exporter[op.offset])
+    return exporter.array(pointer, types.type_of_array(op.result), iter(()))

@@ -1,0 +1,191 @@
+"""Turns a host function into the source of a Python function, so that a call interprets nothing.
+
+The function is `main(call, *arguments)`. Integers are Python ints in their signed range, and arrays
+have `.pointer`, `.shape` and `.strides`. The runtime supplies `call`, a `launch_<n>` for each kernel,
+`DTYPES`, `fail`, `wrap`, `unsigned` and `divide`.
+"""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType
+from xdsl.ir import Block, Operation, SSAValue
+
+from gpucoop.backend.interface import open_numbers
+from gpucoop.builder import dtypes
+from gpucoop.dialects import host, kernel, types
+from gpucoop.dialects.flow import terminator
+from gpucoop.dialects.locations import error_at, location_of
+from gpucoop.dialects.views import Index, slices_of
+
+# {0} and {1} are the operands, and {a} and {b} the same read as unsigned.
+_EXPRESSIONS: dict[type[Operation], str] = {
+    arith.AddiOp: "{0} + {1}",
+    arith.SubiOp: "{0} - {1}",
+    arith.MuliOp: "{0} * {1}",
+    arith.DivSIOp: "divide({0}, {1})",
+    arith.RemSIOp: "{0} - divide({0}, {1}) * {1}",
+    arith.FloorDivSIOp: "{0} // {1}",
+    arith.CeilDivSIOp: "-(-{0} // {1})",
+    arith.DivUIOp: "{a} // {b}",
+    arith.RemUIOp: "{a} % {b}",
+    arith.CeilDivUIOp: "-(-{a} // {b})",
+    arith.MinSIOp: "min({0}, {1})",
+    arith.MaxSIOp: "max({0}, {1})",
+    arith.MinUIOp: "min({a}, {b})",
+    arith.MaxUIOp: "max({a}, {b})",
+    arith.AndIOp: "{0} & {1}",
+    arith.OrIOp: "{0} | {1}",
+    arith.XOrIOp: "{0} ^ {1}",
+    arith.ShLIOp: "{0} << min({b}, 64)",
+    arith.ShRSIOp: "{0} >> {b}",
+    arith.ShRUIOp: "{a} >> {b}",
+    arith.IndexCastOp: "{0}",
+    arith.ExtSIOp: "{0}",
+    arith.ExtUIOp: "{a}",
+    arith.TruncIOp: "{0}",
+    arith.AddfOp: "{0} + {1}",
+    arith.SubfOp: "{0} - {1}",
+    arith.MulfOp: "{0} * {1}",
+    arith.DivfOp: "{0} / {1}",
+    arith.NegfOp: "-{0}",
+    arith.ExtFOp: "{0}",
+    arith.TruncFOp: "{0}",
+    arith.SIToFPOp: "float({0})",
+    arith.UIToFPOp: "float({a})",
+    arith.SelectOp: "{1} if {0} else {2}",
+    memref.CastOp: "{0}",
+    memref.DimOp: "{0}.shape[{1}]",
+}
+_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+
+def host_source(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> str:
+    writer = _Writer(kernels)
+    block = function.body.block
+    writer.line(f"def main({', '.join(['call', *map(writer.name, block.args)])}):")
+    writer.indented(block, lambda results: f"return [{results}]")
+    return "\n".join(writer.lines) + "\n"
+
+
+class _Writer:
+    def __init__(self, kernels: Sequence[kernel.FuncOp]) -> None:
+        self.lines: list[str] = []
+        self._kernels = list(kernels)
+        self._names: dict[SSAValue, str] = {}
+        self._depth = 0
+
+    def name(self, value: Index) -> str:
+        if isinstance(value, int):
+            return str(value)
+        return self._names.setdefault(value, f"v{len(self._names)}")
+
+    def _listed(self, values: Sequence[Index]) -> str:
+        return "".join(f"{self.name(value)}, " for value in values)
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    def indented(self, block: Block, ending: Callable[[str], str]) -> None:
+        """Write a block, and then what `ending` makes of its terminator's operands."""
+        self._depth += 1
+        *ops, last = block.ops
+        for op in ops:
+            self._write(op)
+        self.line(ending(self._listed(last.operands)))
+        self._depth -= 1
+
+    def _assigning(self, targets: Sequence[SSAValue]) -> Callable[[str], str]:
+        return lambda values: f"[{self._listed(targets)}] = [{values}]"
+
+    def _write(self, op: Operation) -> None:
+        match op:
+            case scf.IfOp():
+                for keyword, region in (
+                    (f"if {self.name(op.cond)}", op.true_region),
+                    ("else", op.false_region),
+                ):
+                    if region.blocks:
+                        self.line(f"{keyword}:")
+                        self.indented(region.block, self._assigning(op.results))
+            case scf.ForOp():
+                self._for(op)
+            case scf.WhileOp():
+                self._while(op)
+            case host.LaunchOp():
+                self._launch(op)
+            case host.AssertOp():
+                self.line(f"if not {self.name(op.condition)}:")
+                location = tuple(location_of(op) or ())
+                self.line(f"    fail({op.format.data!r} % ({self._listed(op.values)}), {location})")
+            case _:
+                expression = self._expression(op)
+                self.line(f"{self.name(op.results[0])} = {expression}")
+
+    def _for(self, op: scf.ForOp) -> None:
+        counter, *carried = op.body.block.args
+        self.line(self._assigning(carried)(self._listed(op.iter_args)))
+        self.line(f"for {self.name(counter)} in range({self._listed(op.operands[:3])}):")
+        self.indented(op.body.block, self._assigning(carried))
+        self.line(self._assigning(op.results)(self._listed(carried)))
+
+    def _while(self, op: scf.WhileOp) -> None:
+        before, after = op.before_region.block, op.after_region.block
+        condition = self.name(terminator(op.before_region).operands[0])
+        self.line(self._assigning(before.args)(self._listed(op.operands)))
+        self.line("while True:")
+        self.indented(before, lambda passed: f"[_, {self._listed(after.args)}] = [{passed}]")
+        self.line(f"    if not {condition}: break")
+        self.indented(after, self._assigning(before.args))
+        self.line(self._assigning(op.results)(self._listed(after.args)))
+
+    def _launch(self, op: host.LaunchOp) -> None:
+        flat = []
+        for argument in op.arguments:
+            name = self.name(argument)
+            if isinstance(argument.type, MemRefType):
+                numbers = (f"{field}[{axis}]" for field, axis in open_numbers(argument.type))
+                flat += [f"{name}.{part}" for part in ("pointer", *numbers)]
+            else:
+                flat.append(name)
+        number = self._kernels.index(op.launched)
+        self.line(f"launch_{number}(call, {self._listed(op.grid)}{', '.join(flat)})")
+
+    def _expression(self, op: Operation) -> str:
+        match op:
+            case arith.ConstantOp(value=IntegerAttr() as number):
+                return str(number.value.data)
+            case arith.ConstantOp(value=FloatAttr() as number):
+                return f"float('{number.value.data!r}')"
+            case host.AllocOp():
+                type_, extents = types.type_of_array(op.result), iter(op.extents)
+                shape = [next(extents) if each is None else each for each in types.shape_of(type_)]
+                dtype = dtypes.from_ir(type_.element_type).name
+                return f"call.allocate(({self._listed(shape)}), DTYPES[{dtype!r}])"
+            case memref.SubviewOp():
+                slices = (f"({self._listed(each[:3])}{each.is_kept}), " for each in slices_of(op))
+                return f"{self.name(op.source)}.subview([{''.join(slices)}])"
+            case arith.CmpiOp():
+                predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+                left, right = ("{a}", "{b}") if predicate.startswith("u") else ("{0}", "{1}")
+                return self._fill(op, f"{left} {_RELATIONS[predicate[-2:]]} {right}")
+        if type(op) not in _EXPRESSIONS:
+            raise error_at(op, f"{op.name} is not supported in a host function")
+        return self._fill(op, _EXPRESSIONS[type(op)])
+
+    def _fill(self, op: Operation, template: str) -> str:
+        """The template with the op's operands, brought into the range of its result's type."""
+        unsigned = {
+            letter: f"unsigned({self.name(operand)}, {types.bits_of(operand.type)})"
+            for letter, operand in zip("ab", op.operands, strict=False)
+            if types.is_scalar(operand.type)
+        }
+        expression, type_ = (
+            template.format(*map(self.name, op.operands), **unsigned),
+            op.results[0].type,
+        )
+        if isinstance(type_, MemRefType):
+            return expression
+        if types.is_float(type_):
+            return f"float(DTYPES[{dtypes.from_ir(type_).name!r}].dtype.type({expression}))"
+        return f"wrap({expression}, {types.bits_of(type_)})"

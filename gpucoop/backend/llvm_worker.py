@@ -1,0 +1,47 @@
+"""Runs LLVM in a process of its own, since LLVM answers some errors by aborting.
+
+Run as a script, so that it starts without importing the rest of gpucoop. It reads pickled requests
+from standard input until that closes.
+"""
+
+import pickle
+import sys
+
+
+def generate(text: str, cpu: str, features: str, level: int) -> bytes:
+    """PTX for a module with the NVPTX triple, and an object file for any other."""
+    import llvmlite.binding as llvm
+
+    module = llvm.parse_assembly(text)
+    is_ptx = module.triple.startswith("nvptx")
+    machine = llvm.Target.from_triple(module.triple).create_target_machine(
+        cpu=cpu, features=features, opt=level, jit=not is_ptx
+    )
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
+    passes.getModulePassManager().run(module, passes)
+    return bytes(machine.emit_assembly(module).encode() if is_ptx else machine.emit_object(module))
+
+
+def serve() -> None:
+    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    sys.path[:] = pickle.load(requests)
+    import llvmlite.binding as llvm
+
+    llvm.set_option("gpucoop", "--nvptx-short-ptr")  # Shared addresses then take one register.
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    while requests.peek(1):  # type: ignore[attr-defined]
+        answer: bytes | str
+        try:
+            answer = generate(*pickle.load(requests))
+        except RuntimeError as error:
+            answer = str(error)
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,243 @@
+"""Exports a kernel for the GPU, and has LLVM turn it into PTX."""
+
+from llvmlite import ir
+from xdsl.dialects.builtin import MemRefType, f16
+from xdsl.ir import Attribute, Operation
+
+from gpucoop.backend import llvm_process
+from gpucoop.backend.export import COMMON_RULES
+from gpucoop.backend.export.exporter import (
+    F32,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    LLVM,
+    POINTER,
+    VOID,
+    ArrayParts,
+    Exporter,
+    Rules,
+    is_half,
+    parameter_types,
+    scalar_type,
+)
+from gpucoop.backend.export.memory import address
+from gpucoop.backend.interface import SLOT_BYTES, KernelImage
+from gpucoop.backend.line_info import LineInfo
+from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.facts import argument_facts
+from gpucoop.dialects.flow import written_arguments
+from gpucoop.dialects.formats import as_c_format
+from gpucoop.dialects.locations import location_of
+from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
+
+_ADDRESS_SPACES = {types.LOCAL: 0, types.GLOBAL: 1, types.SHARED: 3, types.CLUSTER: 7}
+_REGISTERS: dict[type[Operation], str] = {
+    kernel.ThreadIndexOp: "tid",
+    kernel.BlockIndexOp: "ctaid",
+    kernel.GridExtentOp: "nctaid",
+}
+
+rules = Rules(COMMON_RULES)
+
+
+class _BFloatType(ir.Type):  # type: ignore[misc]
+    """llvmlite has no class for LLVM's `bfloat`."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+def _native_type(type_: Attribute) -> LLVM:
+    if not is_half(type_):
+        return scalar_type(type_)
+    return ir.HalfType() if type_ == f16 else _BFloatType()
+
+
+class GpuExporter(Exporter):
+    rules = rules
+
+    def __init__(self, function: kernel.FuncOp, target: Target, *, line_info: bool) -> None:
+        super().__init__(function, target, "nvptx64-nvidia-cuda")
+        pointer = self.pointer_type(types.GLOBAL)
+        groups = [parameter_types(type_, pointer) for type_ in function.body.block.arg_types]
+        if any(isinstance(op, kernel.AssertOp) for op in function.walk()):
+            groups.append([pointer, I64])
+        signature = ir.FunctionType(VOID, [type_ for group in groups for type_ in group])
+        self.entry = ir.Function(self.module, signature, self.symbol)
+        self._describe_launch()
+        self._describe_arrays([len(group) for group in groups])
+        start = location_of(function)
+        self._lines = LineInfo(self.entry, start) if line_info and start else None
+        self.begin(self.entry)
+        self.export_body(iter(self.entry.args))
+
+    def _describe_launch(self) -> None:
+        self.entry.calling_convention = "ptx_kernel"
+        shapes = {"reqntid": self.function.block}
+        if self.function.cluster != (1, 1, 1):
+            shapes["cluster_dim"] = self.function.cluster
+        for name, shape in shapes.items():
+            # llvmlite's own `add` knows only the attributes that are keywords.
+            set.add(self.entry.attributes, f'"nvvm.{name}"="{",".join(map(str, shape))}"')
+
+    def _describe_arrays(self, parameter_counts: list[int]) -> None:
+        changing = written_arguments(self.function, count_atomic_loads=True)
+        arguments = zip(self.function.body.block.args, argument_facts(self.function), strict=True)
+        for argument, facts in arguments:
+            if isinstance(argument.type, MemRefType):
+                pointer = self.entry.args[sum(parameter_counts[: argument.index])]
+                pointer.attributes.align = max(
+                    facts.align, types.bytes_of(argument.type.element_type)
+                )
+                # On an array that threads write, noalias would let accesses cross barriers.
+                if facts.disjoint and argument.index not in changing:
+                    pointer.add_attribute("noalias")
+
+    def pointer_type(self, space: str) -> LLVM:
+        return ir.PointerType(addrspace=_ADDRESS_SPACES[space])
+
+    def shared_base(self) -> LLVM:
+        if "shared" not in self.module.globals:
+            space = _ADDRESS_SPACES[types.SHARED]
+            variable = ir.GlobalVariable(self.module, ir.ArrayType(I8, 0), "shared", space)
+            variable.align, variable.type = WIDEST_ACCESS_BYTES, self.pointer_type(types.SHARED)
+        return self.module.globals["shared"]
+
+    def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
+        return self.builder.fpext(self.builder.bitcast(bits, _native_type(type_)), F32)
+
+    def round_to_half(self, value: LLVM, type_: Attribute) -> LLVM:
+        return self.builder.bitcast(self.builder.fptrunc(value, _native_type(type_)), I16)
+
+    def before_op(self, op: Operation) -> None:
+        if self._lines and (location := location_of(op)):
+            self.builder.debug_metadata = self._lines.at(location)
+
+    def nvvm(self, name: str, result_type: LLVM, *arguments: LLVM) -> LLVM:
+        return self.call(f"llvm.nvvm.{name}", result_type, *arguments)
+
+
+def compile_for_gpu(function: kernel.FuncOp, target: Target, *, line_info: bool) -> KernelImage:
+    exporter = GpuExporter(function, target, line_info=line_info)
+    return exporter.image(
+        llvm_process.generate_code(str(exporter.module), target.name, "+ptx80", 3)
+    )
+
+
+@rules(*_REGISTERS)
+def _coordinate(exporter: GpuExporter, op: kernel.AxisOp) -> LLVM:
+    register = f"read.ptx.sreg.{_REGISTERS[type(op)]}.{op.axis_name.data}"
+    return exporter.builder.zext(exporter.nvvm(register, I32), I64)
+
+
+@rules(nvvm.ShuffleOp)
+def _shuffle(exporter: GpuExporter, op: nvvm.ShuffleOp) -> LLVM:
+    name = f"shfl.sync.{op.mode.data}.i32"
+    return exporter.nvvm(name, I32, *exporter.operands(op), I32(WARP_SIZE - 1))
+
+
+@rules(nvvm.ReduxOp)
+def _redux(exporter: GpuExporter, op: nvvm.ReduxOp) -> LLVM:
+    return exporter.nvvm(f"redux.sync.{op.kind.data}", I32, exporter[op.value], exporter[op.mask])
+
+
+@rules(nvvm.WarpBarrierOp)
+def _warp_barrier(exporter: GpuExporter, op: nvvm.WarpBarrierOp) -> None:
+    exporter.nvvm("bar.warp.sync", VOID, exporter[op.mask])
+
+
+@rules(nvvm.BarrierOp)
+def _barrier(exporter: GpuExporter, op: nvvm.BarrierOp) -> None:
+    members = "all" if op.threads is None else "count"
+    exporter.nvvm(f"barrier.cta.sync.aligned.{members}", VOID, *exporter.operands(op))
+
+
+@rules(nvvm.ClusterBarrierOp)
+def _cluster_barrier(exporter: GpuExporter, op: nvvm.ClusterBarrierOp) -> None:
+    exporter.nvvm("barrier.cluster.arrive", VOID)
+    exporter.nvvm("barrier.cluster.wait", VOID)
+
+
+def _mbarrier(exporter: GpuExporter, op: nvvm.MbarrierOp) -> LLVM:
+    return exporter.offset(exporter[op.barriers].pointer, exporter[op.number], I64)
+
+
+@rules(nvvm.MbarrierInitOp)
+def _mbarrier_init(exporter: GpuExporter, op: nvvm.MbarrierInitOp) -> None:
+    exporter.nvvm("mbarrier.init.shared", VOID, _mbarrier(exporter, op), exporter[op.threads])
+
+
+@rules(nvvm.MbarrierSyncOp)
+def _mbarrier_sync(exporter: GpuExporter, op: nvvm.MbarrierSyncOp) -> None:
+    builder, barrier = exporter.builder, _mbarrier(exporter, op)
+    phase = exporter.nvvm("mbarrier.arrive.shared", I64, barrier)
+    waiting, done = map(builder.append_basic_block, ("waiting", "done"))
+    builder.branch(waiting)
+    builder.position_at_end(waiting)
+    builder.cbranch(exporter.nvvm("mbarrier.test.wait.shared", I1, barrier, phase), done, waiting)
+    builder.position_at_end(done)
+
+
+@rules(nvvm.MapSharedOp)
+def _map_shared(exporter: GpuExporter, op: nvvm.MapSharedOp) -> ArrayParts:
+    array: ArrayParts = exporter[op.array]
+    type_ = exporter.pointer_type(types.CLUSTER)
+    peer = exporter.nvvm("mapa.shared.cluster", type_, array.pointer, exporter[op.block])
+    return array._replace(pointer=peer)
+
+
+@rules(nvvm.Exp2Op, nvvm.RsqrtOp)
+def _approximate(exporter: GpuExporter, op: nvvm.ApproximateOp) -> LLVM:
+    name = "ex2.approx.f32" if isinstance(op, nvvm.Exp2Op) else "rsqrt.approx.f"
+    return exporter.nvvm(name, F32, exporter[op.operand])
+
+
+@rules(kernel.FenceOp)
+def _fence(exporter: GpuExporter, op: kernel.FenceOp) -> None:
+    exporter.builder.fence("seq_cst", "device")
+
+
+@rules(kernel.AtomicOp)
+def _atomic(exporter: GpuExporter, op: kernel.AtomicOp) -> LLVM:
+    builder, kind, type_ = exporter.builder, op.kind.data, op.result.type
+    pointer, bits = address(exporter, op.array, op.indices), ir.IntType(types.bits_of(type_))
+    is_float_arithmetic = types.is_float(type_) and kind in ("add", "min", "max")
+    operand_type = _native_type(type_) if is_float_arithmetic else bits
+    values = [builder.bitcast(exporter[value], operand_type) for value in op.values]
+    if kind == "load":
+        old = builder.load_atomic(pointer, "monotonic", types.bytes_of(type_), typ=bits)
+    elif kind == "compare_exchange":
+        old = builder.extract_value(builder.cmpxchg(pointer, *values, "monotonic"), 0)
+    else:
+        names = {"add": "fadd", "min": "fminimum", "max": "fmaximum"}
+        name = names[kind] if is_float_arithmetic else kind.replace("exchange", "xchg")
+        old = builder.atomic_rmw(name, pointer, values[0], "monotonic")
+    return builder.bitcast(old, scalar_type(type_))
+
+
+@rules(kernel.PrintOp)
+def _print(exporter: GpuExporter, op: kernel.PrintOp) -> None:
+    text = bytearray(f"{as_c_format(op.format.data)}\n\0".encode())
+    module, space = exporter.module, _ADDRESS_SPACES[types.GLOBAL]
+    format_ = ir.GlobalVariable(
+        module, ir.ArrayType(I8, len(text)), f"format{len(module.globals)}", space
+    )
+    format_.initializer = ir.Constant(format_.value_type, text)
+    format_.linkage, format_.global_constant = "private", True
+    words = exporter.stack_slot(op, SLOT_BYTES * max(len(op.values), 1))
+    exporter.store_reported_values(op, words)
+    exporter.call("vprintf", I32, exporter.builder.addrspacecast(format_, POINTER), words)
+
+
+@rules(kernel.AssertOp)
+def _assert(exporter: GpuExporter, op: kernel.AssertOp) -> None:
+    """The first thread to fail claims the mailbox. A trap would ruin the whole context."""
+    builder, (mailbox, kernel_number) = exporter.builder, exporter.entry.args[-2:]
+    with builder.if_then(builder.not_(exporter[op.condition]), likely=False):
+        tag = builder.or_(builder.shl(kernel_number, I64(32)), I64(exporter.add_site(op, "assert")))
+        has_claimed = builder.extract_value(builder.cmpxchg(mailbox, I64(0), tag, "monotonic"), 1)
+        with builder.if_then(has_claimed):
+            exporter.store_reported_values(op, exporter.offset(mailbox, SLOT_BYTES))

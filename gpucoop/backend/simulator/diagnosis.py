@@ -1,0 +1,50 @@
+"""Explains why no thread of a cluster can go on."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from gpucoop.backend.interface import KernelImage, Site
+from gpucoop.backend.simulator.layout import State
+from gpucoop.errors import DeviceError
+
+_MOST_RUNS_SHOWN = 6
+
+
+def explain_deadlock(
+    image: KernelImage, threads: np.ndarray[Any, Any], name_of_block: Callable[[int], str]
+) -> DeviceError:
+    """An error at the first place where threads wait, that says where all the others are."""
+    places: dict[tuple[int, Site | None], list[int]] = {}
+    for thread in threads:
+        site = image.sites[thread["site"]] if thread["state"] == State.WAITING else None
+        rank = int(thread["index"]) % math.prod(image.block)
+        places.setdefault((int(thread["block"]), site), []).append(rank)
+    # A warp that is stuck holds up its block's barrier, so it is the likelier cause.
+    waiting = [site for _, site in places if site is not None]
+    first = min(waiting, key=lambda site: (site.kind != "collective", site.location or ()))
+    lines = [
+        f"\n  {name_of_block(block)}, {_name_of_threads(ranks)}: {_whereabouts(site, first)}"
+        for (block, site), ranks in places.items()
+    ]
+    rule = f"deadlock: only some members of the group reach this {first.kind}"
+    return DeviceError(rule + "".join(lines), first.location)
+
+
+def _whereabouts(site: Site | None, first: Site) -> str:
+    if site is None:
+        return "returned"
+    return "waiting here" if site == first else f"waiting at the {site.kind} at {site.location}"
+
+
+def _name_of_threads(ranks: Sequence[int]) -> str:
+    runs = [
+        [rank for _, rank in run]
+        for _, run in groupby(enumerate(ranks), key=lambda pair: pair[1] - pair[0])
+    ]
+    texts = [f"{run[0]}..{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    more = f" and more, {len(ranks)} in all" if len(runs) > _MOST_RUNS_SHOWN else ""
+    return f"thread{'s' if len(ranks) > 1 else ''} {', '.join(texts[:_MOST_RUNS_SHOWN])}{more}"

@@ -1,0 +1,64 @@
+"""The records that Python, the scheduler and a simulated kernel share."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from gpucoop.dialects.kernel import MAX_REPORTED_VALUES
+from gpucoop.target import WARP_SIZE
+
+POISON = 0xFF
+"""Fills memory that nothing has written: NaN as any float, and -1 as any integer."""
+
+
+class State(IntEnum):
+    READY = 0
+    WAITING = 1
+    DONE = 2
+
+
+class Event(IntEnum):
+    """Why the scheduler has returned to Python."""
+
+    NONE = 0
+    FINISHED = 1
+    PAUSED = 2
+    STUCK = 3
+    REPORTED = 4
+
+
+def _words(*names: str) -> list[tuple[str, type]]:
+    return [(name, np.int64) for name in names]
+
+
+THREAD = np.dtype(
+    [
+        *_words("stack", "state", "machine", "site"),
+        *_words("awaited"),  # The address of a barrier, or the mask of a warp's meeting.
+        *_words("index", "lane"),  # In the cluster, and in the warp.
+        *_words("x", "y", "z", "block"),  # `block` is the block's rank in the cluster.
+        *_words("shared", "barriers"),  # Its block's memory, and named barriers.
+        *_words("arrived"),  # In a warp's first thread: the lanes that wait to meet.
+        ("offered", np.int32, WARP_SIZE),  # In a warp's first thread: a word from each lane.
+        ("inbox", np.int32, WARP_SIZE),  # What all had offered at this thread's last meeting.
+    ]
+)
+
+MACHINE = np.dtype(
+    [
+        *_words("stack", "event", "kernel", "parameters", "threads", "thread_count"),
+        *_words("memory", "memory_bytes"),  # The shared memory of all blocks of the cluster.
+        *_words("block_bytes"),  # Of one block.
+        *_words("cluster_barrier", "grid_x", "grid_y", "grid_z"),
+        *_words("cluster", "cluster_count"),  # The cluster that is running, and how many will.
+        *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
+        *_words("cursor", "progress", "unfinished"),
+        *_words("reporter"),  # The thread that has filled `values`.
+        ("values", np.int64, MAX_REPORTED_VALUES),
+    ]
+)
+
+
+def offset_of(record: np.dtype[np.void], field: str) -> int:
+    assert record.fields is not None
+    return int(record.fields[field][1])

@@ -1,0 +1,113 @@
+"""Sets up the fibers of a launch, runs the scheduler, and answers what it reports."""
+
+import math
+import mmap
+from typing import Any
+
+import numpy as np
+
+from gpucoop.backend.simulator import diagnosis, native
+from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event
+from gpucoop.backend.simulator.native import LinkedKernel
+from gpucoop.dialects.formats import render
+from gpucoop.errors import DeviceError
+from gpucoop.target import NAMED_BARRIERS, WARP_SIZE
+
+_SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.
+_RESUMPTIONS_BETWEEN_PAUSES = 20_000  # Python can see Ctrl-C only during a pause.
+
+
+def simulate(
+    kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, *, descending: bool
+) -> None:
+    machine = _Machine(kernel, grid, parameters, descending)
+    address = machine.record.ctypes.data
+    while (event := kernel.run(address, _RESUMPTIONS_BETWEEN_PAUSES)) != Event.FINISHED:
+        if event == Event.REPORTED:
+            machine.answer_report()
+        elif event == Event.STUCK:
+            raise diagnosis.explain_deadlock(kernel.image, machine.threads, machine.name_of_block)
+
+
+class _Machine:
+    """The state of one cluster. The scheduler reuses it for each cluster of the grid in turn."""
+
+    def __init__(
+        self, kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, descending: bool
+    ) -> None:
+        self._image = image = kernel.image
+        self._grid = grid
+        blocks = math.prod(image.cluster)
+        count = blocks * math.prod(image.block)
+        self.record = np.zeros((), MACHINE)
+        self.threads = np.zeros(count, THREAD)
+        self._parameters = np.frombuffer(parameters, np.uint8)
+        self._memory = _aligned_bytes(blocks * image.shared_bytes)
+        self._barriers = np.zeros((blocks, NAMED_BARRIERS), np.int32)
+        self._place_threads()
+        self._make_stacks(kernel.fiber)
+        fields = {
+            "kernel": kernel.kernel,
+            "parameters": self._parameters.ctypes.data,
+            "threads": self.threads.ctypes.data,
+            "thread_count": count,
+            "memory": self._memory.ctypes.data,
+            "memory_bytes": blocks * image.shared_bytes,
+            "block_bytes": image.shared_bytes,
+            "cluster_count": math.prod(grid) // blocks,
+            "first": count - 1 if descending else 0,
+            "direction": -1 if descending else 1,
+            # As if a cluster before the first had just ended.
+            "cluster": -1,
+            "cursor": -1,
+        }
+        for name, value in (
+            *fields.items(),
+            *zip(("grid_x", "grid_y", "grid_z"), grid, strict=True),
+        ):
+            self.record[name] = value
+
+    def _place_threads(self) -> None:
+        threads, image = self.threads, self._image
+        threads["index"] = np.arange(len(threads))
+        block, rank = np.divmod(threads["index"], math.prod(image.block))
+        threads["x"], threads["y"], threads["z"] = np.unravel_index(rank, image.block, order="F")
+        threads["block"], threads["lane"] = block, rank % WARP_SIZE
+        threads["machine"] = self.record.ctypes.data
+        threads["shared"] = self._memory.ctypes.data + block * image.shared_bytes
+        threads["barriers"] = self._barriers.ctypes.data + block * self._barriers.strides[0]
+
+    def _make_stacks(self, fiber: int) -> None:
+        """Give each stack the frame that a switch away from the start of `fiber` would leave."""
+        switch = native.stack_switch()
+        # An odd number of cache lines apart, the stacks' tops do not fight for one cache set.
+        size = ((self._image.stack_bytes + _SPARE_STACK_BYTES) // 64 | 1) * 64
+        self._stacks = (
+            _aligned_bytes(len(self.threads) * size).view(np.int64).reshape(-1, size // 8)
+        )
+        frames = self._stacks[:, -switch.frame_words :]
+        frames[:, switch.return_word] = fiber
+        self.threads["stack"] = frames.ctypes.data + np.arange(len(frames)) * size
+
+    def answer_report(self) -> None:
+        thread = self.threads[int(self.record["reporter"])]
+        site = self._image.sites[thread["site"]]
+        text = render(site.format, self.record["values"].tobytes())
+        if site.kind == "print":
+            print(text)
+            return
+        place = tuple(int(thread[axis]) for axis in "xyz")
+        raise DeviceError(
+            f"{text} (thread {place} of {self.name_of_block(thread['block'])})", site.location
+        )
+
+    def name_of_block(self, rank_in_cluster: int) -> str:
+        shape = np.array(self._image.cluster)
+        corner = np.unravel_index(self.record["cluster"], tuple(self._grid // shape), order="F")
+        place = corner * shape + np.unravel_index(rank_in_cluster, tuple(shape), order="F")
+        return f"block {tuple(map(int, place))}"
+
+
+def _aligned_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
+    """Whole pages, of which only those that are touched cost anything."""
+    return np.frombuffer(mmap.mmap(-1, size or 1, flags=mmap.MAP_PRIVATE), np.uint8)

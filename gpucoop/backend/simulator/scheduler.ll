@@ -1,0 +1,280 @@
+; The simulator's scheduler. It runs one cluster at a time, sweeping over its threads and resuming
+; each that is ready. A name after a dollar sign is an offset or a constant from layout.py.
+
+target triple = "$triple"
+
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare i64 @llvm.cttz.i64(i64, i1)
+declare i64 @llvm.ctlz.i64(i64, i1)
+
+define private i64 @get(ptr %record, i64 %field) alwaysinline {
+  %place = getelementptr i8, ptr %record, i64 %field
+  %word = load i64, ptr %place
+  ret i64 %word
+}
+
+define private ptr @get_pointer(ptr %record, i64 %field) alwaysinline {
+  %place = getelementptr i8, ptr %record, i64 %field
+  %pointer = load ptr, ptr %place
+  ret ptr %pointer
+}
+
+define private void @set(ptr %record, i64 %field, i64 %word) alwaysinline {
+  %place = getelementptr i8, ptr %record, i64 %field
+  store i64 %word, ptr %place
+  ret void
+}
+
+define private i64 @add(ptr %record, i64 %field, i64 %amount) alwaysinline {
+  %old = call i64 @get(ptr %record, i64 %field)
+  %new = add i64 %old, %amount
+  call void @set(ptr %record, i64 %field, i64 %new)
+  ret i64 %new
+}
+
+define private ptr @neighbour(ptr %thread, i64 %distance) alwaysinline {
+  %other = getelementptr [$thread_bytes x i8], ptr %thread, i64 %distance
+  ret ptr %other
+}
+
+; Saves the registers and the stack pointer in the first word of one record, and resumes the other.
+; A fiber that has never run finds its own record as its first argument.
+define void @switch_stacks(ptr %from, ptr %to) naked noinline {
+  call void asm sideeffect "$switch", ""()
+  unreachable
+}
+
+define void @gpucoop_yield(ptr %thread) {
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  call void @switch_stacks(ptr %thread, ptr %machine)
+  ret void
+}
+
+; A fiber serves the same thread of every cluster in turn.
+define void @gpucoop_fiber(ptr %thread) {
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  %kernel = call ptr @get_pointer(ptr %machine, i64 $machine_kernel)
+  br label %again
+again:
+  call void %kernel(ptr %thread)
+  call void @set(ptr %thread, i64 $thread_state, i64 $DONE)
+  call i64 @add(ptr %machine, i64 $machine_unfinished, i64 -1)
+  call void @gpucoop_yield(ptr %thread)
+  br label %again
+}
+
+; Hands a print or a failed assertion to Python.
+define void @gpucoop_report(ptr %thread, i64 %site) {
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  %index = call i64 @get(ptr %thread, i64 $thread_index)
+  call void @set(ptr %thread, i64 $thread_site, i64 %site)
+  call void @set(ptr %machine, i64 $machine_reporter, i64 %index)
+  call void @set(ptr %machine, i64 $machine_cursor, i64 %index)
+  call void @set(ptr %machine, i64 $machine_event, i64 $REPORTED)
+  call void @gpucoop_yield(ptr %thread)
+  ret void
+}
+
+define private void @start_waiting(ptr %thread, i64 %awaited, i64 %site) alwaysinline {
+  call void @set(ptr %thread, i64 $thread_state, i64 $WAITING)
+  call void @set(ptr %thread, i64 $thread_awaited, i64 %awaited)
+  call void @set(ptr %thread, i64 $thread_site, i64 %site)
+  ret void
+}
+
+define private i1 @waits_for(ptr %thread, i64 %awaited, i64 %site) alwaysinline {
+  %state = call i64 @get(ptr %thread, i64 $thread_state)
+  %its_awaited = call i64 @get(ptr %thread, i64 $thread_awaited)
+  %its_site = call i64 @get(ptr %thread, i64 $thread_site)
+  %is_waiting = icmp eq i64 %state, $WAITING
+  %same_awaited = icmp eq i64 %its_awaited, %awaited
+  %same_site = icmp eq i64 %its_site, %site
+  %same = and i1 %same_awaited, %same_site
+  %waits = and i1 %is_waiting, %same
+  ret i1 %waits
+}
+
+; A barrier is a count of arrivals. Threads that came by different sites are never released, so
+; divergence ends as a deadlock, which Python explains.
+define void @gpucoop_barrier(ptr %thread, ptr %barrier, i32 %expected, i64 %site) {
+entry:
+  %awaited = ptrtoint ptr %barrier to i64
+  call void @start_waiting(ptr %thread, i64 %awaited, i64 %site)
+  %before = load i32, ptr %barrier
+  %arrived = add i32 %before, 1
+  store i32 %arrived, ptr %barrier
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  %threads = call ptr @get_pointer(ptr %machine, i64 $machine_threads)
+  %count = call i64 @get(ptr %machine, i64 $machine_thread_count)
+  %is_last = icmp eq i32 %arrived, %expected
+  br i1 %is_last, label %tally, label %wait
+tally:
+  %i = phi i64 [0, %entry], [%next_i, %tally]
+  %here = phi i32 [0, %entry], [%next_here, %tally]
+  %counted = call ptr @neighbour(ptr %threads, i64 %i)
+  %is_here = call i1 @waits_for(ptr %counted, i64 %awaited, i64 %site)
+  %one = zext i1 %is_here to i32
+  %next_here = add i32 %here, %one
+  %next_i = add i64 %i, 1
+  %more_to_count = icmp ult i64 %next_i, %count
+  br i1 %more_to_count, label %tally, label %decide
+decide:
+  %all_here = icmp eq i32 %next_here, %expected
+  br i1 %all_here, label %release, label %wait
+release:
+  %j = phi i64 [0, %decide], [%next_j, %release]
+  %other = call ptr @neighbour(ptr %threads, i64 %j)
+  %is_released = call i1 @waits_for(ptr %other, i64 %awaited, i64 %site)
+  %old_state = call i64 @get(ptr %other, i64 $thread_state)
+  %new_state = select i1 %is_released, i64 $READY, i64 %old_state
+  call void @set(ptr %other, i64 $thread_state, i64 %new_state)
+  store i32 0, ptr %barrier
+  %next_j = add i64 %j, 1
+  %more_to_release = icmp ult i64 %next_j, %count
+  br i1 %more_to_release, label %release, label %wait
+wait:
+  call void @gpucoop_yield(ptr %thread)
+  ret void
+}
+
+; The lanes of a mask meet, and each gets in its inbox the words that all have offered. The sweep
+; then goes back to them, so a warp runs as far ahead of the others as its barriers allow.
+define void @gpucoop_meet(ptr %thread, i32 %narrow_mask, i32 %word, i64 %site) {
+entry:
+  %mask = zext i32 %narrow_mask to i64
+  call void @start_waiting(ptr %thread, i64 %mask, i64 %site)
+  %lane = call i64 @get(ptr %thread, i64 $thread_lane)
+  %back = sub i64 0, %lane
+  %warp = call ptr @neighbour(ptr %thread, i64 %back)
+  %offered = getelementptr i8, ptr %warp, i64 $thread_offered
+  %offer = getelementptr i32, ptr %offered, i64 %lane
+  store i32 %word, ptr %offer
+  %bit = shl i64 1, %lane
+  %arrived = call i64 @add(ptr %warp, i64 $thread_arrived, i64 %bit)
+  %present = and i64 %arrived, %mask
+  %all_arrived = icmp eq i64 %present, %mask
+  %own_bit = and i64 %mask, %bit
+  %is_member = icmp ne i64 %own_bit, 0
+  %is_last = and i1 %all_arrived, %is_member
+  br i1 %is_last, label %check, label %wait
+check:
+  %unchecked = phi i64 [%mask, %entry], [%still_unchecked, %checked]
+  %checked_lane = call i64 @llvm.cttz.i64(i64 %unchecked, i1 true)
+  %checked_thread = call ptr @neighbour(ptr %warp, i64 %checked_lane)
+  %is_here = call i1 @waits_for(ptr %checked_thread, i64 %mask, i64 %site)
+  br i1 %is_here, label %checked, label %wait
+checked:
+  %below_unchecked = sub i64 %unchecked, 1
+  %still_unchecked = and i64 %unchecked, %below_unchecked
+  %all_here = icmp eq i64 %still_unchecked, 0
+  br i1 %all_here, label %release, label %check
+release:
+  %held = phi i64 [%mask, %checked], [%still_held, %release]
+  %freed_lane = call i64 @llvm.cttz.i64(i64 %held, i1 true)
+  %freed = call ptr @neighbour(ptr %warp, i64 %freed_lane)
+  %inbox = getelementptr i8, ptr %freed, i64 $thread_inbox
+  call void @llvm.memcpy.p0.p0.i64(ptr %inbox, ptr %offered, i64 128, i1 false)
+  call void @set(ptr %freed, i64 $thread_state, i64 $READY)
+  %below_held = sub i64 %held, 1
+  %still_held = and i64 %held, %below_held
+  %all_free = icmp eq i64 %still_held, 0
+  br i1 %all_free, label %rewind, label %release
+rewind:
+  %others = xor i64 %arrived, %mask
+  call void @set(ptr %warp, i64 $thread_arrived, i64 %others)
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  %direction = call i64 @get(ptr %machine, i64 $machine_direction)
+  %ascends = icmp sgt i64 %direction, 0
+  %lowest = call i64 @llvm.cttz.i64(i64 %mask, i1 true)
+  %first_lane = select i1 %ascends, i64 %lowest, i64 %freed_lane
+  %warp_index = call i64 @get(ptr %warp, i64 $thread_index)
+  %cursor = add i64 %warp_index, %first_lane
+  call void @set(ptr %machine, i64 $machine_cursor, i64 %cursor)
+  br label %wait
+wait:
+  call void @gpucoop_yield(ptr %thread)
+  ret void
+}
+
+define private void @start_cluster(ptr %machine) {
+entry:
+  %memory = call ptr @get_pointer(ptr %machine, i64 $machine_memory)
+  %bytes = call i64 @get(ptr %machine, i64 $machine_memory_bytes)
+  call void @llvm.memset.p0.i64(ptr %memory, i8 $POISON, i64 %bytes, i1 false)
+  %threads = call ptr @get_pointer(ptr %machine, i64 $machine_threads)
+  %count = call i64 @get(ptr %machine, i64 $machine_thread_count)
+  %first = call i64 @get(ptr %machine, i64 $machine_first)
+  call void @set(ptr %machine, i64 $machine_unfinished, i64 %count)
+  call void @set(ptr %machine, i64 $machine_cursor, i64 %first)
+  br label %wake
+wake:
+  %i = phi i64 [0, %entry], [%next, %wake]
+  %thread = call ptr @neighbour(ptr %threads, i64 %i)
+  call void @set(ptr %thread, i64 $thread_state, i64 $READY)
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %wake, label %done
+done:
+  ret void
+}
+
+; Runs until something needs Python, or until so many fibers have been resumed. Can be called again.
+define i64 @gpucoop_run(ptr %machine, i64 %allowance) {
+entry:
+  %threads = call ptr @get_pointer(ptr %machine, i64 $machine_threads)
+  %count = call i64 @get(ptr %machine, i64 $machine_thread_count)
+  %direction = call i64 @get(ptr %machine, i64 $machine_direction)
+  %first = call i64 @get(ptr %machine, i64 $machine_first)
+  call void @set(ptr %machine, i64 $machine_event, i64 $NONE)
+  br label %step
+step:
+  %left = phi i64 [%allowance, %entry], [%left, %visit], [%next_left, %resumed], [%left, %sweep_again], [%left, %start]
+  %cursor = call i64 @get(ptr %machine, i64 $machine_cursor)
+  %is_inside = icmp ult i64 %cursor, %count
+  br i1 %is_inside, label %visit, label %swept
+visit:
+  %thread = call ptr @neighbour(ptr %threads, i64 %cursor)
+  call i64 @add(ptr %machine, i64 $machine_cursor, i64 %direction)
+  %state = call i64 @get(ptr %thread, i64 $thread_state)
+  %is_ready = icmp eq i64 %state, $READY
+  br i1 %is_ready, label %resume, label %step
+resume:
+  call void @set(ptr %machine, i64 $machine_progress, i64 1)
+  call void @switch_stacks(ptr %machine, ptr %thread)
+  %event = call i64 @get(ptr %machine, i64 $machine_event)
+  %has_event = icmp ne i64 %event, $NONE
+  br i1 %has_event, label %reported, label %resumed
+resumed:
+  %next_left = sub i64 %left, 1
+  %is_spent = icmp eq i64 %next_left, 0
+  br i1 %is_spent, label %paused, label %step
+swept:
+  %unfinished = call i64 @get(ptr %machine, i64 $machine_unfinished)
+  %is_over = icmp eq i64 %unfinished, 0
+  br i1 %is_over, label %next_cluster, label %unfinished_sweep
+unfinished_sweep:
+  %progress = call i64 @get(ptr %machine, i64 $machine_progress)
+  %has_moved = icmp ne i64 %progress, 0
+  br i1 %has_moved, label %sweep_again, label %stuck
+sweep_again:
+  call void @set(ptr %machine, i64 $machine_progress, i64 0)
+  call void @set(ptr %machine, i64 $machine_cursor, i64 %first)
+  br label %step
+next_cluster:
+  %cluster = call i64 @add(ptr %machine, i64 $machine_cluster, i64 1)
+  %clusters = call i64 @get(ptr %machine, i64 $machine_cluster_count)
+  %has_more = icmp ult i64 %cluster, %clusters
+  br i1 %has_more, label %start, label %finished
+start:
+  call void @start_cluster(ptr %machine)
+  br label %step
+reported:
+  ret i64 %event
+paused:
+  ret i64 $PAUSED
+stuck:
+  ret i64 $STUCK
+finished:
+  ret i64 $FINISHED
+}

@@ -1,0 +1,254 @@
+"""Arrays in global, shared and thread-local memory, and views of them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xdsl.dialects import memref, vector
+from xdsl.dialects.builtin import VectorType
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes, math
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.tracer import current_tracer, emit
+from gpucoop.builder.values import (
+    Number,
+    Value,
+    as_value,
+    cast,
+    common_dtype,
+    describe,
+    dtype_of,
+    from_index,
+    is_number,
+    known_integer,
+    require_integer,
+    require_positive_constant,
+    to_index,
+)
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.views import Index, Slice
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+
+class Array:
+    """An N-dimensional strided array. A full index gives an element, and any other a view."""
+
+    def __init__(self, ssa: SSAValue, dtype: DType) -> None:
+        self.ssa = ssa
+        self.dtype = dtype
+        self.type = types.type_of_array(ssa)
+
+    @property
+    def ndim(self) -> int:
+        return self.type.get_num_dims()
+
+    @property
+    def shape(self) -> tuple[Value | int, ...]:
+        return tuple(map(self._extent, range(self.ndim)))
+
+    @property
+    def size(self) -> Value | int:
+        size: Value | int = 1
+        for extent in self.shape:
+            size = size * extent
+        return size
+
+    def _extent(self, axis: int) -> Value | int:
+        if (extent := types.shape_of(self.type)[axis]) is not None:
+            return extent
+        return from_index(emit(memref.DimOp(self.ssa, to_index(axis))).result)
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = self._parts(key)
+        if any(isinstance(part, slice) for part in parts):
+            return self._view(parts)
+        return Value(emit(memref.LoadOp.get(self.ssa, self.indices(parts))).res, self.dtype)
+
+    def __setitem__(self, key: Any, number: Number) -> None:
+        emit(memref.StoreOp.get(cast(number, self.dtype).ssa, self.ssa, self.indices(key)))
+
+    def load(self, index: Any, count: int) -> "ThreadData":
+        """The `count` elements from `index` on along the last axis, in the widest safe accesses."""
+        count = require_positive_constant(count, "the count of a vector load")
+        type_ = VectorType(self.dtype.ir_type, [count])
+        loaded = emit(vector.LoadOp(self.ssa, self.indices(index), type_)).result
+        return ThreadData.of(from_vector(loaded, self.dtype))
+
+    def store(self, index: Any, items: "ThreadData | Sequence[Number]") -> None:
+        """Write the items from `index` on along the last axis, in the widest safe accesses."""
+        if not isinstance(items, ThreadData | tuple | list) or not len(items):
+            raise InvalidTypeError(
+                f"a vector store takes a ThreadData or a list of numbers; got {describe(items)}"
+            )
+        packed = to_vector([cast(item, self.dtype) for item in items])
+        emit(vector.StoreOp(packed, self.ssa, self.indices(index)))
+
+    def indices(self, key: Any) -> list[SSAValue]:
+        """The IR operands that name one element."""
+        parts = self._parts(key)
+        if any(isinstance(part, slice) for part in parts):
+            raise InvalidTypeError(
+                f"this needs one element, so one integer for each of the array's {self.ndim} axes"
+            )
+        return [to_index(self._checked(part, axis)) for axis, part in enumerate(parts)]
+
+    def _parts(self, key: Any) -> tuple[Any, ...]:
+        parts = key if isinstance(key, tuple) else (key,)
+        if len(parts) > self.ndim:
+            hint = "; write [()]" if self.ndim == 0 else ""
+            raise InvalidValueError(f"{len(parts)} indices for an array of rank {self.ndim}{hint}")
+        return (*parts, *[slice(None)] * (self.ndim - len(parts)))
+
+    def _checked(self, index: Any, axis: int) -> Any:
+        require_integer(index, "an index")
+        if not isinstance(index, Value):
+            _require_not_negative(index)
+            extent = types.shape_of(self.type)[axis]
+            if extent is not None and index >= extent:
+                raise InvalidValueError(
+                    f"index {index} is out of bounds for axis {axis} with size {extent}"
+                )
+        return index
+
+    def _view(self, parts: Sequence[Any]) -> "Array":
+        slices = [self._slice(part, axis) for axis, part in enumerate(parts)]
+        shape, strides = [], []
+        for each, stride in zip(slices, types.strides_of(self.type), strict=True):
+            if each.is_kept:
+                shape.append(each.size if isinstance(each.size, int) else None)
+                strides.append(None if stride is None else stride * each.step)  # type: ignore[operator]
+        space = types.space_of(self.type)
+        type_ = types.array_type(self.dtype.ir_type, shape, strides, space, offset=None)
+        offsets, sizes, steps, _ = zip(*slices, strict=True)
+        view = emit(memref.SubviewOp.get(self.ssa, offsets, sizes, steps, type_))
+        return Array(view.result, self.dtype)
+
+    def _slice(self, part: Any, axis: int) -> Slice:
+        if not isinstance(part, slice):
+            return Slice(_as_index(self._checked(part, axis)), 1, 1, is_kept=False)
+        step = 1 if part.step is None else require_positive_constant(part.step, "a slice's step")
+        for bound in (part.start, part.stop):
+            if bound is not None:
+                require_integer(bound, "a slice's bound")
+                _require_not_negative(bound)
+        extent = self._extent(axis)
+        start = 0 if part.start is None else _wide(part.start)
+        stop = extent if part.stop is None else _least(_wide(part.stop), extent)
+        length = stop if part.start is None else stop - _least(start, stop)
+        size = length if step == 1 else (length + (step - 1)) // step
+        return Slice(_as_index(start), _as_index(size), step, is_kept=True)
+
+    def __len__(self) -> int:
+        return self.shape[0].__index__()
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise InvalidTypeError("an array has no truth value; index it, or compare it with None")
+
+    def __repr__(self) -> str:
+        return f"<{self.ndim}-d {self.dtype} array>"
+
+
+def _require_not_negative(index: Number) -> None:
+    if not isinstance(index, Value) and (known_integer(index) or 0) < 0:
+        raise InvalidValueError(f"a negative index is out of bounds; got {index}")
+
+
+def _wide(bound: Any) -> Value | int:
+    return cast(bound, dtypes.int64) if isinstance(bound, Value) else int(bound)
+
+
+def _least(a: Value | int, b: Value | int) -> Value | int:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else math.minimum(a, b)
+
+
+def _as_index(number: Any) -> Index:
+    return to_index(number) if isinstance(number, Value) else int(number)
+
+
+def shared_array(shape: int | Sequence[int], dtype: Any) -> Array:
+    """An uninitialized array that the threads of a block share."""
+    extents = shape if isinstance(shape, tuple | list) else [shape]
+    extents = [require_positive_constant(extent, "a shared array's extent") for extent in extents]
+    element = dtypes.as_dtype(dtype)
+    type_ = types.array_type(element.ir_type, extents, space=types.SHARED)
+    return Array(current_tracer().prepend(kernel.SharedOp(type_)).result, element)
+
+
+class ThreadData:
+    """A few uninitialized items that belong to one thread, and normally live in its registers.
+
+    Without a `dtype`, the first value assigned decides it.
+    """
+
+    def __init__(self, items_per_thread: int, dtype: Any = None) -> None:
+        self.items_per_thread = require_positive_constant(items_per_thread, "items_per_thread")
+        self._is_inferred = dtype is None
+        self._array = None if dtype is None else self._allocate(dtypes.as_dtype(dtype))
+
+    @classmethod
+    def of(cls, items: Sequence[Value]) -> "ThreadData":
+        data = cls(len(items), items[0].dtype)
+        for position, item in enumerate(items):
+            data[position] = item
+        return data
+
+    def _allocate(self, dtype: DType) -> Array:
+        shape = [self.items_per_thread]
+        type_ = types.array_type(dtype.ir_type, shape, space=types.LOCAL)
+        op = memref.AllocaOp.build(operands=[[], []], result_types=[type_])
+        return Array(current_tracer().prepend(op).memref, dtype)
+
+    @property
+    def _storage(self) -> Array:
+        if self._array is None:
+            raise InvalidValueError("this ThreadData is read before anything is assigned to it")
+        return self._array
+
+    @property
+    def dtype(self) -> DType:
+        return self._storage.dtype
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._storage[position]
+
+    def __setitem__(self, position: Any, number: Number) -> None:
+        if self._array is None:
+            self._array = self._allocate(dtype_of(number))
+        elif self._is_inferred and is_number(number):
+            needed = common_dtype(Value(self._array.ssa, self.dtype), number)
+            if needed is not self.dtype:
+                raise InvalidTypeError(
+                    f"this ThreadData took {self.dtype} from its first value, which cannot hold "
+                    f"{as_value(number).dtype}; give it a dtype"
+                )
+        self._array[position] = number
+
+    def __len__(self) -> int:
+        return self.items_per_thread
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self._storage)
+
+    def __repr__(self) -> str:
+        return f"<ThreadData of {self.items_per_thread}>"
+
+
+def to_vector(items: Sequence[Value]) -> SSAValue:
+    type_ = VectorType(items[0].dtype.ir_type, [len(items)])
+    packed: SSAValue = emit(vector.BroadcastOp(items[0].ssa, type_)).vector
+    for position in range(1, len(items)):
+        packed = emit(vector.InsertOp(items[position].ssa, packed, [position], type_)).result
+    return packed
+
+
+def from_vector(packed: SSAValue, dtype: DType) -> list[Value]:
+    """The items of a vector; a scalar is its own only item."""
+    if not isinstance(packed.type, VectorType):
+        return [Value(packed, dtype)]
+    return [
+        Value(emit(vector.ExtractOp(packed, [position], dtype.ir_type)).result, dtype)
+        for position in range(types.length_of(packed.type))
+    ]

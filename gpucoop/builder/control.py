@@ -1,0 +1,198 @@
+"""Branches and loops, written as calls. The Python front end maps its statements onto these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Region
+
+from gpucoop.builder import dtypes, forms
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.forms import Form
+from gpucoop.builder.reporting import check
+from gpucoop.builder.tracer import current_tracer, emit
+from gpucoop.builder.values import (
+    Value,
+    cast,
+    known_integer,
+    require_integer,
+    truth,
+)
+from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError
+
+State = TypeVar("State")
+
+_MOST_ATTEMPTS = 12
+
+
+def cond(
+    condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any] = lambda: None
+) -> Any:
+    """Run one of two functions, as the condition says, and give what it returns."""
+    return _usable(branch(condition, if_true, if_false), "the result")
+
+
+def for_loop(
+    start: Any, stop: Any, step: Any, body: Callable[[Value, State], State], initial: State
+) -> State:
+    """Run `state = body(i, state)` for each `i` of `range(start, stop, step)`."""
+    return _usable(count(Range(start, stop, step), body, initial), "the loop's state")
+
+
+def while_loop(
+    condition: Callable[[State], Any], body: Callable[[State], State], initial: State
+) -> State:
+    """Run `state = body(state)` for as long as `condition(state)` holds."""
+    return _usable(repeat(condition, body, initial), "the loop's state")
+
+
+def unroll(*arguments: Any) -> tuple[Any, ...]:
+    """Takes what `range` takes, or an iterable. A loop over the result is written out in full."""
+    if len(arguments) == 1 and isinstance(arguments[0], Range):
+        raise InvalidTypeError("the bounds of an unrolled loop must be known when compiling")
+    is_iterable = len(arguments) == 1 and hasattr(arguments[0], "__iter__")
+    return tuple(arguments[0] if is_iterable else range(*arguments))
+
+
+def _usable(result: State, role: str) -> State:
+    if unusable := forms.find_unusable(result):
+        raise InvalidTypeError(f"{role} {unusable.reason}")
+    return result
+
+
+def branch(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """As `cond`, but parts that the two sides disagree on come back as `Unusable`."""
+    condition = truth(condition)
+    if not isinstance(condition, Value):
+        return if_true() if condition else if_false()
+    tracer, blocks, results = current_tracer(), (Block(), Block()), []
+    for block, side in zip(blocks, (if_true, if_false), strict=True):
+        with tracer.inside(block):
+            results.append(side())
+    form = forms.join(*results)
+    for block, result in zip(blocks, results, strict=True):
+        with tracer.inside(block):
+            emit(scf.YieldOp(*form.flatten(result)))
+    needs_else = form.types() or blocks[1].first_op is not blocks[1].last_op
+    otherwise = Region(blocks[1] if needs_else else ())
+    op = emit(scf.IfOp(condition.ssa, form.types(), Region(blocks[0]), otherwise))
+    return form.rebuild(iter(op.results))
+
+
+class _Round(NamedTuple):
+    """One trace of a loop's body, not yet ended by a yield."""
+
+    block: Block
+    entry: Any
+    final: Any
+
+
+def _trace_until_stable(initial: Any, trace: Callable[[Form], _Round]) -> tuple[Form, Block]:
+    """Find the types that a loop carries: trace with a guess, and again if the body disagrees."""
+    form = forms.first_guess(initial)
+    for _ in range(_MOST_ATTEMPTS):
+        block, entry, final = trace(form)
+        revised = forms.revise(form, initial, entry, final)
+        if revised == form:
+            with current_tracer().inside(block):
+                emit(scf.YieldOp(*form.flatten(final)))
+            return form, block
+        block.drop_all_references()
+        form = revised
+    raise CompileError("the types of this loop's variables keep changing; cast them before it")
+
+
+def repeat(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial: Any) -> Any:
+    """As `while_loop`, but state that has no one form comes back as `Unusable`."""
+    tracer = current_tracer()
+
+    def trace(form: Form) -> _Round:
+        block = Block(arg_types=form.types())
+        with tracer.inside(block):
+            entry = form.rebuild(iter(block.args))
+            return _Round(block, entry, body(entry))
+
+    form, after = _trace_until_stable(initial, trace)
+    before = Block(arg_types=form.types())
+    with tracer.inside(before):
+        goes_on = cast(truth(condition(form.rebuild(iter(before.args)))), dtypes.bool)
+        emit(scf.ConditionOp(goes_on.ssa, *before.args))
+    op = emit(scf.WhileOp(form.flatten(initial), form.types(), Region(before), Region(after)))
+    return form.rebuild(iter(op.results))
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """A `range` whose bounds may be run-time values."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+    def __post_init__(self) -> None:
+        for bound in (self.start, self.stop, self.step):
+            require_integer(bound, "an argument of range")
+        if known_integer(self.step) == 0:
+            raise InvalidValueError("the step of a range must not be zero")
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the loop variable: int32 if that holds all three arguments."""
+        kinds = [require_integer(bound, "") for bound in (self.start, self.stop, self.step)]
+        fits = all(dtypes.int32.holds(kind.highest) for kind in kinds)
+        return dtypes.int32 if fits else dtypes.int64
+
+    @property
+    def counter_dtype(self) -> DType:
+        """A type in which the step that passes the end cannot overflow."""
+        stop, step = known_integer(self.stop), known_integer(self.step)
+        is_safe = step in (1, -1) or (
+            stop is not None and step is not None and dtypes.int32.holds(stop + step)
+        )
+        return self.dtype if is_safe else dtypes.int64
+
+    def __repr__(self) -> str:
+        return "a range with run-time bounds"
+
+
+def count(
+    range_: Range,
+    body: Callable[[Value, Any], Any],
+    initial: Any,
+    has_left: Callable[[Any], Any] | None = None,
+) -> Any:
+    """Loop over a range. The loop ends early once `has_left(state)` holds, if that is given."""
+    dtype = range_.counter_dtype
+    start, stop, step = (cast(each, dtype) for each in (range_.start, range_.stop, range_.step))
+
+    def round_(counter: Value, state: Any) -> Any:
+        return body(cast(counter, range_.dtype), state)
+
+    known_step = known_integer(range_.step)
+    if has_left is None and known_step is not None and known_step > 0:
+        return _count_up(start, stop, step, round_, initial)
+    if known_step is None:
+        check(step != 0, "the step of a range must not be zero")
+
+    def goes_on(carried: tuple[Value, Any]) -> Value:
+        counter, state = carried
+        is_inside = select(step > 0, counter < stop, (step < 0) & (counter > stop))
+        return is_inside if has_left is None else select(has_left(state), False, is_inside)
+
+    return repeat(goes_on, lambda each: (each[0] + step, round_(*each)), (start, initial))[1]
+
+
+def _count_up(
+    start: Value, stop: Value, step: Value, body: Callable[[Value, Any], Any], initial: Any
+) -> Any:
+    def trace(form: Form) -> _Round:
+        block = Block(arg_types=[start.dtype.ir_type, *form.types()])
+        with current_tracer().inside(block):
+            entry = form.rebuild(iter(block.args[1:]))
+            return _Round(block, entry, body(Value(block.args[0], start.dtype), entry))
+
+    form, block = _trace_until_stable(initial, trace)
+    op = emit(scf.ForOp(start.ssa, stop.ssa, step.ssa, form.flatten(initial), block))
+    return form.rebuild(iter(op.results))

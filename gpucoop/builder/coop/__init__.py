@@ -1,0 +1,1 @@
+"""Groups and collectives as the kernel author writes them."""

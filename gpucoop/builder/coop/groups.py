@@ -1,0 +1,174 @@
+"""Groups of threads. A group is known when compiling; only the caller's place in it is not."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import IndexType, UnitAttr
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.tracer import current_tracer, emit_plain
+from gpucoop.builder.values import Value, cast, describe, from_index, require_positive_constant
+from gpucoop.dialects.coop import groups as ops
+from gpucoop.dialects.coop.groups import (
+    BLOCK,
+    CLUSTER,
+    GRID,
+    KINDS,
+    LANES,
+    THREAD,
+    WARP,
+    WARPS,
+    GroupType,
+)
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.target import WARP_SIZE
+
+_LEVELS = {
+    THREAD: ops.ThisThreadOp,
+    WARP: ops.ThisWarpOp,
+    BLOCK: ops.ThisBlockOp,
+    CLUSTER: ops.ThisClusterOp,
+    GRID: ops.ThisGridOp,
+}
+_PARENTS = {LANES: WARP, WARPS: BLOCK}
+
+
+@dataclass(frozen=True, repr=False)
+class Group:
+    """Threads that synchronize and call collectives together."""
+
+    type: GroupType
+
+    def rank(self, level: str = "thread") -> Value:
+        """At a level below the group, the index of the caller's thread, warp or block in it.
+
+        At a level above, the index of this group there.
+        """
+        unit, whole = self._nested(level)
+        if whole.type.kind == GRID and unit.type.kind == CLUSTER:
+            shape = current_tracer().cluster_shape
+            places = [index // size for index, size in zip(block_idx, shape, strict=True)]
+            return linear_index(places, (n // s for n, s in zip(grid_dim, shape, strict=True)))
+        op = emit_plain(ops.RankOp, [whole.emit()], [IndexType()])
+        rank = from_index(op.results[0], dtypes.int64 if whole.type.kind == GRID else dtypes.int32)
+        return rank if unit.type.size == 1 else rank // unit.type.size
+
+    def count(self, level: str = "thread") -> Any:
+        """The number of values that `rank(level)` takes: an int, unless the grid is involved."""
+        unit, whole = self._nested(level)
+        if whole.type.kind != GRID:
+            return whole.type.size // unit.type.size
+        return grid_dim.x * grid_dim.y * grid_dim.z * this_block().type.size // unit.type.size
+
+    def rank_as(self, dtype: Any, level: str = "thread") -> Value:
+        return cast(self.rank(level), dtypes.as_dtype(dtype))
+
+    def count_as(self, dtype: Any, level: str = "thread") -> Value:
+        return cast(self.count(level), dtypes.as_dtype(dtype))
+
+    def is_member(self) -> Value | bool:
+        """False for the threads that a mapping with `exhaustive=False` leaves out."""
+        if not self.type.is_partial:
+            return True
+        op = emit_plain(ops.IsMemberOp, [self.emit()], [dtypes.bool.ir_type])
+        return Value(op.results[0], dtypes.bool)
+
+    def sync(self) -> None:
+        """Wait for all members, and see what they wrote before. Nonmembers pass."""
+        emit_plain(ops.SyncOp, [collective_group(self).emit()])
+
+    sync_aligned = sync
+
+    def group_by(self, count: int, exhaustive: bool = True) -> "Group":
+        """Cut a warp into groups of `count` lanes, or a block into groups of `count` warps."""
+        count = require_positive_constant(count, "the size of a group")
+        if self.type.kind == WARP:
+            if count > WARP_SIZE:
+                raise InvalidValueError(f"a warp has {WARP_SIZE} lanes; got groups of {count}")
+            type_ = GroupType(LANES, count)
+        elif self.type.kind == BLOCK:
+            _refuse(ops.whole_warps_problem(self.type.size))
+            type_ = GroupType(WARPS, count * WARP_SIZE, self.type.size, self.type.first)
+        else:
+            raise InvalidValueError(f"group_by cuts a warp or a block; got {self}")
+        _refuse(ops.mapping_problem(type_, exhaustive))
+        return Group(type_)
+
+    def emit(self) -> SSAValue:
+        """The group as an IR value."""
+        type_ = self.type
+        if type_.kind in _LEVELS:
+            return emit_plain(_LEVELS[type_.kind], (), [type_]).results[0]
+        parent = Group(GroupType(_PARENTS[type_.kind], type_.span, first=type_.first)).emit()
+        properties = {"partial": UnitAttr()} if type_.is_partial else {}
+        return emit_plain(ops.GroupByOp, [parent], [type_], **properties).results[0]
+
+    def _nested(self, level: str) -> tuple["Group", "Group"]:
+        """This group and the group at `level`, the smaller first."""
+        level = THREAD if level == "gpu_thread" else level
+        if not isinstance(level, str) or level not in _LEVELS:
+            raise InvalidValueError(f"the level is one of {', '.join(_LEVELS)}; got {level!r}")
+        kind = self.type.kind
+        if KINDS.index(level) > KINDS.index(_PARENTS.get(kind, GRID)):
+            raise InvalidValueError(
+                f"{self} has no place above its {_PARENTS[kind]}; got {level!r}"
+            )
+        if level == kind == GRID:
+            raise InvalidValueError("the grid has ranks at the levels below it; got 'grid'")
+        other = this_warp() if level == WARP else _launch_group(level)
+        return (other, self) if KINDS.index(level) < KINDS.index(kind) else (self, other)
+
+    def __repr__(self) -> str:
+        if self.type.kind in _LEVELS:
+            return f"this_{self.type.kind}()"
+        count = self.type.size // (1 if self.type.kind == LANES else WARP_SIZE)
+        return f"this_{_PARENTS[self.type.kind]}().group_by({count})"
+
+
+def linear_index(places: Iterable[Any], extents: Iterable[Any]) -> Any:
+    """The position of (x, y, z) when x runs fastest."""
+    (x, y, z), (width, height, _) = places, extents
+    return x + width * (y + height * z)
+
+
+def collective_group(group: Any) -> Group:
+    """The group, once it is known to be one that collectives can run on."""
+    if not isinstance(group, Group):
+        raise InvalidTypeError(f"expected a group such as coop.this_block(); got {describe(group)}")
+    _refuse(ops.collective_problem(group.type))
+    return group
+
+
+def _refuse(problem: str | None) -> None:
+    if problem:
+        raise InvalidValueError(problem)
+
+
+def _launch_group(kind: str) -> Group:
+    tracer = current_tracer()
+    return Group(ops.launch_group(kind, tracer.block_shape, tracer.cluster_shape))
+
+
+def this_thread() -> Group:
+    return _launch_group(THREAD)
+
+
+def this_warp() -> Group:
+    _refuse(ops.whole_warps_problem(math.prod(current_tracer().block_shape)))
+    return _launch_group(WARP)
+
+
+def this_block() -> Group:
+    return _launch_group(BLOCK)
+
+
+def this_cluster() -> Group:
+    return _launch_group(CLUSTER)
+
+
+def this_grid() -> Group:
+    return _launch_group(GRID)

@@ -1,0 +1,118 @@
+"""The `binary_op` of a collective: the spellings of the built-in ones, and callbacks."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, Region
+
+from gpucoop.builder import dtypes, math
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.syntax.functions import Closure, Function, interpreted
+from gpucoop.builder.tracer import current_tracer, emit_plain
+from gpucoop.builder.values import Value, cast, describe, dtype_of, is_number
+from gpucoop.dialects.coop.reduce import YieldOp
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+_SPELLINGS: dict[str, tuple[Any, ...]] = {
+    "sum": ("sum", "+", "add", "plus", operator.add, np.add),
+    "product": ("multiplies", "*", "mul", "multiply", "product", operator.mul, np.multiply),
+    "min": ("min", "minimum", np.minimum, math.minimum),
+    "max": ("max", "maximum", np.maximum, math.maximum),
+    "fmin": ("fmin", np.fmin, math.fmin),
+    "fmax": ("fmax", np.fmax, math.fmax),
+    "and": ("bit_and", "&", operator.and_, np.bitwise_and),
+    "or": ("bit_or", "|", operator.or_, np.bitwise_or),
+    "xor": ("bit_xor", "^", operator.xor, np.bitwise_xor),
+}
+# Python's own min and max say nothing reliable about NaN, so they mean what the strings do.
+_SPELLINGS["min"] += (min,)
+_SPELLINGS["max"] += (max,)
+
+_STATELESS_RULE = "a callback must be stateless, a plain function of its two operands"
+
+
+def builtin_operator(binary_op: Any) -> str | None:
+    """The name of the built-in operator that `binary_op` spells; None for a callback."""
+    if binary_op is None:
+        return "sum"
+    is_string = isinstance(binary_op, str)
+    wanted = binary_op.strip().lower().replace("-", "_") if is_string else binary_op
+    for name, spellings in _SPELLINGS.items():
+        if any(wanted == each if is_string else wanted is each for each in spellings):
+            return name
+    if is_string:
+        known = ", ".join(spellings[0] for spellings in _SPELLINGS.values())
+        raise InvalidValueError(f"the operator is one of {known}; got {binary_op!r}")
+    return None
+
+
+def ir_operator(name: str, fields: Sequence[DType]) -> str:
+    """The operator's name in the IR, whose integers have no sign of their own."""
+    names = {_ir_operator(name, dtype) for dtype in fields}
+    if len(names) > 1:
+        raise InvalidTypeError(
+            f"{name} means different things on {', '.join(map(str, fields))}; reduce these "
+            "fields one by one, or give a callback"
+        )
+    return names.pop()
+
+
+def _ir_operator(name: str, dtype: DType) -> str:
+    if dtype.is_float:
+        if name in ("and", "or", "xor"):
+            raise InvalidTypeError(f"the bitwise operator bit_{name} needs integers; got {dtype}")
+        return name
+    if name in ("min", "max", "fmin", "fmax"):
+        return name[-3:] if dtype.is_signed else f"u{name[-3:]}"
+    return name
+
+
+def trace_callback(
+    callback: Any, fields: Sequence[DType], pack: Callable[[list[Value]], Any]
+) -> Region:
+    """The region that combines two payloads. `pack` gives fields the shape the author chose."""
+    function = _stateless(callback)
+    block = Block(arg_types=[dtype.ir_type for dtype in fields] * 2)
+    operands = [Value(*pair) for pair in zip(block.args, [*fields, *fields], strict=True)]
+    with current_tracer().isolated(block):
+        result = function(pack(operands[: len(fields)]), pack(operands[len(fields) :]))
+        emit_plain(YieldOp, [value.ssa for value in _as_payload(result, fields)])
+    return Region(block)
+
+
+def _stateless(callback: Any) -> Callable[..., Any]:
+    if isinstance(callback, functools.partial):
+        return functools.partial(_stateless(callback.func), *callback.args, **callback.keywords)
+    if inspect.isfunction(callback):
+        return interpreted(callback)
+    if isinstance(callback, Function | Closure):
+        return callback
+    if (
+        callable(callback)
+        and not isinstance(callback, np.ufunc)
+        and not inspect.isbuiltin(callback)
+    ):
+        raise InvalidTypeError(f"{_STATELESS_RULE}; got {describe(callback)}, which can hold state")
+    raise InvalidTypeError(
+        f"binary_op is an operator's name, its alias or a Python function; got {describe(callback)}"
+    )
+
+
+def _as_payload(result: Any, fields: Sequence[DType]) -> list[Value]:
+    parts = result if isinstance(result, tuple) else (result,)
+    if len(parts) != len(fields) or not all(map(is_number, parts)):
+        raise InvalidTypeError(
+            f"a callback returns what it takes, ({', '.join(map(str, fields))}); "
+            f"got {describe(result)}"
+        )
+    for part, dtype in zip(parts, fields, strict=True):
+        is_truncated = dtype_of(part).is_float and not dtype.is_float
+        if is_truncated or (dtype is dtypes.bool and dtype_of(part) is not dtype):
+            raise InvalidTypeError(
+                f"a callback returns the type that it takes, {dtype}; got {dtype_of(part)}"
+            )
+    return [cast(part, dtype) for part, dtype in zip(parts, fields, strict=True)]

@@ -1,0 +1,129 @@
+"""The number types of the kernel language, and how they promote."""
+
+import builtins
+from dataclasses import dataclass, field
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute
+
+from gpucoop.errors import InvalidTypeError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """A number type. Calling it casts."""
+
+    name: str
+    bits: int
+    ir_type: Attribute
+    dtype: np.dtype[Any] = field(init=False)
+    """The NumPy type, under the name that lets NumPy take a DType in its place."""
+
+    def __post_init__(self) -> None:
+        scalar = ml_dtypes.bfloat16 if self.name == "bfloat16" else self.name
+        object.__setattr__(self, "dtype", np.dtype(scalar))
+
+    @property
+    def is_float(self) -> builtins.bool:
+        return "float" in self.name
+
+    @property
+    def is_signed(self) -> builtins.bool:
+        """Whether this is a signed integer type."""
+        return self.name.startswith("int")
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def lowest(self) -> int:
+        """The least value of an integer type."""
+        return -(1 << self.bits - 1) if self.is_signed else 0
+
+    @property
+    def highest(self) -> int:
+        return self.lowest + (1 << self.bits) - 1
+
+    def holds(self, number: int) -> builtins.bool:
+        return self.lowest <= number <= self.highest
+
+    def __call__(self, value: Any) -> Any:
+        """Cast in a kernel; outside one, make a NumPy scalar to pass as a typed argument."""
+        from gpucoop.builder import tracer, values
+
+        return values.cast(value, self) if tracer.is_tracing() else self.dtype.type(value)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+
+bool = DType("bool", 1, builtin.i1)
+int8 = DType("int8", 8, builtin.i8)
+int16 = DType("int16", 16, builtin.i16)
+int32 = DType("int32", 32, builtin.i32)
+int64 = DType("int64", 64, builtin.i64)
+uint8 = DType("uint8", 8, builtin.i8)
+uint16 = DType("uint16", 16, builtin.i16)
+uint32 = DType("uint32", 32, builtin.i32)
+uint64 = DType("uint64", 64, builtin.i64)
+float16 = DType("float16", 16, builtin.f16)
+bfloat16 = DType("bfloat16", 16, builtin.bf16)
+float32 = DType("float32", 32, builtin.f32)
+float64 = DType("float64", 64, builtin.f64)
+
+_SIGNED = (int8, int16, int32, int64)
+_UNSIGNED = (uint8, uint16, uint32, uint64)
+_FLOATS = (float16, bfloat16, float32, float64)
+ALL = (bool, *_SIGNED, *_UNSIGNED, *_FLOATS)
+
+_BY_NAME = {dtype.name: dtype for dtype in ALL}
+_BY_IR_TYPE = {dtype.ir_type: dtype for dtype in (bool, *_SIGNED, *_FLOATS)}
+_PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float32}
+
+
+def as_dtype(dtype: Any) -> DType:
+    """Our type for one of ours, of NumPy's, of torch's, of Python's, or for a name."""
+    if isinstance(dtype, DType):
+        return dtype
+    if isinstance(dtype, type):
+        name = _PYTHON_TYPES[dtype].name if dtype in _PYTHON_TYPES else dtype.__name__
+    else:
+        name = str(dtype).removeprefix("torch.")
+    if name not in _BY_NAME:
+        raise InvalidTypeError(f"the dtype must be one of {', '.join(_BY_NAME)}; got {name}")
+    return _BY_NAME[name]
+
+
+def from_ir(type_: Attribute) -> DType:
+    """The type that an IR type stands for. Its integers have no sign, and are read as signed."""
+    return int64 if isinstance(type_, builtin.IndexType) else _BY_IR_TYPE[type_]
+
+
+def integer(bits: int, *, signed: builtins.bool) -> DType:
+    return _BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
+
+
+def of_literal(number: float) -> DType:
+    """The type that a Python number takes when nothing else decides."""
+    if isinstance(number, builtins.bool):
+        return bool
+    if isinstance(number, float):
+        return float32
+    for dtype in (int32, int64, uint64):
+        if dtype.holds(number):
+            return dtype
+    raise InvalidTypeError(f"an integer must fit in 64 bits; got {number}")
+
+
+def promote(left: DType, right: DType) -> DType:
+    """A float beats an integer, then the wider type wins, and then the unsigned one."""
+    if left is not right and {left, right} == {float16, bfloat16}:
+        return float32
+    return max(left, right, key=lambda dtype: (dtype.is_float, dtype.bits, not dtype.is_signed))

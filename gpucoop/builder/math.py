@@ -1,0 +1,140 @@
+"""`gp.math`: common functions of run-time numbers, with NumPy's names and special cases."""
+
+import math as host_math
+from collections.abc import Callable
+
+from xdsl.dialects import arith
+from xdsl.dialects import math as ops
+from xdsl.ir import Operation
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arithmetic import promoted
+from gpucoop.builder.values import Number, Value, apply, as_value, require_integer
+from gpucoop.dialects import kernel
+
+__all__ = [
+    "abs",
+    "ceil",
+    "clz",
+    "copysign",
+    "cos",
+    "e",
+    "erf",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "fma",
+    "fmax",
+    "fmin",
+    "fmod",
+    "inf",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "maximum",
+    "minimum",
+    "nan",
+    "pi",
+    "popcount",
+    "pow",
+    "rint",
+    "rsqrt",
+    "sin",
+    "sqrt",
+    "tan",
+    "tanh",
+    "trunc",
+]
+
+e, inf, nan, pi = host_math.e, host_math.inf, host_math.nan, host_math.pi
+
+
+def _of_floats(op_type: type[Operation], *numbers: Number) -> Value:
+    values = promoted(*numbers, at_least=dtypes.float32)
+    return apply(op_type, values[0].dtype, *values)
+
+
+def _unary(op_type: type[Operation]) -> Callable[[Number], Value]:
+    return lambda x: _of_floats(op_type, x)
+
+
+def _rounding(op_type: type[Operation]) -> Callable[[Number], Value]:
+    return lambda x: _of_floats(op_type, x) if as_value(x).dtype.is_float else as_value(x)
+
+
+def _extremum(
+    of_floats: type[Operation], of_signed: type[Operation], of_unsigned: type[Operation]
+) -> Callable[[Number, Number], Value]:
+    def function(x: Number, y: Number) -> Value:
+        a, b = promoted(x, y)
+        of_integers = of_signed if a.dtype.is_signed else of_unsigned
+        return apply(of_floats if a.dtype.is_float else of_integers, a.dtype, a, b)
+
+    return function
+
+
+sqrt, rsqrt = _unary(ops.SqrtOp), _unary(ops.RsqrtOp)
+exp, exp2, expm1 = _unary(ops.ExpOp), _unary(ops.Exp2Op), _unary(ops.ExpM1Op)
+log, log2 = _unary(ops.LogOp), _unary(ops.Log2Op)
+log10, log1p = _unary(ops.Log10Op), _unary(ops.Log1pOp)
+sin, cos, tan = _unary(ops.SinOp), _unary(ops.CosOp), _unary(ops.TanOp)
+tanh, erf = _unary(ops.TanhOp), _unary(ops.ErfOp)
+floor, ceil = _rounding(ops.FloorOp), _rounding(ops.CeilOp)
+trunc, rint = _rounding(ops.TruncOp), _rounding(ops.RoundEvenOp)
+minimum = _extremum(arith.MinimumfOp, arith.MinSIOp, arith.MinUIOp)
+maximum = _extremum(arith.MaximumfOp, arith.MaxSIOp, arith.MaxUIOp)
+fmin = _extremum(arith.MinnumfOp, arith.MinSIOp, arith.MinUIOp)
+fmax = _extremum(arith.MaxnumfOp, arith.MaxSIOp, arith.MaxUIOp)
+
+
+def abs(x: Number) -> Value:
+    value = as_value(x)
+    if value.dtype.is_float:
+        return apply(ops.AbsFOp, value.dtype, value)
+    return apply(ops.AbsIOp, value.dtype, value) if value.dtype.is_signed else value
+
+
+def pow(x: Number, y: Number) -> Value:
+    return _of_floats(ops.PowFOp, x, y)
+
+
+def fma(x: Number, y: Number, z: Number) -> Value:
+    """`x * y + z`, rounded once."""
+    return _of_floats(ops.FmaOp, x, y, z)
+
+
+def fmod(x: Number, y: Number) -> Value:
+    """The exact remainder of `x / y`, with the sign of `x`."""
+    return _of_floats(kernel.RemainderOp, x, y)
+
+
+def copysign(x: Number, y: Number) -> Value:
+    return _of_floats(ops.CopySignOp, x, y)
+
+
+def isnan(x: Number) -> Value:
+    value = as_value(x)
+    return value != value
+
+
+def isinf(x: Number) -> Value:
+    return abs(x) == inf
+
+
+def isfinite(x: Number) -> Value:
+    return abs(x) < inf
+
+
+def popcount(x: Number) -> Value:
+    """The number of bits that are set."""
+    return apply(ops.CtPopOp, require_integer(x, "popcount's operand"), as_value(x))
+
+
+def clz(x: Number) -> Value:
+    """The number of leading zero bits."""
+    return apply(ops.CountLeadingZerosOp, require_integer(x, "clz's operand"), as_value(x))

@@ -1,0 +1,78 @@
+"""The outer names that a trace read. If one is bound to something else, the trace is stale."""
+
+import builtins
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import CellType, FunctionType
+from typing import Any
+
+MISSING: Any = object()
+
+_current: ContextVar["Captures | None"] = ContextVar("captures", default=None)
+
+
+class Captures:
+    def __init__(self) -> None:
+        self._globals: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self._cells: dict[int, tuple[CellType, Any]] = {}
+        self._watched: set[FunctionType] = set()
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def are_current(self) -> bool:
+        for namespace, name, seen in self._globals.values():
+            if namespace.get(name, MISSING) is not seen:
+                return False
+        return all(_contents(cell) is seen for cell, seen in self._cells.values())
+
+
+def is_own(function: FunctionType) -> bool:
+    return str(function.__module__).partition(".")[0] == "gpucoop"
+
+
+def read_outer(function: FunctionType, name: str) -> Any:
+    """What a name that is not local to the function means there; MISSING if nothing."""
+    captures = None if is_own(function) else _current.get()
+    if name in (free := function.__code__.co_freevars):
+        cell = (function.__closure__ or ())[free.index(name)]
+        found = _contents(cell)
+        if captures is not None:
+            captures._cells[id(cell)] = cell, found
+        return found
+    namespace = function.__globals__
+    found = namespace.get(name, MISSING)
+    if captures is not None:
+        captures._globals[id(namespace), name] = namespace, name, found
+    return getattr(builtins, name, MISSING) if found is MISSING else found
+
+
+def watch(function: Any) -> None:
+    """Record the outer names of a function that will run as plain Python, out of our sight."""
+    captures = _current.get()
+    if captures is None or not inspect.isfunction(function):
+        return
+    if function in captures._watched or is_own(function):
+        return
+    captures._watched.add(function)
+    code = function.__code__
+    for name in (
+        *code.co_freevars,
+        *(each for each in code.co_names if each in function.__globals__),
+    ):
+        found = read_outer(function, name)
+        if getattr(found, "__module__", None) == function.__module__:
+            watch(found)
+
+
+def _contents(cell: CellType) -> Any:
+    with suppress(ValueError):
+        return cell.cell_contents
+    return MISSING

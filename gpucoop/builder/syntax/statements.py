@@ -1,0 +1,253 @@
+"""Executes statements.
+
+The IR has only structured control flow, so `continue`, `break` and `return` set flags, which are
+variables like any other. Where a flag is known when compiling it leaves no trace; where it is not,
+the statements that follow run under a branch on it.
+"""
+
+import ast
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gpucoop.builder import control, reporting
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.forms import IRRELEVANT, Unusable, find_unusable
+from gpucoop.builder.syntax import analysis
+from gpucoop.builder.syntax.expressions import OPERATORS, Evaluator, negate, unsupported
+from gpucoop.builder.syntax.frame import Frame, require_changeable
+from gpucoop.builder.syntax.source import Definition
+from gpucoop.builder.values import Value
+from gpucoop.errors import CompileError, InvalidTypeError
+
+# Each of the first three implies those before it. No Python name can clash with them.
+SKIPPING, LEAVING, RETURNED, RESULT = "<skipping>", "<leaving>", "<returned>", "<result>"
+_RUNNING = {SKIPPING: False, LEAVING: False, RETURNED: False}
+
+_ONE_SIDED = Unusable("is assigned on only some of the paths that lead here")
+_LOOP_LOCAL = Unusable("is assigned only inside a loop, which may not run; assign it before")
+
+Action = Callable[[], None]
+
+
+class Executor:
+    def __init__(self, frame: Frame, define: Callable[[Definition, Frame], Any]) -> None:
+        self._frame = frame
+        self._define = define
+        self._evaluator = Evaluator(frame, define)
+        self._loop_depth = 0
+
+    @property
+    def _variables(self) -> dict[str, Any]:
+        return self._frame.variables
+
+    def call(self, definition: Definition) -> Any:
+        """Run a function's body, and give what it returns."""
+        if isinstance(definition, ast.Lambda):
+            return self._evaluator.evaluate(definition.body)
+        self._variables.update(_RUNNING, **{RESULT: IRRELEVANT})
+        self._run([*definition.body, ast.copy_location(ast.Return(None), definition)])
+        result = self._variables[RESULT]
+        if unusable := find_unusable(result):
+            with self._frame.at(definition):
+                raise InvalidTypeError(f"what {definition.name} returns {unusable.reason}")
+        return None if result is IRRELEVANT else result
+
+    def _run(self, statements: list[ast.stmt]) -> None:
+        for position, statement in enumerate(statements):
+            if self._variables[SKIPPING] is not False:
+                return self._unless_skipping(lambda: self._run(statements[position:]))  # noqa: B023
+            with self._frame.at(statement):
+                if isinstance(statement, ast.If):
+                    if self._if(statement, statements[position + 1 :]):
+                        return None
+                else:
+                    self._execute(statement)
+        return None
+
+    def _execute(self, node: ast.stmt) -> None:
+        evaluate, assign = self._evaluator.evaluate, self._evaluator.assign
+        match node:
+            case ast.Expr():
+                evaluate(node.value)
+            case ast.Assign():
+                thing = evaluate(node.value)
+                for target in node.targets:
+                    assign(target, thing)
+            case ast.AnnAssign(value=ast.expr() as value):
+                assign(node.target, evaluate(value))
+            case ast.AugAssign():
+                self._update(node)
+            case ast.For() | ast.While():
+                self._loop(node)
+            case ast.Continue():
+                self._variables[SKIPPING] = True
+            case ast.Break():
+                self._variables.update({SKIPPING: True, LEAVING: True})
+            case ast.Return():
+                result = node.value and evaluate(node.value)
+                self._variables.update(dict.fromkeys(_RUNNING, True), **{RESULT: result})
+            case ast.Assert():
+                self._assert(node)
+            case ast.FunctionDef():
+                self._variables[node.name] = self._define(node, self._frame)
+            case ast.Pass() | ast.AnnAssign():
+                pass
+            case _:
+                raise unsupported(node)
+
+    def _update(self, node: ast.AugAssign) -> None:
+        evaluator, operate = self._evaluator, OPERATORS[type(node.op)]
+        if isinstance(target := node.target, ast.Subscript):
+            container, key = evaluator.evaluate(target.value), evaluator.evaluate(target.slice)
+            evaluator.store(container, key, operate(container[key], evaluator.evaluate(node.value)))
+        elif isinstance(old := evaluator.evaluate(target), list) and isinstance(node.op, ast.Add):
+            require_changeable(old)
+            old += evaluator.evaluate(node.value)
+        else:
+            evaluator.assign(target, operate(old, evaluator.evaluate(node.value)))
+
+    def _assert(self, node: ast.Assert) -> None:
+        holds = self._evaluator.condition(node.test)
+        if holds is not True:
+            message = self._evaluator.evaluate(node.msg) if node.msg else ast.unparse(node.test)
+            reporting.check(holds, "assertion failed: ", message)
+
+    def _if(self, node: ast.If, rest: list[ast.stmt]) -> bool:
+        """Execute an `if`. Returns whether that took care of the statements after it too."""
+        condition = self._evaluator.condition(node.test)
+        body, otherwise = node.body, node.orelse
+        # When one side always jumps away, what follows belongs to the other, and needs no flag.
+        is_run_time = isinstance(condition, Value)
+        if takes_rest := is_run_time and analysis.always_jumps(body):
+            otherwise = [*otherwise, *rest]
+        elif takes_rest := is_run_time and analysis.always_jumps(otherwise):
+            body = [*body, *rest]
+        self._branch(condition, lambda: self._run(body), lambda: self._run(otherwise))
+        return takes_rest
+
+    def _unless_skipping(self, action: Action) -> None:
+        def skip() -> None:
+            self._variables[SKIPPING] = True
+            if not self._loop_depth:
+                self._variables[RETURNED] = True
+
+        def proceed() -> None:
+            self._variables.update(_RUNNING)
+            action()
+
+        self._branch(negate(self._variables[SKIPPING]), proceed, skip)
+
+    def _branch(self, condition: Any, if_true: Action, if_false: Action) -> None:
+        if not isinstance(condition, Value):
+            return if_true() if condition else if_false()
+        before = self._variables
+        names = sorted({*before, *self._frame.local_names})
+
+        def side(action: Action) -> Callable[[], tuple[Any, ...]]:
+            def trace() -> tuple[Any, ...]:
+                self._frame.variables = dict(before)
+                action()
+                return tuple(map(self._at_end_of_path, names))
+
+            return trace
+
+        merged = control.branch(condition, side(if_true), side(if_false))
+        self._frame.variables = dict(zip(names, merged, strict=True))
+        return None
+
+    def _at_end_of_path(self, name: str) -> Any:
+        """What a variable contributes where paths meet."""
+        if self._variables[RETURNED] is True and name not in (*_RUNNING, RESULT):
+            return IRRELEVANT
+        found = self._variables.get(name, _ONE_SIDED)
+        return IRRELEVANT if found is _ONE_SIDED and self._variables[SKIPPING] is True else found
+
+    def _loop(self, node: ast.For | ast.While) -> None:
+        if node.orelse:
+            raise CompileError("`else` on a loop is not supported in a kernel")
+        self._loop_depth += 1
+        if isinstance(node, ast.While):
+            self._while(node)
+        else:
+            self._for(node, self._evaluator.evaluate(node.iter))
+        self._loop_depth -= 1
+        self._variables.update(dict.fromkeys(_RUNNING, self._variables[RETURNED]))
+
+    def _round(self, node: ast.For | ast.While, item: Any = None) -> None:
+        if isinstance(node, ast.For):
+            self._evaluator.assign(node.target, item)
+        self._run(node.body)
+        self._variables[SKIPPING] = self._variables[LEAVING]
+
+    def _for(self, node: ast.For, items: Any) -> None:
+        if isinstance(items, Array):
+            rows = control.Range(0, items.shape[0], 1)
+            self._count(node, rows, items.__getitem__)
+        elif isinstance(items, range | control.Range):
+            self._count(node, control.Range(items.start, items.stop, items.step), lambda i: i)
+        else:
+            self._unroll(node, items)
+
+    def _unroll(self, node: ast.For, items: Iterable[Any]) -> None:
+        for item in items:
+            if self._variables[LEAVING] is True:
+                break
+            self._unless_skipping(lambda: self._round(node, item))  # noqa: B023
+
+    def _count(self, node: ast.For, range_: control.Range, item: Callable[[Value], Any]) -> None:
+        state = _LoopState(self._frame, node, always_runs=False)
+
+        def body(index: Value, carried: tuple[Any, ...]) -> tuple[Any, ...]:
+            state.enter(carried)
+            self._round(node, item(index))
+            return state.carried()
+
+        has_left = state.has_left if LEAVING in state.names else None
+        state.leave(control.count(range_, body, state.carried(), has_left))
+
+    def _while(self, node: ast.While) -> None:
+        is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
+        state = _LoopState(self._frame, node, always_runs=is_endless)
+
+        def goes_on(carried: tuple[Any, ...]) -> Any:
+            state.enter(carried)
+            test = self._evaluator.condition
+            return control.cond(state.has_left(carried), lambda: False, lambda: test(node.test))
+
+        def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
+            state.enter(carried)
+            self._round(node)
+            return state.carried()
+
+        state.leave(control.repeat(goes_on, body, state.carried()))
+        if is_endless and not analysis.may_break(node.body):
+            self._variables[RETURNED] = True
+
+
+class _LoopState:
+    """The variables that a run-time loop carries from one round to the next."""
+
+    def __init__(self, frame: Frame, node: ast.For | ast.While, *, always_runs: bool) -> None:
+        self._frame = frame
+        assigned = analysis.assigned_names([node])
+        fresh = IRRELEVANT if always_runs else _LOOP_LOCAL
+        unset = [name for name in assigned if find_unusable(frame.variables.get(name, _LOOP_LOCAL))]
+        self._before = frame.variables = frame.variables | dict.fromkeys(unset, fresh)
+        self.names = [name for name in assigned if not isinstance(self._before[name], Unusable)]
+        if analysis.may_return(node.body):
+            self.names += [LEAVING, RETURNED, RESULT]
+        elif analysis.may_break(node.body):
+            self.names += [LEAVING]
+
+    def carried(self) -> tuple[Any, ...]:
+        return tuple(self._frame.variables[name] for name in self.names)
+
+    def has_left(self, carried: tuple[Any, ...]) -> Any:
+        return carried[self.names.index(LEAVING)] if LEAVING in self.names else False
+
+    def enter(self, carried: tuple[Any, ...]) -> None:
+        self.leave(carried)
+        self._frame.variables.update(_RUNNING)
+
+    def leave(self, carried: tuple[Any, ...]) -> None:
+        self._frame.variables = self._before | dict(zip(self.names, carried, strict=True))

@@ -1,0 +1,83 @@
+"""What Python's built-ins, `math` and NumPy's scalar functions mean on run-time values."""
+
+import builtins
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpucoop.builder import control, dtypes, math, reporting
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array, ThreadData
+from gpucoop.builder.values import Value, cast, truth
+from gpucoop.errors import InvalidTypeError
+
+_OTHER_NAMES = {"fabs": "abs", "absolute": "abs", "power": "pow"}
+
+
+def substitute(function: Any, arguments: Sequence[Any]) -> Any:
+    """The function to call in place of `function`, given its positional arguments."""
+    if function is builtins.print:
+        return reporting.print
+    if not any(map(_is_run_time, arguments)):
+        return function
+    for builtin, ours in _BUILTINS:
+        if function is builtin:
+            return ours
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return dtypes.as_dtype(function)
+    is_math = inspect.isbuiltin(function) and function.__module__ == "math"
+    if not is_math and not isinstance(function, np.ufunc):
+        return function
+    name = _OTHER_NAMES.get(function.__name__, function.__name__)
+    if name == "prod":
+        return function
+    if name not in math.__all__:
+        raise InvalidTypeError(f"{name} does not work on run-time values; gp.math lists what does")
+    if is_math and name in ("floor", "ceil", "trunc"):
+        return lambda x: cast(getattr(math, name)(x), dtypes.int64)
+    return getattr(math, name)
+
+
+def _is_run_time(thing: Any) -> bool:
+    if isinstance(thing, tuple | list):
+        return any(map(_is_run_time, thing))
+    return isinstance(thing, Value | Array | ThreadData)
+
+
+def _range(*bounds: Any) -> control.Range:
+    start, stop, step = {1: (0, *bounds, 1), 2: (*bounds, 1)}.get(len(bounds), bounds)
+    return control.Range(start, stop, step)
+
+
+def _fold(step: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda *items: functools.reduce(step, items[0] if len(items) == 1 else items)
+
+
+def _any(items: Iterable[Any]) -> Any:
+    return functools.reduce(lambda found, item: found | truth(item), items, False)
+
+
+def _all(items: Iterable[Any]) -> Any:
+    return functools.reduce(lambda holds, item: holds & truth(item), items, True)
+
+
+def _int(value: Value) -> Value:
+    is_integer = not value.dtype.is_float and value.dtype is not dtypes.bool
+    return value if is_integer else cast(value, dtypes.int64)
+
+
+_BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
+    (range, _range),
+    (len, lambda sized: sized.shape[0] if isinstance(sized, Array) else len(sized)),
+    (min, _fold(lambda least, item: select(item < least, item, least))),
+    (max, _fold(lambda most, item: select(item > most, item, most))),
+    (any, _any),
+    (all, _all),
+    (bool, truth),
+    (int, _int),
+    (float, lambda value: value if value.dtype.is_float else cast(value, dtypes.float32)),
+    (round, lambda value: _int(math.rint(value))),
+)

@@ -1,0 +1,131 @@
+"""The state of a trace: where the next op goes, and which values it can see."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+
+from gpucoop.dialects.kernel import Shape
+from gpucoop.dialects.locations import location_attribute
+from gpucoop.errors import CompileError, Location
+
+OpType = TypeVar("OpType", bound=Operation)
+
+_current: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
+
+
+class Tracer:
+    """Builds ops at the end of the innermost open block."""
+
+    def __init__(self, root: Block, block_shape: Shape, cluster_shape: Shape) -> None:
+        self.block_shape = block_shape
+        self.cluster_shape = cluster_shape
+        self.location: Location | None = None
+        self.containers: dict[int, tuple[object, Block]] = {}
+        """Each Python list, dict and set that the kernel made, and the block that was open."""
+        self._open = [root]
+        self._outer_is_visible = False
+        self._callback_depth = 0
+
+    @classmethod
+    def detached(cls, block_shape: Shape, cluster_shape: Shape) -> "Tracer":
+        """A tracer for ops that a pass will move into a finished function."""
+        tracer = cls(Block(), block_shape, cluster_shape)
+        tracer._outer_is_visible = True
+        return tracer
+
+    @property
+    def block(self) -> Block:
+        return self._open[-1]
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        location = self.location
+        self._open.append(block)
+        try:
+            yield
+        finally:
+            self._open.pop()
+            self.location = location
+
+    @contextmanager
+    def isolated(self, block: Block) -> Iterator[None]:
+        """Trace a callback, which sees no value from outside."""
+        saved = self._open, self._outer_is_visible
+        self._open, self._outer_is_visible = [block], False
+        self._callback_depth += 1
+        try:
+            with self.inside(block):
+                yield
+        finally:
+            self._open, self._outer_is_visible = saved
+            self._callback_depth -= 1
+
+    def can_see(self, value: SSAValue) -> bool:
+        home = value.block if isinstance(value, BlockArgument) else value.owner.parent
+        return self._outer_is_visible or home in self._open
+
+    def append(self, op: OpType) -> OpType:
+        if not all(map(self.can_see, op.operands)):
+            raise CompileError(_OUTSIDE_CALLBACK if self._callback_depth else _ESCAPED)
+        self.block.add_op(self._locate(op))
+        return op
+
+    def prepend(self, op: OpType) -> OpType:
+        """Put an op without operands at the very start, where all later code can see it."""
+        root = self._open[0]
+        if root.first_op is None:
+            root.add_op(op)
+        else:
+            root.insert_op_before(op, root.first_op)
+        return self._locate(op)
+
+    def _locate(self, op: OpType) -> OpType:
+        if self.location is not None:
+            op.location = location_attribute(self.location)
+        return op
+
+
+_OUTSIDE_CALLBACK = (
+    "a callback must be stateless, a function of its two operands alone; this one uses a "
+    "run-time value or an array from outside (make it a field of the payload)"
+)
+_ESCAPED = (
+    "this value was computed inside a branch, a loop or a kernel that has ended; carry it out "
+    "in a variable or a coop.ThreadData"
+)
+
+
+def current_tracer() -> Tracer:
+    tracer = _current.get()
+    if tracer is None:
+        raise CompileError("this can be used only inside a kernel")
+    return tracer
+
+
+def is_tracing() -> bool:
+    return _current.get() is not None
+
+
+def emit(op: OpType) -> OpType:
+    return current_tracer().append(op)
+
+
+def emit_plain(
+    op_type: type[Operation],
+    operands: Sequence[SSAValue] = (),
+    result_types: Sequence[Attribute] = (),
+    **properties: Attribute,
+) -> Operation:
+    """Emit an op that needs no constructor of its own."""
+    return emit(op_type.create(operands=operands, result_types=result_types, properties=properties))

@@ -1,0 +1,270 @@
+"""Run-time numbers: constants, casts, and the type that an operation works in."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
+from xdsl.ir import Operation, SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.tracer import emit, emit_plain
+from gpucoop.dialects.types import constant_integer
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+Number: TypeAlias = "Value | float | np.generic"
+
+
+def _operator(name: str, *, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
+    def method(self: "Value", other: Any) -> "Value":
+        from gpucoop.builder import arithmetic
+
+        if not is_number(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        function: Callable[[Any, Any], Value] = getattr(arithmetic, name)
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _both_ways(name: str) -> tuple[Callable[["Value", Any], "Value"], ...]:
+    return _operator(name), _operator(name, reflected=True)
+
+
+class Value:
+    """A number that is known only when the kernel runs.
+
+    A weak value stands for a Python number. Like one, it takes the type of what it is combined
+    with, and until then it is held at full precision.
+    """
+
+    __slots__ = ("dtype", "is_weak", "ssa")
+    __array_ufunc__ = None  # Makes NumPy's scalars leave their operators to ours.
+
+    def __init__(self, ssa: SSAValue, dtype: DType, *, is_weak: bool = False) -> None:
+        self.ssa = ssa
+        self.dtype = dtype
+        self.is_weak = is_weak
+
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _both_ways("divide")
+    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
+    __mod__, __rmod__ = _both_ways("modulo")
+    __pow__, __rpow__ = _both_ways("power")
+    __and__, __rand__ = _both_ways("bitwise_and")
+    __or__, __ror__ = _both_ways("bitwise_or")
+    __xor__, __rxor__ = _both_ways("bitwise_xor")
+    __lshift__, __rlshift__ = _both_ways("shift_left")
+    __rshift__, __rrshift__ = _both_ways("shift_right")
+    __lt__, __gt__ = _both_ways("less")
+    __le__, __ge__ = _both_ways("less_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+
+    def __neg__(self) -> "Value":
+        if not self.dtype.is_float:
+            return 0 - self
+        return Value(emit(arith.NegfOp(self.ssa)).result, self.dtype, is_weak=self.is_weak)
+
+    def __pos__(self) -> "Value":
+        return self
+
+    def __invert__(self) -> "Value":
+        if self.dtype.is_float:
+            raise InvalidTypeError(f"~ needs an integer; got {self.dtype}")
+        return self ^ constant(-1, self.dtype)
+
+    def __abs__(self) -> "Value":
+        from gpucoop.builder import math
+
+        return math.abs(self)
+
+    def __divmod__(self, other: Number) -> tuple["Value", "Value"]:
+        return self // other, self % other
+
+    def astype(self, dtype: Any) -> "Value":
+        return cast(self, dtypes.as_dtype(dtype))
+
+    def view(self, dtype: Any) -> "Value":
+        """The same bits, read as another type of the same width."""
+        value, target = as_value(self), dtypes.as_dtype(dtype)
+        if target.bits != value.dtype.bits:
+            raise InvalidTypeError(f"a view keeps the width; got {value.dtype} as {target}")
+        if target.ir_type == value.dtype.ir_type:
+            return Value(value.ssa, target)
+        return apply(arith.BitcastOp, target, value)
+
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError(
+            "a run-time value has no truth in plain Python; decorate this function with @gp.func "
+            "(which needs its source), or use gp.cond or gp.select"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise InvalidTypeError(
+            "this must be known when compiling, and is a run-time value; use a gp.Const "
+            "parameter, or loop over gp.unroll(...) in place of range(...)"
+        )
+
+    def __hash__(self) -> int:
+        return self.__index__()
+
+    def __repr__(self) -> str:
+        return f"<run-time {self.dtype}>"
+
+
+def is_number(candidate: object) -> bool:
+    if isinstance(candidate, np.generic):
+        return any(candidate.dtype == dtype.dtype for dtype in dtypes.ALL)
+    return isinstance(candidate, Value | int | float)
+
+
+def is_weak(number: Number) -> bool:
+    # np.float64 is a float too: what np.sqrt(2) gives is no request for double precision.
+    return number.is_weak if isinstance(number, Value) else isinstance(number, int | float)
+
+
+def dtype_of(number: Number) -> DType:
+    """The type of a number when it stands alone."""
+    if isinstance(number, Value):
+        return dtypes.float32 if number.is_weak and number.dtype.is_float else number.dtype
+    if isinstance(number, int | float):
+        return dtypes.of_literal(number)
+    if not is_number(number):
+        raise InvalidTypeError(f"expected a number; got {describe(number)}")
+    return dtypes.as_dtype(number.dtype)
+
+
+def describe(thing: object) -> str:
+    text = repr(thing)
+    return text if len(text) <= 60 and " at 0x" not in text else f"a {type(thing).__name__}"
+
+
+def common_dtype(*numbers: Number) -> DType:
+    """The type that an operation on these numbers works in."""
+    strong = [dtype_of(number) for number in numbers if not is_weak(number)]
+    dtype = reduce(dtypes.promote, strong, dtypes.bool)
+    for number in filter(is_weak, numbers):
+        if not _adopts(number, dtype):
+            dtype = _widen(dtype, number)
+    return dtype
+
+
+def _adopts(weak: Number, dtype: DType) -> bool:
+    own = dtype_of(weak)
+    if dtype.is_float or own is dtypes.bool:
+        return True
+    if own.is_float or dtype is dtypes.bool:
+        return False
+    return not isinstance(weak, int) or dtype.holds(weak)
+
+
+def _widen(dtype: DType, weak: Number) -> DType:
+    promoted = dtypes.promote(dtype, dtype_of(weak))
+    is_lost = isinstance(weak, int) and promoted is dtypes.uint32 and not promoted.holds(weak)
+    return dtypes.int64 if is_lost else promoted
+
+
+def as_value(number: Number) -> Value:
+    """The number as a run-time value of a settled type."""
+    return cast(number, dtype_of(number))
+
+
+def constant(number: float, dtype: DType) -> Value:
+    """A constant. Integers wrap, and floats round or saturate, as in a run-time cast."""
+    attribute: Any
+    if dtype.is_float:
+        with np.errstate(over="ignore"):
+            attribute = FloatAttr(float(dtype.dtype.type(float(number))), dtype.ir_type)  # type: ignore[call-overload]
+    else:
+        if dtype is dtypes.bool:
+            number = bool(number)
+        elif isinstance(number, float):
+            number = 0 if math.isnan(number) else min(max(number, dtype.lowest), dtype.highest)
+        attribute = IntegerAttr(int(number), dtype.bits, truncate_bits=True)
+    return Value(
+        emit_plain(arith.ConstantOp, (), [dtype.ir_type], value=attribute).results[0], dtype
+    )
+
+
+def known_integer(number: Number) -> int | None:
+    """The value of an integer that is known when compiling."""
+    if isinstance(number, int | np.integer):
+        return int(number)
+    if not isinstance(number, Value) or (bits := constant_integer(number.ssa)) is None:
+        return None
+    return (bits - number.dtype.lowest) % (1 << number.dtype.bits) + number.dtype.lowest
+
+
+def apply(op_type: type[Operation], dtype: DType, *operands: Value, **properties: Any) -> Value:
+    """Emit an op with one result of the given type."""
+    op = emit_plain(op_type, [each.ssa for each in operands], [dtype.ir_type], **properties)
+    return Value(op.results[0], dtype)
+
+
+def cast(number: Number, dtype: DType) -> Value:
+    if not isinstance(number, Value):
+        is_float = dtype_of(number).is_float if not isinstance(number, int) else False
+        return constant(float(number) if is_float else int(number), dtype)  # type: ignore[arg-type]
+    source = number.dtype
+    if source.ir_type == dtype.ir_type:
+        return number if source is dtype and not number.is_weak else Value(number.ssa, dtype)
+    if dtype is dtypes.bool:
+        return number != 0
+    if source.is_float and dtype.is_float and source.bits == dtype.bits:
+        return cast(cast(number, dtypes.float32), dtype)
+    return apply(_conversion(source, dtype), dtype, number)
+
+
+def _conversion(source: DType, target: DType) -> type[Operation]:
+    if source.is_float and target.is_float:
+        return arith.ExtFOp if target.bits > source.bits else arith.TruncFOp
+    if source.is_float:
+        return arith.FPToSIOp if target.is_signed else arith.FPToUIOp
+    if target.is_float:
+        return arith.SIToFPOp if source.is_signed else arith.UIToFPOp
+    if target.bits < source.bits:
+        return arith.TruncIOp
+    return arith.ExtSIOp if source.is_signed else arith.ExtUIOp
+
+
+def truth(condition: Any) -> Value | bool:
+    return cast(condition, dtypes.bool) if isinstance(condition, Value) else bool(condition)
+
+
+def require_integer(number: Any, role: str) -> DType:
+    if not is_number(number) or (dtype := dtype_of(number)).is_float or dtype is dtypes.bool:
+        raise InvalidTypeError(f"{role} must be an integer; got {describe(number)}")
+    return dtype
+
+
+def require_positive_constant(number: Any, role: str) -> int:
+    require_integer(number, role)
+    known = known_integer(number)
+    if known is None:
+        raise InvalidTypeError(f"{role} must be known when compiling; got a run-time value")
+    if known < 1:
+        raise InvalidValueError(f"{role} must be positive; got {known}")
+    return known
+
+
+def from_index(index: SSAValue, dtype: DType = dtypes.int64) -> Value:
+    """An `index` of the IR as a number. The caller knows that it fits."""
+    return Value(emit(arith.IndexCastOp(index, dtype.ir_type)).result, dtype)
+
+
+def to_index(number: Number) -> SSAValue:
+    if not isinstance(number, Value):
+        value = IntegerAttr(int(number), IndexType())  # type: ignore[arg-type]
+        return emit(arith.ConstantOp(value)).result
+    if not number.dtype.is_signed:
+        number = cast(number, dtypes.int64)
+    if isinstance(origin := number.ssa.owner, arith.IndexCastOp):
+        return origin.input
+    return emit(arith.IndexCastOp(number.ssa, IndexType())).result

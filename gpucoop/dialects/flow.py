@@ -1,0 +1,64 @@
+"""Follows values back through branches, loops and views."""
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
+
+from gpucoop.dialects import kernel, nvvm
+from gpucoop.dialects.views import access_of
+
+
+def incoming(value: SSAValue) -> list[SSAValue]:
+    """The values of which control flow passes one on as this one; none for any other value."""
+    if isinstance(value, OpResult):
+        match op := value.op:
+            case scf.IfOp():
+                return [_passed(region, value.index) for region in op.regions]
+            case scf.ForOp():
+                return [op.body.block.args[value.index + 1]]
+            case scf.WhileOp():
+                return [_passed(op.before_region, value.index + 1)]
+            case arith.SelectOp():
+                return [op.lhs, op.rhs]
+    elif isinstance(value, BlockArgument):
+        match loop := value.block.parent_op():
+            case scf.ForOp() if value.index > 0:
+                return [loop.iter_args[value.index - 1], _passed(loop.body, value.index - 1)]
+            case scf.WhileOp() if value.block is loop.before_region.block:
+                return [loop.arguments[value.index], _passed(loop.after_region, value.index)]
+            case scf.WhileOp():
+                return [_passed(loop.before_region, value.index + 1)]
+    return []
+
+
+def terminator(region: Region) -> Operation:
+    last = region.block.last_op
+    assert last is not None
+    return last
+
+
+def _passed(region: Region, position: int) -> SSAValue:
+    return terminator(region).operands[position]
+
+
+def array_roots(array: SSAValue) -> set[SSAValue]:
+    """The arguments and allocations that an array may be a view of."""
+    roots, seen, pending = set(), {array}, [array]
+    while pending:
+        value = pending.pop()
+        is_view = isinstance(value.owner, memref.SubviewOp | memref.CastOp | nvvm.MapSharedOp)
+        sources = [value.owner.operands[0]] if is_view else incoming(value)  # type: ignore[union-attr]
+        if not sources:
+            roots.add(value)
+        pending.extend(source for source in sources if source not in seen)
+        seen.update(sources)
+    return roots
+
+
+def written_arguments(function: kernel.FuncOp, *, count_atomic_loads: bool = False) -> set[int]:
+    """The positions of the arguments that a kernel may write to."""
+    written: set[SSAValue] = set()
+    for op in function.walk():
+        access = access_of(op)
+        if access and (access.writes or (count_atomic_loads and isinstance(op, kernel.AtomicOp))):
+            written |= array_roots(access.array)
+    return {argument.index for argument in function.body.block.args if argument in written}

@@ -1,0 +1,61 @@
+"""The compiler's decisions, kept in the IR on the kernel that they concern."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
+from xdsl.ir import Attribute, Operation
+
+from gpucoop.dialects.kernel import enclosing_kernel
+from gpucoop.dialects.locations import location_of
+
+
+@dataclass(frozen=True)
+class Remark:
+    """One decision: what it is about, what was chosen, and why each alternative was not."""
+
+    subject: str
+    choice: str
+    source: str
+    refused: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        refusals = "".join(f"\n  not {name}: {why}" for name, why in self.refused.items())
+        return f"{self.source}: {self.subject}: {self.choice}{refusals}"
+
+
+def strings_to_attribute(strings: dict[str, str]) -> DictionaryAttr:
+    return DictionaryAttr({name: StringAttr(text) for name, text in strings.items()})
+
+
+def strings_from_attribute(attribute: Attribute | None) -> dict[str, str]:
+    entries = attribute.data if isinstance(attribute, DictionaryAttr) else {}
+    return {name: text.data for name, text in entries.items() if isinstance(text, StringAttr)}
+
+
+def add_remark(
+    op: Operation, subject: str, choice: str, refused: dict[str, str] | None = None
+) -> None:
+    source = str(location_of(op) or "unknown")
+    entries = dict(strings_to_attribute({"subject": subject, "choice": choice}).data)
+    entries["source"] = StringAttr(source)
+    if refused:
+        entries["refused"] = strings_to_attribute(refused)
+    kernel = enclosing_kernel(op)
+    kernel.attributes["remarks"] = ArrayAttr([*_entries(kernel), DictionaryAttr(entries)])
+
+
+def remarks_of(kernel: Operation) -> list[Remark]:
+    remarks = []
+    for entry in _entries(kernel):
+        texts = strings_from_attribute(entry)
+        subject, choice, source = (texts.get(key, "") for key in ("subject", "choice", "source"))
+        refused = strings_from_attribute(entry.data.get("refused"))
+        remarks.append(Remark(subject, choice, source, refused))
+    return remarks
+
+
+def _entries(kernel: Operation) -> list[DictionaryAttr]:
+    remarks = kernel.attributes.get("remarks")
+    entries = cast(ArrayAttr[Attribute], remarks) if isinstance(remarks, ArrayAttr) else ()
+    return [entry for entry in entries if isinstance(entry, DictionaryAttr)]

@@ -1,0 +1,115 @@
+"""Verifies a module, and names the source line of what is wrong with it.
+
+xDSL's own verifier accepts a use before its definition and trusts `scf` ops to be well typed, so
+the checks that the back ends rely on are made here too.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func, memref, scf, vector
+from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import kernel, types, views
+from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.locations import error_at
+
+_DEVICE_DIALECTS = ("kernel", "coop", "nvvm", "vector")
+
+
+def verify(module: ModuleOp) -> None:
+    for op in module.ops:
+        if not isinstance(op, kernel.FuncOp | func.FuncOp):
+            raise error_at(op, f"a module holds kernel.func and func.func; got {op.name}")
+        _verify_tree(op, set(), on_device=isinstance(op, kernel.FuncOp))
+    verify_op(module)
+
+
+def verify_op(op: Operation) -> None:
+    """Verify one op, leaving out those in its regions."""
+    try:
+        op.verify_()
+        _verify_standard_op(op)
+        op.verify(verify_nested_ops=False)
+    except Exception as error:  # Some of xDSL's verifiers raise bare exceptions.
+        raise error_at(op, " ".join(str(error).split())) from None
+
+
+def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None:
+    if not visible.issuperset(op.operands):
+        raise error_at(op, f"an operand of {op.name} is not defined at this point")
+    if op.dialect_name() in (("host", "func") if on_device else _DEVICE_DIALECTS):
+        raise error_at(op, f"{op.name} cannot run on the {'device' if on_device else 'host'}")
+    _verify_types(op, op.result_types)
+    for region in op.regions:
+        if len(region.blocks) > 1:
+            raise error_at(op, "control flow is written with scf, so a region has one block")
+        for block in region.blocks:
+            _verify_types(op, block.arg_types)
+            inside = set() if op.has_trait(IsolatedFromAbove) else set(visible)
+            inside.update(block.args)
+            for nested in block.ops:
+                _verify_tree(nested, inside, on_device)
+                inside.update(nested.results)
+    verify_op(op)
+
+
+def _verify_types(op: Operation, value_types: Sequence[Attribute]) -> None:
+    for type_ in value_types:
+        if isinstance(type_, GroupType):
+            if op.dialect_name() != "coop":
+                raise error_at(op, f"a group cannot pass through {op.name}")
+        elif not types.is_supported(type_):
+            raise error_at(op, f"the type {type_} is not supported")
+        elif isinstance(type_, VectorType) and op.dialect_name() in ("arith", "math"):
+            raise error_at(op, f"{op.name} works on scalars here; take the vector apart first")
+
+
+def _verify_standard_op(op: Operation) -> None:
+    match op:
+        case scf.IfOp():
+            for region in op.regions:
+                if region.blocks or op.results:
+                    _verify_passes(region, op.result_types)
+        case scf.ForOp():
+            _verify_passes(op.body, op.result_types)
+            if (step := types.constant_integer(op.step)) is not None and step < 1:
+                raise VerifyException(f"the step of scf.for must be positive; got {step}")
+        case scf.WhileOp():
+            _verify_passes(op.before_region, op.result_types, scf.ConditionOp)
+            _verify_passes(op.after_region, op.operand_types)
+        case memref.SubviewOp():
+            views.verify_subview(op)
+        case memref.DimOp():
+            _verify_dim(op)
+        case memref.AllocaOp() if not types.is_fixed(op.memref.type, types.LOCAL):
+            raise VerifyException('expected a packed array of constant shape in the "local" space')
+        case vector.LoadOp() | vector.StoreOp() if not op.indices:
+            raise VerifyException("a vector access needs an array with at least one axis")
+        case vector.ExtractOp() | vector.InsertOp():
+            _verify_position(op)
+
+
+def _verify_passes(
+    region: Region, expected: Sequence[Attribute], ending: type[Operation] = scf.YieldOp
+) -> None:
+    last = region.block.last_op if region.blocks else None
+    skipped = 1 if ending is scf.ConditionOp else 0
+    if not isinstance(last, ending) or tuple(last.operand_types[skipped:]) != tuple(expected):
+        written = ", ".join(map(str, expected))
+        raise VerifyException(f"a region must end by passing ({written}) to {ending.name}")
+
+
+def _verify_dim(op: memref.DimOp) -> None:
+    rank = op.source.type.get_num_dims() if isinstance(op.source.type, MemRefType) else 0
+    if types.constant_integer(op.index) not in range(rank):
+        raise VerifyException(f"the axis must be a constant below the rank, {rank}")
+
+
+def _verify_position(op: vector.ExtractOp | vector.InsertOp) -> None:
+    length = types.length_of((op.vector if isinstance(op, vector.ExtractOp) else op.dest).type)
+    positions = op.static_position.get_values()
+    if len(positions) != 1 or positions[0] not in range(length):
+        raise VerifyException(f"the position must be a constant below the length, {length}")

@@ -1,0 +1,88 @@
+"""Array accesses and views, read in one way whichever op makes them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from xdsl.dialects import memref, vector
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, StridedLayoutAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import kernel, types
+
+Index: TypeAlias = SSAValue | int
+
+
+class Access(NamedTuple):
+    array: SSAValue
+    indices: Sequence[SSAValue]
+    writes: bool
+    length: int = 1
+    """How many consecutive elements of the last axis it touches."""
+
+
+def access_of(op: Operation) -> Access | None:
+    match op:
+        case memref.LoadOp() | memref.StoreOp():
+            return Access(op.memref, op.indices, isinstance(op, memref.StoreOp))
+        case vector.LoadOp():
+            return Access(op.base, op.indices, False, types.length_of(op.result.type))
+        case vector.StoreOp():
+            return Access(op.base, op.indices, True, types.length_of(op.vector.type))
+        case kernel.AtomicOp():
+            return Access(op.array, op.indices, op.kind.data != "load")
+    return None
+
+
+class Slice(NamedTuple):
+    """What a subview takes from one axis of its source."""
+
+    offset: Index
+    size: Index
+    step: Index
+    is_kept: bool
+
+
+def slices_of(op: memref.SubviewOp) -> list[Slice]:
+    offsets = _mixed(op.static_offsets, op.offsets)
+    sizes = _mixed(op.static_sizes, op.sizes)
+    steps = _mixed(op.static_strides, op.strides)
+    if not len(offsets) == len(sizes) == len(steps) == _rank(op.source):
+        raise VerifyException("a subview takes an offset, a size and a stride for each axis")
+    wanted = list(types.shape_of(types.type_of_array(op.result)))
+    slices = []
+    for offset, size, step in zip(offsets, sizes, steps, strict=True):
+        is_kept = wanted[:1] == [size if isinstance(size, int) else None]
+        if is_kept:
+            del wanted[0]
+        elif size != 1:
+            break
+        slices.append(Slice(offset, size, step, is_kept))
+    if wanted or len(slices) < len(sizes):
+        raise VerifyException(f"the sizes of the subview do not give {op.result.type}")
+    return slices
+
+
+def verify_subview(op: memref.SubviewOp) -> None:
+    source, result = types.type_of_array(op.source), types.type_of_array(op.result)
+    if (source.element_type, source.memory_space) != (result.element_type, result.memory_space):
+        raise VerifyException("a subview keeps the element type and the memory space")
+    kept = [
+        (each.size, stride * each.step if stride and isinstance(each.step, int) else None)
+        for each, stride in zip(slices_of(op), types.strides_of(source), strict=True)
+        if each.is_kept
+    ]
+    claims_order = not isinstance(result.layout, StridedLayoutAttr)
+    for (size, stride), claimed in zip(kept, types.strides_of(result), strict=True):
+        is_wrong = claims_order if claimed is None else claimed != stride
+        if is_wrong and size != 1:
+            raise VerifyException(f"the strides of the subview are not those of {result}")
+
+
+def _rank(array: SSAValue) -> int:
+    return types.type_of_array(array).get_num_dims()
+
+
+def _mixed(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Index]:
+    values = iter(dynamic)
+    return [next(values) if each == DYNAMIC_INDEX else int(each) for each in static.get_values()]

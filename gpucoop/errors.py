@@ -1,0 +1,61 @@
+"""The errors that a user can cause, and the source locations they point at."""
+
+import linecache
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """A place in a Python or IR file. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The source line above a caret, or nothing if the file cannot be read."""
+        text = linecache.getline(self.file, self.line).rstrip()
+        if not text:
+            return ""
+        indent = len(text) - len(text.lstrip())
+        return f"\n    {text[indent:]}\n    {' ' * (self.column - 1 - indent)}^"
+
+
+class Error(Exception):
+    """The root of gpucoop's errors: a broken rule, the offending value, and the source line."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        if self.location is None:
+            return self.message
+        return f"{self.location}: {self.message}{self.location.excerpt()}"
+
+
+class CompileError(Error):
+    """The program is not one that can be compiled for the target."""
+
+
+class InvalidValueError(Error, ValueError):
+    """An argument has the right type and a wrong value."""
+
+
+class InvalidTypeError(Error, TypeError):
+    """An argument or an operand has the wrong type."""
+
+
+class DeviceError(Error):
+    """A running kernel broke a rule: a failed assertion, a bad index, a deadlock."""
+
+
+class DriverError(Error):
+    """The CUDA driver refused a call."""
+
+
+class BackendError(Error):
+    """LLVM failed on code that gpucoop generated."""

@@ -1,0 +1,1 @@
+"""`@gp.kernel`: sorts a call's arguments into kinds, and traces, compiles and launches."""

@@ -1,0 +1,96 @@
+"""Traces a Python kernel into a module: the kernel, and a host function that launches it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.ir import Attribute, Block, Region, SSAValue
+
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.syntax.captures import Captures
+from gpucoop.builder.tracer import Tracer, emit
+from gpucoop.builder.values import Value, describe
+from gpucoop.dialects import host, kernel
+from gpucoop.dialects.facts import Facts, set_argument_facts
+from gpucoop.dialects.locations import location_attribute
+from gpucoop.dialects.verify import verify
+from gpucoop.errors import InvalidTypeError, Location
+from gpucoop.jit.arguments import Constant, ScalarKind
+from gpucoop.runtime.views import ArrayKind
+
+GRID_ARGUMENTS = 3
+"""The host function takes the grid's extents, and then the kernel's run-time arguments."""
+
+
+class Specialization(NamedTuple):
+    block: kernel.Shape
+    cluster: kernel.Shape
+    names: Sequence[str]
+    kinds: Sequence[Any]
+    are_disjoint: bool
+
+
+class Trace(NamedTuple):
+    module: ModuleOp
+    main: func.FuncOp
+    captures: Captures
+
+
+def trace(
+    body: Callable[[list[Any]], Any], name: str, location: Location, wanted: Specialization
+) -> Trace:
+    run_time = [
+        (n, k)
+        for n, k in zip(wanted.names, wanted.kinds, strict=True)
+        if not isinstance(k, Constant)
+    ]
+    kinds = [kind for _, kind in run_time]
+    block = Block(arg_types=map(_ir_type, kinds))
+    for argument, (parameter, _) in zip(block.args, run_time, strict=True):
+        argument.name_hint = parameter if parameter.isascii() and parameter.isalpha() else None
+    tracer, captures = Tracer(block, wanted.block, wanted.cluster), Captures()
+    tracer.location = location
+    with tracer.active(), captures.recording():
+        values = iter(block.args)
+        result = body([_parameter(kind, values) for kind in wanted.kinds])
+        emit(kernel.ReturnOp())
+    if result is not None:
+        raise InvalidTypeError(
+            f"a kernel returns nothing, and writes its results to arrays; got {describe(result)}",
+            location,
+        )
+    # The host function is always @main, so a kernel of that name must yield.
+    symbol = "main_kernel" if name == "main" else name
+    function = kernel.FuncOp(symbol, wanted.block, wanted.cluster, Region(block))
+    function.location = location_attribute(location)
+    main = _launching(function, [_facts(kind, wanted.are_disjoint) for kind in kinds])
+    module = ModuleOp([function, main])
+    verify(module)
+    return Trace(module, main, captures)
+
+
+def _ir_type(kind: ArrayKind | ScalarKind) -> Attribute:
+    return kind.ir_type() if isinstance(kind, ArrayKind) else kind.dtype.ir_type
+
+
+def _facts(kind: ArrayKind | ScalarKind, are_disjoint: bool) -> Facts:
+    return kind.facts(disjoint=are_disjoint) if isinstance(kind, ArrayKind) else Facts()
+
+
+def _parameter(kind: ArrayKind | ScalarKind | Constant, values: Iterator[SSAValue]) -> Any:
+    if isinstance(kind, Constant):
+        return kind.value
+    if isinstance(kind, ArrayKind):
+        return Array(next(values), kind.dtype)
+    return Value(next(values), kind.dtype, is_weak=kind.is_weak)
+
+
+def _launching(function: kernel.FuncOp, facts: list[Facts]) -> func.FuncOp:
+    inputs = [*[IndexType()] * GRID_ARGUMENTS, *function.body.block.arg_types]
+    main = func.FuncOp("main", (inputs, ()))
+    set_argument_facts(main, [Facts()] * GRID_ARGUMENTS + facts)
+    block = main.body.block
+    grid, arguments = block.args[:GRID_ARGUMENTS], block.args[GRID_ARGUMENTS:]
+    block.add_ops([host.LaunchOp(function.sym_name.data, grid, arguments), func.ReturnOp()])
+    return main

@@ -1,0 +1,1 @@
+"""The passes, a file each. `pipeline.py` puts them in order."""

@@ -1,0 +1,85 @@
+"""The `check-accesses` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.ir import Operation, SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.reporting import check
+from gpucoop.builder.values import Value, from_index
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.views import Access, Index, access_of, slices_of
+from gpucoop.passes.rewriting import KernelPass, before
+
+_DIVISIONS = (
+    arith.DivSIOp,
+    arith.DivUIOp,
+    arith.RemSIOp,
+    arith.RemUIOp,
+    arith.FloorDivSIOp,
+    arith.CeilDivSIOp,
+    arith.CeilDivUIOp,
+)
+
+
+@dataclass(frozen=True)
+class CheckAccesses(KernelPass):
+    """Asserts that indices are in bounds and that divisors are not zero. For the simulator."""
+
+    name = "check-accesses"
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        for op in list(function.walk()):
+            if access_of(op) or isinstance(op, (memref.SubviewOp, scf.ForOp, *_DIVISIONS)):
+                with before(op):
+                    _check(op)
+
+
+def _check(op: Operation) -> None:
+    if access := access_of(op):
+        _check_access(access)
+    elif isinstance(op, memref.SubviewOp):
+        for axis, (each, extent) in enumerate(zip(slices_of(op), _shape(op.source), strict=True)):
+            first, size = _number(each.offset), _number(each.size)
+            last = first + (size - 1) * _number(each.step)
+            _check_index(first, axis, extent, is_excused=(size == 0) & (first >= 0))
+            if each.is_kept:
+                _check_index(last, axis, extent, is_excused=size == 0)
+    elif isinstance(op, scf.ForOp):
+        check(_number(op.step) > 0, "the step of scf.for must be positive; got ", _number(op.step))
+    else:
+        check(_number(op.operands[1]) != 0, "integer division by zero")
+
+
+def _check_access(access: Access) -> None:
+    shape = _shape(access.array)
+    for axis, (index, extent) in enumerate(zip(access.indices, shape, strict=True)):
+        _check_index(_number(index), axis, extent)
+    if access.length > 1:
+        _check_index(_number(access.indices[-1]) + (access.length - 1), len(shape) - 1, shape[-1])
+
+
+def _check_index(
+    index: Value | int, axis: int, extent: Value | int, is_excused: Value | bool = False
+) -> None:
+    holds = (index >= 0) & (index < extent)
+    if is_excused is not False:
+        holds = holds | is_excused
+    # A constant index that is out of bounds is no error in a branch that is never taken.
+    holds = dtypes.bool(False) if holds is False else holds
+    check(holds, "index ", index, f" is out of bounds for axis {axis} with size ", extent)
+
+
+def _shape(array: SSAValue) -> tuple[Value | int, ...]:
+    return Array(array, dtypes.from_ir(types.element_of(array.type))).shape
+
+
+def _number(index: Index) -> Value | int:
+    if isinstance(index, int):
+        return index
+    if (constant := types.constant_integer(index)) is not None:
+        return constant
+    dtype = dtypes.from_ir(index.type)
+    return Value(index, dtype) if index.type == dtype.ir_type else from_index(index)

@@ -1,0 +1,32 @@
+"""The `expand-math` pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.ir import Operation, SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects import kernel
+from gpucoop.passes.rewriting import KernelPass, replace
+from gpucoop.providers.math import EXPANSIONS
+
+
+@dataclass(frozen=True)
+class ExpandMath(KernelPass):
+    """Writes out `exp`, `log`, `sin` and their kin as arithmetic, so that no libdevice is needed."""
+
+    name = "expand-math"
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        for op in list(function.walk()):
+            if expansion := EXPANSIONS.get(op.name):
+                replace(op, partial(_expand, op, expansion))
+
+
+def _expand(op: Operation, expansion: Callable[..., Value]) -> list[SSAValue]:
+    dtype = dtypes.from_ir(op.results[0].type)
+    working = dtypes.promote(dtype, dtypes.float32) if dtype.is_float else dtype
+    operands = [cast(Value(operand, dtype), working) for operand in op.operands]
+    return [cast(expansion(*operands), dtype).ssa]

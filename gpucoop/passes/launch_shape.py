@@ -1,0 +1,64 @@
+"""The `launch-shape` pass."""
+
+import math
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
+
+from gpucoop.dialects import kernel
+from gpucoop.dialects.coop import groups
+from gpucoop.dialects.coop.groups import GroupType, type_of_group
+from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.verify import verify_op
+from gpucoop.passes.rewriting import TargetPass
+
+
+@dataclass(frozen=True)
+class LaunchShape(TargetPass):
+    """Completes each group's type from its kernel's shape, and refuses groups that do not fit."""
+
+    name = "launch-shape"
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        if math.prod(function.cluster) > 1:
+            self._require_clusters(function)
+        for op in list(function.walk()):
+            if isinstance(op, groups.ThisGroupOp):
+                self._complete_level(op, function)
+            elif isinstance(op, groups.GroupByOp):
+                _complete_mapping(op)
+            elif isinstance(op, groups.CollectiveOp):
+                verify_op(op)  # Some of its rules need the group's size.
+
+    def _require_clusters(self, op: Operation) -> None:
+        if not self.target.has_clusters:
+            raise error_at(op, f"clusters need sm_90 or later; the target is {self.target.name}")
+
+    def _complete_level(self, op: groups.ThisGroupOp, function: kernel.FuncOp) -> None:
+        if op.KIND == groups.CLUSTER:
+            self._require_clusters(op)
+        if op.KIND == groups.WARP and (problem := groups.whole_warps_problem(function.threads)):
+            raise error_at(op, problem)
+        _complete(op, groups.launch_group(op.KIND, function.block, function.cluster))
+
+
+def _complete_mapping(op: groups.GroupByOp) -> None:
+    parent, written = type_of_group(op.group), type_of_group(op.result)
+    span = parent.size if written.kind == groups.WARPS else 0
+    complete = GroupType(written.kind, written.size, span, parent.first)
+    problem = groups.whole_warps_problem(parent.size)
+    if problem := problem or groups.mapping_problem(complete, exhaustive=op.partial is None):
+        raise error_at(op, problem)
+    _complete(op, complete)
+
+
+def _complete(op: Operation, complete: GroupType) -> None:
+    written = type_of_group(op.results[0])
+    if written == complete:
+        return
+    stated = (written.size, written.span_value.data, written.first)
+    actual = (complete.size, complete.span_value.data, complete.first)
+    if any(number not in (0, other) for number, other in zip(stated, actual, strict=True)):
+        raise error_at(op, f"in this kernel the group is {complete}; got {written}")
+    Rewriter.replace_value_with_new_type(op.results[0], complete)

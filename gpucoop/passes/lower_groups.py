@@ -1,0 +1,148 @@
+"""The `lower-groups` pass."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from gpucoop.builder import control, dtypes
+from gpucoop.builder.coop.groups import Group, linear_index, this_block
+from gpucoop.builder.coordinates import block_idx, grid_dim, thread_idx
+from gpucoop.builder.instructions import word
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.values import Number, Value, cast, to_index
+from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.coop import groups
+from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.remarks import add_remark
+from gpucoop.passes.rewriting import TargetPass, at_start, replace
+from gpucoop.passes.shared_layout import reserve
+from gpucoop.providers.geometry import index_in_block, lane_mask
+from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
+
+
+@dataclass(frozen=True)
+class LowerGroups(TargetPass):
+    """Turns ranks into arithmetic on coordinates, and each `coop.sync` into its group's barrier.
+
+    Groups of several warps get a named barrier each, or an mbarrier once those run out.
+    """
+
+    name = "lower-groups"
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        barriers = _Barriers(function, self.target)
+        for op in list(function.walk()):
+            if isinstance(op, groups.SyncOp):
+                barriers.assign(op)
+                replace(op, partial(barriers.wait, op.group_type))
+        for op in list(function.walk()):
+            if isinstance(op, groups.RankOp | groups.IsMemberOp):
+                replace(op, partial(_query, op))
+        for op in reversed(list(function.walk())):
+            if _is_unused_group(op):
+                Rewriter.erase_op(op)
+
+
+def _is_unused_group(op: Operation) -> bool:
+    return isinstance(op, groups.ThisGroupOp | groups.GroupByOp) and op.result.first_use is None
+
+
+def _query(op: groups.RankOp | groups.IsMemberOp) -> list[SSAValue]:
+    group = op.group_type
+    if isinstance(op, groups.RankOp):
+        return [to_index(_rank(group))]
+    is_member = (
+        not group.is_partial or _rank_in_parent(group) < group.span - group.span % group.size
+    )
+    return [cast(is_member, dtypes.bool).ssa]
+
+
+def _rank_in_block() -> Value:
+    shape = current_tracer().block_shape
+    places = [place if extent > 1 else 0 for place, extent in zip(thread_idx, shape, strict=True)]
+    return cast(linear_index(places, shape), dtypes.int32)
+
+
+def _rank_in_parent(group: GroupType) -> Value:
+    rank = _rank_in_block()
+    return rank % WARP_SIZE if group.kind == groups.LANES else rank - group.first
+
+
+def _rank(group: GroupType) -> Number:
+    if group.kind == groups.BLOCK:
+        return _rank_in_parent(group)
+    if group.kind not in (groups.CLUSTER, groups.GRID):
+        return _rank_in_parent(group) % group.size
+    if group.kind == groups.GRID:
+        block = linear_index(block_idx, grid_dim)
+    else:
+        shape = current_tracer().cluster_shape
+        block = linear_index((i % n for i, n in zip(block_idx, shape, strict=True)), shape)
+    rank: Value = block * this_block().type.size + _rank_in_block()
+    return rank
+
+
+class _Barriers:
+    """The barriers of one kernel. Number 0 is the whole block's."""
+
+    def __init__(self, function: kernel.FuncOp, target: Target) -> None:
+        self._function = function
+        self._target = target
+        self._next_number = 1
+        self._first_numbers: dict[GroupType, int] = {}
+        self._mbarriers: dict[GroupType, SSAValue] = {}
+
+    def assign(self, op: groups.SyncOp) -> None:
+        group = op.group_type
+        needs_own = WARP_SIZE < group.size < self._function.threads
+        if not needs_own or group in self._first_numbers or group in self._mbarriers:
+            return
+        count, free = (
+            group.count_in_block(self._function.threads),
+            NAMED_BARRIERS - self._next_number,
+        )
+        if count <= free:
+            self._first_numbers[group] = self._next_number
+            self._next_number += count
+            return
+        shortage = f"these groups need {count} named barriers, and {free} are free"
+        if not self._target.has_mbarrier:
+            raise error_at(op, f"{shortage}; {self._target.name} has no mbarrier to use instead")
+        add_remark(op, f"barriers of {group}", "mbarrier", {"named": shortage})
+        self._mbarriers[group] = self._make_mbarriers(op, count)
+
+    def _make_mbarriers(self, op: groups.SyncOp, count: int) -> SSAValue:
+        type_ = types.array_type(dtypes.int64.ir_type, [count], space=types.SHARED)
+        offset = reserve(op, types.bytes_of(type_), self._target)
+        with at_start(self._function):
+            barriers = emit(kernel.SharedOp(type_, to_index(offset))).result
+            rank = _rank_in_block()
+            operands = [barriers, rank.ssa, word(op.group_type.size).ssa]
+            control.cond(rank < count, lambda: _emit_only(nvvm.MbarrierInitOp, *operands))
+            _emit_only(nvvm.BarrierOp, word(0).ssa)
+        return barriers
+
+    def wait(self, type_: GroupType) -> list[SSAValue]:
+        control.cond(Group(type_).is_member(), lambda: self._wait_as_member(Group(type_)))
+        return []
+
+    def _wait_as_member(self, group: Group) -> None:
+        type_ = group.type
+        if type_.kind == groups.CLUSTER:
+            _emit_only(nvvm.ClusterBarrierOp)
+        elif type_ in self._mbarriers:
+            _emit_only(nvvm.MbarrierSyncOp, self._mbarriers[type_], word(index_in_block(group)).ssa)
+        elif type_ in self._first_numbers:
+            number = self._first_numbers[type_] + index_in_block(group)
+            _emit_only(nvvm.BarrierOp, word(number).ssa, word(type_.size).ssa)
+        elif not type_.fits_in_warp:
+            _emit_only(nvvm.BarrierOp, word(0).ssa)
+        elif type_.size > 1:
+            _emit_only(nvvm.WarpBarrierOp, lane_mask(group).ssa)
+
+
+def _emit_only(op_type: type[Operation], *operands: SSAValue) -> None:
+    emit_plain(op_type, operands)

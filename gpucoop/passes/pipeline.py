@@ -1,0 +1,51 @@
+"""The road that every program takes, from what is wanted to what the back ends export."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from gpucoop.passes.check_accesses import CheckAccesses
+from gpucoop.passes.expand_math import ExpandMath
+from gpucoop.passes.expand_providers import ExpandProviders
+from gpucoop.passes.infer_alignment import InferAlignment
+from gpucoop.passes.launch_shape import LaunchShape
+from gpucoop.passes.lower_groups import LowerGroups
+from gpucoop.passes.plan_storage import PlanStorage
+from gpucoop.passes.propagate_facts import PropagateFacts
+from gpucoop.passes.select_providers import SelectProviders
+from gpucoop.passes.simplify import Simplify
+from gpucoop.target import DEFAULT_ARCHITECTURE
+
+
+def pipeline(arch: str) -> list[ModulePass]:
+    return [
+        Simplify(),
+        PropagateFacts(),
+        LaunchShape(arch),
+        SelectProviders(arch),
+        ExpandProviders(arch),
+        ExpandMath(),
+        PlanStorage(arch),
+        LowerGroups(arch),
+        Simplify(),
+        InferAlignment(),
+    ]
+
+
+@dataclass(frozen=True)
+class Compile(ModulePass):
+    """Runs the whole pipeline, and notes the architecture on the module for the back ends."""
+
+    name = "compile"
+
+    arch: str = DEFAULT_ARCHITECTURE
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for each in pipeline(self.arch):
+            each.apply(ctx, op)
+        op.attributes["kernel.arch"] = StringAttr(self.arch)
+
+
+ALL_PASSES = (Compile, *dict.fromkeys(map(type, pipeline(DEFAULT_ARCHITECTURE))), CheckAccesses)

@@ -1,0 +1,146 @@
+"""The `plan-storage` pass."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import ThreadData
+from gpucoop.builder.coop.groups import Group, this_cluster
+from gpucoop.builder.tracer import emit
+from gpucoop.builder.values import Number, to_index
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.coop.groups import CLUSTER, GroupType, ScratchOp
+from gpucoop.dialects.remarks import add_remark
+from gpucoop.passes.rewriting import TargetPass, at_start, before, replace
+from gpucoop.passes.scratch_lifetimes import Lifetime, find_lifetimes
+from gpucoop.passes.shared_layout import padded, reserve, unplaced_arrays
+from gpucoop.providers.geometry import index_in_block
+
+
+@dataclass(frozen=True)
+class PlanStorage(TargetPass):
+    """Places shared arrays and scratch, and keeps each use of scratch from racing with the last.
+
+    Scratch arrays share bytes unless they can be in use at once. One that would follow itself in
+    a loop alternates between two buffers. Only where that takes more than `budget` bytes for one
+    type of group, or more than is free, do barriers take the place of memory.
+    """
+
+    name = "plan-storage"
+
+    budget: int = 8192
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        for array in unplaced_arrays(function):
+            offset = reserve(array, types.bytes_of(array.result.type), self.target)
+            _place(array, offset)
+        # Groups of different types drift apart freely, so each type has bytes of its own.
+        by_group: dict[GroupType, list[ScratchOp]] = {}
+        for op in function.walk():
+            if isinstance(op, ScratchOp):
+                by_group.setdefault(op.group_type, []).append(op)
+        for group, arrays in by_group.items():
+            self._place_scratch(function, group, arrays, is_last=group is list(by_group)[-1])
+
+    def _place_scratch(
+        self, function: kernel.FuncOp, group: GroupType, arrays: list[ScratchOp], *, is_last: bool
+    ) -> None:
+        siblings = group.count_in_block(function.threads)
+        free = self.target.shared_bytes - function.shared_bytes
+        plan = _plan(arrays, min(self.budget, free if is_last else free // 4) // siblings)
+        base = reserve(arrays[0], plan.size * siblings, self.target)
+        add_remark(arrays[0], f"scratch of {group}", plan.summary(siblings))
+        if group.kind == CLUSTER:
+            with at_start(function):  # A block must be running before another writes into it.
+                this_cluster().sync()
+        for first in {plan.lifetimes[array].first for array in plan.barriers_before}:
+            with before(first):
+                Group(group).sync()
+        for array in arrays:
+            with before(array):
+                offset = base + plan.offsets[array] + index_in_block(Group(group)) * plan.size
+            if array in plan.alternating:
+                offset = _alternate(array, offset)
+            _place(array, offset)
+
+
+class _Plan(NamedTuple):
+    """The scratch of one group."""
+
+    lifetimes: dict[ScratchOp, Lifetime]
+    barriers_before: list[ScratchOp]
+    alternating: set[ScratchOp]
+    offsets: dict[ScratchOp, int]
+    size: int
+
+    def summary(self, siblings: int) -> str:
+        barriers = len({self.lifetimes[array].first for array in self.barriers_before})
+        return (
+            f"{self.size * siblings} bytes, {len(self.alternating)} double-buffered, "
+            f"{barriers} reuse barriers"
+        )
+
+
+def _plan(arrays: list[ScratchOp], budget: int) -> _Plan:
+    lifetimes = find_lifetimes(arrays)
+    # Two buffers are enough only if a barrier parts each use from the one after the next.
+    needed = [
+        each
+        for each in arrays
+        if each in lifetimes[each].draining and not lifetimes[each].has_barrier
+    ]
+    plan = _lay_out(arrays, needed)
+    optional = []
+    for array in sorted(arrays, key=_size, reverse=True):
+        if plan.size > budget and plan.lifetimes[array].draining:
+            optional.append(array)
+            plan = _lay_out(arrays, needed + optional)
+    for array in reversed(optional):
+        without = _lay_out(arrays, [each for each in plan.barriers_before if each is not array])
+        if without.size <= max(budget, plan.size):
+            plan = without
+    return plan
+
+
+def _lay_out(arrays: list[ScratchOp], barriers_before: list[ScratchOp]) -> _Plan:
+    """Give each array the lowest bytes that no array it may meet has."""
+    lifetimes = find_lifetimes(arrays, barriers_before)
+    meets = {array: each.live_with | each.draining for array, each in lifetimes.items()}
+    alternating = {array for array in arrays if array in meets[array]}
+    spans: dict[ScratchOp, tuple[int, int]] = {}
+    for array in arrays:
+        size, start = _size(array) * (2 if array in alternating else 1), 0
+        taken = (
+            span for other, span in spans.items() if other in meets[array] or array in meets[other]
+        )
+        for low, high in sorted(taken):
+            if start + size > low:
+                start = max(start, high)
+        spans[array] = start, start + size
+    offsets = {array: start for array, (start, _) in spans.items()}
+    total = max(end for _, end in spans.values())
+    return _Plan(lifetimes, barriers_before, alternating, offsets, total)
+
+
+def _size(array: ScratchOp) -> int:
+    return padded(types.bytes_of(array.result.type))
+
+
+def _alternate(array: ScratchOp, offset: Number) -> Number:
+    """The offset of the buffer whose turn it is. Members agree, as all pass here equally often."""
+    with at_start(kernel.enclosing_kernel(array)):
+        turn = ThreadData(1, dtypes.int32)
+        turn[0] = 0
+    with before(array):
+        current = turn[0]
+        turn[0] = current ^ _size(array)
+        return offset + current  # type: ignore[no-any-return]
+
+
+def _place(array: kernel.SharedOp | ScratchOp, offset: Number) -> None:
+    def build() -> list[SSAValue]:
+        return [emit(kernel.SharedOp(array.result.type, to_index(offset))).result]
+
+    replace(array, build)

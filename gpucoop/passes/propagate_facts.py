@@ -1,0 +1,52 @@
+"""The `propagate-facts` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
+from xdsl.passes import ModulePass
+
+from gpucoop.dialects import host, kernel, types
+from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
+from gpucoop.dialects.flow import array_roots
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+
+@dataclass(frozen=True)
+class PropagateFacts(ModulePass):
+    """Gives a kernel's arguments the facts that hold at every launch of it in the module."""
+
+    name = "propagate-facts"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        launches: dict[kernel.FuncOp, list[list[Facts]]] = {}
+        for launch in op.walk():
+            if isinstance(launch, host.LaunchOp):
+                launches.setdefault(launch.launched, []).append(_at_launch(launch))
+        for function, seen in launches.items():
+            # Each field of Facts says more as it grows.
+            always = [Facts(*map(min, zip(*each, strict=True))) for each in zip(*seen, strict=True)]
+            pairs = zip(always, argument_facts(function), strict=True)
+            set_argument_facts(function, [Facts(*map(max, *pair)) for pair in pairs])
+
+
+def _at_launch(launch: host.LaunchOp) -> list[Facts]:
+    arrays = [each for each in launch.arguments if isinstance(each.type, MemRefType)]
+    roots = [root for array in arrays for root in array_roots(array)]
+    return [
+        _of_array(each)._replace(disjoint=False) if roots.count(each) > 1 else _of_array(each)
+        for each in launch.arguments
+    ]
+
+
+def _of_array(value: SSAValue) -> Facts:
+    if isinstance(value.owner, host.AllocOp):
+        has_open_stride = None in types.strides_of(types.type_of_array(value))
+        return Facts(align=1 if has_open_stride else WIDEST_ACCESS_BYTES, disjoint=True)
+    if isinstance(value, BlockArgument) and isinstance(
+        main := value.block.parent_op(), func.FuncOp
+    ):
+        return argument_facts(main)[value.index]
+    return Facts()

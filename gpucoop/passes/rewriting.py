@@ -1,0 +1,68 @@
+"""Lets a pass write its new ops with the builder."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from gpucoop.builder.tracer import Tracer
+from gpucoop.dialects import kernel
+from gpucoop.dialects.locations import location_of
+from gpucoop.errors import Error
+from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
+
+
+@dataclass(frozen=True)
+class KernelPass(ModulePass):
+    """A pass that treats each kernel by itself."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in kernel.kernels_of(op):
+            self.apply_to(function)
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TargetPass(KernelPass):
+    """A kernel pass whose work depends on the architecture."""
+
+    arch: str = DEFAULT_ARCHITECTURE
+
+    @property
+    def target(self) -> Target:
+        return target_named(self.arch)
+
+
+@contextmanager
+def before(op: Operation) -> Iterator[None]:
+    """Whatever is traced in this context lands before the op, and takes its location."""
+    function = kernel.enclosing_kernel(op)
+    tracer = Tracer.detached(function.block, function.cluster)
+    tracer.location = location_of(op)
+    try:
+        with tracer.active():
+            yield
+    except Error as error:
+        error.location = error.location or tracer.location
+        raise
+    Rewriter.inline_block(tracer.block, InsertPoint.before(op))
+
+
+def at_start(function: kernel.FuncOp) -> AbstractContextManager[None]:
+    first = function.body.block.first_op
+    assert first is not None
+    return before(first)
+
+
+def replace(op: Operation, build: Callable[[], Sequence[SSAValue]]) -> None:
+    """Replace an op with what `build` traces, and its results with what that returns."""
+    with before(op):
+        results = build()
+    Rewriter.replace_op(op, [], results)

@@ -1,0 +1,37 @@
+"""Hands out the bytes of a block's shared memory."""
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation
+
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.locations import error_at
+from gpucoop.target import WIDEST_ACCESS_BYTES, Target
+
+
+def padded(size: int) -> int:
+    """Every array starts where the widest access can."""
+    return -(-size // WIDEST_ACCESS_BYTES) * WIDEST_ACCESS_BYTES
+
+
+def unplaced_arrays(function: kernel.FuncOp) -> list[kernel.SharedOp]:
+    return [op for op in function.walk() if isinstance(op, kernel.SharedOp) and op.offset is None]
+
+
+def declared_bytes(function: kernel.FuncOp) -> int:
+    sizes = (types.bytes_of(op.result.type) for op in unplaced_arrays(function))
+    return function.shared_bytes + sum(map(padded, sizes))
+
+
+def reserve(user: Operation, size: int, target: Target) -> int:
+    """Add so many bytes to the shared memory of the op's kernel, and give their offset."""
+    function = kernel.enclosing_kernel(user)
+    offset = function.shared_bytes
+    total = offset + padded(size)
+    if total > target.shared_bytes:
+        raise error_at(
+            user,
+            f"a block on {target.name} has at most {target.shared_bytes} bytes of shared memory; "
+            f"this brings the kernel to {total}",
+        )
+    function.attributes["shared_bytes"] = IntegerAttr(total, 64)
+    return offset

@@ -1,0 +1,82 @@
+"""The `simplify` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith, math, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+from xdsl.transforms.common_subexpression_elimination import cse
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
+
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.flow import terminator
+
+
+@dataclass(frozen=True)
+class Simplify(ModulePass):
+    """Removes dead and repeated ops, and fuses a multiply and an add that are marked `contract`.
+
+    Fusing here, not in LLVM or ptxas, gives the GPU and the simulator the same roundings.
+    """
+
+    name = "simplify"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _remove_dead(op)
+        for function in kernel.kernels_of(op):
+            for each in list(function.walk()):
+                if isinstance(each, arith.AddfOp | arith.SubfOp):
+                    _fuse(each)
+        cse(op)
+
+
+def _remove_dead(around: Operation) -> None:
+    """Going backwards removes a whole dead chain in one sweep."""
+    for block in (block for region in around.regions for block in region.blocks):
+        for op in reversed(list(block.ops)):
+            if isinstance(op, scf.IfOp):
+                op = _without_unused_results(op)
+            _remove_dead(op)
+            if is_trivially_dead(op):
+                Rewriter.erase_op(op)
+
+
+def _without_unused_results(op: scf.IfOp) -> scf.IfOp:
+    used = [result for result in op.results if result.first_use is not None]
+    if len(used) == len(op.results):
+        return op
+    for ending in map(terminator, op.regions):
+        ending.operands = [ending.operands[result.index] for result in used]
+    regions = [op.detach_region(region) for region in op.regions]
+    slim = scf.IfOp(op.cond, [result.type for result in used], regions[0], regions[1])
+    slim.location = op.location
+    replacements = dict(zip(used, slim.results, strict=True))
+    Rewriter.replace_op(op, slim, [replacements.get(result) for result in op.results])
+    return slim
+
+
+def _may_contract(op: arith.FloatingPointLikeBinaryOperation) -> bool:
+    return arith.FastMathFlag.ALLOW_CONTRACT in op.fastmath.data and types.bits_of(op.result.type) >= 32
+
+
+def _fuse(op: arith.AddfOp | arith.SubfOp) -> None:
+    for product, other in ((op.rhs, op.lhs), (op.lhs, op.rhs)):
+        multiply = product.owner
+        if not isinstance(multiply, arith.MulfOp) or not product.has_one_use():
+            continue
+        if _may_contract(op) and _may_contract(multiply):
+            operands: list[SSAValue] = [multiply.lhs, multiply.rhs, other]
+            new: list[Operation] = []
+            if isinstance(op, arith.SubfOp):
+                negated = 0 if product is op.rhs else 2
+                new.append(arith.NegfOp(operands[negated]))
+                operands[negated] = new[0].results[0]
+            new.append(math.FmaOp(operands[0], operands[1], operands[2]))
+            for each in new:
+                each.location = op.location
+            Rewriter.replace_op(op, new)
+            Rewriter.erase_op(multiply)
+            return

@@ -1,0 +1,73 @@
+"""The layout of floats, and arithmetic that keeps what rounding would lose."""
+
+from collections.abc import Iterable
+from decimal import Context
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gpucoop.builder import dtypes, math
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Number, Value, cast
+
+LN2 = Fraction(Context(prec=60).ln(2))
+
+
+def by_precision(x: Value, single: Any, double: Any) -> Any:
+    return double if x.dtype is dtypes.float64 else single
+
+
+def mantissa_bits(dtype: DType) -> int:
+    return int(np.finfo(dtype.dtype).nmant)
+
+
+def exponent_bias(dtype: DType) -> int:
+    return int(np.finfo(dtype.dtype).maxexp) - 1
+
+
+def bits_type(dtype: DType) -> DType:
+    return dtypes.integer(dtype.bits, signed=True)
+
+
+def split(constant: Fraction, dtype: DType, count: int = 2) -> list[float]:
+    """Floats of the given type, the largest first, whose sum is closest to the constant."""
+    parts = []
+    for _ in range(count):
+        parts.append(float(dtype.dtype.type(float(constant))))
+        constant -= Fraction(parts[-1])
+    return parts
+
+
+def polynomial(x: Value, coefficients: Iterable[float]) -> Value:
+    """The coefficients start with the constant term."""
+    *lower, highest = coefficients
+    total = cast(highest, x.dtype)
+    for coefficient in reversed(lower):
+        total = math.fma(total, x, coefficient)
+    return total
+
+
+def clamp(x: Value, limit: float) -> Value:
+    return math.maximum(math.minimum(x, limit), -limit)
+
+
+def times_power_of_two(x: Value, exponent: Value) -> Value:
+    """Two factors, so that neither leaves the normal range while the product may."""
+    whole = cast(cast(exponent, dtypes.int32), bits_type(x.dtype))
+    for part in (whole >> 1, whole - (whole >> 1)):
+        x = x * (part + exponent_bias(x.dtype) << mantissa_bits(x.dtype)).view(x.dtype)
+    return x
+
+
+def exact_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """The rounded sum, and what the rounding lost."""
+    total = a + b
+    b_share = total - a
+    return total, (a - (total - b_share)) + (b - b_share)
+
+
+def exact_product(a: Value, b: Number) -> tuple[Value, Value]:
+    """The rounded product, and what the rounding lost."""
+    product = a * b
+    return product, math.fma(a, b, -product)

@@ -1,0 +1,34 @@
+"""What every provider must answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from xdsl.ir import Operation, SSAValue
+
+from gpucoop.target import Target
+
+OpType = TypeVar("OpType", bound=Operation)
+
+
+class Needs(NamedTuple):
+    """What an implementation takes from the block that it runs in."""
+
+    shared_bytes: int = 0
+
+
+class Provider(ABC, Generic[OpType]):
+    """One way to implement one high-level op."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def refusal(self, op: OpType, target: Target) -> str | None:
+        """Why this provider cannot serve, or None if it can."""
+
+    def needs(self, op: OpType) -> Needs:
+        return Needs()
+
+    @abstractmethod
+    def emit(self, op: OpType) -> Sequence[SSAValue]:
+        """Trace the implementation with the builder, and give what replaces the op's results."""

@@ -1,0 +1,96 @@
+"""What all Reduce providers share: membership, the prefix, and each thread's own items."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import control, dtypes, math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import from_vector
+from gpucoop.builder.reporting import check
+from gpucoop.builder.values import Value, cast, known_integer
+from gpucoop.dialects.coop.groups import CLUSTER
+from gpucoop.dialects.coop.reduce import ReduceOp
+from gpucoop.providers.provider import Needs, Provider
+from gpucoop.providers.reduce.reduction import Count, Payload, Reduction, fold, parts_needed
+from gpucoop.target import Target
+
+
+class ReduceProvider(Provider[ReduceOp]):
+    algorithms: ClassVar[tuple[str, ...]] = ("warp_reductions",)
+    spans_blocks: ClassVar[bool] = False
+
+    @abstractmethod
+    def reduce(self, reduction: Reduction, payload: Payload, count: Count) -> Payload:
+        """Combine one payload from each of the first `count` members.
+
+        Built-in operators always get None for `count`: the others hold the identity.
+        """
+
+    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+        return None
+
+    def slot_count(self, reduction: Reduction) -> int:
+        """How many payloads one group keeps in shared memory."""
+        return 0
+
+    def refusal(self, op: ReduceOp, target: Target) -> str | None:
+        if op.algorithm is not None and op.algorithm.data not in self.algorithms:
+            return f"the algorithm asked for is {op.algorithm.data}"
+        if (op.group_type.kind == CLUSTER) != self.spans_blocks:
+            return "the group is not a cluster" if self.spans_blocks else "the group is a cluster"
+        return self.obstacle(Reduction(op), target)
+
+    def needs(self, op: ReduceOp) -> Needs:
+        reduction = Reduction(op)
+        groups = op.group_type.count_in_block(reduction.block_threads)
+        return Needs(groups * self.slot_count(reduction) * reduction.payload_bytes)
+
+    def emit(self, op: ReduceOp) -> list[SSAValue]:
+        reduction = Reduction(op)
+
+        def as_member() -> Payload:
+            return self.reduce(reduction, *_own_part(op, reduction))
+
+        totals = control.cond(
+            reduction.group.is_member(),
+            as_member,
+            lambda: tuple(cast(0, dtype) for dtype in reduction.fields),
+        )
+        return [cast(*pair).ssa for pair in zip(totals, reduction.stored, strict=True)]
+
+
+def _own_part(op: ReduceOp, reduction: Reduction) -> tuple[Payload, Count]:
+    """The thread's items folded into one payload, and the number of threads that have any."""
+    columns = [
+        [cast(item, field) for item in from_vector(operand, stored)]
+        for operand, stored, field in zip(
+            op.values, reduction.stored, reduction.fields, strict=True
+        )
+    ]
+    items: list[Payload] = list(zip(*columns, strict=True))
+    valid = _valid_items(op)
+    own_valid = None if valid is None else valid - reduction.group.rank() * len(items)
+    if own_valid is not None and reduction.operator is not None:
+        items = [
+            tuple(select(slot < own_valid, each, reduction.identity(each.dtype)) for each in item)
+            for slot, item in enumerate(items)
+        ]
+        valid = own_valid = None
+    return fold(reduction, items.__getitem__, len(items), own_valid), parts_needed(
+        valid, len(items)
+    )
+
+
+def _valid_items(op: ReduceOp) -> Count:
+    if op.valid_items is None:
+        return None
+    limit = op.group_type.size * op.items_per_thread
+    valid = Value(op.valid_items, dtypes.from_ir(op.valid_items.type))
+    if (known := known_integer(valid)) is not None:
+        return None if known == limit else known
+    if op.in_range is None:
+        check((valid >= 1) & (valid <= limit), f"valid_items must lie in 1..{limit}; got ", valid)
+        valid = math.minimum(math.maximum(valid, 1), limit)
+    return cast(valid, dtypes.int32)

@@ -1,0 +1,41 @@
+"""Shared memory for a provider's own use."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gpucoop.builder import instructions
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.tracer import emit_plain
+from gpucoop.builder.values import Number, Value
+from gpucoop.dialects import types
+from gpucoop.dialects.coop.groups import ScratchOp
+
+
+class Slots:
+    """A row of tuples, kept as one array for each field so that no access has bank conflicts."""
+
+    def __init__(self, arrays: Iterable[Array]) -> None:
+        self._arrays = list(arrays)
+
+    def __getitem__(self, slot: Any) -> tuple[Value, ...]:
+        return tuple(array[slot] for array in self._arrays)
+
+    def __setitem__(self, slot: Any, payload: Sequence[Value]) -> None:
+        for array, field in zip(self._arrays, payload, strict=True):
+            array[slot] = field
+
+    def in_block(self, block: Number) -> "Slots":
+        """These slots as another block of the cluster holds them."""
+        return Slots(instructions.peer(array, block) for array in self._arrays)
+
+
+def scratch(group: Group, count: int, fields: Iterable[DType]) -> Slots:
+    """Slots of the group's own. `plan-storage` keeps them safe from earlier and later users."""
+
+    def allocate(dtype: DType) -> Array:
+        type_ = types.array_type(dtype.ir_type, [count], space=types.SHARED)
+        return Array(emit_plain(ScratchOp, [group.emit()], [type_]).results[0], dtype)
+
+    return Slots(map(allocate, fields))

@@ -1,0 +1,73 @@
+"""Compiles a module into all that is needed to run it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from gpucoop.backend import llvm_process
+from gpucoop.backend.host_code import host_source
+from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.ptx import compile_for_gpu
+from gpucoop.backend.simulator.export import compile_for_simulator
+from gpucoop.backend.simulator.native import host_triple
+from gpucoop.dialects import host, kernel, text
+from gpucoop.dialects.flow import array_roots, written_arguments
+from gpucoop.dialects.remarks import Remark, remarks_of
+from gpucoop.passes.check_accesses import CheckAccesses
+from gpucoop.passes.pipeline import Compile
+from gpucoop.runtime import cache
+from gpucoop.target import Target
+
+
+class Options(NamedTuple):
+    target: Target
+    is_simulated: bool = False
+    line_info: bool = False
+
+
+@dataclass(frozen=True)
+class Artifact:
+    key: str
+    host_source: str
+    kernels: tuple[KernelImage, ...]
+    written: tuple[int, ...]
+    """The positions of the arguments that the program may write to."""
+    needs_host: bool
+    """Whether the program allocates or returns anything, so that a call must wait for it."""
+    remarks: tuple[Remark, ...]
+
+
+def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
+    """Compile a verified module, or find it in the cache. The module is used up."""
+    triple = host_triple() if options.is_simulated else None
+    key = cache.key_for(text.to_text(module, locations=True), main.sym_name.data, options, triple)
+    return cache.cached(key, lambda: _build(key, module, main, options))
+
+
+def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
+    llvm_process.start()
+    context, target = text.make_context(), options.target
+    Compile(target.name).apply(context, module)
+    kernels = kernel.kernels_of(module)
+    if options.is_simulated:
+        CheckAccesses().apply(context, module)
+        images = [compile_for_simulator(each, target) for each in kernels]
+    else:
+        images = [compile_for_gpu(each, target, line_info=options.line_info) for each in kernels]
+    remarks = tuple(remark for each in kernels for remark in remarks_of(each))
+    allocates = any(isinstance(op, host.AllocOp) for op in main.walk())
+    needs_host = allocates or bool(main.function_type.outputs)
+    source = host_source(main, kernels)
+    return Artifact(key, source, tuple(images), _written_by(main), needs_host, remarks)
+
+
+def _written_by(main: func.FuncOp) -> tuple[int, ...]:
+    roots: set[SSAValue] = set()
+    for op in main.walk():
+        if isinstance(op, host.LaunchOp):
+            for position in written_arguments(op.launched):
+                roots |= array_roots(op.arguments[position])
+    return tuple(argument.index for argument in main.body.block.args if argument in roots)

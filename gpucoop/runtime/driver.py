@@ -1,0 +1,68 @@
+"""The CUDA driver, with every result checked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from cuda.bindings import driver as cuda
+
+from gpucoop.errors import DriverError
+
+__all__ = [
+    "call",
+    "cuda",
+    "failure",
+    "has_happened",
+    "is_capturing",
+    "order",
+    "outside_capture",
+    "record_event",
+]
+
+
+def failure(function: Callable[..., Any], status: Any, detail: str = "") -> DriverError:
+    explanation = (cuda.cuGetErrorString(status)[1] or b"unknown error").decode()
+    return DriverError(f"{function.__name__} failed with {status.name}: {explanation}{detail}")
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a driver function, and give its one result, if it has one."""
+    status, *results = function(*arguments)
+    if status:
+        raise failure(function, status)
+    return results[0] if results else None
+
+
+@contextmanager
+def outside_capture() -> Iterator[None]:
+    """Allow set-up calls that no stream sees, even while a CUDA graph is being captured."""
+    relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    previous = call(cuda.cuThreadExchangeStreamCaptureMode, relaxed)
+    try:
+        yield
+    finally:
+        call(cuda.cuThreadExchangeStreamCaptureMode, previous)
+
+
+def is_capturing(stream: int) -> bool:
+    return bool(call(cuda.cuStreamIsCapturing, stream))
+
+
+def record_event(stream: int) -> Any:
+    event = call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    call(cuda.cuEventRecord, event, stream)
+    return event
+
+
+def has_happened(event: Any) -> bool:
+    (status,) = cuda.cuEventQuery(event)
+    if status not in (cuda.CUresult.CUDA_SUCCESS, cuda.CUresult.CUDA_ERROR_NOT_READY):
+        raise failure(cuda.cuEventQuery, status)
+    return not status
+
+
+def order(first: int, then: int) -> None:
+    """Make the stream `then` wait for what is now in the stream `first`."""
+    event = record_event(first)
+    call(cuda.cuStreamWaitEvent, then, event, 0)
+    call(cuda.cuEventDestroy, event)

@@ -1,0 +1,118 @@
+"""Views of other libraries' arrays and streams. No library is imported that the user has not."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.runtime.views import HOST, ArrayView, layout_from_bytes, layout_of
+
+_DLPACK_HOST_DEVICES = (1, 3)  # Plain and pinned memory.
+_NO_ORDERING = -1
+_LEGACY_STREAM = 1  # The protocols' name for the stream that the driver calls 0.
+
+
+@cache
+def viewer_for(kind: type) -> Callable[[Any], ArrayView] | None:
+    """The function that views arrays of this type; None if it is no array type."""
+    if issubclass(kind, np.ndarray):
+        return _view_numpy
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and issubclass(kind, torch.Tensor):
+        return _torch_viewer(torch)
+    # Some CuPy versions export negative strides wrongly through DLPack.
+    if cupy and issubclass(kind, cupy.ndarray):
+        return _cupy_viewer(cupy)
+    is_foreign = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+    return _view_foreign if is_foreign and not issubclass(kind, np.generic) else None
+
+
+def view_of(array: Any) -> ArrayView:
+    viewer = viewer_for(type(array))
+    if viewer is None and hasattr(array, "__cuda_array_interface__"):
+        viewer = _view_foreign
+    if viewer is None:
+        raise InvalidTypeError(
+            "expected a number, None or an array (NumPy, torch, CuPy, JAX, DLPack); got "
+            f"{type(array).__name__}. For any other value, annotate the parameter with gp.Const"
+        )
+    return viewer(array)
+
+
+def _view_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
+    layout = layout_from_bytes(array.dtype, array.shape, array.strides)
+    return ArrayView(array.ctypes.data, layout, HOST, array, not array.flags.writeable)
+
+
+def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
+    # The public call builds a Stream object, which would be a third of a launch's time.
+    raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    current_stream = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+    def view(tensor: Any) -> ArrayView:
+        if not (tensor.is_cuda or tensor.is_cpu):
+            raise InvalidValueError(f"a tensor must be on the CPU or on CUDA; got {tensor.device}")
+        if tensor.is_neg():
+            raise InvalidValueError("this tensor is lazily negated; call .resolve_neg() first")
+        try:
+            pointer, layout = (
+                tensor.data_ptr(),
+                layout_of(tensor.dtype, tensor.shape, tensor.stride()),
+            )
+        except RuntimeError as error:
+            raise InvalidTypeError(f"a tensor must be dense and strided: {error}") from None
+        return ArrayView(pointer, layout, tensor.get_device(), tensor, False, current_stream)
+
+    return view
+
+
+def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
+    def current_stream(device: int) -> int:
+        return int(cupy.cuda.get_current_stream(device).ptr)
+
+    def view(array: Any) -> ArrayView:
+        layout, memory = layout_from_bytes(array.dtype, array.shape, array.strides), array.data
+        return ArrayView(memory.ptr, layout, memory.device_id, array, False, current_stream)
+
+    return view
+
+
+def _view_foreign(array: Any) -> ArrayView:
+    is_immutable = type(array).__module__.startswith("jax")
+    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
+        view = _view_numpy(np.asarray(array) if is_immutable else np.from_dlpack(array))
+        view.is_read_only |= is_immutable
+        return view
+    export = _export(array, _NO_ORDERING)
+    layout = layout_of(export.dtype, export.shape, export.strides)
+    return ArrayView(export.ptr, layout, export.device_id, array, export.readonly or is_immutable)
+
+
+def _export(array: Any, stream: int) -> Any:
+    from cuda.core.utils import StridedMemoryView
+
+    try:
+        return StridedMemoryView.from_any_interface(array, stream)
+    except BufferError as error:
+        raise InvalidValueError(f"this {type(array).__name__} cannot be shared: {error}") from None
+
+
+def borrow(view: ArrayView, stream: int) -> Any:
+    """Have a foreign array's library order its work before the stream's. Keep what this gives."""
+    return _export(view.owner, stream or _LEGACY_STREAM)
+
+
+def stream_handle(stream: Any) -> int:
+    if isinstance(stream, int) and not isinstance(stream, bool) and stream >= 0:
+        return stream
+    for name in ("cuda_stream", "ptr"):
+        if isinstance(handle := getattr(stream, name, None), int):
+            return handle
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    raise InvalidTypeError(
+        f"a stream is one of torch, CuPy or cuda.core, or a raw handle; got {stream!r}"
+    )

@@ -1,0 +1,86 @@
+"""Decides where a call runs."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from functools import cache
+
+from gpucoop.errors import DriverError, InvalidValueError
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.simulated import Simulator
+from gpucoop.runtime.views import HOST, ArrayView
+from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+
+_devices: dict[int | str, Device] = {}
+_lock = threading.Lock()
+
+
+def device_for(arrays: Sequence[ArrayView]) -> Device:
+    """The GPU that holds the arrays; for host arrays the current GPU, or else the simulator."""
+    for view in arrays:
+        if view.device != HOST:
+            return _devices.get(view.device) or _device(view.device)
+    setting = os.environ.get("GPUCOOP_DEVICE", "")
+    kind, _, arch = setting.partition(":")
+    if kind == "sim":
+        return _device(arch or DEFAULT_ARCHITECTURE)
+    if setting not in ("", "cuda"):
+        raise InvalidValueError(
+            f"GPUCOOP_DEVICE is 'cuda', 'sim' or of the form 'sim:sm_80'; got {setting!r}"
+        )
+    if (reason := why_no_gpu()) is None:
+        return _device(_current_ordinal())
+    if setting == "cuda":
+        raise DriverError(f"GPUCOOP_DEVICE is 'cuda', but there is no GPU: {reason}")
+    _announce_simulator()
+    return _device(DEFAULT_ARCHITECTURE)
+
+
+def synchronize() -> None:
+    """Wait for every GPU that gpucoop has used, and raise any error that a kernel reported."""
+    for device in list(_devices.values()):
+        device.synchronize()
+
+
+def _device(name: int | str) -> Device:
+    with _lock:
+        if name not in _devices:
+            _devices[name] = Simulator(target_named(name)) if isinstance(name, str) else _gpu(name)
+        return _devices[name]
+
+
+def _gpu(ordinal: int) -> Device:
+    if reason := why_no_gpu():
+        raise DriverError(f"an array is on GPU {ordinal}, which cannot be used: {reason}")
+    from gpucoop.runtime.gpu import Gpu
+
+    return Gpu(ordinal)
+
+
+@cache
+def why_no_gpu() -> str | None:
+    try:
+        from gpucoop.runtime.driver import call, cuda
+
+        call(cuda.cuInit, 0)
+    except DriverError as error:
+        return error.message
+    except (ImportError, OSError, RuntimeError):
+        return "the CUDA driver is not installed"
+    return None
+
+
+def _current_ordinal() -> int:
+    from gpucoop.runtime.driver import call, cuda
+
+    return int(call(cuda.cuCtxGetDevice)) if int(call(cuda.cuCtxGetCurrent)) else 0
+
+
+@cache
+def _announce_simulator() -> None:
+    print(
+        f"gpucoop: no GPU ({why_no_gpu()}), so kernels run on the simulator; "
+        "GPUCOOP_DEVICE=sim silences this",
+        file=sys.stderr,
+    )

@@ -1,0 +1,62 @@
+"""What each GPU architecture can do."""
+
+import re
+from dataclasses import dataclass, replace
+
+from gpucoop.errors import InvalidValueError
+
+WARP_SIZE = 32
+NAMED_BARRIERS = 16
+WIDEST_ACCESS_BYTES = 16
+MAX_BLOCK_THREADS = 1024
+MAX_BLOCK_SHAPE = (1024, 1024, 64)
+MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
+MAX_CLUSTER_BLOCKS = 8
+MAX_LOCAL_BYTES = 256 * 1024
+DEFAULT_ARCHITECTURE = "sm_90a"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    shared_bytes: int
+    """The most shared memory that one block can have."""
+    has_redux: bool = True
+    has_mbarrier: bool = True
+    has_clusters: bool = False
+
+
+_TARGETS = {
+    target.name: target
+    for target in (
+        Target("sm_75", 64 * 1024, has_redux=False, has_mbarrier=False),
+        Target("sm_80", 163 * 1024),
+        Target("sm_86", 99 * 1024),
+        Target("sm_87", 163 * 1024),
+        Target("sm_89", 99 * 1024),
+        Target("sm_90a", 227 * 1024, has_clusters=True),
+        # PTX without the `a` runs on every later GPU. The smallest of those has 99 KiB.
+        Target("sm_90", 99 * 1024, has_clusters=True),
+    )
+}
+
+
+def target_named(name: str) -> Target:
+    """The target that serves an architecture: itself if listed, else the newest one it runs."""
+    if isinstance(name, str) and name in _TARGETS:
+        return _TARGETS[name]
+    match = re.fullmatch(r"sm_(\d{2,3})[af]?", str(name))
+    if match is None or int(match[1]) < 75:
+        raise InvalidValueError(
+            f"the architecture must be sm_75 or later, such as 'sm_80' or 'sm_90a'; got {name!r}"
+        )
+    capability = int(match[1])
+    if capability >= 90:
+        return _TARGETS["sm_90"]
+    if capability >= 80:
+        return replace(_TARGETS["sm_80"], shared_bytes=_TARGETS["sm_86"].shared_bytes)
+    return _TARGETS["sm_75"]
+
+
+def target_for_device(major: int, minor: int) -> Target:
+    return target_named("sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}")

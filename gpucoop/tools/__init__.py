@@ -1,0 +1,1 @@
+"""The commands `gpucoop-opt` and `gpucoop-run`."""
