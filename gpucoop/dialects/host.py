@@ -118,14 +118,14 @@ class LaunchOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def parse_extent() -> SSAValue | int:
-            return parser.parse_optional_operand() or parser.parse_integer(allow_negative=False)
+            value = parser.parse_optional_operand(IndexType())
+            return value or parser.parse_integer(allow_negative=False)
 
         callee = parser.parse_symbol_name().data
         parser.parse_keyword("grid")
         grid = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_extent)
         arguments = syntax.parse_operands(parser, parser.Delimiter.PAREN)
-        syntax.parse_types_of(parser, arguments)
-        return cls(callee, grid, arguments)
+        return cls(callee, grid, syntax.parse_types_of(parser, arguments))
 
     def print(self, printer: Printer) -> None:
         def print_extent(extent: SSAValue | int) -> None:

@@ -348,13 +348,16 @@ class AtomicOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        kind, array = parser.parse_identifier(), parser.parse_operand()
-        indices = syntax.parse_operands(parser, parser.Delimiter.SQUARE)
-        values = []
-        while parser.parse_optional_punctuation(","):
-            values.append(parser.parse_operand())
-        syntax.parse_types_of(parser, [array])
-        return cls(kind, array, indices, values)
+        kind, name = parser.parse_identifier(), parser.parse_unresolved_operand()
+        square = parser.Delimiter.SQUARE
+        indices = parser.parse_comma_separated_list(
+            square, lambda: parser.parse_operand(IndexType())
+        )
+        has_values = parser.parse_optional_punctuation(",")
+        values = syntax.parse_operands(parser, parser.Delimiter.NONE) if has_values else []
+        (array,) = syntax.parse_types_of(parser, [name])
+        element = types.element_of(array.type)
+        return cls(kind, array, indices, [parser.resolve_operand(each, element) for each in values])
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" {self.kind.data} ")

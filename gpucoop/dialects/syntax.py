@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 
-def parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[SSAValue]:
-    return parser.parse_comma_separated_list(delimiter, parser.parse_operand)
+def parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[UnresolvedOperand]:
+    return parser.parse_comma_separated_list(delimiter, parser.parse_unresolved_operand)
 
 
 def print_operands(printer: Printer, values: Sequence[SSAValue], brackets: str = "") -> None:
@@ -17,17 +17,13 @@ def print_operands(printer: Printer, values: Sequence[SSAValue], brackets: str =
     printer.print_string(brackets[1:])
 
 
-def parse_types_of(parser: Parser, values: Sequence[SSAValue]) -> None:
-    """Parse `: type, type`, which must repeat the types that the values have."""
-    if not values:
-        return
-    parser.parse_punctuation(":")
-    for position, value in enumerate(values):
-        if position:
-            parser.parse_punctuation(",")
-        start = parser.pos
-        if (written := parser.parse_type()) != value.type:
-            parser.raise_error(f"the operand has type {value.type}, not {written}", start)
+def parse_types_of(parser: Parser, operands: Sequence[UnresolvedOperand]) -> list[SSAValue]:
+    """Parse `: type, type`, and give the operands as values of those types."""
+    values = []
+    for position, operand in enumerate(operands):
+        parser.parse_punctuation("," if position else ":")
+        values.append(parser.resolve_operand(operand, parser.parse_type()))
+    return values
 
 
 def print_types_of(printer: Printer, values: Sequence[SSAValue]) -> None:

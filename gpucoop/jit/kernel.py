@@ -155,7 +155,9 @@ class Kernel:
         wanted = Specialization(block, self._cluster, self._names, kinds, disjoint)
         try:
             return trace(body, self._name, self._location, wanted)
-        except Error as error:  # The message has the user's line; the front end's frames add nothing.
+        except (
+            Error
+        ) as error:  # The message has the user's line; the front end's frames add nothing.
             raise error.with_traceback(None) from error.__cause__
 
     def _load(self, device: Device, traced: Trace) -> _Entry:

@@ -59,7 +59,10 @@ def _without_unused_results(op: scf.IfOp) -> scf.IfOp:
 
 
 def _may_contract(op: arith.FloatingPointLikeBinaryOperation) -> bool:
-    return arith.FastMathFlag.ALLOW_CONTRACT in op.fastmath.data and types.bits_of(op.result.type) >= 32
+    return (
+        arith.FastMathFlag.ALLOW_CONTRACT in op.fastmath.data
+        and types.bits_of(op.result.type) >= 32
+    )
 
 
 def _fuse(op: arith.AddfOp | arith.SubfOp) -> None:

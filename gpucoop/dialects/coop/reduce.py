@@ -48,8 +48,8 @@ class ReduceOp(CollectiveOp):
     it. `in_range` promises that `valid_items` needs no check.
 
     ```mlir
-    %total = coop.reduce sum %group, %mean : !coop.group<block>, f32
-    %last = coop.reduce %group, %mean valid_items %n {root_only} : !coop.group<block>, f32 {
+    %total = coop.reduce sum %group, %mean {root_only} : !coop.group<block>, f32
+    %last = coop.reduce %group, %mean valid_items(%n : i32) : !coop.group<block>, f32 {
     ^bb0(%left: f32, %right: f32):
       coop.yield %right : f32
     }
@@ -171,11 +171,12 @@ class ReduceOp(CollectiveOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operator = parser.parse_optional_identifier()
-        group, *values = operands = syntax.parse_operands(parser, parser.Delimiter.NONE)
-        has_prefix = parser.parse_optional_keyword("valid_items")
-        valid_items = parser.parse_operand() if has_prefix else None
+        operands, valid_items = syntax.parse_operands(parser, parser.Delimiter.NONE), None
+        if parser.parse_optional_keyword("valid_items"):
+            with parser.in_parens():
+                (valid_items,) = syntax.parse_types_of(parser, [parser.parse_unresolved_operand()])
         attributes = parser.parse_optional_attr_dict()
-        syntax.parse_types_of(parser, operands)
+        group, *values = syntax.parse_types_of(parser, operands)
         op = cls(group, values, operator or parser.parse_region(), valid_items)
         op.attributes.update(attributes)
         return op
@@ -185,8 +186,10 @@ class ReduceOp(CollectiveOp):
         printer.print_string(f" {self.operator} " if self.operator else " ")
         syntax.print_operands(printer, operands)
         if self.valid_items is not None:
-            printer.print_string(" valid_items ")
-            printer.print_ssa_value(self.valid_items)
+            printer.print_string(" valid_items")
+            with printer.in_parens():
+                printer.print_ssa_value(self.valid_items)
+                syntax.print_types_of(printer, [self.valid_items])
         printer.print_op_attributes(self.attributes)
         syntax.print_types_of(printer, operands)
         if self.operator is None:

@@ -1,18 +1,18 @@
 """exp and the functions that are built on it."""
 
 import math as host_math
+from decimal import Decimal, localcontext
 from functools import cache
-
-import numpy as np
 
 from gpucoop.builder import dtypes, instructions, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Number, Value
 from gpucoop.providers.math.floats import (
     LN2,
     by_precision,
     clamp,
     exact_product,
+    pi,
     polynomial,
     split,
     times_power_of_two,
@@ -31,11 +31,16 @@ def exp(x: Value) -> Value:
         exponent, lost = exact_product(x, high)
         correction = math.fma(math.fma(x, low, lost), float(LN2), 1)
         return instructions.approximate_exp2(exponent) * correction
-    x = clamp(x, 800)
+    return precise_exp(x, 0)
+
+
+def precise_exp(x: Value, low: Number) -> Value:
+    """exp of the sum of x and a much smaller number, to about one unit in the last place."""
+    x = clamp(x, by_precision(x, 150, 800))
     whole = math.rint(x * float(1 / LN2))
     for part in split(LN2, x.dtype):
         x = math.fma(whole, -part, x)
-    return times_power_of_two(_series(x, 0, 14), whole)
+    return times_power_of_two(_series(x + low, 0, by_precision(x, 8, 14)), whole)
 
 
 def exp2(x: Value) -> Value:
@@ -63,18 +68,32 @@ def erf(x: Value) -> Value:
 
     limit = by_precision(x, 4, 6)  # From here on, the result rounds to 1.
     size = math.minimum(abs(x), limit)
-    offset, slope, coefficients = _tail_fit(limit, by_precision(x, 7, 16))
-    tail = exp(-size * size) * polynomial(offset + slope / (size + 2), coefficients)
+    tail = exp(-size * size) * polynomial(
+        1 / (size + 2) - 0.25, _tail_fit(limit, by_precision(x, 8, 17))
+    )
     return select(size < 1, near_zero, math.copysign(1 - tail, x))
 
 
 @cache
-def _tail_fit(limit: int, degree: int) -> tuple[float, float, list[float]]:
-    """erfc(x) exp(x^2) on 1..limit, as a polynomial in `offset + slope / (x + 2)`."""
+def _tail_fit(limit: int, count: int) -> list[float]:
+    """erfc(x) exp(x^2) on 1..limit, as a polynomial in 1 / (x + 2) - 1/4."""
+    with localcontext(prec=60):
+        low, high = 1 / (limit + 2) - 0.25, 1 / 3 - 0.25
+        angles = (host_math.pi * (n + 0.5) / count for n in range(count))
+        nodes = [Decimal(f"{low + (high - low) * (1 + host_math.cos(a)) / 2:.6f}") for a in angles]
+        values = [_scaled_erfc(1 / (node + Decimal("0.25")) - 2) for node in nodes]
+        for order in range(1, count):  # Newton's divided differences.
+            for n in reversed(range(order, count)):
+                values[n] = (values[n] - values[n - 1]) / (nodes[n] - nodes[n - order])
+        coefficients: list[Decimal] = []
+        for node, value in zip(nodes[::-1], values[::-1], strict=True):
+            pairs = zip([value, *coefficients], [*coefficients, Decimal(0)], strict=True)
+            coefficients = [lower - node * same for lower, same in pairs]
+    return list(map(float, coefficients))
 
-    def tail(reciprocals: np.ndarray) -> list[float]:
-        return [host_math.erfc(x) * host_math.exp(x * x) for x in 1 / reciprocals - 2]
 
-    fit = np.polynomial.Chebyshev.interpolate(tail, degree, domain=[1 / (limit + 2), 1 / 3])
-    offset, slope = map(float, fit.mapparms())
-    return offset, slope, list(map(float, np.polynomial.chebyshev.cheb2poly(fit.coef)))
+def _scaled_erfc(x: Decimal) -> Decimal:
+    term, total, exact_pi = x, Decimal(0), pi(256)
+    for n in range(3, 600, 2):
+        total, term = total + term, term * 2 * x * x / n
+    return (x * x).exp() - 2 * total / (Decimal(exact_pi.numerator) / exact_pi.denominator).sqrt()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from decimal import Context
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,18 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Number, Value, cast
 
 LN2 = Fraction(Context(prec=60).ln(2))
+
+
+@cache
+def pi(bits: int) -> Fraction:
+    """To about so many bits, by Machin's formula."""
+
+    def arctan_of_inverse(n: int) -> int:
+        return sum(
+            (-1) ** k * ((1 << bits) // (n ** (2 * k + 1) * (2 * k + 1))) for k in range(bits // 4)
+        )
+
+    return Fraction(16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239), 1 << bits)
 
 
 def by_precision(x: Value, single: Any, double: Any) -> Any:

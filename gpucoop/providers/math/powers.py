@@ -4,7 +4,7 @@ from gpucoop.builder import dtypes, instructions, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
-from gpucoop.providers.math.exponentials import exp
+from gpucoop.providers.math.exponentials import precise_exp
 from gpucoop.providers.math.floats import exact_product
 from gpucoop.providers.math.logarithms import precise_log, with_special_cases
 
@@ -19,7 +19,7 @@ def power(x: Value, y: Value) -> Value:
     exponent, lost = exact_product(with_special_cases(size, high), y)
     # Where the result overflows or vanishes anyway, the correction may be infinite or NaN.
     correction = select(abs(exponent) < 1000, math.fma(low, y, lost), 0)
-    magnitude = select(size == 1, 1, exp(exponent) * (1 + correction))
+    magnitude = select(size == 1, 1, precise_exp(exponent, correction))
 
     is_whole = math.rint(y) == y
     is_odd = is_whole & (math.rint(y * 0.5) * 2 != y)

@@ -1,7 +1,6 @@
 """sin, cos and tan, accurate for every finite argument."""
 
 import math as host_math
-from fractions import Fraction
 
 from xdsl.dialects import arith
 
@@ -9,20 +8,9 @@ from gpucoop.builder import control, dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import Value, cast
-from gpucoop.providers.math.floats import by_precision, polynomial, split
+from gpucoop.providers.math.floats import by_precision, pi, polynomial, split
 
 _WORDS = 20  # Of 2/pi: one before the point, and enough after it for the largest float64.
-
-
-def _pi(bits: int) -> Fraction:
-    """By Machin's formula."""
-
-    def arctan_of_inverse(n: int) -> int:
-        return sum(
-            (-1) ** k * ((1 << bits) // (n ** (2 * k + 1) * (2 * k + 1))) for k in range(bits // 4)
-        )
-
-    return Fraction(16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239), 1 << bits)
 
 
 def sin(x: Value) -> Value:
@@ -57,7 +45,7 @@ def _reduce(x: Value) -> tuple[Value, Value]:
 
 def _reduce_small(x: Value) -> tuple[Value, Value]:
     quarter = math.rint(x * (2 / math.pi))
-    for part in split(_pi(256) / 2, x.dtype, 3):
+    for part in split(pi(256) / 2, x.dtype, 3):
         x = math.fma(quarter, -part, x)
     return cast(quarter, dtypes.int32), x
 
@@ -82,7 +70,7 @@ def _reduce_large(x: Value) -> tuple[Value, Value]:
 
 def _window_of_two_over_pi(start: Value) -> list[Value]:
     """Three words from bit `start` on, where bit 64 is the first after the point."""
-    table = int(2 / _pi(64 * _WORDS + 64) * (1 << 64 * (_WORDS - 1)))
+    table = int(2 / pi(64 * _WORDS + 64) * (1 << 64 * (_WORDS - 1)))
     words = []
     for offset in range(4):
         word = cast(0, dtypes.uint64)

@@ -1,0 +1,42 @@
+"""A test that takes `device` runs on the simulator and, where there is one, on the GPU."""
+
+import os
+
+import pytest
+
+from gpucoop.runtime.selection import why_no_gpu
+
+needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["GPUCOOP_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(params=["sim", pytest.param("cuda", marks=needs_gpu)])
+def device(request, monkeypatch):
+    monkeypatch.setenv("GPUCOOP_DEVICE", request.param)
+    return request.param
+
+
+@pytest.fixture
+def simulator(monkeypatch):
+    monkeypatch.setenv("GPUCOOP_DEVICE", "sim")
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
+def gpu(monkeypatch):
+    monkeypatch.setenv("GPUCOOP_DEVICE", "cuda")
+
+
+@pytest.fixture
+def each_order(device, monkeypatch):
+    """Iterate over this to repeat a launch in both of the simulator's thread orders."""
+
+    def orders():
+        for order in ("ascending", "descending"):
+            monkeypatch.setenv("GPUCOOP_THREAD_ORDER", order)
+            yield order
+
+    return orders

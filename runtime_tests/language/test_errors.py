@@ -1,0 +1,205 @@
+"""What the front end refuses. Each error must point at the line marked `# here`."""
+
+import linecache
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import gpucoop as gp
+from gpucoop import coop
+
+CASES = []
+LOG = []
+TABLE = np.zeros(3)
+
+
+def refused(message):
+    def register(function):
+        CASES.append(pytest.param(function, message, id=function.__name__))
+
+    return register
+
+
+@refused("`try` is not supported")
+def try_statement(x):
+    try:  # here
+        x[0] = 1
+    finally:
+        pass
+
+
+@refused("`else` on a loop is not supported")
+def loop_else(x):
+    for _ in range(3):  # here
+        pass
+    else:
+        x[0] = 1
+
+
+@refused("`:=` is not supported")
+def walrus(x):
+    x[0] = (y := 1) + y  # here
+
+
+@refused("'missing' is not defined")
+def undefined_name(x):
+    x[0] = missing  # here  # noqa: F821
+
+
+@refused("'y' is assigned on only some of the paths")
+def assigned_in_one_branch(x):
+    if x[0] > 0:
+        y = 1
+    x[0] = y  # here
+
+
+@refused("'y' is assigned only inside a loop")
+def assigned_in_a_loop(x):
+    for i in range(len(x)):
+        y = i
+    x[0] = y  # here
+
+
+@refused("'y' is 1 on one path and None on another")
+def branches_disagree(x):
+    y = None
+    if x[0] > 0:
+        y = 1
+    x[0] = y  # here
+
+
+@refused("list was made outside")
+def list_changed_in_a_loop(x):
+    totals = [0, 0]
+    for i in range(len(x)):
+        totals[0] += x[i]  # here
+
+
+@refused("list was made outside")
+def global_list_changed(x):
+    LOG.append(x[0])  # here
+
+
+@refused("write only to arrays that are passed")
+def captured_array_written(x):
+    TABLE[0] = 1  # here
+
+
+@refused("gp.unroll")
+def tuple_with_a_run_time_index(x):
+    for i in range(2):
+        x[i] = (1, 2)[i]  # here
+
+
+@refused("negative index is out of bounds; got -1")
+def negative_index(x):
+    x[0] = x[-1]  # here
+
+
+@refused("index 4 is out of bounds for axis 0 with size 4")
+def constant_index_too_large(x):
+    gp.shared_array(4, gp.float32)[4] = 1  # here
+
+
+@refused("an index must be an integer; got <run-time float32>")
+def float_index(x):
+    x[x[0]] = 1  # here
+
+
+@refused("2 indices for an array of rank 1")
+def too_many_indices(x):
+    x[0, 0] = 1  # here
+
+
+@refused("must be known when compiling")
+def run_time_shared_size(x):
+    gp.shared_array(len(x), gp.float32)  # here
+
+
+@refused("at most 232448 bytes of shared memory; this brings the kernel to 240000")
+def too_much_shared_memory(x):
+    tile = gp.shared_array(60000, gp.float32)  # here
+    x[0] = tile[0]
+
+
+@refused("& needs integers; got float32")
+def bitwise_on_floats(x):
+    x[0] = x[1] & 1  # here
+
+
+@refused("took int32 from its first value, which cannot hold float32")
+def thread_data_would_truncate(x):
+    items = coop.ThreadData(2)
+    items[0] = 0
+    items[1] = x[0]  # here
+
+
+@refused("atan does not work on run-time values")
+def missing_math(x):
+    x[0] = math.atan(x[0])  # here
+
+
+def plain(value):
+    return 1 if value > 0 else 2
+
+
+@refused("decorate this function with @gp.func")
+def branch_in_a_plain_helper(x):
+    x[0] = plain(x[0])  # here
+
+
+@gp.func
+def countdown(n):
+    return 0 if n == 0 else countdown(n - 1)  # here
+
+
+@refused("recursion must end on a condition known when compiling")
+def run_time_recursion(x):
+    x[0] = countdown(x[0])
+
+
+@gp.func
+def sometimes(value):  # here
+    if value > 0:
+        return value
+
+
+@refused("what sometimes returns is <run-time float32> on one path and None on another")
+def missing_return(x):
+    x[0] = sometimes(x[0])
+
+
+@refused("a kernel returns nothing")
+def returns_a_value(x):  # here
+    return x[0]
+
+
+@refused("assertion failed: x.ndim == 2")
+def constant_assertion(x):
+    assert x.ndim == 2  # here
+
+
+@refused("AttributeError: .*'shap'")
+def misspelled_attribute(x):
+    x[0] = x.shap[0]  # here
+
+
+@pytest.mark.parametrize(("function", "message"), CASES)
+def test_the_error_points_at_the_line(function, message):
+    with pytest.raises(gp.Error, match=message) as caught:
+        gp.kernel(function).compile(np.zeros(4, np.float32), block=32)
+    file, line, _ = caught.value.location
+    assert "# here" in linecache.getline(file, line)
+
+
+def test_the_caret_is_under_the_culprit_and_survives_pickling():
+    @gp.kernel
+    def accented(x):
+        x[0] = len("é") + x[-2]
+
+    with pytest.raises(ValueError, match="negative") as caught:
+        accented.compile(np.zeros(4), block=1)
+    _, source, caret = str(pickle.loads(pickle.dumps(caught.value))).splitlines()
+    assert source[caret.index("^") :] == "x[-2]"

@@ -1,0 +1,60 @@
+"""Inputs and small kernels that several test files use."""
+
+import ml_dtypes
+import numpy as np
+
+import gpucoop as gp
+
+INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+FLOATS = [np.dtype(each) for each in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
+
+
+def random_bits(dtype, count, seed=0):
+    """Every bit pattern is as likely as any other."""
+    dtype = np.dtype(dtype)
+    return (
+        np.random.default_rng(seed).integers(0, 256, count * dtype.itemsize, np.uint8).view(dtype)
+    )
+
+
+def edge_cases(dtype):
+    dtype = np.dtype(dtype)
+    if dtype in INTEGERS:
+        info = np.iinfo(dtype)
+        small = [0, 1, 2, 3, 7, 8, 31, 32, 33, 64, 100] + ([-1, -2, -7] if info.min else [])
+        return np.array([*small, info.min, info.min + 1, info.max - 1, info.max], dtype)
+    info = ml_dtypes.finfo(dtype)
+    sizes = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 7.25, 100, np.inf]
+    sizes += [float(each) for each in (info.smallest_subnormal, info.smallest_normal, info.max)]
+    return np.array([*sizes, *(-float(size) for size in sizes), np.nan]).astype(dtype)
+
+
+def all_pairs(left, right):
+    return np.repeat(left, len(right)), np.tile(right, len(left))
+
+
+@gp.kernel
+def _elementwise(function: gp.Const, out, a, b, c):
+    i = gp.block_idx.x * gp.block_dim.x + gp.thread_idx.x
+    if i < len(a):
+        results = function(*[each[i] for each in (a, b, c) if each is not None])
+        for row, result in enumerate(results if isinstance(results, tuple) else (results,)):
+            out[row, i] = result
+
+
+def on_device(function, dtype, *inputs, results=1):
+    """`function` of each element of the inputs, computed by a kernel."""
+    out = np.zeros((results, len(inputs[0])), dtype)
+    _elementwise[-(-len(inputs[0]) // 128), 128](function, out, *(*inputs, None, None)[:3])
+    return out[0] if results == 1 else out
+
+
+def assert_same(actual, expected, *, signed_zeros=True):
+    """Equal values, NaN for NaN, and zeros of the same sign."""
+    if actual.dtype in FLOATS:
+        actual, expected = actual.astype(np.float64), np.asarray(expected).astype(np.float64)
+        if signed_zeros:
+            zeros = np.broadcast_to(expected == 0, actual.shape)
+            expected = np.broadcast_to(expected, actual.shape)
+            np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]))
+    np.testing.assert_array_equal(actual, expected)

@@ -1,0 +1,139 @@
+"""The PTX of every target assembles, and holds the instructions that it should."""
+
+import importlib.util
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import FLOATS, INTEGERS
+
+import gpucoop as gp
+from gpucoop import coop
+from gpucoop.backend import llvm_process
+from gpucoop.dialects import text
+from gpucoop.passes.pipeline import pipeline
+
+ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90a", "sm_100", "sm_120"]
+
+
+@pytest.fixture(scope="module")
+def ptxas():
+    package = importlib.util.find_spec("nvidia")
+    folders = package.submodule_search_locations if package else []
+    wheels = [path for folder in folders for path in Path(folder).glob("*/bin/ptxas")]
+    found = wheels[0] if wheels else shutil.which("ptxas")
+    if found is None:
+        pytest.skip("ptxas is not available for this system")
+    return found
+
+
+@gp.kernel
+def everything(x, half, brain, wide, counts, n, line: gp.Const = 0):
+    block, i = coop.this_block(), gp.thread_idx.x
+    value = (
+        gp.math.exp(x[i]) + gp.math.sin(x[i]) + gp.math.rsqrt(x[i]) + gp.math.log(wide[i]) ** x[i]
+    )
+    for array in (x, half, brain, wide):
+        own = gp.math.maximum(array[i] * array[i] + n, array.dtype(value))
+        array[i] = (
+            coop.reduce(block, own, "fmax") + coop.sum(block.group_by(2), own) + gp.int64(own)
+        )
+        gp.atomic.add(array, 0, own)
+        gp.atomic.max(array, 1, own)
+    lanes = coop.this_warp().group_by(7, exhaustive=False)
+    counts[i] = coop.sum(lanes, counts[i], valid_items=n, algorithm="raking") // n
+    gp.atomic.compare_exchange(counts, 0, gp.atomic.load(counts, 1), 2)
+    gp.atomic.fence()
+    x.store(4 * i, x.load(8 * i, 4))
+    print("value", value)
+
+
+ARGUMENTS = [*(np.zeros(8, FLOATS[n]) for n in (2, 0, 1, 3)), np.zeros(8, INTEGERS[0]), 3]
+
+
+def assemble(ptxas, ptx, arch, tmp_path):
+    (source := tmp_path / "kernel.ptx").write_text(ptx)
+    command = [ptxas, f"-arch={arch}", "-v", "--warning-as-error", source, "-o", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_target_assembles(ptxas, arch, tmp_path):
+    ptx = everything.compile(*ARGUMENTS, block=128, arch=arch).ptx
+    assert f".target {'sm_90' if len(arch) == 6 and arch != 'sm_90a' else arch}\n" in ptx
+    assemble(ptxas, ptx, arch, tmp_path)
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_120"])
+def test_clusters_and_mbarriers_assemble(ptxas, arch, tmp_path):
+    @gp.kernel(cluster=4)
+    def wide(x):
+        x[0] = coop.sum(coop.this_cluster(), x[1]) + coop.sum(coop.this_block().group_by(2), x[2])
+
+    ptx = wide.compile(np.zeros(4), block=1024, arch=arch).ptx
+    assert "mapa.shared::cluster" in ptx and "mbarrier.arrive" in ptx
+    assemble(ptxas, ptx, arch, tmp_path)
+
+
+def test_the_ir_prints_and_parses_back_after_every_pass():
+    module = text.parse(everything.compile(*ARGUMENTS, block=128).ir)
+    for each in pipeline("sm_90a"):
+        each.apply(text.make_context(), module)
+        printed = text.to_text(module, locations=True)
+        module = text.parse(printed)
+        assert text.to_text(module, locations=True) == printed, each.name
+
+
+@gp.kernel
+def double(x, out):
+    row = gp.block_idx.x
+    for i in range(4 * gp.thread_idx.x, x.shape[1], 4 * gp.block_dim.x):
+        out.store((row, i), [2 * item for item in x.load((row, i), 4)])
+
+
+def test_aligned_vectors_move_whole_and_stay_in_registers(ptxas, tmp_path):
+    compiled = double.compile(np.zeros((2, 8), np.float32), np.zeros((2, 8), np.float32), block=32)
+    assert "ld.global.nc.v4" in compiled.ptx and "st.global.v4" in compiled.ptx
+    assert not compiled.remarks
+    assert "0 bytes stack frame" in assemble(ptxas, compiled.ptx, "sm_90a", tmp_path)
+
+
+def test_a_split_vector_leaves_a_remark_and_aliases_are_respected():
+    x = np.zeros((2, 9), np.float32)
+    compiled = double.compile(x, x, block=32)
+    assert ".v4" not in compiled.ptx and ".nc" not in compiled.ptx
+    assert [remark.choice for remark in compiled.remarks] == ["4 bytes at a time"] * 2
+
+
+def test_float64_never_appears_unasked():
+    @gp.kernel
+    def single(x):
+        x[0] = gp.math.log(x[1] * 0.1) / len(x) + gp.math.tanh(x[2]) ** 1.5 + len(x) / 3
+
+    assert "f64" not in single.compile(np.zeros(4, np.float32), block=1).ptx
+
+
+def test_line_info_on_request(ptxas, tmp_path):
+    x = np.zeros((2, 8))
+    ptx = gp.kernel(line_info=True)(double.__wrapped__).compile(x, x, block=32).ptx
+    store_line = double.__wrapped__.__code__.co_firstlineno + 4
+    assert f".loc\t1 {store_line} " in ptx and Path(__file__).name in ptx
+    assert ".loc" not in double.compile(x, x, block=32).ptx.replace(".local", "")
+    assemble(ptxas, ptx, "sm_90a", tmp_path)
+
+
+def test_a_fatal_error_in_llvm_is_an_exception():
+    no_such_instruction = """
+        target triple = "nvptx64-nvidia-cuda"
+        declare i32 @llvm.nvvm.redux.sync.add(i32, i32)
+        define i32 @f(i32 %x) {
+          %y = call i32 @llvm.nvvm.redux.sync.add(i32 %x, i32 -1)
+          ret i32 %y
+        }"""
+    with pytest.raises(gp.Error, match="Cannot select"):
+        llvm_process.generate_code(no_such_instruction, "sm_75", "+ptx80", 3)
+    assert b"redux.sync" in llvm_process.generate_code(no_such_instruction, "sm_80", "+ptx80", 3)
