@@ -1,9 +1,13 @@
 """Inputs and small kernels that several test files use."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 
 import gpucoop as gp
+
+ROOT = Path(__file__).parents[1]
 
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = [np.dtype(each) for each in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]

@@ -1,8 +1,8 @@
 """Turns a host function into the source of a Python function, so that a call interprets nothing.
 
-The function is `main(call, *arguments)`. Integers are Python ints in their signed range, and arrays
-have `.pointer`, `.shape` and `.strides`. The runtime supplies `call`, a `launch_<n>` for each kernel,
-`DTYPES`, `fail`, `wrap`, `unsigned` and `divide`.
+The function is `main(stream, allocate, *arguments)`. Integers are Python ints in their signed
+range, and an array is a tuple that starts with its pointer, its shape and its strides. The runtime
+supplies a `launch_<n>` for each kernel, `DTYPES`, `fail`, `wrap`, `unsigned` and `divide`.
 """
 
 from collections.abc import Callable, Sequence
@@ -55,15 +55,16 @@ _EXPRESSIONS: dict[type[Operation], str] = {
     arith.UIToFPOp: "float({a})",
     arith.SelectOp: "{1} if {0} else {2}",
     memref.CastOp: "{0}",
-    memref.DimOp: "{0}.shape[{1}]",
+    memref.DimOp: "{0}[1][{1}]",
 }
+_FIELDS = {"shape": 1, "strides": 2}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 def host_source(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> str:
     writer = _Writer(kernels)
     block = function.body.block
-    writer.line(f"def main({', '.join(['call', *map(writer.name, block.args)])}):")
+    writer.line(f"def main({', '.join(['stream', 'allocate', *map(writer.name, block.args)])}):")
     writer.indented(block, lambda results: f"return [{results}]")
     return "\n".join(writer.lines) + "\n"
 
@@ -144,12 +145,14 @@ class _Writer:
         for argument in op.arguments:
             name = self.name(argument)
             if isinstance(argument.type, MemRefType):
-                numbers = (f"{field}[{axis}]" for field, axis in open_numbers(argument.type))
-                flat += [f"{name}.{part}" for part in ("pointer", *numbers)]
+                numbers = (
+                    f"[{_FIELDS[field]}][{axis}]" for field, axis in open_numbers(argument.type)
+                )
+                flat += [name + part for part in ("[0]", *numbers)]
             else:
                 flat.append(name)
         number = self._kernels.index(op.launched)
-        self.line(f"launch_{number}(call, {self._listed(op.grid)}{', '.join(flat)})")
+        self.line(f"launch_{number}(stream, {self._listed(op.grid)}{', '.join(flat)})")
 
     def _expression(self, op: Operation) -> str:
         match op:
@@ -161,7 +164,7 @@ class _Writer:
                 type_, extents = types.type_of_array(op.result), iter(op.extents)
                 shape = [next(extents) if each is None else each for each in types.shape_of(type_)]
                 dtype = dtypes.from_ir(type_.element_type).name
-                return f"call.allocate(({self._listed(shape)}), DTYPES[{dtype!r}])"
+                return f"allocate(({self._listed(shape)}), DTYPES[{dtype!r}])"
             case memref.SubviewOp():
                 slices = (f"({self._listed(each[:3])}{each.is_kept}), " for each in slices_of(op))
                 return f"{self.name(op.source)}.subview([{''.join(slices)}])"

@@ -2,6 +2,7 @@
 
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation
 
 from gpucoop.builder import dtypes
@@ -20,7 +21,7 @@ from gpucoop.builder.values import (
 )
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
-_CONTRACT = arith.FastMathFlagsAttr([arith.FastMathFlag.ALLOW_CONTRACT])
+_CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
 
 
 def promoted(*numbers: Number, at_least: DType | None = None) -> list[Value]:

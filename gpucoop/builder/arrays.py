@@ -170,8 +170,8 @@ def _as_index(number: Any) -> Index:
 
 def shared_array(shape: int | Sequence[int], dtype: Any) -> Array:
     """An uninitialized array that the threads of a block share."""
-    extents = shape if isinstance(shape, tuple | list) else [shape]
-    extents = [require_positive_constant(extent, "a shared array's extent") for extent in extents]
+    given = shape if isinstance(shape, tuple | list) else [shape]
+    extents = [require_positive_constant(extent, "a shared array's extent") for extent in given]
     element = dtypes.as_dtype(dtype)
     type_ = types.array_type(element.ir_type, extents, space=types.SHARED)
     return Array(current_tracer().prepend(kernel.SharedOp(type_)).result, element)

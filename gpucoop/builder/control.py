@@ -38,14 +38,16 @@ def for_loop(
     start: Any, stop: Any, step: Any, body: Callable[[Value, State], State], initial: State
 ) -> State:
     """Run `state = body(i, state)` for each `i` of `range(start, stop, step)`."""
-    return _usable(count(Range(start, stop, step), body, initial), "the loop's state")
+    final: State = count(Range(start, stop, step), body, initial)
+    return _usable(final, "the loop's state")
 
 
 def while_loop(
     condition: Callable[[State], Any], body: Callable[[State], State], initial: State
 ) -> State:
     """Run `state = body(state)` for as long as `condition(state)` holds."""
-    return _usable(repeat(condition, body, initial), "the loop's state")
+    final: State = repeat(condition, body, initial)
+    return _usable(final, "the loop's state")
 
 
 def unroll(*arguments: Any) -> tuple[Any, ...]:

@@ -90,6 +90,13 @@ class Tracer:
             root.insert_op_before(op, root.first_op)
         return self._locate(op)
 
+    def inline(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        """Append a copy of a block's ops, and give the operands of its terminator."""
+        renamed: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
+        *ops, terminator = block.ops
+        self.block.add_ops(op.clone(renamed) for op in ops)
+        return [renamed.get(value, value) for value in terminator.operands]
+
     def _locate(self, op: OpType) -> OpType:
         if self.location is not None:
             op.location = location_attribute(self.location)

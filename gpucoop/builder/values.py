@@ -181,7 +181,7 @@ def constant(number: float, dtype: DType) -> Value:
     attribute: Any
     if dtype.is_float:
         with np.errstate(over="ignore"):
-            attribute = FloatAttr(float(dtype.dtype.type(float(number))), dtype.ir_type)  # type: ignore[call-overload]
+            attribute = FloatAttr(float(dtype.dtype.type(float(number))), dtype.ir_type)
     else:
         if dtype is dtypes.bool:
             number = bool(number)
@@ -211,7 +211,7 @@ def apply(op_type: type[Operation], dtype: DType, *operands: Value, **properties
 def cast(number: Number, dtype: DType) -> Value:
     if not isinstance(number, Value):
         is_float = dtype_of(number).is_float if not isinstance(number, int) else False
-        return constant(float(number) if is_float else int(number), dtype)  # type: ignore[arg-type]
+        return constant(float(number) if is_float else int(number), dtype)
     source = number.dtype
     if source.ir_type == dtype.ir_type:
         return number if source is dtype and not number.is_weak else Value(number.ssa, dtype)
@@ -261,7 +261,7 @@ def from_index(index: SSAValue, dtype: DType = dtypes.int64) -> Value:
 
 def to_index(number: Number) -> SSAValue:
     if not isinstance(number, Value):
-        value = IntegerAttr(int(number), IndexType())  # type: ignore[arg-type]
+        value = IntegerAttr(int(number), IndexType())
         return emit(arith.ConstantOp(value)).result
     if not number.dtype.is_signed:
         number = cast(number, dtypes.int64)

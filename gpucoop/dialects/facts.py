@@ -18,6 +18,14 @@ class Facts(NamedTuple):
     disjoint: bool = False
     """No other argument overlaps this one."""
 
+    def common(self, other: "Facts") -> "Facts":
+        """What holds if either does. Each field says more as it grows."""
+        return Facts._make(map(min, self, other))
+
+    def combined(self, other: "Facts") -> "Facts":
+        """What holds if both do."""
+        return Facts._make(map(max, self, other))
+
     @classmethod
     def from_attribute(cls, attribute: DictionaryAttr) -> Self:
         align = attribute.data.get("kernel.align")

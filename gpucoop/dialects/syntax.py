@@ -19,7 +19,7 @@ def print_operands(printer: Printer, values: Sequence[SSAValue], brackets: str =
 
 def parse_types_of(parser: Parser, operands: Sequence[UnresolvedOperand]) -> list[SSAValue]:
     """Parse `: type, type`, and give the operands as values of those types."""
-    values = []
+    values: list[SSAValue] = []
     for position, operand in enumerate(operands):
         parser.parse_punctuation("," if position else ":")
         values.append(parser.resolve_operand(operand, parser.parse_type()))

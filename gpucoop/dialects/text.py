@@ -48,7 +48,12 @@ class _LocatingParser(Parser):
 
     def parse_operation(self) -> Operation:
         start = self.locate()
-        op = super().parse_operation()
+        try:
+            op = super().parse_operation()
+        except ParseError as error:
+            if "is not registered" in error.msg:  # xDSL points at whatever follows the name.
+                raise CompileError(error.msg, start) from None
+            raise
         if isinstance(op.location, builtin.UnknownLoc):
             op.location = location_attribute(start)
         return op

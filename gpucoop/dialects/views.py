@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import memref, vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, StridedLayoutAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, DenseArrayBase, StridedLayoutAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -83,6 +83,6 @@ def _rank(array: SSAValue) -> int:
     return types.type_of_array(array).get_num_dims()
 
 
-def _mixed(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Index]:
+def _mixed(static: DenseArrayBase[I64], dynamic: Sequence[SSAValue]) -> list[Index]:
     values = iter(dynamic)
-    return [next(values) if each == DYNAMIC_INDEX else int(each) for each in static.get_values()]
+    return [next(values) if each == DYNAMIC_INDEX else each for each in static.get_values()]

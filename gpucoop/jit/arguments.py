@@ -1,8 +1,9 @@
 """Sorts each argument into a kind, which a kernel is compiled for, and a value, which it takes."""
 
 import inspect
+import operator
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -17,6 +18,7 @@ from gpucoop.runtime.interop import view_of, viewer_for
 Const: TypeAlias = Annotated[Any, "gpucoop.Const"]
 """Marks a parameter as known when compiling. Each new value compiles the kernel again."""
 
+Extents: TypeAlias = int | Sequence[int]
 Sorter: TypeAlias = Callable[[Any], tuple[Hashable, Any]]
 
 
@@ -41,7 +43,7 @@ class Constant:
         return isinstance(other, Constant) and self._key == other._key
 
 
-def _strict_key(value: Any) -> Hashable:
+def _strict_key(value: Any) -> tuple[Any, ...]:
     if isinstance(value, tuple | list):
         return type(value), *map(_strict_key, value)
     if isinstance(value, float | np.floating):
@@ -51,6 +53,17 @@ def _strict_key(value: Any) -> Hashable:
             f"a gp.Const argument must be hashable, and no array; got {type(value).__name__}"
         )
     return type(value), value
+
+
+def extents(given: Any, role: str) -> tuple[int, ...]:
+    """A grid, a block or a cluster as three integers."""
+    numbers = given if isinstance(given, tuple | list) else (given,)
+    try:
+        if 1 <= len(numbers) <= 3:
+            return (*map(operator.index, numbers), 1, 1)[:3]
+    except TypeError:
+        pass
+    raise InvalidTypeError(f"a {role} is an integer or a tuple of one to three; got {given!r}")
 
 
 def is_const(parameter: inspect.Parameter) -> bool:
@@ -65,7 +78,7 @@ def sort_constant(value: Any) -> tuple[Hashable, Any]:
 
 
 @cache
-def sorter_for(kind: type) -> Sorter:
+def sorter_for(kind: Any) -> Sorter:
     """How to sort a run-time argument of this type. A constant has None for its value."""
     if issubclass(kind, np.generic) and not issubclass(kind, str):
         return _sort_numpy_scalar

@@ -1,28 +1,27 @@
 """Kernels written in Python."""
 
 import functools
-import inspect
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, NamedTuple, overload
 
 from gpucoop.builder.syntax.captures import Captures
 from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.tracer import is_tracing
 from gpucoop.dialects import text
-from gpucoop.dialects.kernel import launch_shape_problem
+from gpucoop.dialects.kernel import Shape, launch_shape_problem
 from gpucoop.dialects.remarks import Remark
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, Location
-from gpucoop.jit.arguments import Constant, is_const, sort_constant, sorter_for
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.jit.arguments import Extents, extents
+from gpucoop.jit.shortcut import Launch, Parameter, Shortcut
+from gpucoop.jit.signature import Signature
 from gpucoop.jit.tracing import GRID_ARGUMENTS, Specialization, Trace, trace
 from gpucoop.runtime.artifact import Options, compile_module
 from gpucoop.runtime.device import Device, Program
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView, are_disjoint
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
-
-Extents = int | Sequence[int]
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,35 +47,23 @@ class Kernel:
     def __init__(self, function: Callable[..., None], cluster: Extents, line_info: bool) -> None:
         self._function: Function[..., Any] = Function(function)
         functools.update_wrapper(self, function)
-        code = function.__code__
-        definition = self._function.definition
         self._name = function.__name__
-        self._location = Location(
-            code.co_filename,
-            definition.lineno if definition else code.co_firstlineno,
-            definition.col_offset + 1 if definition else 1,
-        )
-        parameters = self._function.signature.parameters.values()
-        for parameter in parameters:
-            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                raise InvalidTypeError(
-                    f"a kernel names each parameter; got {parameter}", self._location
-                )
-        self._names = [parameter.name for parameter in parameters]
-        self._positional = sum(each.kind != each.KEYWORD_ONLY for each in parameters)
-        self._are_const = [is_const(parameter) for parameter in parameters]
-        self._cluster = _extents(cluster, "cluster")
+        self._signature = Signature(self._name, self._function.signature, self._function.location)
+        self._cluster = extents(cluster, "cluster")
         _check_shape((1, 1, 1), self._cluster)
         self._line_info = line_info
         self._entries: dict[Hashable, _Entry] = {}
+        self._shortcuts: dict[tuple[Parameter, ...], Shortcut] = {}
+        self._launch: Launch = self._launch_in_general
+        """The newest shortcut. Each falls back on the last, and the first on the general path."""
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """Takes `grid, block` or `grid, block, stream`."""
-        if not isinstance(shape, tuple) or len(shape) not in (2, 3):
+        if type(shape) is not tuple or not 2 <= len(shape) <= 3:
             raise InvalidTypeError(
                 f"launch a kernel as {self._name}[grid, block](...); got [{shape}]"
             )
-        return functools.partial(self._launch, *shape, *(None,) * (3 - len(shape)))
+        return MethodType(self._launch, shape)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         if is_tracing():
@@ -87,88 +74,79 @@ class Kernel:
         self, /, *arguments: Any, grid: Extents, block: Extents, stream: Any = None, **keywords: Any
     ) -> None:
         """Run the kernel, on the arrays' own device and by default on their current stream."""
-        self._launch(grid, block, stream, *arguments, **keywords)
+        self._launch((grid, block, stream), *arguments, **keywords)
 
     def compile(
         self, /, *arguments: Any, block: Extents, arch: str = DEFAULT_ARCHITECTURE, **keywords: Any
     ) -> Compiled:
         """Compile for arguments like these. It needs no GPU, and runs nothing."""
         options = Options(target_named(arch), line_info=self._line_info)
-        kinds, _, arrays = self._sort(arguments, keywords)
-        module, main, _ = self._trace(_extents(block, "block"), kinds, are_disjoint(arrays))
+        kinds, values = self._signature.sort(self._signature.bind(arguments, keywords))
+        disjoint = are_disjoint([each for each in values if isinstance(each, ArrayView)])
+        module, main, _ = self._trace(extents(block, "block"), kinds, disjoint)
         ir = text.to_text(module)
         artifact = compile_module(module, main, options)
         (image,) = artifact.kernels
         return Compiled(ir, image.code.decode(), artifact.remarks, image.shared_bytes)
 
-    def _launch(
-        self, grid: Extents, block: Extents, stream: Any, /, *arguments: Any, **keywords: Any
-    ) -> None:
-        kinds, values, arrays = self._sort(arguments, keywords)
-        device, shape, disjoint = device_for(arrays), _extents(block, "block"), are_disjoint(arrays)
-        key = (device, shape, disjoint, *kinds)
+    def _launch_in_general(self, shape: tuple[Any, ...], /, *given: Any, **keywords: Any) -> None:
+        grid, block, stream = (*shape, None)[:3]
+        arguments = self._signature.bind(given, keywords)
+        kinds, values = self._signature.sort(arguments)
+        arrays = [each for each in values if isinstance(each, ArrayView)]
+        run_time: list[Any] = [
+            *extents(grid, "grid"),
+            *(each for each in values if each is not None),
+        ]
+        device, disjoint = device_for(arrays), are_disjoint(arrays)
+        captures, program = self._entry(device, extents(block, "block"), kinds, disjoint)
+        for position in program.written:
+            if run_time[position].is_read_only:
+                raise self._read_only_error(values, position - GRID_ARGUMENTS)
+        device.run(program, run_time, stream)
+        if call := device.direct_call(program, arrays):
+            self._shortcut_for(values).remember(block, arguments, arrays, call, captures, disjoint)
+
+    def _entry(self, device: Device, block: Shape, kinds: list[Hashable], disjoint: bool) -> _Entry:
+        key = (device, block, disjoint, *kinds)
         entry = self._entries.get(key)
         if entry is None or not entry.captures.are_current():
-            entry = self._entries[key] = self._load(device, self._trace(shape, kinds, disjoint))
-        values[:0] = _extents(grid, "grid")
-        for position in entry.program.written:
-            if values[position].is_read_only:
-                raise self._read_only_error(kinds, position - GRID_ARGUMENTS)
-        device.run(entry.program, values, arrays, stream)
+            module, main, captures = self._trace(block, kinds, disjoint)
+            options = Options(device.target, device.is_simulated, self._line_info)
+            entry = _Entry(captures, device.load(compile_module(module, main, options)))
+            self._entries[key] = entry
+        return entry
 
-    def _sort(
-        self, arguments: Sequence[Any], keywords: dict[str, Any]
-    ) -> tuple[list[Hashable], list[Any], list[ArrayView]]:
-        """The kind of each argument, the values of the run-time ones, and the arrays among those."""
-        if keywords or not len(arguments) == self._positional == len(self._names):
-            arguments = self._bind(arguments, keywords)
-        kinds, values, arrays = [], [], []
-        try:
-            for argument, is_constant in zip(arguments, self._are_const, strict=False):
-                kind, value = (sort_constant if is_constant else sorter_for(type(argument)))(
-                    argument
-                )
-                kinds.append(kind)
-                if value is not None:
-                    values.append(value)
-                    if type(value) is ArrayView:
-                        arrays.append(value)
-        except Error as error:
-            name = self._names[len(kinds)]
-            raise type(error)(f"argument {name!r} of {self._name}: {error.message}") from None
-        return kinds, values, arrays
+    def _trace(self, block: Shape, kinds: list[Hashable], disjoint: bool) -> Trace:
+        names, positional = self._signature.names, self._signature.positional
 
-    def _bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
-        try:
-            bound: inspect.BoundArguments = self._function.signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            raise InvalidTypeError(f"{self._name}({', '.join(self._names)}): {error}") from None
-        bound.apply_defaults()
-        return list(bound.arguments.values())
-
-    def _trace(self, block: tuple[int, ...], kinds: list[Hashable], disjoint: bool) -> Trace:
         def body(values: list[Any]) -> Any:
-            keywords = list(zip(self._names, values, strict=True))[self._positional :]
-            return self._function(*values[: self._positional], **dict(keywords))
+            keywords = dict(zip(names[positional:], values[positional:], strict=True))
+            return self._function(*values[:positional], **keywords)
 
         _check_shape(block, self._cluster)
-        wanted = Specialization(block, self._cluster, self._names, kinds, disjoint)
+        wanted = Specialization(block, self._cluster, names, kinds, disjoint)
         try:
-            return trace(body, self._name, self._location, wanted)
-        except (
-            Error
-        ) as error:  # The message has the user's line; the front end's frames add nothing.
+            return trace(body, self._name, self._function.location, wanted)
+        except Error as error:  # The message has the user's line; our own frames add nothing.
             raise error.with_traceback(None) from error.__cause__
 
-    def _load(self, device: Device, traced: Trace) -> _Entry:
-        options = Options(device.target, device.is_simulated, self._line_info)
-        return _Entry(
-            traced.captures, device.load(compile_module(traced.module, traced.main, options))
+    def _shortcut_for(self, values: Sequence[Any]) -> Shortcut:
+        signature = self._signature
+        pattern = tuple(
+            Parameter(
+                is_const, value is not None, value.probe if isinstance(value, ArrayView) else None
+            )
+            for is_const, value in zip(signature.are_const, values, strict=True)
         )
+        if pattern not in self._shortcuts:
+            self._shortcuts[pattern] = Shortcut(pattern, signature, self._launch)
+            self._launch = self._shortcuts[pattern].launch
+        return self._shortcuts[pattern]
 
-    def _read_only_error(self, kinds: list[Hashable], position: int) -> Error:
-        pairs = zip(self._names, kinds, strict=True)
-        name = [name for name, kind in pairs if not isinstance(kind, Constant)][position]
+    def _read_only_error(self, values: Sequence[Any], position: int) -> Error:
+        pairs = zip(self._signature.names, values, strict=True)
+        name = [name for name, value in pairs if value is not None][position]
         return InvalidValueError(
             f"{self._name} writes to {name!r}, and that array is read-only (JAX arrays always are)"
         )
@@ -177,19 +155,7 @@ class Kernel:
         return f"<gpucoop kernel {self._name}>"
 
 
-def _extents(extents: Any, role: str) -> tuple[int, ...]:
-    if type(extents) is int:
-        return extents, 1, 1
-    given = extents if isinstance(extents, tuple | list) else (extents,)
-    try:
-        if 1 <= len(given) <= 3:
-            return (*map(operator.index, given), 1, 1)[:3]
-    except TypeError:
-        pass
-    raise InvalidTypeError(f"a {role} is an integer or a tuple of one to three; got {extents!r}")
-
-
-def _check_shape(block: tuple[int, ...], cluster: tuple[int, ...]) -> None:
+def _check_shape(block: Shape, cluster: Shape) -> None:
     if problem := launch_shape_problem(block, cluster):
         raise InvalidValueError(problem)
 

@@ -15,7 +15,7 @@ from gpucoop.providers.math import EXPANSIONS
 
 @dataclass(frozen=True)
 class ExpandMath(KernelPass):
-    """Writes out `exp`, `log`, `sin` and their kin as arithmetic, so that no libdevice is needed."""
+    """Writes out `exp`, `log`, `sin` and their kin as arithmetic, in place of libdevice."""
 
     name = "expand-math"
 

@@ -63,7 +63,7 @@ def _query(op: groups.RankOp | groups.IsMemberOp) -> list[SSAValue]:
 def _rank_in_block() -> Value:
     shape = current_tracer().block_shape
     places = [place if extent > 1 else 0 for place, extent in zip(thread_idx, shape, strict=True)]
-    return cast(linear_index(places, shape), dtypes.int32)
+    return linear_index(places, shape)
 
 
 def _rank_in_parent(group: GroupType) -> Value:
@@ -81,8 +81,7 @@ def _rank(group: GroupType) -> Number:
     else:
         shape = current_tracer().cluster_shape
         block = linear_index((i % n for i, n in zip(block_idx, shape, strict=True)), shape)
-    rank: Value = block * this_block().type.size + _rank_in_block()
-    return rank
+    return block * this_block().type.size + _rank_in_block()
 
 
 class _Barriers:

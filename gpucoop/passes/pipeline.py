@@ -16,6 +16,7 @@ from gpucoop.passes.plan_storage import PlanStorage
 from gpucoop.passes.propagate_facts import PropagateFacts
 from gpucoop.passes.select_providers import SelectProviders
 from gpucoop.passes.simplify import Simplify
+from gpucoop.passes.unroll_loops import UnrollLoops
 from gpucoop.target import DEFAULT_ARCHITECTURE
 
 
@@ -31,6 +32,7 @@ def pipeline(arch: str) -> list[ModulePass]:
         LowerGroups(arch),
         Simplify(),
         InferAlignment(),
+        UnrollLoops(),
     ]
 
 
@@ -48,4 +50,8 @@ class Compile(ModulePass):
         op.attributes["kernel.arch"] = StringAttr(self.arch)
 
 
-ALL_PASSES = (Compile, *dict.fromkeys(map(type, pipeline(DEFAULT_ARCHITECTURE))), CheckAccesses)
+ALL_PASSES: tuple[type[ModulePass], ...] = (
+    Compile,
+    *dict.fromkeys(map(type, pipeline(DEFAULT_ARCHITECTURE))),
+    CheckAccesses,
+)

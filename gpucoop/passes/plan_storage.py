@@ -9,7 +9,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import Group, this_cluster
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Number, to_index
+from gpucoop.builder.values import Number, Value, to_index
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.groups import CLUSTER, GroupType, ScratchOp
 from gpucoop.dialects.remarks import add_remark
@@ -128,15 +128,15 @@ def _size(array: ScratchOp) -> int:
     return padded(types.bytes_of(array.result.type))
 
 
-def _alternate(array: ScratchOp, offset: Number) -> Number:
+def _alternate(array: ScratchOp, offset: Value | int) -> Value:
     """The offset of the buffer whose turn it is. Members agree, as all pass here equally often."""
     with at_start(kernel.enclosing_kernel(array)):
         turn = ThreadData(1, dtypes.int32)
         turn[0] = 0
     with before(array):
-        current = turn[0]
+        current: Value = turn[0]
         turn[0] = current ^ _size(array)
-        return offset + current  # type: ignore[no-any-return]
+        return offset + current
 
 
 def _place(array: kernel.SharedOp | ScratchOp, offset: Number) -> None:

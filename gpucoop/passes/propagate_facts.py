@@ -1,6 +1,7 @@
 """The `propagate-facts` pass."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -26,10 +27,10 @@ class PropagateFacts(ModulePass):
             if isinstance(launch, host.LaunchOp):
                 launches.setdefault(launch.launched, []).append(_at_launch(launch))
         for function, seen in launches.items():
-            # Each field of Facts says more as it grows.
-            always = [Facts(*map(min, zip(*each, strict=True))) for each in zip(*seen, strict=True)]
-            pairs = zip(always, argument_facts(function), strict=True)
-            set_argument_facts(function, [Facts(*map(max, *pair)) for pair in pairs])
+            always = [reduce(Facts.common, each) for each in zip(*seen, strict=True)]
+            set_argument_facts(
+                function, list(map(Facts.combined, always, argument_facts(function)))
+            )
 
 
 def _at_launch(launch: host.LaunchOp) -> list[Facts]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import arith, math, scf
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -59,10 +60,7 @@ def _without_unused_results(op: scf.IfOp) -> scf.IfOp:
 
 
 def _may_contract(op: arith.FloatingPointLikeBinaryOperation) -> bool:
-    return (
-        arith.FastMathFlag.ALLOW_CONTRACT in op.fastmath.data
-        and types.bits_of(op.result.type) >= 32
-    )
+    return FastMathFlag.ALLOW_CONTRACT in op.fastmath.data and types.bits_of(op.result.type) >= 32
 
 
 def _fuse(op: arith.AddfOp | arith.SubfOp) -> None:

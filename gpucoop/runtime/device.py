@@ -1,8 +1,8 @@
 """What a GPU and the simulator have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from gpucoop.backend.interface import KernelImage
 from gpucoop.builder import dtypes
@@ -13,7 +13,7 @@ from gpucoop.runtime.views import ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
 Launcher: TypeAlias = Callable[..., None]
-"""Takes the call in progress, the three extents of the grid, and the flattened arguments."""
+"""Takes the stream, the three extents of the grid, and the flattened arguments."""
 
 
 class Program:
@@ -22,9 +22,21 @@ class Program:
     def __init__(self, artifact: Artifact, launchers: list[Launcher]) -> None:
         self.written = artifact.written
         self.needs_host = artifact.needs_host
-        namespace = _HOST_NAMES | {f"launch_{n}": each for n, each in enumerate(launchers)}
+        namespace: dict[str, Any] = _HOST_NAMES | {
+            f"launch_{n}": each for n, each in enumerate(launchers)
+        }
         exec(compile(artifact.host_source, "<gpucoop host function>", "exec"), namespace)
         self.main: Callable[..., list[Any]] = namespace["main"]
+
+
+class DirectCall(NamedTuple):
+    """All that it takes to run a program again, on arrays like those that it just ran on."""
+
+    main: Callable[..., list[Any]]
+    current_stream: Callable[[int], int]
+    device: int
+    mailbox: Sequence[int]
+    """While the first word is not 0, a call must go through `Device.run`."""
 
 
 class Device(ABC):
@@ -44,13 +56,12 @@ class Device(ABC):
     def _load_kernel(self, image: KernelImage) -> Launcher: ...
 
     @abstractmethod
-    def run(
-        self, program: Program, arguments: list[Any], arrays: list[ArrayView], stream: Any
-    ) -> list[Any]:
-        """Run a program. `arrays` repeats those arguments that are arrays.
+    def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
+        """Run a program on numbers and views. Arrays among the results come back as NumPy's."""
 
-        Arrays among the results come back as NumPy arrays.
-        """
+    def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
+        """A way around `run`, if for these arrays it does nothing but call the program."""
+        return None
 
     @abstractmethod
     def synchronize(self) -> None:

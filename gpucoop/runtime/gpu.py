@@ -4,17 +4,17 @@ import ctypes
 import struct
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import driver, interop
-from gpucoop.runtime.device import Device, Launcher, Program, has_blocks
+from gpucoop.runtime.device import Device, DirectCall, Launcher, Program, has_blocks
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.mailbox import Mailbox
-from gpucoop.runtime.staging import GpuCall
+from gpucoop.runtime.staging import CallMemory
 from gpucoop.runtime.views import HOST, ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, target_for_device
 
@@ -69,71 +69,59 @@ class Gpu(Device):
             )
             limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             call(cuda.cuFuncSetAttribute, function, limit, image.shared_bytes)
-        return _launcher(image, function, self._mailbox.register(image) if image.can_report else ())
+        hidden = self._mailbox.register(image) if image.can_report else ()
+        return _launcher(image, function, hidden, self._as_current)
 
-    def run(
-        self, program: Program, arguments: list[Any], arrays: list[ArrayView], stream: Any
-    ) -> list[Any]:
-        status, current = cuda.cuCtxGetCurrent()
-        if status:
-            raise driver.failure(cuda.cuCtxGetCurrent, status)
-        if current != self._context:
-            with self._as_current():
-                return self.run(program, arguments, arrays, stream)
-        # The common call has arrays of one library, all on this GPU, and leaves nothing behind.
-        current_stream = arrays[0].current_stream if arrays else None
-        for view in arrays:
-            if view.current_stream is not current_stream or view.device != self._ordinal:
-                current_stream = None
-        if current_stream is None or program.needs_host:
-            return self._run_mixed(program, arguments, arrays, stream)
-        handle = current_stream(self._ordinal) if stream is None else interop.stream_handle(stream)
-        if self._mailbox.words[0]:
-            self._raise_report(handle)
-        return program.main(GpuCall(self._ordinal, handle), *arguments)
+    def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
+        probe = arrays[0].probe if arrays else None
+        is_plain = all(view.probe == probe and view.device == self._ordinal for view in arrays)
+        if probe is None or program.needs_host or not is_plain:
+            return None
+        return DirectCall(program.main, probe.current_stream, self._ordinal, self._mailbox.words)
 
-    def _run_mixed(
-        self, program: Program, arguments: list[Any], arrays: list[ArrayView], stream: Any
-    ) -> list[Any]:
-        """Run with arrays of any libraries. Each library's stream sees the work in order."""
-        resident = [view for view in arrays if view.device != HOST]
+    def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
+        """Takes arrays of any libraries at once. Each library's stream sees the work in order."""
+        resident = [
+            each for each in arguments if isinstance(each, ArrayView) and each.device != HOST
+        ]
         if others := {view.device for view in resident} - {self._ordinal}:
             raise InvalidValueError(
                 f"all arrays must be on one GPU; got GPUs {sorted({self._ordinal, *others})}"
             )
         if stream is None:
-            streams = [view.current_stream(view.device) for view in resident if view.current_stream]
+            streams = [view.probe.current_stream(view.device) for view in resident if view.probe]
         else:
             streams = [interop.stream_handle(stream)]
         handle, *other_streams = dict.fromkeys(streams or [0])
-        if self._mailbox.words[0]:
-            self._raise_report(handle)
-        borrowed = [interop.borrow(view, handle) for view in resident if not view.current_stream]
-        for other in other_streams:
-            driver.order(other, handle)
-        results = self._run_staged(program, arguments, GpuCall(self._ordinal, handle))
-        for other in other_streams:
-            driver.order(handle, other)
-        self._keep_until_done(borrowed, handle)
+        with self._as_current():
+            self._raise_any_report(handle)
+            borrowed = [interop.borrow(view, handle) for view in resident if not view.probe]
+            for other in other_streams:
+                driver.order(other, handle)
+            results = self._run_staged(program, arguments, CallMemory(self._ordinal, handle))
+            for other in other_streams:
+                driver.order(handle, other)
+            if borrowed:
+                self._keep_until_done(borrowed, handle)
         return results
 
-    def _run_staged(self, program: Program, arguments: list[Any], this: GpuCall) -> list[Any]:
+    def _run_staged(self, program: Program, arguments: list[Any], memory: CallMemory) -> list[Any]:
         try:
             views = [each for each in arguments if isinstance(each, ArrayView)]
-            copies = this.upload([view for view in views if view.device == HOST])
-            results = program.main(this, *(copies.get(each, each) for each in arguments))
-            if this.allocations:
-                call(cuda.cuStreamSynchronize, this.stream)
-                if self._mailbox.words[0]:
-                    self._raise_report(this.stream)
+            copies = memory.upload([view for view in views if view.device == HOST])
+            staged = (copies.get(id(each), each) for each in arguments)
+            results = program.main(memory.stream, memory.allocate, *staged)
+            if memory.allocations:
+                call(cuda.cuStreamSynchronize, memory.stream)
+                self._raise_any_report(memory.stream)
             for view in (arguments[position] for position in program.written):
-                if view in copies:
-                    view.as_numpy()[...] = this.download(copies[view])
+                if id(view) in copies:
+                    view.as_numpy()[...] = memory.download(copies[id(view)])
             return [
-                this.download(each) if isinstance(each, ArrayView) else each for each in results
+                memory.download(each) if isinstance(each, ArrayView) else each for each in results
             ]
         finally:
-            this.release()
+            memory.release()
 
     def _keep_until_done(self, borrowed: list[Any], stream: int) -> None:
         """A library that does not know our stream would reuse a dropped array's memory at once."""
@@ -145,8 +133,9 @@ class Gpu(Device):
             while self._borrowed and driver.has_happened(self._borrowed[0][0]):
                 call(cuda.cuEventDestroy, self._borrowed.popleft()[0])
 
-    def _raise_report(self, stream: int) -> None:
-        if not driver.is_capturing(stream):  # Waiting would ruin the capture; the report can wait.
+    def _raise_any_report(self, stream: int) -> None:
+        # Waiting would ruin a capture; the report stays for a later call.
+        if self._mailbox.words[0] and not driver.is_capturing(stream):
             self.synchronize()
 
     def synchronize(self) -> None:
@@ -166,25 +155,31 @@ def _load_module(ptx: bytes) -> Any:
     return module
 
 
-def _launcher(image: KernelImage, function: Any, hidden: tuple[int, ...]) -> Launcher:
+def _launcher(
+    image: KernelImage,
+    function: Any,
+    hidden: tuple[int, ...],
+    own_context: Callable[[], AbstractContextManager[None]],
+) -> Launcher:
     layout = struct.Struct(image.parameters + "q" * len(hidden))
     buffer, pack_into, launch_kernel = (
         _ParameterBuffer(layout.size),
         layout.pack_into,
         cuda.cuLaunchKernel,
     )
-    (width, height, depth), shared_bytes = image.block, image.shared_bytes
+    (width, height, depth), shared = image.block, image.shared_bytes
     most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
 
-    def launch(this: GpuCall, x: int, y: int, z: int, *arguments: Any) -> None:
-        is_plain = 0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z
-        if is_plain or has_blocks(image, (x, y, z)):
+    def launch(stream: int, x: int, y: int, z: int, *arguments: Any) -> None:
+        if (0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z) or has_blocks(
+            image, (x, y, z)
+        ):
             slots, address = buffer.slots_and_address
-            pack_into(slots, 0, *arguments, *hidden)
-            (status,) = launch_kernel(
-                function, x, y, z, width, height, depth, shared_bytes, this.stream, address, 0
-            )
-            if status:
-                raise driver.failure(launch_kernel, status)
+            pack_into(slots, 0, *arguments + hidden)
+            request = function, x, y, z, width, height, depth, shared, stream, address, 0
+            # The driver refuses a launch from another context, so that is not checked up front.
+            if launch_kernel(*request)[0]:
+                with own_context():
+                    call(launch_kernel, *request)
 
     return launch

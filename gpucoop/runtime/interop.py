@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.runtime.views import HOST, ArrayView, layout_from_bytes, layout_of
+from gpucoop.runtime.views import HOST, ArrayView, Probe, layout_from_bytes, layout_of
 
 _DLPACK_HOST_DEVICES = (1, 3)  # Plain and pinned memory.
 _NO_ORDERING = -1
@@ -31,7 +31,7 @@ def viewer_for(kind: type) -> Callable[[Any], ArrayView] | None:
 
 
 def view_of(array: Any) -> ArrayView:
-    viewer = viewer_for(type(array))
+    viewer = viewer_for(array.__class__)
     if viewer is None and hasattr(array, "__cuda_array_interface__"):
         viewer = _view_foreign
     if viewer is None:
@@ -44,13 +44,15 @@ def view_of(array: Any) -> ArrayView:
 
 def _view_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
     layout = layout_from_bytes(array.dtype, array.shape, array.strides)
-    return ArrayView(array.ctypes.data, layout, HOST, array, not array.flags.writeable)
+    return ArrayView.of(array.ctypes.data, layout, HOST, array, not array.flags.writeable)
 
 
 def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
     # The public call builds a Stream object, which would be a third of a launch's time.
     raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     current_stream = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+    layout_text = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg()"
+    probe = Probe("{0}.data_ptr()", layout_text, current_stream)
 
     def view(tensor: Any) -> ArrayView:
         if not (tensor.is_cuda or tensor.is_cpu):
@@ -64,7 +66,7 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
             )
         except RuntimeError as error:
             raise InvalidTypeError(f"a tensor must be dense and strided: {error}") from None
-        return ArrayView(pointer, layout, tensor.get_device(), tensor, False, current_stream)
+        return ArrayView.of(pointer, layout, tensor.get_device(), tensor, probe=probe)
 
     return view
 
@@ -73,22 +75,26 @@ def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
     def current_stream(device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
 
+    probe = Probe(
+        "{0}.data.ptr", "{0}.dtype, {0}.shape, {0}.strides, {0}.data.device_id", current_stream
+    )
+
     def view(array: Any) -> ArrayView:
         layout, memory = layout_from_bytes(array.dtype, array.shape, array.strides), array.data
-        return ArrayView(memory.ptr, layout, memory.device_id, array, False, current_stream)
+        return ArrayView.of(memory.ptr, layout, memory.device_id, array, probe=probe)
 
     return view
 
 
 def _view_foreign(array: Any) -> ArrayView:
-    is_immutable = type(array).__module__.startswith("jax")
+    is_jax = type(array).__module__.startswith("jax")
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
-        view = _view_numpy(np.asarray(array) if is_immutable else np.from_dlpack(array))
-        view.is_read_only |= is_immutable
-        return view
-    export = _export(array, _NO_ORDERING)
+        view = _view_numpy(np.asarray(array) if is_jax else np.from_dlpack(array))
+        return view._replace(is_read_only=view.is_read_only or is_jax)
+    # JAX takes the request for no ordering as a stream handle.
+    export = _export(array, _LEGACY_STREAM if is_jax else _NO_ORDERING)
     layout = layout_of(export.dtype, export.shape, export.strides)
-    return ArrayView(export.ptr, layout, export.device_id, array, export.readonly or is_immutable)
+    return ArrayView.of(export.ptr, layout, export.device_id, array, export.readonly or is_jax)
 
 
 def _export(array: Any, stream: int) -> Any:

@@ -19,20 +19,20 @@ from gpucoop.runtime.interop import stream_handle, view_of
 from gpucoop.runtime.views import ArrayView
 
 
-class _Call:
-    def __init__(self) -> None:
-        order = os.environ.get("GPUCOOP_THREAD_ORDER") or "ascending"
-        if order not in ("ascending", "descending"):
-            raise InvalidValueError(
-                f"GPUCOOP_THREAD_ORDER is 'ascending' or 'descending'; got {order!r}"
-            )
-        self.descending = order == "descending"
+def _is_descending() -> bool:
+    order = os.environ.get("GPUCOOP_THREAD_ORDER") or "ascending"
+    if order not in ("ascending", "descending"):
+        raise InvalidValueError(
+            f"GPUCOOP_THREAD_ORDER is 'ascending' or 'descending'; got {order!r}"
+        )
+    return order == "descending"
 
-    def allocate(self, shape: tuple[int, ...], dtype: DType) -> ArrayView:
-        require_extents(shape)
-        array = np.empty(shape, dtype)
-        array.reshape(-1).view(np.uint8).fill(POISON)
-        return view_of(array)
+
+def _allocate(shape: tuple[int, ...], dtype: DType) -> ArrayView:
+    require_extents(shape)
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8).fill(POISON)
+    return view_of(array)
 
 
 class Simulator(Device):
@@ -44,18 +44,16 @@ class Simulator(Device):
             struct.Struct(image.parameters).pack,
         )
 
-        def launch(call: _Call, x: int, y: int, z: int, *arguments: Any) -> None:
+        def launch(stream: None, x: int, y: int, z: int, *arguments: Any) -> None:
             if has_blocks(image, (x, y, z)):
-                simulate(kernel, (x, y, z), pack(*arguments), descending=call.descending)
+                simulate(kernel, (x, y, z), pack(*arguments), descending=_is_descending())
 
         return launch
 
-    def run(
-        self, program: Program, arguments: list[Any], arrays: list[ArrayView], stream: Any
-    ) -> list[Any]:
+    def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
         if stream is not None:
             stream_handle(stream)  # What a GPU would refuse is refused here too.
-        results = program.main(_Call(), *arguments)
+        results = program.main(None, _allocate, *arguments)
         return [each.as_numpy().copy() if isinstance(each, ArrayView) else each for each in results]
 
     def synchronize(self) -> None:

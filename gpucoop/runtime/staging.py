@@ -14,10 +14,8 @@ from gpucoop.runtime.views import HOST, ArrayView, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
-class GpuCall:
-    """A call in progress. One that owns memory ends by waiting for its stream."""
-
-    __slots__ = ("_device", "allocations", "stream")
+class CallMemory:
+    """A call that owns any must wait for its stream before it ends."""
 
     def __init__(self, device: int, stream: int) -> None:
         self._device = device
@@ -33,10 +31,13 @@ class GpuCall:
     def allocate(self, shape: tuple[int, ...], dtype: DType) -> ArrayView:
         require_extents(shape)
         layout = layout_of(dtype, shape)
-        return ArrayView(self._reserve(layout.high), layout, self._device, None)
+        return ArrayView.of(self._reserve(layout.high), layout, self._device)
 
-    def upload(self, views: Sequence[ArrayView]) -> dict[ArrayView, ArrayView]:
-        """Copy host arrays so that their strides, alignment and overlap all stay as they are."""
+    def upload(self, views: Sequence[ArrayView]) -> dict[int, ArrayView]:
+        """Copy host arrays so that their strides, alignment and overlap all stay as they are.
+
+        Gives each copy under the `id` of its original.
+        """
         copies = {}
         for low, high, members in _overlapping_runs(views):
             skew = low % WIDEST_ACCESS_BYTES
@@ -44,7 +45,9 @@ class GpuCall:
             if high > low:
                 call(cuda.cuMemcpyHtoDAsync, start, low, high - low, self.stream)
             for view in members:
-                copies[view] = view.moved(start + view.pointer - low, self._device, None)
+                copies[id(view)] = ArrayView.of(
+                    start + view.pointer - low, view.layout, self._device
+                )
         return copies
 
     def download(self, view: ArrayView) -> np.ndarray[Any, Any]:
@@ -53,7 +56,11 @@ class GpuCall:
         if high > low:
             call(cuda.cuMemcpyDtoHAsync, memory.ctypes.data, low, high - low, self.stream)
             call(cuda.cuStreamSynchronize, self.stream)
-        return view.moved(memory.ctypes.data + view.pointer - low, HOST, memory).as_numpy().copy()
+        return (
+            ArrayView.of(memory.ctypes.data + view.pointer - low, view.layout, HOST)
+            .as_numpy()
+            .copy()
+        )
 
     def release(self) -> None:
         while self.allocations:

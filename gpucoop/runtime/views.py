@@ -84,36 +84,41 @@ def layout_from_bytes(dtype: Any, shape: tuple[int, ...], byte_strides: tuple[in
     return layout_of(dtype, shape, tuple(stride // size for stride in byte_strides))
 
 
-class ArrayView:
-    __slots__ = (
-        "current_stream",
-        "device",
-        "is_read_only",
-        "layout",
-        "owner",
-        "pointer",
-        "shape",
-        "strides",
-    )
+class Probe(NamedTuple):
+    """How to read a library's arrays quickly. The texts are expressions of an array `{0}`."""
 
-    def __init__(
-        self,
+    pointer: str
+    layout: str
+    """Everything but the pointer that the array's view depends on."""
+    current_stream: Callable[[int], int]
+    """The stream that the library now uses on a device."""
+
+
+class ArrayView(NamedTuple):
+    """A host function that only launches reads just the first three fields."""
+
+    pointer: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    layout: Layout
+    device: int
+    owner: Any
+    is_read_only: bool
+    probe: Probe | None
+
+    @classmethod
+    def of(
+        cls,
         pointer: int,
         layout: Layout,
         device: int,
-        owner: Any,
+        owner: Any = None,
         is_read_only: bool = False,
-        current_stream: Callable[[int], int] | None = None,
-    ) -> None:
-        self.pointer = pointer
-        self.layout = layout
-        self.shape = layout.shape
-        self.strides = layout.strides
-        self.device = device
-        self.owner = owner
-        self.is_read_only = is_read_only
-        self.current_stream = current_stream
-        """Gives the stream that the array's library now uses on a device, if it tells."""
+        probe: Probe | None = None,
+    ) -> "ArrayView":
+        return cls(
+            pointer, layout.shape, layout.strides, layout, device, owner, is_read_only, probe
+        )
 
     @property
     def kind(self) -> ArrayKind:
@@ -130,9 +135,6 @@ class ArrayView:
     def span(self) -> tuple[int, int]:
         return self.pointer + self.layout.low, self.pointer + self.layout.high
 
-    def moved(self, pointer: int, device: int, owner: Any) -> "ArrayView":
-        return ArrayView(pointer, self.layout, device, owner)
-
     def subview(self, slices: Sequence[tuple[int, int, int, bool]]) -> "ArrayView":
         """Takes an offset, a size and a step for each axis, and whether the axis stays."""
         pointer, shape, strides = self.pointer, [], []
@@ -146,14 +148,14 @@ class ArrayView:
             shape += [size] * is_kept
             strides += [self.strides[axis] * step] * is_kept
         layout = layout_of(self.layout.dtype, tuple(shape), tuple(strides))
-        return ArrayView(pointer, layout, self.device, self.owner)
+        return ArrayView.of(pointer, layout, self.device, self.owner)
 
     def as_numpy(self) -> np.ndarray[Any, Any]:
         """The same host memory. The result does not keep it alive."""
         (low, high), dtype = self.span, self.layout.dtype.dtype
         if low == high:
             return np.empty(self.shape, dtype)
-        memory = (ctypes.c_char * (high - low)).from_address(low)
+        memory = memoryview((ctypes.c_char * (high - low)).from_address(low))
         byte_strides = [stride * dtype.itemsize for stride in self.strides]
         return np.ndarray(self.shape, dtype, memory, self.pointer - low, byte_strides)
 

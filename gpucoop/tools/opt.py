@@ -67,7 +67,7 @@ class OptTool(xDSLOptMain):
             self.register_pass(each.name, lambda each=each: each)  # type: ignore[misc]
 
     def register_all_targets(self) -> None:
-        super().register_all_targets()
+        super().register_all_targets()  # type: ignore[no-untyped-call]
         self.available_targets = {
             "mlir": self.available_targets["mlir"],
             "llvm": lambda: _Llvm,
@@ -83,7 +83,7 @@ class OptTool(xDSLOptMain):
 
     def setup_pipeline(self) -> None:
         try:
-            super().setup_pipeline()
+            super().setup_pipeline()  # type: ignore[no-untyped-call]
         except (ValueError, ArgSpecParseError) as error:
             names = ", ".join(self.available_passes)
             raise InvalidValueError(f"{str(error).strip()}\nThe passes are {names}") from None

@@ -45,7 +45,7 @@ def _run(options: argparse.Namespace) -> None:
     device, outputs = device_for(arrays), main.function_type.outputs.data
     program = device.load(compile_module(module, main, Options(device.target, device.is_simulated)))
     try:
-        results = device.run(program, arguments, arrays, None)
+        results = device.run(program, arguments, None)
     except (ArithmeticError, MemoryError) as error:
         raise InvalidValueError(f"@{options.function} failed: {error}", location_of(main)) from None
     device.synchronize()

@@ -98,6 +98,25 @@ def test_groups_of_different_kinds_in_one_loop(each_order):
         np.testing.assert_array_equal(x, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_unrolled_loops_run_each_round_once(dtype, device):
+    @gp.kernel
+    def chain(start, stop, out):
+        value = gp.uint32(gp.thread_idx.x)
+        for i in range(start, stop, 3 if start.dtype is gp.int64 else 1):
+            value = value * 5 + coop.sum(coop.this_block(), value) + gp.uint32(i)
+        out[gp.thread_idx.x] = value
+
+    out = np.zeros(64, np.uint32)
+    assert chain.compile(dtype(0), dtype(0), out, block=64).ptx.count("bar.sync") > 2
+    for stop in range(-9, 30):
+        expected = np.arange(64, dtype=np.uint32)
+        for i in range(-5, stop, 3 if dtype is np.int64 else 1):
+            expected = expected * 5 + expected.sum(dtype=np.uint32) + i % 2**32
+        chain[1, 64](dtype(-5), dtype(stop), out)
+        np.testing.assert_array_equal(out, expected)
+
+
 def test_many_sums_take_two_buffers_and_a_barrier_each():
     @gp.kernel
     def sums(x):

@@ -55,7 +55,7 @@ def test_jax_arrays_are_inputs_only(name):
     x = jnp.arange(100).astype(name) * 2
     add[1, 128](x, out := np.zeros(100))
     assert out.tolist() == list(range(0, 200, 2))
-    with pytest.raises(ValueError, match="'out'.*read-only"):
+    with pytest.raises(ValueError, match=r"'out'.*read-only"):
         add[1, 128](out, x)
 
 
@@ -138,7 +138,7 @@ def test_a_device_error_is_raised_later_and_once(torch, then):
     out = torch.zeros(1, device="cuda")
     prefix[1000, 64](out, 99)
     torch.cuda.synchronize()
-    with pytest.raises(gp.DeviceError, match="1..64; got 99"):
+    with pytest.raises(gp.DeviceError, match=r"1\.\.64; got 99"):
         gp.synchronize() if then == "synchronize" else prefix[1, 64](out, 5)
     prefix[1, 64](out, 7)
     gp.synchronize()
@@ -151,6 +151,59 @@ def test_a_thread_that_has_no_context(torch):
     worker.start()
     worker.join()
     assert out.tolist() == [1] * 32
+
+
+def test_a_warm_call_while_another_context_is_current(torch):
+    from gpucoop.runtime.driver import call, cuda
+
+    x, out = torch.ones(32, device="cuda"), torch.zeros(32, device="cuda")
+    add[1, 32](x, out)
+    other = call(cuda.cuCtxCreate, None, 0, call(cuda.cuDeviceGet, 0))
+    try:
+        add[1, 32](x, out)
+        assert call(cuda.cuCtxGetCurrent) == other
+    finally:
+        call(cuda.cuCtxDestroy, other)
+    assert out.tolist() == [2] * 32
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_warm_calls_notice_every_change(library):
+    """Each call differs from the one before in one respect, and all are made twice."""
+    module, bias = pytest.importorskip(library), 0
+    place = {"device": "cuda"} if library == "torch" else {}
+
+    @gp.kernel
+    def shift(x, out, scale=1, *, extra=None, times: gp.Const = 1):
+        for i in range(0, len(out) - 3, 4):
+            added = bias + (0 if extra is None else extra[0])
+            items = x.load(i, 4)
+            out.store(i, [item * scale * times + added for item in items])
+
+    def calls(make):
+        x, y, out = make("float32"), make("int32"), make("float32")
+        for arguments in [
+            (x, out),
+            (y, out),
+            (x[1:], out[:8]),
+            (x[::2], out[:8]),
+            (out[:8], out[4:12]),
+        ]:
+            yield arguments, {}
+        for scale in (2, 3, 0.5):
+            yield (x, out, scale), {}
+        for keywords in ({"times": 2}, {"times": 3}, {"extra": y[3:]}, {"extra": None}):
+            yield (x, out), keywords
+
+    for bias in (0, 0, 5):  # noqa: B007
+        on_host = calls(lambda name: np.arange(16, dtype=name))
+        on_gpu = calls(lambda name: module.arange(16, dtype=getattr(module, name), **place))
+        for (host, host_keywords), (device, device_keywords) in zip(on_host, on_gpu, strict=True):
+            shift[1, 1](*host, **host_keywords)
+            shift[1, 1](*device, **device_keywords)
+            assert device[1].tolist() == host[1].tolist()
+    with pytest.raises(ValueError, match="got -1"):
+        shift[-1, 1](*device)
 
 
 def test_more_than_four_billion_elements(torch):

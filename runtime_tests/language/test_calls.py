@@ -176,7 +176,7 @@ def test_a_failed_assertion_names_its_line_and_spoils_nothing():
     [
         (lambda x: store(x, 1), TypeError, r"store\[grid, block\]"),
         (lambda x: store[1](x, 1), TypeError, r"store\[grid, block\]"),
-        (lambda x: store[1, 1](x), TypeError, "missing a required argument: 'value'"),
+        (lambda x: store[1, 1](x), TypeError, "missing 1 required positional argument: 'value'"),
         (lambda x: store[1, 1](x, [1]), TypeError, "argument 'value' of store.*got list"),
         (lambda x: store[1, 1](x, 2**64), ValueError, "64 bits; got 18446744073709551616"),
         (lambda x: store[1, 1](x.astype(complex), 1), TypeError, "argument 'out'.*complex128"),

@@ -286,7 +286,8 @@ def test_the_explicit_forms_need_no_source():
     exec(
         "def generated(x, out):\n"
         "    total = gp.for_loop(0, x.shape[0], 1, lambda i, total: total + x[i], 0)\n"
-        "    halvings = gp.while_loop(lambda s: s[0] > 1, lambda s: (s[0] // 2, s[1] + 1), (total, 0))\n"
+        "    halve = lambda state: (state[0] // 2, state[1] + 1)\n"
+        "    halvings = gp.while_loop(lambda state: state[0] > 1, halve, (total, 0))\n"
         "    out[0] = gp.cond(total > 5, lambda: halvings[1], lambda: -1)\n"
         "    out[1] = gp.select(total > 5, total, 0)\n",
         scope,

@@ -24,7 +24,8 @@ def caught(message):
 
 
 @caught(
-    r"index 100 is out of bounds for axis 1 with size 100 \(thread \(36, 0, 0\) of block \(1, 0, 0\)\)"
+    r"index 100 is out of bounds for axis 1 with size 100 "
+    r"\(thread \(36, 0, 0\) of block \(1, 0, 0\)\)"
 )
 def past_the_end_of_a_row(x):
     x[0, gp.block_idx.x * 64 + gp.thread_idx.x] = 1  # here

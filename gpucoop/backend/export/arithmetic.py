@@ -33,9 +33,6 @@ _INSTRUCTIONS: dict[type[Operation], str] = {
     arith.AndIOp: "and_",
     arith.OrIOp: "or_",
     arith.XOrIOp: "xor",
-    arith.ShLIOp: "shl",
-    arith.ShRUIOp: "lshr",
-    arith.ShRSIOp: "ashr",
     arith.AddfOp: "fadd",
     arith.SubfOp: "fsub",
     arith.MulfOp: "fmul",
@@ -67,6 +64,11 @@ _FLAGGED_INTRINSICS: dict[type[Operation], str] = {
     math.CountLeadingZerosOp: "ctlz",
     math.CountTrailingZerosOp: "cttz",
 }
+_SHIFTS: dict[type[Operation], str] = {
+    arith.ShLIOp: "shl",
+    arith.ShRUIOp: "lshr",
+    arith.ShRSIOp: "ashr",
+}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
@@ -78,6 +80,16 @@ def _widened(exporter: Exporter, op: Operation) -> list[LLVM]:
 def _instruction(exporter: Exporter, op: Operation) -> LLVM:
     result = getattr(exporter.builder, _INSTRUCTIONS[type(op)])(*_widened(exporter, op))
     return exporter.narrow(result, op.results[0].type)
+
+
+@rules(*_SHIFTS)
+def _shift(exporter: Exporter, op: Operation) -> LLVM:
+    value, count = exporter.operands(op)
+    if count.type.width == 64:
+        # NVPTX turns `count < 64 ? value << count : 0` into one shift by the count's low word,
+        # which is wrong from 2^32 on. The mask changes no defined result, and hides the pattern.
+        count = exporter.builder.and_(count, count.type(63))
+    return getattr(exporter.builder, _SHIFTS[type(op)])(value, count)
 
 
 @rules(*_INTRINSICS)

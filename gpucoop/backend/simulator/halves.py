@@ -1,7 +1,5 @@
 """Conversions of 16-bit floats from plain arithmetic: LLVM's own need a library that JITs lack."""
 
-import ml_dtypes
-import numpy as np
 from xdsl.dialects.builtin import f16
 from xdsl.ir import Attribute
 
@@ -10,8 +8,7 @@ from gpucoop.backend.export.exporter import F32, F64, I16, I32, I64, LLVM, Expor
 
 def _format(type_: Attribute) -> tuple[int, int, int]:
     """The bits of the mantissa, the bias of the exponent, and the bits of infinity."""
-    info = ml_dtypes.finfo(np.float16 if type_ == f16 else ml_dtypes.bfloat16)
-    return int(info.nmant), int(info.maxexp) - 1, (1 << int(info.nexp)) - 1 << int(info.nmant)
+    return (10, 15, 0x7C00) if type_ == f16 else (7, 127, 0x7F80)
 
 
 def extend(exporter: Exporter, bits: LLVM, type_: Attribute) -> LLVM:

@@ -11,7 +11,14 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.tracer import current_tracer, emit_plain
-from gpucoop.builder.values import Value, cast, describe, from_index, require_positive_constant
+from gpucoop.builder.values import (
+    Value,
+    as_value,
+    cast,
+    describe,
+    from_index,
+    require_positive_constant,
+)
 from gpucoop.dialects.coop import groups as ops
 from gpucoop.dialects.coop.groups import (
     BLOCK,
@@ -129,10 +136,10 @@ class Group:
         return f"this_{_PARENTS[self.type.kind]}().group_by({count})"
 
 
-def linear_index(places: Iterable[Any], extents: Iterable[Any]) -> Any:
+def linear_index(places: Iterable[Any], extents: Iterable[Any]) -> Value:
     """The position of (x, y, z) when x runs fastest."""
     (x, y, z), (width, height, _) = places, extents
-    return x + width * (y + height * z)
+    return as_value(x + width * (y + height * z))
 
 
 def collective_group(group: Any) -> Group:

@@ -3,7 +3,7 @@
 import builtins
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CellType, FunctionType
 from typing import Any
@@ -31,7 +31,9 @@ class Captures:
         for namespace, name, seen in self._globals.values():
             if namespace.get(name, MISSING) is not seen:
                 return False
-        return all(_contents(cell) is seen for cell, seen in self._cells.values())
+        return not self._cells or all(
+            _contents(cell) is seen for cell, seen in self._cells.values()
+        )
 
 
 def is_own(function: FunctionType) -> bool:
@@ -73,6 +75,7 @@ def watch(function: Any) -> None:
 
 
 def _contents(cell: CellType) -> Any:
-    with suppress(ValueError):
+    try:
         return cell.cell_contents
-    return MISSING
+    except ValueError:
+        return MISSING

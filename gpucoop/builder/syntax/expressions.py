@@ -13,9 +13,10 @@ from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.values import Value, describe, truth
 from gpucoop.errors import CompileError, InvalidTypeError
 
-_MUTATORS = frozenset(
-    "add append clear discard extend insert pop popitem remove reverse setdefault sort update".split()  # noqa: SIM905
-)
+_MUTATORS = {
+    *("add", "append", "extend", "insert", "setdefault", "update"),
+    *("clear", "discard", "pop", "popitem", "remove", "reverse", "sort"),
+}
 
 
 def negate(condition: Any) -> Any:

@@ -10,11 +10,11 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from gpucoop.builder.syntax import analysis, captures
 from gpucoop.builder.syntax.expressions import Evaluator
 from gpucoop.builder.syntax.frame import Frame
-from gpucoop.builder.syntax.source import Definition, definition_of
+from gpucoop.builder.syntax.source import Definition, definition_of, location_in
 from gpucoop.builder.syntax.statements import Executor
 from gpucoop.builder.tracer import is_tracing
 from gpucoop.builder.values import describe
-from gpucoop.errors import CompileError, InvalidTypeError
+from gpucoop.errors import CompileError, InvalidTypeError, Location
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -33,6 +33,10 @@ class Function(Generic[Parameters, Result]):
         self.signature = inspect.signature(function, follow_wrapped=False)
         # Read now: by the first call, the file may have been edited.
         self.definition = definition_of(function)
+        file, line = function.__code__.co_filename, function.__code__.co_firstlineno
+        self.location = (
+            location_in(file, self.definition) if self.definition else Location(file, line, 1)
+        )
 
     def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         result: Result

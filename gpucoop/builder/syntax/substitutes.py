@@ -3,6 +3,7 @@
 import builtins
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -56,12 +57,8 @@ def _fold(step: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *items: functools.reduce(step, items[0] if len(items) == 1 else items)
 
 
-def _any(items: Iterable[Any]) -> Any:
-    return functools.reduce(lambda found, item: found | truth(item), items, False)
-
-
-def _all(items: Iterable[Any]) -> Any:
-    return functools.reduce(lambda holds, item: holds & truth(item), items, True)
+def _of_truths(step: Callable[[Any, Any], Any], start: bool) -> Callable[[Iterable[Any]], Any]:
+    return lambda items: functools.reduce(step, map(truth, items), start)
 
 
 def _int(value: Value) -> Value:
@@ -74,8 +71,8 @@ _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
     (len, lambda sized: sized.shape[0] if isinstance(sized, Array) else len(sized)),
     (min, _fold(lambda least, item: select(item < least, item, least))),
     (max, _fold(lambda most, item: select(item > most, item, most))),
-    (any, _any),
-    (all, _all),
+    (any, _of_truths(operator.or_, False)),
+    (all, _of_truths(operator.and_, True)),
     (bool, truth),
     (int, _int),
     (float, lambda value: value if value.dtype.is_float else cast(value, dtypes.float32)),

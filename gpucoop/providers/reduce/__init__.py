@@ -1,5 +1,6 @@
-"""The providers of `coop.reduce`."""
+"""The providers of `coop.reduce`, and which to prefer. docs/performance.md has the measurements."""
 
+from gpucoop.dialects import types
 from gpucoop.dialects.coop.reduce import ReduceOp
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.cluster import Cluster
@@ -13,11 +14,20 @@ _MOST_WARPS_TO_FOLD_ALONE = 8
 
 
 def by_preference(op: ReduceOp) -> list[ReduceProvider]:
-    size = op.group_type.size
-    in_warp: list[ReduceProvider] = [Redux(), Shuffle()]
-    across_warps: list[ReduceProvider] = [WarpReductions(), WarpReductionsByLane()]
-    if 2 * size <= WARP_SIZE:  # The groups of a warp shuffle at once, but take turns at redux.
-        in_warp.reverse()
-    if size > _MOST_WARPS_TO_FOLD_ALONE * WARP_SIZE:
-        across_warps.reverse()
-    return [*in_warp, *across_warps, RakingCommutativeOnly(), Raking(), Cluster()]
+    return [provider() for provider in _in_a_warp(op) + _across_warps(op)] + [Cluster()]
+
+
+def _in_a_warp(op: ReduceOp) -> list[type[ReduceProvider]]:
+    # Several groups in one warp shuffle at once, but take turns at redux.
+    return [Shuffle, Redux] if 2 * op.group_type.size <= WARP_SIZE else [Redux, Shuffle]
+
+
+def _across_warps(op: ReduceOp) -> list[type[ReduceProvider]]:
+    """Raking has the fewest instructions, but a broadcast costs it a second barrier."""
+    has_few_warps = op.group_type.size <= _MOST_WARPS_TO_FOLD_ALONE * WARP_SIZE
+    broadcasts = op.root_only is None
+    if has_few_warps and (broadcasts or op.operator is None):
+        return [WarpReductions, WarpReductionsByLane, RakingCommutativeOnly, Raking]
+    if op.operator is None or (broadcasts and not any(map(types.is_float, op.totals.types))):
+        return [WarpReductionsByLane, RakingCommutativeOnly, Raking, WarpReductions]
+    return [RakingCommutativeOnly, Raking, WarpReductionsByLane, WarpReductions]

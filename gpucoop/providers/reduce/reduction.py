@@ -3,6 +3,7 @@
 import math as host_math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import UnitAttr
@@ -61,6 +62,11 @@ class Reduction:
         return dtypes.float32 if dtype.is_float else dtypes.integer(32, signed=not is_unsigned)
 
     @property
+    def is_exact(self) -> bool:
+        """Whether every order of combining gives the same bits."""
+        return self.operator is not None and not any(dtype.is_float for dtype in self.fields)
+
+    @property
     def payload_bytes(self) -> int:
         return sum(dtype.itemsize for dtype in self.fields)
 
@@ -76,14 +82,8 @@ class Reduction:
     def combine(self, left: Payload, right: Payload) -> Payload:
         if self.operator is not None:
             return tuple(map(_COMBINE[self.operator], left, right))
-        block = self._op.combiner.block
-        renamed: dict[SSAValue, SSAValue] = {
-            argument: value.ssa for argument, value in zip(block.args, left + right, strict=True)
-        }
-        *body, result = block.ops
-        for op in body:
-            current_tracer().block.add_op(op.clone(renamed))
-        return self._payload([renamed[value] for value in result.operands])
+        operands = [field.ssa for field in left + right]
+        return self._payload(current_tracer().inline(self._op.combiner.block, operands))
 
     def over(self, group: Group, payload: Payload, count: Count, *, broadcast: bool) -> Payload:
         """The same reduction over another group, for its own best provider to implement."""
@@ -109,11 +109,20 @@ def fold(
     """
     if stop - start == 1:
         return part(start)
+    if count is None and reduction.is_exact:
+        return _fold_in_threes(reduction, [part(each) for each in range(start, stop)])
     middle = start + (1 << (stop - start - 1).bit_length() - 1)
     total = fold(reduction, part, middle, count, start)
     if count is None or middle < count:
         total = reduction.combine(total, fold(reduction, part, stop, count, middle))
     return total
+
+
+def _fold_in_threes(reduction: Reduction, parts: list[Payload]) -> Payload:
+    """Integer instructions take three operands."""
+    while len(parts) > 1:
+        parts = [reduce(reduction.combine, parts[i : i + 3]) for i in range(0, len(parts), 3)]
+    return parts[0]
 
 
 def parts_needed(count: Count, per_part: int) -> Count:

@@ -1,0 +1,116 @@
+"""The warm path of a launch on a GPU, written out as straight-line Python.
+
+The general path builds a view of each array and derives its kind, which takes longer than the
+launch itself. A shortcut only reads what those would be derived from, and looks up what the general
+path did the last time it saw the same. Whatever it has not seen, it hands on.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from itertools import combinations
+from typing import Any, NamedTuple, TypeAlias
+
+from gpucoop.builder.syntax.captures import Captures
+from gpucoop.jit.arguments import extents, sort_constant, sorter_for
+from gpucoop.jit.signature import Signature
+from gpucoop.runtime.device import DirectCall
+from gpucoop.runtime.interop import stream_handle
+from gpucoop.runtime.views import ArrayView, Probe
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+Launch: TypeAlias = Callable[..., None]
+"""Takes the subscript of `kernel[...]`, and then the kernel's arguments."""
+
+_MOST_ENTRIES = 4096
+
+_SOURCE = """
+def key_of(block, {names}):
+    {read}
+    return {key}
+
+def launch(shape, /, *arguments, **keywords):
+    try:
+        is_bound = len(arguments) == {positional} and not keywords
+        {names} = arguments if is_bound else bind(*arguments, **keywords)
+        grid, block, stream = shape if len(shape) == 3 else (*shape, None)
+        {read}
+        main, current_stream, device, mailbox, are_current, was_disjoint, {layouts} = table[{key}]
+        x, y, z = (grid, 1, 1) if type(grid) is int else extents(grid, "grid")
+        handle = current_stream(device) if stream is None else stream_handle(stream)
+        is_warm = ({disjoint}) is was_disjoint and not mailbox[0] and are_current()
+    except Exception:  # The general path knows how to explain it.
+        is_warm = False
+    if is_warm:
+        main(handle, None, x, y, z, {values})
+    else:
+        fallback(shape, *arguments, **keywords)
+"""
+
+
+class Parameter(NamedTuple):
+    """What a shortcut expects of one argument: an array of one library, or no array."""
+
+    is_const: bool
+    is_run_time: bool
+    probe: Probe | None
+
+
+class Shortcut:
+    def __init__(
+        self, parameters: Sequence[Parameter], signature: Signature, fallback: Launch
+    ) -> None:
+        self._table: dict[Hashable, tuple[Any, ...]] = {}
+        scope: dict[str, Any] = {
+            "table": self._table,
+            "bind": signature.in_order,
+            "fallback": fallback,
+        }
+        helpers = (extents, sort_constant, sorter_for, stream_handle)
+        scope |= {helper.__name__: helper for helper in helpers}
+        positional = signature.positional if signature.positional == len(parameters) else None
+        source = _SOURCE.format(positional=positional, **_fragments(parameters))
+        exec(compile(source, "<gpucoop shortcut>", "exec"), scope)
+        self.launch: Launch = scope["launch"]
+        self._key_of: Callable[..., Hashable] = scope["key_of"]
+
+    def remember(
+        self,
+        block: Any,
+        arguments: Sequence[Any],
+        arrays: Sequence[ArrayView],
+        call: DirectCall,
+        captures: Captures,
+        are_disjoint: bool,
+    ) -> None:
+        if len(self._table) >= _MOST_ENTRIES:
+            self._table.clear()
+        layouts = [(*view[1:3], view.layout.low, view.layout.high) for view in arrays]
+        entry = (*call, captures.are_current, are_disjoint, *layouts)
+        with suppress(TypeError):  # A block that is given as a list cannot be looked up.
+            self._table[self._key_of(block, *arguments)] = entry
+
+
+def _fragments(parameters: Sequence[Parameter]) -> dict[str, str]:
+    read, key, values, arrays = [], ["block"], [], []
+    for n, parameter in enumerate(parameters):
+        if probe := parameter.probe:
+            read.append(f"pointer{n} = {probe.pointer.format(f'a{n}')}")
+            facts = probe.layout.format(f"a{n}")
+            key.append(f"type(a{n}), {facts}, pointer{n} % {WIDEST_ACCESS_BYTES}")
+            values.append(f"(pointer{n}, shape{n}, strides{n})")
+            arrays.append(n)
+        else:
+            sorter = "sort_constant" if parameter.is_const else f"sorter_for(type(a{n}))"
+            read.append(f"kind{n}, value{n} = {sorter}(a{n})")
+            key.append(f"kind{n}")
+            values += [f"value{n}"] * parameter.is_run_time
+    below = "pointer{0} + high{0} <= pointer{1} + low{1}".format
+    apart = [f"({below(a, b)} or {below(b, a)})" for a, b in combinations(arrays, 2)]
+    return {
+        "names": "".join(f"a{n}, " for n in range(len(parameters))),
+        "read": "; ".join(read),
+        "key": ", ".join(key),
+        "layouts": ", ".join(f"(shape{n}, strides{n}, low{n}, high{n})" for n in arrays),
+        "disjoint": " and ".join(apart) or "True",
+        "values": ", ".join(values),
+    }

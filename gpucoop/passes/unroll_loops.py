@@ -1,0 +1,106 @@
+"""The `unroll-loops` pass."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.dialects import arith, memref, scf
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.tracer import current_tracer, emit
+from gpucoop.builder.values import Value, from_index, to_index
+from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.views import access_of
+from gpucoop.passes.rewriting import KernelPass, replace
+
+_FACTORS = (4, 2)
+_MOST_INSTRUCTIONS = 320
+_LARGEST_STEP = 2**20
+_COSTLESS = (arith.ConstantOp, arith.IndexCastOp, arith.BitcastOp, kernel.SharedOp, scf.YieldOp)
+
+
+@dataclass(frozen=True)
+class UnrollLoops(KernelPass):
+    """Unrolls short inner loops that synchronize, if all threads agree on the number of rounds.
+
+    LLVM leaves these alone, since it cannot tell that threads stay together in the copies. An even
+    factor also makes the turn of a double buffer a constant.
+    """
+
+    name = "unroll-loops"
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        for op in list(function.walk()):
+            if not isinstance(op, scf.ForOp) or not _has_uniform_run_time_count(op):
+                continue
+            if (factor := _factor(op)) > 1:
+                replace(op, partial(_unroll, op, factor))
+
+
+def _has_uniform_run_time_count(loop: scf.ForOp) -> bool:
+    is_constant = None not in map(types.constant_integer, (loop.lb, loop.ub))
+    has_plain_step = 0 < (types.constant_integer(loop.step) or 0) <= _LARGEST_STEP
+    is_wide = types.bits_of(loop.step.type) >= 32
+    return not is_constant and has_plain_step and is_wide and _are_uniform(loop.lb, loop.ub)
+
+
+def _are_uniform(*values: SSAValue) -> bool:
+    """Whether the values come from the kernel's arguments and the grid's shape alone."""
+    seen, pending = set(values), list(values)
+    while pending:
+        value = pending.pop()
+        if isinstance(value, BlockArgument):
+            if not isinstance(value.block.parent_op(), kernel.FuncOp):
+                return False
+            continue
+        op = value.owner
+        assert isinstance(op, Operation)
+        if op.dialect_name() != "arith" and not isinstance(op, memref.DimOp | kernel.GridExtentOp):
+            return False
+        pending += set(op.operands) - seen
+        seen.update(op.operands)
+    return True
+
+
+def _factor(loop: scf.ForOp) -> int:
+    ops = list(loop.body.walk())
+    synchronizes = any(isinstance(op, nvvm.ShuffleOp | nvvm.ReduxOp | nvvm.BarrierOp) for op in ops)
+    if not synchronizes or any(isinstance(op, scf.ForOp | scf.WhileOp) for op in ops):
+        return 1
+    size = sum(map(_is_instruction, ops))
+    return next((factor for factor in _FACTORS if factor * size <= _MOST_INSTRUCTIONS), 1)
+
+
+def _is_instruction(op: Operation) -> bool:
+    if access := access_of(op):
+        return types.space_of(types.type_of_array(access.array)) != types.LOCAL
+    return not isinstance(op, _COSTLESS) and op.dialect_name() != "vector"
+
+
+def _unroll(loop: scf.ForOp, factor: int) -> list[SSAValue]:
+    """A loop over whole runs of rounds, and then the loop itself for what is left."""
+    dtype = dtypes.from_ir(loop.step.type)
+    is_index = dtype.ir_type != loop.step.type
+
+    def number(value: SSAValue) -> Value:
+        return from_index(value) if is_index else Value(value, dtype)
+
+    def bound(value: Value) -> SSAValue:
+        return to_index(value) if is_index else value.ssa
+
+    start, stop, step = map(number, (loop.lb, loop.ub, loop.step))
+    stride = factor * (types.constant_integer(loop.step) or 1)
+    distance = select(start < stop, stop - start, 0).view(dtypes.integer(dtype.bits, signed=False))
+    count = (distance // stride).view(dtype)
+    body = Block(arg_types=loop.body.block.arg_types)
+    with current_tracer().inside(body):
+        run, *carried = list[SSAValue](body.args)
+        for copy in range(factor):
+            counter = bound(start + number(run) * stride + step * copy)
+            carried = current_tracer().inline(loop.body.block, [counter, *carried])
+        emit(scf.YieldOp(*carried))
+    # A loop that counts by one is of the form that ptxas unrolls further.
+    runs = emit(scf.ForOp(bound(dtype(0)), bound(count), bound(dtype(1)), loop.iter_args, body))
+    rest = bound(start + count * stride), loop.ub, loop.step
+    return list(emit(scf.ForOp(*rest, runs.results, loop.detach_region(loop.body))).results)

@@ -1,0 +1,122 @@
+"""The examples, the manual and the wheel, used as a newcomer would."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+import gpucoop as gp
+from gpucoop.dialects import text
+from gpucoop.runtime.selection import why_no_gpu
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# The values that the examples of the IR reference use.
+KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
+    %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32
+) block [64, 1, 1] {{
+  %group = coop.this_block : !coop.group<block>
+  %warp = coop.this_warp : !coop.group<warp>
+  %slots = kernel.shared : memref<4xf32, "shared">
+  %barriers = kernel.shared : memref<16xi64, "shared">
+  {}
+  kernel.return
+}}"""
+HOST_AROUND = """kernel.func @name(%x: memref<?xf32>, %n: i32) block [1, 1, 1] {{ kernel.return }}
+func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1) {{
+  {}
+  func.return
+}}"""
+
+
+def blocks_of(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_examples_check_themselves(example, device, capsys):
+    runpy.run_path(str(example))
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
+)
+def test_the_python_in_the_manual_runs(page, device, tmp_path):
+    (script := tmp_path / "page.py").write_text("\n".join(blocks_of("python", page.read_text())))
+    runpy.run_path(str(script))
+
+
+def test_the_ir_reference_is_current():
+    fresh = output_of(sys.executable, ROOT / "docs" / "ir_reference.py").stdout
+    assert (ROOT / "docs" / "ir-reference.md").read_text() == fresh, "run `make reference`"
+
+
+def test_the_example_of_every_op_verifies():
+    ends_a_region = ("kernel.return", "coop.yield")
+    for op in (op for dialect in text.OWN_DIALECTS for op in dialect.operations):
+        (example,) = blocks_of("mlir", op.__doc__.replace("\n    ", "\n"))
+        assert op.name in example
+        around = {"kernel.func": "{}"}.get(
+            op.name, HOST_AROUND if "host" in op.name else KERNEL_AROUND
+        )
+        if op.name not in ends_a_region:
+            text.parse(around.format(example))
+
+
+def test_the_manual_names_every_public_name():
+    manual = "".join(page.read_text() for page in PAGES)
+    between_those_named = r"u?int(16|32)"
+    names = [*dir(gp), *gp.coop.__all__, *gp.math.__all__, *gp.atomic.__all__]
+    missing = [name for name in names if not re.search(rf"\b{name}\b", manual)]
+    assert [name for name in missing if not re.fullmatch(between_those_named, name)] == []
+
+
+def test_importing_does_not_load_the_compiler():
+    script = "import sys, gpucoop; print({'xdsl', 'llvmlite', 'numpy'} & set(sys.modules))"
+    assert output_of(sys.executable, "-c", script).stdout == "set()\n"
+
+
+@pytest.mark.skipif(why_no_gpu() is None, reason="there is a GPU")
+def test_without_a_gpu_there_is_one_notice(monkeypatch):
+    monkeypatch.delenv("GPUCOOP_DEVICE", raising=False)
+    script = "import gpucoop as gp; k = gp.kernel(lambda: None); k[1, 1](); k[1, 2]()"
+    assert output_of(sys.executable, "-c", script).stderr.count("on the simulator") == 1
+    monkeypatch.setenv("GPUCOOP_DEVICE", "cuda")
+    with pytest.raises(gp.Error, match="'cuda', but there is no GPU"):
+        gp.kernel(lambda: None)[1, 1]()
+
+
+def test_a_wheel_works_away_from_the_checkout(tmp_path, simulator):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "gpucoop", source / "gpucoop")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    output_of(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source)
+    install = ["install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl")]
+    output_of(sys.executable, "-m", "pip", *install)
+
+    path = os.pathsep.join([str(site), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+    away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": path}}
+    found = output_of(
+        sys.executable, "-c", "import gpucoop; print(gpucoop.__file__)", **away
+    ).stdout
+    assert Path(found.strip()).with_name("py.typed") in site.rglob("py.typed")
+    example, digits = ROOT / "examples" / "reduce.mlir", ROOT / "examples" / "data" / "digits.npy"
+    ptx = output_of(site / "bin" / "gpucoop-opt", example, "-p", "compile", "-t", "ptx", **away)
+    assert ".entry gpucoop_row_sums" in ptx.stdout
+    assert (
+        "[294. 313. 344." in output_of(site / "bin" / "gpucoop-run", example, digits, **away).stdout
+    )
