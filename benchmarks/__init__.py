@@ -1,0 +1,1 @@
+"""Benchmarks on a GPU. Each family checks its results, and times its peers in the same run."""

@@ -1,0 +1,38 @@
+"""`python -m benchmarks FAMILY`: prints a report, and fails if a target is missed."""
+
+import argparse
+import importlib
+import sys
+
+FAMILIES = ["reduce"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("family", choices=FAMILIES)
+    parser.add_argument("--only", nargs="+", metavar="PART", help="run only these parts")
+    parser.add_argument(
+        "--write", action="store_true", help="put the report in docs/performance.md"
+    )
+    options = parser.parse_args()
+    if options.only and options.write:
+        parser.error("--write needs every part")
+    try:
+        from benchmarks.report import Report
+
+        parts = importlib.import_module(f"benchmarks.{options.family}").PARTS
+    except ImportError as error:
+        sys.exit(f"the benchmarks need a GPU, nvcc, torch, Triton and CuPy: {error}")
+    if unknown := set(options.only or ()) - set(parts):
+        parser.error(f"the parts are {', '.join(parts)}; got {', '.join(unknown)}")
+    report = Report(options.family)
+    for name in options.only or parts:
+        parts[name](report)
+    print(report.markdown())
+    if options.write:
+        report.write_to_docs()
+    sys.exit(0 if report.meets_targets else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,10 @@
+"""Reduce beside CUB, row sums beside torch, and overheads beside Triton."""
+
+from benchmarks.reduce import collectives, overheads, row_sums
+
+PARTS = {
+    "collectives": collectives.run,
+    "rows": row_sums.run,
+    "compile": overheads.cold_compile,
+    "launch": overheads.warm_launch,
+}
