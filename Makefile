@@ -1,0 +1,27 @@
+# Every target sets up .venv first, if it is missing or older than pyproject.toml.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint reference
+
+demo: .venv/ready
+	$(BIN)/python examples/row_sums.py
+	$(BIN)/gpucoop-run examples/reduce.mlir examples/data/digits.npy
+
+test: .venv/ready
+	PATH="$(CURDIR)/$(BIN):$$PATH" lit --verbose filecheck_tests
+	$(BIN)/pytest --numprocesses auto --quiet
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: .venv/ready
+	$(BIN)/python docs/ir_reference.py > docs/ir-reference.md
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
