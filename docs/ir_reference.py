@@ -1,0 +1,41 @@
+"""Prints docs/ir-reference.md, from the docstrings of the dialects and the passes."""
+
+import dataclasses
+import inspect
+import sys
+
+from gpucoop.dialects.text import OWN_DIALECTS
+from gpucoop.passes.pipeline import ALL_PASSES
+
+INTRODUCTION = """\
+# IR reference
+
+<!-- `make reference` writes this page from the docstrings. -->
+
+A module holds kernels (`kernel.func`) and host functions (`func.func`). Besides the ops below, both
+can use `arith` on scalars, `scf.if`, `scf.for`, `scf.while`, and `memref.dim`, `subview` and `cast`.
+Kernels can also use `memref.load`, `store` and `alloca`; `vector.load`, `store`, `broadcast`,
+`insert` and `extract`; and those `math` ops that `gp.math` has.
+
+Scalars are `i1` to `i64`, `index`, `f16`, `bf16`, `f32` and `f64`. An array is a `memref`, packed or
+`strided`, in global memory or in the space `"shared"`, `"cluster"` or `"local"`."""
+
+
+def sections():
+    yield INTRODUCTION
+    for dialect in OWN_DIALECTS:
+        operations = list(dialect.operations)
+        package = sys.modules[f"gpucoop.dialects.{dialect.name}"]
+        yield f"## The {dialect.name} dialect\n\n{inspect.getdoc(package)}"
+        for type_ in dialect.attributes:
+            yield f"### `!{type_.name}`\n\n{inspect.getdoc(type_)}"
+        for op in operations:
+            yield f"### `{op.name}`\n\n{inspect.getdoc(op)}"
+    yield "## Passes"
+    for each in ALL_PASSES:
+        options = " ".join(f"{field.name}={field.default}" for field in dataclasses.fields(each))
+        yield f"### `{each.name}{f'{{{options}}}' if options else ''}`\n\n{inspect.getdoc(each)}"
+
+
+if __name__ == "__main__":
+    print("\n\n".join(sections()))
