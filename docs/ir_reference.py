@@ -13,12 +13,12 @@ INTRODUCTION = """\
 <!-- `make reference` writes this page from the docstrings. -->
 
 A module holds kernels (`kernel.func`) and host functions (`func.func`). Besides the ops below, both
-can use `arith` on scalars, `scf.if`, `scf.for`, `scf.while`, and `memref.dim`, `subview` and `cast`.
+can use `arith` on scalars, `scf.if`, `for` and `while`, and `memref.dim`, `subview` and `cast`.
 Kernels can also use `memref.load`, `store` and `alloca`; `vector.load`, `store`, `broadcast`,
 `insert` and `extract`; and those `math` ops that `gp.math` has.
 
-Scalars are `i1` to `i64`, `index`, `f16`, `bf16`, `f32` and `f64`. An array is a `memref`, packed or
-`strided`, in global memory or in the space `"shared"`, `"cluster"` or `"local"`."""
+Scalars are `i1` to `i64`, `index`, `f16`, `bf16`, `f32` and `f64`. An array is a `memref`, packed
+or `strided`, in global memory or in the space `"shared"`, `"cluster"` or `"local"`."""
 
 
 def sections():

@@ -2,7 +2,8 @@
 
 The function is `main(stream, allocate, *arguments)`. Integers are Python ints in their signed
 range, and an array is a tuple that starts with its pointer, its shape and its strides. The runtime
-supplies a `launch_<n>` for each kernel, `DTYPES`, `fail`, `wrap`, `unsigned` and `divide`.
+supplies `pack_<n>` and `launch_<n>` for each kernel, `DTYPES`, `fail`, `wrap`, `unsigned` and
+`divide`.
 """
 
 from collections.abc import Callable, Sequence
@@ -152,7 +153,8 @@ class _Writer:
             else:
                 flat.append(name)
         number = self._kernels.index(op.launched)
-        self.line(f"launch_{number}(stream, {self._listed(op.grid)}{', '.join(flat)})")
+        packed = f"pack_{number}({', '.join(flat)})"
+        self.line(f"launch_{number}(stream, {self._listed(op.grid)}{packed})")
 
     def _expression(self, op: Operation) -> str:
         match op:

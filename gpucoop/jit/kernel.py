@@ -59,11 +59,12 @@ class Kernel:
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """Takes `grid, block` or `grid, block, stream`."""
-        if type(shape) is not tuple or not 2 <= len(shape) <= 3:
-            raise InvalidTypeError(
-                f"launch a kernel as {self._name}[grid, block](...); got [{shape}]"
-            )
-        return MethodType(self._launch, shape)
+        match shape:
+            case grid, block:
+                return MethodType(self._launch, (grid, block, None))
+            case _, _, _:
+                return MethodType(self._launch, shape)
+        raise InvalidTypeError(f"launch a kernel as {self._name}[grid, block](...); got [{shape}]")
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         if is_tracing():
@@ -90,7 +91,7 @@ class Kernel:
         return Compiled(ir, image.code.decode(), artifact.remarks, image.shared_bytes)
 
     def _launch_in_general(self, shape: tuple[Any, ...], /, *given: Any, **keywords: Any) -> None:
-        grid, block, stream = (*shape, None)[:3]
+        grid, block, stream = shape
         arguments = self._signature.bind(given, keywords)
         kinds, values = self._signature.sort(arguments)
         arrays = [each for each in values if isinstance(each, ArrayView)]

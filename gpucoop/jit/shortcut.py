@@ -19,7 +19,7 @@ from gpucoop.runtime.views import ArrayView, Probe
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 Launch: TypeAlias = Callable[..., None]
-"""Takes the subscript of `kernel[...]`, and then the kernel's arguments."""
+"""Takes a tuple of the grid, the block and the stream, and then the kernel's arguments."""
 
 _MOST_ENTRIES = 4096
 
@@ -32,12 +32,13 @@ def launch(shape, /, *arguments, **keywords):
     try:
         is_bound = len(arguments) == {positional} and not keywords
         {names} = arguments if is_bound else bind(*arguments, **keywords)
-        grid, block, stream = shape if len(shape) == 3 else (*shape, None)
+        grid, block, stream = shape
         {read}
         main, current_stream, device, mailbox, are_current, was_disjoint, {layouts} = table[{key}]
         x, y, z = (grid, 1, 1) if type(grid) is int else extents(grid, "grid")
         handle = current_stream(device) if stream is None else stream_handle(stream)
-        is_warm = ({disjoint}) is was_disjoint and not mailbox[0] and are_current()
+        is_stale = mailbox[0] or (are_current and not are_current())
+        is_warm = not is_stale and ({disjoint}) is was_disjoint
     except Exception:  # The general path knows how to explain it.
         is_warm = False
     if is_warm:
@@ -84,8 +85,11 @@ class Shortcut:
     ) -> None:
         if len(self._table) >= _MOST_ENTRIES:
             self._table.clear()
-        layouts = [(*view[1:3], view.layout.low, view.layout.high) for view in arrays]
-        entry = (*call, captures.are_current, are_disjoint, *layouts)
+        layouts = [numbers for view in arrays for numbers in (view.shape, view.strides)]
+        # Two arrays overlap when the distance between their pointers lies between these bounds.
+        pairs = combinations([view.layout for view in arrays], 2)
+        bounds = [bound for a, b in pairs for bound in (a.low - b.high, a.high - b.low)]
+        entry = (*call, captures.are_current if captures else None, are_disjoint, *layouts, *bounds)
         with suppress(TypeError):  # A block that is given as a list cannot be looked up.
             self._table[self._key_of(block, *arguments)] = entry
 
@@ -96,7 +100,7 @@ def _fragments(parameters: Sequence[Parameter]) -> dict[str, str]:
         if probe := parameter.probe:
             read.append(f"pointer{n} = {probe.pointer.format(f'a{n}')}")
             facts = probe.layout.format(f"a{n}")
-            key.append(f"type(a{n}), {facts}, pointer{n} % {WIDEST_ACCESS_BYTES}")
+            key.append(f"{facts}, pointer{n} & {WIDEST_ACCESS_BYTES - 1}")
             values.append(f"(pointer{n}, shape{n}, strides{n})")
             arrays.append(n)
         else:
@@ -104,13 +108,16 @@ def _fragments(parameters: Sequence[Parameter]) -> dict[str, str]:
             read.append(f"kind{n}, value{n} = {sorter}(a{n})")
             key.append(f"kind{n}")
             values += [f"value{n}"] * parameter.is_run_time
-    below = "pointer{0} + high{0} <= pointer{1} + low{1}".format
-    apart = [f"({below(a, b)} or {below(b, a)})" for a, b in combinations(arrays, 2)]
+    pairs = list(combinations(arrays, 2))
+    apart = [f"not low{a}_{b} < pointer{b} - pointer{a} < high{a}_{b}" for a, b in pairs]
+    stored = [f"shape{n}, strides{n}" for n in arrays] + [
+        f"low{a}_{b}, high{a}_{b}" for a, b in pairs
+    ]
     return {
         "names": "".join(f"a{n}, " for n in range(len(parameters))),
         "read": "; ".join(read),
         "key": ", ".join(key),
-        "layouts": ", ".join(f"(shape{n}, strides{n}, low{n}, high{n})" for n in arrays),
+        "layouts": ", ".join(stored),
         "disjoint": " and ".join(apart) or "True",
         "values": ", ".join(values),
     }

@@ -1,5 +1,6 @@
 """What a GPU and the simulator have in common."""
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -12,8 +13,8 @@ from gpucoop.runtime.artifact import Artifact
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
-Launcher: TypeAlias = Callable[..., None]
-"""Takes the stream, the three extents of the grid, and the flattened arguments."""
+Launcher: TypeAlias = Callable[[Any, int, int, int, bytes], None]
+"""Takes the stream, the three extents of the grid, and the packed arguments."""
 
 
 class Program:
@@ -22,9 +23,9 @@ class Program:
     def __init__(self, artifact: Artifact, launchers: list[Launcher]) -> None:
         self.written = artifact.written
         self.needs_host = artifact.needs_host
-        namespace: dict[str, Any] = _HOST_NAMES | {
-            f"launch_{n}": each for n, each in enumerate(launchers)
-        }
+        namespace = dict(_HOST_NAMES)
+        for n, (image, launch) in enumerate(zip(artifact.kernels, launchers, strict=True)):
+            namespace |= {f"pack_{n}": struct.Struct(image.parameters).pack, f"launch_{n}": launch}
         exec(compile(artifact.host_source, "<gpucoop host function>", "exec"), namespace)
         self.main: Callable[..., list[Any]] = namespace["main"]
 

@@ -24,13 +24,16 @@ _LOG_BYTES = 4096
 class _ParameterBuffer(threading.local):
     """The driver reads parameters after the GIL is released, so each thread needs its own."""
 
-    def __init__(self, size: int) -> None:
-        slots = ctypes.create_string_buffer(size)
+    def __init__(self, size: int, hidden: tuple[int, ...]) -> None:
+        slots = (ctypes.c_int64 * (size // SLOT_BYTES + len(hidden)))()
+        slots[size // SLOT_BYTES :] = hidden
         start = ctypes.addressof(slots)
-        self._pointers = (ctypes.c_void_p * (size // SLOT_BYTES))(
-            *range(start, start + size, SLOT_BYTES)
+        addresses = range(start, start + ctypes.sizeof(slots), SLOT_BYTES)
+        self._pointers = (ctypes.c_void_p * len(slots))(*addresses)
+        self.bytes_and_address = (
+            memoryview(slots).cast("B")[:size] if slots else bytearray(),
+            ctypes.addressof(self._pointers),
         )
-        self.slots_and_address = slots, ctypes.addressof(self._pointers) if size else 0
 
 
 class Gpu(Device):
@@ -73,11 +76,13 @@ class Gpu(Device):
         return _launcher(image, function, hidden, self._as_current)
 
     def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
-        probe = arrays[0].probe if arrays else None
-        is_plain = all(view.probe == probe and view.device == self._ordinal for view in arrays)
-        if probe is None or program.needs_host or not is_plain:
+        places = {(view.device, view.probe and view.probe.current_stream) for view in arrays}
+        if len(places) != 1 or program.needs_host:
             return None
-        return DirectCall(program.main, probe.current_stream, self._ordinal, self._mailbox.words)
+        ((device, current_stream),) = places
+        if device != self._ordinal or not current_stream:
+            return None
+        return DirectCall(program.main, current_stream, device, self._mailbox.words)
 
     def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
         """Takes arrays of any libraries at once. Each library's stream sees the work in order."""
@@ -161,21 +166,19 @@ def _launcher(
     hidden: tuple[int, ...],
     own_context: Callable[[], AbstractContextManager[None]],
 ) -> Launcher:
-    layout = struct.Struct(image.parameters + "q" * len(hidden))
-    buffer, pack_into, launch_kernel = (
-        _ParameterBuffer(layout.size),
-        layout.pack_into,
+    buffer, launch_kernel = (
+        _ParameterBuffer(struct.calcsize(image.parameters), hidden),
         cuda.cuLaunchKernel,
     )
     (width, height, depth), shared = image.block, image.shared_bytes
     most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
 
-    def launch(stream: int, x: int, y: int, z: int, *arguments: Any) -> None:
+    def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
         if (0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z) or has_blocks(
             image, (x, y, z)
         ):
-            slots, address = buffer.slots_and_address
-            pack_into(slots, 0, *arguments + hidden)
+            slots, address = buffer.bytes_and_address
+            slots[:] = parameters
             request = function, x, y, z, width, height, depth, shared, stream, address, 0
             # The driver refuses a launch from another context, so that is not checked up front.
             if launch_kernel(*request)[0]:

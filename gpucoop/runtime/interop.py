@@ -51,8 +51,11 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
     # The public call builds a Stream object, which would be a third of a launch's time.
     raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     current_stream = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
-    layout_text = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg()"
-    probe = Probe("{0}.data_ptr()", layout_text, current_stream)
+    plain = Probe(
+        "{0}.data_ptr()", "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device()", current_stream
+    )
+    # Only `.conj().imag` is lazily negated, and no part of a complex tensor has a stride of 1.
+    wary = plain._replace(layout=plain.layout + ", {0}.is_neg()")
 
     def view(tensor: Any) -> ArrayView:
         if not (tensor.is_cuda or tensor.is_cpu):
@@ -66,6 +69,7 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
             )
         except RuntimeError as error:
             raise InvalidTypeError(f"a tensor must be dense and strided: {error}") from None
+        probe = plain if 1 in layout.strides else wary
         return ArrayView.of(pointer, layout, tensor.get_device(), tensor, probe=probe)
 
     return view

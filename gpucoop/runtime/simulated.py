@@ -1,7 +1,6 @@
 """The simulator as a device. Host arrays are its device arrays, used in place."""
 
 import os
-import struct
 from functools import cache
 from typing import Any
 
@@ -39,14 +38,11 @@ class Simulator(Device):
     is_simulated = True
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
-        kernel, pack = (
-            native.LinkedKernel(image, _scheduler()),
-            struct.Struct(image.parameters).pack,
-        )
+        kernel = native.LinkedKernel(image, _scheduler())
 
-        def launch(stream: None, x: int, y: int, z: int, *arguments: Any) -> None:
+        def launch(stream: None, x: int, y: int, z: int, parameters: bytes) -> None:
             if has_blocks(image, (x, y, z)):
-                simulate(kernel, (x, y, z), pack(*arguments), descending=_is_descending())
+                simulate(kernel, (x, y, z), parameters, descending=_is_descending())
 
         return launch
 

@@ -27,6 +27,9 @@ class Captures:
         finally:
             _current.reset(token)
 
+    def __bool__(self) -> bool:
+        return bool(self._globals or self._cells)
+
     def are_current(self) -> bool:
         for namespace, name, seen in self._globals.values():
             if namespace.get(name, MISSING) is not seen:
@@ -40,6 +43,11 @@ def is_own(function: FunctionType) -> bool:
     return str(function.__module__).partition(".")[0] == "gpucoop"
 
 
+def _is_own_module(thing: Any) -> bool:
+    """Every kernel names `gp` and `coop`, and no launch should pay for watching them."""
+    return inspect.ismodule(thing) and thing.__name__.partition(".")[0] == "gpucoop"
+
+
 def read_outer(function: FunctionType, name: str) -> Any:
     """What a name that is not local to the function means there; MISSING if nothing."""
     captures = None if is_own(function) else _current.get()
@@ -51,7 +59,7 @@ def read_outer(function: FunctionType, name: str) -> Any:
         return found
     namespace = function.__globals__
     found = namespace.get(name, MISSING)
-    if captures is not None:
+    if captures is not None and not _is_own_module(found):
         captures._globals[id(namespace), name] = namespace, name, found
     return getattr(builtins, name, MISSING) if found is MISSING else found
 

@@ -62,9 +62,9 @@ class Reduction:
         return dtypes.float32 if dtype.is_float else dtypes.integer(32, signed=not is_unsigned)
 
     @property
-    def is_exact(self) -> bool:
-        """Whether every order of combining gives the same bits."""
-        return self.operator is not None and not any(dtype.is_float for dtype in self.fields)
+    def is_integer_extreme(self) -> bool:
+        is_extreme = self.operator in ("min", "max", "umin", "umax")
+        return is_extreme and not any(dtype.is_float for dtype in self.fields)
 
     @property
     def payload_bytes(self) -> int:
@@ -109,7 +109,7 @@ def fold(
     """
     if stop - start == 1:
         return part(start)
-    if count is None and reduction.is_exact:
+    if count is None and reduction.is_integer_extreme:
         return _fold_in_threes(reduction, [part(each) for each in range(start, stop)])
     middle = start + (1 << (stop - start - 1).bit_length() - 1)
     total = fold(reduction, part, middle, count, start)
@@ -119,7 +119,7 @@ def fold(
 
 
 def _fold_in_threes(reduction: Reduction, parts: list[Payload]) -> Payload:
-    """Integer instructions take three operands."""
+    """Hopper compares three integers at once, but only if they come in threes."""
     while len(parts) > 1:
         parts = [reduce(reduction.combine, parts[i : i + 3]) for i in range(0, len(parts), 3)]
     return parts[0]
