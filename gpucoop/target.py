@@ -41,6 +41,11 @@ _TARGETS = {
 }
 
 
+def padded(size: int) -> int:
+    """The bytes that a shared array takes: each starts where the widest access can."""
+    return -(-size // WIDEST_ACCESS_BYTES) * WIDEST_ACCESS_BYTES
+
+
 def target_named(name: str) -> Target:
     """The target that serves an architecture: itself if listed, else the newest one it runs."""
     if isinstance(name, str) and name in _TARGETS:

@@ -14,19 +14,19 @@ kernel.func @fuses(%a: f32, %b: f32, %c: f32, %out: memref<f32>) block [1, 1, 1]
   kernel.return
 }
 
-// A barrier keeps two loads apart, and an unused result goes with all that feeds it.
+// A repeat is merged, and an unused result goes with all that feeds it.
 // CHECK-LABEL: @tidies
 // CHECK: %first = memref.load
 // CHECK-NEXT: coop.sync
-// CHECK-NEXT: %second = memref.load
+// CHECK-NEXT: %second = arith.negf
 // CHECK-NEXT: scf.if %flag {
 // CHECK-NEXT: kernel.print "%f %f %f" (%first, %second, %second
 kernel.func @tidies(%flag: i1, %x: memref<f32>) block [64, 1, 1] {
   %block = coop.this_block : !coop.group<block>
   %first = memref.load %x[] : memref<f32>
   coop.sync %block : !coop.group<block>
-  %second = memref.load %x[] : memref<f32>
-  %third = memref.load %x[] : memref<f32>
+  %second = arith.negf %first : f32
+  %third = arith.negf %first : f32
   %unused = scf.if %flag -> (f32) {
     %root = math.sqrt %first : f32
     kernel.print "%f %f %f" (%first, %second, %third : f32, f32, f32)

@@ -2,8 +2,8 @@
 
 The function is `main(stream, allocate, *arguments)`. Integers are Python ints in their signed
 range, and an array is a tuple that starts with its pointer, its shape and its strides. The runtime
-supplies `pack_<n>` and `launch_<n>` for each kernel, `DTYPES`, `fail`, `wrap`, `unsigned` and
-`divide`.
+supplies `pack_<n>` and `launch_<n>` for each kernel, `DTYPES`, `fail`, `wrap`, `unsigned`, `divide`
+and `divide_floats`.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
+from gpucoop.backend.export.arithmetic import RELATIONS
 from gpucoop.backend.interface import open_numbers
 from gpucoop.builder import dtypes
 from gpucoop.dialects import host, kernel, types
@@ -48,7 +49,7 @@ _EXPRESSIONS: dict[type[Operation], str] = {
     arith.AddfOp: "{0} + {1}",
     arith.SubfOp: "{0} - {1}",
     arith.MulfOp: "{0} * {1}",
-    arith.DivfOp: "{0} / {1}",
+    arith.DivfOp: "divide_floats({0}, {1})",
     arith.NegfOp: "-{0}",
     arith.ExtFOp: "{0}",
     arith.TruncFOp: "{0}",
@@ -59,7 +60,6 @@ _EXPRESSIONS: dict[type[Operation], str] = {
     memref.DimOp: "{0}[1][{1}]",
 }
 _FIELDS = {"shape": 1, "strides": 2}
-_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 def host_source(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> str:
@@ -173,7 +173,7 @@ class _Writer:
             case arith.CmpiOp():
                 predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
                 left, right = ("{a}", "{b}") if predicate.startswith("u") else ("{0}", "{1}")
-                return self._fill(op, f"{left} {_RELATIONS[predicate[-2:]]} {right}")
+                return self._fill(op, f"{left} {RELATIONS[predicate[-2:]]} {right}")
         if type(op) not in _EXPRESSIONS:
             raise error_at(op, f"{op.name} is not supported in a host function")
         return self._fill(op, _EXPRESSIONS[type(op)])

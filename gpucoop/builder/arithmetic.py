@@ -3,7 +3,7 @@
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
 from xdsl.dialects.utils import FastMathFlag
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
@@ -25,32 +25,32 @@ _CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
 
 
 def promoted(*numbers: Number, at_least: DType | None = None) -> list[Value]:
-    """The numbers, cast to their common type. Bools become `at_least`, if that is given."""
+    """The numbers, cast to their common type. Bools become `at_least`, if that is given.
+
+    Python floats among themselves stay weak: `1 - alpha` has lost nothing when it meets its data.
+    """
     dtype = common_dtype(*numbers)
     if at_least and (dtype is dtypes.bool or (at_least.is_float and not dtype.is_float)):
         dtype = at_least
+    if dtype.is_float and all(map(is_weak, numbers)):
+        full = dtypes.float64
+        return [Value(cast(number, full).ssa, full, is_weak=True) for number in numbers]
     return [cast(number, dtype) for number in numbers]
-
-
-def _operands(left: Number, right: Number, at_least: DType = dtypes.int32) -> list[Value]:
-    if _stays_weak(left, right):
-        return [cast(left, dtypes.float64), cast(right, dtypes.float64)]
-    return promoted(left, right, at_least=at_least)
-
-
-def _stays_weak(left: Number, right: Number) -> bool:
-    """`1 - alpha` is as weak as the Python float `alpha`, and so loses no precision by itself."""
-    return is_weak(left) and is_weak(right) and common_dtype(left, right).is_float
 
 
 def _binary(
     integer_op: type[Operation], float_op: type[Operation], left: Number, right: Number
 ) -> Value:
-    a, b = _operands(left, right)
-    if not a.dtype.is_float:
-        return apply(integer_op, a.dtype, a, b)
-    result = apply(float_op, a.dtype, a, b, fastmath=_CONTRACT)
-    result.is_weak = _stays_weak(left, right)
+    a, b = promoted(left, right, at_least=dtypes.int32)
+    if a.dtype.is_float:
+        return compute(float_op, a, b, fastmath=_CONTRACT)
+    return compute(integer_op, a, b)
+
+
+def compute(op_type: type[Operation], *operands: Value, **properties: Attribute) -> Value:
+    """Emit an op whose result is of the type of its last operand, and as weak."""
+    result = apply(op_type, operands[-1].dtype, *operands, **properties)
+    result.is_weak = operands[-1].is_weak
     return result
 
 
@@ -67,17 +67,14 @@ def multiply(left: Number, right: Number) -> Value:
 
 
 def divide(left: Number, right: Number) -> Value:
-    a, b = _operands(left, right, at_least=dtypes.float32)
-    quotient = apply(arith.DivfOp, a.dtype, a, b)
-    quotient.is_weak = _stays_weak(left, right)
-    return quotient
+    return compute(arith.DivfOp, *promoted(left, right, at_least=dtypes.float32))
 
 
 def floor_divide(left: Number, right: Number) -> Value:
     a, b = promoted(left, right, at_least=dtypes.int32)
     if a.dtype.is_float:
         # Dividing what the remainder leaves is exact enough to round to the right whole number.
-        exact = apply(math_dialect.RoundEvenOp, a.dtype, (a - modulo(a, b)) / b)
+        exact = compute(math_dialect.RoundEvenOp, (a - modulo(a, b)) / b)
         return select(b == 0, a / b, exact)
     if (bits := _exact_log2(b)) is not None:
         return a >> bits
@@ -114,7 +111,7 @@ def power(base: Number, exponent: Number) -> Value:
     if known is not None and (0 <= known <= 4 or (known > 0 and not a.dtype.is_float)):
         return _repeated_product(a, known)
     if a.dtype.is_float:
-        return apply(math_dialect.PowFOp, a.dtype, a, b)
+        return compute(math_dialect.PowFOp, a, b)
     if known is not None:
         raise InvalidValueError(f"an integer cannot be raised to a negative power; got {known}")
     return apply(math_dialect.IPowIOp, a.dtype, a, b)
@@ -122,7 +119,7 @@ def power(base: Number, exponent: Number) -> Value:
 
 def _repeated_product(base: Value, count: int) -> Value:
     if count < 2:
-        return base if count else cast(1, base.dtype)
+        return base if count else promoted(base, 1)[1]
     half = _repeated_product(base, count // 2)
     return half * half * base if count % 2 else half * half
 
@@ -174,12 +171,10 @@ def _shift(symbol: str, left: Number, right: Number) -> Value:
 
 
 def _compare(relation: str, left: Number, right: Number) -> Value:
-    dtype = common_dtype(left, right)
-    if dtype.is_float:
-        a, b = cast(left, dtype), cast(right, dtype)
+    a, b = promoted(left, right)
+    if (dtype := a.dtype).is_float:
         predicate = "une" if relation == "ne" else f"o{relation}"
         return Value(emit(arith.CmpfOp(a.ssa, b.ssa, predicate)).result, dtypes.bool)
-    a, b = cast(left, dtype), cast(right, dtype)
     sign = "" if relation in ("eq", "ne") else "s" if dtype.is_signed else "u"
     result = Value(emit(arith.CmpiOp(a.ssa, b.ssa, sign + relation)).result, dtypes.bool)
     # Promotion to an unsigned type would make a negative number compare as a large one.
@@ -192,6 +187,17 @@ def _compare(relation: str, left: Number, right: Number) -> Value:
 def _may_be_negative(number: Number) -> bool:
     known = known_integer(number)
     return dtype_of(number).is_signed and (known is None or known < 0)
+
+
+def extreme(wants_least: bool, left: Number, right: Number) -> Value:
+    """Python's `min` or `max`: the first operand, unless the second beats it."""
+    is_beaten = less(right, left) if wants_least else less(left, right)
+    chosen = select(is_beaten, right, left)
+    is_mixed = not chosen.dtype.is_float and not chosen.dtype.is_signed
+    if wants_least and is_mixed and any(map(_may_be_negative, (left, right))):
+        # The least of a signed and an unsigned number always fits the signed type.
+        return chosen.view(dtypes.integer(chosen.dtype.bits, signed=True))
+    return chosen
 
 
 def less(left: Number, right: Number) -> Value:
@@ -216,4 +222,4 @@ def select(condition: Number, if_true: Number, if_false: Number) -> Value:
     condition = truth(condition)
     if not isinstance(condition, Value):
         return a if condition else b
-    return apply(arith.SelectOp, a.dtype, condition, a, b)
+    return compute(arith.SelectOp, condition, a, b)

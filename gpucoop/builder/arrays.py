@@ -30,7 +30,16 @@ from gpucoop.dialects.views import Index, Slice
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 
-class Array:
+class _Container:
+    """Python would compare these by identity, and say nothing."""
+
+    def __eq__(self, other: object) -> bool:
+        raise InvalidTypeError(f"{self} has no elementwise operators; compare its items")
+
+    __hash__ = object.__hash__
+
+
+class Array(_Container):
     """An N-dimensional strided array. A full index gives an element, and any other a view."""
 
     def __init__(self, ssa: SSAValue, dtype: DType) -> None:
@@ -142,6 +151,11 @@ class Array:
         return self.shape[0].__index__()
 
     def __iter__(self) -> Iterator[Any]:
+        if self.ndim and types.shape_of(self.type)[0] is None:
+            raise InvalidTypeError(
+                "only a `for` statement can go through an array whose length is a run-time value; "
+                "write `for item in array` or `for i in range(len(array))`"
+            )
         return (self[position] for position in range(len(self)))
 
     def __bool__(self) -> bool:
@@ -177,7 +191,7 @@ def shared_array(shape: int | Sequence[int], dtype: Any) -> Array:
     return Array(current_tracer().prepend(kernel.SharedOp(type_)).result, element)
 
 
-class ThreadData:
+class ThreadData(_Container):
     """A few uninitialized items that belong to one thread, and normally live in its registers.
 
     Without a `dtype`, the first value assigned decides it.
@@ -185,6 +199,8 @@ class ThreadData:
 
     def __init__(self, items_per_thread: int, dtype: Any = None) -> None:
         self.items_per_thread = require_positive_constant(items_per_thread, "items_per_thread")
+        self.is_read_only = False
+        """Paths pass on copies, which is right only while neither copy nor original changes."""
         self._is_inferred = dtype is None
         self._array = None if dtype is None else self._allocate(dtypes.as_dtype(dtype))
 
@@ -215,6 +231,11 @@ class ThreadData:
         return self._storage[position]
 
     def __setitem__(self, position: Any, number: Number) -> None:
+        if self.is_read_only:
+            raise InvalidValueError(
+                "a ThreadData is read-only once a variable holds it on one path and another "
+                "ThreadData on the next; keep to one, and assign its items"
+            )
         if self._array is None:
             self._array = self._allocate(dtype_of(number))
         elif self._is_inferred and is_number(number):

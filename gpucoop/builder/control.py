@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Region
@@ -94,9 +94,9 @@ class _Round(NamedTuple):
 def _trace_until_stable(initial: Any, trace: Callable[[Form], _Round]) -> tuple[Form, Block]:
     """Find the types that a loop carries: trace with a guess, and again if the body disagrees."""
     form = forms.first_guess(initial)
-    for _ in range(_MOST_ATTEMPTS):
+    for attempt in range(_MOST_ATTEMPTS):
         block, entry, final = trace(form)
-        revised = forms.revise(form, initial, entry, final)
+        revised = forms.revise(form, initial, entry, final, is_first=attempt == 0)
         if revised == form:
             with current_tracer().inside(block):
                 emit(scf.YieldOp(*form.flatten(final)))
@@ -154,6 +154,17 @@ class Range:
             stop is not None and step is not None and dtypes.int32.holds(stop + step)
         )
         return self.dtype if is_safe else dtypes.int64
+
+    def __reversed__(self) -> "Range":
+        step = known_integer(self.step)
+        if step is None:
+            raise InvalidTypeError("only a range with a constant step can be reversed")
+        start, sign = cast(self.start, dtypes.int64), 1 if step > 0 else -1
+        last = start + (cast(self.stop, dtypes.int64) - start - sign) // step * step
+        return Range(last, start - sign, -step)
+
+    def __iter__(self) -> NoReturn:
+        raise InvalidTypeError("only a `for` statement can go through a range with run-time bounds")
 
     def __repr__(self) -> str:
         return "a range with run-time bounds"

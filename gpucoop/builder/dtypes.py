@@ -57,6 +57,14 @@ class DType:
 
         return values.cast(value, self) if tracer.is_tracing() else self.dtype.type(value)
 
+    def __eq__(self, other: object) -> builtins.bool:
+        """A type also equals its name, and its counterparts in NumPy and torch."""
+        if isinstance(other, DType) or other is None:
+            return self is other
+        return repr(other) == f"torch.{self.name}" or builtins.bool(self.dtype == other)
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return self.name
 

@@ -7,6 +7,7 @@ into those values, and rebuilds an object from them on the other side.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from xdsl.dialects import ub
@@ -129,7 +130,9 @@ class Items(Form):
 def make_like(kind: Any, items: list[Any]) -> Any:
     """A container of the given kind, named tuples included."""
     if kind is ThreadData:
-        return ThreadData.of(items)
+        copy = ThreadData.of(items)
+        copy.is_read_only = True
+        return copy
     return kind._make(items) if hasattr(kind, "_make") else kind(items)
 
 
@@ -155,12 +158,15 @@ def join(a: Any, b: Any) -> Form:
         return Fixed(a if isinstance(a, Unusable) else b)
     if is_number(a) and is_number(b):
         dtype = common_dtype(a, b)
+        if dtype is dtypes.uint64 and any(isinstance(each, int) and each < 0 for each in (a, b)):
+            return Fixed(Unusable("is negative on one path and a uint64 on another"))
         is_weak_float = dtype.is_float and is_weak(a) and is_weak(b)
         return Scalar(dtypes.float64, is_weak=True) if is_weak_float else Scalar(dtype)
     if type(a) is type(b):
         if isinstance(a, Array) and (a.type, a.dtype) == (b.type, b.dtype):
             return Reference(a.type, a.dtype)
         if isinstance(a, ThreadData) and len(a) == len(b):
+            a.is_read_only = b.is_read_only = True
             return Items(ThreadData, (Scalar(dtypes.promote(a.dtype, b.dtype)),) * len(a))
         if isinstance(a, tuple | list) and len(a) == len(b):
             return Items(type(a), tuple(map(join, a, b)))
@@ -194,15 +200,18 @@ def first_guess(initial: Any) -> Form:
     return Fixed(initial)
 
 
-def revise(form: Form, initial: Any, entry: Any, final: Any) -> Form:
-    """The form to try next, now that one round of a loop has turned `entry` into `final`."""
+def revise(form: Form, initial: Any, entry: Any, final: Any, *, is_first: bool) -> Form:
+    """The form to try next, now that one round of a loop has turned `entry` into `final`.
+
+    Only the first guess is ever narrowed, so the search ends.
+    """
     is_unchanged = final is entry or final is IRRELEVANT
     if isinstance(form, Items) and form.kind is not ThreadData:
         if not is_unchanged and not form.matches(final):
             return join(entry, final)
         parts = form.items, form.parts(initial), entry, entry if is_unchanged else final
-        return Items(form.kind, tuple(map(revise, *parts)))
-    if isinstance(form, Scalar) and initial is not IRRELEVANT and is_unchanged:
+        return Items(form.kind, tuple(map(partial(revise, is_first=is_first), *parts)))
+    if is_first and isinstance(form, Scalar) and is_unchanged:
         return Fixed(initial)
     if is_unchanged:
         return form

@@ -8,8 +8,8 @@ from xdsl.dialects import math as ops
 from xdsl.ir import Operation
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arithmetic import promoted
-from gpucoop.builder.values import Number, Value, apply, as_value, require_integer
+from gpucoop.builder.arithmetic import compute, extreme, promoted
+from gpucoop.builder.values import Number, Value, apply, as_value, dtype_of, require_integer
 from gpucoop.dialects import kernel
 
 __all__ = [
@@ -55,8 +55,7 @@ e, inf, nan, pi = host_math.e, host_math.inf, host_math.nan, host_math.pi
 
 
 def _of_floats(op_type: type[Operation], *numbers: Number) -> Value:
-    values = promoted(*numbers, at_least=dtypes.float32)
-    return apply(op_type, values[0].dtype, *values)
+    return compute(op_type, *promoted(*numbers, at_least=dtypes.float32))
 
 
 def _unary(op_type: type[Operation]) -> Callable[[Number], Value]:
@@ -64,7 +63,7 @@ def _unary(op_type: type[Operation]) -> Callable[[Number], Value]:
 
 
 def _rounding(op_type: type[Operation]) -> Callable[[Number], Value]:
-    return lambda x: _of_floats(op_type, x) if as_value(x).dtype.is_float else as_value(x)
+    return lambda x: _of_floats(op_type, x) if dtype_of(x).is_float else as_value(x)
 
 
 def _extremum(
@@ -72,8 +71,11 @@ def _extremum(
 ) -> Callable[[Number, Number], Value]:
     def function(x: Number, y: Number) -> Value:
         a, b = promoted(x, y)
-        of_integers = of_signed if a.dtype.is_signed else of_unsigned
-        return apply(of_floats if a.dtype.is_float else of_integers, a.dtype, a, b)
+        if a.dtype.is_float or a.dtype.is_signed:
+            return compute(of_floats if a.dtype.is_float else of_signed, a, b)
+        if any(dtype_of(each).is_signed for each in (x, y)):
+            return extreme(of_signed is arith.MinSIOp, x, y)
+        return compute(of_unsigned, a, b)
 
     return function
 
@@ -93,10 +95,10 @@ fmax = _extremum(arith.MaxnumfOp, arith.MaxSIOp, arith.MaxUIOp)
 
 
 def abs(x: Number) -> Value:
-    value = as_value(x)
+    (value,) = promoted(x)
     if value.dtype.is_float:
-        return apply(ops.AbsFOp, value.dtype, value)
-    return apply(ops.AbsIOp, value.dtype, value) if value.dtype.is_signed else value
+        return compute(ops.AbsFOp, value)
+    return compute(ops.AbsIOp, value) if value.dtype.is_signed else value
 
 
 def pow(x: Number, y: Number) -> Value:
@@ -118,7 +120,7 @@ def copysign(x: Number, y: Number) -> Value:
 
 
 def isnan(x: Number) -> Value:
-    value = as_value(x)
+    (value,) = promoted(x)
     return value != value
 
 

@@ -13,7 +13,7 @@ from gpucoop.dialects import kernel
 from gpucoop.errors import CompileError, InvalidValueError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Text:
     """A string with run-time numbers in it, as a printf format and its values."""
 
@@ -32,6 +32,12 @@ class Text:
             if inner.values:
                 return cls.join("", [opening, inner, closing])
         return cls(format(thing, specification).replace("%", "%%"))
+
+    def __add__(self, other: "Text | str") -> "Text":
+        return self.join("", [self, other])
+
+    def __radd__(self, other: str) -> "Text":
+        return self.join("", [other, self])
 
     @classmethod
     def join(cls, separator: str, things: Iterable[Any]) -> "Text":

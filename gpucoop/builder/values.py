@@ -102,8 +102,9 @@ class Value:
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(
-            "a run-time value has no truth in plain Python; decorate this function with @gp.func "
-            "(which needs its source), or use gp.cond or gp.select"
+            "plain Python, here or in something called from here, branches on a run-time value; "
+            "if the code is yours, decorate this function with @gp.func (which needs its source), "
+            "or use gp.cond or gp.select"
         )
 
     def __index__(self) -> NoReturn:
@@ -114,6 +115,9 @@ class Value:
 
     def __hash__(self) -> int:
         return self.__index__()
+
+    def __str__(self) -> NoReturn:
+        raise InvalidTypeError("to show a run-time value, pass it to print, or use an f-string")
 
     def __repr__(self) -> str:
         return f"<run-time {self.dtype}>"

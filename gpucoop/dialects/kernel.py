@@ -47,7 +47,12 @@ from gpucoop.dialects import syntax, types
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.formats import verify_format
 from gpucoop.dialects.locations import error_at
-from gpucoop.target import MAX_BLOCK_SHAPE, MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS
+from gpucoop.target import (
+    MAX_BLOCK_SHAPE,
+    MAX_BLOCK_THREADS,
+    MAX_CLUSTER_BLOCKS,
+    WIDEST_ACCESS_BYTES,
+)
 
 Shape: TypeAlias = tuple[int, ...]
 AXES = ("x", "y", "z")
@@ -125,6 +130,10 @@ class FuncOp(IRDLOperation):
     def verify_(self) -> None:
         if problem := launch_shape_problem(self.block, self.cluster):
             raise VerifyException(problem)
+        if self.shared_bytes not in range(0, 2**20, WIDEST_ACCESS_BYTES):
+            raise VerifyException(
+                f"shared_bytes is a multiple of 16 below 2^20; got {self.shared_bytes}"
+            )
         if not isinstance(self.body.block.last_op, ReturnOp):
             raise VerifyException("a kernel ends with kernel.return")
         for argument, facts in zip(self.body.block.args, argument_facts(self), strict=True):
@@ -289,6 +298,22 @@ class SharedOp(IRDLOperation):
 
     def verify_(self) -> None:
         verify_shared_array(self.result)
+        offset = None if self.offset is None else types.constant_integer(self.offset)
+        if offset is not None and offset not in self.offsets:
+            raise VerifyException(f"{self.offset_rule}{offset}")
+
+    @property
+    def offsets(self) -> range:
+        """Where the array can lie in its kernel's shared memory."""
+        spare = enclosing_kernel(self).shared_bytes - types.bytes_of(self.result.type)
+        return range(0, spare + 1, WIDEST_ACCESS_BYTES)
+
+    @property
+    def offset_rule(self) -> str:
+        return (
+            f"an offset is a multiple of {WIDEST_ACCESS_BYTES} that keeps the array within the "
+            f"kernel's shared_bytes, {enclosing_kernel(self).shared_bytes}; got "
+        )
 
 
 def verify_shared_array(array: SSAValue) -> None:

@@ -7,7 +7,7 @@ from xdsl.dialects import arith, builtin, func, math, memref, scf, ub, vector
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 
 from gpucoop.dialects import coop, host, kernel, nvvm
@@ -54,6 +54,8 @@ class _LocatingParser(Parser):
             if "is not registered" in error.msg:  # xDSL points at whatever follows the name.
                 raise CompileError(error.msg, start) from None
             raise
+        except (DiagnosticException, ValueError) as error:
+            raise CompileError(str(error), start) from None
         if isinstance(op.location, builtin.UnknownLoc):
             op.location = location_attribute(start)
         return op
@@ -65,7 +67,9 @@ def parse(text: str, file: str = "<text>", lines_before: int = 0) -> builtin.Mod
     try:
         module = parser.parse_module()
     except ParseError as error:
-        raise CompileError(error.msg, parser.locate(error.span)) from None
+        uses = error.refs if isinstance(error, MultipleSpansParseError) else []
+        span = uses[0][0] if uses and "not defined" in error.msg else error.span
+        raise CompileError(error.msg, parser.locate(span)) from None
     except (DiagnosticException, ValueError) as error:
         raise CompileError(str(error), parser.locate()) from None
     verify(module)

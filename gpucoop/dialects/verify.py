@@ -6,9 +6,10 @@ the checks that the back ends rely on are made here too.
 
 from collections.abc import Sequence
 
-from xdsl.dialects import func, memref, scf, vector
+from xdsl.dialects import arith, func, memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
 from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
@@ -32,6 +33,7 @@ def verify_op(op: Operation) -> None:
     try:
         op.verify_()
         _verify_standard_op(op)
+        _verify_attribute_names(op)
         op.verify(verify_nested_ops=False)
     except Exception as error:  # Some of xDSL's verifiers raise bare exceptions.
         raise error_at(op, " ".join(str(error).split())) from None
@@ -54,6 +56,17 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
                 _verify_tree(nested, inside, on_device)
                 inside.update(nested.results)
     verify_op(op)
+
+
+def _verify_attribute_names(op: Operation) -> None:
+    """xDSL allows any attribute, so a misspelt option would be ignored. Names with a dot are free."""
+    if op.dialect_name() == "coop" and isinstance(op, IRDLOperation):
+        known = [*op.get_irdl_definition().attributes, "refused"]
+        for name in op.attributes:
+            if name not in known and "." not in name:
+                raise VerifyException(
+                    f"{op.name} takes the attributes {', '.join(known)}; got {name}"
+                )
 
 
 def _verify_types(op: Operation, value_types: Sequence[Attribute]) -> None:
@@ -82,6 +95,23 @@ def _verify_standard_op(op: Operation) -> None:
             _verify_passes(op.after_region, op.operand_types)
         case memref.SubviewOp():
             views.verify_subview(op)
+        case memref.CastOp():
+            views.verify_cast(op)
+        case arith.ConstantOp() if not types.is_scalar(op.result.type):
+            raise VerifyException(f"a constant is a scalar; got {op.result.type}")
+        case arith.CmpiOp() | arith.CmpfOp():
+            is_integer = isinstance(op, arith.CmpiOp)
+            known = (
+                arith.CMPI_COMPARISON_OPERATIONS if is_integer else arith.CMPF_COMPARISON_OPERATIONS
+            )
+            if op.predicate.value.data not in range(len(known)):
+                raise VerifyException(f"there is no predicate {op.predicate.value.data}")
+        case arith.ExtFOp() | arith.TruncFOp():
+            growth = types.bits_of(op.result.type) - types.bits_of(op.input.type)
+            if (growth if isinstance(op, arith.ExtFOp) else -growth) <= 0:
+                raise VerifyException(
+                    f"{op.name} cannot turn {op.input.type} into {op.result.type}"
+                )
         case memref.DimOp():
             _verify_dim(op)
         case memref.AllocaOp() if not types.is_fixed(op.memref.type, types.LOCAL):

@@ -79,6 +79,20 @@ def verify_subview(op: memref.SubviewOp) -> None:
             raise VerifyException(f"the strides of the subview are not those of {result}")
 
 
+def verify_cast(op: memref.CastOp) -> None:
+    def essentials(type_: types.ArrayType) -> tuple[object, ...]:
+        return type_.element_type, type_.memory_space, type_.get_num_dims()
+
+    source, result = types.type_of_array(op.source), types.type_of_array(op.dest)
+    numbers = (types.shape_of(each) + types.strides_of(each) for each in (source, result))
+    is_promise = (new is not None and new != old for old, new in zip(*numbers, strict=True))
+    packs = not isinstance(result.layout, StridedLayoutAttr) and result.layout != source.layout
+    if essentials(source) != essentials(result) or packs or any(is_promise):
+        raise VerifyException(
+            f"a cast can only forget extents and strides; got {source} to {result}"
+        )
+
+
 def _rank(array: SSAValue) -> int:
     return types.type_of_array(array).get_num_dims()
 

@@ -1,10 +1,10 @@
 """Sorts each argument into a kind, which a kernel is compiled for, and a value, which it takes."""
 
+import dataclasses
 import inspect
 import operator
-import re
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax.functions import Function
+from gpucoop.builder.values import describe, is_number
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.runtime.interop import view_of, viewer_for
 
@@ -52,6 +53,11 @@ def _strict_key(value: Any) -> tuple[Any, ...]:
         raise InvalidTypeError(
             f"a gp.Const argument must be hashable, and no array; got {type(value).__name__}"
         )
+    if dataclasses.is_dataclass(value) and not isinstance(value, type | DType):
+        fields = (getattr(value, each.name) for each in dataclasses.fields(value) if each.compare)
+        return type(value), value, *map(_strict_key, fields)
+    if isinstance(value, frozenset):
+        return type(value), frozenset(map(_strict_key, value))
     return type(value), value
 
 
@@ -66,11 +72,30 @@ def extents(given: Any, role: str) -> tuple[int, ...]:
     raise InvalidTypeError(f"a {role} is an integer or a tuple of one to three; got {given!r}")
 
 
-def is_const(parameter: inspect.Parameter) -> bool:
+def sorter_of(parameter: inspect.Parameter) -> Sorter:
+    """How to sort a parameter's arguments, which its annotation may decide."""
     annotation = parameter.annotation
-    if isinstance(annotation, str):
-        return re.fullmatch(r"""['"]?(\w+\.)?Const['"]?""", annotation) is not None
-    return annotation is Const
+    if isinstance(annotation, str):  # As it is under `from __future__ import annotations`.
+        module, _, name = annotation.strip("'\"").rpartition(".")
+        annotation = Const if name == "Const" else _DTYPES.get(name) if module else None
+    if annotation is Const:
+        return sort_constant
+    return partial(_sort_as, annotation) if isinstance(annotation, DType) else _sort_by_type
+
+
+def _sort_by_type(value: Any) -> tuple[Hashable, Any]:
+    return _sorter_for(value.__class__)(value)
+
+
+def _sort_as(dtype: DType, number: Any) -> tuple[Hashable, Any]:
+    if number is None:
+        return sort_constant(None)
+    is_integer = isinstance(number, int | np.integer | np.bool_)
+    if not is_number(number) or not (dtype.is_float or is_integer):
+        raise InvalidTypeError(f"expected a number of type {dtype}; got {describe(number)}")
+    if not dtype.is_float and not dtype.holds(int(number)):
+        raise InvalidValueError(f"{dtype} cannot hold {number}")
+    return _sort_numpy_scalar(dtype.dtype.type(number))
 
 
 def sort_constant(value: Any) -> tuple[Hashable, Any]:
@@ -78,10 +103,12 @@ def sort_constant(value: Any) -> tuple[Hashable, Any]:
 
 
 @cache
-def sorter_for(kind: Any) -> Sorter:
+def _sorter_for(kind: Any) -> Sorter:
     """How to sort a run-time argument of this type. A constant has None for its value."""
     if issubclass(kind, np.generic) and not issubclass(kind, str):
         return _sort_numpy_scalar
+    if (kind.__module__, kind.__name__) == ("torch", "dtype"):
+        return sort_constant
     for python_type, sorter in _PYTHON_SORTERS:
         if issubclass(kind, python_type):
             return sorter
@@ -111,6 +138,7 @@ def _sort_numpy_scalar(scalar: Any) -> tuple[Hashable, Any]:
     return ScalarKind(dtype), float(scalar) if dtype.is_float else _as_signed(int(scalar))
 
 
+_DTYPES = {dtype.name: dtype for dtype in dtypes.ALL}
 _INT64 = ScalarKind(dtypes.int64)
 _BOOL = ScalarKind(dtypes.bool)
 _WEAK_FLOAT = ScalarKind(dtypes.float64, is_weak=True)
@@ -122,7 +150,7 @@ _NEVER_RUN_TIME = (
     np.dtype,
     np.ufunc,
     Function,
-    type(is_const),
+    type(extents),
     type(min),
 )
 _PYTHON_SORTERS: tuple[tuple[Any, Sorter], ...] = (

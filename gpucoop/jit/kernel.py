@@ -133,15 +133,12 @@ class Kernel:
             raise error.with_traceback(None) from error.__cause__
 
     def _shortcut_for(self, values: Sequence[Any]) -> Shortcut:
-        signature = self._signature
         pattern = tuple(
-            Parameter(
-                is_const, value is not None, value.probe if isinstance(value, ArrayView) else None
-            )
-            for is_const, value in zip(signature.are_const, values, strict=True)
+            Parameter(value is not None, value.probe if isinstance(value, ArrayView) else None)
+            for value in values
         )
         if pattern not in self._shortcuts:
-            self._shortcuts[pattern] = Shortcut(pattern, signature, self._launch)
+            self._shortcuts[pattern] = Shortcut(pattern, self._signature, self._launch)
             self._launch = self._shortcuts[pattern].launch
         return self._shortcuts[pattern]
 

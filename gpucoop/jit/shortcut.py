@@ -11,7 +11,7 @@ from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
 from gpucoop.builder.syntax.captures import Captures
-from gpucoop.jit.arguments import extents, sort_constant, sorter_for
+from gpucoop.jit.arguments import extents
 from gpucoop.jit.signature import Signature
 from gpucoop.runtime.device import DirectCall
 from gpucoop.runtime.interop import stream_handle
@@ -51,7 +51,6 @@ def launch(shape, /, *arguments, **keywords):
 class Parameter(NamedTuple):
     """What a shortcut expects of one argument: an array of one library, or no array."""
 
-    is_const: bool
     is_run_time: bool
     probe: Probe | None
 
@@ -66,8 +65,8 @@ class Shortcut:
             "bind": signature.in_order,
             "fallback": fallback,
         }
-        helpers = (extents, sort_constant, sorter_for, stream_handle)
-        scope |= {helper.__name__: helper for helper in helpers}
+        scope |= {"extents": extents, "stream_handle": stream_handle}
+        scope |= {f"sort{n}": sorter for n, sorter in enumerate(signature.sorters)}
         positional = signature.positional if signature.positional == len(parameters) else None
         source = _SOURCE.format(positional=positional, **_fragments(parameters))
         exec(compile(source, "<gpucoop shortcut>", "exec"), scope)
@@ -104,8 +103,7 @@ def _fragments(parameters: Sequence[Parameter]) -> dict[str, str]:
             values.append(f"(pointer{n}, shape{n}, strides{n})")
             arrays.append(n)
         else:
-            sorter = "sort_constant" if parameter.is_const else f"sorter_for(type(a{n}))"
-            read.append(f"kind{n}, value{n} = {sorter}(a{n})")
+            read.append(f"kind{n}, value{n} = sort{n}(a{n})")
             key.append(f"kind{n}")
             values += [f"value{n}"] * parameter.is_run_time
     pairs = list(combinations(arrays, 2))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from gpucoop.errors import Error, InvalidTypeError, Location
-from gpucoop.jit.arguments import is_const, sort_constant, sorter_for
+from gpucoop.jit.arguments import sorter_of
 
 
 class Signature:
@@ -16,7 +16,7 @@ class Signature:
                 raise InvalidTypeError(f"a kernel names each parameter; got {each}", location)
         self._kernel_name = name
         self.names = [each.name for each in parameters]
-        self.are_const = [is_const(each) for each in parameters]
+        self.sorters = [sorter_of(each) for each in parameters]
         self.positional = sum(each.kind != each.KEYWORD_ONLY for each in parameters)
         self.in_order = _binder(name, parameters)
         """Takes a call's arguments and gives one for each parameter, or raises TypeError."""
@@ -30,11 +30,9 @@ class Signature:
     def sort(self, arguments: Sequence[Any]) -> tuple[list[Hashable], list[Any]]:
         """The kind of each bound argument, and its run-time value: None for a constant."""
         kinds, values = [], []
-        for name, is_constant, argument in zip(self.names, self.are_const, arguments, strict=True):
+        for name, sorter, argument in zip(self.names, self.sorters, arguments, strict=True):
             try:
-                kind, value = (sort_constant if is_constant else sorter_for(argument.__class__))(
-                    argument
-                )
+                kind, value = sorter(argument)
             except Error as error:
                 raise type(error)(f"argument {name!r} of {self._kernel_name}: {error}") from None
             kinds.append(kind)

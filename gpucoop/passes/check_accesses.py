@@ -1,5 +1,6 @@
 """The `check-accesses` pass."""
 
+import math
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref, scf
@@ -9,10 +10,11 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.reporting import check
 from gpucoop.builder.values import Value, from_index
-from gpucoop.dialects import kernel, types
+from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import Access, Index, access_of, slices_of
 from gpucoop.passes.rewriting import KernelPass, before
 
+_WITH_OWN_RULES = (memref.SubviewOp, scf.ForOp, kernel.SharedOp, nvvm.MapSharedOp, nvvm.MbarrierOp)
 _DIVISIONS = (
     arith.DivSIOp,
     arith.DivUIOp,
@@ -32,7 +34,7 @@ class CheckAccesses(KernelPass):
 
     def apply_to(self, function: kernel.FuncOp) -> None:
         for op in list(function.walk()):
-            if access_of(op) or isinstance(op, (memref.SubviewOp, scf.ForOp, *_DIVISIONS)):
+            if access_of(op) or isinstance(op, (*_WITH_OWN_RULES, *_DIVISIONS)):
                 with before(op):
                     _check(op)
 
@@ -47,6 +49,14 @@ def _check(op: Operation) -> None:
             _check_index(first, axis, extent, is_excused=(size == 0) & (first >= 0))
             if each.is_kept:
                 _check_index(last, axis, extent, is_excused=size == 0)
+    elif isinstance(op, kernel.SharedOp):
+        offset, allowed = _number(op.offset or 0), op.offsets
+        is_inside = (offset >= 0) & (offset < allowed.stop) & (offset % allowed.step == 0)
+        check(op.offset is None or is_inside, op.offset_rule, offset)
+    elif isinstance(op, nvvm.MapSharedOp):
+        _check_index(_number(op.block), 0, math.prod(kernel.enclosing_kernel(op).cluster))
+    elif isinstance(op, nvvm.MbarrierOp):
+        _check_index(_number(op.number), 0, *_shape(op.barriers))
     elif isinstance(op, scf.ForOp):
         check(_number(op.step) > 0, "the step of scf.for must be positive; got ", _number(op.step))
     else:

@@ -17,14 +17,14 @@ from gpucoop.dialects.coop import groups
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
-from gpucoop.passes.rewriting import TargetPass, at_start, replace
+from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.providers.geometry import index_in_block, lane_mask
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
 
 
 @dataclass(frozen=True)
-class LowerGroups(TargetPass):
+class LowerGroups(GroupPass):
     """Turns ranks into arithmetic on coordinates, and each `coop.sync` into its group's barrier.
 
     Groups of several warps get a named barrier each, or an mbarrier once those run out.

@@ -13,14 +13,15 @@ from gpucoop.builder.values import Number, Value, to_index
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.groups import CLUSTER, GroupType, ScratchOp
 from gpucoop.dialects.remarks import add_remark
-from gpucoop.passes.rewriting import TargetPass, at_start, before, replace
+from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
 from gpucoop.passes.scratch_lifetimes import Lifetime, find_lifetimes
-from gpucoop.passes.shared_layout import padded, reserve, unplaced_arrays
+from gpucoop.passes.shared_layout import reserve, unplaced_arrays
 from gpucoop.providers.geometry import index_in_block
+from gpucoop.target import padded
 
 
 @dataclass(frozen=True)
-class PlanStorage(TargetPass):
+class PlanStorage(GroupPass):
     """Places shared arrays and scratch, and keeps each use of scratch from racing with the last.
 
     Scratch arrays share bytes unless they can be in use at once. One that would follow itself in

@@ -12,7 +12,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from gpucoop.builder.tracer import Tracer
 from gpucoop.dialects import kernel
-from gpucoop.dialects.locations import location_of
+from gpucoop.dialects.coop.groups import GroupOp
+from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.errors import Error
 from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
 
@@ -38,6 +39,17 @@ class TargetPass(KernelPass):
     @property
     def target(self) -> Target:
         return target_named(self.arch)
+
+
+@dataclass(frozen=True)
+class GroupPass(TargetPass):
+    """A target pass that needs the size of every group."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for user in op.walk():
+            if isinstance(user, GroupOp) and not user.group_type.is_complete:
+                raise error_at(user, f"{self.name} needs complete groups; run launch-shape first")
+        super().apply(ctx, op)
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from gpucoop.dialects import kernel
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import strings_to_attribute
-from gpucoop.passes.rewriting import TargetPass
+from gpucoop.passes.rewriting import GroupPass
 from gpucoop.passes.shared_layout import declared_bytes
 from gpucoop.providers import has_providers, providers_for
 from gpucoop.providers.provider import Provider
@@ -17,7 +17,7 @@ from gpucoop.target import Target
 
 
 @dataclass(frozen=True)
-class SelectProviders(TargetPass):
+class SelectProviders(GroupPass):
     """Writes on each high-level op the provider that will implement it, and why others cannot.
 
     A `provider` that is already there is forced: it is an error if it cannot serve.
@@ -26,35 +26,51 @@ class SelectProviders(TargetPass):
     name = "select-providers"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        free_bytes = self.target.shared_bytes - declared_bytes(function)
+        selector = Selector(function, self.target)
         for op in filter(has_providers, function.walk()):
-            select(op, self.target, free_bytes)
+            selector.select(op)
 
 
-def select(op: Operation, target: Target, free_bytes: int) -> Provider[Any]:
-    providers = {provider.name: provider for provider in providers_for(op)}
-    refused = {
-        name: reason
-        for name, provider in providers.items()
-        if (reason := _refusal(provider, op, target, free_bytes))
-    }
+class Selector:
+    """Chooses for the ops of one kernel in turn, and keeps count of the shared memory promised."""
+
+    def __init__(self, function: kernel.FuncOp, target: Target) -> None:
+        self._target = target
+        self._free_bytes = target.shared_bytes - declared_bytes(function)
+        self._promised: dict[Attribute | None, int] = {}
+
+    def select(self, op: Operation) -> Provider[Any]:
+        providers = {provider.name: provider for provider in providers_for(op)}
+        refused = {
+            name: why for name, each in providers.items() if (why := self._refusal(each, op))
+        }
+        provider = providers[_choice(op, list(providers), refused)]
+        op.attributes["provider"] = StringAttr(provider.name)
+        op.attributes["refused"] = strings_to_attribute(refused)
+        needed, pool = provider.needs(op)
+        self._promised[pool] = max(needed, self._promised.get(pool, 0))
+        return provider
+
+    def _refusal(self, provider: Provider[Any], op: Operation) -> str | None:
+        if reason := provider.refusal(op, self._target):
+            return reason
+        needed, pool = provider.needs(op)
+        taken = sum(size for other, size in self._promised.items() if other != pool)
+        if needed > (free := max(self._free_bytes - taken, 0)):
+            return f"it needs {needed} bytes of shared memory, and {free} are free"
+        return None
+
+
+def _choice(op: Operation, names: list[str], refused: dict[str, str]) -> str:
     if isinstance(forced := op.attributes.get("provider"), StringAttr):
         name = forced.data
-        if name not in providers:
-            raise error_at(op, f"the provider is one of {', '.join(providers)}; got {name!r}")
+        if name not in names:
+            raise error_at(op, f"the provider is one of {', '.join(names)}; got {name!r}")
         if name in refused:
             raise error_at(op, f"the provider {name} cannot serve here: {refused[name]}")
-    elif not (name := next((each for each in providers if each not in refused), "")):
-        reasons = "".join(f"\n  not {each}: {reason}" for each, reason in refused.items())
-        raise error_at(op, f"no provider can serve {op.name} here:{reasons}")
-    op.attributes["provider"] = StringAttr(name)
-    op.attributes["refused"] = strings_to_attribute(refused)
-    return providers[name]
-
-
-def _refusal(provider: Provider[Any], op: Operation, target: Target, free_bytes: int) -> str | None:
-    if reason := provider.refusal(op, target):
-        return reason
-    if (needed := provider.needs(op).shared_bytes) > max(free_bytes, 0):
-        return f"it needs {needed} bytes of shared memory, and {max(free_bytes, 0)} are free"
-    return None
+        return name
+    for name in names:
+        if name not in refused:
+            return name
+    reasons = "".join(f"\n  not {name}: {reason}" for name, reason in refused.items())
+    raise error_at(op, f"no provider can serve {op.name} here:{reasons}")

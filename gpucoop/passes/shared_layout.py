@@ -5,12 +5,7 @@ from xdsl.ir import Operation
 
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
-from gpucoop.target import WIDEST_ACCESS_BYTES, Target
-
-
-def padded(size: int) -> int:
-    """Every array starts where the widest access can."""
-    return -(-size // WIDEST_ACCESS_BYTES) * WIDEST_ACCESS_BYTES
+from gpucoop.target import Target, padded
 
 
 def unplaced_arrays(function: kernel.FuncOp) -> list[kernel.SharedOp]:

@@ -1,5 +1,7 @@
 """The `simplify` pass."""
 
+from collections import ChainMap
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,7 +11,7 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.transforms.common_subexpression_elimination import cse
+from xdsl.traits import IsolatedFromAbove, is_side_effect_free
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from gpucoop.dialects import kernel, types
@@ -31,7 +33,8 @@ class Simplify(ModulePass):
             for each in list(function.walk()):
                 if isinstance(each, arith.AddfOp | arith.SubfOp):
                     _fuse(each)
-        cse(op)
+        for function in op.ops:
+            _merge_repeats(function, ChainMap())
 
 
 def _remove_dead(around: Operation) -> None:
@@ -43,6 +46,20 @@ def _remove_dead(around: Operation) -> None:
             _remove_dead(op)
             if is_trivially_dead(op):
                 Rewriter.erase_op(op)
+
+
+def _merge_repeats(around: Operation, visible: ChainMap[Hashable, Operation]) -> None:
+    """Not xDSL's `cse`, which takes two regions for equal when only the types in them differ."""
+    for block in (block for region in around.regions for block in region.blocks):
+        known = ChainMap() if around.has_trait(IsolatedFromAbove) else visible.new_child()
+        for op in list(block.ops):
+            if op.regions:
+                _merge_repeats(op, known)
+            elif op.results and is_side_effect_free(op):
+                attributes = (*op.properties.items(), *op.attributes.items())
+                key = (op.name, tuple(op.operands), tuple(op.result_types), attributes)
+                if (first := known.setdefault(key, op)) is not op:
+                    Rewriter.replace_op(op, [], first.results)
 
 
 def _without_unused_results(op: scf.IfOp) -> scf.IfOp:

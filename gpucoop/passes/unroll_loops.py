@@ -42,12 +42,16 @@ def _has_uniform_run_time_count(loop: scf.ForOp) -> bool:
     is_constant = None not in map(types.constant_integer, (loop.lb, loop.ub))
     has_plain_step = 0 < (types.constant_integer(loop.step) or 0) <= _LARGEST_STEP
     is_wide = types.bits_of(loop.step.type) >= 32
-    return not is_constant and has_plain_step and is_wide and _are_uniform(loop.lb, loop.ub)
+    return not is_constant and has_plain_step and is_wide and _are_uniform(loop)
 
 
-def _are_uniform(*values: SSAValue) -> bool:
-    """Whether the values come from the kernel's arguments and the grid's shape alone."""
-    seen, pending = set(values), list(values)
+def _are_uniform(loop: scf.ForOp) -> bool:
+    """Whether the bounds are the same in all threads that can wait for each other."""
+    sources: tuple[type[Operation], ...] = (memref.DimOp, kernel.GridExtentOp)
+    if kernel.enclosing_kernel(loop).cluster == (1, 1, 1):
+        sources += (kernel.BlockIndexOp,)
+    pending: list[SSAValue] = [loop.lb, loop.ub]
+    seen = set(pending)
     while pending:
         value = pending.pop()
         if isinstance(value, BlockArgument):
@@ -56,7 +60,7 @@ def _are_uniform(*values: SSAValue) -> bool:
             continue
         op = value.owner
         assert isinstance(op, Operation)
-        if op.dialect_name() != "arith" and not isinstance(op, memref.DimOp | kernel.GridExtentOp):
+        if op.dialect_name() != "arith" and not isinstance(op, sources):
             return False
         pending += set(op.operands) - seen
         seen.update(op.operands)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from gpucoop.target import Target
 
@@ -15,6 +15,8 @@ class Needs(NamedTuple):
     """What an implementation takes from the block that it runs in."""
 
     shared_bytes: int = 0
+    pool: Attribute | None = None
+    """Ops of one pool, which is the type of their group, can reuse each other's bytes."""
 
 
 class Provider(ABC, Generic[OpType]):

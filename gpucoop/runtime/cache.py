@@ -6,7 +6,6 @@ import os
 import pickle
 import tempfile
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,8 +18,7 @@ Entry = TypeVar("Entry")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-@cache
-def _compiler_digest() -> bytes:
+def _digest_of_sources() -> bytes:
     digest = hashlib.sha256(f"{llvmlite.__version__} {xdsl.__version__}".encode())
     for path in sorted(Path(__file__).parents[1].rglob("*")):
         if path.suffix in (".py", ".ll"):
@@ -28,8 +26,12 @@ def _compiler_digest() -> bytes:
     return digest.digest()
 
 
+# Read now: by the first compile, an upgrade may have replaced the files but not the running code.
+_COMPILER = _digest_of_sources()
+
+
 def key_for(*parts: object) -> str:
-    return hashlib.sha256(_compiler_digest() + repr(parts).encode()).hexdigest()
+    return hashlib.sha256(_COMPILER + repr(parts).encode()).hexdigest()
 
 
 def cached(key: str, build: Callable[[], Entry]) -> Entry:

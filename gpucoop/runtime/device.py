@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+import numpy as np
+
 from gpucoop.backend.interface import KernelImage
 from gpucoop.builder import dtypes
 from gpucoop.dialects.kernel import AXES
@@ -111,4 +113,5 @@ _HOST_NAMES: dict[str, Any] = {
     "wrap": _wrap,
     "unsigned": _unsigned,
     "divide": _divide,
+    "divide_floats": np.errstate(all="ignore")(lambda a, b: np.float64(a) / b),
 }

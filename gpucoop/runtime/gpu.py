@@ -26,7 +26,7 @@ class _ParameterBuffer(threading.local):
 
     def __init__(self, size: int, hidden: tuple[int, ...]) -> None:
         slots = (ctypes.c_int64 * (size // SLOT_BYTES + len(hidden)))()
-        slots[size // SLOT_BYTES :] = hidden
+        slots[size // SLOT_BYTES :] = list(hidden)
         start = ctypes.addressof(slots)
         addresses = range(start, start + ctypes.sizeof(slots), SLOT_BYTES)
         self._pointers = (ctypes.c_void_p * len(slots))(*addresses)
@@ -106,7 +106,7 @@ class Gpu(Device):
             results = self._run_staged(program, arguments, CallMemory(self._ordinal, handle))
             for other in other_streams:
                 driver.order(handle, other)
-            if borrowed:
+            if borrowed or self._borrowed:
                 self._keep_until_done(borrowed, handle)
         return results
 
@@ -132,7 +132,7 @@ class Gpu(Device):
         """A library that does not know our stream would reuse a dropped array's memory at once."""
         if driver.is_capturing(stream):
             return
-        with self._borrowed_lock:
+        with self._borrowed_lock, driver.outside_capture():
             if borrowed:
                 self._borrowed.append((driver.record_event(stream), borrowed))
             while self._borrowed and driver.has_happened(self._borrowed[0][0]):

@@ -18,7 +18,7 @@ def budget(request, monkeypatch, tmp_path):
 
 
 def forget_compiled_kernels(monkeypatch, tmp_path):
-    monkeypatch.setattr("gpucoop.runtime.cache._compiler_digest", lambda: bytes(tmp_path))
+    monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", bytes(tmp_path))
 
 
 def run_a_tangle(name, provider):

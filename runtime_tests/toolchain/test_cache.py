@@ -27,7 +27,7 @@ def ptx(arch="sm_80"):
 def test_the_key_is_the_program_the_target_and_the_compiler(builds, monkeypatch):
     assert (ptx() == ptx(), len(builds)) == (True, 1)
     assert (ptx("sm_89") == ptx(), len(builds)) == (False, 2)
-    monkeypatch.setattr("gpucoop.runtime.cache._compiler_digest", lambda: b"a newer compiler")
+    monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", b"a newer compiler")
     assert (ptx() == ptx(), len(builds)) == (True, 3)
 
 

@@ -69,7 +69,7 @@ _SHIFTS: dict[type[Operation], str] = {
     arith.ShRUIOp: "lshr",
     arith.ShRSIOp: "ashr",
 }
-_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 def _widened(exporter: Exporter, op: Operation) -> list[LLVM]:
@@ -161,7 +161,7 @@ def _compare_integers(exporter: Exporter, op: arith.CmpiOp) -> LLVM:
     predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
     builder = exporter.builder
     compare = builder.icmp_unsigned if predicate.startswith("u") else builder.icmp_signed
-    return compare(_RELATIONS[predicate[-2:]], *exporter.operands(op))
+    return compare(RELATIONS[predicate[-2:]], *exporter.operands(op))
 
 
 @rules(arith.CmpfOp)

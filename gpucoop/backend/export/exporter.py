@@ -164,7 +164,9 @@ class Exporter(ABC):
         ):
             raise error_at(op, f"{self.target.name} has no {op.name}")
         if type(op) not in self.rules:
-            raise error_at(op, f"{op.name} is not supported, or needs the `compile` pass first")
+            is_compiled = "kernel.arch" in getattr(op.get_toplevel_object(), "attributes", ())
+            hint = "" if is_compiled else ", or needs the `compile` pass first"
+            raise error_at(op, f"{op.name} is not supported{hint}")
         return self.rules[type(op)]
 
     def __getitem__(self, value: SSAValue) -> Any:

@@ -1,11 +1,12 @@
 """The outer names that a trace read. If one is bound to something else, the trace is stale."""
 
 import builtins
+import functools
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import CellType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 MISSING: Any = object()
@@ -67,19 +68,23 @@ def read_outer(function: FunctionType, name: str) -> Any:
 def watch(function: Any) -> None:
     """Record the outer names of a function that will run as plain Python, out of our sight."""
     captures = _current.get()
+    while inspect.ismethod(function) or isinstance(function, functools.partial):
+        function = function.__func__ if inspect.ismethod(function) else function.func
     if captures is None or not inspect.isfunction(function):
         return
     if function in captures._watched or is_own(function):
         return
     captures._watched.add(function)
-    code = function.__code__
-    for name in (
-        *code.co_freevars,
-        *(each for each in code.co_names if each in function.__globals__),
-    ):
+    global_names = _names_in(function.__code__) & function.__globals__.keys()
+    for name in (*function.__code__.co_freevars, *global_names):
         found = read_outer(function, name)
         if getattr(found, "__module__", None) == function.__module__:
             watch(found)
+
+
+def _names_in(code: CodeType) -> set[str]:
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*map(_names_in, nested))
 
 
 def _contents(cell: CellType) -> Any:

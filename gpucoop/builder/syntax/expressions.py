@@ -3,25 +3,50 @@
 import ast
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from gpucoop.builder import control
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax import captures
-from gpucoop.builder.syntax.frame import Frame, register_container, require_changeable
+from gpucoop.builder.syntax.frame import (
+    Frame,
+    register_container,
+    require_changeable,
+    watching_for_changes,
+)
 from gpucoop.builder.syntax.substitutes import substitute
-from gpucoop.builder.values import Value, describe, truth
+from gpucoop.builder.values import Value, truth
 from gpucoop.errors import CompileError, InvalidTypeError
-
-_MUTATORS = {
-    *("add", "append", "extend", "insert", "setdefault", "update"),
-    *("clear", "discard", "pop", "popitem", "remove", "reverse", "sort"),
-}
 
 
 def negate(condition: Any) -> Any:
     condition = truth(condition)
     return ~condition if isinstance(condition, Value) else not condition
+
+
+def _short_circuit(steps: Sequence[Callable[[], Any]], *, goes_on_if: bool) -> Any:
+    """Python's `and`, or its `or`: each step is taken only if the ones before leave it open."""
+    result = steps[0]()
+    for step in steps[1:]:
+        sides = step, partial(lambda settled: settled, result)
+        result = control.cond(result, *(sides if goes_on_if else sides[::-1]))
+    return result
+
+
+def _is(left: Any, right: Any) -> bool:
+    if {Value, bool} == {type(left), type(right)}:
+        raise InvalidTypeError("a run-time value is never `True` or `False` itself; use `==`")
+    return left is right
+
+
+def _item(container: Any, key: Any) -> Any:
+    parts = key if isinstance(key, tuple) else (key,)
+    if hasattr(container, "__array__") and any(isinstance(part, Value) for part in parts):
+        raise InvalidTypeError(
+            "to index an array at run time, pass it to the kernel as an argument"
+        )
+    return register_container(container[key]) if isinstance(key, slice) else container[key]
 
 
 def _is_in(item: Any, container: Any) -> Any:
@@ -60,8 +85,8 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
+    ast.Is: _is,
+    ast.IsNot: lambda left, right: not _is(left, right),
     ast.In: _is_in,
     ast.NotIn: lambda item, container: negate(_is_in(item, container)),
 }
@@ -99,12 +124,13 @@ class Evaluator:
             case ast.Constant():
                 return node.value
             case ast.Name():
-                return self.frame.read(node.id)
+                if isinstance(found := self.frame.read(node.id), Iterator):
+                    require_changeable(found)  # Any use of an iterator may advance it.
+                return found
             case ast.Attribute():
                 return getattr(evaluate(node.value), node.attr)
             case ast.Subscript():
-                item = evaluate(node.value)[evaluate(node.slice)]
-                return register_container(item) if isinstance(node.slice, ast.Slice) else item
+                return _item(evaluate(node.value), evaluate(node.slice))
             case ast.Slice():
                 bounds = (node.lower, node.upper, node.step)
                 return slice(*(bound and evaluate(bound) for bound in bounds))
@@ -116,7 +142,7 @@ class Evaluator:
             case ast.UnaryOp():
                 return OPERATORS[type(node.op)](evaluate(node.operand))
             case ast.BoolOp():
-                return self._short_circuit(node.op, node.values, evaluate)
+                return self._each_of(node, evaluate)
             case ast.Compare():
                 return self._compare(evaluate(node.left), node.ops, node.comparators)
             case ast.IfExp():
@@ -132,7 +158,7 @@ class Evaluator:
             case ast.Dict():
                 return register_container(self._dictionary(node))
             case ast.ListComp() | ast.GeneratorExp():
-                return register_container(self._comprehend(node))
+                return register_container([item() for item in self._comprehend(node)])
             case ast.JoinedStr():
                 text = Text.join("", map(evaluate, node.values))
                 return text if text.values else text.format % ()
@@ -146,7 +172,7 @@ class Evaluator:
         """The truth of an expression. Here `a and b` needs no type that holds both."""
         with self.frame.at(node):
             if isinstance(node, ast.BoolOp):
-                return truth(self._short_circuit(node.op, node.values, self.condition))
+                return truth(self._each_of(node, self.condition))
             return truth(self._evaluate(node))
 
     def assign(self, target: ast.expr, thing: Any) -> None:
@@ -179,14 +205,9 @@ class Evaluator:
         for name, item in zip(names, items, strict=True):
             self.assign(name, item)
 
-    def _short_circuit(
-        self, op: ast.boolop, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
-    ) -> Any:
-        first = evaluate(nodes[0])
-        if len(nodes) == 1:
-            return first
-        sides = [lambda: self._short_circuit(op, nodes[1:], evaluate), lambda: first]
-        return control.cond(first, *(sides if isinstance(op, ast.And) else sides[::-1]))
+    def _each_of(self, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any]) -> Any:
+        steps = [partial(evaluate, each) for each in node.values]
+        return _short_circuit(steps, goes_on_if=isinstance(node.op, ast.And))
 
     def _compare(self, left: Any, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr]) -> Any:
         right = self.evaluate(nodes[0])
@@ -213,19 +234,37 @@ class Evaluator:
 
     def _call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
+        match node.args:
+            case [ast.GeneratorExp() as items] if function is any or function is all:
+                steps = [
+                    partial(lambda item: truth(item()), each) for each in self._comprehend(items)
+                ]
+                return _short_circuit(
+                    steps or [lambda: function is all], goes_on_if=function is all
+                )
         arguments = list(self._spread(node.args))
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
-        if getattr(function, "__name__", None) in _MUTATORS:
-            require_changeable(getattr(function, "__self__", None))
-        captures.watch(function)
-        return register_container(substitute(function, arguments)(*arguments, **keywords))
+        given = [getattr(function, "__self__", None), *arguments, *keywords.values()]
+        for each in (function, *given):
+            captures.watch(each)
+        with watching_for_changes(given):
+            result = substitute(function, arguments)(*arguments, **keywords)
+        return register_container(result)
 
-    def _comprehend(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
-        inner = Evaluator(Frame(self.frame.function, {}, parent=self.frame), self._define)
-        return [inner.evaluate(node.elt) for _ in inner._combinations(node.generators)]
+    def _comprehend(self, node: ast.ListComp | ast.GeneratorExp) -> list[Callable[[], Any]]:
+        """A function for each item, that evaluates it."""
+
+        def scope(variables: dict[str, Any]) -> Evaluator:
+            return Evaluator(Frame(self.frame.function, variables, parent=self.frame), self._define)
+
+        inner = scope({})
+        return [
+            partial(scope(dict(inner.frame.variables)).evaluate, node.elt)
+            for _ in inner._combinations(node.generators)
+        ]
 
     def _combinations(self, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
         """Bind the variables of a comprehension to each combination in turn."""
@@ -233,9 +272,7 @@ class Evaluator:
             yield
             return
         clause = clauses[0]
-        if isinstance(items := self.evaluate(clause.iter), control.Range):
-            raise InvalidTypeError(f"a comprehension is unrolled; got {describe(items)}")
-        for item in items:
+        for item in self.evaluate(clause.iter):
             self.assign(clause.target, item)
             tests = [self.condition(test) for test in clause.ifs]
             if any(isinstance(test, Value) for test in tests):

@@ -1,7 +1,7 @@
 """The variables of one call, and the source locations of its errors."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, TypeVar
@@ -76,8 +76,8 @@ def _as_own_error(error: Exception) -> type[Error]:
 
 
 def register_container(thing: Thing) -> Thing:
-    """Note where a list, dict or set came into being."""
-    if isinstance(thing, list | dict | set):
+    """Note where a list, a dict, a set or an iterator came into being."""
+    if isinstance(thing, list | dict | set | Iterator):
         tracer = current_tracer()
         tracer.containers.setdefault(id(thing), (thing, tracer.block))
     return thing
@@ -85,12 +85,27 @@ def register_container(thing: Thing) -> Thing:
 
 def require_changeable(container: Any) -> None:
     """A Python container changes once, when compiling, however often the code around it runs."""
-    if not isinstance(container, list | dict | set):
+    if not isinstance(container, list | dict | set | Iterator):
         return
     tracer = current_tracer()
     _, home = tracer.containers.get(id(container), (None, None))
     if home is not tracer.block:
         raise CompileError(
             f"this {type(container).__name__} was made outside the kernel, branch, loop or "
-            "callback that changes it; such code must be stateless, or use a coop.ThreadData"
+            "callback that changes it (what follows an early jump is a branch too); such code "
+            "must be stateless, or use a coop.ThreadData"
         )
+
+
+@contextmanager
+def watching_for_changes(things: Iterable[Any]) -> Iterator[None]:
+    """Apply `require_changeable` to whichever of these a call turns out to change."""
+
+    def contents(container: Any) -> list[Any]:
+        return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+    before = [(each, contents(each)) for each in things if isinstance(each, list | dict | set)]
+    yield
+    for container, items in before:
+        if list(map(id, contents(container))) != list(map(id, items)):
+            require_changeable(container)

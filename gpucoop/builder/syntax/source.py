@@ -2,13 +2,17 @@
 
 import ast
 import linecache
+import time
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
-from gpucoop.errors import Location
+from gpucoop.errors import CompileError, Location
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+_STARTED = time.time()
 
 
 def definition_of(function: FunctionType) -> Definition | None:
@@ -16,13 +20,33 @@ def definition_of(function: FunctionType) -> Definition | None:
     code = function.__code__
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, function.__globals__)
+    text = "".join(lines)
     candidates = [
         node
-        for node in _definitions("".join(lines)).get(code.co_firstlineno, ())
+        for node in _definitions(text).get(code.co_firstlineno, ())
         if getattr(node, "name", "<lambda>") == code.co_name and _covers(node, code)
     ]
     # Of nested lambdas that all cover the code, the innermost starts last.
-    return max(candidates, key=lambda node: node.col_offset, default=None)
+    found = max(candidates, key=lambda node: node.col_offset, default=None)
+    if found and _was_edited(code, text):
+        raise CompileError(
+            f"the file has changed since {function.__name__} was imported; reload its module",
+            Location(code.co_filename, code.co_firstlineno, 1),
+        )
+    return found
+
+
+def _was_edited(code: CodeType, text: str) -> bool:
+    """Only a recent file is compared, since an import hook may have rewritten the code."""
+    path = Path(code.co_filename)
+    if not path.is_file() or path.stat().st_mtime < _STARTED:
+        return False
+    pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
+    for candidate in pending:
+        if candidate == code:
+            return False
+        pending += [each for each in candidate.co_consts if isinstance(each, CodeType)]
+    return True
 
 
 @lru_cache(maxsize=64)

@@ -6,6 +6,7 @@ the statements that follow run under a branch on it.
 """
 
 import ast
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -34,7 +35,11 @@ class Executor:
         self._frame = frame
         self._define = define
         self._evaluator = Evaluator(frame, define)
-        self._loop_depth = 0
+        self._guessed: list[set[str]] = []
+        """For each open loop, the variables that a jumping path lacks, though the others have them.
+
+        They are good for the statements that the jump skips, and no further.
+        """
 
     @property
     def _variables(self) -> dict[str, Any]:
@@ -100,9 +105,11 @@ class Executor:
         if isinstance(target := node.target, ast.Subscript):
             container, key = evaluator.evaluate(target.value), evaluator.evaluate(target.slice)
             evaluator.store(container, key, operate(container[key], evaluator.evaluate(node.value)))
-        elif isinstance(old := evaluator.evaluate(target), list) and isinstance(node.op, ast.Add):
+        elif isinstance(old := evaluator.evaluate(target), list | dict | set):
             require_changeable(old)
-            old += evaluator.evaluate(node.value)
+            getattr(operator, f"i{operate.__name__.rstrip('_')}")(
+                old, evaluator.evaluate(node.value)
+            )
         else:
             evaluator.assign(target, operate(old, evaluator.evaluate(node.value)))
 
@@ -128,7 +135,7 @@ class Executor:
     def _unless_skipping(self, action: Action) -> None:
         def skip() -> None:
             self._variables[SKIPPING] = True
-            if not self._loop_depth:
+            if not self._guessed:
                 self._variables[RETURNED] = True
 
         def proceed() -> None:
@@ -160,23 +167,31 @@ class Executor:
         if self._variables[RETURNED] is True and name not in (*_RUNNING, RESULT):
             return IRRELEVANT
         found = self._variables.get(name, _ONE_SIDED)
-        return IRRELEVANT if found is _ONE_SIDED and self._variables[SKIPPING] is True else found
+        if self._variables[SKIPPING] is True and find_unusable(found) and name != RESULT:
+            self._guessed[-1].add(name)
+            return IRRELEVANT
+        return found
+
+    def _forget_guesses(self) -> None:
+        self._variables.update(dict.fromkeys(self._guessed[-1], _ONE_SIDED))
+        self._guessed[-1].clear()
 
     def _loop(self, node: ast.For | ast.While) -> None:
         if node.orelse:
             raise CompileError("`else` on a loop is not supported in a kernel")
-        self._loop_depth += 1
+        self._guessed.append(set())
         if isinstance(node, ast.While):
             self._while(node)
         else:
             self._for(node, self._evaluator.evaluate(node.iter))
-        self._loop_depth -= 1
+        self._guessed.pop()
         self._variables.update(dict.fromkeys(_RUNNING, self._variables[RETURNED]))
 
     def _round(self, node: ast.For | ast.While, item: Any = None) -> None:
         if isinstance(node, ast.For):
             self._evaluator.assign(node.target, item)
         self._run(node.body)
+        self._forget_guesses()
         self._variables[SKIPPING] = self._variables[LEAVING]
 
     def _for(self, node: ast.For, items: Any) -> None:
@@ -193,6 +208,7 @@ class Executor:
             if self._variables[LEAVING] is True:
                 break
             self._unless_skipping(lambda: self._round(node, item))  # noqa: B023
+            self._forget_guesses()
 
     def _count(self, node: ast.For, range_: control.Range, item: Callable[[Value], Any]) -> None:
         state = _LoopState(self._frame, node, always_runs=False)
@@ -231,8 +247,8 @@ class _LoopState:
         self._frame = frame
         assigned = analysis.assigned_names([node])
         fresh = IRRELEVANT if always_runs else _LOOP_LOCAL
-        unset = [name for name in assigned if find_unusable(frame.variables.get(name, _LOOP_LOCAL))]
-        self._before = frame.variables = frame.variables | dict.fromkeys(unset, fresh)
+        self._unset = [n for n in assigned if find_unusable(frame.variables.get(n, _LOOP_LOCAL))]
+        self._before = frame.variables = frame.variables | dict.fromkeys(self._unset, fresh)
         self.names = [name for name in assigned if not isinstance(self._before[name], Unusable)]
         if analysis.may_return(node.body):
             self.names += [LEAVING, RETURNED, RESULT]
@@ -247,7 +263,7 @@ class _LoopState:
 
     def enter(self, carried: tuple[Any, ...]) -> None:
         self.leave(carried)
-        self._frame.variables.update(_RUNNING)
+        self._frame.variables.update(_RUNNING, **dict.fromkeys(self._unset, _LOOP_LOCAL))
 
     def leave(self, carried: tuple[Any, ...]) -> None:
         self._frame.variables = self._before | dict(zip(self.names, carried, strict=True))

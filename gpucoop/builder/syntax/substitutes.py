@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import control, dtypes, math, reporting
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import extreme
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.values import Value, cast, truth
 from gpucoop.errors import InvalidTypeError
@@ -53,8 +53,16 @@ def _range(*bounds: Any) -> control.Range:
     return control.Range(start, stop, step)
 
 
-def _fold(step: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    return lambda *items: functools.reduce(step, items[0] if len(items) == 1 else items)
+def _min(*items: Any) -> Any:
+    return functools.reduce(
+        functools.partial(extreme, True), items[0] if len(items) == 1 else items
+    )
+
+
+def _max(*items: Any) -> Any:
+    return functools.reduce(
+        functools.partial(extreme, False), items[0] if len(items) == 1 else items
+    )
 
 
 def _of_truths(step: Callable[[Any, Any], Any], start: bool) -> Callable[[Iterable[Any]], Any]:
@@ -62,19 +70,26 @@ def _of_truths(step: Callable[[Any, Any], Any], start: bool) -> Callable[[Iterab
 
 
 def _int(value: Value) -> Value:
-    is_integer = not value.dtype.is_float and value.dtype is not dtypes.bool
-    return value if is_integer else cast(value, dtypes.int64)
+    return value if value.dtype is dtypes.uint64 else cast(value, dtypes.int64)
+
+
+def _float(value: Value) -> Value:
+    return value if value.dtype is dtypes.float64 else cast(value, dtypes.float32)
+
+
+def _round(value: Value) -> Value:
+    return _int(math.rint(value))
 
 
 _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
     (range, _range),
     (len, lambda sized: sized.shape[0] if isinstance(sized, Array) else len(sized)),
-    (min, _fold(lambda least, item: select(item < least, item, least))),
-    (max, _fold(lambda most, item: select(item > most, item, most))),
+    (min, _min),
+    (max, _max),
     (any, _of_truths(operator.or_, False)),
     (all, _of_truths(operator.and_, True)),
     (bool, truth),
     (int, _int),
-    (float, lambda value: value if value.dtype.is_float else cast(value, dtypes.float32)),
-    (round, lambda value: _int(math.rint(value))),
+    (float, _float),
+    (round, _round),
 )

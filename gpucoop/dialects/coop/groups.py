@@ -81,6 +81,10 @@ class GroupType(ParametrizedAttribute, TypeAttribute):
         return self.first_value.data
 
     @property
+    def is_complete(self) -> bool:
+        return self.kind == GRID or self.span > 0
+
+    @property
     def is_partial(self) -> bool:
         """Whether some threads of the parent belong to no group."""
         return self.kind in (LANES, WARPS) and self.span % self.size != 0

@@ -14,7 +14,7 @@ from gpucoop.dialects.coop.groups import CLUSTER
 from gpucoop.dialects.coop.reduce import ReduceOp
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.providers.reduce.reduction import Count, Payload, Reduction, fold, parts_needed
-from gpucoop.target import Target
+from gpucoop.target import Target, padded
 
 
 class ReduceProvider(Provider[ReduceOp]):
@@ -45,7 +45,9 @@ class ReduceProvider(Provider[ReduceOp]):
     def needs(self, op: ReduceOp) -> Needs:
         reduction = Reduction(op)
         groups = op.group_type.count_in_block(reduction.block_threads)
-        return Needs(groups * self.slot_count(reduction) * reduction.payload_bytes)
+        slots = self.slot_count(reduction)
+        size = sum(padded(slots * dtype.itemsize) for dtype in reduction.fields)
+        return Needs(groups * size, op.group_type)
 
     def emit(self, op: ReduceOp) -> list[SSAValue]:
         reduction = Reduction(op)

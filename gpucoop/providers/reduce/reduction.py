@@ -66,10 +66,6 @@ class Reduction:
         is_extreme = self.operator in ("min", "max", "umin", "umax")
         return is_extreme and not any(dtype.is_float for dtype in self.fields)
 
-    @property
-    def payload_bytes(self) -> int:
-        return sum(dtype.itemsize for dtype in self.fields)
-
     def identity(self, dtype: DType) -> Value:
         """The value that a built-in operator ignores."""
         low, high = (
