@@ -31,7 +31,7 @@ class Report:
 
     def markdown(self) -> str:
         card = f"Measured on one {torch.cuda.get_device_name()}, with torch {torch.__version__}."
-        targets = _table(["Ratio", "Target", "Measured"], self._targets)
+        targets = _table(["Figure", "Target", "Measured"], self._targets)
         return "\n\n".join([card, targets, *self._sections])
 
     def write_to_docs(self) -> None:

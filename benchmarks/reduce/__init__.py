@@ -7,4 +7,5 @@ PARTS = {
     "rows": row_sums.run,
     "compile": overheads.cold_compile,
     "launch": overheads.warm_launch,
+    "simulator": overheads.simulator,
 }

@@ -46,8 +46,8 @@ def calls(x: torch.Tensor, out: torch.Tensor) -> dict[str, Callable[[], object]]
     }
 
 
-def first_call_seconds(tool: str) -> float:
-    x, out = torch.rand(256, device="cuda"), torch.zeros(1, device="cuda")
+def first_call_seconds(tool: str, dtype: torch.dtype = torch.float32) -> float:
+    x, out = torch.rand(256, dtype=dtype, device="cuda"), torch.zeros(1, dtype=dtype, device="cuda")
     call, wanted = calls(x, out)[tool], x.sum(0, keepdim=True)
     torch.cuda.synchronize()
     start = time.perf_counter()

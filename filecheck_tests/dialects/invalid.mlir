@@ -179,3 +179,45 @@ kernel.func @k(%n: i32) block [64, 1, 1] {
   %r = nvvm.shfl "left" %n, %n, %n
   kernel.return
 }
+
+// -----
+
+kernel.func @k(%x: memref<?xf32>) block [64, 1, 1] {
+  // CHECK: error: a cast can only forget extents and strides
+  %y = "memref.cast"(%x) : (memref<?xf32>) -> memref<8xf32>
+  kernel.return
+}
+
+// -----
+
+kernel.func @k(%x: f32) block [64, 1, 1] {
+  // CHECK: error: arith.extf cannot turn f32 into f16
+  %y = arith.extf %x : f32 to f16
+  kernel.return
+}
+
+// -----
+
+kernel.func @k(%x: i32) block [64, 1, 1] {
+  // CHECK: error: there is no predicate 77
+  %y = "arith.cmpi"(%x, %x) <{predicate = 77 : i64}> : (i32, i32) -> i1
+  kernel.return
+}
+
+// -----
+
+kernel.func @k(%x: f32) block [64, 1, 1] {
+  %block = coop.this_block : !coop.group<block>
+  // CHECK: error: coop.reduce takes the attributes {{.*}}; got rootonly
+  %y = coop.reduce sum %block, %x {rootonly} : !coop.group<block>, f32
+  kernel.return
+}
+
+// -----
+
+kernel.func @k() block [64, 1, 1] attributes {shared_bytes = 32} {
+  %offset = arith.constant 32 : index
+  // CHECK: error: an offset is a multiple of 16 that keeps the array within {{.*}}; got 32
+  %s = kernel.shared at %offset : memref<4xf32, "shared">
+  kernel.return
+}

@@ -59,7 +59,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
 
 
 def _verify_attribute_names(op: Operation) -> None:
-    """xDSL allows any attribute, so a misspelt option would be ignored. Names with a dot are free."""
+    """xDSL would ignore a misspelt option. Names with a dot are free for users."""
     if op.dialect_name() == "coop" and isinstance(op, IRDLOperation):
         known = [*op.get_irdl_definition().attributes, "refused"]
         for name in op.attributes:

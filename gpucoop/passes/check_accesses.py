@@ -56,7 +56,7 @@ def _check(op: Operation) -> None:
     elif isinstance(op, nvvm.MapSharedOp):
         _check_index(_number(op.block), 0, math.prod(kernel.enclosing_kernel(op).cluster))
     elif isinstance(op, nvvm.MbarrierOp):
-        _check_index(_number(op.number), 0, *_shape(op.barriers))
+        _check_index(_number(op.number), 0, _shape(op.barriers)[0])
     elif isinstance(op, scf.ForOp):
         check(_number(op.step) > 0, "the step of scf.for must be positive; got ", _number(op.step))
     else:

@@ -38,7 +38,7 @@ def test_sync_orders_the_members_while_siblings_diverge(name, each_order):
             value = x[neighbour] if group.is_member() else x[thread]
             group.sync()
             x[thread] = value
-            group.sync()
+            group.sync_aligned()
 
     rounds, expected = np.full(shape.threads, 2), np.arange(shape.threads)
     for number, members in enumerate(shape.members()):

@@ -156,3 +156,31 @@ def test_zeros_of_both_signs_stay_apart():
     x = np.ones(1, np.float32)
     rows = on_device(lambda x: (x / 0.0, x / -0.0), np.float32, x, results=2)
     assert rows[:, 0].tolist() == [np.inf, -np.inf]
+
+
+def test_int_and_float_widen():
+    x = np.array([200, 255], np.uint8)
+    assert on_device(gp.func(lambda x: int(x) * int(x)), np.int64, x).tolist() == [40000, 65025]
+    halves = np.array([300], np.float16)
+    assert on_device(gp.func(lambda x: float(x) * float(x)), np.float64, halves).tolist() == [90000]
+
+
+def test_extremes_of_mixed_signs_go_by_value():
+    a, b = np.array([-1, 5], np.int32), np.array([3, 2**32 - 1], np.uint32)
+    extremes = gp.func(lambda a, b: (min(a, b), max(a, b), gp.math.minimum(a, b)))
+    assert on_device(extremes, np.int64, a, b, results=3).tolist() == [
+        [-1, 5],
+        [3, 2**32 - 1],
+        [-1, 5],
+    ]
+
+
+def test_a_python_float_keeps_its_precision_until_it_meets_data():
+    @gp.kernel
+    def scale(x, alpha):
+        x[0] *= abs(alpha) ** 2
+        x[1] *= max(alpha % 1, 0.0)
+        x[2] *= alpha > 0.1
+
+    scale[1, 1](x := np.ones(3), alpha := 0.1 + 1e-12)
+    assert x.tolist() == [alpha * alpha, alpha, 1]

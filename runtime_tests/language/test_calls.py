@@ -1,7 +1,10 @@
 """Arguments, launch shapes, and when a kernel is compiled again."""
 
 import ctypes
+import dataclasses
+import functools
 import linecache
+import runpy
 import threading
 
 import numpy as np
@@ -206,3 +209,54 @@ def test_bad_calls_change_nothing(call, kind, message):
         call(x)
     assert isinstance(caught.value, gp.Error)
     assert not x.any()
+
+
+def test_an_annotation_gives_a_number_its_type():
+    @gp.kernel
+    def doubled(out, n: gp.uint8):
+        assert n.dtype == np.uint8
+        out[0] = n + n
+
+    doubled[1, 1](out := np.zeros(1, np.int64), 200)
+    assert out[0] == 400 % 256
+    with pytest.raises(gp.Error, match="'n' of doubled: uint8 cannot hold 256"):
+        doubled[1, 1](out, 256)
+
+
+def test_constants_that_only_compare_equal_are_kept_apart():
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        number: float
+
+    @gp.kernel
+    def inverse(out, settings: gp.Const):
+        out[0] = gp.float32(1) / settings.number
+
+    for number, expected in ((0.0, np.inf), (-0.0, -np.inf)):
+        inverse[1, 1](out := np.zeros(1), Settings(number))
+        assert out[0] == expected
+
+
+def scaled(*values):
+    return sum(SCALE * value for value in values)
+
+
+def test_a_global_that_a_nested_helper_reads_is_followed(monkeypatch):
+    helper = functools.partial(scaled, 1)
+
+    @gp.kernel
+    def through_helper(out):
+        out[0] = helper(2)
+
+    for scale in (2, 5):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        through_helper[1, 1](out := np.zeros(1))
+        assert out[0] == 3 * scale
+
+
+def test_a_file_edited_since_its_import_is_refused(tmp_path):
+    (file := tmp_path / "edited.py").write_text("def write(out):\n    out[0] = 1\n")
+    function = runpy.run_path(str(file))["write"]
+    file.write_text("def write(out):\n    out[0] = 22\n")
+    with pytest.raises(gp.CompileError, match="changed since write was imported"):
+        gp.kernel(function)

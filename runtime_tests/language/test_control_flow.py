@@ -210,6 +210,50 @@ def recursion_on_a_constant(a, b):
     return power(a, 3) + branches(b, a)
 
 
+@case
+def return_that_is_never_reached(a, b):
+    i = 0
+    while i < 4:
+        i += 1
+        if i < 1:
+            return 3
+        return a
+    return b
+
+
+@case
+def reversed_ranges(a, b):
+    total = 0
+    for i in reversed(range(a, b, 3)):
+        total = total * 5 + i
+    for i in reversed(range(a, b, -2)):
+        total = total * 3 - i
+    return total
+
+
+@case
+def generators_short_circuit(a, b):
+    return all(each != 0 and 12 // each for each in (a, b)) + 2 * any(
+        True if each == 0 else a // b > 1 for each in (b, a)
+    )
+
+
+@case
+def containers_change_in_place(a, b):
+    items = alias = [a]
+    items *= 2
+    items += [b]
+    return len(alias) + alias[2]
+
+
+@case
+def branches_that_differ_only_in_types(a, b):
+    large = gp.int64(a * 1000)
+    narrow = gp.int64(gp.int8(large)) if a > b else large
+    wide = gp.int64(gp.int16(large)) if a > b else large
+    return narrow + wide
+
+
 @pytest.mark.parametrize("function", CASES)
 def test_as_python(function):
     a, b = all_pairs(np.arange(-4, 9), np.arange(-4, 9))

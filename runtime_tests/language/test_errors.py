@@ -186,6 +186,88 @@ def misspelled_attribute(x):
     x[0] = x.shap[0]  # here
 
 
+@refused("ThreadData is read-only once")
+def merged_thread_data_changed(x):
+    first, second = x.load(0, 2), x.load(2, 2)
+    chosen = first if x[0] > 0 else second
+    first[0] = 5  # here
+    x[0] = chosen[0]
+
+
+@refused("no elementwise operators")
+def arrays_compared(x):
+    x[0] = x == x  # here
+
+
+@refused("only a `for` statement can go through an array")
+def run_time_array_summed(x):
+    x[0] = sum(x)  # here
+
+
+@refused("only a `for` statement can go through a range")
+def run_time_range_in_a_comprehension(x):
+    x[0] = sum([x[i] for i in range(len(x))])  # here
+
+
+@refused("'y' is assigned")
+def assigned_after_a_break(x):
+    for i in gp.unroll(2):
+        if x[i] > 0:
+            break
+        y = x[i]
+    x[0] = y  # here
+
+
+@refused("'y' is assigned only inside a loop")
+def read_in_the_first_round(x):
+    while True:
+        x[0] = y  # here  # noqa: F821
+        y = x[1]  # noqa: F841
+        if x[2] > 0:
+            break
+
+
+@refused("negative on one path and a uint64 on another")
+def sentinel_beside_uint64(x):
+    y = -1
+    if x[0] > 0:
+        y = gp.uint64(x[1])
+    x[0] = y  # here
+
+
+@refused("never `True` or `False` itself")
+def identity_of_a_run_time_bool(x):
+    x[0] = (x[0] > 0) is True  # here
+
+
+@refused("to show a run-time value")
+def run_time_value_as_a_string(x):
+    print(str(x[0]))  # here
+
+
+@refused("to index an array at run time, pass it")
+def captured_array_indexed(x):
+    x[0] = TABLE[gp.thread_idx.x]  # here
+
+
+def push(items, item):
+    items.append(item)
+
+
+@refused("list was made outside")
+def list_changed_by_a_helper(x):
+    items = []
+    for i in range(len(x)):
+        push(items, x[i])  # here
+
+
+@refused("iterator was made outside")
+def iterator_advanced_in_a_loop(x):
+    numbers = iter([1, 2, 3, 4])
+    for i in range(len(x)):
+        x[i] = next(numbers)  # here
+
+
 @pytest.mark.parametrize(("function", "message"), CASES)
 def test_the_error_points_at_the_line(function, message):
     with pytest.raises(gp.Error, match=message) as caught:

@@ -1,0 +1,75 @@
+"""Device functions, and what one thread can do by itself."""
+
+from xdsl.ir import Dialect
+
+from gpucoop.dialects.kernel.arithmetic import RemainderOp
+from gpucoop.dialects.kernel.functions import (
+    AXES,
+    AxisOp,
+    BlockIndexOp,
+    FuncOp,
+    GridExtentOp,
+    ReturnOp,
+    Shape,
+    ThreadIndexOp,
+    enclosing_kernel,
+    kernels_of,
+    launch_shape_problem,
+)
+from gpucoop.dialects.kernel.memory import (
+    AtomicOp,
+    FenceOp,
+    SharedOp,
+    atomic_problem,
+    verify_shared_array,
+)
+from gpucoop.dialects.kernel.messages import (
+    MAX_REPORTED_VALUES,
+    AssertionOp,
+    AssertOp,
+    FormatOp,
+    PrintOp,
+)
+
+__all__ = [
+    "AXES",
+    "MAX_REPORTED_VALUES",
+    "AssertOp",
+    "AssertionOp",
+    "AtomicOp",
+    "AxisOp",
+    "BlockIndexOp",
+    "FenceOp",
+    "FormatOp",
+    "FuncOp",
+    "GridExtentOp",
+    "Kernel",
+    "PrintOp",
+    "RemainderOp",
+    "ReturnOp",
+    "Shape",
+    "SharedOp",
+    "ThreadIndexOp",
+    "atomic_problem",
+    "enclosing_kernel",
+    "kernels_of",
+    "launch_shape_problem",
+    "verify_shared_array",
+]
+
+Kernel = Dialect(
+    "kernel",
+    [
+        FuncOp,
+        ReturnOp,
+        ThreadIndexOp,
+        BlockIndexOp,
+        GridExtentOp,
+        SharedOp,
+        AtomicOp,
+        FenceOp,
+        RemainderOp,
+        PrintOp,
+        AssertOp,
+    ],
+)
