@@ -4,7 +4,7 @@ kernel.func @k(%n: i32, %x: memref<i32>) block [32, 1, 1] {
   %c0 = arith.constant 0 : i32
   %c1 = arith.constant 1 : i32
   // CHECK: scf.for
-  // CHECK-COUNT-4: nvvm.barrier
+  // CHECK-COUNT-16: nvvm.barrier
   // CHECK-NOT: nvvm.barrier
   // CHECK: scf.for %i = %{{[0-9]+}} to %n step %c1
   // CHECK-NEXT: nvvm.barrier

@@ -30,12 +30,17 @@ def key_of(block, {names}):
 
 def launch(shape, /, *arguments, **keywords):
     try:
-        is_bound = len(arguments) == {positional} and not keywords
-        {names} = arguments if is_bound else bind(*arguments, **keywords)
+        if keywords or len(arguments) != {positional}:
+            {names} = bind(*arguments, **keywords)
+        else:
+            {names} = arguments
         grid, block, stream = shape
         {read}
         main, current_stream, device, mailbox, are_current, was_disjoint, {layouts} = table[{key}]
-        x, y, z = (grid, 1, 1) if type(grid) is int else extents(grid, "grid")
+        if type(grid) is int:
+            x, y, z = grid, 1, 1
+        else:
+            x, y, z = extents(grid, "grid")
         handle = current_stream(device) if stream is None else stream_handle(stream)
         is_stale = mailbox[0] or (are_current and not are_current())
         is_warm = not is_stale and ({disjoint}) is was_disjoint

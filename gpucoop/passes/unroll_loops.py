@@ -14,7 +14,7 @@ from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import access_of
 from gpucoop.passes.rewriting import KernelPass, replace
 
-_FACTORS = (4, 2)
+_FACTORS = (16, 8, 4, 2)
 _MOST_INSTRUCTIONS = 320
 _LARGEST_STEP = 2**20
 _COSTLESS = (arith.ConstantOp, arith.IndexCastOp, arith.BitcastOp, kernel.SharedOp, scf.YieldOp)

@@ -166,10 +166,8 @@ def _launcher(
     hidden: tuple[int, ...],
     own_context: Callable[[], AbstractContextManager[None]],
 ) -> Launcher:
-    buffer, launch_kernel = (
-        _ParameterBuffer(struct.calcsize(image.parameters), hidden),
-        cuda.cuLaunchKernel,
-    )
+    buffer = _ParameterBuffer(struct.calcsize(image.parameters), hidden)
+    launch_kernel = cuda.cuLaunchKernel
     (width, height, depth), shared = image.block, image.shared_bytes
     most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
 
@@ -179,7 +177,8 @@ def _launcher(
         ):
             slots, address = buffer.bytes_and_address
             slots[:] = parameters
-            request = function, x, y, z, width, height, depth, shared, stream, address, 0
+            # The bindings make an object of a stream's number, which None spares them.
+            request = function, x, y, z, width, height, depth, shared, stream or None, address, 0
             # The driver refuses a launch from another context, so that is not checked up front.
             if launch_kernel(*request)[0]:
                 with own_context():

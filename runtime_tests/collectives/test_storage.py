@@ -109,7 +109,7 @@ def test_unrolled_loops_run_each_round_once(dtype, device):
 
     out = np.zeros(64, np.uint32)
     assert chain.compile(dtype(0), dtype(0), out, block=64).ptx.count("bar.sync") > 2
-    for stop in range(-9, 30):
+    for stop in range(-9, 100, 3):
         expected = np.arange(64, dtype=np.uint32)
         for i in range(-5, stop, 3 if dtype is np.int64 else 1):
             expected = expected * 5 + expected.sum(dtype=np.uint32) + i % 2**32
