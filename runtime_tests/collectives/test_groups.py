@@ -68,12 +68,13 @@ def test_levels_below_and_above():
             (block, "grid"),
             (cluster, "grid"),
             (grid, "warp"),
+            (warp, "gpu_thread"),
         ]
         for row, (group, level) in enumerate(queries):
             place = (gp.block_idx.y, gp.block_idx.x, block.rank(), row, 0)
             out.store(place, [group.rank(level), group.count_as(gp.uint16, level)])
 
-    describe[(4, 6), 128](out := np.zeros((6, 4, 128, 9, 2), int))
+    describe[(4, 6), 128](out := np.zeros((6, 4, 128, 10, 2), int))
     for y, x, thread in np.ndindex(6, 4, 128):
         warp, block = thread // 32, y * 4 + x
         assert out[y, x, thread].tolist() == [
@@ -86,4 +87,5 @@ def test_levels_below_and_above():
             [block, 24],
             [y // 2 * 2 + x // 2, 6],
             [block * 4 + warp, 96],
+            [thread % 32, 32],
         ]
