@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-FAMILIES = ["reduce"]
+FAMILIES = ["reduce", "copy"]
 
 
 def main() -> None:

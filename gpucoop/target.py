@@ -8,11 +8,17 @@ from gpucoop.errors import InvalidValueError
 WARP_SIZE = 32
 NAMED_BARRIERS = 16
 WIDEST_ACCESS_BYTES = 16
+SECTOR_BYTES = 32
+LINE_BYTES = 128
+"""A cache line, and also one row of the banks of shared memory."""
 MAX_BLOCK_THREADS = 1024
 MAX_BLOCK_SHAPE = (1024, 1024, 64)
 MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER_BLOCKS = 8
 MAX_LOCAL_BYTES = 256 * 1024
+MAX_PITCH_BYTES = 2**31 - 1
+STAGING_BYTES = 8 * 2**20
+"""The most that a copy packs at a time on its way between the host and the device."""
 DEFAULT_ARCHITECTURE = "sm_90a"
 
 

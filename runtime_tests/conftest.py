@@ -3,8 +3,19 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from gpucoop.runtime.selection import why_no_gpu
+
+# The same examples on every run and on every device. A compile makes any deadline meaningless.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
 
 needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU")
 

@@ -2,8 +2,8 @@
 
 The function is `main(stream, allocate, *arguments)`. Integers are Python ints in their signed
 range, and an array is a tuple that starts with its pointer, its shape and its strides. The runtime
-supplies `pack_<n>` and `launch_<n>` for each kernel, `DTYPES`, `fail`, `wrap`, `unsigned`, `divide`
-and `divide_floats`.
+supplies `pack_<n>` and `launch_<n>` for each kernel, the device's `memcpy` and `pack`, and the
+names in `runtime/host_library.py`.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from gpucoop.backend.export.arithmetic import RELATIONS
 from gpucoop.backend.interface import open_numbers
 from gpucoop.builder import dtypes
-from gpucoop.dialects import host, kernel, types
+from gpucoop.dialects import copy, host, kernel, types
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.views import Index, slices_of
@@ -59,6 +59,7 @@ _EXPRESSIONS: dict[type[Operation], str] = {
     memref.CastOp: "{0}",
     memref.DimOp: "{0}[1][{1}]",
 }
+_NEVER_OVERFLOWING = (memref.DimOp, arith.MinSIOp, arith.MaxSIOp, arith.SelectOp, arith.ShRSIOp)
 _FIELDS = {"shape": 1, "strides": 2}
 
 
@@ -68,6 +69,10 @@ def host_source(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> str:
     writer.line(f"def main({', '.join(['stream', 'allocate', *map(writer.name, block.args)])}):")
     writer.indented(block, lambda results: f"return [{results}]")
     return "\n".join(writer.lines) + "\n"
+
+
+def _place(op: Operation) -> tuple[object, ...]:
+    return tuple(location_of(op) or ())
 
 
 class _Writer:
@@ -118,8 +123,16 @@ class _Writer:
                 self._launch(op)
             case host.AssertOp():
                 self.line(f"if not {self.name(op.condition)}:")
-                location = tuple(location_of(op) or ())
-                self.line(f"    fail({op.format.data!r} % ({self._listed(op.values)}), {location})")
+                message = f"{op.format.data!r} % ({self._listed(op.values)})"
+                self.line(f"    fail({message}, {_place(op)})")
+            case host.TransferOp():
+                transfer = op.name.removeprefix("host.")
+                self.line(f"{transfer}(stream, {self._listed([op.destination, op.source])})")
+            case host.SpanOp():
+                self.line(f"{self._listed(op.results)}= span({self.name(op.array)})")
+            case copy.CheckOp():
+                sides = self._listed([op.destination, op.source])
+                self.line(f"check_copy({sides}{copy.stated_shape(op.source)}, {_place(op)})")
             case _:
                 expression = self._expression(op)
                 self.line(f"{self.name(op.results[0])} = {expression}")
@@ -166,10 +179,17 @@ class _Writer:
                 type_, extents = types.type_of_array(op.result), iter(op.extents)
                 shape = [next(extents) if each is None else each for each in types.shape_of(type_)]
                 dtype = dtypes.from_ir(type_.element_type).name
-                return f"allocate(({self._listed(shape)}), DTYPES[{dtype!r}])"
+                on_host = types.is_on_host(type_)
+                return f"allocate(({self._listed(shape)}), DTYPES[{dtype!r}], {on_host})"
+            case host.StrideOp():
+                return f"{self.name(op.array)}[2][{op.axis.value.data}]"
+            case host.ViewOp():
+                strides = None if op.all_strides is None else f"({self._listed(op.all_strides)})"
+                start = self._listed([op.array, op.offset or 0])
+                return f"view({start}({self._listed(op.shape)}), {strides}, {_place(op)})"
             case memref.SubviewOp():
                 slices = (f"({self._listed(each[:3])}{each.is_kept}), " for each in slices_of(op))
-                return f"{self.name(op.source)}.subview([{''.join(slices)}])"
+                return f"subview({self.name(op.source)}, [{''.join(slices)}], {_place(op)})"
             case arith.CmpiOp():
                 predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
                 left, right = ("{a}", "{b}") if predicate.startswith("u") else ("{0}", "{1}")
@@ -193,4 +213,11 @@ class _Writer:
             return expression
         if types.is_float(type_):
             return f"float(DTYPES[{dtypes.from_ir(type_).name!r}].dtype.type({expression}))"
+        if isinstance(op, _NEVER_OVERFLOWING) or _widens(op):
+            return expression
         return f"wrap({expression}, {types.bits_of(type_)})"
+
+
+def _widens(op: Operation) -> bool:
+    is_cast = isinstance(op, arith.IndexCastOp | arith.ExtSIOp)
+    return is_cast and types.bits_of(op.results[0].type) >= types.bits_of(op.operands[0].type)

@@ -273,3 +273,9 @@ def from_vector(packed: SSAValue, dtype: DType) -> list[Value]:
         Value(emit(vector.ExtractOp(packed, [position], dtype.ir_type)).result, dtype)
         for position in range(types.length_of(packed.type))
     ]
+
+
+def reinterpret(items: Sequence[Value], dtype: DType) -> list[Value]:
+    """The bits of the items as items of another width, as if through memory."""
+    type_ = VectorType(dtype.ir_type, [len(items) * items[0].dtype.bits // dtype.bits])
+    return from_vector(emit(vector.BitcastOp(to_vector(items), type_)).result, dtype)

@@ -19,18 +19,21 @@ _current: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 class Tracer:
     """Builds ops at the end of the innermost open block."""
 
-    def __init__(self, root: Block, block_shape: Shape, cluster_shape: Shape) -> None:
+    def __init__(self, root: Block, block_shape: Shape = (), cluster_shape: Shape = ()) -> None:
+        """Host code has no shapes."""
         self.block_shape = block_shape
         self.cluster_shape = cluster_shape
         self.location: Location | None = None
         self.containers: dict[int, tuple[object, Block]] = {}
         """Each Python list, dict and set that the kernel made, and the block that was open."""
+        self.module: Block | None = None
+        """Where the kernels go that host code launches."""
         self._open = [root]
         self._outer_is_visible = False
         self._callback_depth = 0
 
     @classmethod
-    def detached(cls, block_shape: Shape, cluster_shape: Shape) -> "Tracer":
+    def detached(cls, block_shape: Shape = (), cluster_shape: Shape = ()) -> "Tracer":
         """A tracer for ops that a pass will move into a finished function."""
         tracer = cls(Block(), block_shape, cluster_shape)
         tracer._outer_is_visible = True

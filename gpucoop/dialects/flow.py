@@ -1,10 +1,12 @@
 """Follows values back through branches, loops and views."""
 
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 
-from gpucoop.dialects import kernel, nvvm
+from gpucoop.dialects import host, kernel, nvvm
 from gpucoop.dialects.views import access_of
+
+_VIEWS = (memref.SubviewOp, memref.CastOp, nvvm.MapSharedOp, host.ViewOp, host.SpanOp)
 
 
 def incoming(value: SSAValue) -> list[SSAValue]:
@@ -36,6 +38,15 @@ def terminator(region: Region) -> Operation:
     return last
 
 
+def enclosing_function(op: Operation) -> Operation:
+    """The kernel or the host function that an op stands in."""
+    while not isinstance(op, kernel.FuncOp | func.FuncOp):
+        around = op.parent_op()
+        assert around is not None
+        op = around
+    return op
+
+
 def _passed(region: Region, position: int) -> SSAValue:
     return terminator(region).operands[position]
 
@@ -45,7 +56,7 @@ def array_roots(array: SSAValue) -> set[SSAValue]:
     roots, seen, pending = set(), {array}, [array]
     while pending:
         value = pending.pop()
-        is_view = isinstance(value.owner, memref.SubviewOp | memref.CastOp | nvvm.MapSharedOp)
+        is_view = isinstance(value.owner, _VIEWS)
         sources = [value.owner.operands[0]] if is_view else incoming(value)  # type: ignore[union-attr]
         if not sources:
             roots.add(value)

@@ -6,6 +6,8 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import (
     DenseArrayBase,
     IndexType,
+    IntegerAttr,
+    IntegerType,
     MemRefType,
     NoneAttr,
     SymbolRefAttr,
@@ -13,8 +15,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
+    operand_def,
+    opt_operand_def,
     prop_def,
     result_def,
     traits_def,
@@ -22,7 +27,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect, SymbolTable
+from xdsl.traits import MemoryAllocEffect, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, syntax, types
@@ -30,7 +35,7 @@ from gpucoop.dialects import kernel, syntax, types
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """An uninitialized, packed array in device memory. It takes one extent for each `?`.
+    """An uninitialized, packed array on the device or the host. It takes an extent for each `?`.
 
     ```mlir
     %out = host.alloc(%rows) : memref<?x4xf32>
@@ -47,10 +52,173 @@ class AllocOp(IRDLOperation):
 
     def verify_(self) -> None:
         type_ = types.type_of_array(self.result)
-        if not isinstance(type_.layout, NoneAttr) or types.space_of(type_) != types.GLOBAL:
-            raise VerifyException(f"the host allocates packed global arrays; got {type_}")
+        if not isinstance(type_.layout, NoneAttr):
+            raise VerifyException(f"the host allocates packed arrays; got {type_}")
         if (needed := types.shape_of(type_).count(None)) != len(self.extents):
             raise VerifyException(f"{type_} takes {needed} extents; got {len(self.extents)}")
+
+
+@irdl_op_definition
+class StrideOp(IRDLOperation):
+    """The stride of an axis, in elements.
+
+    ```mlir
+    %step = host.stride %x, 0 : memref<?xf32>
+    ```
+    """
+
+    name = "host.stride"
+
+    array = operand_def(MemRefType)
+    axis = prop_def(IntegerAttr.constr(i64))
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$array `,` $axis attr-dict `:` type($array)"
+
+    def verify_(self) -> None:
+        if self.axis.value.data not in range(rank := len(types.type_of_array(self.array).shape)):
+            raise VerifyException(f"the axis must be below the rank, {rank}")
+
+
+@irdl_op_definition
+class ViewOp(IRDLOperation):
+    """An array's memory under another layout: a transposition, a reshape, a broadcast.
+
+    The view starts `at` so many elements from the array's first. It takes an extent for each `?`
+    of its shape, and a stride for each `?` of a strided layout. It must lie between the array's
+    lowest and highest elements.
+
+    ```mlir
+    %columns = host.view %x shape(%rows) : memref<?xf32> to memref<4x?xf32, strided<[1, 4]>>
+    ```
+    """
+
+    name = "host.view"
+
+    array = operand_def(MemRefType)
+    offset = opt_operand_def(IndexType)
+    extents = var_operand_def(IndexType)
+    strides = var_operand_def(IndexType)
+    result = result_def(MemRefType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$array (`at` $offset^)? (`shape` `` `(` $extents^ `)`)? (`strides` `` `(` $strides^ `)`)? "
+        "attr-dict `:` type($array) `to` type($result)"
+    )
+
+    @property
+    def shape(self) -> list[SSAValue | int]:
+        return _filled(types.shape_of(types.type_of_array(self.result)), self.extents)
+
+    @property
+    def all_strides(self) -> list[SSAValue | int] | None:
+        """None if the view is packed."""
+        type_ = types.type_of_array(self.result)
+        is_packed = isinstance(type_.layout, NoneAttr)
+        return None if is_packed else _filled(types.strides_of(type_), self.strides)
+
+    def verify_(self) -> None:
+        source, view = types.type_of_array(self.array), types.type_of_array(self.result)
+        if (source.element_type, source.memory_space) != (view.element_type, view.memory_space):
+            raise VerifyException("a view keeps the element type and the memory space")
+        strides = () if isinstance(view.layout, NoneAttr) else types.strides_of(view)
+        needed = types.shape_of(view).count(None), strides.count(None)
+        if needed != (len(self.extents), len(self.strides)):
+            raise VerifyException(f"{view} takes {needed[0]} extents and {needed[1]} strides")
+
+
+def _filled(known: types.Extents, values: Sequence[SSAValue]) -> list[SSAValue | int]:
+    remaining = iter(values)
+    return [next(remaining) if each is None else each for each in known]
+
+
+@irdl_op_definition
+class SpanOp(IRDLOperation):
+    """The memory that an array lies in, as a row of integers, and the index of its first element.
+
+    The row starts at a multiple of 128 bytes and ends at one of 16, so a kernel can tell from an
+    index how an address is aligned. What lies outside the array must not be written.
+
+    ```mlir
+    %memory, %first = host.span %x : memref<?xf32> to memref<?xi32>
+    ```
+    """
+
+    name = "host.span"
+
+    array = operand_def(MemRefType)
+    memory = result_def(MemRefType)
+    first = result_def(IndexType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$array attr-dict `:` type($array) `to` type($memory)"
+
+    def verify_(self) -> None:
+        if self.memory.type != (expected := span_type(types.type_of_array(self.array))):
+            raise VerifyException(f"the span of {self.array.type} is {expected}")
+
+
+def span_type(array: types.ArrayType) -> types.ArrayType:
+    bits = IntegerType(8 * types.bytes_of(array.element_type))
+    return types.array_type(bits, [None], space=types.space_of(array))
+
+
+class TransferOp(IRDLOperation):
+    """Moves the bits of one array to another of the same shape, which does not overlap it."""
+
+    source = operand_def(MemRefType)
+    destination = operand_def(MemRefType)
+
+    assembly_format = (
+        "$source `to` $destination attr-dict `:` type($source) `to` type($destination)"
+    )
+
+    def verify_(self) -> None:
+        source, destination = map(types.type_of_array, self.operands)
+        if (source.element_type, source.shape) != (destination.element_type, destination.shape):
+            raise VerifyException(f"{self.name} keeps the element type and the shape")
+
+
+@irdl_op_definition
+class MemcpyOp(TransferOp):
+    """One flat, 2-d or 3-d memcpy of the driver, in stream order. The last axis has stride 1.
+
+    Rows lie at least their width apart, and slices a whole number of rows.
+
+    ```mlir
+    host.memcpy %x to %row : memref<?xf32> to memref<?xf32, "host">
+    ```
+    """
+
+    name = "host.memcpy"
+
+    def verify_(self) -> None:
+        super().verify_()
+        for type_ in map(types.type_of_array, self.operands):
+            if len(strides := types.strides_of(type_)) not in (1, 2, 3) or strides[-1] != 1:
+                raise VerifyException(
+                    f"a memcpy has 1 to 3 axes, the last of stride 1; got {type_}"
+                )
+
+
+@irdl_op_definition
+class PackOp(TransferOp):
+    """Waits for the stream, and then has the processor copy between any two host arrays.
+
+    ```mlir
+    host.pack %row to %buffer : memref<?xf32, "host"> to memref<?xf32, "host">
+    ```
+    """
+
+    name = "host.pack"
+
+    def verify_(self) -> None:
+        super().verify_()
+        if not all(map(types.is_on_host, self.operand_types)):
+            raise VerifyException("the processor reaches only host arrays")
 
 
 @irdl_op_definition
@@ -154,4 +322,4 @@ class AssertOp(kernel.AssertionOp):
     name = "host.assert"
 
 
-Host = Dialect("host", [AllocOp, LaunchOp, AssertOp])
+Host = Dialect("host", [AllocOp, StrideOp, ViewOp, SpanOp, MemcpyOp, PackOp, LaunchOp, AssertOp])

@@ -1,4 +1,4 @@
-"""The compiler's decisions, kept in the IR on the kernel that they concern."""
+"""The compiler's decisions, kept in the IR on the function that they concern."""
 
 from dataclasses import dataclass, field
 from typing import cast
@@ -6,7 +6,7 @@ from typing import cast
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.dialects.kernel import enclosing_kernel
+from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import location_of
 
 
@@ -41,13 +41,13 @@ def add_remark(
     entries["source"] = StringAttr(source)
     if refused:
         entries["refused"] = strings_to_attribute(refused)
-    kernel = enclosing_kernel(op)
-    kernel.attributes["remarks"] = ArrayAttr([*_entries(kernel), DictionaryAttr(entries)])
+    function = enclosing_function(op)
+    function.attributes["remarks"] = ArrayAttr([*_entries(function), DictionaryAttr(entries)])
 
 
-def remarks_of(kernel: Operation) -> list[Remark]:
+def remarks_of(function: Operation) -> list[Remark]:
     remarks = []
-    for entry in _entries(kernel):
+    for entry in _entries(function):
         texts = strings_from_attribute(entry)
         subject, choice, source = (texts.get(key, "") for key in ("subject", "choice", "source"))
         refused = strings_from_attribute(entry.data.get("refused"))
@@ -55,7 +55,7 @@ def remarks_of(kernel: Operation) -> list[Remark]:
     return remarks
 
 
-def _entries(kernel: Operation) -> list[DictionaryAttr]:
-    remarks = kernel.attributes.get("remarks")
+def _entries(function: Operation) -> list[DictionaryAttr]:
+    remarks = function.attributes.get("remarks")
     entries = cast(ArrayAttr[Attribute], remarks) if isinstance(remarks, ArrayAttr) else ()
     return [entry for entry in entries if isinstance(entry, DictionaryAttr)]

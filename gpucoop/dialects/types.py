@@ -27,7 +27,7 @@ ArrayType: TypeAlias = MemRefType[Attribute]
 Extents: TypeAlias = tuple[int | None, ...]
 """A number for each axis; None where it is known only at run time."""
 
-GLOBAL, SHARED, CLUSTER, LOCAL = "global", "shared", "cluster", "local"
+GLOBAL, SHARED, CLUSTER, LOCAL, HOST = "global", "shared", "cluster", "local", "host"
 
 _FLOAT_BITS: dict[type[Attribute], int] = {
     Float16Type: 16,
@@ -58,7 +58,7 @@ def is_supported(type_: Attribute) -> bool:
     if isinstance(type_, VectorType):
         return type_.get_num_dims() == 1 and is_element(type_.element_type)
     if isinstance(type_, MemRefType):
-        spaces = (NoneAttr(), *map(StringAttr, (SHARED, CLUSTER, LOCAL)))
+        spaces = (NoneAttr(), *map(StringAttr, (SHARED, CLUSTER, LOCAL, HOST)))
         return (
             is_element(type_.element_type)
             and type_.memory_space in spaces
@@ -115,6 +115,10 @@ def strides_of(type_: ArrayType) -> Extents:
 
 def space_of(type_: ArrayType) -> str:
     return type_.memory_space.data if isinstance(type_.memory_space, StringAttr) else GLOBAL
+
+
+def is_on_host(type_: Attribute) -> bool:
+    return isinstance(type_, MemRefType) and space_of(type_) == HOST
 
 
 def is_fixed(type_: ArrayType, space: str) -> bool:

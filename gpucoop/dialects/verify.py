@@ -7,7 +7,7 @@ the checks that the back ends rely on are made here too.
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, func, memref, scf, vector
-from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType
+from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType, i1
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
@@ -18,6 +18,10 @@ from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.locations import error_at
 
 _DEVICE_DIALECTS = ("kernel", "coop", "nvvm", "vector")
+_SPACES = {
+    True: (types.GLOBAL, types.SHARED, types.CLUSTER, types.LOCAL),
+    False: (types.GLOBAL, types.HOST),
+}
 
 
 def verify(module: ModuleOp) -> None:
@@ -42,14 +46,14 @@ def verify_op(op: Operation) -> None:
 def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None:
     if not visible.issuperset(op.operands):
         raise error_at(op, f"an operand of {op.name} is not defined at this point")
-    if op.dialect_name() in (("host", "func") if on_device else _DEVICE_DIALECTS):
+    if op.dialect_name() in (("host", "copy", "func") if on_device else _DEVICE_DIALECTS):
         raise error_at(op, f"{op.name} cannot run on the {'device' if on_device else 'host'}")
-    _verify_types(op, op.result_types)
+    _verify_types(op, op.result_types, on_device)
     for region in op.regions:
         if len(region.blocks) > 1:
             raise error_at(op, "control flow is written with scf, so a region has one block")
         for block in region.blocks:
-            _verify_types(op, block.arg_types)
+            _verify_types(op, block.arg_types, on_device)
             inside = set() if op.has_trait(IsolatedFromAbove) else set(visible)
             inside.update(block.args)
             for nested in block.ops:
@@ -60,7 +64,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
 
 def _verify_attribute_names(op: Operation) -> None:
     """xDSL would ignore a misspelt option. Names with a dot are free for users."""
-    if op.dialect_name() == "coop" and isinstance(op, IRDLOperation):
+    if op.dialect_name() in ("coop", "copy") and isinstance(op, IRDLOperation):
         known = [*op.get_irdl_definition().attributes, "refused"]
         for name in op.attributes:
             if name not in known and "." not in name:
@@ -69,13 +73,15 @@ def _verify_attribute_names(op: Operation) -> None:
                 )
 
 
-def _verify_types(op: Operation, value_types: Sequence[Attribute]) -> None:
+def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bool) -> None:
     for type_ in value_types:
         if isinstance(type_, GroupType):
             if op.dialect_name() != "coop":
                 raise error_at(op, f"a group cannot pass through {op.name}")
         elif not types.is_supported(type_):
             raise error_at(op, f"the type {type_} is not supported")
+        elif isinstance(type_, MemRefType) and types.space_of(type_) not in _SPACES[on_device]:
+            raise error_at(op, f"the {'device' if on_device else 'host'} cannot reach {type_}")
         elif isinstance(type_, VectorType) and op.dialect_name() in ("arith", "math"):
             raise error_at(op, f"{op.name} works on scalars here; take the vector apart first")
 
@@ -118,6 +124,8 @@ def _verify_standard_op(op: Operation) -> None:
             raise VerifyException('expected a packed array of constant shape in the "local" space')
         case vector.LoadOp() | vector.StoreOp() if not op.indices:
             raise VerifyException("a vector access needs an array with at least one axis")
+        case vector.BitcastOp() if i1 in map(types.element_of, (op.source.type, op.result.type)):
+            raise VerifyException("a vector of i1 has no bits to cast")
         case vector.ExtractOp() | vector.InsertOp():
             _verify_position(op)
 

@@ -49,6 +49,9 @@ def slices_of(op: memref.SubviewOp) -> list[Slice]:
     steps = _mixed(op.static_strides, op.strides)
     if not len(offsets) == len(sizes) == len(steps) == _rank(op.source):
         raise VerifyException("a subview takes an offset, a size and a stride for each axis")
+    for axis, size in enumerate(sizes):
+        if isinstance(size, int) and size < 0:
+            raise VerifyException(f"an extent cannot be negative; got {size} on axis {axis}")
     wanted = list(types.shape_of(types.type_of_array(op.result)))
     slices = []
     for offset, size, step in zip(offsets, sizes, steps, strict=True):
@@ -68,7 +71,10 @@ def verify_subview(op: memref.SubviewOp) -> None:
     if (source.element_type, source.memory_space) != (result.element_type, result.memory_space):
         raise VerifyException("a subview keeps the element type and the memory space")
     kept = [
-        (each.size, stride * each.step if stride and isinstance(each.step, int) else None)
+        (
+            each.size,
+            None if stride is None or not isinstance(each.step, int) else stride * each.step,
+        )
         for each, stride in zip(slices_of(op), types.strides_of(source), strict=True)
         if each.is_kept
     ]

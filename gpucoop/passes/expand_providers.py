@@ -1,13 +1,17 @@
-"""The `expand-providers` pass."""
+"""The `expand-providers` and `expand-host-providers` passes."""
 
 from dataclasses import dataclass
 from functools import partial
 
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
 from gpucoop.dialects import kernel
 from gpucoop.dialects.remarks import add_remark, strings_from_attribute
-from gpucoop.passes.rewriting import GroupPass, replace
+from gpucoop.passes.rewriting import GroupPass, HostPass, replace
 from gpucoop.passes.select_providers import Selector
 from gpucoop.providers import has_providers
+from gpucoop.target import Target
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,25 @@ class ExpandProviders(GroupPass):
     name = "expand-providers"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        selector = Selector(function, self.target)
-        while pending := list(filter(has_providers, function.walk())):
-            for op in pending:
-                provider = selector.select(op)
-                subject = f"{op.name} on {op.operands[0].type}"
-                refused = strings_from_attribute(op.attributes["refused"])
-                add_remark(op, subject, provider.name, refused)
-                replace(op, partial(provider.emit, op))
+        _expand_all(function, self.target)
+
+
+@dataclass(frozen=True)
+class ExpandHostProviders(HostPass):
+    """As `expand-providers`, for host functions: an op becomes kernels, workspace and launches."""
+
+    name = "expand-host-providers"
+
+    def apply_to(self, function: func.FuncOp, target: Target) -> None:
+        _expand_all(function, target)
+
+
+def _expand_all(function: Operation, target: Target) -> None:
+    selector = Selector(function, target)
+    while pending := list(filter(has_providers, function.walk())):
+        for op in pending:
+            provider = selector.select(op)
+            subject = f"{op.name} on {op.operands[0].type}"
+            refused = strings_from_attribute(op.attributes["refused"])
+            add_remark(op, subject, provider.name, refused)
+            replace(op, partial(provider.emit, op))

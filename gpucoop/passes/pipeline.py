@@ -8,13 +8,14 @@ from xdsl.passes import ModulePass
 
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.expand_math import ExpandMath
-from gpucoop.passes.expand_providers import ExpandProviders
+from gpucoop.passes.expand_providers import ExpandHostProviders, ExpandProviders
 from gpucoop.passes.infer_alignment import InferAlignment
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.lower_groups import LowerGroups
+from gpucoop.passes.normalize_copies import NormalizeCopies
 from gpucoop.passes.plan_storage import PlanStorage
 from gpucoop.passes.propagate_facts import PropagateFacts
-from gpucoop.passes.select_providers import SelectProviders
+from gpucoop.passes.select_providers import SelectHostProviders, SelectProviders
 from gpucoop.passes.simplify import Simplify
 from gpucoop.passes.unroll_loops import UnrollLoops
 from gpucoop.target import DEFAULT_ARCHITECTURE
@@ -23,6 +24,9 @@ from gpucoop.target import DEFAULT_ARCHITECTURE
 def pipeline(arch: str) -> list[ModulePass]:
     return [
         Simplify(),
+        NormalizeCopies(),
+        SelectHostProviders(arch),
+        ExpandHostProviders(arch),
         PropagateFacts(),
         LaunchShape(arch),
         SelectProviders(arch),

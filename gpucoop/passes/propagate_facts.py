@@ -46,6 +46,8 @@ def _of_array(value: SSAValue) -> Facts:
     if isinstance(value.owner, host.AllocOp):
         has_open_stride = None in types.strides_of(types.type_of_array(value))
         return Facts(align=1 if has_open_stride else WIDEST_ACCESS_BYTES, disjoint=True)
+    if isinstance(value.owner, host.SpanOp) and value is value.owner.memory:
+        return Facts(align=WIDEST_ACCESS_BYTES)
     if isinstance(value, BlockArgument) and isinstance(
         main := value.block.parent_op(), func.FuncOp
     ):

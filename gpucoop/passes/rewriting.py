@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -13,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from gpucoop.builder.tracer import Tracer
 from gpucoop.dialects import kernel
 from gpucoop.dialects.coop.groups import GroupOp
+from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.errors import Error
 from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
@@ -52,12 +54,27 @@ class GroupPass(TargetPass):
         super().apply(ctx, op)
 
 
+@dataclass(frozen=True)
+class HostPass(ModulePass):
+    """A pass that treats each host function by itself, for one architecture."""
+
+    arch: str = DEFAULT_ARCHITECTURE
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in [each for each in op.ops if isinstance(each, func.FuncOp)]:
+            self.apply_to(function, target_named(self.arch))
+
+    def apply_to(self, function: func.FuncOp, target: Target) -> None:
+        raise NotImplementedError
+
+
 @contextmanager
 def before(op: Operation) -> Iterator[None]:
     """Whatever is traced in this context lands before the op, and takes its location."""
-    function = kernel.enclosing_kernel(op)
-    tracer = Tracer.detached(function.block, function.cluster)
-    tracer.location = location_of(op)
+    function = enclosing_function(op)
+    shapes = (function.block, function.cluster) if isinstance(function, kernel.FuncOp) else ()
+    tracer = Tracer.detached(*shapes)
+    tracer.location, tracer.module = location_of(op), function.parent
     try:
         with tracer.active():
             yield

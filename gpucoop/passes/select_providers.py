@@ -1,15 +1,16 @@
-"""The `select-providers` pass."""
+"""The `select-providers` and `select-host-providers` passes."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Operation
 
 from gpucoop.dialects import kernel
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import strings_to_attribute
-from gpucoop.passes.rewriting import GroupPass
+from gpucoop.passes.rewriting import GroupPass, HostPass
 from gpucoop.passes.shared_layout import declared_bytes
 from gpucoop.providers import has_providers, providers_for
 from gpucoop.providers.provider import Provider
@@ -26,17 +27,32 @@ class SelectProviders(GroupPass):
     name = "select-providers"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        selector = Selector(function, self.target)
-        for op in filter(has_providers, function.walk()):
-            selector.select(op)
+        _select_all(function, self.target)
+
+
+@dataclass(frozen=True)
+class SelectHostProviders(HostPass):
+    """As `select-providers`, for the ops of host functions."""
+
+    name = "select-host-providers"
+
+    def apply_to(self, function: func.FuncOp, target: Target) -> None:
+        _select_all(function, target)
+
+
+def _select_all(function: Operation, target: Target) -> None:
+    selector = Selector(function, target)
+    for op in filter(has_providers, function.walk()):
+        selector.select(op)
 
 
 class Selector:
-    """Chooses for the ops of one kernel in turn, and keeps count of the shared memory promised."""
+    """Chooses for the ops of one function in turn, and counts the shared memory promised."""
 
-    def __init__(self, function: kernel.FuncOp, target: Target) -> None:
+    def __init__(self, function: Operation, target: Target) -> None:
         self._target = target
-        self._free_bytes = target.shared_bytes - declared_bytes(function)
+        declared = declared_bytes(function) if isinstance(function, kernel.FuncOp) else 0
+        self._free_bytes = target.shared_bytes - declared
         self._promised: dict[Attribute | None, int] = {}
 
     def select(self, op: Operation) -> Provider[Any]:
@@ -44,9 +60,13 @@ class Selector:
         refused = {
             name: why for name, each in providers.items() if (why := self._refusal(each, op))
         }
-        provider = providers[_choice(op, list(providers), refused)]
+        able = (each for name, each in providers.items() if name not in refused)
+        slower = {each.name: why for each in able if (why := each.drawback(op))}
+        provider = providers[_choice(op, sorted(providers, key=slower.__contains__), refused)]
+        slower.pop(provider.name, None)
+        reasons = {name: why for name in providers if (why := (refused | slower).get(name))}
         op.attributes["provider"] = StringAttr(provider.name)
-        op.attributes["refused"] = strings_to_attribute(refused)
+        op.attributes["refused"] = strings_to_attribute(reasons)
         needed, pool = provider.needs(op)
         self._promised[pool] = max(needed, self._promised.get(pool, 0))
         return provider

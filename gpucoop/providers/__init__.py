@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from gpucoop.providers.provider import Provider
 
 # A family is imported when its op is first met.
-_FAMILIES = {"coop.reduce": "reduce"}
+_FAMILIES = {"coop.reduce": "reduce", "copy.strided": "copy"}
 
 
 def has_providers(op: Operation) -> bool:

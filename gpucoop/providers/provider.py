@@ -28,6 +28,10 @@ class Provider(ABC, Generic[OpType]):
     def refusal(self, op: OpType, target: Target) -> str | None:
         """Why this provider cannot serve, or None if it can."""
 
+    def drawback(self, op: OpType) -> str | None:
+        """Why this provider would be slow here. If so, it serves only when forced or alone."""
+        return None
+
     def needs(self, op: OpType) -> Needs:
         return Needs()
 

@@ -13,7 +13,7 @@ from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.backend.simulator.export import compile_for_simulator
 from gpucoop.backend.simulator.native import host_triple
-from gpucoop.dialects import host, kernel, text
+from gpucoop.dialects import host, kernel, text, types
 from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.remarks import Remark, remarks_of
 from gpucoop.passes.check_accesses import CheckAccesses
@@ -36,8 +36,12 @@ class Artifact:
     written: tuple[int, ...]
     """The positions of the arguments that the program may write to."""
     needs_host: bool
-    """Whether the program allocates or returns anything, so that a call must wait for it."""
+    """Whether the program allocates, returns anything or has host arrays, and so needs a `Call`."""
+    on_host: tuple[int, ...]
+    """The positions of the arguments that are meant to be in host memory."""
+    host_remarks: tuple[Remark, ...]
     remarks: tuple[Remark, ...]
+    """Those of the kernels."""
 
 
 def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
@@ -57,11 +61,18 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
         images = [compile_for_simulator(each, target) for each in kernels]
     else:
         images = [compile_for_gpu(each, target, line_info=options.line_info) for each in kernels]
-    remarks = tuple(remark for each in kernels for remark in remarks_of(each))
     allocates = any(isinstance(op, host.AllocOp) for op in main.walk())
-    needs_host = allocates or bool(main.function_type.outputs)
-    source = host_source(main, kernels)
-    return Artifact(key, source, tuple(images), _written_by(main), needs_host, remarks)
+    on_host = tuple(each.index for each in main.body.block.args if types.is_on_host(each.type))
+    return Artifact(
+        key=key,
+        host_source=host_source(main, kernels),
+        kernels=tuple(images),
+        written=_written_by(main),
+        needs_host=allocates or bool(main.function_type.outputs or on_host),
+        on_host=on_host,
+        host_remarks=tuple(remarks_of(main)),
+        remarks=tuple(remark for each in kernels for remark in remarks_of(each)),
+    )
 
 
 def _written_by(main: func.FuncOp) -> tuple[int, ...]:
@@ -70,4 +81,6 @@ def _written_by(main: func.FuncOp) -> tuple[int, ...]:
         if isinstance(op, host.LaunchOp):
             for position in written_arguments(op.launched):
                 roots |= array_roots(op.arguments[position])
+        elif isinstance(op, host.TransferOp):
+            roots |= array_roots(op.destination)
     return tuple(argument.index for argument in main.body.block.args if argument in roots)

@@ -3,14 +3,13 @@
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeAlias
-
-import numpy as np
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, TypeAlias
 
 from gpucoop.backend.interface import KernelImage
-from gpucoop.builder import dtypes
 from gpucoop.dialects.kernel import AXES
-from gpucoop.errors import InvalidValueError, Location
+from gpucoop.errors import InvalidValueError
+from gpucoop.runtime import host_library
 from gpucoop.runtime.artifact import Artifact
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, Target
@@ -19,17 +18,37 @@ Launcher: TypeAlias = Callable[[Any, int, int, int, bytes], None]
 """Takes the stream, the three extents of the grid, and the packed arguments."""
 
 
+Transfer: TypeAlias = Callable[[Any, ArrayView, ArrayView], None]
+"""Takes the stream, the destination and the source."""
+
+
 class Program:
     """An artifact, loaded on one device."""
 
-    def __init__(self, artifact: Artifact, launchers: list[Launcher]) -> None:
+    def __init__(
+        self, artifact: Artifact, launchers: list[Launcher], memcpy: Transfer, pack: Transfer
+    ) -> None:
         self.written = artifact.written
         self.needs_host = artifact.needs_host
-        namespace = dict(_HOST_NAMES)
+        self.on_host = artifact.on_host
+        namespace = dict(host_library.NAMES)
+        namespace |= {"memcpy": host_library.checked(memcpy), "pack": pack}
         for n, (image, launch) in enumerate(zip(artifact.kernels, launchers, strict=True)):
             namespace |= {f"pack_{n}": struct.Struct(image.parameters).pack, f"launch_{n}": launch}
         exec(compile(artifact.host_source, "<gpucoop host function>", "exec"), namespace)
         self.main: Callable[..., list[Any]] = namespace["main"]
+
+
+class Call(ABC):
+    """One call's use of a device: its stream, and the memory that it takes."""
+
+    @abstractmethod
+    def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
+        """A packed array, which is freed in stream order once no view of it is left."""
+
+    @abstractmethod
+    def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        """Run a program on numbers and views. Arrays among the results come back as NumPy's."""
 
 
 class DirectCall(NamedTuple):
@@ -52,15 +71,29 @@ class Device(ABC):
     def load(self, artifact: Artifact) -> Program:
         if artifact.key not in self._programs:
             launchers = [self._load_kernel(image) for image in artifact.kernels]
-            self._programs[artifact.key] = Program(artifact, launchers)
+            self._programs[artifact.key] = Program(artifact, launchers, self._memcpy, self._pack)
         return self._programs[artifact.key]
 
     @abstractmethod
     def _load_kernel(self, image: KernelImage) -> Launcher: ...
 
     @abstractmethod
+    def _memcpy(self, stream: Any, destination: ArrayView, source: ArrayView) -> None: ...
+
+    @abstractmethod
+    def _pack(self, stream: Any, destination: ArrayView, source: ArrayView) -> None: ...
+
+    @abstractmethod
+    def holds(self, view: ArrayView) -> bool:
+        """Whether kernels can reach the array where it is."""
+
+    @abstractmethod
+    def call(self, arrays: Sequence[ArrayView], stream: Any) -> AbstractContextManager[Call]:
+        """Programs can run on these arrays, and on views of them, while the context lasts."""
+
     def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
-        """Run a program on numbers and views. Arrays among the results come back as NumPy's."""
+        with self.call([each for each in arguments if isinstance(each, ArrayView)], stream) as call:
+            return call.run(program, arguments)
 
     def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
         """A way around `run`, if for these arrays it does nothing but call the program."""
@@ -82,36 +115,3 @@ def has_blocks(image: KernelImage, grid: tuple[int, int, int]) -> bool:
                 f"got {extent}"
             )
     return 0 not in grid
-
-
-def require_extents(shape: tuple[int, ...]) -> None:
-    if any(extent < 0 for extent in shape):
-        raise InvalidValueError(f"an array cannot have a negative extent; got the shape {shape}")
-
-
-def _fail(message: str, location: tuple[Any, ...]) -> NoReturn:
-    raise InvalidValueError(message, Location(*location) if location else None)
-
-
-def _unsigned(number: int, bits: int) -> int:
-    return number & (1 << bits) - 1
-
-
-def _wrap(number: int, bits: int) -> int:
-    half = 1 << bits - 1
-    return _unsigned(number + half, bits) - half
-
-
-def _divide(dividend: int, divisor: int) -> int:
-    quotient = abs(dividend) // abs(divisor)
-    return quotient if (dividend < 0) == (divisor < 0) else -quotient
-
-
-_HOST_NAMES: dict[str, Any] = {
-    "DTYPES": {dtype.name: dtype for dtype in dtypes.ALL},
-    "fail": _fail,
-    "wrap": _wrap,
-    "unsigned": _unsigned,
-    "divide": _divide,
-    "divide_floats": np.errstate(all="ignore")(lambda a, b: np.float64(a) / b),
-}

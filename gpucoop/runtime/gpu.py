@@ -11,10 +11,13 @@ from typing import Any
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import driver, interop
-from gpucoop.runtime.device import Device, DirectCall, Launcher, Program, has_blocks
+from gpucoop.runtime.device import Call, Device, DirectCall, Launcher, Program, has_blocks
 from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.mailbox import Mailbox
-from gpucoop.runtime.staging import CallMemory
+from gpucoop.runtime.memcpy import memcpy
+from gpucoop.runtime.memory import Memory
+from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.views import HOST, ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, target_for_device
 
@@ -84,49 +87,43 @@ class Gpu(Device):
             return None
         return DirectCall(program.main, current_stream, device, self._mailbox.words)
 
-    def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
+    def _memcpy(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
+        with self._as_current():  # In another context, the default stream is another one.
+            memcpy(stream, destination, source)
+
+    def _pack(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
+        call(cuda.cuStreamSynchronize, stream)
+        copy_bits(destination, source)
+
+    def holds(self, view: ArrayView) -> bool:
+        return view.device != HOST
+
+    @contextmanager
+    def call(self, arrays: Sequence[ArrayView], stream: Any) -> Iterator[Call]:
         """Takes arrays of any libraries at once. Each library's stream sees the work in order."""
-        resident = [
-            each for each in arguments if isinstance(each, ArrayView) and each.device != HOST
-        ]
+        resident = list(filter(self.holds, arrays))
         if others := {view.device for view in resident} - {self._ordinal}:
             raise InvalidValueError(
                 f"all arrays must be on one GPU; got GPUs {sorted({self._ordinal, *others})}"
             )
-        if stream is None:
-            streams = [view.probe.current_stream(view.device) for view in resident if view.probe]
-        else:
-            streams = [interop.stream_handle(stream)]
-        handle, *other_streams = dict.fromkeys(streams or [0])
+        libraries = {
+            view.probe.current_stream(view.device): view.probe for view in resident if view.probe
+        }
+        streams = [*libraries] if stream is None else [interop.stream_handle(stream)]
+        handle, *other_streams = streams or [0]
         with self._as_current():
+            if len(resident) < len(arrays) and driver.is_capturing(handle):
+                raise InvalidValueError("a CUDA graph can capture calls on device arrays only")
             self._raise_any_report(handle)
             borrowed = [interop.borrow(view, handle) for view in resident if not view.probe]
             for other in other_streams:
                 driver.order(other, handle)
-            results = self._run_staged(program, arguments, CallMemory(self._ordinal, handle))
+            memory = Memory(self._ordinal, handle, libraries.get(handle), self._as_current)
+            yield GpuCall(memory, self._raise_any_report)
             for other in other_streams:
                 driver.order(handle, other)
             if borrowed or self._borrowed:
                 self._keep_until_done(borrowed, handle)
-        return results
-
-    def _run_staged(self, program: Program, arguments: list[Any], memory: CallMemory) -> list[Any]:
-        try:
-            views = [each for each in arguments if isinstance(each, ArrayView)]
-            copies = memory.upload([view for view in views if view.device == HOST])
-            staged = (copies.get(id(each), each) for each in arguments)
-            results = program.main(memory.stream, memory.allocate, *staged)
-            if memory.allocations:
-                call(cuda.cuStreamSynchronize, memory.stream)
-                self._raise_any_report(memory.stream)
-            for view in (arguments[position] for position in program.written):
-                if id(view) in copies:
-                    view.as_numpy()[...] = memory.download(copies[id(view)])
-            return [
-                memory.download(each) if isinstance(each, ArrayView) else each for each in results
-            ]
-        finally:
-            memory.release()
 
     def _keep_until_done(self, borrowed: list[Any], stream: int) -> None:
         """A library that does not know our stream would reuse a dropped array's memory at once."""

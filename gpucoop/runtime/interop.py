@@ -30,16 +30,17 @@ def viewer_for(kind: type) -> Callable[[Any], ArrayView] | None:
     return _view_foreign if is_foreign and not issubclass(kind, np.generic) else None
 
 
+def is_array(thing: Any) -> bool:
+    return viewer_for(thing.__class__) is not None or hasattr(thing, "__cuda_array_interface__")
+
+
 def view_of(array: Any) -> ArrayView:
-    viewer = viewer_for(array.__class__)
-    if viewer is None and hasattr(array, "__cuda_array_interface__"):
-        viewer = _view_foreign
-    if viewer is None:
+    if not is_array(array):
         raise InvalidTypeError(
             "expected a number, None or an array (NumPy, torch, CuPy, JAX, DLPack); got "
             f"{type(array).__name__}. For any other value, annotate the parameter with gp.Const"
         )
-    return viewer(array)
+    return (viewer_for(array.__class__) or _view_foreign)(array)
 
 
 def _view_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
@@ -51,9 +52,13 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
     # The public call builds a Stream object, which would be a third of a launch's time.
     raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     current_stream = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
-    plain = Probe(
-        "{0}.data_ptr()", "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device()", current_stream
-    )
+
+    def allocate(device: int, size: int) -> tuple[int, Any]:
+        memory = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", device))
+        return memory.data_ptr(), memory
+
+    layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device()"
+    plain = Probe("{0}.data_ptr()", layout, current_stream, allocate)
     # Only `.conj().imag` is lazily negated, and no part of a complex tensor has a stride of 1.
     wary = plain._replace(layout=plain.layout + ", {0}.is_neg()")
 
@@ -62,11 +67,13 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
             raise InvalidValueError(f"a tensor must be on the CPU or on CUDA; got {tensor.device}")
         if tensor.is_neg():
             raise InvalidValueError("this tensor is lazily negated; call .resolve_neg() first")
+        if tensor.is_conj():
+            raise InvalidValueError("this tensor is lazily conjugated; call .resolve_conj() first")
+        if tensor.is_quantized:
+            raise InvalidTypeError("this tensor is quantized; call .int_repr() or .dequantize()")
         try:
-            pointer, layout = (
-                tensor.data_ptr(),
-                layout_of(tensor.dtype, tensor.shape, tensor.stride()),
-            )
+            pointer = tensor.data_ptr()
+            layout = layout_of(tensor.dtype, tensor.shape, tensor.stride())
         except RuntimeError as error:
             raise InvalidTypeError(f"a tensor must be dense and strided: {error}") from None
         probe = plain if 1 in layout.strides else wary
@@ -79,9 +86,13 @@ def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
     def current_stream(device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
 
-    probe = Probe(
-        "{0}.data.ptr", "{0}.dtype, {0}.shape, {0}.strides, {0}.data.device_id", current_stream
-    )
+    def allocate(device: int, size: int) -> tuple[int, Any]:
+        with cupy.cuda.Device(device):
+            memory = cupy.cuda.alloc(size)
+        return memory.ptr, memory
+
+    layout = "{0}.dtype, {0}.shape, {0}.strides, {0}.data.device_id"
+    probe = Probe("{0}.data.ptr", layout, current_stream, allocate)
 
     def view(array: Any) -> ArrayView:
         layout, memory = layout_from_bytes(array.dtype, array.shape, array.strides), array.data

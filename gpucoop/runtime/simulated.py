@@ -1,6 +1,8 @@
 """The simulator as a device. Host arrays are its device arrays, used in place."""
 
 import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -10,12 +12,12 @@ from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.simulator import native
 from gpucoop.backend.simulator.layout import POISON
 from gpucoop.backend.simulator.machine import simulate
-from gpucoop.builder.dtypes import DType
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
-from gpucoop.runtime.device import Device, Launcher, Program, has_blocks, require_extents
-from gpucoop.runtime.interop import stream_handle, view_of
-from gpucoop.runtime.views import ArrayView
+from gpucoop.runtime.device import Call, Device, Launcher, Program, has_blocks
+from gpucoop.runtime.host_library import copy_bits, layout_to_allocate, usable
+from gpucoop.runtime.interop import stream_handle
+from gpucoop.runtime.views import HOST, ArrayView
 
 
 def _is_descending() -> bool:
@@ -27,11 +29,15 @@ def _is_descending() -> bool:
     return order == "descending"
 
 
-def _allocate(shape: tuple[int, ...], dtype: DType) -> ArrayView:
-    require_extents(shape)
-    array = np.empty(shape, dtype)
-    array.reshape(-1).view(np.uint8).fill(POISON)
-    return view_of(array)
+class _SimulatedCall(Call):
+    def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
+        layout = layout_to_allocate(shape, dtype)
+        memory = np.full(layout.high, POISON, np.uint8)
+        return ArrayView.of(memory.ctypes.data, layout, HOST, memory)
+
+    def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        results = map(usable, program.main(None, self.allocate, *arguments))
+        return [each.as_numpy().copy() if isinstance(each, ArrayView) else each for each in results]
 
 
 class Simulator(Device):
@@ -46,11 +52,18 @@ class Simulator(Device):
 
         return launch
 
-    def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
+    def _memcpy(self, stream: None, destination: ArrayView, source: ArrayView) -> None:
+        copy_bits(destination, source)
+
+    _pack = _memcpy
+
+    def holds(self, view: ArrayView) -> bool:
+        return True
+
+    def call(self, arrays: Sequence[ArrayView], stream: Any) -> AbstractContextManager[Call]:
         if stream is not None:
             stream_handle(stream)  # What a GPU would refuse is refused here too.
-        results = program.main(None, _allocate, *arguments)
-        return [each.as_numpy().copy() if isinstance(each, ArrayView) else each for each in results]
+        return nullcontext(_SimulatedCall())
 
     def synchronize(self) -> None:
         """A simulated launch has ended, or raised, by the time it returns."""

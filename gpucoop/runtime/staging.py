@@ -1,39 +1,50 @@
-"""Device memory for one call: what its program allocates, and copies of its host arrays."""
+"""Runs a program on a GPU, with copies of the host arrays that it wants on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpucoop.builder.dtypes import DType
-from gpucoop.errors import InvalidValueError
-from gpucoop.runtime import driver
-from gpucoop.runtime.device import require_extents
+from gpucoop.runtime.device import Call, Program
 from gpucoop.runtime.driver import call, cuda
-from gpucoop.runtime.views import HOST, ArrayView, layout_of
+from gpucoop.runtime.host_library import layout_to_allocate, usable
+from gpucoop.runtime.memory import Memory
+from gpucoop.runtime.views import HOST, ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
-class CallMemory:
-    """A call that owns any must wait for its stream before it ends."""
+class GpuCall(Call):
+    def __init__(self, memory: Memory, raise_any_report: Callable[[int], None]) -> None:
+        self._memory = memory
+        self._stream = memory.stream
+        self._raise_any_report = raise_any_report
 
-    def __init__(self, device: int, stream: int) -> None:
-        self._device = device
-        self.stream = stream
-        self.allocations: list[Any] = []
+    def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
+        layout = layout_to_allocate(shape, dtype)
+        pointer, owner = (self._memory.on_host if on_host else self._memory.on_device)(layout.high)
+        return ArrayView.of(pointer, layout, HOST if on_host else self._memory.device, owner)
 
-    def _reserve(self, size: int) -> int:
-        if driver.is_capturing(self.stream):
-            raise InvalidValueError("a CUDA graph can capture calls on device arrays only")
-        self.allocations.append(call(cuda.cuMemAlloc, max(size, 1)))
-        return int(self.allocations[-1])
+    def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        at_home = [n for n, each in enumerate(arguments) if _is_host_array(each)]
+        copies = self._upload([arguments[n] for n in at_home if n not in program.on_host])
+        staged = (copies.get(id(each), each) for each in arguments)
+        try:
+            results = program.main(self._stream, self.allocate, *staged)
+        finally:
+            if at_home:  # Their owner is free to change them, or drop them, after the call.
+                call(cuda.cuStreamSynchronize, self._stream)
+        if at_home or results:
+            call(cuda.cuStreamSynchronize, self._stream)
+            self._raise_any_report(self._stream)
+        for view in (arguments[position] for position in program.written):
+            if id(view) in copies:
+                view.as_numpy()[...] = self._download(copies[id(view)])
+        return [
+            self._download(each) if isinstance(each, ArrayView) else usable(each)
+            for each in results
+        ]
 
-    def allocate(self, shape: tuple[int, ...], dtype: DType) -> ArrayView:
-        require_extents(shape)
-        layout = layout_of(dtype, shape)
-        return ArrayView.of(self._reserve(layout.high), layout, self._device)
-
-    def upload(self, views: Sequence[ArrayView]) -> dict[int, ArrayView]:
+    def _upload(self, views: Sequence[ArrayView]) -> dict[int, ArrayView]:
         """Copy host arrays so that their strides, alignment and overlap all stay as they are.
 
         Gives each copy under the `id` of its original.
@@ -41,30 +52,26 @@ class CallMemory:
         copies = {}
         for low, high, members in _overlapping_runs(views):
             skew = low % WIDEST_ACCESS_BYTES
-            start = self._reserve(skew + high - low) + skew
+            memory = self.allocate((skew + high - low,), np.uint8)
+            start = memory.pointer + skew
             if high > low:
-                call(cuda.cuMemcpyHtoDAsync, start, low, high - low, self.stream)
+                call(cuda.cuMemcpyHtoDAsync, start, low, high - low, self._stream)
             for view in members:
-                copies[id(view)] = ArrayView.of(
-                    start + view.pointer - low, view.layout, self._device
-                )
+                copies[id(view)] = memory.at(start + view.pointer - low, view.layout)
         return copies
 
-    def download(self, view: ArrayView) -> np.ndarray[Any, Any]:
+    def _download(self, view: ArrayView) -> np.ndarray[Any, Any]:
         low, high = view.span
-        memory = np.empty(high - low, np.uint8)
-        if high > low:
-            call(cuda.cuMemcpyDtoHAsync, memory.ctypes.data, low, high - low, self.stream)
-            call(cuda.cuStreamSynchronize, self.stream)
-        return (
-            ArrayView.of(memory.ctypes.data + view.pointer - low, view.layout, HOST)
-            .as_numpy()
-            .copy()
-        )
+        if view.device != HOST and high > low:
+            memory = np.empty(high - low, np.uint8)
+            call(cuda.cuMemcpyDtoHAsync, memory.ctypes.data, low, high - low, self._stream)
+            call(cuda.cuStreamSynchronize, self._stream)
+            view = ArrayView.of(memory.ctypes.data + view.pointer - low, view.layout, HOST, memory)
+        return view.as_numpy().copy()
 
-    def release(self) -> None:
-        while self.allocations:
-            call(cuda.cuMemFree, self.allocations.pop())
+
+def _is_host_array(argument: Any) -> bool:
+    return isinstance(argument, ArrayView) and argument.device == HOST
 
 
 def _overlapping_runs(views: Sequence[ArrayView]) -> list[tuple[int, int, list[ArrayView]]]:

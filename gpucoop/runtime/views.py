@@ -1,14 +1,16 @@
 """An array as the runtime sees it: an address, a layout, and the coarse facts that follow."""
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucoop.builder.dtypes import DType, as_dtype
 from gpucoop.dialects import types
+from gpucoop.dialects.copy.rules import Footprint
 from gpucoop.dialects.facts import Facts
 from gpucoop.errors import InvalidValueError
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -36,26 +38,41 @@ class ArrayKind(NamedTuple):
 
 
 class Layout:
-    """Strides count elements. `low` and `high` bound the bytes, counted from the first element."""
+    """`low` and `high` bound the bytes, counted from the first element.
 
-    __slots__ = ("aligned_kind", "dtype", "high", "low", "shape", "strides", "unaligned_kind")
+    It describes arrays of any element. Only those with a `kind` can be passed to a program.
+    """
 
-    def __init__(self, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
-        self.dtype, self.shape, self.strides = dtype, shape, strides
-        size = dtype.itemsize
-        reaches = [
-            (extent - 1) * stride * size for extent, stride in zip(shape, strides, strict=True)
-        ]
+    def __init__(
+        self, element: np.dtype[Any], shape: tuple[int, ...], byte_strides: tuple[int, ...]
+    ) -> None:
+        self.element, self.shape, self.byte_strides = element, shape, byte_strides
+        self.strides = tuple(stride // (element.itemsize or 1) for stride in byte_strides)
+        reaches = [(n - 1) * stride for n, stride in zip(shape, byte_strides, strict=True)]
         self.low = 0 if 0 in shape else sum(min(reach, 0) for reach in reaches)
-        self.high = 0 if 0 in shape else sum(max(reach, 0) for reach in reaches) + size
-        unit_axis = _unit_axis(shape, strides)
+        self.high = 0 if 0 in shape else sum(max(reach, 0) for reach in reaches) + element.itemsize
+
+    @cached_property
+    def unaligned_kind(self) -> ArrayKind:
+        dtype, shape = as_dtype(self.element), self.shape
+        axes = zip(shape, self.byte_strides, strict=True)
+        if any(stride % dtype.itemsize and extent > 1 for extent, stride in axes):
+            raise InvalidValueError(
+                f"strides must be multiples of the {dtype.itemsize}-byte element; "
+                f"got {self.byte_strides}"
+            )
+        is_small = all(0 <= number < 2**31 for number in (*shape, *self.strides))
+        return ArrayKind(dtype, len(shape), _unit_axis(shape, self.strides), False, is_small)
+
+    @cached_property
+    def aligned_kind(self) -> ArrayKind:
+        """The kind at an address that is a multiple of 16."""
+        kind = self.unaligned_kind
         rows_are_aligned = all(
-            axis == unit_axis or stride * size % WIDEST_ACCESS_BYTES == 0
-            for axis, stride in enumerate(strides)
+            axis == kind.unit_axis or stride * kind.dtype.itemsize % WIDEST_ACCESS_BYTES == 0
+            for axis, stride in enumerate(self.strides)
         )
-        is_small = all(0 <= number < 2**31 for number in (*shape, *strides))
-        self.unaligned_kind = ArrayKind(dtype, len(shape), unit_axis, False, is_small)
-        self.aligned_kind = self.unaligned_kind._replace(is_aligned=rows_are_aligned)
+        return kind._replace(is_aligned=rows_are_aligned)
 
 
 def _unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
@@ -67,21 +84,24 @@ def _unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
 @lru_cache(maxsize=4096)
 def layout_of(dtype: Any, shape: Sequence[int], strides: Sequence[int] | None = None) -> Layout:
     """Takes any library's dtype. Without strides, the array is packed in C order."""
+    element = _element_of(dtype)
     if strides is None:
-        strides = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-    return Layout(as_dtype(dtype), tuple(shape), tuple(strides))
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return Layout(element, tuple(shape), tuple(stride * element.itemsize for stride in strides))
 
 
-@lru_cache(maxsize=4096)
-def layout_from_bytes(dtype: Any, shape: tuple[int, ...], byte_strides: tuple[int, ...]) -> Layout:
-    size = as_dtype(dtype).itemsize
-    if any(
-        stride % size and extent > 1 for extent, stride in zip(shape, byte_strides, strict=True)
-    ):
-        raise InvalidValueError(
-            f"strides must be multiples of the {size}-byte element; got {byte_strides}"
-        )
-    return layout_of(dtype, shape, tuple(stride // size for stride in byte_strides))
+layout_from_bytes = lru_cache(maxsize=4096)(Layout)
+
+
+def _element_of(dtype: Any) -> np.dtype[Any]:
+    if type(dtype).__module__ != "torch":
+        element: np.dtype[Any] = np.dtype(dtype)
+        return element
+    name = str(dtype).removeprefix("torch.")
+    try:
+        return np.dtype(name)
+    except TypeError:  # What NumPy has no name for is so many bytes, under torch's name.
+        return np.dtype([(name, f"V{dtype.itemsize}")])
 
 
 class Probe(NamedTuple):
@@ -92,6 +112,8 @@ class Probe(NamedTuple):
     """Everything but the pointer that the array's view depends on."""
     current_stream: Callable[[int], int]
     """The stream that the library now uses on a device."""
+    allocate: Callable[[int, int], tuple[int, Any]]
+    """Takes a device and a size. Gives the address of new memory, and the object that holds it."""
 
 
 class ArrayView(NamedTuple):
@@ -124,40 +146,34 @@ class ArrayView(NamedTuple):
     def kind(self) -> ArrayKind:
         if not self.pointer % WIDEST_ACCESS_BYTES:
             return self.layout.aligned_kind
-        if self.pointer % (size := self.layout.dtype.itemsize):
+        kind = self.layout.unaligned_kind
+        if self.pointer % (size := kind.dtype.itemsize):
             raise InvalidValueError(
                 f"an array's address must be a multiple of its {size}-byte element; "
                 f"got {self.pointer:#x}"
             )
-        return self.layout.unaligned_kind
+        return kind
 
     @property
     def span(self) -> tuple[int, int]:
         return self.pointer + self.layout.low, self.pointer + self.layout.high
 
-    def subview(self, slices: Sequence[tuple[int, int, int, bool]]) -> "ArrayView":
-        """Takes an offset, a size and a step for each axis, and whether the axis stays."""
-        pointer, shape, strides = self.pointer, [], []
-        for axis, (offset, size, step, is_kept) in enumerate(slices):
-            extent, last = self.shape[axis], offset + (size - 1) * step
-            if size < 0 or (size and not (0 <= offset < extent and 0 <= last < extent)):
-                raise InvalidValueError(
-                    f"{size} elements from {offset} on do not fit axis {axis} with size {extent}"
-                )
-            pointer += offset * self.strides[axis] * self.layout.dtype.itemsize
-            shape += [size] * is_kept
-            strides += [self.strides[axis] * step] * is_kept
-        layout = layout_of(self.layout.dtype, tuple(shape), tuple(strides))
-        return ArrayView.of(pointer, layout, self.device, self.owner)
+    def at(self, pointer: int, layout: Layout) -> "ArrayView":
+        """Another view of the same memory."""
+        return ArrayView(pointer, layout.shape, layout.strides, layout, *self[4:])
+
+    @property
+    def footprint(self) -> Footprint:
+        layout = self.layout
+        return Footprint(self.pointer, self.shape, layout.byte_strides, layout.element.itemsize)
 
     def as_numpy(self) -> np.ndarray[Any, Any]:
         """The same host memory. The result does not keep it alive."""
-        (low, high), dtype = self.span, self.layout.dtype.dtype
+        (low, high), element = self.span, self.layout.element
         if low == high:
-            return np.empty(self.shape, dtype)
+            return np.empty(self.shape, element)
         memory = memoryview((ctypes.c_char * (high - low)).from_address(low))
-        byte_strides = [stride * dtype.itemsize for stride in self.strides]
-        return np.ndarray(self.shape, dtype, memory, self.pointer - low, byte_strides)
+        return np.ndarray(self.shape, element, memory, self.pointer - low, self.layout.byte_strides)
 
 
 def are_disjoint(views: Sequence[ArrayView]) -> bool:

@@ -96,10 +96,15 @@ def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
 def _store_vector(exporter: Exporter, op: vector.StoreOp) -> None:
     items = [_to_memory(exporter, item) for item in exporter[op.vector]]
     for pointer, positions, size in _pieces(exporter, op, len(items)):
-        piece = ir.Constant(ir.VectorType(items[0].type, len(positions)), ir.Undefined)
-        for lane, position in enumerate(positions):
-            piece = exporter.builder.insert_element(piece, items[position], I32(lane))
+        piece = _packed(exporter, [items[position] for position in positions])
         exporter.builder.store(piece, pointer, align=size)
+
+
+def _packed(exporter: Exporter, items: Sequence[LLVM]) -> LLVM:
+    packed = ir.Constant(ir.VectorType(items[0].type, len(items)), ir.Undefined)
+    for lane, item in enumerate(items):
+        packed = exporter.builder.insert_element(packed, item, I32(lane))
+    return packed
 
 
 @rules(vector.BroadcastOp)
@@ -119,6 +124,14 @@ def _insert(exporter: Exporter, op: vector.InsertOp) -> tuple[LLVM, ...]:
     items = list(exporter[op.dest])
     items[op.static_position.get_values()[0]] = exporter[op.source]
     return tuple(items)
+
+
+@rules(vector.BitcastOp)
+def _bitcast(exporter: Exporter, op: vector.BitcastOp) -> tuple[LLVM, ...]:
+    length = types.length_of(op.result.type)
+    type_ = ir.VectorType(stored_type(types.element_of(op.result.type)), length)
+    cast = exporter.builder.bitcast(_packed(exporter, exporter[op.source]), type_)
+    return tuple(exporter.builder.extract_element(cast, I32(lane)) for lane in range(length))
 
 
 @rules(memref.DimOp)

@@ -1,0 +1,46 @@
+"""What copies cost the host."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+import gpucoop as gp
+from benchmarks.copy import cases
+from benchmarks.report import Report
+from benchmarks.timing import host_seconds
+from gpucoop.ops.copy import programs
+
+KINDS = {
+    "transpose, f32": lambda a, b: cases.random(cases.F32, a, b).T,
+    "transpose, u8": lambda a, b: cases.random(cases.U8, a, b).T,
+    "pitched, f16": lambda a, b: cases.random(cases.F16, a, b + 8)[:, a % 8 : b + a % 8],
+    "NHWC to NCHW, u8": lambda a, b: cases.random(cases.U8, 2, a, 64, b % 7 + 2).permute(
+        0, 3, 1, 2
+    ),
+}
+
+
+def count_compiles(report: Report) -> None:
+    """Extents are spread evenly over the logarithms of 1 to 4096, so that tiny ones occur."""
+    counts = {}
+    for name, make in KINDS.items():
+        programs.compiled.cache_clear()
+        for sizes in (2 ** np.random.default_rng(0).uniform(0, 12, (100, 2))).astype(int).tolist():
+            destination, source = cases.operands(partial(make, *sizes))
+            gp.explain(gp.copyto, destination, source)
+            gp.copyto(destination, source)
+            assert torch.equal(destination, source), f"{name} is wrong at {sizes}"
+        counts[name] = programs.compiled.cache_info().misses
+    report.at_most("Compiles for 100 shapes of one kind, worst", max(counts.values()), 8)
+    report.table("Compiles for 100 shapes", list(counts), [list(counts.values())])
+
+
+def warm_call(report: Report) -> None:
+    destination, source = cases.operands(lambda: cases.random(cases.F32, 64, 64).T)
+    runs = {
+        "gpucoop": lambda: gp.copyto(destination, source),
+        "torch": lambda: destination.copy_(source),
+    }
+    row = [f"{seconds * 1e6:.1f}" for seconds in host_seconds(runs).values()]
+    report.table("Host time of a small transposition, microseconds", list(runs), [row])

@@ -1,0 +1,159 @@
+"""`gp.copyto`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+
+from gpucoop.dialects.copy.rules import may_overlap
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.jit.explain import Explanation, Rehearsal, explains
+from gpucoop.ops.arguments import array_argument, note_change
+from gpucoop.ops.copy import programs
+from gpucoop.ops.copy.planning import Plan, Request, Side, plan_copy
+from gpucoop.runtime.device import Call, Device, Program
+from gpucoop.runtime.interop import is_array
+from gpucoop.runtime.selection import device_for
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
+
+def copyto(
+    dst: Any,
+    src: Any,
+    casting: Casting = "same_kind",
+    *,
+    stream: Any = None,
+    provider: str | None = None,
+) -> None:
+    """Copy `src` into `dst`, as `numpy.copyto` does, between any views on the host or the device.
+
+    Args:
+        dst: the array to write to.
+        src: an array, a number or a nested list. It is broadcast to `dst`, and may overlap it.
+        casting: which changes of dtype are allowed, as in NumPy.
+        stream: the stream to run on, in place of the arrays' current one.
+        provider: the name of a provider to force.
+    """
+    job = _prepare(dst, src, casting, provider)
+    plan, loaded = _loaded_plan(job.device, job.request, provider)
+    _warn_of_imaginary_parts(job.request)
+    is_single = len(loaded) == 1 and stream is None
+    direct = job.device.direct_call(loaded[0], job.arrays) if is_single else None
+    if direct and not direct.mailbox[0]:
+        direct.main(
+            direct.current_stream(direct.device), None, *plan.steps[0].operands(job.buffers)
+        )
+    else:
+        with job.device.call(job.arrays, stream) as call:
+            _execute(call, plan, loaded, job.buffers)
+    note_change(dst)
+
+
+@explains(copyto)
+def _explain(
+    dst: Any,
+    src: Any,
+    casting: Casting = "same_kind",
+    *,
+    stream: Any = None,
+    provider: str | None = None,
+) -> Explanation:
+    job, rehearsal = _prepare(dst, src, casting, provider), Rehearsal()
+    plan = plan_copy(job.request)
+    artifacts = _each_kind(plan, provider, lambda kind: programs.compiled(kind, job.device))
+    _execute(rehearsal, plan, list(map(rehearsal.load, artifacts)), job.buffers)
+    return rehearsal.explanation(
+        artifacts, "// -----\n".join(_each_kind(plan, provider, programs.ir))
+    )
+
+
+class _Job(NamedTuple):
+    device: Device
+    request: Request
+    arrays: list[ArrayView]
+    buffers: list[Any]
+    """The destination, and the source: a view, or the bytes of a number."""
+
+
+def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job:
+    if not isinstance(casting, str) or casting not in get_args(Casting):
+        raise InvalidValueError(
+            f"casting is one of {', '.join(get_args(Casting))}; got {casting!r}"
+        )
+    if provider is not None and not isinstance(provider, str):
+        raise InvalidTypeError(f"a provider is given by its name; got {provider!r}")
+    written = array_argument(dst, "dst", "copyto")
+    if written.is_read_only:
+        raise InvalidValueError("the destination is read-only (JAX arrays always are)")
+    if not is_array(src):
+        src = _converted(src, written.layout.element, casting)
+        if not src.ndim:
+            device = device_for([written])
+            request = Request(_side(written, device), None, casting)
+            return _Job(device, request, [written], [written, src.tobytes()])
+    arrays = [written, read := array_argument(src, "src", "copyto")]
+    device = device_for(arrays)
+    sides = _side(written, device), _side(read, device)
+    return _Job(
+        device, Request(*sides, casting, _distance_if_shared(written, read)), arrays, arrays
+    )
+
+
+def _converted(data: Any, element: np.dtype[Any], casting: Casting) -> np.ndarray[Any, Any]:
+    """Python data as an array. NumPy itself converts a number, whose rules go by its value."""
+    try:
+        if (array := np.asarray(data)).ndim == 0 and (np.isscalar(data) or isinstance(data, int)):
+            np.copyto(array := np.zeros((), element), data, casting)
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
+        raise kind(f"cannot copy this {type(data).__name__} to {element}: {error}") from None
+    if array.dtype.hasobject and not element.hasobject:
+        raise InvalidTypeError(
+            f"the source is an array, a number or a list of numbers; got {type(data).__name__}"
+        )
+    return array
+
+
+def _warn_of_imaginary_parts(request: Request) -> None:
+    is_complex = request.source is not None and request.source.layout.element.kind == "c"
+    if is_complex and request.destination.layout.element.kind not in "cb":
+        message = "casting complex numbers to real ones discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+
+
+def _side(view: ArrayView, device: Device) -> Side:
+    return Side(view.layout, view.pointer % WIDEST_ACCESS_BYTES, not device.holds(view))
+
+
+def _distance_if_shared(written: ArrayView, read: ArrayView) -> int | None:
+    (low, high), (start, end) = written.span, read.span
+    if low < end and start < high and may_overlap(written.footprint, read.footprint):
+        return read.pointer - written.pointer
+    return None
+
+
+def _each_kind(plan: Plan, provider: str | None, make: Callable[[programs.Kind], Any]) -> list[Any]:
+    """A forced provider is for the first step, which is the one that `explain` names."""
+    kinds = [step.kind for step in plan.steps]
+    return [make(kind._replace(provider=None if n else provider)) for n, kind in enumerate(kinds)]
+
+
+@lru_cache(maxsize=4096)
+def _loaded_plan(
+    device: Device, request: Request, provider: str | None
+) -> tuple[Plan, list[Program]]:
+    plan = plan_copy(request)
+    return plan, _each_kind(
+        plan, provider, lambda kind: device.load(programs.compiled(kind, device))
+    )
+
+
+def _execute(call: Call, plan: Plan, loaded: Sequence[Program], given: Sequence[Any]) -> None:
+    buffers = [*given, *(call.allocate((size,), np.uint8) for size in plan.temporaries)]
+    for step, program in zip(plan.steps, loaded, strict=True):
+        call.run(program, step.operands(buffers))

@@ -1,0 +1,96 @@
+"""Kernels that walk the destination in its own order, a vector or an element at a time."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gpucoop.builder import host
+from gpucoop.builder.control import unroll
+from gpucoop.builder.coop.groups import this_block
+from gpucoop.builder.syntax.functions import func
+from gpucoop.dialects.copy.layout import Axis
+from gpucoop.providers.copy.base import Copy, CopyProvider
+from gpucoop.providers.copy.rows import (
+    THREADS,
+    Sides,
+    kernel_axes,
+    length_of,
+    locate,
+    pieces_needed,
+    split,
+)
+from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
+
+
+class Slots(NamedTuple):
+    """Each row is cut into slots, of which a thread copies a few."""
+
+    size: int
+    """In elements."""
+    per_thread: int
+    grain: int = 1
+    """A row's first slot starts at a multiple of so many elements, before the row if need be."""
+
+
+class Vectorized(CopyProvider):
+    name = "vectorized"
+
+    def obstacle(self, copy: Copy) -> str | None:
+        if copy.known_axes[-1].destination != 1:
+            return "no axis of the destination is known to be contiguous"
+        return None
+
+    def slowness(self, copy: Copy) -> str | None:
+        if copy.traits.source_run and copy.traits.cell == 1:
+            return "the source is contiguous along another axis"
+        return "the rows are shorter than a few vectors" if copy.traits.narrow else None
+
+    def copy(self, copy: Copy) -> None:
+        sides = Sides.of(copy)
+        if copy.traits.source_run:  # What is aligned then is the runs, and not these rows.
+            sides = Sides._make(side._replace(is_aligned=False) for side in sides)
+        _launch(copy, sides, _vector_slots(copy, sides.destination.is_aligned))
+
+
+def _vector_slots(copy: Copy, is_aligned: bool) -> Slots:
+    size = WIDEST_ACCESS_BYTES // copy.itemsize
+    return Slots(size, 2, 1 if is_aligned else SECTOR_BYTES // copy.destination.dtype.itemsize)
+
+
+class General(CopyProvider):
+    name = "general"
+
+    def copy(self, copy: Copy) -> None:
+        # A single element is aligned wherever it lies.
+        sides = Sides._make(side._replace(is_aligned=True) for side in Sides.of(copy))
+        _launch(copy, sides, _single_slots(copy))
+
+
+def _single_slots(copy: Copy) -> Slots:
+    return Slots(1, 4)
+
+
+def _launch(copy: Copy, sides: Sides, slots: Slots) -> None:
+    row, *outer = kernel_axes(copy)[::-1]
+    grain = max(slots.grain, slots.size)
+    per_row = pieces_needed(row.extent + (slots.grain - 1), grain) * (grain // slots.size)
+    total = per_row * length_of(outer)
+    blocks = pieces_needed(total, THREADS * slots.per_thread)
+    host.launch(copy_rows, blocks, THREADS, sides, row, outer, slots, per_row, total)
+
+
+@func
+def copy_rows(
+    sides: Sides, row: Axis[Any], outer: Sequence[Axis[Any]], slots: Slots, per_row: Any, total: Any
+) -> None:
+    first = sides.block * (THREADS * slots.per_thread) + this_block().rank()
+    pending = []  # All loads start before the first store waits for one.
+    for slot in [first + turn * THREADS for turn in unroll(slots.per_thread)]:
+        number, place = split(min(slot, total - 1), per_row) if outer else (0, slot)
+        start = locate(outer, number)
+        length = row.extent if slot < total else 0
+        written = sides.destination.row(start.destination, length, row.destination)
+        position = place * slots.size - written.start % slots.grain
+        items = sides.source.row(start.source, row.extent, row.source).read(position, slots.size)
+        pending.append((written, position, items))
+    for written, position, items in pending:
+        written.write(position, sides.converted(items))

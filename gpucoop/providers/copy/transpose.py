@@ -1,0 +1,176 @@
+"""A transposition through shared memory, in which both sides move whole vectors.
+
+A run is the axes that together are contiguous on one side, taken as one. A tile spans a piece of
+the destination's run, `x`, and of the source's, `y`. Threads read along `y` and store the tile in
+the destination's order; then they write along `x`. Narrow elements are gathered into words on their
+way in, so that every access to shared memory is a word or more.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gpucoop.builder import host
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.control import unroll
+from gpucoop.builder.coop.groups import this_block
+from gpucoop.builder.syntax.functions import func
+from gpucoop.dialects.copy.layout import Axis
+from gpucoop.providers.copy.base import Copy, CopyProvider
+from gpucoop.providers.copy.rows import (
+    THREADS,
+    WORD_BYTES,
+    Row,
+    Sides,
+    kernel_axes,
+    length_of,
+    locate,
+    per_word,
+    pieces_needed,
+    split,
+)
+from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES
+
+# The width and the height of a tile, by the bytes of a cell.
+_TILES = {1: (128, 128), 2: (128, 64), 4: (64, 64), 8: (32, 64), 16: (32, 32)}
+ORDER = 0
+
+
+class Runs(NamedTuple):
+    """The axes of a transposition, each kind with its innermost first."""
+
+    destination: Sequence[Axis[Any]]
+    source: Sequence[Axis[Any]]
+    batch: Sequence[Axis[Any]]
+
+    @classmethod
+    def of(cls, copy: Copy) -> "Runs":
+        axes, traits = kernel_axes(copy), copy.traits
+        named = traits.destination_run, traits.source_run
+        others = [n for n in range(len(axes) - (traits.cell > 1)) if n not in named[0] + named[1]]
+        return cls._make([axes[n] for n in run] for run in (*named, others[::-1]))
+
+
+class Tile(NamedTuple):
+    """All lengths count cells."""
+
+    width: int
+    height: int
+    cell: int
+    vector: int
+    """How far a thread reads along `y` at a time."""
+    bundle: int
+    """How many neighbours along `x` it reads, which make a word."""
+    lanes: int
+    """How many threads read side by side."""
+    written: int
+    """The elements in one write."""
+    skew: int
+    """The tile overlaps the one before by so much, so that each row can start on a sector."""
+    band: int
+    """The elements that `vector` rows take in shared memory. Padding spreads the banks."""
+    threads: int = THREADS
+
+    @property
+    def advance(self) -> int:
+        return self.width - self.skew
+
+    def row_start(self, y: Any) -> Any:
+        return y // self.vector * self.band + y % self.vector * (self.width * self.cell)
+
+
+def _tile_for(copy: Copy) -> Tile:
+    cell, dtype = copy.traits.cell, copy.destination.dtype
+    cell_bytes = copy.itemsize << (cell - 1).bit_length()
+    width, height = _TILES[cell_bytes]
+    access = WIDEST_ACCESS_BYTES if copy.traits.aligned else WORD_BYTES
+    written = max(access // copy.itemsize, 1)
+    vector = max(access // cell_bytes, per_word(copy.source.dtype) if cell > 1 else 1)
+    bundle = min(per_word(dtype), vector)
+    lanes = min(
+        max(LINE_BYTES // (vector * cell_bytes), THREADS * bundle // width), height // vector
+    )
+    skew = (
+        0 if copy.traits.aligned else max(min(SECTOR_BYTES // dtype.itemsize, width // 8), written)
+    )
+    line = LINE_BYTES // dtype.itemsize
+    band = pieces_needed(vector * width * cell, line) * line + max(vector, written)
+    return Tile(width, height, cell, vector, bundle, lanes, written, skew, band)
+
+
+class Transpose(CopyProvider):
+    name = "transpose"
+
+    def obstacle(self, copy: Copy) -> str | None:
+        if not copy.traits.source_run:
+            return "the two sides are not known to be contiguous along different axes"
+        return f"the {copy.traits.short}'s run is short" if copy.traits.short else None
+
+    def slowness(self, copy: Copy) -> str | None:
+        return "the runs may be too short to fill a tile" if copy.traits.narrow else None
+
+    def copy(self, copy: Copy) -> None:
+        runs, tile = Runs.of(copy), _tile_for(copy)
+        size = length_of(runs.destination), length_of(runs.source)
+        tiles = (
+            pieces_needed(size[0] + tile.skew, tile.advance),
+            pieces_needed(size[1], tile.height),
+        )
+        blocks = tiles[0] * tiles[1] * length_of(runs.batch)
+        host.launch(transpose, blocks, tile.threads, Sides.of(copy), runs, tile, size, tiles)
+
+
+class _Corner(NamedTuple):
+    start: Axis[Any]
+    """Of the matrix that the tile belongs to."""
+    x: Any
+    y: Any
+
+
+@func
+def transpose(sides: Sides, runs: Runs, tile: Tile, size: Any, tiles: Any) -> None:
+    if ORDER == 0:
+        number, column = split(sides.block, tiles[0])
+        matrix, row = split(number, tiles[1])
+    else:
+        number, row = split(sides.block, tiles[1])
+        matrix, column = split(number, tiles[0])
+    x, y = column * tile.advance - tile.skew, row * tile.height
+    corner = _Corner(locate(runs.batch, matrix), x, y)
+    shared = shared_array(tile.row_start(tile.height), sides.destination.memory.dtype)
+    _fill(shared, sides, runs, tile, size, corner)
+    this_block().sync()
+    _drain(shared, sides, runs, tile, size, corner)
+
+
+@func
+def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
+    def source_row(x: Any) -> Row:
+        inside = min(max(corner.x + x, 0), size[0] - 1)
+        offset = corner.start.source + locate(runs.destination, inside).source
+        return sides.source.row(offset, size[1] * tile.cell)
+
+    cell, pending = tile.cell, []
+    across, lane = divmod(this_block().rank(), tile.lanes)
+    for first in unroll(0, tile.width, tile.threads // tile.lanes * tile.bundle):
+        x = first + across * tile.bundle
+        rows = [source_row(x + i) for i in range(tile.bundle)]
+        for band in [lane + i for i in range(0, tile.height // tile.vector, tile.lanes)]:
+            position = (corner.y + band * tile.vector) * cell
+            pending.append((x, band, [row.read(position, tile.vector * cell) for row in rows]))
+    for x, band, vectors in pending:
+        for y in unroll(tile.vector):
+            cells = [item for vector in vectors for item in vector[y * cell : (y + 1) * cell]]
+            shared.store(band * tile.band + tile.row_start(y) + x * cell, sides.converted(cells))
+
+
+@func
+def _drain(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
+    cell, slots = tile.cell, tile.width * tile.cell // tile.written
+    for turn in range(tile.height * slots // tile.threads):
+        y, slot = split(turn * tile.threads + this_block().rank(), slots)
+        if corner.y + y < size[1] and slot * tile.written < tile.advance * cell:
+            offset = corner.start.destination + locate(runs.source, corner.y + y).destination
+            row = sides.destination.row(offset, size[0] * cell)
+            position = tile.skew * cell + slot * tile.written - row.start % max(tile.skew, 1)
+            held = Row(shared, tile.row_start(y), tile.width * cell, row.is_aligned)
+            row.write(corner.x * cell + position, held.read(position, tile.written))

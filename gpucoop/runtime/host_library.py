@@ -1,0 +1,146 @@
+"""The functions that the code of a host function calls, the same on every device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from gpucoop.builder import dtypes
+from gpucoop.dialects.copy import rules
+from gpucoop.errors import InvalidValueError, Location
+from gpucoop.runtime.views import ArrayView, Layout, layout_of
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+
+Place: TypeAlias = tuple[Any, ...]
+"""The fields of a `Location`, or none."""
+
+
+def _fail(message: str, place: Place) -> NoReturn:
+    raise InvalidValueError(message, Location(*place) if place else None)
+
+
+class _InvalidView:
+    """A view that does not fit its array. That is an error only once the view is used."""
+
+    def __init__(self, problem: str, place: Place) -> None:
+        self._reason = problem, place
+
+    def __getattr__(self, name: Any) -> NoReturn:
+        _fail(*self._reason)
+
+    __getitem__ = __getattr__
+
+
+def usable(result: Any) -> Any:
+    return result.pointer if isinstance(result, _InvalidView) else result
+
+
+def _subview(array: ArrayView, slices: Sequence[tuple[int, int, int, bool]], place: Place) -> Any:
+    """Takes an offset, a size and a step for each axis, and whether the axis stays."""
+    if isinstance(array, _InvalidView):
+        return array
+    first, shape, strides = 0, [], []
+    for axis, (offset, size, step, is_kept) in enumerate(slices):
+        if problem := rules.subset_problem(axis, offset, size, step, array.shape[axis]):
+            return _InvalidView(problem, place)
+        first += offset * array.strides[axis]
+        shape += [size] * is_kept
+        strides += [array.strides[axis] * step] * is_kept
+    element = array.layout.element
+    layout = layout_of(element, tuple(shape), tuple(strides))
+    return array.at(array.pointer + first * element.itemsize, layout)
+
+
+def _view(array: ArrayView, offset: int, shape: tuple[int, ...], strides: Any, place: Place) -> Any:
+    if isinstance(array, _InvalidView):
+        return array
+    for axis, extent in enumerate(shape):
+        if problem := rules.subset_problem(axis, None, extent, None, None):
+            return _InvalidView(problem, place)
+    whole, size = array.layout, array.layout.element.itemsize
+    layout, start = layout_of(whole.element, shape, strides), offset * size
+    if 0 not in shape and not whole.low <= start + layout.low <= start + layout.high <= whole.high:
+        return _InvalidView(
+            f"a view of the shape {shape} and the strides {layout.strides} at {offset} does not "
+            f"fit an array of the shape {whole.shape} and the strides {whole.strides}",
+            place,
+        )
+    return array.at(array.pointer + start, layout)
+
+
+def _span(array: ArrayView) -> tuple[ArrayView, int]:
+    (low, high), size = array.span, array.layout.element.itemsize
+    start, end = low & -LINE_BYTES, -(-high & -WIDEST_ACCESS_BYTES)
+    layout = layout_of(f"i{size}", ((end - start) // size if high > low else 0,))
+    return array.at(start, layout), (array.pointer - start) // size
+
+
+def _check_copy(destination: ArrayView, source: Any, stated: Sequence[Any], place: Place) -> None:
+    wanted, given = destination.shape, source.shape if stated else ()
+    fixed = [axis for axis, extent in enumerate(stated) if extent is None]
+    problem = None if 0 in wanted and 0 in given else rules.shape_problem(wanted, given, fixed)
+    if problem := problem or rules.self_overlap_problem(wanted, destination.strides):
+        _fail(problem, place)
+
+
+def checked(memcpy: Callable[[Any, ArrayView, ArrayView], None]) -> Callable[..., None]:
+    """A memcpy that keeps to the driver's rules on any device, and skips what is empty."""
+
+    def run(stream: Any, destination: ArrayView, source: ArrayView) -> None:
+        _require_one_shape(destination, source)
+        if 0 in source.shape:
+            return
+        for side in (destination, source):
+            if problem := rules.pitch_problem(
+                side.shape, side.strides, side.layout.element.itemsize
+            ):
+                raise InvalidValueError(problem)
+        memcpy(stream, destination, source)
+
+    return run
+
+
+def copy_bits(destination: ArrayView, source: ArrayView) -> None:
+    """Copy between two host arrays with the processor."""
+    _require_one_shape(destination, source)
+    bits = f"u{source.layout.element.itemsize}"
+    np.copyto(destination.as_numpy().view(bits), source.as_numpy().view(bits))
+
+
+def _require_one_shape(destination: ArrayView, source: ArrayView) -> None:
+    if problem := rules.shape_problem(destination.shape, source.shape, range(len(source.shape))):
+        raise InvalidValueError(problem)
+
+
+def layout_to_allocate(shape: tuple[int, ...], dtype: Any) -> Layout:
+    if any(extent < 0 for extent in shape):
+        raise InvalidValueError(f"an array cannot have a negative extent; got the shape {shape}")
+    return layout_of(dtype, shape)
+
+
+def _unsigned(number: int, bits: int) -> int:
+    return number & (1 << bits) - 1
+
+
+def _wrap(number: int, bits: int) -> int:
+    half = 1 << bits - 1
+    return (number + half & 2 * half - 1) - half
+
+
+def _divide(dividend: int, divisor: int) -> int:
+    quotient = abs(dividend) // abs(divisor)
+    return quotient if (dividend < 0) == (divisor < 0) else -quotient
+
+
+NAMES: dict[str, Any] = {
+    "DTYPES": {dtype.name: dtype for dtype in dtypes.ALL},
+    "fail": _fail,
+    "subview": _subview,
+    "view": _view,
+    "span": _span,
+    "check_copy": _check_copy,
+    "wrap": _wrap,
+    "unsigned": _unsigned,
+    "divide": _divide,
+    "divide_floats": np.errstate(all="ignore")(lambda a, b: np.float64(a) / b),
+}
