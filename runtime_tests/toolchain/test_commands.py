@@ -109,7 +109,7 @@ def test_loops_views_and_scalars_on_the_host(run_on):
         ("builtin.module {}", [], "defines no func.func @main"),
         ("func.func @main() {\n  host.lunch\n}", [], r"program.mlir:2:\d+: .*host.lunch"),
         (HOST_PROGRAM, [np.zeros((2, 2), "i4"), np.array(-3)], "expected some rows; got -3"),
-        (HOST_PROGRAM, [np.zeros((2, 2), "i4"), np.array(3)], "from 2 on do not fit axis 0"),
+        (HOST_PROGRAM, [np.zeros((2, 2), "i4"), np.array(4)], "from 3 on do not fit axis 0"),
     ],
     ids=lambda value: "" if len(str(value)) > 60 else None,
 )

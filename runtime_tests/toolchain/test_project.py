@@ -29,7 +29,9 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
   kernel.return
 }}"""
 HOST_AROUND = """kernel.func @name(%x: memref<?xf32>, %n: i32) block [1, 1, 1] {{ kernel.return }}
-func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1) {{
+func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
+    %row: memref<?xf32, "host">, %buffer: memref<?xf32, "host">, %table: memref<?x4xf32, "host">
+) {{
   {}
   func.return
 }}"""
@@ -70,7 +72,7 @@ def test_the_example_of_every_op_verifies():
         (example,) = blocks_of("mlir", op.__doc__.replace("\n    ", "\n"))
         assert op.name in example
         around = {"kernel.func": "{}"}.get(
-            op.name, HOST_AROUND if "host" in op.name else KERNEL_AROUND
+            op.name, HOST_AROUND if op.name.startswith(("host", "copy")) else KERNEL_AROUND
         )
         if op.name not in ends_a_region:
             text.parse(around.format(example))

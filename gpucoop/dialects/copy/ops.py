@@ -30,7 +30,7 @@ class StridedOp(IRDLOperation):
     them. `provider` forces a provider.
 
     ```mlir
-    copy.strided %x to %out : memref<?xf32> to memref<?x4xf32, "host">
+    copy.strided %x to %table : memref<?xf32> to memref<?x4xf32, "host">
     ```
     """
 
@@ -128,7 +128,7 @@ class CheckOp(IRDLOperation):
     `normalize-copies` leaves it in the place of a copy whose types do not tell.
 
     ```mlir
-    copy.check %x to %out : memref<?xf32> to memref<?x4xf32, "host">
+    copy.check %x to %table : memref<?xf32> to memref<?x4xf32, "host">
     ```
     """
 
