@@ -15,10 +15,11 @@ INTRODUCTION = """\
 A module holds kernels (`kernel.func`) and host functions (`func.func`). Besides the ops below, both
 can use `arith` on scalars, `scf.if`, `for` and `while`, and `memref.dim`, `subview` and `cast`.
 Kernels can also use `memref.load`, `store` and `alloca`; `vector.load`, `store`, `broadcast`,
-`insert` and `extract`; and those `math` ops that `gp.math` has.
+`insert`, `extract` and `bitcast`; and those `math` ops that `gp.math` has.
 
 Scalars are `i1` to `i64`, `index`, `f16`, `bf16`, `f32` and `f64`. An array is a `memref`, packed
-or `strided`, in global memory or in the space `"shared"`, `"cluster"` or `"local"`."""
+or `strided`, in global memory or in a space: `"shared"`, `"cluster"` or `"local"` in a kernel, and
+`"host"` in a host function. There, a view that does not fit is an error once it is used."""
 
 
 def sections():

@@ -2,10 +2,12 @@
 
 import os
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 from gpucoop.runtime.selection import why_no_gpu
+from gpucoop.tools import run
 
 # The same examples on every run and on every device. A compile makes any deadline meaningless.
 settings.register_profile(
@@ -51,3 +53,21 @@ def each_order(device, monkeypatch):
             yield order
 
     return orders
+
+
+@pytest.fixture
+def run_on(tmp_path, device):
+    """Gives the results of gpucoop-run on a file, or on the text of one."""
+
+    def run_on(program, *inputs):
+        if isinstance(program, str):
+            (tmp_path / "program.mlir").write_text(program)
+            program = tmp_path / "program.mlir"
+        paths = [tmp_path / f"input{n}.npy" for n in range(len(inputs))]
+        for path, array in zip(paths, inputs, strict=True):
+            path.write_bytes(array) if isinstance(array, bytes) else np.save(path, array)
+        run.main([*map(str, (program, *paths)), "-o", str(tmp_path / "out.npz")])
+        with np.load(tmp_path / "out.npz") as results:
+            return list(results.values())
+
+    return run_on

@@ -14,7 +14,7 @@ def memcpy(stream: int, destination: ArrayView, source: ArrayView) -> None:
     fields = {"WidthInBytes": width, **dict(zip(("Height", "Depth"), outer[::-1], strict=False))}
     for prefix, side in (("dst", destination), ("src", source)):
         place = "Host" if side.device == HOST else "Device"
-        fields[f"{prefix}MemoryType"] = cuda.CUmemorytype[f"CU_MEMORYTYPE_{place.upper()}"]
+        fields[f"{prefix}MemoryType"] = getattr(cuda.CUmemorytype, f"CU_MEMORYTYPE_{place.upper()}")
         fields[f"{prefix}{place}"] = side.pointer
         fields[f"{prefix}Pitch"] = side.layout.byte_strides[-2]
         if len(outer) == 2:

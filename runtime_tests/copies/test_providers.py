@@ -63,11 +63,18 @@ def test_some_planes_of_an_image(operand):
     assert copy_in_both(colours, planes).provider == "general"
 
 
-@pytest.mark.parametrize(("dtype", "cell"), [("u1", 2), ("u1", 3), ("u1", 4), ("f2", 3), ("f4", 3)])
-@pytest.mark.parametrize("shape", [(144, 80), (131, 70)])
-def test_pixels_move_whole(operand, shape, dtype, cell):
-    source = operand((*shape, cell), dtype, permuted(1, 0, 2))
-    assert copy_in_both(operand(source[1].shape, dtype), source).provider == "transpose"
+@pytest.mark.parametrize("wanted", [1, 2, 4, 8])
+@pytest.mark.parametrize("given", [1, 2, 4, 8])
+@pytest.mark.parametrize("is_aligned", [True, False])
+def test_every_geometry_of_a_tile(operand, is_aligned, given, wanted):
+    vector = 16 // max(given, wanted)  # The extents are aligned no further than they must be.
+    shape = (
+        (vector * (160 // vector + 1), vector * (144 // vector + 1)) if is_aligned else (259, 70)
+    )
+    for cell in range(1, min(vector, 4) + 1):
+        source = operand((*shape, cell), f"u{given}", permuted(1, 0, 2))
+        destination = operand(source[1].shape, f"u{wanted}")
+        assert copy_in_both(destination, source).provider == "transpose"
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])

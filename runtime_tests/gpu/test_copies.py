@@ -19,6 +19,7 @@ def torch():
     return pytest.importorskip("torch")
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
 @pytest.mark.parametrize("name", ["bfloat16", "bool", "complex64", "complex32", "float8_e5m2"])
 @pytest.mark.parametrize("places", [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
 def test_torch_dtypes(torch, name, places):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from gpucoop.tools import opt, run
+from gpucoop.tools import opt
 
 EXAMPLE = ROOT / "examples" / "reduce.mlir"
 
@@ -58,22 +58,6 @@ func.func @main(%x: memref<?x?xi32>, %rows: index) -> (memref<i32>, i32, i8) {
   func.return %total, %grown, %byte : memref<i32>, i32, i8
 }
 """  # noqa: E501
-
-
-@pytest.fixture
-def run_on(tmp_path, device):
-    def run_on(program, *inputs):
-        if isinstance(program, str):
-            (tmp_path / "program.mlir").write_text(program)
-            program = tmp_path / "program.mlir"
-        paths = [tmp_path / f"input{n}.npy" for n in range(len(inputs))]
-        for path, array in zip(paths, inputs, strict=True):
-            path.write_bytes(array) if isinstance(array, bytes) else np.save(path, array)
-        run.main([*map(str, (program, *paths)), "-o", str(tmp_path / "out.npz")])
-        with np.load(tmp_path / "out.npz") as results:
-            return list(results.values())
-
-    return run_on
 
 
 def test_the_example_on_real_data(run_on):

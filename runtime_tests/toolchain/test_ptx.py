@@ -14,6 +14,7 @@ from gpucoop import coop
 from gpucoop.backend import llvm_process
 from gpucoop.dialects import text
 from gpucoop.passes.pipeline import pipeline
+from gpucoop.tools import opt
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90a", "sm_100", "sm_120"]
 
@@ -137,3 +138,18 @@ def test_a_fatal_error_in_llvm_is_an_exception():
     with pytest.raises(gp.Error, match="Cannot select"):
         llvm_process.generate_code(no_such_instruction, "sm_75", "+ptx80", 3)
     assert b"redux.sync" in llvm_process.generate_code(no_such_instruction, "sm_80", "+ptx80", 3)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+def test_copy_kernels_assemble_without_spills(ptxas, arch, simulator, tmp_path):
+    matrix = np.zeros((257, 512), np.uint8)
+    sources = [matrix.T, matrix[:256].T, matrix[:, 3:], matrix.reshape(-1, 4).T, matrix[:4, :4].T]
+    for source in sources:
+        for dtype in (np.uint8, np.float32):
+            ir = gp.explain(gp.copyto, np.zeros(source.shape, dtype), source).ir
+            (program := tmp_path / "copy.mlir").write_text(ir)
+            ptx = tmp_path / "copy.ptx"
+            opt.main([str(program), "-p", f"compile{{arch={arch}}}", "-t", "ptx", "-o", str(ptx)])
+            command = [ptxas, "-v", f"-arch={arch}", ptx, "-o", tmp_path / "copy.cubin"]
+            report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+            assert " 0 bytes stack frame, 0 bytes spill stores" in report

@@ -48,12 +48,10 @@ class Vectorized(CopyProvider):
         sides = Sides.of(copy)
         if copy.traits.source_run:  # What is aligned then is the runs, and not these rows.
             sides = Sides._make(side._replace(is_aligned=False) for side in sides)
-        _launch(copy, sides, _vector_slots(copy, sides.destination.is_aligned))
-
-
-def _vector_slots(copy: Copy, is_aligned: bool) -> Slots:
-    size = WIDEST_ACCESS_BYTES // copy.itemsize
-    return Slots(size, 2, 1 if is_aligned else SECTOR_BYTES // copy.destination.dtype.itemsize)
+        size = WIDEST_ACCESS_BYTES // copy.itemsize
+        sector = SECTOR_BYTES // copy.destination.dtype.itemsize
+        grain = 1 if sides.destination.is_aligned else sector
+        _launch(copy, sides, Slots(size, 2 if copy.casts else 1, grain))
 
 
 class General(CopyProvider):
@@ -62,11 +60,7 @@ class General(CopyProvider):
     def copy(self, copy: Copy) -> None:
         # A single element is aligned wherever it lies.
         sides = Sides._make(side._replace(is_aligned=True) for side in Sides.of(copy))
-        _launch(copy, sides, _single_slots(copy))
-
-
-def _single_slots(copy: Copy) -> Slots:
-    return Slots(1, 4)
+        _launch(copy, sides, Slots(size=1, per_thread=4))
 
 
 def _launch(copy: Copy, sides: Sides, slots: Slots) -> None:

@@ -30,9 +30,30 @@ from gpucoop.providers.copy.rows import (
 )
 from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
-# The width and the height of a tile, by the bytes of a cell.
-_TILES = {1: (128, 128), 2: (128, 64), 4: (64, 64), 8: (32, 64), 16: (32, 32)}
-ORDER = 0
+
+class _Tuning(NamedTuple):
+    width: int
+    height: int
+    read_bytes: int = WIDEST_ACCESS_BYTES
+    written_bytes: int = WIDEST_ACCESS_BYTES
+    threads: int = THREADS
+
+
+# By the bytes of a cell. 64 bytes for each thread are the most that leave the processors full.
+_ALIGNED = {
+    1: _Tuning(128, 128),
+    2: _Tuning(64, 128),
+    4: _Tuning(64, 64),
+    8: _Tuning(32, 32),
+    16: _Tuning(32, 32),
+}
+_UNALIGNED = {
+    1: _Tuning(256, 64, WORD_BYTES),
+    2: _Tuning(128, 64, WORD_BYTES),
+    4: _Tuning(64, 64, WORD_BYTES, WORD_BYTES),
+    8: _Tuning(64, 32, WORD_BYTES, WORD_BYTES),
+    16: _Tuning(32, 32, WORD_BYTES, WORD_BYTES),
+}
 
 
 class Runs(NamedTuple):
@@ -68,7 +89,7 @@ class Tile(NamedTuple):
     """The tile overlaps the one before by so much, so that each row can start on a sector."""
     band: int
     """The elements that `vector` rows take in shared memory. Padding spreads the banks."""
-    threads: int = THREADS
+    threads: int
 
     @property
     def advance(self) -> int:
@@ -81,20 +102,26 @@ class Tile(NamedTuple):
 def _tile_for(copy: Copy) -> Tile:
     cell, dtype = copy.traits.cell, copy.destination.dtype
     cell_bytes = copy.itemsize << (cell - 1).bit_length()
-    width, height = _TILES[cell_bytes]
-    access = WIDEST_ACCESS_BYTES if copy.traits.aligned else WORD_BYTES
-    written = max(access // copy.itemsize, 1)
-    vector = max(access // cell_bytes, per_word(copy.source.dtype) if cell > 1 else 1)
+    tuning = (_ALIGNED if copy.traits.aligned else _UNALIGNED)[cell_bytes]
+    width, height, _, _, threads = tuning
+    written = max(tuning.written_bytes // copy.itemsize, 1)
+    vector = max(tuning.read_bytes // cell_bytes, WORD_BYTES // copy.itemsize, 1)
     bundle = min(per_word(dtype), vector)
-    lanes = min(
-        max(LINE_BYTES // (vector * cell_bytes), THREADS * bundle // width), height // vector
-    )
-    skew = (
-        0 if copy.traits.aligned else max(min(SECTOR_BYTES // dtype.itemsize, width // 8), written)
-    )
+    lanes = max(LINE_BYTES // (vector * cell_bytes), threads * bundle // width)
+    skew = max(min(SECTOR_BYTES // dtype.itemsize, width // 8), written)
     line = LINE_BYTES // dtype.itemsize
-    band = pieces_needed(vector * width * cell, line) * line + max(vector, written)
-    return Tile(width, height, cell, vector, bundle, lanes, written, skew, band)
+    return Tile(
+        width=width,
+        height=height,
+        cell=cell,
+        vector=vector,
+        bundle=bundle,
+        lanes=min(lanes, height // vector),
+        written=written,
+        skew=0 if copy.traits.aligned else skew,
+        band=pieces_needed(vector * width * cell, line) * line + max(vector, written),
+        threads=threads,
+    )
 
 
 class Transpose(CopyProvider):
@@ -128,12 +155,8 @@ class _Corner(NamedTuple):
 
 @func
 def transpose(sides: Sides, runs: Runs, tile: Tile, size: Any, tiles: Any) -> None:
-    if ORDER == 0:
-        number, column = split(sides.block, tiles[0])
-        matrix, row = split(number, tiles[1])
-    else:
-        number, row = split(sides.block, tiles[1])
-        matrix, column = split(number, tiles[0])
+    number, column = split(sides.block, tiles[0])  # Neighbours in time share written sectors.
+    matrix, row = split(number, tiles[1])
     x, y = column * tile.advance - tile.skew, row * tile.height
     corner = _Corner(locate(runs.batch, matrix), x, y)
     shared = shared_array(tile.row_start(tile.height), sides.destination.memory.dtype)
@@ -166,9 +189,9 @@ def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner
 @func
 def _drain(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
     cell, slots = tile.cell, tile.width * tile.cell // tile.written
-    for turn in range(tile.height * slots // tile.threads):
+    for turn in range(pieces_needed(tile.height * slots, tile.threads)):
         y, slot = split(turn * tile.threads + this_block().rank(), slots)
-        if corner.y + y < size[1] and slot * tile.written < tile.advance * cell:
+        if y < min(tile.height, size[1] - corner.y) and slot * tile.written < tile.advance * cell:
             offset = corner.start.destination + locate(runs.source, corner.y + y).destination
             row = sides.destination.row(offset, size[0] * cell)
             position = tile.skew * cell + slot * tile.written - row.start % max(tile.skew, 1)
