@@ -17,6 +17,7 @@ MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER_BLOCKS = 8
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_PITCH_BYTES = 2**31 - 1
+"""Selection cannot ask a GPU, so a test holds this against what the driver reports."""
 STAGING_BYTES = 8 * 2**20
 """The most that a copy packs at a time on its way between the host and the device."""
 DEFAULT_ARCHITECTURE = "sm_90a"

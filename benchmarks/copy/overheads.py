@@ -15,9 +15,9 @@ KINDS = {
     "transpose, f32": lambda a, b: cases.random(cases.F32, a, b).T,
     "transpose, u8": lambda a, b: cases.random(cases.U8, a, b).T,
     "pitched, f16": lambda a, b: cases.random(cases.F16, a, b + 8)[:, a % 8 : b + a % 8],
-    "NHWC to NCHW, u8": lambda a, b: cases.random(cases.U8, 2, a, 64, b % 7 + 2).permute(
-        0, 3, 1, 2
-    ),
+    "NHWC to NCHW, u8": lambda a, b: cases.random(
+        cases.U8, a % 3 + 1, a, b % 16 + 1, b % 64 + 1
+    ).permute(0, 3, 1, 2),
 }
 
 

@@ -80,3 +80,13 @@ kernel.func @k(%x: memref<8xf32>) block [1, 1, 1] {
   copy.strided %x to %x : memref<8xf32> to memref<8xf32>
   kernel.return
 }
+
+// -----
+
+func.func @main(%x: f32, %y: memref<8xf32>) {
+  %six = arith.constant 6 : index
+  %a = host.view %y at %six : memref<8xf32> to memref<4xf32>
+  // CHECK: error: a view of the shape (4,) and the strides (1,) at 6 does not fit an array of the shape (8,)
+  copy.strided %x to %a : f32 to memref<4xf32>
+  func.return
+}

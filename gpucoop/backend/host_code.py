@@ -133,6 +133,8 @@ class _Writer:
             case copy.CheckOp():
                 sides = self._listed([op.destination, op.source])
                 self.line(f"check_copy({sides}{copy.stated_shape(op.source)}, {_place(op)})")
+            case arith.ConstantOp(value=IntegerAttr() as number):
+                self._names[op.result] = f"({number.value.data})"
             case _:
                 expression = self._expression(op)
                 self.line(f"{self.name(op.results[0])} = {expression}")
@@ -171,8 +173,6 @@ class _Writer:
 
     def _expression(self, op: Operation) -> str:
         match op:
-            case arith.ConstantOp(value=IntegerAttr() as number):
-                return str(number.value.data)
             case arith.ConstantOp(value=FloatAttr() as number):
                 return f"float('{number.value.data!r}')"
             case host.AllocOp():
@@ -201,7 +201,7 @@ class _Writer:
     def _fill(self, op: Operation, template: str) -> str:
         """The template with the op's operands, brought into the range of its result's type."""
         unsigned = {
-            letter: f"unsigned({self.name(operand)}, {types.bits_of(operand.type)})"
+            letter: f"({self.name(operand)} & {(1 << types.bits_of(operand.type)) - 1})"
             for letter, operand in zip("ab", op.operands, strict=False)
             if types.is_scalar(operand.type)
         }
@@ -215,7 +215,8 @@ class _Writer:
             return f"float(DTYPES[{dtypes.from_ir(type_).name!r}].dtype.type({expression}))"
         if isinstance(op, _NEVER_OVERFLOWING) or _widens(op):
             return expression
-        return f"wrap({expression}, {types.bits_of(type_)})"
+        half = 1 << types.bits_of(type_) - 1
+        return f"(({expression}) + {half} & {2 * half - 1}) - {half}"
 
 
 def _widens(op: Operation) -> bool:

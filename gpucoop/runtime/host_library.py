@@ -54,18 +54,12 @@ def _subview(array: ArrayView, slices: Sequence[tuple[int, int, int, bool]], pla
 def _view(array: ArrayView, offset: int, shape: tuple[int, ...], strides: Any, place: Place) -> Any:
     if isinstance(array, _InvalidView):
         return array
-    for axis, extent in enumerate(shape):
-        if problem := rules.subset_problem(axis, None, extent, None, None):
-            return _InvalidView(problem, place)
-    whole, size = array.layout, array.layout.element.itemsize
-    layout, start = layout_of(whole.element, shape, strides), offset * size
-    if 0 not in shape and not whole.low <= start + layout.low <= start + layout.high <= whole.high:
-        return _InvalidView(
-            f"a view of the shape {shape} and the strides {layout.strides} at {offset} does not "
-            f"fit an array of the shape {whole.shape} and the strides {whole.strides}",
-            place,
-        )
-    return array.at(array.pointer + start, layout)
+    element = array.layout.element
+    layout = layout_of(element, shape, strides)
+    whole = rules.Footprint(0, array.shape, array.strides)
+    if problem := rules.view_problem(rules.Footprint(offset, shape, layout.strides), whole):
+        return _InvalidView(problem, place)
+    return array.at(array.pointer + offset * element.itemsize, layout)
 
 
 def _span(array: ArrayView) -> tuple[ArrayView, int]:
@@ -118,15 +112,6 @@ def layout_to_allocate(shape: tuple[int, ...], dtype: Any) -> Layout:
     return layout_of(dtype, shape)
 
 
-def _unsigned(number: int, bits: int) -> int:
-    return number & (1 << bits) - 1
-
-
-def _wrap(number: int, bits: int) -> int:
-    half = 1 << bits - 1
-    return (number + half & 2 * half - 1) - half
-
-
 def _divide(dividend: int, divisor: int) -> int:
     quotient = abs(dividend) // abs(divisor)
     return quotient if (dividend < 0) == (divisor < 0) else -quotient
@@ -139,8 +124,6 @@ NAMES: dict[str, Any] = {
     "view": _view,
     "span": _span,
     "check_copy": _check_copy,
-    "wrap": _wrap,
-    "unsigned": _unsigned,
     "divide": _divide,
     "divide_floats": np.errstate(all="ignore")(lambda a, b: np.float64(a) / b),
 }

@@ -1,7 +1,7 @@
 """Views of other libraries' arrays and streams. No library is imported that the user has not."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any
 
@@ -58,7 +58,7 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
         return memory.data_ptr(), memory
 
     layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device()"
-    plain = Probe("{0}.data_ptr()", layout, current_stream, allocate)
+    plain = Probe("{0}.data_ptr()", layout, current_stream, allocate, True, _identify_tensor)
     # Only `.conj().imag` is lazily negated, and no part of a complex tensor has a stride of 1.
     wary = plain._replace(layout=plain.layout + ", {0}.is_neg()")
 
@@ -82,6 +82,15 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
     return view
 
 
+def _identify_tensor(x: Any) -> tuple[int, Hashable]:
+    flags = x.requires_grad or x.is_neg() or x.is_conj()
+    return x.data_ptr(), (x.dtype, x.shape, x.stride(), x.get_device(), flags)
+
+
+def _identify_cupy(x: Any) -> tuple[int, Hashable]:
+    return x.data.ptr, (x.dtype, x.shape, x.strides, x.data.device_id)
+
+
 def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
     def current_stream(device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
@@ -92,7 +101,7 @@ def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
         return memory.ptr, memory
 
     layout = "{0}.dtype, {0}.shape, {0}.strides, {0}.data.device_id"
-    probe = Probe("{0}.data.ptr", layout, current_stream, allocate)
+    probe = Probe("{0}.data.ptr", layout, current_stream, allocate, False, _identify_cupy)
 
     def view(array: Any) -> ArrayView:
         layout, memory = layout_from_bytes(array.dtype, array.shape, array.strides), array.data

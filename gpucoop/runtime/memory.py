@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.driver import call, cuda, is_capturing
 from gpucoop.runtime.views import Probe
 from gpucoop.target import STAGING_BYTES, padded
 
@@ -35,7 +35,7 @@ class Memory:
 
     def on_device(self, size: int) -> tuple[int, Any]:
         size = padded(size or 1)  # Kernels may read to the end of the last 16 bytes.
-        if self._library:
+        if self._library and (self._library.knows_graphs or not is_capturing(self.stream)):
             return self._library.allocate(self.device, size)
         pointer = int(call(cuda.cuMemAllocAsync, size, self.stream))
         return pointer, _Owner(self._free, pointer)

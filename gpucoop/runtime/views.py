@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -48,9 +48,7 @@ class Layout:
     ) -> None:
         self.element, self.shape, self.byte_strides = element, shape, byte_strides
         self.strides = tuple(stride // (element.itemsize or 1) for stride in byte_strides)
-        reaches = [(n - 1) * stride for n, stride in zip(shape, byte_strides, strict=True)]
-        self.low = 0 if 0 in shape else sum(min(reach, 0) for reach in reaches)
-        self.high = 0 if 0 in shape else sum(max(reach, 0) for reach in reaches) + element.itemsize
+        self.low, self.high = Footprint(0, shape, byte_strides, element.itemsize).bounds
 
     @cached_property
     def unaligned_kind(self) -> ArrayKind:
@@ -114,6 +112,10 @@ class Probe(NamedTuple):
     """The stream that the library now uses on a device."""
     allocate: Callable[[int, int], tuple[int, Any]]
     """Takes a device and a size. Gives the address of new memory, and the object that holds it."""
+    knows_graphs: bool
+    """Whether what it allocates during a capture stays reserved for the graph."""
+    identify: Callable[[Any], tuple[int, Hashable]]
+    """An array's pointer, and all else that a library call on it depends on."""
 
 
 class ArrayView(NamedTuple):

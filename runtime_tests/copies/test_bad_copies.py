@@ -64,15 +64,15 @@ def test_bad_arguments(device, call, kind, message, explained):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"provider": "memcpy"}, "memcpy cannot serve here: as a memcpy, this copy would be 3-d"),
-        ({"provider": "memcpy_3d"}, "not known to obey the driver's pitch rules"),
+        ({"provider": "memcpy"}, "memcpy cannot serve here: as a memcpy, this copy would be 2-d"),
+        ({"provider": "memcpy_2d"}, "not known to obey the driver's pitch rules"),
         ({"provider": "fastest"}, "the provider is one of .*memcpy.*; got 'fastest'"),
-        ({"provider": 3}, "given by its name; got 3"),
+        ({"provider": 3}, "the provider is one of .*; got 3"),
         ({"stream": "fast"}, "a stream is.*got 'fast'"),
     ],
 )
 def test_bad_options(operand, options, message):
-    (written, into), (read, out_of) = operand((3, 4), "f4"), operand((4, 3), "f4", np.transpose)
+    (written, into), (read, out_of) = operand((3, 4), "f4"), operand((3, 4), "f4", np.flipud)
     with pytest.raises(gp.Error, match=message):
         gp.copyto(written.real(into), read.real(out_of), **options)
     written.assert_unchanged_from_twin()

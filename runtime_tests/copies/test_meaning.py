@@ -186,6 +186,22 @@ def test_numbers_and_lists(operand, dtype, source, place):
     copy_in_both(operand((3, 110), dtype, lambda a: a[:, 3:100], place), (None, source))
 
 
+def test_zeroing_wide_elements_is_one_pass(operand):
+    explanation = copy_in_both(operand((40, 50), "c16"), (None, 0))
+    assert (explanation.provider, explanation.then) == ("vectorized", ())
+
+
+def test_a_swapped_source_is_broadcast_after_its_temporary(operand):
+    source = operand((50,), ">i2", place="host")
+    assert copy_in_both(operand((900, 50), "f4"), source).workspace_bytes <= 2 * 100
+
+
+@pytest.mark.parametrize("place", ["device", "host"])
+def test_many_axes(operand, place):
+    shape = (2,) * 21
+    copy_in_both(operand(shape, "u1"), operand(shape, "u1", np.transpose, place))
+
+
 def test_extra_leading_axes_of_one_are_dropped(operand):
     copy_in_both(operand((5,), "f4"), operand((1, 1, 5), "f4"))
     copy_in_both(operand((), "f4"), operand((1,), "f4"))
@@ -199,7 +215,10 @@ def test_a_zero_extent_copies_nothing(operand):
 KINDS = {
     "transposition": lambda a, b, c: ((a, b), np.transpose),
     "window": lambda a, b, c: ((a + 2, b + 9), lambda array: array[1:-1, c % 8 : b + c % 8]),
-    "channels first": lambda a, b, c: ((2, a + 1, 9, c % 6 + 2), lambda x: x.transpose(0, 3, 1, 2)),
+    "channels first": lambda a, b, c: (
+        (c % 3 + 1, a // 8 + 1, b // 8 + 1, c // 6 + 1),
+        lambda x: x.transpose(0, 3, 1, 2),
+    ),
 }
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from support import ROOT
 
 # Copies x[first:][:count] into the same place of a new array of -1s, so many times.
@@ -108,3 +109,20 @@ def test_a_memcpy_keeps_to_the_drivers_rules(run_on):
     }"""
     with pytest.raises(SystemExit, match=r"a pitch lies between the width, 4, and .*; got -4"):
         run_on(program, np.zeros(8, np.int8), np.zeros((2, 4), np.int8))
+
+
+def test_a_buffer_does_not_inherit_a_run_that_it_lacks(run_on):
+    program = """
+    !written = memref<?x4x?xi32, strided<[?, 1000, 1]>>
+    !read = memref<?x4x?xi32, strided<[4, 1, 100]>>
+    func.func @main(%x: memref<?xi32>, %m: index, %n: index) -> memref<?xi32> {
+      %to = host.view %x shape(%m, %n) strides(%n) : memref<?xi32> to !written
+      %from = host.view %x shape(%m, %n) : memref<?xi32> to !read
+      copy.strided %from to %to : !read to !written
+      func.return %x : memref<?xi32>
+    }"""
+    x = np.arange(4000, dtype=np.int32)
+    (out,) = run_on(program, x, *numbers(6, 10))
+    written, read = (as_strided(x, (6, 4, 10), each) for each in [(40, 4000, 4), (16, 4, 400)])
+    written[...] = read.copy()
+    np.testing.assert_array_equal(out, x)

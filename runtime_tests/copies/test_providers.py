@@ -104,6 +104,11 @@ def test_a_forced_provider_serves(operand, provider):
     assert explanation.provider == provider
 
 
+def test_a_long_misaligned_run_takes_a_kernel(operand):
+    source = operand((2**20,), "u1", offset=1)
+    assert copy_in_both(operand((2**20,), "u1"), source).provider == "vectorized"
+
+
 ACROSS = {
     "flat": ("memcpy", (20, 30), cut(S[1:18]), "C"),
     "pitched": ("memcpy_2d", (20, 30), cut(S[1:6, 2:8]), "C"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpucoop as gp
+from gpucoop.target import MAX_PITCH_BYTES
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -150,3 +151,42 @@ def test_a_pitch_too_large_for_the_driver(torch):
     assert "pitch rules" in gp.explain(gp.copyto, rows, values).refused["memcpy_2d"]
     gp.copyto(rows, values)
     assert rows.tolist() == values.tolist()
+
+
+def test_the_largest_pitch_is_the_drivers(torch):
+    from gpucoop.runtime.driver import call, cuda
+
+    attribute = cuda.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_PITCH
+    assert call(cuda.cuDeviceGetAttribute, attribute, 0) >= MAX_PITCH_BYTES
+
+
+def test_short_rows_padded_to_slots_stay_within_32_bits(torch):
+    out = torch.zeros(2**27, 5, dtype=torch.int8, device="cuda")
+    gp.copyto(out, row := torch.arange(1, 6, device="cuda"))
+    assert (out == row.to(torch.int8)).all()
+
+
+def test_a_graph_owns_the_workspace_of_a_cupy_copy():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.arange(4900).reshape(70, 70)
+        stream.begin_capture()
+        gp.copyto(x, x.T)
+        graph = stream.end_capture()
+        bystander = cupy.zeros_like(x)
+        graph.launch(stream)
+        assert not bystander.any()
+        assert (x.get() == np.arange(4900).reshape(70, 70).T).all()
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_repeated_copy_notices_what_has_changed(torch, library):
+    share = pytest.importorskip("cupy").from_dlpack if library == "cupy" else lambda x: x
+    memory = torch.rand(3 * 4096 + 8, device="cuda")
+    for into, out_of in [(0, 4096), (0, 8192), (1, 8193), (0, 4096), (4096, 4096), (2048, 0)] * 2:
+        out, source = (memory[start : start + 4096].view(64, 64) for start in (into, out_of))
+        wanted = source.uniform_().T.clone()
+        gp.copyto(share(out), share(source).T)
+        assert torch.equal(out, wanted)
+    with pytest.raises(gp.Error, match="no gradient"):
+        gp.copyto(memory[:4096].view(64, 64), torch.zeros(64, 64).cuda().requires_grad_().T)

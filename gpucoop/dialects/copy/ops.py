@@ -1,12 +1,14 @@
 """The ops of the `copy` dialect."""
 
+from typing import Any
+
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DictionaryAttr, MemRefType, StringAttr, UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, opt_attr_def
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import types
+from gpucoop.dialects import host, types
 from gpucoop.dialects.copy import rules
 from gpucoop.dialects.copy.traits import DESTINATION, SOURCE, Traits
 from gpucoop.dialects.flow import array_roots
@@ -92,13 +94,31 @@ def _verify_subsets(array: SSAValue, is_unconditional: bool) -> None:
             return index
         return types.constant_integer(index) if is_unconditional else None
 
-    while isinstance(view := array.owner, memref.SubviewOp):
-        array = view.source
-        extents = types.shape_of(types.type_of_array(array))
-        for axis, (each, extent) in enumerate(zip(slices_of(view), extents, strict=True)):
-            numbers = known(each.offset), known(each.size), known(each.step)
-            if problem := rules.subset_problem(axis, *numbers, extent):
-                raise VerifyException(problem)
+    while isinstance(view := array.owner, memref.SubviewOp | host.ViewOp):
+        array = view.operands[0]
+        if isinstance(view, host.ViewOp):
+            inner, whole = _footprint(view.result, known(view.offset or 0)), _footprint(array, 0)
+            problems = [inner and whole and rules.view_problem(inner, whole)]
+        else:
+            axes = enumerate(zip(slices_of(view), stated_shape(array), strict=True))
+            problems = [
+                rules.subset_problem(
+                    axis, known(each.offset), known(each.size), known(each.step), n
+                )
+                for axis, (each, n) in axes
+            ]
+        if problem := next(filter(None, problems), None):
+            raise VerifyException(problem)
+
+
+def _footprint(array: SSAValue, offset: int | None) -> rules.Footprint | None:
+    shape: Any = stated_shape(array)
+    strides: Any = types.strides_of(types.type_of_array(array))
+    return (
+        None
+        if offset is None or None in shape + strides
+        else rules.Footprint(offset, shape, strides)
+    )
 
 
 def _verify_destination(array: SSAValue) -> None:

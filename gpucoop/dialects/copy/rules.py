@@ -60,6 +60,14 @@ class Footprint(NamedTuple):
     strides: Sequence[int]
     size: int = 1
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        if 0 in self.shape:
+            return self.address, self.address
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low, high = (sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
+        return self.address + low, self.address + high + self.size
+
     def as_array(self) -> np.ndarray[Any, Any]:
         """An array to reason about. Its memory is not there."""
         interface = {
@@ -70,6 +78,21 @@ class Footprint(NamedTuple):
             "version": 3,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def view_problem(view: Footprint, whole: Footprint) -> str | None:
+    """Why a view does not lie between the lowest and the highest element of its array."""
+    for axis, extent in enumerate(view.shape):
+        if problem := subset_problem(axis, None, extent, None, None):
+            return problem
+    (low, high), (start, end) = view.bounds, whole.bounds
+    if low == high or (start <= low and high <= end):
+        return None
+    return (
+        f"a view of the shape {tuple(view.shape)} and the strides {tuple(view.strides)} at "
+        f"{view.address} does not fit an array of the shape {tuple(whole.shape)} and the strides "
+        f"{tuple(whole.strides)}"
+    )
 
 
 def may_overlap(first: Footprint, second: Footprint) -> bool:

@@ -33,6 +33,7 @@ _SMALL_LIMIT = 2**30 - 2**20  # Leaves room for the slots and tiles that reach p
 _LONG_RUN = 128
 _LEAST_TILE_SIDE, _LEAST_TILE = 16, 1024
 _MANY_ROWS = 4096
+_LONG_COPY = 2**20
 
 
 class Traits(NamedTuple):
@@ -42,12 +43,14 @@ class Traits(NamedTuple):
     """Counts and offsets fit in 32 bits."""
     aligned: bool = False
     """Runs start, and those of the destination also end, at multiples of 16 bytes."""
+    misaligned: bool = False
+    """The copy is one long run, which may start anywhere."""
     pitched: bool = False
     """Both sides obey the driver's rules for a memcpy."""
     packed: bool = False
     """The side that the axes are ordered by has no gaps."""
     narrow: bool = False
-    """The runs are too short for the wide method: a memcpy, a tile or a vector."""
+    """The runs are, or may well be, too short for a memcpy, a tile or a vector."""
     cell: int = 1
     """If not 1, the extent of a last axis that is contiguous on both sides and moves as one."""
     destination_run: Run = ()
@@ -116,13 +119,14 @@ def traits_of(axes: Axes, destination: Operand, source: Operand, *, disjoint: bo
     if destination.is_on_host or source.is_on_host:
         return traits._replace(narrow=traits.pitched and _starves_memcpy(axes, destination))
     traits = traits._replace(small=_is_small(axes))
+    starts_aligned = destination.is_aligned and source.is_aligned
     if tuple(axes[0][1:]) == (1, 1) and len(axes) == 1 and destination.itemsize == source.itemsize:
-        return traits  # Most of these are memcpys.
+        is_long = isinstance(axes[0].extent, int) and axes[0].extent >= _LONG_COPY
+        return traits._replace(misaligned=is_long and not starts_aligned)
     size = max(destination.itemsize, source.itemsize)
     traits = _with_runs(traits, axes, size)
     if traits.source_run and traits.narrow:
         return traits
-    starts_aligned = destination.is_aligned and source.is_aligned
     if starts_aligned and _stays_aligned(traits, axes, WIDEST_ACCESS_BYTES // size):
         return traits._replace(aligned=True)
     is_narrow = not traits.source_run and _is_below(axes[-1].extent * size, SECTOR_BYTES)

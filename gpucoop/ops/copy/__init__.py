@@ -13,6 +13,7 @@ from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.ops.arguments import array_argument, note_change
 from gpucoop.ops.copy import programs
 from gpucoop.ops.copy.planning import Plan, Request, Side, plan_copy
+from gpucoop.ops.copy.shortcuts import Shortcuts
 from gpucoop.runtime.device import Call, Device, Program
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.selection import device_for
@@ -20,6 +21,8 @@ from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
+_shortcuts = Shortcuts()
 
 
 def copyto(
@@ -39,16 +42,15 @@ def copyto(
         stream: the stream to run on, in place of the arrays' current one.
         provider: the name of a provider to force.
     """
-    job = _prepare(dst, src, casting, provider)
-    plan, loaded = _loaded_plan(job.device, job.request, provider)
-    _warn_of_imaginary_parts(job.request)
-    is_single = len(loaded) == 1 and stream is None
-    direct = job.device.direct_call(loaded[0], job.arrays) if is_single else None
-    if direct and not direct.mailbox[0]:
-        direct.main(
-            direct.current_stream(direct.device), None, *plan.steps[0].operands(job.buffers)
-        )
-    else:
+    if provider is not None or not _shortcuts.run(dst, src, casting, stream):
+        job = _prepare(dst, src, casting, provider)
+        plan, loaded = _loaded_plan(job.device, job.request, provider)
+        if _discards_imaginary_parts(job.request):
+            message = "casting complex numbers to real ones discards the imaginary part"
+            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        elif provider is None and len(loaded) == 1 and len(job.arrays) == 2:
+            direct = job.device.direct_call(loaded[0], job.arrays)
+            _shortcuts.remember(job.arrays, casting, plan.steps[0], direct)
         with job.device.call(job.arrays, stream) as call:
             _execute(call, plan, loaded, job.buffers)
     note_change(dst)
@@ -85,8 +87,8 @@ def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job
         raise InvalidValueError(
             f"casting is one of {', '.join(get_args(Casting))}; got {casting!r}"
         )
-    if provider is not None and not isinstance(provider, str):
-        raise InvalidTypeError(f"a provider is given by its name; got {provider!r}")
+    if provider is not None:
+        programs.require_provider(provider)
     written = array_argument(dst, "dst", "copyto")
     if written.is_read_only:
         raise InvalidValueError("the destination is read-only (JAX arrays always are)")
@@ -94,8 +96,9 @@ def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job
         src = _converted(src, written.layout.element, casting)
         if not src.ndim:
             device = device_for([written])
-            request = Request(_side(written, device), None, casting)
-            return _Job(device, request, [written], [written, src.tobytes()])
+            bits = src.tobytes()
+            request = Request(_side(written, device), None, casting, None, len(set(bits)) == 1)
+            return _Job(device, request, [written], [written, bits])
     arrays = [written, read := array_argument(src, "src", "copyto")]
     device = device_for(arrays)
     sides = _side(written, device), _side(read, device)
@@ -119,11 +122,9 @@ def _converted(data: Any, element: np.dtype[Any], casting: Casting) -> np.ndarra
     return array
 
 
-def _warn_of_imaginary_parts(request: Request) -> None:
+def _discards_imaginary_parts(request: Request) -> bool:
     is_complex = request.source is not None and request.source.layout.element.kind == "c"
-    if is_complex and request.destination.layout.element.kind not in "cb":
-        message = "casting complex numbers to real ones discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+    return is_complex and request.destination.layout.element.kind not in "cb"
 
 
 def _side(view: ArrayView, device: Device) -> Side:

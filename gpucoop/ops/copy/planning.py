@@ -31,6 +31,8 @@ class Request(NamedTuple):
     casting: Any
     distance: int | None = None
     """If the two share memory: from the destination's first element to the source's, in bytes."""
+    is_uniform: bool = False
+    """Whether all bytes of a number are the same, as those of zero are."""
 
 
 class Plan(NamedTuple):
@@ -51,7 +53,7 @@ def plan_copy(request: Request) -> Plan:
     if written.low == written.high:
         return planner.plan
     if request.source is None:
-        planner.fill(destination)
+        planner.fill(destination, request.is_uniform)
         return planner.plan
     source = _place(SOURCE, request.source, written.shape)
     if request.distance != 0 or not destination.has_layout_of(source):
@@ -99,10 +101,8 @@ def _native(element: np.dtype[Any]) -> np.dtype[Any]:
 
 def _place(buffer: int, side: Side, shape: tuple[int, ...]) -> Place:
     """The array, broadcast to the shape."""
-    axes = zip(side.layout.shape, side.layout.byte_strides, strict=True)
-    strides = (0,) * len(shape) + tuple(0 if extent == 1 else stride for extent, stride in axes)
-    own = strides[len(strides) - len(shape) :]
-    return Place(buffer, 0, side.layout.element, shape, own, side.misalignment, side.is_on_host)
+    element, own, strides = side.layout.element, side.layout.shape, side.layout.byte_strides
+    return Place(buffer, 0, element, own, strides, *side[1:]).broadcast_to(shape)
 
 
 class _Planner:
@@ -119,8 +119,11 @@ class _Planner:
         self.plan.temporaries.append(layout.high)
         return Place(SOURCE + len(self.plan.temporaries), 0, element, shape, layout.byte_strides)
 
-    def fill(self, destination: Place) -> None:
+    def fill(self, destination: Place, is_uniform: bool) -> None:
         unit = _unit(destination)
+        if is_uniform:
+            self._add(destination.split(unit), Scalar(0))
+            return
         for offset in range(0, destination.element.itemsize, unit.itemsize):
             self._add(destination.field(unit, offset), Scalar(offset))
 
@@ -129,9 +132,10 @@ class _Planner:
             unit = _unit(destination, source)
             self._add(destination.split(unit), source.split(unit))
         elif not _is_plain(source):
-            plain = self._temporary(source.shape, _native(source.element))
-            self._copy_bytes(plain, source)
-            self.copy(destination, plain)
+            distinct = source.without_repeats()
+            plain = self._temporary(distinct.shape, _native(source.element))
+            self._copy_bytes(plain, distinct)
+            self.copy(destination, plain.broadcast_to(source.shape))
         elif not _is_plain(destination):
             plain = self._temporary(source.shape, _native(destination.element))
             self.copy(plain, source)

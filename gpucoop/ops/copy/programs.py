@@ -14,6 +14,7 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects import text, types
 from gpucoop.dialects.copy.traits import Traits
 from gpucoop.dialects.verify import verify
+from gpucoop.errors import InvalidValueError
 from gpucoop.runtime.artifact import Artifact, Options, compile_module
 from gpucoop.runtime.device import Device
 
@@ -53,6 +54,13 @@ def _build(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
         emit(func.ReturnOp())
     verify(module := ModuleOp([main]))
     return module, main
+
+
+def require_provider(name: object) -> None:
+    from gpucoop.providers.copy import PROVIDERS
+
+    if name not in (names := [each.name for each in PROVIDERS]):
+        raise InvalidValueError(f"the provider is one of {', '.join(names)}; got {name!r}")
 
 
 def ir(kind: Kind) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucoop.builder.dtypes import as_dtype
 from gpucoop.dialects.copy.layout import Axis, normalize
-from gpucoop.dialects.copy.traits import Operand, orders_by_source, traits_of
+from gpucoop.dialects.copy.traits import Operand, Traits, orders_by_source, traits_of
 from gpucoop.ops.copy.programs import Kind, OperandKind
 from gpucoop.runtime.views import Layout, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -36,6 +36,15 @@ class Place(NamedTuple):
 
     def has_layout_of(self, other: "Place") -> bool:
         return (self.element, self.strides) == (other.element, other.strides)
+
+    def broadcast_to(self, shape: tuple[int, ...]) -> "Place":
+        axes = zip(self.shape, self.strides, strict=True)
+        strides = (0,) * len(shape) + tuple(0 if extent == 1 else stride for extent, stride in axes)
+        return self._replace(shape=shape, strides=strides[len(strides) - len(shape) :])
+
+    def without_repeats(self) -> "Place":
+        axes = zip(self.shape, self.strides, strict=True)
+        return self._replace(shape=tuple(extent if stride else 1 for extent, stride in axes))
 
     def field(self, element: np.dtype[Any], offset: int) -> "Place":
         return self._replace(element=element, offset=self.offset + offset)
@@ -92,20 +101,32 @@ def make_step(destination: Place, source: Place | Scalar, are_disjoint: bool) ->
         return step._replace(kind=kind, source=source)
     places = destination, source
     strides = ([stride // each.element.itemsize for stride in each.strides] for each in places)
+    sides = list(enumerate(places, start=1))  # Their positions in an `Axis`.
     by_source = orders_by_source(*(_operand(each, 0) for each in places))
     normal: Any = normalize(map(Axis, destination.shape, *strides), by_source=by_source)
-    cuts = [_cut(place, side, *normal) for side, place in enumerate(places, start=1)]
-    operands = (_operand(place, cut.offset) for place, cut in zip(places, cuts, strict=True))
-    traits = traits_of(normal.axes, *operands, disjoint=are_disjoint)
-    kinds = [_kind(place, cut.layout) for place, cut in zip(places, cuts, strict=True)]
-    return Step(Kind(kinds[0], kinds[1], traits), *cuts)
+    axes, offsets = normal.axes, [_start(place, side, normal) for side, place in sides]
+    traits = traits_of(axes, *map(_operand, places, offsets), disjoint=are_disjoint)
+    axes, traits = _with_batch(axes, traits)
+    shape, *normal_strides = zip(*axes, strict=True)
+    layouts = [layout_of(place.element, shape, normal_strides[side - 1]) for side, place in sides]
+    written, read = map(_kind, places, layouts)
+    cuts = map(_Cut, (place.buffer for place in places), offsets, layouts)
+    return Step(Kind(written, read, traits), *cuts)
 
 
-def _cut(place: Place, side: int, axes: list[Axis[int]], reversed_axes: list[Axis[int]]) -> _Cut:
-    jump = sum((axis.extent - 1) * axis[side] for axis in reversed_axes)
-    shape, strides = tuple(axis.extent for axis in axes), tuple(axis[side] for axis in axes)
-    offset = place.offset + jump * place.element.itemsize
-    return _Cut(place.buffer, offset, layout_of(place.element, shape, strides))
+def _start(place: Place, side: int, normal: Any) -> int:
+    jump: int = sum((axis.extent - 1) * axis[side] for axis in normal.reversed_axes)
+    return place.offset + jump * place.element.itemsize
+
+
+def _with_batch(axes: tuple[Any, ...], traits: Traits) -> tuple[tuple[Any, ...], Traits]:
+    """A single matrix counts as a batch of one, which spares it a compile of its own."""
+    runs = traits.destination_run, traits.source_run
+    if not runs[0] or len(axes) > sum(map(len, runs)) + (traits.cell > 1):
+        return axes, traits
+    written, read = (tuple(axis + 1 for axis in run) for run in runs)
+    batch = Axis(1, WIDEST_ACCESS_BYTES, WIDEST_ACCESS_BYTES)  # Any strides that keep alignment.
+    return (batch, *axes), traits._replace(destination_run=written, source_run=read)
 
 
 def _operand(place: Place, offset: int) -> Operand:

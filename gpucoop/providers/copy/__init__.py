@@ -9,10 +9,12 @@ from gpucoop.providers.copy.staged import Staged
 from gpucoop.providers.copy.transpose import Transpose
 from gpucoop.providers.copy.transpose_short import TransposeShort
 
-_MEMCPYS = (Memcpy, Memcpy2d, Memcpy3d)
-_KERNELS = (TransposeShort, Transpose, Vectorized, General)
+PROVIDERS: tuple[type[CopyProvider], ...] = (
+    *(Memcpy, Memcpy2d, Memcpy3d),
+    *(TransposeShort, Transpose, Vectorized, General),
+    *(Staged, Buffered),
+)
 
 
 def by_preference(op: StridedOp) -> list[CopyProvider]:
-    kinds: tuple[type[CopyProvider], ...] = (*_MEMCPYS, *_KERNELS, Staged, Buffered)
-    return [kind() for kind in kinds]
+    return [provider() for provider in PROVIDERS]

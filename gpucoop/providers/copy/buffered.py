@@ -1,6 +1,7 @@
 """A copy through a packed array on the device, so that all is read before anything is written."""
 
 from gpucoop.builder import host
+from gpucoop.dialects.copy.traits import DESTINATION, Traits
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.normal_form import emit_as_is, emit_copy
 
@@ -13,10 +14,16 @@ class Buffered(CopyProvider):
     def copy(self, copy: Copy) -> None:
         destination, traits = copy.destination, copy.traits
         buffer = host.allocate(destination.shape, destination.dtype)
-        if copy.host_sides:
+        if copy.host_sides or not _runs_survive_packing(traits, destination.ndim):
             emit_copy(buffer, copy.source)
-        else:  # The buffer has the destination's order without its gaps, so the traits carry over.
+        else:
             emit_as_is(buffer, copy.source, traits._replace(disjoint=True, packed=True))
         if traits.packed and not copy.host_sides:
             destination, buffer = (host.view(each, [each.size]) for each in (destination, buffer))
         emit_copy(destination, buffer)
+
+
+def _runs_survive_packing(traits: Traits, rank: int) -> bool:
+    """They do if they are the last axes, which is not certain where strides are symbols."""
+    run = traits.destination_run + traits.source_run * (traits.short == DESTINATION)
+    return run == tuple(reversed(range(rank - (traits.cell > 1))))[: len(run)]

@@ -49,8 +49,8 @@ class Vectorized(CopyProvider):
         if copy.traits.source_run:  # What is aligned then is the runs, and not these rows.
             sides = Sides._make(side._replace(is_aligned=False) for side in sides)
         size = WIDEST_ACCESS_BYTES // copy.itemsize
-        sector = SECTOR_BYTES // copy.destination.dtype.itemsize
-        grain = 1 if sides.destination.is_aligned else sector
+        # Two slots at most, so that even the shortest rows have no more than two for each element.
+        grain = 1 if sides.destination.is_aligned else SECTOR_BYTES // copy.itemsize
         _launch(copy, sides, Slots(size, 2 if copy.casts else 1, grain))
 
 

@@ -18,6 +18,8 @@ class Memcpy(CopyProvider):
             return "the source is a scalar"
         if copy.casts:
             return "a memcpy cannot cast"
+        if copy.traits.source_run:
+            return "the two sides are contiguous along different axes"
         if (rank := len(with_unit_axis(copy.known_axes))) != self.rank:
             return f"as a memcpy, this copy would be {rank}-d"
         if not copy.traits.pitched:
@@ -27,6 +29,8 @@ class Memcpy(CopyProvider):
     def slowness(self, copy: Copy) -> str | None:
         if self.rank > 1 and not copy.host_sides:
             return "within the device, a kernel is faster"
+        if copy.traits.misaligned:
+            return "the driver is slow on a long run that is not known to start on 16 bytes"
         return "the driver is slow on many narrow rows" if copy.traits.narrow else None
 
     def copy(self, copy: Copy) -> None:

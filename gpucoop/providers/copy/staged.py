@@ -15,6 +15,7 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects import types
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.normal_form import emit_copy
+from gpucoop.providers.copy.rows import pieces_needed
 from gpucoop.target import STAGING_BYTES
 
 Chunk = tuple[slice, ...]
@@ -66,15 +67,14 @@ def _chunk_shape(shape: Sequence[Integer], capacity: Any) -> list[Integer]:
 
 
 @func
-def _each_chunk(
-    shape: Sequence[Any], steps: Sequence[Any], visit: Callable[[Chunk], None], outer: Chunk = ()
-) -> None:
-    if len(outer) == len(shape):
-        visit(outer)
-    else:
-        extent, step = shape[len(outer)], steps[len(outer)]
-        for number in range((extent + step - 1) // step):
-            _each_chunk(shape, steps, visit, (*outer, slice(number * step, (number + 1) * step)))
+def _each_chunk(shape: Sequence[Any], steps: Sequence[Any], visit: Callable[[Chunk], None]) -> None:
+    counts = [pieces_needed(extent, step) for extent, step in zip(shape, steps, strict=True)]
+    for number in range(math.prod(counts)):
+        chunk: Chunk = ()
+        for count, step in zip(counts[::-1], steps[::-1], strict=True):
+            number, index = divmod(number, count)
+            chunk = (slice(index * step, (index + 1) * step), *chunk)
+        visit(chunk)
 
 
 def _upload(

@@ -36,10 +36,9 @@ class _Tuning(NamedTuple):
     height: int
     read_bytes: int = WIDEST_ACCESS_BYTES
     written_bytes: int = WIDEST_ACCESS_BYTES
-    threads: int = THREADS
 
 
-# By the bytes of a cell. 64 bytes for each thread are the most that leave the processors full.
+# By the bytes of a cell. With more than 64 bytes for each thread, fewer threads fit an SM.
 _ALIGNED = {
     1: _Tuning(128, 128),
     2: _Tuning(64, 128),
@@ -48,8 +47,8 @@ _ALIGNED = {
     16: _Tuning(32, 32),
 }
 _UNALIGNED = {
-    1: _Tuning(256, 64, WORD_BYTES),
-    2: _Tuning(128, 64, WORD_BYTES),
+    1: _Tuning(128, 128, written_bytes=8),
+    2: _Tuning(128, 64),
     4: _Tuning(64, 64, WORD_BYTES, WORD_BYTES),
     8: _Tuning(64, 32, WORD_BYTES, WORD_BYTES),
     16: _Tuning(32, 32, WORD_BYTES, WORD_BYTES),
@@ -89,7 +88,6 @@ class Tile(NamedTuple):
     """The tile overlaps the one before by so much, so that each row can start on a sector."""
     band: int
     """The elements that `vector` rows take in shared memory. Padding spreads the banks."""
-    threads: int
 
     @property
     def advance(self) -> int:
@@ -103,11 +101,12 @@ def _tile_for(copy: Copy) -> Tile:
     cell, dtype = copy.traits.cell, copy.destination.dtype
     cell_bytes = copy.itemsize << (cell - 1).bit_length()
     tuning = (_ALIGNED if copy.traits.aligned else _UNALIGNED)[cell_bytes]
-    width, height, _, _, threads = tuning
+    width, height = tuning.width, tuning.height
     written = max(tuning.written_bytes // copy.itemsize, 1)
     vector = max(tuning.read_bytes // cell_bytes, WORD_BYTES // copy.itemsize, 1)
     bundle = min(per_word(dtype), vector)
-    lanes = max(LINE_BYTES // (vector * cell_bytes), threads * bundle // width)
+    lanes = max(LINE_BYTES // (vector * cell_bytes), THREADS * bundle // width)
+    assert width * height >= THREADS * vector * bundle, "each thread must have cells to read"
     skew = max(min(SECTOR_BYTES // dtype.itemsize, width // 8), written)
     line = LINE_BYTES // dtype.itemsize
     return Tile(
@@ -120,7 +119,6 @@ def _tile_for(copy: Copy) -> Tile:
         written=written,
         skew=0 if copy.traits.aligned else skew,
         band=pieces_needed(vector * width * cell, line) * line + max(vector, written),
-        threads=threads,
     )
 
 
@@ -143,7 +141,7 @@ class Transpose(CopyProvider):
             pieces_needed(size[1], tile.height),
         )
         blocks = tiles[0] * tiles[1] * length_of(runs.batch)
-        host.launch(transpose, blocks, tile.threads, Sides.of(copy), runs, tile, size, tiles)
+        host.launch(transpose, blocks, THREADS, Sides.of(copy), runs, tile, size, tiles)
 
 
 class _Corner(NamedTuple):
@@ -174,7 +172,7 @@ def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner
 
     cell, pending = tile.cell, []
     across, lane = divmod(this_block().rank(), tile.lanes)
-    for first in unroll(0, tile.width, tile.threads // tile.lanes * tile.bundle):
+    for first in unroll(0, tile.width, THREADS // tile.lanes * tile.bundle):
         x = first + across * tile.bundle
         rows = [source_row(x + i) for i in range(tile.bundle)]
         for band in [lane + i for i in range(0, tile.height // tile.vector, tile.lanes)]:
@@ -189,8 +187,8 @@ def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner
 @func
 def _drain(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
     cell, slots = tile.cell, tile.width * tile.cell // tile.written
-    for turn in range(pieces_needed(tile.height * slots, tile.threads)):
-        y, slot = split(turn * tile.threads + this_block().rank(), slots)
+    for turn in range(pieces_needed(tile.height * slots, THREADS)):
+        y, slot = split(turn * THREADS + this_block().rank(), slots)
         if y < min(tile.height, size[1] - corner.y) and slot * tile.written < tile.advance * cell:
             offset = corner.start.destination + locate(runs.source, corner.y + y).destination
             row = sides.destination.row(offset, size[0] * cell)

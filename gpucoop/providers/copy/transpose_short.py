@@ -33,7 +33,6 @@ from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 _BYTES_PER_THREAD = 64
 _PLANE_SHIFT_BYTES = 48  # Each plane starts so many banks after the one before.
 _READ_BYTES = 8
-_UNALIGNED_BYTES = WORD_BYTES
 
 
 class Shape(NamedTuple):
@@ -72,7 +71,8 @@ class TransposeShort(CopyProvider):
         pitch = long.source if separates else long.destination
         vector = max(_READ_BYTES // copy.itemsize, 1)
         rounds = _BYTES_PER_THREAD // (vector * copy.itemsize)
-        access = WIDEST_ACCESS_BYTES if copy.traits.aligned else _UNALIGNED_BYTES
+        unaligned = _READ_BYTES if copy.itemsize < WORD_BYTES else WORD_BYTES
+        access = WIDEST_ACCESS_BYTES if copy.traits.aligned else unaligned
         written = max(access // copy.itemsize, 1)
         shape = Shape(
             planes, runs.batch, long.extent, pitch, THREADS // pitch, 0, vector, rounds, written
