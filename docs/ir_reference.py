@@ -19,7 +19,9 @@ Kernels can also use `memref.load`, `store` and `alloca`; `vector.load`, `store`
 
 Scalars are `i1` to `i64`, `index`, `f16`, `bf16`, `f32` and `f64`. An array is a `memref`, packed
 or `strided`, in global memory or in a space: `"shared"`, `"cluster"` or `"local"` in a kernel, and
-`"host"` in a host function. There, a view that does not fit is an error once it is used."""
+`"host"` in a host function. There, a view that does not fit is an error once it is used.
+An array carries its own start, so the `offset` of a strided type is not read. `memref.cast` can
+only forget extents and strides, and xDSL has only its generic syntax."""
 
 
 def sections():

@@ -90,3 +90,11 @@ func.func @main(%x: f32, %y: memref<8xf32>) {
   copy.strided %x to %a : f32 to memref<4xf32>
   func.return
 }
+
+// -----
+
+func.func @main(%x: memref<8xf32>) {
+  // CHECK: error: a view's start is given with `at`, and not in its type
+  %a = host.view %x : memref<8xf32> to memref<3xf32, strided<[1], offset: 5>>
+  func.return
+}

@@ -127,7 +127,8 @@ class _Writer:
                 self.line(f"    fail({message}, {_place(op)})")
             case host.TransferOp():
                 transfer = op.name.removeprefix("host.")
-                self.line(f"{transfer}(stream, {self._listed([op.destination, op.source])})")
+                sides = self._listed([op.destination, op.source])
+                self.line(f"if check_{transfer}({sides}{_place(op)}): {transfer}(stream, {sides})")
             case host.SpanOp():
                 self.line(f"{self._listed(op.results)}= span({self.name(op.array)})")
             case copy.CheckOp():
@@ -180,7 +181,8 @@ class _Writer:
                 shape = [next(extents) if each is None else each for each in types.shape_of(type_)]
                 dtype = dtypes.from_ir(type_.element_type).name
                 on_host = types.is_on_host(type_)
-                return f"allocate(({self._listed(shape)}), DTYPES[{dtype!r}], {on_host})"
+                checked = f"check_extents(({self._listed(shape)}), {_place(op)})"
+                return f"allocate({checked}, DTYPES[{dtype!r}], {on_host})"
             case host.StrideOp():
                 return f"{self.name(op.array)}[2][{op.axis.value.data}]"
             case host.ViewOp():

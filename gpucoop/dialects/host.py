@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
     NoneAttr,
+    StridedLayoutAttr,
     SymbolRefAttr,
     i64,
 )
@@ -86,11 +87,12 @@ class ViewOp(IRDLOperation):
     """An array's memory under another layout: a transposition, a reshape, a broadcast.
 
     The view starts `at` so many elements from the array's first. It takes an extent for each `?`
-    of its shape, and a stride for each `?` of a strided layout. It must lie between the array's
-    lowest and highest elements.
+    of its shape, and a stride for each `?` of a strided layout; all are `index` values. It must lie
+    between the array's lowest and highest elements.
 
     ```mlir
     %columns = host.view %x shape(%rows) : memref<?xf32> to memref<4x?xf32, strided<[1, 4]>>
+    %some = host.view %x at %rows strides(%rows) : memref<?xf32> to memref<3xf32, strided<[?]>>
     ```
     """
 
@@ -124,6 +126,8 @@ class ViewOp(IRDLOperation):
         source, view = types.type_of_array(self.array), types.type_of_array(self.result)
         if (source.element_type, source.memory_space) != (view.element_type, view.memory_space):
             raise VerifyException("a view keeps the element type and the memory space")
+        if isinstance(view.layout, StridedLayoutAttr) and view.layout.get_offset():
+            raise VerifyException("a view's start is given with `at`, and not in its type")
         strides = () if isinstance(view.layout, NoneAttr) else types.strides_of(view)
         needed = types.shape_of(view).count(None), strides.count(None)
         if needed != (len(self.extents), len(self.strides)):

@@ -63,7 +63,6 @@ def is_supported(type_: Attribute) -> bool:
             is_element(type_.element_type)
             and type_.memory_space in spaces
             and isinstance(type_.layout, NoneAttr | StridedLayoutAttr)
-            and len(strides_of(type_)) == len(shape_of(type_))
         )
     return is_scalar(type_)
 

@@ -78,6 +78,8 @@ def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bo
         if isinstance(type_, GroupType):
             if op.dialect_name() != "coop":
                 raise error_at(op, f"a group cannot pass through {op.name}")
+        elif isinstance(type_, MemRefType) and len(types.strides_of(type_)) != len(type_.shape):
+            raise error_at(op, f"{type_} needs one stride for each axis")
         elif not types.is_supported(type_):
             raise error_at(op, f"the type {type_} is not supported")
         elif isinstance(type_, MemRefType) and types.space_of(type_) not in _SPACES[on_device]:

@@ -1,5 +1,6 @@
 """`gp.explain`: what a library call would do, without doing it."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -7,8 +8,7 @@ from typing import Any, TypeVar
 from gpucoop.errors import InvalidTypeError
 from gpucoop.runtime.artifact import Artifact
 from gpucoop.runtime.device import Call, Program
-from gpucoop.runtime.host_library import layout_to_allocate
-from gpucoop.runtime.views import HOST, ArrayView
+from gpucoop.runtime.views import HOST, ArrayView, layout_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,6 +49,10 @@ def explain(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
             f"explain takes {names} and then its arguments; got {function!r}. "
             "For a kernel, read kernel.compile(...).remarks"
         )
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise InvalidTypeError(f"gp.{function.__name__}: {error}") from None
     return _explainers[function](*arguments, **keywords)
 
 
@@ -76,7 +80,7 @@ class Rehearsal(Call):
         return Program(artifact, [skip] * len(artifact.kernels), skip, skip)
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_to_allocate(shape, dtype)
+        layout = layout_of(dtype, shape)
         self._bytes[on_host] += layout.high
         return ArrayView.of(0, layout, HOST)
 

@@ -32,7 +32,7 @@ class Program:
         self.needs_host = artifact.needs_host
         self.on_host = artifact.on_host
         namespace = dict(host_library.NAMES)
-        namespace |= {"memcpy": host_library.checked(memcpy), "pack": pack}
+        namespace |= {"memcpy": memcpy, "pack": pack}
         for n, (image, launch) in enumerate(zip(artifact.kernels, launchers, strict=True)):
             namespace |= {f"pack_{n}": struct.Struct(image.parameters).pack, f"launch_{n}": launch}
         exec(compile(artifact.host_source, "<gpucoop host function>", "exec"), namespace)

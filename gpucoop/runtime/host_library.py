@@ -1,6 +1,6 @@
 """The functions that the code of a host function calls, the same on every device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from gpucoop.builder import dtypes
 from gpucoop.dialects.copy import rules
 from gpucoop.errors import InvalidValueError, Location
-from gpucoop.runtime.views import ArrayView, Layout, layout_of
+from gpucoop.runtime.views import ArrayView, layout_of
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 Place: TypeAlias = tuple[Any, ...]
@@ -77,39 +77,33 @@ def _check_copy(destination: ArrayView, source: Any, stated: Sequence[Any], plac
         _fail(problem, place)
 
 
-def checked(memcpy: Callable[[Any, ArrayView, ArrayView], None]) -> Callable[..., None]:
-    """A memcpy that keeps to the driver's rules on any device, and skips what is empty."""
+def _check_pack(destination: ArrayView, source: ArrayView, place: Place) -> bool:
+    """Tells whether there is anything to move."""
+    if destination.shape != source.shape:
+        _fail(f"a transfer keeps the shape; got {source.shape} to {destination.shape}", place)
+    return 0 not in source.shape
 
-    def run(stream: Any, destination: ArrayView, source: ArrayView) -> None:
-        _require_one_shape(destination, source)
-        if 0 in source.shape:
-            return
-        for side in (destination, source):
-            if problem := rules.pitch_problem(
-                side.shape, side.strides, side.layout.element.itemsize
-            ):
-                raise InvalidValueError(problem)
-        memcpy(stream, destination, source)
 
-    return run
+def _check_memcpy(destination: ArrayView, source: ArrayView, place: Place) -> bool:
+    """The simulator too keeps to the driver's rules."""
+    if not _check_pack(destination, source, place):
+        return False
+    for side in (destination, source):
+        if problem := rules.pitch_problem(side.shape, side.strides, side.layout.element.itemsize):
+            _fail(problem, place)
+    return True
+
+
+def _check_extents(shape: tuple[int, ...], place: Place) -> tuple[int, ...]:
+    if problem := rules.extents_problem(shape):
+        _fail(problem, place)
+    return shape
 
 
 def copy_bits(destination: ArrayView, source: ArrayView) -> None:
     """Copy between two host arrays with the processor."""
-    _require_one_shape(destination, source)
     bits = f"u{source.layout.element.itemsize}"
     np.copyto(destination.as_numpy().view(bits), source.as_numpy().view(bits))
-
-
-def _require_one_shape(destination: ArrayView, source: ArrayView) -> None:
-    if problem := rules.shape_problem(destination.shape, source.shape, range(len(source.shape))):
-        raise InvalidValueError(problem)
-
-
-def layout_to_allocate(shape: tuple[int, ...], dtype: Any) -> Layout:
-    if any(extent < 0 for extent in shape):
-        raise InvalidValueError(f"an array cannot have a negative extent; got the shape {shape}")
-    return layout_of(dtype, shape)
 
 
 def _divide(dividend: int, divisor: int) -> int:
@@ -124,6 +118,9 @@ NAMES: dict[str, Any] = {
     "view": _view,
     "span": _span,
     "check_copy": _check_copy,
+    "check_pack": _check_pack,
+    "check_memcpy": _check_memcpy,
+    "check_extents": _check_extents,
     "divide": _divide,
     "divide_floats": np.errstate(all="ignore")(lambda a, b: np.float64(a) / b),
 }

@@ -15,9 +15,9 @@ from gpucoop.backend.simulator.machine import simulate
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
 from gpucoop.runtime.device import Call, Device, Launcher, Program, has_blocks
-from gpucoop.runtime.host_library import copy_bits, layout_to_allocate, usable
+from gpucoop.runtime.host_library import copy_bits, usable
 from gpucoop.runtime.interop import stream_handle
-from gpucoop.runtime.views import HOST, ArrayView
+from gpucoop.runtime.views import HOST, ArrayView, layout_of
 
 
 def _is_descending() -> bool:
@@ -31,7 +31,7 @@ def _is_descending() -> bool:
 
 class _SimulatedCall(Call):
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_to_allocate(shape, dtype)
+        layout = layout_of(dtype, shape)
         memory = np.full(layout.high, POISON, np.uint8)
         return ArrayView.of(memory.ctypes.data, layout, HOST, memory)
 

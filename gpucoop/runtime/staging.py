@@ -7,9 +7,9 @@ import numpy as np
 
 from gpucoop.runtime.device import Call, Program
 from gpucoop.runtime.driver import call, cuda
-from gpucoop.runtime.host_library import layout_to_allocate, usable
+from gpucoop.runtime.host_library import usable
 from gpucoop.runtime.memory import Memory
-from gpucoop.runtime.views import HOST, ArrayView
+from gpucoop.runtime.views import HOST, ArrayView, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
@@ -20,7 +20,7 @@ class GpuCall(Call):
         self._raise_any_report = raise_any_report
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_to_allocate(shape, dtype)
+        layout = layout_of(dtype, shape)
         pointer, owner = (self._memory.on_host if on_host else self._memory.on_device)(layout.high)
         return ArrayView.of(pointer, layout, HOST if on_host else self._memory.device, owner)
 

@@ -24,7 +24,7 @@ PADDED = np.dtype("u1,f4", align=True)
         ),
         (lambda x: (x[:1], np.ones((3, 4))), ValueError, r"cannot copy \(3, 4\) to \(1, 4\)"),
         (lambda x: (x[:, :0], np.ones((2, 0))), ValueError, "axis 0 has the extent 3"),
-        (lambda x: (np.broadcast_to(x, x.shape), 1), ValueError, "destination is read-only"),
+        (lambda x: (np.broadcast_to(x, x.shape), 1), ValueError, "of type ndarray, is read-only"),
         (
             lambda x: (as_strided(x, (3, 4), (32, 0)), 1),
             ValueError,
@@ -81,6 +81,11 @@ def test_bad_options(operand, options, message):
 def test_explain_takes_library_calls_only():
     with pytest.raises(TypeError, match=r"explain takes gp.copyto and then its arguments"):
         gp.explain(np.copyto, np.zeros(3), 1)
+
+
+def test_explain_checks_the_signature_of_the_call():
+    with pytest.raises(gp.Error, match=r"gp.copyto: missing a required argument: 'src'"):
+        gp.explain(gp.copyto, np.zeros(3))
 
 
 def test_an_explanation_prints_its_reasons_and_moves_nothing(simulator):

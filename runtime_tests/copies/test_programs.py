@@ -126,3 +126,28 @@ def test_a_buffer_does_not_inherit_a_run_that_it_lacks(run_on):
     written, read = (as_strided(x, (6, 4, 10), each) for each in [(40, 4000, 4), (16, 4, 400)])
     written[...] = read.copy()
     np.testing.assert_array_equal(out, x)
+
+
+def test_a_zero_that_only_one_side_states(run_on):
+    program = """
+    !none = memref<0x?xi32, strided<[?, ?]>, "host">
+    !any = memref<?x3xi32, strided<[?, ?]>>
+    func.func @main(%x: !none, %y: !any) -> !any {
+      copy.strided %x to %y : !none to !any
+      func.return %y : !any
+    }"""
+    empty = np.zeros((0, 3), np.int32)
+    assert run_on(program, empty, empty)[0].shape == (0, 3)
+    with pytest.raises(SystemExit, match="axis 0 has the extent 2 in the destination, and 0"):
+        run_on(program, empty, np.zeros((2, 3), np.int32))
+
+
+def test_a_negative_allocation_names_its_line(run_on):
+    program = """func.func @main(%n: index) -> memref<2x?xi8> {
+      %x = host.alloc(%n) : memref<2x?xi8>
+      func.return %x : memref<2x?xi8>
+    }"""
+    with pytest.raises(
+        SystemExit, match=r"mlir:2:7: an extent cannot be negative; got -3 on axis 1"
+    ):
+        run_on(program, *numbers(-3))

@@ -25,9 +25,10 @@ def shape_problem(
         wanted = destination[axis - extra] if axis >= extra else 1
         if given != wanted and None not in (given, wanted) and (given != 1 or axis in fixed):
             shapes = f"{_written(source)} to {_written(destination)}"
+            hint = "; only a constant 1 is broadcast" if given == 1 else ""
             return f"cannot copy {shapes}: " + (
                 f"axis {axis - extra} has the extent {wanted} in the destination, "
-                f"and {given} in the source"
+                f"and {given} in the source{hint}"
                 if axis >= extra
                 else f"the destination lacks axis {axis} of the source, whose extent is {given}"
             )
@@ -50,6 +51,11 @@ def subset_problem(
         steps = "" if step == 1 else f", in steps of {step},"
         return f"{size} elements from {offset} on{steps} do not fit axis {axis} with size {extent}"
     return None
+
+
+def extents_problem(shape: Sequence[int]) -> str | None:
+    problems = (subset_problem(axis, None, extent, None, None) for axis, extent in enumerate(shape))
+    return next(filter(None, problems), None)
 
 
 class Footprint(NamedTuple):
@@ -82,9 +88,8 @@ class Footprint(NamedTuple):
 
 def view_problem(view: Footprint, whole: Footprint) -> str | None:
     """Why a view does not lie between the lowest and the highest element of its array."""
-    for axis, extent in enumerate(view.shape):
-        if problem := subset_problem(axis, None, extent, None, None):
-            return problem
+    if problem := extents_problem(view.shape):
+        return problem
     (low, high), (start, end) = view.bounds, whole.bounds
     if low == high or (start <= low and high <= end):
         return None

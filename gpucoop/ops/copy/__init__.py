@@ -91,7 +91,7 @@ def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job
         programs.require_provider(provider)
     written = array_argument(dst, "dst", "copyto")
     if written.is_read_only:
-        raise InvalidValueError("the destination is read-only (JAX arrays always are)")
+        raise InvalidValueError(f"the destination, of type {type(dst).__name__}, is read-only")
     if not is_array(src):
         src = _converted(src, written.layout.element, casting)
         if not src.ndim:

@@ -72,7 +72,7 @@ class _Pair:
         return self._written.shape[place] if place >= 0 else 1, self._read.shape[axis]
 
     def has_elements(self) -> Value | bool:
-        extents = list(map(self._symbols.emit, self._written.shape))
+        extents = [self._symbols.emit(axis.extent) for axis in self._axes()]
         tests = [extent > 0 for extent in extents if isinstance(extent, Value)]
         is_empty = any(extent <= 0 for extent in extents if isinstance(extent, int))
         return not is_empty and (reduce(operator.and_, tests) if tests else True)
