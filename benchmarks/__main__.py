@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-FAMILIES = ["reduce", "copy"]
+FAMILIES = ["reduce", "copy", "rms_norm"]
 
 
 def main() -> None:

@@ -21,19 +21,22 @@ from gpucoop.builder.dtypes import (
     uint32,
     uint64,
 )
+from gpucoop.builder.parallel import parallel
 from gpucoop.builder.reporting import print
+from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.arguments import Const
 from gpucoop.jit.explain import explain
 from gpucoop.jit.kernel import Kernel, kernel
 from gpucoop.ops.copy import copyto
+from gpucoop.ops.norm import rms_norm
 from gpucoop.runtime.selection import synchronize
 
 __all__ = [
     "Array", "Const", "Kernel", "Value", "atomic", "bfloat16", "block_dim", "block_idx", "bool",
     "cond", "coop", "copyto", "explain", "float16", "float32", "float64", "for_loop", "func",
-    "grid_dim", "int8", "int16", "int32", "int64", "kernel", "math", "print", "select",
-    "shared_array", "synchronize", "thread_idx", "uint8", "uint16", "uint32", "uint64", "unroll",
-    "while_loop",
+    "grid_dim", "int8", "int16", "int32", "int64", "kernel", "math", "parallel", "print",
+    "rms_norm", "roles", "select", "shared_array", "synchronize", "thread_idx", "uint8", "uint16",
+    "uint32", "uint64", "unroll", "while_loop",
 ]  # fmt: skip

@@ -10,9 +10,11 @@ from gpucoop.builder.coop.groups import (
     this_warp,
 )
 from gpucoop.builder.coop.reduce import reduce, sum
+from gpucoop.builder.coop.rings import Ring
 
 __all__ = [
     "Group",
+    "Ring",
     "ThreadData",
     "reduce",
     "sum",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from gpucoop.errors import InvalidValueError
 
 WARP_SIZE = 32
+WARPGROUP_SIZE = 128
 NAMED_BARRIERS = 16
 WIDEST_ACCESS_BYTES = 16
 SECTOR_BYTES = 32
@@ -31,6 +32,8 @@ class Target:
     has_redux: bool = True
     has_mbarrier: bool = True
     has_clusters: bool = False
+    has_copy_engine: bool = False
+    shares_registers: bool = False
 
 
 _TARGETS = {
@@ -41,9 +44,11 @@ _TARGETS = {
         Target("sm_86", 99 * 1024),
         Target("sm_87", 163 * 1024),
         Target("sm_89", 99 * 1024),
-        Target("sm_90a", 227 * 1024, has_clusters=True),
+        Target(
+            "sm_90a", 227 * 1024, has_clusters=True, has_copy_engine=True, shares_registers=True
+        ),
         # PTX without the `a` runs on every later GPU. The smallest of those has 99 KiB.
-        Target("sm_90", 99 * 1024, has_clusters=True),
+        Target("sm_90", 99 * 1024, has_clusters=True, has_copy_engine=True),
     )
 }
 

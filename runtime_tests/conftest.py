@@ -59,14 +59,14 @@ def each_order(device, monkeypatch):
 def run_on(tmp_path, device):
     """Gives the results of gpucoop-run on a file, or on the text of one."""
 
-    def run_on(program, *inputs):
+    def run_on(program, *inputs, options=()):
         if isinstance(program, str):
             (tmp_path / "program.mlir").write_text(program)
             program = tmp_path / "program.mlir"
         paths = [tmp_path / f"input{n}.npy" for n in range(len(inputs))]
         for path, array in zip(paths, inputs, strict=True):
             path.write_bytes(array) if isinstance(array, bytes) else np.save(path, array)
-        run.main([*map(str, (program, *paths)), "-o", str(tmp_path / "out.npz")])
+        run.main([*map(str, (program, *paths)), *options, "-o", str(tmp_path / "out.npz")])
         with np.load(tmp_path / "out.npz") as results:
             return list(results.values())
 

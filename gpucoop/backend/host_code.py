@@ -2,7 +2,7 @@
 
 The function is `main(stream, allocate, *arguments)`. Integers are Python ints in their signed
 range, and an array is a tuple that starts with its pointer, its shape and its strides. The runtime
-supplies `pack_<n>` and `launch_<n>` for each kernel, the device's `memcpy` and `pack`, and the
+supplies `pack_<n>` and `launch_<n>` for each kernel, the device's `Services`, and the
 names in `runtime/host_library.py`.
 """
 
@@ -183,6 +183,13 @@ class _Writer:
                 on_host = types.is_on_host(type_)
                 checked = f"check_extents(({self._listed(shape)}), {_place(op)})"
                 return f"allocate({checked}, DTYPES[{dtype!r}], {on_host})"
+            case host.ProcessorsOp():
+                return "PROCESSORS"
+            case host.TensorMapOp():
+                size, box = types.bytes_of(types.element_of(op.array.type)), op.box.get_values()
+                return (
+                    f"tensor_map(encode, {self.name(op.array)}, {size}, {tuple(box)}, {_place(op)})"
+                )
             case host.StrideOp():
                 return f"{self.name(op.array)}[2][{op.axis.value.data}]"
             case host.ViewOp():

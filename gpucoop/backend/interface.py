@@ -1,5 +1,7 @@
 """What the runtime must know about a compiled kernel, and how its arguments are laid out."""
 
+import re
+import struct
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -8,10 +10,11 @@ from xdsl.ir import Attribute
 
 from gpucoop.dialects import types
 from gpucoop.dialects.kernel import MAX_REPORTED_VALUES
+from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
 from gpucoop.errors import Location
 
 SLOT_BYTES = 8
-"""Every parameter, and every reported value, has a slot of this size."""
+"""Every number among the parameters, and every reported value, has a slot of this size."""
 REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
 """A report is a word that names its site, and then the values."""
 
@@ -19,7 +22,7 @@ REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
 class Site(NamedTuple):
     """A place in a kernel that it can name at run time, by its index."""
 
-    kind: Literal["assert", "print", "barrier", "collective"]
+    kind: Literal["assert", "print", "barrier", "collective", "wait", "bulk load", "tensor load"]
     format: str
     location: Location | None
 
@@ -37,6 +40,11 @@ class KernelImage:
     parameters: str
     """The `struct` format of the flattened arguments."""
     sites: tuple[Site, ...]
+
+    @property
+    def parameter_offsets(self) -> list[int]:
+        fields = re.finditer(r"\d*[^\dx](?:4x)?", self.parameters)
+        return [struct.calcsize(self.parameters[: field.start()]) for field in fields]
 
     @property
     def can_report(self) -> bool:
@@ -59,6 +67,8 @@ def parameter_format(type_: Attribute) -> str:
     """Integers fill their slot, and floats narrower than 64 bits travel as float32."""
     if isinstance(type_, MemRefType):
         return "Q" + "q" * len(open_numbers(type_))
+    if isinstance(type_, TensorMapType):
+        return f"{TENSOR_MAP_BYTES}s"
     if types.is_float(type_):
         return "d" if types.bits_of(type_) == 64 else "f4x"
     return "q"

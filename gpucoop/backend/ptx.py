@@ -4,7 +4,7 @@ from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, f16
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.backend import llvm_process
+from gpucoop.backend import llvm_process, ptx_asynchronous
 from gpucoop.backend.export import COMMON_RULES
 from gpucoop.backend.export.exporter import (
     F32,
@@ -26,12 +26,14 @@ from gpucoop.backend.export.exporter import (
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.backend.line_info import LineInfo
+from gpucoop.backend.ptx_asynchronous import mbarrier
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.formats import as_c_format
 from gpucoop.dialects.locations import location_of
-from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
+from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
+from gpucoop.target import LINE_BYTES, WARP_SIZE, Target
 
 _ADDRESS_SPACES = {types.LOCAL: 0, types.GLOBAL: 1, types.SHARED: 3, types.CLUSTER: 7}
 _REGISTERS: dict[type[Operation], str] = {
@@ -40,7 +42,7 @@ _REGISTERS: dict[type[Operation], str] = {
     kernel.GridExtentOp: "nctaid",
 }
 
-rules = Rules(COMMON_RULES)
+rules = Rules(COMMON_RULES | ptx_asynchronous.rules)
 
 
 class _BFloatType(ir.Type):  # type: ignore[misc]
@@ -48,6 +50,13 @@ class _BFloatType(ir.Type):  # type: ignore[misc]
 
     def _to_string(self) -> str:
         return "bfloat"
+
+
+class _TensorMapAttributes(ir.values.ArgumentAttributes):  # type: ignore[misc]
+    """Without `grid_constant`, which llvmlite cannot spell, a map is copied to local memory."""
+
+    def _to_list(self, type_: LLVM) -> list[str]:
+        return [f"byval([{TENSOR_MAP_BYTES} x i8])", "align 64", '"nvvm.grid_constant"']
 
 
 def _native_type(type_: Attribute) -> LLVM:
@@ -79,6 +88,8 @@ class GpuExporter(Exporter):
         shapes = {"reqntid": self.function.block}
         if self.function.cluster != (1, 1, 1):
             shapes["cluster_dim"] = self.function.cluster
+        if any(isinstance(op, nvvm.SetRegistersOp) for op in self.function.walk()):
+            shapes["minctasm"] = (1,)  # Else ptxas cannot tell the count at entry, and ignores it.
         for name, shape in shapes.items():
             # llvmlite's own `add` knows only the attributes that are keywords.
             set.add(self.entry.attributes, f'"nvvm.{name}"="{",".join(map(str, shape))}"')
@@ -87,8 +98,10 @@ class GpuExporter(Exporter):
         changing = written_arguments(self.function, count_atomic_loads=True)
         arguments = zip(self.function.body.block.args, argument_facts(self.function), strict=True)
         for argument, facts in arguments:
-            if isinstance(argument.type, MemRefType):
-                pointer = self.entry.args[sum(parameter_counts[: argument.index])]
+            pointer = self.entry.args[sum(parameter_counts[: argument.index])]
+            if isinstance(argument.type, TensorMapType):
+                pointer.attributes = _TensorMapAttributes()
+            elif isinstance(argument.type, MemRefType):
                 pointer.attributes.align = max(
                     facts.align, types.bytes_of(argument.type.element_type)
                 )
@@ -103,7 +116,7 @@ class GpuExporter(Exporter):
         if "shared" not in self.module.globals:
             space = _ADDRESS_SPACES[types.SHARED]
             variable = ir.GlobalVariable(self.module, ir.ArrayType(I8, 0), "shared", space)
-            variable.align, variable.type = WIDEST_ACCESS_BYTES, self.pointer_type(types.SHARED)
+            variable.align, variable.type = LINE_BYTES, self.pointer_type(types.SHARED)
         return self.module.globals["shared"]
 
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
@@ -161,24 +174,16 @@ def _cluster_barrier(exporter: GpuExporter, op: nvvm.ClusterBarrierOp) -> None:
     exporter.nvvm("barrier.cluster.wait", VOID)
 
 
-def _mbarrier(exporter: GpuExporter, op: nvvm.MbarrierOp) -> LLVM:
-    return exporter.offset(exporter[op.barriers].pointer, exporter[op.number], I64)
-
-
 @rules(nvvm.MbarrierInitOp)
 def _mbarrier_init(exporter: GpuExporter, op: nvvm.MbarrierInitOp) -> None:
-    exporter.nvvm("mbarrier.init.shared", VOID, _mbarrier(exporter, op), exporter[op.threads])
+    exporter.nvvm("mbarrier.init.shared", VOID, mbarrier(exporter, op), exporter[op.threads])
 
 
 @rules(nvvm.MbarrierSyncOp)
 def _mbarrier_sync(exporter: GpuExporter, op: nvvm.MbarrierSyncOp) -> None:
-    builder, barrier = exporter.builder, _mbarrier(exporter, op)
+    barrier = mbarrier(exporter, op)
     phase = exporter.nvvm("mbarrier.arrive.shared", I64, barrier)
-    waiting, done = map(builder.append_basic_block, ("waiting", "done"))
-    builder.branch(waiting)
-    builder.position_at_end(waiting)
-    builder.cbranch(exporter.nvvm("mbarrier.test.wait.shared", I1, barrier, phase), done, waiting)
-    builder.position_at_end(done)
+    exporter.spin_until(lambda: exporter.nvvm("mbarrier.test.wait.shared", I1, barrier, phase))
 
 
 @rules(nvvm.MapSharedOp)

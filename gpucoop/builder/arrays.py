@@ -1,7 +1,7 @@
 """Arrays in global, shared and thread-local memory, and views of them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import VectorType
@@ -91,6 +91,16 @@ class Array(_Container):
             )
         packed = to_vector([cast(item, self.dtype) for item in items])
         emit(vector.StoreOp(packed, self.ssa, self.indices(index)))
+
+    def tile(self, *origin: Any) -> "Tile":
+        """The box from `origin` on, for `coop.Ring.fill`. What lies outside the array is zero."""
+        if not origin or len(origin) != self.ndim:
+            raise InvalidValueError(
+                f"a tile's origin has a number for each of {self.ndim} axes; got {len(origin)}"
+            )
+        for each in origin:
+            require_integer(each, "a tile's origin")
+        return Tile(self, origin)
 
     def indices(self, key: Any) -> list[SSAValue]:
         """The IR operands that name one element."""
@@ -182,13 +192,23 @@ def _as_index(number: Any) -> Index:
     return to_index(number) if isinstance(number, Value) else int(number)
 
 
-def shared_array(shape: int | Sequence[int], dtype: Any) -> Array:
-    """An uninitialized array that the threads of a block share."""
+class Tile(NamedTuple):
+    """A box of an array, as a source for a ring. The stage's array gives it its shape."""
+
+    array: Array
+    origin: tuple[Any, ...]
+
+
+def shared_type(shape: int | Sequence[int], dtype: Any) -> types.ArrayType:
     given = shape if isinstance(shape, tuple | list) else [shape]
     extents = [require_positive_constant(extent, "a shared array's extent") for extent in given]
-    element = dtypes.as_dtype(dtype)
-    type_ = types.array_type(element.ir_type, extents, space=types.SHARED)
-    return Array(current_tracer().prepend(kernel.SharedOp(type_)).result, element)
+    return types.array_type(dtypes.as_dtype(dtype).ir_type, extents, space=types.SHARED)
+
+
+def shared_array(shape: int | Sequence[int], dtype: Any) -> Array:
+    """An uninitialized array that the threads of a block share."""
+    op = current_tracer().prepend(kernel.SharedOp(shared_type(shape, dtype)))
+    return Array(op.result, dtypes.as_dtype(dtype))
 
 
 class ThreadData(_Container):

@@ -10,8 +10,9 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.forms import make_like
+from gpucoop.builder.reporting import Text
 from gpucoop.builder.tracer import Tracer, current_tracer, emit, emit_plain
-from gpucoop.builder.values import Value, from_index, to_index
+from gpucoop.builder.values import Value, cast, from_index, to_index
 from gpucoop.dialects import host, kernel, types
 
 Integer: TypeAlias = Value | int
@@ -69,6 +70,18 @@ def memcpy(destination: Array, source: Array) -> None:
 
 def pack(destination: Array, source: Array) -> None:
     emit_plain(host.PackOp, [source.ssa, destination.ssa])
+
+
+def processors() -> Value:
+    return from_index(emit_plain(host.ProcessorsOp, (), [IndexType()]).results[0])
+
+
+def require(condition: Any, *message: Any) -> None:
+    """Raise the message, when the program runs, if the condition is false."""
+    if condition is not True:
+        text = Text.join("", message)
+        values = [value.ssa for value in text.values]
+        emit(host.AssertOp(cast(condition, dtypes.bool).ssa, text.format, values))
 
 
 def launch(function: Callable[..., None], blocks: Integer, threads: int, *arguments: Any) -> None:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
+from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.errors import CompileError, Location
@@ -26,6 +27,7 @@ class Tracer:
         self.location: Location | None = None
         self.containers: dict[int, tuple[object, Block]] = {}
         """Each Python list, dict and set that the kernel made, and the block that was open."""
+        self.role: GroupType | None = None
         self.module: Block | None = None
         """Where the kernels go that host code launches."""
         self._open = [root]

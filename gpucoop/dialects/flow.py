@@ -3,8 +3,10 @@
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 
-from gpucoop.dialects import host, kernel, nvvm
+from gpucoop.dialects import host, kernel, nvvm, types
+from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.views import access_of
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _VIEWS = (memref.SubviewOp, memref.CastOp, nvvm.MapSharedOp, host.ViewOp, host.SpanOp)
 
@@ -45,6 +47,23 @@ def enclosing_function(op: Operation) -> Operation:
         assert around is not None
         op = around
     return op
+
+
+def launches_of(function: kernel.FuncOp) -> list[host.LaunchOp]:
+    hosts = (op for op in (function.parent.ops if function.parent else ()) if op is not function)
+    launches = (op for each in hosts for op in each.walk() if isinstance(op, host.LaunchOp))
+    return [op for op in launches if op.callee.root_reference == function.sym_name]
+
+
+def facts_of(array: SSAValue) -> Facts:
+    """What is known about a value of a host function."""
+    if isinstance(array.owner, host.AllocOp):
+        has_open_stride = None in types.strides_of(types.type_of_array(array))
+        return Facts(align=1 if has_open_stride else WIDEST_ACCESS_BYTES, disjoint=True)
+    if isinstance(array.owner, host.SpanOp) and array is array.owner.memory:
+        return Facts(align=WIDEST_ACCESS_BYTES)
+    main = array.block.parent_op() if isinstance(array, BlockArgument) else None
+    return argument_facts(main)[array.index] if isinstance(main, func.FuncOp) else Facts()  # type: ignore[attr-defined]
 
 
 def _passed(region: Region, position: int) -> SSAValue:

@@ -32,6 +32,7 @@ from xdsl.traits import MemoryAllocEffect, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, syntax, types
+from gpucoop.dialects.tensor_maps import TensorMapType, box_problem
 
 
 @irdl_op_definition
@@ -226,6 +227,51 @@ class PackOp(TransferOp):
 
 
 @irdl_op_definition
+class TensorMapOp(IRDLOperation):
+    """Describes an array to the copy engine, for tiles of the shape `box`.
+
+    The array starts at a multiple of 16 bytes, is contiguous along its last axis, and has other
+    strides that are multiples of 16 bytes. That is checked when the op executes.
+
+    ```mlir
+    %map = host.tensor_map %x box [64] : memref<?xf32>
+    ```
+    """
+
+    name = "host.tensor_map"
+
+    array = operand_def(MemRefType)
+    box = prop_def(DenseArrayBase.constr(i64))
+    result = result_def(TensorMapType)
+
+    assembly_format = "$array `box` $box attr-dict `:` type($array)"
+
+    def verify_(self) -> None:
+        type_, box = types.type_of_array(self.array), self.box.get_values()
+        if len(box) != len(type_.shape) or types.is_on_host(type_):
+            raise VerifyException(f"expected a device array of rank {len(box)}; got {type_}")
+        if problem := box_problem(box, types.bytes_of(type_.element_type)):
+            raise VerifyException(problem)
+
+
+@irdl_op_definition
+class ProcessorsOp(IRDLOperation):
+    """The number of the device's multiprocessors, for the grid of a persistent kernel.
+
+    ```mlir
+    %blocks = host.processors
+    ```
+    """
+
+    name = "host.processors"
+
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
 class LaunchOp(IRDLOperation):
     """Runs a kernel on a grid of blocks. Each extent is a number or an `index` value.
 
@@ -326,4 +372,18 @@ class AssertOp(kernel.AssertionOp):
     name = "host.assert"
 
 
-Host = Dialect("host", [AllocOp, StrideOp, ViewOp, SpanOp, MemcpyOp, PackOp, LaunchOp, AssertOp])
+Host = Dialect(
+    "host",
+    [
+        AllocOp,
+        StrideOp,
+        ViewOp,
+        SpanOp,
+        MemcpyOp,
+        PackOp,
+        TensorMapOp,
+        ProcessorsOp,
+        LaunchOp,
+        AssertOp,
+    ],
+)

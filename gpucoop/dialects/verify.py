@@ -13,9 +13,11 @@ from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import kernel, types, views
+from gpucoop.dialects import host, kernel, types, views
 from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.tensor_maps import TensorMapType
 
 _DEVICE_DIALECTS = ("kernel", "coop", "nvvm", "vector")
 _SPACES = {
@@ -46,7 +48,7 @@ def verify_op(op: Operation) -> None:
 def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None:
     if not visible.issuperset(op.operands):
         raise error_at(op, f"an operand of {op.name} is not defined at this point")
-    if op.dialect_name() in (("host", "copy", "func") if on_device else _DEVICE_DIALECTS):
+    if op.dialect_name() in (("host", "copy", "norm", "func") if on_device else _DEVICE_DIALECTS):
         raise error_at(op, f"{op.name} cannot run on the {'device' if on_device else 'host'}")
     _verify_types(op, op.result_types, on_device)
     for region in op.regions:
@@ -64,7 +66,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
 
 def _verify_attribute_names(op: Operation) -> None:
     """xDSL would ignore a misspelt option. Names with a dot are free for users."""
-    if op.dialect_name() in ("coop", "copy") and isinstance(op, IRDLOperation):
+    if op.dialect_name() in ("coop", "copy", "norm") and isinstance(op, IRDLOperation):
         known = [*op.get_irdl_definition().attributes, "refused"]
         for name in op.attributes:
             if name not in known and "." not in name:
@@ -75,9 +77,13 @@ def _verify_attribute_names(op: Operation) -> None:
 
 def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bool) -> None:
     for type_ in value_types:
-        if isinstance(type_, GroupType):
+        if isinstance(type_, GroupType | RingType):
             if op.dialect_name() != "coop":
-                raise error_at(op, f"a group cannot pass through {op.name}")
+                thing = type_.name.removeprefix("coop.")
+                raise error_at(op, f"a {thing} cannot pass through {op.name}")
+        elif isinstance(type_, TensorMapType):
+            if not isinstance(op, kernel.FuncOp | host.TensorMapOp):
+                raise error_at(op, f"a tensor map cannot pass through {op.name}")
         elif isinstance(type_, MemRefType) and len(types.strides_of(type_)) != len(type_.shape):
             raise error_at(op, f"{type_} needs one stride for each axis")
         elif not types.is_supported(type_):

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from gpucoop.dialects import text
 from gpucoop.errors import InvalidTypeError
-from gpucoop.runtime.artifact import Artifact
-from gpucoop.runtime.device import Call, Program
+from gpucoop.jit.library import Kind, Runner, compiled, module_of
+from gpucoop.runtime.device import Device, Program
 from gpucoop.runtime.views import HOST, ArrayView, layout_of
+from gpucoop.target import LINE_BYTES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,14 +27,14 @@ class Explanation:
     """The device memory that the call allocates."""
     staging_bytes: int = 0
     """The host memory that it packs data in."""
-    then: tuple[str, ...] = ()
-    """The providers of the further ops that the call comes down to."""
+    copies: tuple[str, ...] = ()
+    """The providers of the further copies that the call makes, in order."""
     ir: str = ""
     """The programs that the call runs, which `gpucoop-opt` accepts."""
 
     def __repr__(self) -> str:
         lines = [f"provider: {self.provider or 'none, as there is nothing to do'}"]
-        lines += [f"then: {', '.join(self.then)}"] * bool(self.then)
+        lines += [f"further copies: {', '.join(self.copies)}"] * bool(self.copies)
         lines += [f"workspace: {self.workspace_bytes:,} bytes"]
         lines += [f"staging: {self.staging_bytes:,} bytes"] * bool(self.staging_bytes)
         return "\n".join(lines + [f"not {name}: {why}" for name, why in self.refused.items()])
@@ -66,31 +68,44 @@ def explains(function: Callable[..., Any]) -> Callable[[Function], Function]:
     return register
 
 
-class Rehearsal(Call):
+class Rehearsal(Runner):
     """Runs the very host code of a call with all work left out, and counts what it allocates."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._kinds: list[Kind] = []
+        self._lowest = 2**60  # No memory lies near here, so what is allocated overlaps nothing.
         self._bytes = {False: 0, True: 0}
-
-    @staticmethod
-    def load(artifact: Artifact) -> Program:
-        def skip(*arguments: Any) -> None:
-            pass
-
-        return Program(artifact, [skip] * len(artifact.kernels), skip, skip)
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
         layout = layout_of(dtype, shape)
         self._bytes[on_host] += layout.high
-        return ArrayView.of(0, layout, HOST)
+        self._lowest = self._lowest - layout.high & -LINE_BYTES
+        return ArrayView.of(self._lowest, layout, HOST if on_host else 0)
 
-    def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
-        return program.main(None, self.allocate, *arguments)
+    def run(self, kind: Kind, arguments: Sequence[Any]) -> None:
+        def skip(*arguments: Any) -> bytes:
+            return b""
 
-    def explanation(self, artifacts: Sequence[Artifact], ir: str) -> Explanation:
-        remarks = [remark for artifact in artifacts for remark in artifact.host_remarks]
-        if not remarks:
+        artifact = compiled(kind, self.device)
+        services = self.device.services._replace(memcpy=skip, pack=skip, encode=skip)
+        program = Program(artifact, [skip] * len(artifact.kernels), services)
+        program.main(None, self.allocate, *arguments)
+        self._kinds.append(kind)
+
+    def explanation(self, op_name: str) -> Explanation:
+        """It is about the first op of that name."""
+        remarks = [
+            each for kind in self._kinds for each in compiled(kind, self.device).host_remarks
+        ]
+        first = next((each for each in remarks if each.subject.startswith(op_name)), None)
+        if first is None:
             return Explanation(None)
-        first, then = remarks[0], tuple(remark.choice for remark in remarks[1:])
-        workspace, staging = self._bytes[False], self._bytes[True]
-        return Explanation(first.choice, first.refused, workspace, staging, then, ir)
+        return Explanation(
+            provider=first.choice,
+            refused=dict(first.refused),
+            workspace_bytes=self._bytes[False],
+            staging_bytes=self._bytes[True],
+            copies=tuple(each.choice for each in remarks if each is not first),
+            ir="// -----\n".join(text.to_text(module_of(kind)[0]) for kind in self._kinds),
+        )

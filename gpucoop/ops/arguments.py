@@ -1,11 +1,14 @@
 """What every library call does with its array arguments."""
 
 import sys
+from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
+
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.runtime.interop import is_array, view_of
-from gpucoop.runtime.views import ArrayView
+from gpucoop.runtime.interop import is_array, stream_handle, view_of
+from gpucoop.runtime.views import HOST, ArrayView
 
 
 def array_argument(array: Any, name: str, call: str) -> ArrayView:
@@ -23,6 +26,38 @@ def array_argument(array: Any, name: str, call: str) -> ArrayView:
         return view_of(array)
     except Error as error:
         raise type(error)(f"argument {name!r} of {call}: {error}") from None
+
+
+def result_argument(array: Any, name: str, call: str) -> ArrayView:
+    view = array_argument(array, name, call)
+    if view.is_read_only:
+        raise InvalidValueError(f"argument {name!r} of {call} is read-only")
+    if problem := view.layout.self_overlap_problem:
+        raise InvalidValueError(f"argument {name!r} of {call}: {problem}")
+    return view
+
+
+def new_array_like(view: ArrayView, stream: Any) -> Any:
+    """A packed array of the same library, device, shape and dtype, safe to write on the stream."""
+    array, cupy = view.owner, sys.modules.get("cupy")
+    handle = None if stream is None or view.device == HOST else stream_handle(stream)
+    if _is_tensor(array):
+        cuda = sys.modules["torch"].cuda
+        if handle is None:
+            return array.new_empty(array.shape)
+        given = (
+            cuda.ExternalStream(handle, view.device) if handle else cuda.default_stream(view.device)
+        )
+        with cuda.stream(given):
+            return array.new_empty(array.shape)
+    if cupy and isinstance(array, cupy.ndarray):
+        with array.device, nullcontext() if handle is None else cupy.cuda.ExternalStream(handle):
+            return cupy.empty(array.shape, array.dtype)
+    if view.device == HOST:
+        return np.empty(view.shape, view.layout.element)
+    raise InvalidTypeError(
+        f"results are made for torch, CuPy and NumPy; for a {type(array).__name__}, pass `out=`"
+    )
 
 
 def note_change(array: Any) -> None:

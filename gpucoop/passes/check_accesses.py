@@ -57,6 +57,9 @@ def _check(op: Operation) -> None:
         _check_index(_number(op.block), 0, math.prod(kernel.enclosing_kernel(op).cluster))
     elif isinstance(op, nvvm.MbarrierOp):
         _check_index(_number(op.number), 0, _shape(op.barriers)[0])
+        if isinstance(op, nvvm.BulkLoadOp):
+            size = _shape(op.source)[0] * types.bytes_of(types.element_of(op.source.type))
+            check(size <= types.bytes_of(op.destination.type), "no room for ", size, " bytes")
     elif isinstance(op, scf.ForOp):
         check(_number(op.step) > 0, "the step of scf.for must be positive; got ", _number(op.step))
     else:

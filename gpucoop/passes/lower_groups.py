@@ -72,7 +72,7 @@ def _rank_in_parent(group: GroupType) -> Value:
 
 
 def _rank(group: GroupType) -> Number:
-    if group.kind == groups.BLOCK:
+    if group.kind in (groups.BLOCK, groups.ROLE):
         return _rank_in_parent(group)
     if group.kind not in (groups.CLUSTER, groups.GRID):
         return _rank_in_parent(group) % group.size

@@ -12,6 +12,7 @@ from gpucoop.passes.expand_providers import ExpandHostProviders, ExpandProviders
 from gpucoop.passes.infer_alignment import InferAlignment
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.lower_groups import LowerGroups
+from gpucoop.passes.lower_rings import LowerRings
 from gpucoop.passes.normalize_copies import NormalizeCopies
 from gpucoop.passes.plan_storage import PlanStorage
 from gpucoop.passes.propagate_facts import PropagateFacts
@@ -21,14 +22,15 @@ from gpucoop.passes.unroll_loops import UnrollLoops
 from gpucoop.target import DEFAULT_ARCHITECTURE
 
 
-def pipeline(arch: str) -> list[ModulePass]:
+def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
     return [
         Simplify(),
         NormalizeCopies(),
         SelectHostProviders(arch),
         ExpandHostProviders(arch),
         PropagateFacts(),
-        LaunchShape(arch),
+        LaunchShape(arch, block),
+        LowerRings(arch),
         SelectProviders(arch),
         ExpandProviders(arch),
         ExpandMath(),
@@ -47,9 +49,10 @@ class Compile(ModulePass):
     name = "compile"
 
     arch: str = DEFAULT_ARCHITECTURE
+    block: tuple[int, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in pipeline(self.arch):
+        for each in pipeline(self.arch, self.block):
             each.apply(ctx, op)
         op.attributes["kernel.arch"] = StringAttr(self.arch)
 

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from functools import reduce
 
 from xdsl.context import Context
-from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 
-from gpucoop.dialects import host, kernel, types
+from gpucoop.dialects import host, kernel
 from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
-from gpucoop.dialects.flow import array_roots
-from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.dialects.flow import array_roots, facts_of
 
 
 @dataclass(frozen=True)
@@ -37,19 +34,6 @@ def _at_launch(launch: host.LaunchOp) -> list[Facts]:
     arrays = [each for each in launch.arguments if isinstance(each.type, MemRefType)]
     roots = [root for array in arrays for root in array_roots(array)]
     return [
-        _of_array(each)._replace(disjoint=False) if roots.count(each) > 1 else _of_array(each)
+        facts_of(each)._replace(disjoint=False) if roots.count(each) > 1 else facts_of(each)
         for each in launch.arguments
     ]
-
-
-def _of_array(value: SSAValue) -> Facts:
-    if isinstance(value.owner, host.AllocOp):
-        has_open_stride = None in types.strides_of(types.type_of_array(value))
-        return Facts(align=1 if has_open_stride else WIDEST_ACCESS_BYTES, disjoint=True)
-    if isinstance(value.owner, host.SpanOp) and value is value.owner.memory:
-        return Facts(align=WIDEST_ACCESS_BYTES)
-    if isinstance(value, BlockArgument) and isinstance(
-        main := value.block.parent_op(), func.FuncOp
-    ):
-        return argument_facts(main)[value.index]
-    return Facts()

@@ -16,7 +16,7 @@ from gpucoop.dialects import kernel
 from gpucoop.dialects.coop.groups import GroupOp
 from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import error_at, location_of
-from gpucoop.errors import Error
+from gpucoop.errors import Error, Location
 from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
 
 
@@ -48,6 +48,8 @@ class GroupPass(TargetPass):
     """A target pass that needs the size of every group."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in kernel.kernels_of(op):
+            function.require_block()
         for user in op.walk():
             if isinstance(user, GroupOp) and not user.group_type.is_complete:
                 raise error_at(user, f"{self.name} needs complete groups; run launch-shape first")
@@ -69,12 +71,12 @@ class HostPass(ModulePass):
 
 
 @contextmanager
-def before(op: Operation) -> Iterator[None]:
-    """Whatever is traced in this context lands before the op, and takes its location."""
+def before(op: Operation, location: Location | None = None) -> Iterator[None]:
+    """Whatever is traced in this context lands before the op, and by default takes its location."""
     function = enclosing_function(op)
     shapes = (function.block, function.cluster) if isinstance(function, kernel.FuncOp) else ()
     tracer = Tracer.detached(*shapes)
-    tracer.location, tracer.module = location_of(op), function.parent
+    tracer.location, tracer.module = location or location_of(op), function.parent
     try:
         with tracer.active():
             yield

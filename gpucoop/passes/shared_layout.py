@@ -17,10 +17,10 @@ def declared_bytes(function: kernel.FuncOp) -> int:
     return function.shared_bytes + sum(map(padded, sizes))
 
 
-def reserve(user: Operation, size: int, target: Target) -> int:
+def reserve(user: Operation, size: int, target: Target, alignment: int = 1) -> int:
     """Add so many bytes to the shared memory of the op's kernel, and give their offset."""
     function = kernel.enclosing_kernel(user)
-    offset = function.shared_bytes
+    offset = -(-function.shared_bytes // alignment) * alignment
     total = offset + padded(size)
     if total > target.shared_bytes:
         raise error_at(

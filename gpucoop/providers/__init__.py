@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 from xdsl.ir import Operation
@@ -9,7 +10,7 @@ from xdsl.ir import Operation
 from gpucoop.providers.provider import Provider
 
 # A family is imported when its op is first met.
-_FAMILIES = {"coop.reduce": "reduce", "copy.strided": "copy"}
+_FAMILIES = {"coop.reduce": "reduce", "copy.strided": "copy", "norm.rms": "norm"}
 
 
 def has_providers(op: Operation) -> bool:
@@ -18,6 +19,14 @@ def has_providers(op: Operation) -> bool:
 
 def providers_for(op: Operation) -> Sequence[Provider[Any]]:
     """Every provider of the op's family, the one preferred for this op first."""
-    family = importlib.import_module(f"{__name__}.{_FAMILIES[op.name]}")
-    providers: Sequence[Provider[Any]] = family.by_preference(op)
+    providers: Sequence[Provider[Any]] = _family(op.name).by_preference(op)
     return providers
+
+
+def provider_names(op_name: str) -> list[str]:
+    """For a host op, whose family lists its providers."""
+    return [provider.name for provider in _family(op_name).PROVIDERS]
+
+
+def _family(op_name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{_FAMILIES[op_name]}")

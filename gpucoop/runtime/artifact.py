@@ -26,6 +26,8 @@ class Options(NamedTuple):
     target: Target
     is_simulated: bool = False
     line_info: bool = False
+    block: tuple[int, ...] = ()
+    """For kernels that state no block shape."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Art
 def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
     llvm_process.start()
     context, target = text.make_context(), options.target
-    Compile(target.name).apply(context, module)
+    Compile(target.name, options.block).apply(context, module)
     kernels = kernel.kernels_of(module)
     if options.is_simulated:
         CheckAccesses().apply(context, module)

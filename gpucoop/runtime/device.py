@@ -14,25 +14,32 @@ from gpucoop.runtime.artifact import Artifact
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
-Launcher: TypeAlias = Callable[[Any, int, int, int, bytes], None]
+Launcher: TypeAlias = Callable[[Any, int, int, int, bytes], object]
 """Takes the stream, the three extents of the grid, and the packed arguments."""
 
 
-Transfer: TypeAlias = Callable[[Any, ArrayView, ArrayView], None]
+Transfer: TypeAlias = Callable[[Any, ArrayView, ArrayView], object]
 """Takes the stream, the destination and the source."""
+
+
+class Services(NamedTuple):
+    """What host code needs from its device, by the names that it uses."""
+
+    memcpy: Transfer
+    pack: Transfer
+    encode: Callable[..., bytes]
+    """Makes a tensor map."""
+    PROCESSORS: int
 
 
 class Program:
     """An artifact, loaded on one device."""
 
-    def __init__(
-        self, artifact: Artifact, launchers: list[Launcher], memcpy: Transfer, pack: Transfer
-    ) -> None:
+    def __init__(self, artifact: Artifact, launchers: list[Launcher], services: Services) -> None:
         self.written = artifact.written
         self.needs_host = artifact.needs_host
         self.on_host = artifact.on_host
-        namespace = dict(host_library.NAMES)
-        namespace |= {"memcpy": memcpy, "pack": pack}
+        namespace = host_library.NAMES | services._asdict()
         for n, (image, launch) in enumerate(zip(artifact.kernels, launchers, strict=True)):
             namespace |= {f"pack_{n}": struct.Struct(image.parameters).pack, f"launch_{n}": launch}
         exec(compile(artifact.host_source, "<gpucoop host function>", "exec"), namespace)
@@ -64,24 +71,19 @@ class DirectCall(NamedTuple):
 class Device(ABC):
     is_simulated: bool
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, services: Services) -> None:
         self.target = target
+        self.services = services
         self._programs: dict[str, Program] = {}
 
     def load(self, artifact: Artifact) -> Program:
         if artifact.key not in self._programs:
             launchers = [self._load_kernel(image) for image in artifact.kernels]
-            self._programs[artifact.key] = Program(artifact, launchers, self._memcpy, self._pack)
+            self._programs[artifact.key] = Program(artifact, launchers, self.services)
         return self._programs[artifact.key]
 
     @abstractmethod
     def _load_kernel(self, image: KernelImage) -> Launcher: ...
-
-    @abstractmethod
-    def _memcpy(self, stream: Any, destination: ArrayView, source: ArrayView) -> None: ...
-
-    @abstractmethod
-    def _pack(self, stream: Any, destination: ArrayView, source: ArrayView) -> None: ...
 
     @abstractmethod
     def holds(self, view: ArrayView) -> bool:

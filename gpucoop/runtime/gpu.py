@@ -11,13 +11,14 @@ from typing import Any
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import driver, interop
-from gpucoop.runtime.device import Call, Device, DirectCall, Launcher, Program, has_blocks
+from gpucoop.runtime.device import Call, Device, DirectCall, Launcher, Program, Services, has_blocks
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.mailbox import Mailbox
 from gpucoop.runtime.memcpy import memcpy
 from gpucoop.runtime.memory import Memory
 from gpucoop.runtime.staging import GpuCall
+from gpucoop.runtime.tensor_maps import encode_tensor_map
 from gpucoop.runtime.views import HOST, ArrayView
 from gpucoop.target import MAX_GRID_SHAPE, target_for_device
 
@@ -27,12 +28,13 @@ _LOG_BYTES = 4096
 class _ParameterBuffer(threading.local):
     """The driver reads parameters after the GIL is released, so each thread needs its own."""
 
-    def __init__(self, size: int, hidden: tuple[int, ...]) -> None:
+    def __init__(self, image: KernelImage, hidden: tuple[int, ...]) -> None:
+        size = struct.calcsize(image.parameters)
         slots = (ctypes.c_int64 * (size // SLOT_BYTES + len(hidden)))()
         slots[size // SLOT_BYTES :] = list(hidden)
         start = ctypes.addressof(slots)
-        addresses = range(start, start + ctypes.sizeof(slots), SLOT_BYTES)
-        self._pointers = (ctypes.c_void_p * len(slots))(*addresses)
+        offsets = [*image.parameter_offsets, *range(size, ctypes.sizeof(slots), SLOT_BYTES)]
+        self._pointers = (ctypes.c_void_p * len(offsets))(*(start + each for each in offsets))
         self.bytes_and_address = (
             memoryview(slots).cast("B")[:size] if slots else bytearray(),
             ctypes.addressof(self._pointers),
@@ -44,14 +46,16 @@ class Gpu(Device):
 
     def __init__(self, ordinal: int) -> None:
         handle, attributes = call(cuda.cuDeviceGet, ordinal), cuda.CUdevice_attribute
-        major, minor = (
+        major, minor, processors = (
             call(cuda.cuDeviceGetAttribute, attribute, handle)
             for attribute in (
                 attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                 attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                attributes.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
             )
         )
-        super().__init__(target_for_device(major, minor))
+        services = Services(self._memcpy, self._pack, self._encode, processors)
+        super().__init__(target_for_device(major, minor), services)
         self._ordinal = ordinal
         self._context = call(cuda.cuDevicePrimaryCtxRetain, handle)
         self._borrowed: deque[tuple[Any, list[Any]]] = deque()
@@ -94,6 +98,9 @@ class Gpu(Device):
     def _pack(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
         call(cuda.cuStreamSynchronize, stream)
         copy_bits(destination, source)
+
+    def _encode(self, *description: Any) -> bytes:
+        return encode_tensor_map(self._as_current, *description)
 
     def holds(self, view: ArrayView) -> bool:
         return view.device != HOST
@@ -163,7 +170,7 @@ def _launcher(
     hidden: tuple[int, ...],
     own_context: Callable[[], AbstractContextManager[None]],
 ) -> Launcher:
-    buffer = _ParameterBuffer(struct.calcsize(image.parameters), hidden)
+    buffer = _ParameterBuffer(image, hidden)
     launch_kernel = cuda.cuLaunchKernel
     (width, height, depth), shared = image.block, image.shared_bytes
     most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)

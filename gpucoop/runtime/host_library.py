@@ -1,11 +1,12 @@
 """The functions that the code of a host function calls, the same on every device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from gpucoop.builder import dtypes
+from gpucoop.dialects import tensor_maps
 from gpucoop.dialects.copy import rules
 from gpucoop.errors import InvalidValueError, Location
 from gpucoop.runtime.views import ArrayView, layout_of
@@ -100,6 +101,21 @@ def _check_extents(shape: tuple[int, ...], place: Place) -> tuple[int, ...]:
     return shape
 
 
+def _tensor_map(
+    encode: Callable[..., bytes],
+    array: ArrayView,
+    itemsize: int,
+    box: tuple[int, ...],
+    place: Place,
+) -> bytes:
+    pointer, shape, strides = array[:3]
+    if 0 in shape:
+        return b""  # Kernels load nothing from an empty array.
+    if problem := tensor_maps.array_problem(pointer, shape, strides, itemsize):
+        _fail(problem, place)
+    return encode(pointer, shape, strides, itemsize, box)
+
+
 def copy_bits(destination: ArrayView, source: ArrayView) -> None:
     """Copy between two host arrays with the processor."""
     bits = f"u{source.layout.element.itemsize}"
@@ -117,6 +133,7 @@ NAMES: dict[str, Any] = {
     "subview": _subview,
     "view": _view,
     "span": _span,
+    "tensor_map": _tensor_map,
     "check_copy": _check_copy,
     "check_pack": _check_pack,
     "check_memcpy": _check_memcpy,

@@ -10,14 +10,22 @@ import numpy as np
 
 from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.simulator import native
+from gpucoop.backend.simulator.copy_engine import encode_tensor_map
 from gpucoop.backend.simulator.layout import POISON
 from gpucoop.backend.simulator.machine import simulate
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
-from gpucoop.runtime.device import Call, Device, Launcher, Program, has_blocks
+from gpucoop.runtime.device import Call, Device, Launcher, Program, Services, has_blocks
 from gpucoop.runtime.host_library import copy_bits, usable
 from gpucoop.runtime.interop import stream_handle
 from gpucoop.runtime.views import HOST, ArrayView, layout_of
+from gpucoop.target import Target
+
+_PROCESSORS = 3  # Few, so that the blocks of a persistent kernel go round more than once.
+
+
+def _transfer(stream: None, destination: ArrayView, source: ArrayView) -> None:
+    copy_bits(destination, source)
 
 
 def _is_descending() -> bool:
@@ -43,6 +51,9 @@ class _SimulatedCall(Call):
 class Simulator(Device):
     is_simulated = True
 
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, Services(_transfer, _transfer, encode_tensor_map, _PROCESSORS))
+
     def _load_kernel(self, image: KernelImage) -> Launcher:
         kernel = native.LinkedKernel(image, _scheduler())
 
@@ -51,11 +62,6 @@ class Simulator(Device):
                 simulate(kernel, (x, y, z), parameters, descending=_is_descending())
 
         return launch
-
-    def _memcpy(self, stream: None, destination: ArrayView, source: ArrayView) -> None:
-        copy_bits(destination, source)
-
-    _pack = _memcpy
 
     def holds(self, view: ArrayView) -> bool:
         return True

@@ -10,7 +10,8 @@ import numpy as np
 
 from gpucoop.builder.dtypes import DType, as_dtype
 from gpucoop.dialects import types
-from gpucoop.dialects.copy.rules import Footprint
+from gpucoop.dialects.copy import rules
+from gpucoop.dialects.copy.rules import Footprint, may_overlap
 from gpucoop.dialects.facts import Facts
 from gpucoop.errors import InvalidValueError
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -49,6 +50,14 @@ class Layout:
         self.element, self.shape, self.byte_strides = element, shape, byte_strides
         self.strides = tuple(stride // (element.itemsize or 1) for stride in byte_strides)
         self.low, self.high = Footprint(0, shape, byte_strides, element.itemsize).bounds
+
+    @cached_property
+    def self_overlap_problem(self) -> str | None:
+        """Why the array cannot be written to. Strides are given in elements where they can be."""
+        size = self.element.itemsize
+        if size and any(stride % size for stride in self.byte_strides):
+            return rules.self_overlap_problem(self.shape, self.byte_strides, size)
+        return rules.self_overlap_problem(self.shape, self.strides) if size else None
 
     @cached_property
     def unaligned_kind(self) -> ArrayKind:
@@ -168,6 +177,11 @@ class ArrayView(NamedTuple):
     def footprint(self) -> Footprint:
         layout = self.layout
         return Footprint(self.pointer, self.shape, layout.byte_strides, layout.element.itemsize)
+
+    def meets(self, other: "ArrayView") -> bool:
+        """Whether the two may share a byte."""
+        (low, high), (start, end) = self.span, other.span
+        return low < end and start < high and may_overlap(self.footprint, other.footprint)
 
     def as_numpy(self) -> np.ndarray[Any, Any]:
         """The same host memory. The result does not keep it alive."""

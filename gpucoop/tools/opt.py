@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -9,16 +10,18 @@ from pathlib import Path
 from typing import IO
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, StringAttr
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.target import Target as OutputFormat
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from gpucoop.backend.ptx import GpuExporter, compile_for_gpu
 from gpucoop.dialects import text
-from gpucoop.dialects.kernel import kernels_of
+from gpucoop.dialects.kernel import BLOCK_AXES, GRID_AXES, kernels_of
+from gpucoop.dialects.remarks import remarks_of, strings_from_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import Error, InvalidValueError
+from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.pipeline import ALL_PASSES
 from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
 from gpucoop.tools.files import read_text, run_command
@@ -58,6 +61,24 @@ class _Ptx(_DeviceCode):
             output.write(image.code.decode())
 
 
+@dataclass(frozen=True)
+class _LaunchShape(OutputFormat):
+    """Each kernel's parallel dimension map, its shapes and its remarks."""
+
+    name = "launch-shape"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        LaunchShape().apply(ctx, module)  # It leaves alone the kernels that it has settled before.
+        for function in kernels_of(module):
+            found = strings_from_attribute(function.attributes["dimensions"])
+            lines = [f"{axis}: {found.get(axis, 'unused')}" for axis in GRID_AXES + BLOCK_AXES]
+            if isinstance(compute := function.attributes.get("compute_block"), DenseArrayBase):
+                lines.append(f"compute block: {list(compute.get_values())}")
+            lines.append(f"launched block: {list(function.block) or 'unknown'}")
+            report = "\n".join([*lines, *map(str, remarks_of(function))])
+            print(f"@{function.sym_name.data}\n{textwrap.indent(report, '  ')}", file=output)
+
+
 class OptTool(xDSLOptMain):
     def register_all_dialects(self) -> None:
         self.ctx = text.make_context()
@@ -72,6 +93,7 @@ class OptTool(xDSLOptMain):
             "mlir": self.available_targets["mlir"],
             "llvm": lambda: _Llvm,
             "ptx": lambda: _Ptx,
+            "launch-shape": lambda: _LaunchShape,
         }
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:

@@ -27,7 +27,14 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("inputs", nargs="*", help="a .npy file for each argument; 0-d for a scalar")
     parser.add_argument("-o", "--output", help="a .npz file for the results; else they are printed")
     parser.add_argument("--function", default="main", help="the host function (default: main)")
+    parser.add_argument(
+        "--block", type=_extents, default=(), help="x,y,z for kernels that state no block shape"
+    )
     return parser.parse_intermixed_args(arguments)
+
+
+def _extents(given: str) -> tuple[int, ...]:
+    return tuple(map(int, given.split(",")))
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -43,7 +50,11 @@ def _run(options: argparse.Namespace) -> None:
     set_argument_facts(main, list(map(_facts, arguments, inputs)))
     arrays = [each for each in arguments if isinstance(each, ArrayView)]
     device, outputs = device_for(arrays), main.function_type.outputs.data
-    program = device.load(compile_module(module, main, Options(device.target, device.is_simulated)))
+    program = device.load(
+        compile_module(
+            module, main, Options(device.target, device.is_simulated, block=options.block)
+        )
+    )
     try:
         results = device.run(program, arguments, None)
     except (ArithmeticError, MemoryError) as error:

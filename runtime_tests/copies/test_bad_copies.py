@@ -79,7 +79,9 @@ def test_bad_options(operand, options, message):
 
 
 def test_explain_takes_library_calls_only():
-    with pytest.raises(TypeError, match=r"explain takes gp.copyto and then its arguments"):
+    with pytest.raises(
+        TypeError, match=r"explain takes gp.copyto, gp.rms_norm and then its arguments"
+    ):
         gp.explain(np.copyto, np.zeros(3), 1)
 
 

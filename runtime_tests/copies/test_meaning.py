@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import FLOATS, INTEGERS
 
 import gpucoop as gp
-from gpucoop.ops.copy import programs
+from gpucoop.jit import library
 
 NUMBERS = [np.dtype(bool), *INTEGERS, *FLOATS, np.dtype("c8"), np.dtype("c16")]
 PLACES = st.sampled_from(["device", "device", "device", "host"])
@@ -188,7 +188,7 @@ def test_numbers_and_lists(operand, dtype, source, place):
 
 def test_zeroing_wide_elements_is_one_pass(operand):
     explanation = copy_in_both(operand((40, 50), "c16"), (None, 0))
-    assert (explanation.provider, explanation.then) == ("vectorized", ())
+    assert (explanation.provider, explanation.copies) == ("vectorized", ())
 
 
 def test_a_swapped_source_is_broadcast_after_its_temporary(operand):
@@ -225,8 +225,8 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_a_hundred_shapes_take_few_compiles(operand, monkeypatch, kind, dtype):
-    seen, compiled = set(), programs.compiled
-    monkeypatch.setattr(programs, "compiled", lambda *key: (seen.add(key), compiled(*key))[1])
+    seen, compiled = set(), library.compiled
+    monkeypatch.setattr(library, "compiled", lambda *key: (seen.add(key), compiled(*key))[1])
     for sizes in np.random.default_rng(0).integers(1, 400, (100, 3)).tolist():
         shape, view = KINDS[kind](*sizes)
         source = operand(shape, dtype, view)

@@ -19,10 +19,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # The values that the examples of the IR reference use.
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
-    %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32
+    %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32,
+    %line: memref<?xf32>, %matrix: memref<?x?xi32>, %map: !nvvm.tensor_map
 ) block [64, 1, 1] {{
   %group = coop.this_block : !coop.group<block>
   %warp = coop.this_warp : !coop.group<warp>
+  %ring = coop.ring 2 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
   %slots = kernel.shared : memref<4xf32, "shared">
   %barriers = kernel.shared : memref<16xi64, "shared">
   {}
@@ -30,6 +32,7 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
 }}"""
 HOST_AROUND = """kernel.func @name(%x: memref<?xf32>, %n: i32) block [1, 1, 1] {{ kernel.return }}
 func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
+    %matrix: memref<?x?xf16>, %eps: f32,
     %row: memref<?xf32, "host">, %buffer: memref<?xf32, "host">, %table: memref<?x4xf32, "host">
 ) {{
   {}
@@ -72,7 +75,7 @@ def test_the_example_of_every_op_verifies():
         (example,) = blocks_of("mlir", op.__doc__.replace("\n    ", "\n"))
         assert op.name in example
         around = {"kernel.func": "{}"}.get(
-            op.name, HOST_AROUND if op.name.startswith(("host", "copy")) else KERNEL_AROUND
+            op.name, HOST_AROUND if op.name.startswith(("host", "copy", "norm")) else KERNEL_AROUND
         )
         if op.name not in ends_a_region:
             text.parse(around.format(example))

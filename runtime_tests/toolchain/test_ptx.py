@@ -1,13 +1,14 @@
 """The PTX of every target assembles, and holds the instructions that it should."""
 
 import importlib.util
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import FLOATS, INTEGERS
+from support import FLOATS, INTEGERS, ROOT
 
 import gpucoop as gp
 from gpucoop import coop
@@ -148,8 +149,57 @@ def test_copy_kernels_assemble_without_spills(ptxas, arch, simulator, tmp_path):
         for dtype in (np.uint8, np.float32):
             ir = gp.explain(gp.copyto, np.zeros(source.shape, dtype), source).ir
             (program := tmp_path / "copy.mlir").write_text(ir)
-            ptx = tmp_path / "copy.ptx"
-            opt.main([str(program), "-p", f"compile{{arch={arch}}}", "-t", "ptx", "-o", str(ptx)])
-            command = [ptxas, "-v", f"-arch={arch}", ptx, "-o", tmp_path / "copy.cubin"]
-            report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+            _, report = assembled(ptxas, program, f"compile{{arch={arch}}}", tmp_path)
             assert " 0 bytes stack frame, 0 bytes spill stores" in report
+
+
+def assembled(ptxas, program, pipeline, folder):
+    """The PTX of a file, and ptxas's report on it."""
+    opt.main([str(program), "-p", pipeline, "-t", "ptx", "-o", str(ptx := folder / "out.ptx")])
+    arch = re.search(r"\.target (\w+)", ptx.read_text())[1]
+    command = [ptxas, "-v", f"-arch={arch}", ptx, "-o", folder / "out.cubin"]
+    return ptx.read_text(), subprocess.run(
+        command, capture_output=True, text=True, check=True
+    ).stderr
+
+
+def test_ptxas_honours_the_register_budget(ptxas, tmp_path):
+    program = ROOT / "examples" / "rms_norm.mlir"
+    ptx, report = assembled(ptxas, program, "compile{block=128,2}", tmp_path)
+    assert "setmaxnreg.inc.sync.aligned.u32 \t232" in ptx
+    assert "Used 168 registers" in report
+    assert "ignored" not in report
+
+    (unsure := tmp_path / "unsure.ptx").write_text(ptx.replace(".minnctapersm 1", ""))
+    command = [ptxas, "-v", "-arch=sm_90a", unsure, "-o", tmp_path / "out.cubin"]
+    assert "ignored" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.parametrize(
+    ("provider", "arch", "length"),
+    [("tma", "sm_90a", 16384), ("tma", "sm_90", 4096), ("plain", "sm_75", 32768)],
+)
+def test_rms_norm_assembles_without_spills(
+    ptxas, provider, arch, length, dtype, simulator, tmp_path
+):
+    x = np.zeros((2, length), dtype)
+    (program := tmp_path / "norm.mlir").write_text(
+        gp.explain(gp.rms_norm, x, x[0], provider=provider).ir
+    )
+    _, report = assembled(ptxas, program, f"compile{{arch={arch}}}", tmp_path)
+    assert " 0 bytes spill stores" in report
+    assert "ignored" not in report
+
+
+def test_a_tensor_map_stays_a_parameter(ptxas, tmp_path):
+    @gp.kernel
+    def corner(x):
+        ring = coop.Ring(1, ((4, 8), x.dtype))
+        ring.fill(x.tile(0, 8))
+        x[0, 0] = ring.take(coop.this_block())[1, 1]
+
+    (program := tmp_path / "tile.mlir").write_text(corner.compile(np.zeros((4, 16)), block=32).ir)
+    ptx, report = assembled(ptxas, program, "compile", tmp_path)
+    assert "cp.async.bulk.tensor.2d" in ptx
+    assert " 0 bytes stack frame" in report

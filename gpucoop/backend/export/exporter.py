@@ -18,6 +18,7 @@ from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.formats import conversion_letters
 from gpucoop.dialects.locations import error_at, location_of
+from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.target import MAX_LOCAL_BYTES, WIDEST_ACCESS_BYTES, Target
 
 LLVM: TypeAlias = Any
@@ -62,6 +63,8 @@ def stored_type(type_: Attribute) -> LLVM:
 def parameter_types(type_: Attribute, pointer: LLVM) -> list[LLVM]:
     if isinstance(type_, MemRefType):
         return [pointer, *[I64] * len(open_numbers(type_))]
+    if isinstance(type_, TensorMapType):
+        return [POINTER]
     return [F32 if is_half(type_) else stored_type(type_)]
 
 
@@ -71,6 +74,7 @@ class Exporter(ABC):
     rules: ClassVar[dict[type[Operation], Callable[[Any, Any], Any]]]
 
     def __init__(self, function: kernel.FuncOp, target: Target, triple: str) -> None:
+        function.require_block()
         self.function = function
         self.target = target
         self.symbol = "gpucoop_" + re.sub(r"\W", "_", function.sym_name.data, flags=re.ASCII)
@@ -124,6 +128,8 @@ class Exporter(ABC):
         first = next(parameters)
         if is_half(type_):
             return self.round_to_half(first, type_)
+        if isinstance(type_, TensorMapType):
+            return first
         if not isinstance(type_, MemRefType):
             return self.builder.trunc(first, I1) if types.bits_of(type_) == 1 else first
         # Masking bits that are known to be zero changes nothing, but lets LLVM know.
@@ -213,6 +219,13 @@ class Exporter(ABC):
     def overloaded(self, name: str, first: LLVM, *others: LLVM) -> LLVM:
         """Call an intrinsic that gives a value of its first operand's type."""
         return self.call(f"llvm.{name}.{first.type.intrinsic_name}", first.type, first, *others)
+
+    def spin_until(self, test: Callable[[], LLVM]) -> None:
+        waiting, done = map(self.builder.append_basic_block, ("waiting", "done"))
+        self.builder.branch(waiting)
+        self.builder.position_at_end(waiting)
+        self.builder.cbranch(test(), done, waiting)
+        self.builder.position_at_end(done)
 
     def stack_slot(self, user: Operation, size: int) -> LLVM:
         self._local_bytes += size + WIDEST_ACCESS_BYTES

@@ -139,6 +139,11 @@ def _extent(exporter: Exporter, op: memref.DimOp) -> LLVM:
     return exporter[op.source].shape[types.constant_integer(op.index)]
 
 
+@rules(memref.ExtractAlignedPointerAsIndexOp)
+def _address(exporter: Exporter, op: memref.ExtractAlignedPointerAsIndexOp) -> LLVM:
+    return exporter.builder.ptrtoint(exporter[op.source].pointer, I64)
+
+
 @rules(memref.CastOp)
 def _cast(exporter: Exporter, op: Operation) -> Any:
     return exporter[op.operands[0]]

@@ -12,6 +12,7 @@ from gpucoop.backend.simulator.layout import State
 from gpucoop.errors import DeviceError
 
 _MOST_RUNS_SHOWN = 6
+_SUSPICION = ("collective", "barrier", "wait")
 
 
 def explain_deadlock(
@@ -25,19 +26,25 @@ def explain_deadlock(
         places.setdefault((int(thread["block"]), site), []).append(rank)
     # A warp that is stuck holds up its block's barrier, so it is the likelier cause.
     waiting = [site for _, site in places if site is not None]
-    first = min(waiting, key=lambda site: (site.kind != "collective", site.location or ()))
+    first = min(waiting, key=lambda site: (_SUSPICION.index(site.kind), site.location or ()))
     lines = [
         f"\n  {name_of_block(block)}, {_name_of_threads(ranks)}: {_whereabouts(site, first)}"
         for (block, site), ranks in places.items()
     ]
     rule = f"deadlock: only some members of the group reach this {first.kind}"
+    if first.kind == "wait":
+        rule = "deadlock: this waits for a stage that is never filled, or never released"
     return DeviceError(rule + "".join(lines), first.location)
 
 
 def _whereabouts(site: Site | None, first: Site) -> str:
     if site is None:
         return "returned"
-    return "waiting here" if site == first else f"waiting at the {site.kind} at {site.location}"
+    return "waiting here" if site == first else f"waiting at {_place(site)}"
+
+
+def _place(site: Site) -> str:
+    return f"the {'ring' if site.kind == 'wait' else site.kind} at {site.location}"
 
 
 def _name_of_threads(ranks: Sequence[int]) -> str:

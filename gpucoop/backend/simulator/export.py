@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import count
 
 from llvmlite import ir
 from xdsl.dialects import memref
@@ -25,10 +24,11 @@ from gpucoop.backend.export.exporter import (
     scalar_type,
 )
 from gpucoop.backend.export.memory import address, allocate_local
-from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.backend.simulator import halves, native
 from gpucoop.backend.simulator.layout import MACHINE, POISON, THREAD, offset_of
 from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
 
 _ROUNDS_BETWEEN_YIELDS = 4096
@@ -55,10 +55,12 @@ class SimulatorExporter(Exporter):
         self.export_body(self._parameters())
 
     def _parameters(self) -> Iterator[LLVM]:
-        slots, positions = self.of_machine("parameters", POINTER), count()
+        slots, position = self.of_machine("parameters", POINTER), 0
         for argument in self.function.body.block.arg_types:
             for type_ in parameter_types(argument, POINTER):
-                yield self.builder.load(self.offset(slots, next(positions), I64), typ=type_)
+                slot, is_map = self.offset(slots, position), isinstance(argument, TensorMapType)
+                position += TENSOR_MAP_BYTES if is_map else SLOT_BYTES
+                yield slot if is_map else self.builder.load(slot, typ=type_)
 
     def of_thread(self, field: str, type_: LLVM = I64) -> LLVM:
         return self.builder.load(self.offset(self.thread, offset_of(THREAD, field)), typ=type_)
@@ -228,6 +230,36 @@ def _mbarrier_sync(exporter: SimulatorExporter, op: nvvm.MbarrierSyncOp) -> None
     exporter.wait_at(op, arrivals, exporter.builder.load(expected, typ=I32))
 
 
+@rules(nvvm.MbarrierArriveOp)
+def _arrive(exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp) -> None:
+    size, barrier = (
+        I32(0) if op.size is None else exporter[op.size],
+        _mbarrier_words(exporter, op)[0],
+    )
+    exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
+
+
+@rules(nvvm.MbarrierWaitOp)
+def _wait(exporter: SimulatorExporter, op: nvvm.MbarrierWaitOp) -> None:
+    site, barrier = I64(exporter.add_site(op, "wait")), _mbarrier_words(exporter, op)[0]
+    exporter.call("gpucoop_wait", VOID, exporter.thread, barrier, exporter[op.parity], site)
+
+
+@rules(nvvm.BulkLoadOp, nvvm.TensorLoadOp)
+def _start_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp | nvvm.TensorLoadOp) -> None:
+    builder, barrier = exporter.builder, _mbarrier_words(exporter, op)[0]
+    if isinstance(op, nvvm.BulkLoadOp):
+        source, itemsize = exporter[op.source], types.bytes_of(types.element_of(op.source.type))
+        what = [builder.mul(source.shape[0], I64(itemsize)), source.pointer]
+    else:
+        origin = (builder.sext(exporter[each], I64) for each in op.origin)
+        what = [I64(types.bytes_of(op.destination.type)), exporter[op.map], *origin]
+    for position, word in enumerate([barrier, exporter[op.destination].pointer, *what]):
+        builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
+    site = exporter.add_site(op, op.name.removeprefix("nvvm.").replace("_", " "))
+    exporter.call("gpucoop_start_load", VOID, exporter.thread, barrier, I64(site))
+
+
 @rules(nvvm.MapSharedOp)
 def _map_shared(exporter: SimulatorExporter, op: nvvm.MapSharedOp) -> ArrayParts:
     builder = exporter.builder
@@ -247,9 +279,9 @@ def _rsqrt(exporter: SimulatorExporter, op: nvvm.RsqrtOp) -> LLVM:
     return exporter.builder.fdiv(F32(1), exporter.overloaded("sqrt", exporter[op.operand]))
 
 
-@rules(kernel.FenceOp)
-def _fence(exporter: SimulatorExporter, op: kernel.FenceOp) -> None:
-    """Fibers take turns on one processor, so every access is already in order."""
+@rules(kernel.FenceOp, nvvm.ProxyFenceOp, nvvm.SetRegistersOp)
+def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
+    """Fibers take turns on one processor, so accesses are in order, and registers plentiful."""
 
 
 @rules(kernel.AtomicOp)

@@ -10,6 +10,9 @@ from gpucoop.target import WARP_SIZE
 POISON = 0xFF
 """Fills memory that nothing has written: NaN as any float, and -1 as any integer."""
 
+PHASE_OFFSET, EXPECTED_OFFSET, AWAITED_OFFSET = 2, 4, 6
+"""An mbarrier is four 16-bit numbers: arrivals, phase, the arrivals expected, and bytes / 16."""
+
 
 class State(IntEnum):
     READY = 0
@@ -25,6 +28,8 @@ class Event(IntEnum):
     PAUSED = 2
     STUCK = 3
     REPORTED = 4
+    CLUSTER_ENDED = 5
+    """Only if the cluster has used the copy engine."""
 
 
 def _words(*names: str) -> list[tuple[str, type]]:
@@ -53,6 +58,7 @@ MACHINE = np.dtype(
         *_words("cluster", "cluster_count"),  # The cluster that is running, and how many will.
         *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
         *_words("cursor", "progress", "unfinished"),
+        *_words("has_loaded"),
         *_words("reporter"),  # The thread that has filled `values`.
         ("values", np.int64, MAX_REPORTED_VALUES),
     ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.backend.simulator import diagnosis, native
+from gpucoop.backend.simulator.copy_engine import CopyEngine
 from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.dialects.formats import render
@@ -25,6 +26,8 @@ def simulate(
     while (event := kernel.run(address, _RESUMPTIONS_BETWEEN_PAUSES)) != Event.FINISHED:
         if event == Event.REPORTED:
             machine.answer_report()
+        elif event == Event.CLUSTER_ENDED:
+            machine.copy_engine.require_idle()
         elif event == Event.STUCK:
             raise diagnosis.explain_deadlock(kernel.image, machine.threads, machine.name_of_block)
 
@@ -37,6 +40,7 @@ class _Machine:
     ) -> None:
         self._image = image = kernel.image
         self._grid = grid
+        self.copy_engine = CopyEngine()
         blocks = math.prod(image.cluster)
         count = blocks * math.prod(image.block)
         self.record = np.zeros((), MACHINE)
@@ -92,6 +96,9 @@ class _Machine:
     def answer_report(self) -> None:
         thread = self.threads[int(self.record["reporter"])]
         site = self._image.sites[thread["site"]]
+        if site.kind not in ("print", "assert"):
+            self.copy_engine.answer(site, self.record["values"].tolist())
+            return
         text = render(site.format, self.record["values"].tobytes())
         if site.kind == "print":
             print(text)

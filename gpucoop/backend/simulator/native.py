@@ -68,8 +68,9 @@ def compile_scheduler() -> bytes:
         "triple": host_triple(),
         "switch": r"\0A".join(stack_switch().instructions),
         "thread_bytes": layout.THREAD.itemsize,
-        "POISON": layout.POISON,
     }
+    constants = ("POISON", "PHASE_OFFSET", "EXPECTED_OFFSET", "AWAITED_OFFSET")
+    names |= {name: getattr(layout, name) for name in constants}
     names |= {member.name: member.value for member in (*layout.State, *layout.Event)}
     for prefix, record in (("thread", layout.THREAD), ("machine", layout.MACHINE)):
         names |= {f"{prefix}_{name}": layout.offset_of(record, name) for name in record.names or ()}

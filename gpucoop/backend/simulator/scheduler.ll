@@ -64,7 +64,7 @@ again:
   br label %again
 }
 
-; Hands a print or a failed assertion to Python.
+; Hands a print, a failed assertion or work for the copy engine to Python.
 define void @gpucoop_report(ptr %thread, i64 %site) {
   %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
   %index = call i64 @get(ptr %thread, i64 $thread_index)
@@ -197,6 +197,113 @@ wait:
   ret void
 }
 
+define private void @wake_waiters(ptr %thread, ptr %barrier) {
+entry:
+  %address = ptrtoint ptr %barrier to i64
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  %threads = call ptr @get_pointer(ptr %machine, i64 $machine_threads)
+  %count = call i64 @get(ptr %machine, i64 $machine_thread_count)
+  br label %wake
+wake:
+  %i = phi i64 [0, %entry], [%next, %wake]
+  %other = call ptr @neighbour(ptr %threads, i64 %i)
+  %site = call i64 @get(ptr %other, i64 $thread_site)
+  %waits = call i1 @waits_for(ptr %other, i64 %address, i64 %site)
+  %old_state = call i64 @get(ptr %other, i64 $thread_state)
+  %new_state = select i1 %waits, i64 $READY, i64 %old_state
+  call void @set(ptr %other, i64 $thread_state, i64 %new_state)
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %wake, label %done
+done:
+  ret void
+}
+
+define private i16 @add_to_half(ptr %barrier, i64 %field, i16 %amount) alwaysinline {
+  %place = getelementptr i8, ptr %barrier, i64 %field
+  %old = load i16, ptr %place
+  %new = add i16 %old, %amount
+  store i16 %new, ptr %place
+  ret i16 %new
+}
+
+define private i1 @all_have_arrived(ptr %barrier) alwaysinline {
+  %arrived = load i16, ptr %barrier
+  %expected = call i16 @add_to_half(ptr %barrier, i64 $EXPECTED_OFFSET, i16 0)
+  %all = icmp eq i16 %arrived, %expected
+  ret i1 %all
+}
+
+; Starts an mbarrier's next phase if no bytes are missing, and tells whether it did.
+define private i1 @end_phase(ptr %barrier) {
+entry:
+  %awaited = call i16 @add_to_half(ptr %barrier, i64 $AWAITED_OFFSET, i16 0)
+  %has_all = icmp eq i16 %awaited, 0
+  br i1 %has_all, label %end, label %done
+end:
+  store i16 0, ptr %barrier
+  call i16 @add_to_half(ptr %barrier, i64 $PHASE_OFFSET, i16 1)
+  br label %done
+done:
+  ret i1 %has_all
+}
+
+; The last to arrive lets the waiters go first, so that what it does too late goes wrong.
+define void @gpucoop_arrive(ptr %thread, ptr %barrier, i32 %bytes) {
+entry:
+  %units = lshr i32 %bytes, 4
+  %narrow_units = trunc i32 %units to i16
+  call i16 @add_to_half(ptr %barrier, i64 $AWAITED_OFFSET, i16 %narrow_units)
+  call i16 @add_to_half(ptr %barrier, i64 0, i16 1)
+  %is_last = call i1 @all_have_arrived(ptr %barrier)
+  br i1 %is_last, label %last, label %done
+last:
+  call void @wake_waiters(ptr %thread, ptr %barrier)
+  %has_ended = call i1 @end_phase(ptr %barrier)
+  br i1 %has_ended, label %yield, label %done
+yield:
+  call void @gpucoop_yield(ptr %thread)
+  br label %done
+done:
+  ret void
+}
+
+define void @gpucoop_start_load(ptr %thread, ptr %barrier, i64 %site) {
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  call void @set(ptr %machine, i64 $machine_has_loaded, i64 1)
+  call void @gpucoop_report(ptr %thread, i64 %site)
+  call void @wake_waiters(ptr %thread, ptr %barrier)
+  ret void
+}
+
+; Once only bytes are missing, the waiter has Python's copy engine finish the barrier's loads.
+define void @gpucoop_wait(ptr %thread, ptr %barrier, i32 %parity, i64 %site) {
+entry:
+  %address = ptrtoint ptr %barrier to i64
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  br label %test
+test:
+  %phase = call i16 @add_to_half(ptr %barrier, i64 $PHASE_OFFSET, i16 0)
+  %phase_is_odd = trunc i16 %phase to i1
+  %parity_is_odd = trunc i32 %parity to i1
+  %is_over = xor i1 %phase_is_odd, %parity_is_odd
+  br i1 %is_over, label %done, label %count
+count:
+  %lacks_only_bytes = call i1 @all_have_arrived(ptr %barrier)
+  br i1 %lacks_only_bytes, label %finish_loads, label %sleep
+finish_loads:
+  call void @set(ptr %machine, i64 $machine_values, i64 %address)
+  call void @gpucoop_report(ptr %thread, i64 %site)
+  %has_ended = call i1 @end_phase(ptr %barrier)
+  br i1 %has_ended, label %test, label %sleep
+sleep:
+  call void @start_waiting(ptr %thread, i64 %address, i64 %site)
+  call void @gpucoop_yield(ptr %thread)
+  br label %test
+done:
+  ret void
+}
+
 define private void @start_cluster(ptr %machine) {
 entry:
   %memory = call ptr @get_pointer(ptr %machine, i64 $machine_memory)
@@ -252,7 +359,14 @@ resumed:
 swept:
   %unfinished = call i64 @get(ptr %machine, i64 $machine_unfinished)
   %is_over = icmp eq i64 %unfinished, 0
-  br i1 %is_over, label %next_cluster, label %unfinished_sweep
+  br i1 %is_over, label %ended, label %unfinished_sweep
+ended:
+  %has_loaded = call i64 @get(ptr %machine, i64 $machine_has_loaded)
+  call void @set(ptr %machine, i64 $machine_has_loaded, i64 0)
+  %needs_check = icmp ne i64 %has_loaded, 0
+  br i1 %needs_check, label %check_loads, label %next_cluster
+check_loads:
+  ret i64 $CLUSTER_ENDED
 unfinished_sweep:
   %progress = call i64 @get(ptr %machine, i64 $machine_progress)
   %has_moved = icmp ne i64 %progress, 0

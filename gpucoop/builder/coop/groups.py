@@ -26,6 +26,7 @@ from gpucoop.dialects.coop.groups import (
     GRID,
     KINDS,
     LANES,
+    ROLE,
     THREAD,
     WARP,
     WARPS,
@@ -37,6 +38,7 @@ from gpucoop.target import WARP_SIZE
 _LEVELS = {
     THREAD: ops.ThisThreadOp,
     WARP: ops.ThisWarpOp,
+    ROLE: ops.ThisRoleOp,
     BLOCK: ops.ThisBlockOp,
     CLUSTER: ops.ThisClusterOp,
     GRID: ops.ThisGridOp,
@@ -91,28 +93,39 @@ class Group:
     sync_aligned = sync
 
     def group_by(self, count: int, exhaustive: bool = True) -> "Group":
-        """Cut a warp into groups of `count` lanes, or a block into groups of `count` warps."""
+        """Cut a warp into groups of `count` lanes, or a block or role into such of warps."""
         count = require_positive_constant(count, "the size of a group")
         if self.type.kind == WARP:
             if count > WARP_SIZE:
                 raise InvalidValueError(f"a warp has {WARP_SIZE} lanes; got groups of {count}")
             type_ = GroupType(LANES, count)
-        elif self.type.kind == BLOCK:
+        elif self.type.kind in (ROLE, BLOCK):
             _refuse(ops.whole_warps_problem(self.type.size))
+            if self.type.kind == BLOCK and current_tracer().role is not None:
+                raise InvalidValueError("inside a role, cut the role's own group and not the block")
             type_ = GroupType(WARPS, count * WARP_SIZE, self.type.size, self.type.first)
         else:
-            raise InvalidValueError(f"group_by cuts a warp or a block; got {self}")
+            raise InvalidValueError(f"group_by cuts a warp, a block or a role; got {self}")
         _refuse(ops.mapping_problem(type_, exhaustive))
         return Group(type_)
 
     def emit(self) -> SSAValue:
         """The group as an IR value."""
-        type_ = self.type
+        type_, role = self.type, current_tracer().role
+        if role is not None and type_.kind == ROLE and type_ != role:
+            raise InvalidValueError("this group belongs to the other role")
         if type_.kind in _LEVELS:
             return emit_plain(_LEVELS[type_.kind], (), [type_]).results[0]
-        parent = Group(GroupType(_PARENTS[type_.kind], type_.span, first=type_.first)).emit()
+        parent = self._parent.emit()
         properties = {"partial": UnitAttr()} if type_.is_partial else {}
         return emit_plain(ops.GroupByOp, [parent], [type_], **properties).results[0]
+
+    @property
+    def _parent(self) -> "Group":
+        type_ = self.type
+        is_of_a_role = current_tracer().role is not None or type_.span != this_block().type.size
+        kind = ROLE if type_.kind == WARPS and is_of_a_role else _PARENTS[type_.kind]
+        return Group(GroupType(kind, type_.span, first=type_.first))
 
     def _nested(self, level: str) -> tuple["Group", "Group"]:
         """This group and the group at `level`, the smaller first."""
@@ -126,10 +139,12 @@ class Group:
             )
         if level == kind == GRID:
             raise InvalidValueError("the grid has ranks at the levels below it; got 'grid'")
-        other = this_warp() if level == WARP else _launch_group(level)
+        other = {WARP: this_warp, ROLE: _this_role}.get(level, lambda: _launch_group(level))()
         return (other, self) if KINDS.index(level) < KINDS.index(kind) else (self, other)
 
     def __repr__(self) -> str:
+        if self.type.kind == ROLE:
+            return "a role's group"
         if self.type.kind in _LEVELS:
             return f"this_{self.type.kind}()"
         count = self.type.size // (1 if self.type.kind == LANES else WARP_SIZE)
@@ -167,6 +182,12 @@ def this_thread() -> Group:
 def this_warp() -> Group:
     _refuse(ops.whole_warps_problem(math.prod(current_tracer().block_shape)))
     return _launch_group(WARP)
+
+
+def _this_role() -> Group:
+    if (role := current_tracer().role) is None:
+        raise InvalidValueError("the level 'role' exists only inside gp.roles")
+    return Group(role)
 
 
 def this_block() -> Group:

@@ -13,6 +13,7 @@ from typing import Any
 from gpucoop.builder import control, reporting
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.forms import IRRELEVANT, Unusable, find_unusable
+from gpucoop.builder.parallel import Parallel
 from gpucoop.builder.syntax import analysis
 from gpucoop.builder.syntax.expressions import OPERATORS, Evaluator, negate, unsupported
 from gpucoop.builder.syntax.frame import Frame, require_changeable
@@ -200,6 +201,9 @@ class Executor:
             self._count(node, rows, items.__getitem__)
         elif isinstance(items, range | control.Range):
             self._count(node, control.Range(items.start, items.stop, items.step), lambda i: i)
+        elif isinstance(items, Parallel):
+            self._branch(items.is_inside, lambda: self._round(node, items.index), lambda: None)
+            self._forget_guesses()
         else:
             self._unroll(node, items)
 

@@ -2,13 +2,14 @@
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.coop import groups, reduce
+from gpucoop.dialects.coop import groups, reduce, rings
 
 Coop = Dialect(
     "coop",
     [
         groups.ThisThreadOp,
         groups.ThisWarpOp,
+        groups.ThisRoleOp,
         groups.ThisBlockOp,
         groups.ThisClusterOp,
         groups.ThisGridOp,
@@ -19,6 +20,10 @@ Coop = Dialect(
         groups.ScratchOp,
         reduce.ReduceOp,
         reduce.YieldOp,
+        rings.RingOp,
+        rings.FillOp,
+        rings.TakeOp,
+        rings.ReleaseOp,
     ],
-    [groups.GroupType],
+    [groups.GroupType, rings.RingType],
 )

@@ -21,13 +21,14 @@ from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects.kernel import Shape, verify_shared_array
-from gpucoop.target import WARP_SIZE
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
-THREAD, LANES, WARP, WARPS, BLOCK, CLUSTER, GRID = KINDS = (
+THREAD, LANES, WARP, WARPS, ROLE, BLOCK, CLUSTER, GRID = KINDS = (
     "thread",
     "lanes",
     "warp",
     "warps",
+    "role",
     "block",
     "cluster",
     "grid",
@@ -40,8 +41,8 @@ class GroupType(ParametrizedAttribute, TypeAttribute):
     """A set of threads with consecutive ranks: `!coop.group<kind, size of span from first>`.
 
     The kinds are `thread`, `lanes` (part of a warp), `warp`, `warps` (whole warps of a block),
-    `block`, `cluster` and `grid`. The size counts threads. `warps` groups tile `span` threads of
-    the block, and they and `block` groups start at its thread `first`, which is 0 if left out.
+    `role`, `block`, `cluster` and `grid`. The size counts threads. `warps` groups tile `span`
+    threads of the block, and they and roles start at its thread `first`, which is 0 if left out.
     Only `lanes` and `warps` need their size written: `launch-shape` fills in the rest.
 
     ```mlir
@@ -147,6 +148,11 @@ def launch_group(kind: str, block: Shape, cluster: Shape) -> GroupType:
     return GroupType(kind, {BLOCK: threads, CLUSTER: threads * math.prod(cluster)}.get(kind, 0))
 
 
+def role_groups(compute_threads: int) -> tuple[GroupType, GroupType]:
+    """The loaders, and the compute threads before them."""
+    return GroupType(ROLE, WARPGROUP_SIZE, first=compute_threads), GroupType(ROLE, compute_threads)
+
+
 def whole_warps_problem(block_threads: int) -> str | None:
     if block_threads % WARP_SIZE:
         return f"warp groups need a block of whole warps; this one has {block_threads} threads"
@@ -209,6 +215,19 @@ class ThisWarpOp(ThisGroupOp):
 
 
 @irdl_op_definition
+class ThisRoleOp(ThisGroupOp):
+    """The threads that run the same region of `kernel.roles` as the caller.
+
+    ```mlir
+    %own = coop.this_role : !coop.group<role>
+    ```
+    """
+
+    name = "coop.this_role"
+    KIND: ClassVar[str] = ROLE
+
+
+@irdl_op_definition
 class ThisBlockOp(ThisGroupOp):
     """The caller's block.
 
@@ -249,7 +268,7 @@ class ThisGridOp(ThisGroupOp):
 
 @irdl_op_definition
 class GroupByOp(IRDLOperation):
-    """Cuts a warp into groups of lanes, or a block into groups of warps, and gives the caller's.
+    """Cuts a warp into groups of lanes, or a block or role into groups of warps; gives the own.
 
     Without `partial` the size must divide the parent's. With it, the threads left over belong to
     no group, and skip its barriers and collectives.
@@ -270,7 +289,7 @@ class GroupByOp(IRDLOperation):
 
     def verify_(self) -> None:
         kinds = type_of_group(self.group).kind, type_of_group(self.result).kind
-        if kinds not in ((WARP, LANES), (BLOCK, WARPS)):
+        if kinds not in ((WARP, LANES), (BLOCK, WARPS), (ROLE, WARPS)):
             raise VerifyException(
                 f"a warp is cut into lanes and a block into warps; got {kinds[0]} into {kinds[1]}"
             )

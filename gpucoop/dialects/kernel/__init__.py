@@ -4,17 +4,14 @@ from xdsl.ir import Dialect
 
 from gpucoop.dialects.kernel.arithmetic import RemainderOp
 from gpucoop.dialects.kernel.functions import (
-    AXES,
     AxisOp,
     BlockIndexOp,
     FuncOp,
     GridExtentOp,
     ReturnOp,
-    Shape,
     ThreadIndexOp,
     enclosing_kernel,
     kernels_of,
-    launch_shape_problem,
 )
 from gpucoop.dialects.kernel.memory import (
     AtomicOp,
@@ -30,9 +27,13 @@ from gpucoop.dialects.kernel.messages import (
     FormatOp,
     PrintOp,
 )
+from gpucoop.dialects.kernel.shapes import AXES, Shape, launch_shape_problem
+from gpucoop.dialects.kernel.structure import BLOCK_AXES, GRID_AXES, ParallelOp, RolesOp
 
 __all__ = [
     "AXES",
+    "BLOCK_AXES",
+    "GRID_AXES",
     "MAX_REPORTED_VALUES",
     "AssertOp",
     "AssertionOp",
@@ -44,9 +45,11 @@ __all__ = [
     "FuncOp",
     "GridExtentOp",
     "Kernel",
+    "ParallelOp",
     "PrintOp",
     "RemainderOp",
     "ReturnOp",
+    "RolesOp",
     "Shape",
     "SharedOp",
     "ThreadIndexOp",
@@ -65,6 +68,8 @@ Kernel = Dialect(
         ThreadIndexOp,
         BlockIndexOp,
         GridExtentOp,
+        ParallelOp,
+        RolesOp,
         SharedOp,
         AtomicOp,
         FenceOp,

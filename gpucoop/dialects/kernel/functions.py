@@ -1,7 +1,7 @@
 """Kernels, and the coordinates of a thread in a launch."""
 
 import math
-from typing import Self, TypeAlias
+from typing import Self
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -26,7 +26,6 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import (
-    HasParent,
     IsolatedFromAbove,
     IsTerminator,
     Pure,
@@ -36,39 +35,21 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.facts import argument_facts
+from gpucoop.dialects.kernel.shapes import AXES, Shape, launch_shape_problem
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.target import (
-    MAX_BLOCK_SHAPE,
-    MAX_BLOCK_THREADS,
-    MAX_CLUSTER_BLOCKS,
     WIDEST_ACCESS_BYTES,
 )
-
-Shape: TypeAlias = tuple[int, ...]
-AXES = ("x", "y", "z")
-
-
-def launch_shape_problem(block: Shape, cluster: Shape) -> str | None:
-    """Why no GPU can run blocks and clusters of these shapes, if that is so."""
-    for name, shape in (("block", block), ("cluster", cluster)):
-        if len(shape) != 3 or min(shape) < 1:
-            return f"a {name} has three positive extents; got {list(shape)}"
-    if math.prod(block) > MAX_BLOCK_THREADS:
-        return f"a block has at most {MAX_BLOCK_THREADS} threads; got {list(block)}"
-    for axis, extent, limit in zip(AXES, block, MAX_BLOCK_SHAPE, strict=True):
-        if extent > limit:
-            return f"a block's {axis} extent is at most {limit}; got {extent}"
-    if math.prod(cluster) > MAX_CLUSTER_BLOCKS:
-        return f"a cluster has at most {MAX_CLUSTER_BLOCKS} blocks; got {list(cluster)}"
-    return None
 
 
 @irdl_op_definition
 class FuncOp(IRDLOperation):
     """A kernel: the code that each thread of a launch runs.
 
-    The block shape, and the cluster shape if there is one, are part of the kernel. Arguments are
-    scalars and global arrays. An array's attributes promise what its type cannot say:
+    The block shape, and the cluster shape if there is one, are part of the kernel; `launch-shape`
+    can fill in the former. Arguments are scalars and global arrays.
+    An array's attributes promise what its type cannot say:
     `kernel.align` (the base address and each open stride is a multiple of so many bytes),
     `kernel.small` (extents and strides lie in 0 .. 2^31 - 1) and `kernel.disjoint` (no other
     argument overlaps it). `propagate-facts` fills them in.
@@ -116,8 +97,16 @@ class FuncOp(IRDLOperation):
         size = self.attributes.get("shared_bytes")
         return size.value.data if isinstance(size, IntegerAttr) else 0
 
+    def require_block(self) -> None:
+        if not self.block:
+            raise error_at(
+                self,
+                "this kernel's block shape is unknown; write `block [x, y, z]` on it, or pass "
+                "block=x,y,z to launch-shape or compile",
+            )
+
     def verify_(self) -> None:
-        if problem := launch_shape_problem(self.block, self.cluster):
+        if problem := launch_shape_problem(self.block or (1, 1, 1), self.cluster):
             raise VerifyException(problem)
         if self.shared_bytes not in range(0, 2**20, WIDEST_ACCESS_BYTES):
             raise VerifyException(
@@ -128,7 +117,7 @@ class FuncOp(IRDLOperation):
         for argument, facts in zip(self.body.block.args, argument_facts(self), strict=True):
             type_ = argument.type
             is_array = isinstance(type_, MemRefType) and types.space_of(type_) == types.GLOBAL
-            if not is_array and not types.is_scalar(type_):
+            if not is_array and not types.is_scalar(type_) and type_ != TensorMapType():
                 raise VerifyException(f"a kernel takes scalars and global arrays; got {type_}")
             if facts.align < 1 or facts.align.bit_count() != 1:
                 raise VerifyException(f"kernel.align is a power of two; got {facts.align}")
@@ -144,8 +133,7 @@ class FuncOp(IRDLOperation):
             parser.Delimiter.PAREN,
             lambda: (parser.parse_argument(), parser.parse_optional_attr_dict()),
         )
-        parser.parse_keyword("block")
-        block = parse_shape()
+        block = parse_shape() if parser.parse_optional_keyword("block") else ()
         cluster = parse_shape() if parser.parse_optional_keyword("cluster") else (1, 1, 1)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         op = cls(name, block, cluster, parser.parse_region([each for each, _ in arguments]))
@@ -164,7 +152,7 @@ class FuncOp(IRDLOperation):
         printer.print_symbol_name(self.sym_name.data)
         with printer.in_parens():
             printer.print_list(range(len(self.body.block.args)), print_argument)
-        printer.print_string(f" block {list(self.block)}")
+        printer.print_string(f" block {list(self.block)}" if self.block else "")
         if self.cluster != (1, 1, 1):
             printer.print_string(f" cluster {list(self.cluster)}")
         printer.print_op_attributes(self.attributes, print_keyword=True)
@@ -188,7 +176,7 @@ def kernels_of(module: Operation) -> list[FuncOp]:
 
 @irdl_op_definition
 class ReturnOp(IRDLOperation):
-    """Ends a kernel.
+    """Ends a kernel, or one of its roles.
 
     ```mlir
     kernel.return
@@ -196,8 +184,12 @@ class ReturnOp(IRDLOperation):
     """
 
     name = "kernel.return"
-    traits = traits_def(IsTerminator(), HasParent(FuncOp))
+    traits = traits_def(IsTerminator())
     assembly_format = "attr-dict"
+
+    def verify_(self) -> None:
+        if getattr(self.parent_op(), "name", None) not in ("kernel.func", "kernel.roles"):
+            raise VerifyException("kernel.return ends a kernel or a role, and nothing else")
 
 
 class AxisOp(IRDLOperation):

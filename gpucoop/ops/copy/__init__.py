@@ -1,20 +1,19 @@
 """`gp.copyto`."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from gpucoop.dialects.copy.rules import may_overlap
+from gpucoop.dialects.copy import StridedOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
+from gpucoop.jit.library import Runner, compiled, require_provider
 from gpucoop.ops.arguments import array_argument, note_change
-from gpucoop.ops.copy import programs
 from gpucoop.ops.copy.planning import Plan, Request, Side, plan_copy
 from gpucoop.ops.copy.shortcuts import Shortcuts
-from gpucoop.runtime.device import Call, Device, Program
+from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
@@ -44,15 +43,16 @@ def copyto(
     """
     if provider is not None or not _shortcuts.run(dst, src, casting, stream):
         job = _prepare(dst, src, casting, provider)
-        plan, loaded = _loaded_plan(job.device, job.request, provider)
+        plan = plan_copy(job.request)
         if _discards_imaginary_parts(job.request):
             message = "casting complex numbers to real ones discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
-        elif provider is None and len(loaded) == 1 and len(job.arrays) == 2:
-            direct = job.device.direct_call(loaded[0], job.arrays)
+        elif provider is None and len(plan.steps) == 1 and len(job.arrays) == 2:
+            program = job.device.load(compiled(plan.steps[0].kind, job.device))
+            direct = job.device.direct_call(program, job.arrays)
             _shortcuts.remember(job.arrays, casting, plan.steps[0], direct)
         with job.device.call(job.arrays, stream) as call:
-            _execute(call, plan, loaded, job.buffers)
+            _execute(Runner(job.device, call), plan, job.buffers, provider)
     note_change(dst)
 
 
@@ -65,13 +65,15 @@ def _explain(
     stream: Any = None,
     provider: str | None = None,
 ) -> Explanation:
-    job, rehearsal = _prepare(dst, src, casting, provider), Rehearsal()
-    plan = plan_copy(job.request)
-    artifacts = _each_kind(plan, provider, lambda kind: programs.compiled(kind, job.device))
-    _execute(rehearsal, plan, list(map(rehearsal.load, artifacts)), job.buffers)
-    return rehearsal.explanation(
-        artifacts, "// -----\n".join(_each_kind(plan, provider, programs.ir))
-    )
+    job = _prepare(dst, src, casting, provider)
+    _execute(rehearsal := Rehearsal(job.device), plan_copy(job.request), job.buffers, provider)
+    return rehearsal.explanation(StridedOp.name)
+
+
+def copy_views(runner: Runner, destination: ArrayView, source: ArrayView) -> None:
+    """A copy within another library call, between arrays that do not overlap."""
+    sides = _side(destination, runner.device), _side(source, runner.device)
+    _execute(runner, plan_copy(Request(*sides, "no")), [destination, source], None)
 
 
 class _Job(NamedTuple):
@@ -87,8 +89,7 @@ def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job
         raise InvalidValueError(
             f"casting is one of {', '.join(get_args(Casting))}; got {casting!r}"
         )
-    if provider is not None:
-        programs.require_provider(provider)
+    require_provider(provider, StridedOp.name)
     written = array_argument(dst, "dst", "copyto")
     if written.is_read_only:
         raise InvalidValueError(f"the destination, of type {type(dst).__name__}, is read-only")
@@ -102,9 +103,8 @@ def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job
     arrays = [written, read := array_argument(src, "src", "copyto")]
     device = device_for(arrays)
     sides = _side(written, device), _side(read, device)
-    return _Job(
-        device, Request(*sides, casting, _distance_if_shared(written, read)), arrays, arrays
-    )
+    distance = read.pointer - written.pointer if written.meets(read) else None
+    return _Job(device, Request(*sides, casting, distance), arrays, arrays)
 
 
 def _converted(data: Any, element: np.dtype[Any], casting: Casting) -> np.ndarray[Any, Any]:
@@ -131,30 +131,9 @@ def _side(view: ArrayView, device: Device) -> Side:
     return Side(view.layout, view.pointer % WIDEST_ACCESS_BYTES, not device.holds(view))
 
 
-def _distance_if_shared(written: ArrayView, read: ArrayView) -> int | None:
-    (low, high), (start, end) = written.span, read.span
-    if low < end and start < high and may_overlap(written.footprint, read.footprint):
-        return read.pointer - written.pointer
-    return None
-
-
-def _each_kind(plan: Plan, provider: str | None, make: Callable[[programs.Kind], Any]) -> list[Any]:
+def _execute(runner: Runner, plan: Plan, given: Sequence[Any], provider: str | None) -> None:
     """A forced provider is for the first step, which is the one that `explain` names."""
-    kinds = [step.kind for step in plan.steps]
-    return [make(kind._replace(provider=None if n else provider)) for n, kind in enumerate(kinds)]
-
-
-@lru_cache(maxsize=4096)
-def _loaded_plan(
-    device: Device, request: Request, provider: str | None
-) -> tuple[Plan, list[Program]]:
-    plan = plan_copy(request)
-    return plan, _each_kind(
-        plan, provider, lambda kind: device.load(programs.compiled(kind, device))
-    )
-
-
-def _execute(call: Call, plan: Plan, loaded: Sequence[Program], given: Sequence[Any]) -> None:
-    buffers = [*given, *(call.allocate((size,), np.uint8) for size in plan.temporaries)]
-    for step, program in zip(plan.steps, loaded, strict=True):
-        call.run(program, step.operands(buffers))
+    buffers = [*given, *(runner.allocate((size,), np.uint8) for size in plan.temporaries)]
+    for step in plan.steps:
+        runner.run(step.kind._replace(provider=provider), step.operands(buffers))
+        provider = None

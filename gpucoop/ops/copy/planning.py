@@ -5,6 +5,7 @@ bytes that are swapped or misaligned goes through a packed temporary.
 """
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Plan(NamedTuple):
     """The size of each, in bytes."""
 
 
+@lru_cache(maxsize=4096)
 def plan_copy(request: Request) -> Plan:
     written = request.destination.layout
     _check_destination(written)
@@ -69,10 +71,7 @@ def _check_destination(layout: Layout) -> None:
         raise InvalidTypeError(
             f"the bytes between the fields of {element} are not the array's; copy field by field"
         )
-    size = element.itemsize
-    whole = size and not any(stride % size for stride in layout.byte_strides)
-    strides = (layout.strides, 1) if whole else (layout.byte_strides, size)
-    if size and (problem := rules.self_overlap_problem(layout.shape, *strides)):
+    if problem := layout.self_overlap_problem:
         raise InvalidValueError(problem)
 
 

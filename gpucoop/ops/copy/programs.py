@@ -1,22 +1,16 @@
 """The program for one kind of copy: a host function of one op."""
 
-from functools import cache
 from typing import NamedTuple
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import Tracer, emit
 from gpucoop.builder.values import Value
-from gpucoop.dialects import text, types
+from gpucoop.dialects import types
 from gpucoop.dialects.copy.traits import Traits
-from gpucoop.dialects.verify import verify
-from gpucoop.errors import InvalidValueError
-from gpucoop.runtime.artifact import Artifact, Options, compile_module
-from gpucoop.runtime.device import Device
+from gpucoop.jit.library import host_function
 
 
 class OperandKind(NamedTuple):
@@ -24,6 +18,12 @@ class OperandKind(NamedTuple):
     strides: types.Extents | None
     """Those that a kernel is specialized for. A scalar has None."""
     is_on_host: bool = False
+
+    def ir_type(self) -> Attribute:
+        if self.strides is None:
+            return self.dtype.ir_type
+        space = types.HOST if self.is_on_host else types.GLOBAL
+        return types.array_type(self.dtype.ir_type, [None] * len(self.strides), self.strides, space)
 
 
 class Kind(NamedTuple):
@@ -34,39 +34,13 @@ class Kind(NamedTuple):
     traits: Traits
     provider: str | None = None
 
+    def build(self) -> func.FuncOp:
+        # A family's providers load at its first use.
+        from gpucoop.providers.copy.normal_form import emit_as_is
 
-def _build(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
-    from gpucoop.providers.copy.normal_form import emit_as_is
+        def body(written: SSAValue, read: SSAValue) -> None:
+            source = (Value if self.source.strides is None else Array)(read, self.source.dtype)
+            emit_as_is(Array(written, self.destination.dtype), source, self.traits, self.provider)
 
-    def type_of(operand: OperandKind) -> Attribute:
-        if operand.strides is None:
-            return operand.dtype.ir_type
-        space = types.HOST if operand.is_on_host else types.GLOBAL
-        shape = [None] * len(operand.strides)
-        return types.array_type(operand.dtype.ir_type, shape, operand.strides, space)
-
-    main = func.FuncOp("main", ([type_of(kind.destination), type_of(kind.source)], ()))
-    written, read = main.body.block.args
-    written.name_hint, read.name_hint = "destination", "source"
-    with Tracer(main.body.block).active():
-        source = (Value if kind.source.strides is None else Array)(read, kind.source.dtype)
-        emit_as_is(Array(written, kind.destination.dtype), source, kind.traits, kind.provider)
-        emit(func.ReturnOp())
-    verify(module := ModuleOp([main]))
-    return module, main
-
-
-def require_provider(name: object) -> None:
-    from gpucoop.providers.copy import PROVIDERS
-
-    if name not in (names := [each.name for each in PROVIDERS]):
-        raise InvalidValueError(f"the provider is one of {', '.join(names)}; got {name!r}")
-
-
-def ir(kind: Kind) -> str:
-    return text.to_text(_build(kind)[0])
-
-
-@cache
-def compiled(kind: Kind, device: Device) -> Artifact:
-    return compile_module(*_build(kind), Options(device.target, device.is_simulated))
+        sides = {"destination": self.destination, "source": self.source}
+        return host_function({name: side.ir_type() for name, side in sides.items()}, body)

@@ -18,9 +18,9 @@ from gpucoop.dialects.copy import layout, rules
 from gpucoop.dialects.copy.layout import Axis
 from gpucoop.dialects.copy.terms import Count, Term, coefficient_of, substituted
 from gpucoop.dialects.copy.traits import Operand, Traits, orders_by_source, traits_of
-from gpucoop.dialects.flow import array_roots
+from gpucoop.dialects.flow import array_roots, facts_of
 from gpucoop.providers.copy.base import operands_of
-from gpucoop.providers.copy.symbols import Description, Symbols, facts_of
+from gpucoop.providers.copy.symbols import Description, Symbols, alignment_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
@@ -102,7 +102,7 @@ class _Pair:
         for (name, side), known in zip(sides.items(), (self._written, self._read), strict=True):
             jumps = [(axis.extent, getattr(axis, name)) for axis in reversed_axes]
             offsets = [*known.offsets, *(_jump(*each) for each in jumps)]
-            operands.append(_operand(side, offsets, facts_of(known.root).align))
+            operands.append(_operand(side, offsets, alignment_of(known.root)))
             views.append(self._view(side, axes, name, jumps) if isinstance(side, Array) else side)
         traits = traits_of(axes, *operands, disjoint=disjoint)
         if distrusts_tiles and traits.source_run:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects import arith, func, memref
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import NoneAttr
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder import host as builder
@@ -16,7 +16,7 @@ from gpucoop.builder.values import from_index
 from gpucoop.dialects import host, types
 from gpucoop.dialects.copy.layout import packed_strides
 from gpucoop.dialects.copy.terms import Count, Term, coefficient_of, symbols_of
-from gpucoop.dialects.facts import Facts, argument_facts
+from gpucoop.dialects.flow import facts_of
 from gpucoop.dialects.views import Index, slices_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -29,12 +29,9 @@ class Description(NamedTuple):
     """Their sum leads from the root's first element to this array's."""
 
 
-def facts_of(root: SSAValue) -> Facts:
-    if isinstance(root.owner, host.AllocOp):
-        return Facts(WIDEST_ACCESS_BYTES, disjoint=True)
-    if isinstance(root, BlockArgument) and isinstance(main := root.block.parent_op(), func.FuncOp):
-        return argument_facts(main)[root.index]
-    return Facts()
+def alignment_of(root: SSAValue) -> int:
+    """Of its first element. `facts_of` also speaks for the strides."""
+    return WIDEST_ACCESS_BYTES if isinstance(root.owner, host.AllocOp) else facts_of(root).align
 
 
 class Symbols:

@@ -1,9 +1,8 @@
-"""PTX instructions that the standard dialects lack. Each has a second meaning in the simulator."""
+"""Shuffles, barriers, the shared memory of other blocks, and approximate functions."""
 
 from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, StringAttr, f32, i32, i64
-from xdsl.ir import Dialect
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -17,6 +16,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
+from gpucoop.target import NAMED_BARRIERS
 
 
 class Instruction(IRDLOperation):
@@ -24,7 +24,7 @@ class Instruction(IRDLOperation):
     """The field of `Target` that says whether an architecture has the instruction."""
 
 
-def _verify_choice(choice: StringAttr, choices: tuple[str, ...]) -> None:
+def verify_choice(choice: StringAttr, choices: tuple[str, ...]) -> None:
     if choice.data not in choices:
         raise VerifyException(f"expected one of {', '.join(choices)}; got {choice.data!r}")
 
@@ -52,7 +52,7 @@ class ShuffleOp(Instruction):
     assembly_format = "$mode $mask `,` $value `,` $lane attr-dict"
 
     def verify_(self) -> None:
-        _verify_choice(self.mode, ("idx", "down", "bfly"))
+        verify_choice(self.mode, ("idx", "down", "bfly"))
 
 
 @irdl_op_definition
@@ -77,7 +77,7 @@ class ReduxOp(Instruction):
     assembly_format = "$kind $mask `,` $value attr-dict"
 
     def verify_(self) -> None:
-        _verify_choice(self.kind, ("add", "min", "max", "umin", "umax", "and", "or", "xor"))
+        verify_choice(self.kind, ("add", "min", "max", "umin", "umax", "and", "or", "xor"))
 
 
 @irdl_op_definition
@@ -111,6 +111,10 @@ class BarrierOp(Instruction):
     threads = opt_operand_def(i32)
 
     assembly_format = "$number (`,` $threads^)? attr-dict"
+
+    def verify_(self) -> None:
+        if (number := types.constant_integer(self.number) or 0) not in range(NAMED_BARRIERS):
+            raise VerifyException(f"a block has the barriers 0..{NAMED_BARRIERS - 1}; got {number}")
 
 
 @irdl_op_definition
@@ -236,20 +240,3 @@ class RsqrtOp(ApproximateOp):
     """
 
     name = "nvvm.rsqrt"
-
-
-NVVM = Dialect(
-    "nvvm",
-    [
-        ShuffleOp,
-        ReduxOp,
-        WarpBarrierOp,
-        BarrierOp,
-        ClusterBarrierOp,
-        MbarrierInitOp,
-        MbarrierSyncOp,
-        MapSharedOp,
-        Exp2Op,
-        RsqrtOp,
-    ],
-)

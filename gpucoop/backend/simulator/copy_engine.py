@@ -1,0 +1,100 @@
+"""The simulator's copy engine, which is as slow as the rules allow.
+
+A load poisons its destination when it starts, and moves its data only when a thread waits for its
+barrier. So a missing wait, or a stage that is released too early, gives a wrong answer.
+"""
+
+import ctypes
+import math
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucoop.backend.interface import Site
+from gpucoop.backend.simulator.layout import AWAITED_OFFSET, POISON
+from gpucoop.dialects.tensor_maps import MAX_TENSOR_RANK, TENSOR_MAP_BYTES
+from gpucoop.errors import DeviceError
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+
+_MAP = struct.Struct(f"Qii{2 * MAX_TENSOR_RANK}q{MAX_TENSOR_RANK}i")
+
+
+def encode_tensor_map(
+    pointer: int, shape: Sequence[int], strides: Sequence[int], itemsize: int, box: Sequence[int]
+) -> bytes:
+    unused = [0] * (MAX_TENSOR_RANK - len(shape))
+    numbers = (each for part in (shape, strides, box) for each in (*part, *unused))
+    return _MAP.pack(pointer, len(shape), itemsize, *numbers).ljust(TENSOR_MAP_BYTES)
+
+
+class _Load(NamedTuple):
+    site: Site
+    size: int
+    finish: Callable[[], object]
+
+
+class CopyEngine:
+    def __init__(self) -> None:
+        self._pending: dict[int, list[_Load]] = {}
+
+    def answer(self, site: Site, values: Sequence[int]) -> None:
+        """Takes the address of the barrier, and for a load the destination, size and source."""
+        barrier, destination, size, source, *origin = values
+        if site.kind == "wait":
+            self._finish(barrier)
+            return
+        finish: Callable[[], object]
+        if site.kind == "bulk load":
+            is_aligned = math.gcd(destination, source, size) % WIDEST_ACCESS_BYTES == 0
+            finish = partial(ctypes.memmove, destination, source, size)
+        else:
+            is_aligned = destination % LINE_BYTES == 0
+            finish = partial(_load_tile, destination, size, source, origin, site)
+        if not is_aligned:
+            raise DeviceError(f"this {site.kind} is misaligned", site.location)
+        ctypes.memset(destination, POISON, size)
+        self._pending.setdefault(barrier, []).append(_Load(site, size, finish))
+
+    def _finish(self, barrier: int) -> None:
+        for load in self._pending.pop(barrier, []):
+            load.finish()
+            ctypes.c_int16.from_address(barrier + AWAITED_OFFSET).value -= (
+                load.size // WIDEST_ACCESS_BYTES
+            )
+
+    def require_idle(self) -> None:
+        for load, *_ in self._pending.values():
+            raise DeviceError(
+                "the block has ended, and no thread has waited for this load; it could land in the "
+                "memory of the next block. Take every stage that is filled",
+                load.site.location,
+            )
+
+
+def _load_tile(destination: int, size: int, map_: int, origin: Sequence[int], site: Site) -> None:
+    pointer, rank, itemsize, *numbers = _MAP.unpack(ctypes.string_at(map_, _MAP.size))
+    shape, strides, box = (numbers[part * MAX_TENSOR_RANK :][:rank] for part in range(3))
+    if math.prod(box) * itemsize != size:
+        raise DeviceError(f"the tensor map is for tiles of {tuple(box)}", site.location)
+    tile = _array(destination, box, None, itemsize)
+    tile[...] = 0
+    axes = list(zip(origin, box, shape, strict=False))
+    inside = [range(max(start, 0), min(start + side, extent)) for start, side, extent in axes]
+    if all(inside):
+        first = pointer + itemsize * sum(a.start * b for a, b in zip(inside, strides, strict=True))
+        key = tuple(slice(a.start - b, a.stop - b) for a, b in zip(inside, origin, strict=False))
+        tile[key] = _array(first, list(map(len, inside)), strides, itemsize)
+
+
+def _array(
+    address: int, shape: Sequence[int], strides: Sequence[int] | None, itemsize: int
+) -> np.ndarray[Any, Any]:
+    first = np.frombuffer(
+        memoryview((ctypes.c_char * itemsize).from_address(address)), f"u{itemsize}"
+    )
+    if strides is None:
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return np.lib.stride_tricks.as_strided(first, shape, [each * itemsize for each in strides])

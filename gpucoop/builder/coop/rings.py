@@ -1,0 +1,70 @@
+"""`coop.Ring`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array, Tile, shared_type
+from gpucoop.builder.coop.groups import Group, collective_group
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.values import describe, require_positive_constant, to_index
+from gpucoop.dialects.coop import rings
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+
+class Ring:
+    """Stages in shared memory, which the copy engine fills in turn while groups read others.
+
+    Each stage holds one array for each pair of a shape and a dtype. Needs sm_90.
+    """
+
+    def __init__(self, stages: int, *arrays: tuple[int | Sequence[int], Any]) -> None:
+        count = require_positive_constant(stages, "the number of stages")
+        if not arrays or not all(isinstance(each, tuple) and len(each) == 2 for each in arrays):
+            raise InvalidTypeError(
+                f"a ring takes a (shape, dtype) pair for each array; got {describe(arrays)}"
+            )
+        self._dtypes = [dtypes.as_dtype(dtype) for _, dtype in arrays]
+        self._types = [shared_type(*each) for each in arrays]
+        properties = {"stages": IntegerAttr(count, 64), "buffers": ArrayAttr(self._types)}
+        op = rings.RingOp.create(result_types=[rings.RingType()], properties=properties)
+        self._ssa = current_tracer().prepend(op).result
+
+    def fill(self, *sources: Array | Tile) -> None:
+        """Wait for the next stage to be free, and start loading a source into each of its arrays.
+
+        A source is a contiguous 1-d view, or `array.tile(origin)`.
+        """
+        if not all(isinstance(each, Array | Tile) for each in sources):
+            raise InvalidTypeError(f"a source is a 1-d view or a tile; got {describe(sources)}")
+        tiles = [each if isinstance(each, Tile) else Tile(each, ()) for each in sources]
+        for tile, dtype in zip(tiles, self._dtypes, strict=False):
+            if tile.array.dtype is not dtype:
+                raise InvalidTypeError(f"a load does not cast; got {tile.array.dtype} for {dtype}")
+        parts = [rings.Source(array.ssa, list(map(to_index, origin))) for array, origin in tiles]
+        _verify(emit(rings.FillOp(self._ssa, parts)))
+
+    def take(self, group: Group) -> Any:
+        """Wait for the group's next stage, and give its array, or a tuple of several."""
+        op = emit_plain(rings.TakeOp, [collective_group(group).emit(), self._ssa], self._types)
+        arrays = tuple(map(Array, _verify(op).results, self._dtypes))
+        return arrays if len(arrays) > 1 else arrays[0]
+
+    def release(self, group: Group) -> None:
+        """Give back the oldest stage that the group holds. Every member calls this."""
+        _verify(emit_plain(rings.ReleaseOp, [collective_group(group).emit(), self._ssa]))
+
+    def __repr__(self) -> str:
+        return "a coop.Ring"
+
+
+def _verify(op: Operation) -> Operation:
+    try:
+        op.verify_()
+    except VerifyException as error:
+        raise InvalidValueError(str(error)) from None
+    return op

@@ -1,0 +1,43 @@
+"""Loops whose rounds are bound to an axis of the launch."""
+
+from typing import Any, NoReturn
+
+from xdsl.dialects import arith
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.tracer import emit
+from gpucoop.builder.values import Value, describe, from_index, require_integer, to_index
+from gpucoop.dialects import kernel
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+
+class Parallel:
+    """The caller's round of the loop, and whether it has one."""
+
+    def __init__(self, index: Value, is_inside: Value) -> None:
+        self.index, self.is_inside = index, is_inside
+
+    def __iter__(self) -> NoReturn:
+        raise InvalidTypeError("only a `for` statement can go through gp.parallel(...)")
+
+
+def parallel(extent: Any, axis: Any) -> Parallel:
+    """`for i in gp.parallel(n, gp.thread_idx.x)` runs round `i` in the threads at that place.
+
+    The axis is a component of `gp.thread_idx` or `gp.block_idx`, or its name, "thread_idx.x".
+    """
+    require_integer(extent, "the extent of a parallel loop")
+    name = _name_of(axis)
+    if name not in (names := kernel.GRID_AXES + kernel.BLOCK_AXES):
+        raise InvalidValueError(f"the axis is one of {', '.join(names)}; got {describe(axis)}")
+    op = emit(kernel.ParallelOp(to_index(extent), name))
+    dtype = dtypes.int32 if name in kernel.BLOCK_AXES else dtypes.int64
+    return Parallel(from_index(op.index, dtype), Value(op.is_inside, dtypes.bool))
+
+
+def _name_of(axis: Any) -> str:
+    cast = axis.ssa.owner if isinstance(axis, Value) else None
+    origin = cast.input.owner if isinstance(cast, arith.IndexCastOp) else None
+    if isinstance(origin, kernel.AxisOp):
+        return f"{origin.name.removeprefix('kernel.')}.{origin.axis_name.data}"
+    return axis if isinstance(axis, str) else ""

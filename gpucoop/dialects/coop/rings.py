@@ -1,0 +1,229 @@
+"""A ring of stages in shared memory, which the copy engine fills while threads read others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    i64,
+)
+from xdsl.ir import Attribute, BlockArgument, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import kernel, syntax, types
+from gpucoop.dialects.coop.groups import BLOCK, ROLE, WARPS, CollectiveOp, GroupType
+from gpucoop.dialects.tensor_maps import box_problem
+
+
+@irdl_attr_definition
+class RingType(ParametrizedAttribute, TypeAttribute):
+    """What `coop.ring` gives. It cannot pass through a branch or a loop."""
+
+    name = "coop.ring"
+
+
+@irdl_op_definition
+class RingOp(IRDLOperation):
+    """So many stages, each with one array of every given type. Needs sm_90.
+
+    One role, or the block, fills the stages in turn. Groups of one type take and release them in
+    the same order, and sibling groups get one each in turn, so their number must divide that of
+    the stages. `lower-rings` derives the barriers.
+
+    ```mlir
+    %stages = coop.ring 4 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
+    ```
+    """
+
+    name = "coop.ring"
+
+    stages = prop_def(IntegerAttr.constr(i64))
+    buffers = prop_def(ArrayAttr[MemRefType])
+    result = result_def(RingType)
+
+    traits = traits_def(MemoryAllocEffect())
+    assembly_format = "$stages `of` $buffers attr-dict"
+
+    def verify_(self) -> None:
+        if self.stages.value.data < 1 or not self.buffers.data:
+            raise VerifyException("a ring has at least one stage, of at least one array")
+        for type_ in self.buffers:
+            is_fixed = types.is_supported(type_) and types.is_fixed(type_, types.SHARED)
+            if not is_fixed or not types.bytes_of(type_):
+                raise VerifyException(
+                    f'a stage holds "shared" arrays of constant shape; got {type_}'
+                )
+
+
+def ring_of(value: SSAValue) -> RingOp:
+    if not isinstance(value.owner, RingOp):
+        raise VerifyException("a ring comes straight from coop.ring")
+    return value.owner
+
+
+class Source(NamedTuple):
+    array: SSAValue
+    origin: Sequence[SSAValue]
+    """Where a tile starts; nothing for a bulk load."""
+
+
+@irdl_op_definition
+class FillOp(IRDLOperation):
+    """Waits until the next stage is free, and starts a load into each of its arrays.
+
+    The first thread of the role or the block does so, and the others pass. A source is a
+    contiguous 1-d array, whose address and size are multiples of 16 bytes, for the start of the
+    stage's array; or a kernel's argument and an origin, for a tile of that array's shape, with
+    zeros wherever it sticks out.
+
+    ```mlir
+    coop.fill %ring (%line, %matrix[%row, %bin]) : memref<?xf32>, memref<?x?xi32>
+    ```
+    """
+
+    name = "coop.fill"
+
+    ring = operand_def(RingType)
+    parts = var_operand_def()
+    ranks = prop_def(DenseArrayBase.constr(i64))
+
+    def __init__(self, ring: SSAValue, sources: Sequence[Source]) -> None:
+        parts = [each for array, origin in sources for each in (array, *origin)]
+        ranks = DenseArrayBase.from_list(i64, [len(origin) for _, origin in sources])
+        super().__init__(operands=[ring, parts], properties={"ranks": ranks})
+
+    @property
+    def sources(self) -> list[Source]:
+        parts = iter(self.parts)
+        ranks = self.ranks.get_values()
+        return [Source(next(parts), [next(parts) for _ in range(rank)]) for rank in ranks]
+
+    def verify_(self) -> None:
+        buffers = ring_of(self.ring).buffers.data
+        if len(self.ranks) != len(buffers):
+            raise VerifyException(
+                f"a stage has {len(buffers)} arrays; got {len(self.ranks)} sources"
+            )
+        if len(self.parts) != len(buffers) + sum(self.ranks.get_values()):
+            raise VerifyException("each source is an array, followed by its origin")
+        for source, buffer in zip(self.sources, buffers, strict=True):
+            if problem := _source_problem(source, buffer):
+                raise VerifyException(problem)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_origin() -> Sequence[SSAValue]:
+            found = parser.parse_optional_comma_separated_list(
+                parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
+            )
+            return found or []
+
+        ring = parser.parse_operand(RingType())
+        named = parser.parse_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: (parser.parse_unresolved_operand(), parse_origin())
+        )
+        arrays = syntax.parse_types_of(parser, [name for name, _ in named])
+        return cls(ring, list(map(Source, arrays, (origin for _, origin in named))))
+
+    def print(self, printer: Printer) -> None:
+        def print_source(source: Source) -> None:
+            printer.print_ssa_value(source.array)
+            syntax.print_operands(printer, source.origin, "[]" if source.origin else "")
+
+        printer.print_string(" ")
+        printer.print_ssa_value(self.ring)
+        printer.print_string(" ")
+        with printer.in_parens():
+            printer.print_list(self.sources, print_source)
+        syntax.print_types_of(printer, [source.array for source in self.sources])
+
+
+def _source_problem(source: Source, buffer: types.ArrayType) -> str | None:
+    type_: Attribute = source.array.type
+    if not isinstance(type_, MemRefType) or types.space_of(type_) != types.GLOBAL:
+        return f"a stage is filled from a global array; got {type_}"
+    if type_.element_type != buffer.element_type:
+        return f"a load does not cast; got {type_.element_type} for {buffer.element_type}"
+    if not source.origin:
+        is_run = types.strides_of(type_) == (1,)
+        return None if is_run else f"a bulk load takes a contiguous 1-d array; got {type_}"
+    array = source.array
+    if not isinstance(array, BlockArgument) or not isinstance(
+        array.block.parent_op(), kernel.FuncOp | None
+    ):
+        return "a tile is taken from an argument of the kernel, and not from a view"
+    ranks = [len(type_.shape), len(source.origin), len(buffer.shape)]
+    if len(set(ranks)) > 1 or any(each.type != IndexType() for each in source.origin):
+        return f"an array, its origin and its tile have the same rank; got {ranks}"
+    return box_problem(buffer.get_shape(), types.bytes_of(buffer.element_type))
+
+
+class ReaderOp(CollectiveOp):
+    def verify_reader(self) -> None:
+        group = self.group_type
+        if group.kind not in (WARPS, ROLE, BLOCK) or group.is_partial:
+            raise VerifyException(
+                f"a ring is read by a block, a role, or groups that divide one; got {group}"
+            )
+
+
+@irdl_op_definition
+class TakeOp(ReaderOp):
+    """Waits until the group's next stage is filled, and gives its arrays.
+
+    ```mlir
+    %a, %b = coop.take %group, %ring : !coop.group<block> -> memref<4xf32, "shared">, memref<8x16xi32, "shared">
+    ```
+    """  # noqa: E501
+
+    name = "coop.take"
+
+    group = operand_def(GroupType)  # Repeated, since xDSL puts inherited operands last.
+    ring = operand_def(RingType)
+    arrays = var_result_def(MemRefType)
+
+    assembly_format = "$group `,` $ring attr-dict `:` type($group) `->` type($arrays)"
+
+    def verify_(self) -> None:
+        self.verify_reader()
+        if self.arrays.types != (buffers := ring_of(self.ring).buffers).data:
+            raise VerifyException(f"the ring's stages hold {buffers}")
+
+
+@irdl_op_definition
+class ReleaseOp(ReaderOp):
+    """Gives back the oldest stage that the group holds. It is free once all members have.
+
+    ```mlir
+    coop.release %group, %ring : !coop.group<block>
+    ```
+    """
+
+    name = "coop.release"
+
+    group = operand_def(GroupType)
+    ring = operand_def(RingType)
+
+    assembly_format = "$group `,` $ring attr-dict `:` type($group)"
+
+    def verify_(self) -> None:
+        self.verify_reader()
+        ring_of(self.ring)

@@ -1,0 +1,162 @@
+"""The instructions of warp specialization: split barriers, the copy engine, register budgets."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, i32, i64
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def, var_operand_def
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import types
+from gpucoop.dialects.kernel import verify_shared_array
+from gpucoop.dialects.nvvm.instructions import Instruction, MbarrierOp, verify_choice
+from gpucoop.dialects.tensor_maps import TensorMapType, box_problem
+
+# Each op repeats `barriers` and `number`, since xDSL puts inherited operands last.
+_BARRIER = "$barriers `[` $number `]`"
+
+
+class CopyEngineOp(MbarrierOp):
+    REQUIRES: ClassVar = "has_copy_engine"
+
+
+@irdl_op_definition
+class MbarrierArriveOp(CopyEngineOp):
+    """`mbarrier.arrive`. With `expect`, the phase also waits for so many bytes. Needs sm_90.
+
+    ```mlir
+    nvvm.mbarrier_arrive %barriers[%id] expect %n : memref<16xi64, "shared">
+    ```
+    """
+
+    name = "nvvm.mbarrier_arrive"
+
+    barriers = operand_def(MemRefType)
+    number = operand_def(i32)
+    size = opt_operand_def(i32)
+
+    assembly_format = f"{_BARRIER} (`expect` $size^)? attr-dict `:` type($barriers)"
+
+
+@irdl_op_definition
+class MbarrierWaitOp(CopyEngineOp):
+    """`mbarrier.try_wait.parity`, until the phase of that parity is over. Needs sm_90.
+
+    ```mlir
+    nvvm.mbarrier_wait %barriers[%id], %one : memref<16xi64, "shared">
+    ```
+    """
+
+    name = "nvvm.mbarrier_wait"
+
+    barriers = operand_def(MemRefType)
+    number = operand_def(i32)
+    parity = operand_def(i32)
+
+    assembly_format = f"{_BARRIER} `,` $parity attr-dict `:` type($barriers)"
+
+
+@irdl_op_definition
+class BulkLoadOp(CopyEngineOp):
+    """`cp.async.bulk`: starts copying a whole 1-d array, and tells a barrier of its bytes.
+
+    Both addresses and the size are multiples of 16 bytes. Needs sm_90.
+
+    ```mlir
+    nvvm.bulk_load %line to %slots, %barriers[%id]
+      : memref<?xf32> to memref<4xf32, "shared">, memref<16xi64, "shared">
+    ```
+    """
+
+    name = "nvvm.bulk_load"
+
+    barriers = operand_def(MemRefType)
+    number = operand_def(i32)
+    source = operand_def(MemRefType)
+    destination = operand_def(MemRefType)
+
+    assembly_format = (
+        f"$source `to` $destination `,` {_BARRIER} attr-dict "
+        "`:` type($source) `to` type($destination) `,` type($barriers)"
+    )
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_shared_array(self.destination)
+        source = types.type_of_array(self.source)
+        if types.strides_of(source) != (1,) or types.space_of(source) != types.GLOBAL:
+            raise VerifyException(f"a bulk load takes a contiguous global 1-d array; got {source}")
+
+
+@irdl_op_definition
+class TensorLoadOp(CopyEngineOp):
+    """`cp.async.bulk.tensor`: starts loading a tile, and tells a barrier of its bytes.
+
+    The destination has the map's tile shape, and lies at a multiple of 128 bytes. Needs sm_90.
+
+    ```mlir
+    nvvm.tensor_load %map[%n] to %slots, %barriers[%id]
+      : memref<4xf32, "shared">, memref<16xi64, "shared">
+    ```
+    """
+
+    name = "nvvm.tensor_load"
+
+    barriers = operand_def(MemRefType)
+    number = operand_def(i32)
+    map = operand_def(TensorMapType)
+    destination = operand_def(MemRefType)
+    origin = var_operand_def(i32)
+
+    assembly_format = (
+        f"$map `[` $origin `]` `to` $destination `,` {_BARRIER} attr-dict "
+        "`:` type($destination) `,` type($barriers)"
+    )
+
+    def verify_(self) -> None:
+        super().verify_()
+        verify_shared_array(self.destination)
+        tile = types.type_of_array(self.destination)
+        if problem := box_problem(tile.get_shape(), types.bytes_of(tile.element_type)):
+            raise VerifyException(problem)
+        if len(self.origin) != len(tile.shape):
+            raise VerifyException(f"the origin has a number for each axis of {tile}")
+
+
+@irdl_op_definition
+class ProxyFenceOp(Instruction):
+    """`fence.proxy.async`: orders the thread's writes to shared memory before the copy engine's.
+
+    ```mlir
+    nvvm.proxy_fence
+    ```
+    """
+
+    name = "nvvm.proxy_fence"
+    REQUIRES: ClassVar = "has_copy_engine"
+
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class SetRegistersOp(Instruction):
+    """`setmaxnreg`: a whole warpgroup raises (`"inc"`) or lowers (`"dec"`) its register count.
+
+    A raise waits until the block's pool has enough. Needs sm_90a.
+
+    ```mlir
+    nvvm.setmaxnreg "inc" 232
+    ```
+    """
+
+    name = "nvvm.setmaxnreg"
+    REQUIRES: ClassVar = "shares_registers"
+
+    direction = prop_def(StringAttr)
+    count = prop_def(IntegerAttr.constr(i64))
+
+    assembly_format = "$direction $count attr-dict"
+
+    def verify_(self) -> None:
+        verify_choice(self.direction, ("inc", "dec"))
+        if (count := self.count.value.data) not in range(24, 257, 8):
+            raise VerifyException(f"a register count is a multiple of 8 in 24..256; got {count}")

@@ -1,0 +1,64 @@
+"""Compiles and runs the programs that library calls come down to."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from gpucoop.builder.tracer import Tracer, emit
+from gpucoop.dialects.verify import verify
+from gpucoop.errors import InvalidValueError
+from gpucoop.providers import provider_names
+from gpucoop.runtime.artifact import Artifact, Options, compile_module
+from gpucoop.runtime.device import Call, Device
+from gpucoop.runtime.views import ArrayView
+
+
+class Kind(Hashable, Protocol):
+    """All that one of a call's programs depends on."""
+
+    def build(self) -> func.FuncOp: ...
+
+
+def host_function(parameters: dict[str, Attribute], body: Callable[..., object]) -> func.FuncOp:
+    """A function @main, whose ops `body` emits when it is given the arguments."""
+    main = func.FuncOp("main", (list(parameters.values()), ()))
+    for argument, name in zip(main.body.block.args, parameters, strict=True):
+        argument.name_hint = name
+    with Tracer(main.body.block).active():
+        body(*main.body.block.args)
+        emit(func.ReturnOp())
+    return main
+
+
+def module_of(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
+    main = kind.build()
+    verify(module := ModuleOp([main]))
+    return module, main
+
+
+@cache
+def compiled(kind: Kind, device: Device) -> Artifact:
+    return compile_module(*module_of(kind), Options(device.target, device.is_simulated))
+
+
+def require_provider(name: object, op_name: str) -> None:
+    if name is not None and name not in (names := provider_names(op_name)):
+        raise InvalidValueError(f"the provider is one of {', '.join(names)}; got {name!r}")
+
+
+class Runner:
+    """What a library call does its work through, so that `explain` can stand in."""
+
+    def __init__(self, device: Device, call: Call) -> None:
+        self.device = device
+        self._call = call
+
+    def allocate(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+        return self._call.allocate(shape, dtype)
+
+    def run(self, kind: Kind, arguments: Sequence[Any]) -> None:
+        self._call.run(self.device.load(compiled(kind, self.device)), arguments)

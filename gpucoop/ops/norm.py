@@ -1,0 +1,182 @@
+"""`gp.rms_norm`."""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr, f32
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.tracer import emit
+from gpucoop.builder.values import describe, is_number
+from gpucoop.dialects import norm
+from gpucoop.dialects.copy.layout import Axis, normalize
+from gpucoop.dialects.facts import Facts, set_argument_facts
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.jit.explain import Explanation, Rehearsal, explains
+from gpucoop.jit.library import Runner, host_function, require_provider
+from gpucoop.ops.arguments import array_argument, new_array_like, note_change, result_argument
+from gpucoop.ops.copy import copy_views
+from gpucoop.runtime.selection import device_for
+from gpucoop.runtime.views import ArrayKind, ArrayView, Layout, layout_of
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+_FLOATS = [each.dtype for each in (dtypes.float16, dtypes.bfloat16, dtypes.float32)]
+_LONGEST_CLASS = 2**16
+
+
+def rms_norm(
+    x: Any,
+    weight: Any,
+    eps: float = 1e-6,
+    *,
+    out: Any = None,
+    stream: Any = None,
+    provider: str | None = None,
+) -> Any:
+    """`x * rsqrt(mean(x * x) + eps) * weight` over the last axis, computed in float32.
+
+    Args:
+        x: an array of float16, bfloat16 or float32, with at least one axis.
+        weight: a 1-d array of any of those types, as long as that axis; or None.
+        out: the array to write to, which may be `x`. By default a new one, of `x`'s library.
+        stream: the stream to run on, in place of the arrays' current one.
+        provider: "tma" or "plain", to force one.
+    """
+    views = _checked(x, weight, eps, out, provider)
+    if out is None:
+        out = new_array_like(views["x"], stream)
+        views["out"] = array_argument(out, "out", "rms_norm")
+    device = device_for(arrays := list(views.values()))
+    with device.call(arrays, stream) as call:
+        _normalize(Runner(device, call), views, float(eps), provider)
+    note_change(out)
+    return out
+
+
+@explains(rms_norm)
+def _explain(
+    x: Any,
+    weight: Any,
+    eps: float = 1e-6,
+    *,
+    out: Any = None,
+    stream: Any = None,
+    provider: str | None = None,
+) -> Explanation:
+    views = _checked(x, weight, eps, out, provider)
+    rehearsal, given = Rehearsal(device_for(list(views.values()))), views["x"]
+    views.setdefault("out", given.at(0, layout_of(given.layout.element, given.shape)))
+    _normalize(rehearsal, views, float(eps), provider)
+    return rehearsal.explanation(norm.RmsOp.name)
+
+
+def _checked(x: Any, weight: Any, eps: Any, out: Any, provider: Any) -> dict[str, ArrayView]:
+    require_provider(provider, norm.RmsOp.name)
+    views = {"x": array_argument(x, "x", "rms_norm")}
+    if not (shape := views["x"].shape):
+        raise InvalidValueError("x needs a last axis to normalize over; got a 0-d array")
+    if weight is not None:
+        views["weight"] = array_argument(weight, "weight", "rms_norm")
+    if out is not None:
+        views["out"] = result_argument(out, "out", "rms_norm")
+    for name, view in views.items():
+        if (element := view.layout.element) not in _FLOATS:
+            raise InvalidTypeError(f"{name} is float16, bfloat16 or float32; got {element}")
+        if view.shape != (wanted := shape[-1:] if name == "weight" else shape):
+            raise InvalidValueError(
+                f"for x of {shape}, {name} has the shape {wanted}; got {view.shape}"
+            )
+    if not is_number(eps) or isinstance(eps, bool):
+        raise InvalidTypeError(f"eps is a number; got {describe(eps)}")
+    if not 0 <= eps <= float(np.finfo(np.float32).max):
+        raise InvalidValueError(f"eps is a finite float32, and not negative; got {eps}")
+    return views
+
+
+def _normalize(runner: Runner, views: dict[str, ArrayView], eps: float, provider: Any) -> None:
+    if 0 in views["x"].shape:
+        return
+    out = views["out"]
+    read = {name: _as_rows(view) for name, view in views.items() if name != "out"}
+    written = _as_rows(out)
+    for name, rows in read.items():
+        is_in_place = (
+            name == "x" and written is not None and rows is not None and rows[:3] == written[:3]
+        )
+        is_same_type = views[name].layout.element == out.layout.element
+        if rows is None or (not (is_in_place and is_same_type) and views[name].meets(out)):
+            copy_views(runner, packed := _packed_like(runner, views[name]), views[name])
+            read[name] = _as_rows(packed)
+    result = out if written is not None else _packed_like(runner, out)
+    operands: dict[str, Any] = read | {"out": _as_rows(result)}
+    if "weight" in operands:
+        operands["weight"] = _first_row(operands["weight"])
+    kinds = tuple((name, view.kind) for name, view in operands.items())
+    runner.run(_Kind.of(kinds, out.shape[-1], provider), [eps, *operands.values()])
+    if result is not out:
+        copy_views(runner, out, result)
+
+
+def _packed_like(runner: Runner, view: ArrayView) -> ArrayView:
+    return runner.allocate(view.shape, view.layout.element)
+
+
+def _as_rows(view: ArrayView) -> ArrayView | None:
+    """The array as a matrix with contiguous rows, if it is one."""
+    layout = _layout_as_rows(view.layout)
+    is_aligned = view.pointer % view.layout.element.itemsize == 0
+    return view.at(view.pointer, layout) if layout and is_aligned else None
+
+
+@lru_cache(maxsize=4096)
+def _layout_as_rows(layout: Layout) -> Layout | None:
+    *leading, length = layout.shape
+    if any(stride % layout.element.itemsize for stride in layout.byte_strides):
+        return None
+    # Paired with the rows' own numbers, the axes merge only if they keep their order.
+    numbers = [math.prod(leading[axis + 1 :]) for axis in range(len(leading))]
+    normal: Any = normalize(map(Axis, leading, numbers, layout.strides))
+    if len(normal.axes) > 1 or normal.reversed_axes or (length > 1 and layout.strides[-1] != 1):
+        return None
+    rows, _, pitch = normal.axes[0]
+    return layout_of(layout.element, (rows, length), (pitch if rows > 1 else length, 1))
+
+
+def _first_row(matrix: ArrayView) -> ArrayView:
+    return matrix.at(matrix.pointer, layout_of(matrix.layout.element, matrix.shape[1:]))
+
+
+class _Kind(NamedTuple):
+    arrays: tuple[tuple[str, ArrayKind], ...]
+    longest: int | None
+    has_whole_vectors: bool
+    provider: str | None
+
+    @classmethod
+    def of(cls, arrays: tuple[tuple[str, ArrayKind], ...], length: int, provider: Any) -> "_Kind":
+        """Row lengths are sorted into classes that end at 2^n and at 1.5 * 2^n."""
+        power = 1 << (length - 1).bit_length()
+        longest = power * 3 // 4 if power >= 256 and length <= power * 3 // 4 else power
+        is_whole = length * arrays[0][1].dtype.itemsize % WIDEST_ACCESS_BYTES == 0
+        return cls(arrays, longest if longest <= _LONGEST_CLASS else None, is_whole, provider)
+
+    def build(self) -> func.FuncOp:
+        names = [name for name, _ in self.arrays]
+
+        def body(eps: SSAValue, *arrays: SSAValue) -> None:
+            named = dict(zip(names, arrays, strict=True))
+            operands = [named["x"], named["out"], eps, named.get("weight")]
+            op = emit(norm.RmsOp.build(operands=operands))
+            op.longest = None if self.longest is None else IntegerAttr(self.longest, 64)
+            op.whole_vectors = UnitAttr() if self.has_whole_vectors else None
+            op.provider = None if self.provider is None else StringAttr(self.provider)
+
+        main = host_function({"eps": f32} | {n: kind.ir_type() for n, kind in self.arrays}, body)
+        set_argument_facts(
+            main, [Facts(), *(kind.facts(disjoint=False) for _, kind in self.arrays)]
+        )
+        return main

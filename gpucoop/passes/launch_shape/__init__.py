@@ -1,0 +1,83 @@
+"""The `launch-shape` pass."""
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import DenseArrayBase, i64
+
+from gpucoop.dialects import kernel
+from gpucoop.dialects.kernel import shapes
+from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.remarks import add_remark, strings_to_attribute
+from gpucoop.passes.launch_shape import dimensions as analysis
+from gpucoop.passes.launch_shape.dimensions import Dimension, DimensionMap
+from gpucoop.passes.launch_shape.extents import Extent
+from gpucoop.passes.launch_shape.groups import complete_groups
+from gpucoop.passes.launch_shape.roles import find_roles, lower_roles, padded_axis
+from gpucoop.passes.rewriting import TargetPass
+
+
+@dataclass(frozen=True)
+class LaunchShape(TargetPass):
+    """Settles each kernel's launch: its parallel dimension map, its groups and its roles.
+
+    The map gives each axis the largest extent of the loops bound to it. It is written on the kernel
+    as `dimensions`, which `-t launch-shape` prints. The block shape is the kernel's own, else the
+    option `block`, else what constant extents spell out. Constant extents are held against it now,
+    and all others at each launch. Guards are dropped on exact axes. Roles pad the block, and become
+    a branch. A kernel whose shape stays unknown gets its map and a remark, and cannot be compiled.
+    """
+
+    name = "launch-shape"
+
+    block: tuple[int, ...] = ()
+
+    def apply_to(self, function: kernel.FuncOp) -> None:
+        if function.block and "dimensions" in function.attributes:
+            return  # Its loops and roles are gone.
+        roles = find_roles(function)
+        _set_block(
+            function,
+            function.block or (self.block and (*self.block, 1, 1)[: max(len(self.block), 3)]),
+        )
+        dimensions = analysis.find_dimensions(function)
+        _set_block(function, function.block or analysis.constant_block(dimensions))
+        if not function.block:
+            _remark_on_open_shape(function, dimensions)
+        else:
+            dimensions = analysis.fit_to_launches(function, dimensions)
+            dimensions |= _padding(roles, function.block, dimensions) if roles else {}
+            complete_groups(function, self.target)
+            analysis.lower_loops(dimensions)
+            if roles:
+                lower_roles(roles, self.target)
+        names = kernel.GRID_AXES + kernel.BLOCK_AXES
+        texts = {axis: str(dimensions[axis]) for axis in names if axis in dimensions}
+        function.attributes["dimensions"] = strings_to_attribute(texts)
+
+
+def _set_block(function: kernel.FuncOp, block: kernel.Shape) -> None:
+    if block and (problem := kernel.launch_shape_problem(block, function.cluster)):
+        raise error_at(function, problem)
+    function.block_shape = DenseArrayBase.from_list(i64, block)
+
+
+def _padding(
+    roles: kernel.RolesOp, compute: kernel.Shape, dimensions: DimensionMap
+) -> DimensionMap:
+    axis = padded_axis(roles, compute)
+    if problem := shapes.padding_problem(compute, axis):
+        raise error_at(roles, problem)
+    name, padding = (
+        kernel.BLOCK_AXES[axis],
+        shapes.with_loaders(compute, axis)[axis] - compute[axis],
+    )
+    dimension = dimensions.get(name) or Dimension(Extent.of_constant(1), is_exact=True)
+    return {name: replace(dimension, is_exact=False, padding=padding)}
+
+
+def _remark_on_open_shape(function: kernel.FuncOp, dimensions: DimensionMap) -> None:
+    bound = [axis for axis in kernel.BLOCK_AXES if axis in dimensions]
+    symbolic = [axis for axis in bound if dimensions[axis].extent.constant is None]
+    reason = f"{' and '.join(symbolic)} is symbolic" if bound else "no loop is bound to the block"
+    ruled_out = dict.fromkeys(["literal arrival counts", "register sharing"], reason)
+    add_remark(function, "block shape", "unknown", ruled_out)

@@ -1,0 +1,64 @@
+"""What both providers of `norm.rms` share."""
+
+from abc import abstractmethod
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes, host
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.values import Value
+from gpucoop.dialects import types
+from gpucoop.dialects.flow import facts_of
+from gpucoop.dialects.norm import RmsOp
+from gpucoop.providers.provider import Provider
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+
+class Norm:
+    def __init__(self, op: RmsOp) -> None:
+        self.x, self.out = _array(op.input), _array(op.output)
+        self.weight = None if op.weight is None else _array(op.weight)
+        self.eps = Value(op.eps, dtypes.float32)
+        self.vector = WIDEST_ACCESS_BYTES // self.x.dtype.itemsize
+        """How many elements of x make one access."""
+        length = types.shape_of(self.x.type)[1]
+        self.longest = length or (None if op.longest is None else op.longest.value.data)
+        self.has_whole_vectors = op.whole_vectors is not None or (length or 1) % self.vector == 0
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether every row of x starts and ends at a multiple of 16 bytes."""
+        pitch, step = types.strides_of(self.x.type)
+        starts = (
+            facts_of(self.x.ssa).align >= WIDEST_ACCESS_BYTES and not (pitch or 0) % self.vector
+        )
+        return starts and step == 1 and self.has_whole_vectors
+
+    def check(self) -> None:
+        (rows, length), (out_rows, out_length) = self.x.shape, self.out.shape
+        message = "the output has the input's shape, ", (rows, length), "; got ", self.out.shape
+        host.require((rows == out_rows) & (length == out_length), *message)
+        if self.weight is not None:
+            (given,) = self.weight.shape
+            host.require(
+                given == length, "the weight has a row's length, ", length, "; got ", given
+            )
+        if self.longest is not None:
+            host.require(length <= self.longest, f"longest is {self.longest}; got rows of ", length)
+        if self.has_whole_vectors:
+            host.require(length % self.vector == 0, "rows of ", length, " are no whole vectors")
+
+
+def _array(value: SSAValue) -> Array:
+    return Array(value, dtypes.from_ir(types.element_of(value.type)))
+
+
+class NormProvider(Provider[RmsOp]):
+    @abstractmethod
+    def launch(self, norm: Norm) -> None: ...
+
+    def emit(self, op: RmsOp) -> list[SSAValue]:
+        norm = Norm(op)
+        norm.check()
+        self.launch(norm)
+        return []

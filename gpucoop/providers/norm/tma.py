@@ -1,0 +1,90 @@
+"""RMSNorm by a persistent, warp-specialized kernel. docs/specialization.md walks through it."""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import control, host, math
+from gpucoop.builder.coop import reduce as coop
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.rings import Ring
+from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.dtypes import float32, int32
+from gpucoop.builder.roles import roles
+from gpucoop.builder.syntax.functions import func
+from gpucoop.dialects.norm import RmsOp
+from gpucoop.providers.norm.base import Norm, NormProvider
+from gpucoop.target import WARP_SIZE, Target
+
+_ITEMS = 32
+_COMPUTE_THREADS = 512
+_MOST_GROUPS = 8
+_RING_BYTES = 96 * 1024
+_LONGEST = _ITEMS * _COMPUTE_THREADS
+
+
+class Split(NamedTuple):
+    warps: int
+    """Of the group that takes a row."""
+    batches: int
+    vector: int
+    stages: int
+
+
+@func
+def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, split: Split) -> None:
+    warps, batches, vector, stages = split
+    rows, length = x.shape[0], int32(x.shape[1]) // vector * vector
+    ring = Ring(stages, (batches * warps * 32 * vector, x.dtype))
+
+    def load(loaders: Group) -> None:
+        for row in range(block_idx.x, rows, grid_dim.x):
+            ring.fill(x[row])
+
+    def normalize(role: Group) -> None:
+        group = role.group_by(warps)
+        starts = [(batch * group.count() + group.rank()) * vector for batch in range(batches)]
+        inside = [min(start, length - vector) for start in starts]
+        gains = [[1] * vector if weight is None else weight.load(i, vector) for i in inside]
+
+        # The block's rows go to its groups in turn, as the stages do.
+        first = block_idx.x + group.rank("role") * grid_dim.x
+        for row in range(first, rows, group.count("role") * grid_dim.x):
+            stage = ring.take(group)
+            own = [[float32(item) for item in stage.load(i, vector)] for i in inside]
+            ring.release(group)  # The next row can land while this one is worked on.
+
+            squares = float32(0)
+            for start, items in zip(starts, own, strict=True):
+                squares += sum(item * item for item in items) if start < length else 0
+            scale = math.rsqrt(coop.sum(group, squares) / length + eps)
+
+            for start, items, gain in zip(starts, own, gains, strict=True):
+                if start < length:
+                    out.store((row, start), [items[i] * scale * gain[i] for i in range(vector)])
+
+    roles(load, normalize)
+
+
+class Tma(NormProvider):
+    name = "tma"
+
+    def refusal(self, op: RmsOp, target: Target) -> str | None:
+        norm = Norm(op)
+        if not target.has_copy_engine:
+            return f"{target.name} has no TMA"
+        if not norm.is_aligned:
+            return "the rows are not known to start and end at multiples of 16 bytes"
+        if norm.longest is None or norm.longest > _LONGEST:
+            return f"rows may have more than {_LONGEST} elements, which registers cannot hold"
+        return None
+
+    def launch(self, norm: Norm) -> None:
+        assert norm.longest is not None
+        warps = 1 << (-(-norm.longest // (_ITEMS * WARP_SIZE)) - 1).bit_length()
+        groups = min(_COMPUTE_THREADS // (warps * WARP_SIZE), _MOST_GROUPS)
+        batches = -(-norm.longest // (warps * WARP_SIZE * norm.vector))
+        row_bytes = batches * warps * WARP_SIZE * norm.vector * norm.x.dtype.itemsize
+        depth = min(max(_RING_BYTES // (groups * row_bytes), 1), 8)
+        split, (rows, length) = Split(warps, batches, norm.vector, groups * depth), norm.x.shape
+        shape = math.minimum(rows, host.processors()), groups * warps * WARP_SIZE
+        arguments = norm.x, norm.weight, norm.out, norm.eps, split
+        control.cond(length > 0, lambda: host.launch(rms_norm_tma, *shape, *arguments))
