@@ -37,26 +37,26 @@ def result_argument(array: Any, name: str, call: str) -> ArrayView:
     return view
 
 
-def new_array_like(view: ArrayView, stream: Any) -> Any:
+def new_array_like(array: Any, stream: Any) -> Any:
     """A packed array of the same library, device, shape and dtype, safe to write on the stream."""
-    array, cupy = view.owner, sys.modules.get("cupy")
-    handle = None if stream is None or view.device == HOST else stream_handle(stream)
+    handle, cupy = None if stream is None else stream_handle(stream), sys.modules.get("cupy")
     if _is_tensor(array):
-        cuda = sys.modules["torch"].cuda
-        if handle is None:
-            return array.new_empty(array.shape)
-        given = (
-            cuda.ExternalStream(handle, view.device) if handle else cuda.default_stream(view.device)
-        )
-        with cuda.stream(given):
+        with nullcontext() if handle is None or not array.is_cuda else _on_stream(array, handle):
             return array.new_empty(array.shape)
     if cupy and isinstance(array, cupy.ndarray):
         with array.device, nullcontext() if handle is None else cupy.cuda.ExternalStream(handle):
             return cupy.empty(array.shape, array.dtype)
-    if view.device == HOST:
+    if (view := view_of(array)).device == HOST:
         return np.empty(view.shape, view.layout.element)
     raise InvalidTypeError(
         f"results are made for torch, CuPy and NumPy; for a {type(array).__name__}, pass `out=`"
+    )
+
+
+def _on_stream(tensor: Any, handle: int) -> Any:
+    cuda, device = sys.modules["torch"].cuda, tensor.device
+    return cuda.stream(
+        cuda.ExternalStream(handle, device) if handle else cuda.default_stream(device)
     )
 
 

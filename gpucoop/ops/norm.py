@@ -17,15 +17,19 @@ from gpucoop.dialects.copy.layout import Axis, normalize
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
-from gpucoop.jit.library import Runner, host_function, require_provider
+from gpucoop.jit.library import Runner, compiled, host_function, require_provider
 from gpucoop.ops.arguments import array_argument, new_array_like, note_change, result_argument
 from gpucoop.ops.copy import copy_views
+from gpucoop.ops.shortcuts import Shortcuts
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _FLOATS = [each.dtype for each in (dtypes.float16, dtypes.bfloat16, dtypes.float32)]
 _LONGEST_CLASS = 2**16
+_LARGEST_EPS = float(np.finfo(np.float32).max)
+
+_shortcuts = Shortcuts()
 
 
 def rms_norm(
@@ -46,15 +50,28 @@ def rms_norm(
         stream: the stream to run on, in place of the arrays' current one.
         provider: "tma" or "plain", to force one.
     """
-    views = _checked(x, weight, eps, out, provider)
-    if out is None:
-        out = new_array_like(views["x"], stream)
-        views["out"] = array_argument(out, "out", "rms_norm")
-    device = device_for(arrays := list(views.values()))
-    with device.call(arrays, stream) as call:
-        _normalize(Runner(device, call), views, float(eps), provider)
+    if out is None and _shortcuts.knows(x):
+        out = new_array_like(x, stream)
+    is_plain = provider is None and type(eps) is float and 0 <= eps <= _LARGEST_EPS
+    arrays = (out, x) if weight is None else (out, x, weight)
+    if not (is_plain and _shortcuts.run(arrays, None, stream, eps)):
+        views = _checked(x, weight, eps, out, provider)
+        if out is None:
+            out = new_array_like(x, stream)
+            views = {"out": array_argument(out, "out", "rms_norm")} | views
+        _run(views, float(eps), provider, stream)
     note_change(out)
     return out
+
+
+def _run(views: dict[str, ArrayView], eps: float, provider: str | None, stream: Any) -> None:
+    device = device_for(arrays := list(views.values()))
+    with device.call(arrays, stream) as call:
+        whole = _normalize(Runner(device, call), views, eps, provider)
+    if whole and provider is None:
+        kind, operands = whole
+        direct = device.direct_call(device.load(compiled(kind, device)), arrays)
+        _shortcuts.remember(arrays, None, operands, direct)
 
 
 @explains(rms_norm)
@@ -69,21 +86,20 @@ def _explain(
 ) -> Explanation:
     views = _checked(x, weight, eps, out, provider)
     rehearsal, given = Rehearsal(device_for(list(views.values()))), views["x"]
-    views.setdefault("out", given.at(0, layout_of(given.layout.element, given.shape)))
+    views = {"out": given.at(0, layout_of(given.layout.element, given.shape))} | views
     _normalize(rehearsal, views, float(eps), provider)
     return rehearsal.explanation(norm.RmsOp.name)
 
 
 def _checked(x: Any, weight: Any, eps: Any, out: Any, provider: Any) -> dict[str, ArrayView]:
     require_provider(provider, norm.RmsOp.name)
-    views = {"x": array_argument(x, "x", "rms_norm")}
-    if not (shape := views["x"].shape):
+    given = array_argument(x, "x", "rms_norm")
+    views = ({} if out is None else {"out": result_argument(out, "out", "rms_norm")}) | {"x": given}
+    if not (shape := given.shape):
         raise InvalidValueError("x needs a last axis to normalize over; got a 0-d array")
     if weight is not None:
         views["weight"] = array_argument(weight, "weight", "rms_norm")
-    if out is not None:
-        views["out"] = result_argument(out, "out", "rms_norm")
-    for name, view in views.items():
+    for name, view in sorted(views.items(), reverse=True):
         if (element := view.layout.element) not in _FLOATS:
             raise InvalidTypeError(f"{name} is float16, bfloat16 or float32; got {element}")
         if view.shape != (wanted := shape[-1:] if name == "weight" else shape):
@@ -92,37 +108,42 @@ def _checked(x: Any, weight: Any, eps: Any, out: Any, provider: Any) -> dict[str
             )
     if not is_number(eps) or isinstance(eps, bool):
         raise InvalidTypeError(f"eps is a number; got {describe(eps)}")
-    if not 0 <= eps <= float(np.finfo(np.float32).max):
+    if not 0 <= eps <= _LARGEST_EPS:
         raise InvalidValueError(f"eps is a finite float32, and not negative; got {eps}")
     return views
 
 
-def _normalize(runner: Runner, views: dict[str, ArrayView], eps: float, provider: Any) -> None:
-    if 0 in views["x"].shape:
-        return
+def _normalize(
+    runner: Runner, views: dict[str, ArrayView], eps: float, provider: Any
+) -> tuple["_Kind", list[ArrayView]] | None:
+    """If no copies were needed, it gives the one program that it ran, and that one's arrays."""
     out = views["out"]
-    read = {name: _as_rows(view) for name, view in views.items() if name != "out"}
-    written = _as_rows(out)
-    for name, rows in read.items():
-        is_in_place = (
-            name == "x" and written is not None and rows is not None and rows[:3] == written[:3]
-        )
-        is_same_type = views[name].layout.element == out.layout.element
-        if rows is None or (not (is_in_place and is_same_type) and views[name].meets(out)):
-            copy_views(runner, packed := _packed_like(runner, views[name]), views[name])
-            read[name] = _as_rows(packed)
-    result = out if written is not None else _packed_like(runner, out)
-    operands: dict[str, Any] = read | {"out": _as_rows(result)}
+    if 0 in out.shape:
+        return None
+    usable = {name: _usable(runner, name, view, out) for name, view in views.items()}
+    operands = {name: _as_rows(view) or view for name, view in usable.items()}
     if "weight" in operands:
         operands["weight"] = _first_row(operands["weight"])
     kinds = tuple((name, view.kind) for name, view in operands.items())
-    runner.run(_Kind.of(kinds, out.shape[-1], provider), [eps, *operands.values()])
-    if result is not out:
-        copy_views(runner, out, result)
+    runner.run(kind := _Kind.of(kinds, out.shape[-1], provider), [eps, *operands.values()])
+    if usable["out"] is not out:
+        copy_views(runner, out, usable["out"])
+    is_direct = all(usable[name] is view for name, view in views.items())
+    return (kind, list(operands.values())) if is_direct else None
 
 
-def _packed_like(runner: Runner, view: ArrayView) -> ArrayView:
-    return runner.allocate(view.shape, view.layout.element)
+def _usable(runner: Runner, name: str, view: ArrayView, out: ArrayView) -> ArrayView:
+    """The array itself, if the op can take it; else a packed one in its place."""
+    is_out = name != "weight" and (view.footprint, view.layout.element) == (
+        out.footprint,
+        out.layout.element,
+    )
+    if _as_rows(view) and (is_out or not view.meets(out)):
+        return view
+    packed = runner.allocate(view.shape, view.layout.element)
+    if name != "out":
+        copy_views(runner, packed, view)
+    return packed
 
 
 def _as_rows(view: ArrayView) -> ArrayView | None:
@@ -161,7 +182,7 @@ class _Kind(NamedTuple):
         """Row lengths are sorted into classes that end at 2^n and at 1.5 * 2^n."""
         power = 1 << (length - 1).bit_length()
         longest = power * 3 // 4 if power >= 256 and length <= power * 3 // 4 else power
-        is_whole = length * arrays[0][1].dtype.itemsize % WIDEST_ACCESS_BYTES == 0
+        is_whole = length * dict(arrays)["x"].dtype.itemsize % WIDEST_ACCESS_BYTES == 0
         return cls(arrays, longest if longest <= _LONGEST_CLASS else None, is_whole, provider)
 
     def build(self) -> func.FuncOp:

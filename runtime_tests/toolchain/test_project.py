@@ -1,5 +1,6 @@
 """The examples, the manual and the wheel, used as a newcomer would."""
 
+import inspect
 import os
 import re
 import runpy
@@ -125,3 +126,9 @@ def test_a_wheel_works_away_from_the_checkout(tmp_path, simulator):
     assert (
         "[294. 313. 344." in output_of(site / "bin" / "gpucoop-run", example, digits, **away).stdout
     )
+
+
+def test_the_worked_example_is_the_librarys_kernel():
+    from gpucoop.providers.norm.tma import rms_norm_tma
+
+    assert inspect.getsource(rms_norm_tma) in (ROOT / "docs" / "specialization.md").read_text()

@@ -12,7 +12,7 @@ from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.jit.library import Runner, compiled, require_provider
 from gpucoop.ops.arguments import array_argument, note_change
 from gpucoop.ops.copy.planning import Plan, Request, Side, plan_copy
-from gpucoop.ops.copy.shortcuts import Shortcuts
+from gpucoop.ops.shortcuts import Shortcuts
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.selection import device_for
@@ -41,7 +41,7 @@ def copyto(
         stream: the stream to run on, in place of the arrays' current one.
         provider: the name of a provider to force.
     """
-    if provider is not None or not _shortcuts.run(dst, src, casting, stream):
+    if provider is not None or not _shortcuts.run((dst, src), casting, stream):
         job = _prepare(dst, src, casting, provider)
         plan = plan_copy(job.request)
         if _discards_imaginary_parts(job.request):
@@ -50,7 +50,7 @@ def copyto(
         elif provider is None and len(plan.steps) == 1 and len(job.arrays) == 2:
             program = job.device.load(compiled(plan.steps[0].kind, job.device))
             direct = job.device.direct_call(program, job.arrays)
-            _shortcuts.remember(job.arrays, casting, plan.steps[0], direct)
+            _shortcuts.remember(job.arrays, casting, plan.steps[0].operands(job.arrays), direct)
         with job.device.call(job.arrays, stream) as call:
             _execute(Runner(job.device, call), plan, job.buffers, provider)
     note_change(dst)

@@ -5,7 +5,7 @@ from gpucoop.providers.norm.base import NormProvider
 from gpucoop.providers.norm.plain import Plain
 from gpucoop.providers.norm.tma import Tma
 
-PROVIDERS: tuple[type[NormProvider], ...] = (Tma, Plain)
+PROVIDERS: tuple[type[NormProvider], ...] = (Plain, Tma)
 
 
 def by_preference(op: RmsOp) -> list[NormProvider]:

@@ -20,6 +20,7 @@ from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE, Target
 
 _ITEMS = 16
 _MOST_ITEMS = 32
+_MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
 
 
@@ -42,7 +43,8 @@ def _split(norm: Norm) -> Split:
     if norm.longest is None or norm.longest > MAX_BLOCK_THREADS * _MOST_ITEMS:
         return Split(MAX_BLOCK_THREADS, vector, _ITEMS // vector, fits=False)
     vectors = -(-norm.longest // vector)
-    threads = min(1 << (-(-norm.longest // _ITEMS) - 1).bit_length(), MAX_BLOCK_THREADS)
+    items = _ITEMS if norm.longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS else _MOST_ITEMS
+    threads = min(1 << (-(-norm.longest // items) - 1).bit_length(), MAX_BLOCK_THREADS)
     return Split(threads, vector, -(-vectors // threads), fits=True)
 
 

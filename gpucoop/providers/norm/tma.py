@@ -17,7 +17,7 @@ from gpucoop.target import WARP_SIZE, Target
 _ITEMS = 32
 _COMPUTE_THREADS = 512
 _MOST_GROUPS = 8
-_RING_BYTES = 96 * 1024
+_RING_BYTES = 64 * 1024
 _LONGEST = _ITEMS * _COMPUTE_THREADS
 
 
@@ -76,6 +76,9 @@ class Tma(NormProvider):
         if norm.longest is None or norm.longest > _LONGEST:
             return f"rows may have more than {_LONGEST} elements, which registers cannot hold"
         return None
+
+    def drawback(self, op: RmsOp) -> str | None:
+        return "it is slower than plain on all but the smallest arrays"
 
     def launch(self, norm: Norm) -> None:
         assert norm.longest is not None

@@ -1,0 +1,28 @@
+// RUN: gpucoop-opt %s -p launch-shape,lower-rings | gpucoop-opt | filecheck %s
+
+// CHECK: kernel.func @tiles(%x: memref<?x?xf32>, %[[MAP:.*]]: !nvvm.tensor_map)
+// CHECK-SAME: arrival counts 1 when full and 64 when empty
+// CHECK: nvvm.mbarrier_init
+// CHECK: nvvm.proxy_fence
+// CHECK: coop.sync
+// CHECK: nvvm.mbarrier_wait
+// CHECK: nvvm.mbarrier_arrive %{{.*}} expect
+// CHECK: nvvm.tensor_load %[[MAP]][
+// CHECK: nvvm.mbarrier_wait
+// CHECK: nvvm.mbarrier_arrive
+kernel.func @tiles(%x: memref<?x?xf32>) block [64, 1, 1] {
+  %c0 = arith.constant 0 : index
+  %block = coop.this_block : !coop.group<block>
+  %ring = coop.ring 2 of [memref<8x16xf32, "shared">]
+  coop.fill %ring (%x[%c0, %c0]) : memref<?x?xf32>
+  %tile = coop.take %block, %ring : !coop.group<block> -> memref<8x16xf32, "shared">
+  coop.release %block, %ring : !coop.group<block>
+  kernel.return
+}
+
+// CHECK: %[[MADE:.*]] = host.tensor_map %x box [8, 16]
+// CHECK-NEXT: host.launch @tiles grid [1, 1, 1] (%x, %[[MADE]])
+func.func @main(%x: memref<?x?xf32>) {
+  host.launch @tiles grid [1, 1, 1] (%x) : memref<?x?xf32>
+  func.return
+}
