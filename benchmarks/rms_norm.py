@@ -1,5 +1,6 @@
 """RMSNorm beside a memcpy of the same size, torch and torch.compile."""
 
+from contextlib import suppress
 from functools import partial
 
 import torch
@@ -32,10 +33,10 @@ def operands(dtype: torch.dtype, rows: int, length: int) -> tuple[torch.Tensor, 
 
 def measure(x: torch.Tensor, weight: torch.Tensor, *, compiles: bool) -> dict[str, float]:
     """Seconds. Every candidate allocates its result, as does the memcpy."""
-    refused = gp.explain(gp.rms_norm, x, weight).refused
     runs: Candidates = {"gpucoop": partial(gp.rms_norm, x, weight)}
     for name in PROVIDERS:
-        if "slower" in refused.get(name, "slower"):
+        with suppress(gp.CompileError):
+            gp.explain(gp.rms_norm, x, weight, provider=name)
             runs[name] = partial(gp.rms_norm, x, weight, provider=name)
     runs["torch"] = partial(eager, x, weight)
     if compiles:
@@ -73,8 +74,10 @@ def run_others(report: Report) -> None:
     report.table("Other shapes", ["Shape", *HEADER], rows)
 
 
+@torch.no_grad()
 def warm_call(report: Report) -> None:
-    pair = operands(torch.bfloat16, 8, 4096)
+    x, weight = operands(torch.bfloat16, 8, 4096)
+    pair = x, torch.nn.Parameter(weight)
     runs: Candidates = {"gpucoop": partial(gp.rms_norm, *pair), "torch": partial(eager, *pair)}
     row = [f"{seconds * 1e6:.1f}" for seconds in host_seconds(runs).values()]
     report.table("Host time of a call, microseconds", list(runs), [row])

@@ -4,7 +4,9 @@
 //   gpucoop-opt examples/rms_norm.mlir -t launch-shape
 //   gpucoop-opt examples/rms_norm.mlir -p 'launch-shape{block=128,2}' -t launch-shape
 //   gpucoop-opt examples/rms_norm.mlir -p 'compile{block=128,2}' -t ptx
-//   gpucoop-run examples/rms_norm.mlir x.npy weight.npy --block 128,2    (N from 3080 to 4096)
+//   gpucoop-run examples/rms_norm.mlir x.npy weight.npy --block 128,2
+//
+// For that block, N is a multiple of 8 from 3080 to 4096. Make the files with ml_dtypes.bfloat16.
 
 !matrix = memref<?x?xbf16>
 !row = memref<?xbf16, strided<[1], offset: ?>>

@@ -2,8 +2,8 @@
 // RUN: gpucoop-opt %S/../../examples/rms_norm.mlir -t launch-shape | filecheck %s --check-prefix OPEN
 // RUN: gpucoop-opt %S/../../examples/rms_norm.mlir -p 'launch-shape{block=128,2}' -t launch-shape \
 // RUN:   | filecheck %s --check-prefix KNOWN
-// RUN: gpucoop-opt %S/../../examples/rms_norm.mlir -p 'launch-shape{block=128,2},lower-rings,simplify' \
-// RUN:   | gpucoop-opt | filecheck %s --check-prefix IR
+// RUN: gpucoop-opt %S/../../examples/rms_norm.mlir -p 'launch-shape{block=128,2}' \
+// RUN:   | gpucoop-opt -p lower-rings,simplify | gpucoop-opt | filecheck %s --check-prefix IR
 // RUN: gpucoop-opt %S/../../examples/rms_norm.mlir -p 'compile{block=128,2}' -t ptx \
 // RUN:   | filecheck %s --check-prefix PTX
 // RUN: gpucoop-opt %S/../../examples/rms_norm.mlir -p compile --verify-diagnostics \

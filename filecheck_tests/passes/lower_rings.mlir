@@ -9,6 +9,7 @@
 // CHECK: nvvm.mbarrier_arrive %{{.*}} expect
 // CHECK: nvvm.tensor_load %[[MAP]][
 // CHECK: nvvm.mbarrier_wait
+// CHECK: nvvm.proxy_fence{{$}}
 // CHECK: nvvm.mbarrier_arrive
 kernel.func @tiles(%x: memref<?x?xf32>) block [64, 1, 1] {
   %c0 = arith.constant 0 : index
@@ -17,6 +18,19 @@ kernel.func @tiles(%x: memref<?x?xf32>) block [64, 1, 1] {
   coop.fill %ring (%x[%c0, %c0]) : memref<?x?xf32>
   %tile = coop.take %block, %ring : !coop.group<block> -> memref<8x16xf32, "shared">
   coop.release %block, %ring : !coop.group<block>
+  kernel.return
+}
+
+// What the kernel itself may have stored needs a fence before the copy engine reads it.
+// CHECK-LABEL: @fresh(
+// CHECK: nvvm.proxy_fence global
+// CHECK: nvvm.bulk_load
+kernel.func @fresh(%x: memref<4xf32>, %i: index, %value: f32) block [1, 1, 1] {
+  %block = coop.this_block : !coop.group<block>
+  %ring = coop.ring 1 of [memref<4xf32, "shared">]
+  memref.store %value, %x[%i] : memref<4xf32>
+  coop.fill %ring (%x) : memref<4xf32>
+  %stage = coop.take %block, %ring : !coop.group<block> -> memref<4xf32, "shared">
   kernel.return
 }
 

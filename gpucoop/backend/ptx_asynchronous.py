@@ -74,7 +74,7 @@ def _tensor_load(exporter: Exporter, op: nvvm.TensorLoadOp) -> None:
 
 @rules(nvvm.ProxyFenceOp)
 def _proxy_fence(exporter: Exporter, op: nvvm.ProxyFenceOp) -> None:
-    _instruction(exporter, "fence.proxy.async.shared::cta")
+    _instruction(exporter, "fence.proxy.async" + (".shared::cta" if op.is_global is None else ""))
 
 
 @rules(nvvm.SetRegistersOp)

@@ -26,7 +26,7 @@ from gpucoop.builder.values import (
     to_index,
 )
 from gpucoop.dialects import kernel, types
-from gpucoop.dialects.views import Index, Slice
+from gpucoop.dialects.views import Index, Slice, slices_of
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 
@@ -65,6 +65,8 @@ class Array(_Container):
     def _extent(self, axis: int) -> Value | int:
         if (extent := types.shape_of(self.type)[axis]) is not None:
             return extent
+        if isinstance(view := self.ssa.owner, memref.SubviewOp):
+            return from_index([each.size for each in slices_of(view) if each.is_kept][axis])  # type: ignore[arg-type]
         return from_index(emit(memref.DimOp(self.ssa, to_index(axis))).result)
 
     def __getitem__(self, key: Any) -> Any:

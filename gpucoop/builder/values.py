@@ -263,6 +263,12 @@ def from_index(index: SSAValue, dtype: DType = dtypes.int64) -> Value:
     return Value(emit(arith.IndexCastOp(index, dtype.ir_type)).result, dtype)
 
 
+def number_of(scalar: SSAValue) -> Value:
+    """Any scalar of the IR as a number. Its integers are read as signed."""
+    is_index = isinstance(scalar.type, IndexType)
+    return from_index(scalar) if is_index else Value(scalar, dtypes.from_ir(scalar.type))
+
+
 def to_index(number: Number) -> SSAValue:
     if not isinstance(number, Value):
         value = IntegerAttr(int(number), IndexType())

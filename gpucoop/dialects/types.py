@@ -29,6 +29,15 @@ Extents: TypeAlias = tuple[int | None, ...]
 
 GLOBAL, SHARED, CLUSTER, LOCAL, HOST = "global", "shared", "cluster", "local", "host"
 
+INTEGER_DIVISIONS = (
+    arith.DivSIOp,
+    arith.DivUIOp,
+    arith.RemSIOp,
+    arith.RemUIOp,
+    arith.FloorDivSIOp,
+    arith.CeilDivSIOp,
+    arith.CeilDivUIOp,
+)
 _FLOAT_BITS: dict[type[Attribute], int] = {
     Float16Type: 16,
     BFloat16Type: 16,

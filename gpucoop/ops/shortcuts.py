@@ -1,6 +1,7 @@
-"""The warm path of a library call that is one program, on device arrays that lie apart.
+"""The warm path of a library call that is one program, on device arrays.
 
-As for a kernel, it reads only what the general path depends on, and repeats what that did.
+As for a kernel, it reads only what the general path depends on, and repeats what that did. The
+arrays that it reads lie apart from the one that it writes, or start at the same address.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -38,7 +39,7 @@ class Shortcuts:
         for array in arrays:
             pointer, facts = self._identify[array.__class__](array)
             pointers.append(pointer)
-            key += facts, pointer % WIDEST_ACCESS_BYTES
+            key += facts, pointer % WIDEST_ACCESS_BYTES, pointer == pointers[0]
         return pointers, tuple(key)
 
     def remember(
@@ -49,9 +50,9 @@ class Shortcuts:
         call: DirectCall | None,
     ) -> None:
         """The operands are what the program took: a view of each array."""
-        written, *others = arrays
-        needs_checks = any(getattr(view.owner, "requires_grad", False) for view in arrays)
-        if not call or needs_checks or not all(are_disjoint([written, each]) for each in others):
+        written = arrays[0]
+        others = [view for view in arrays if view.pointer != written.pointer]
+        if not call or not all(are_disjoint([written, view]) for view in others):
             return
         self._identify |= {type(view.owner): view.probe.identify for view in arrays if view.probe}
         if len(self._table) >= _MOST_ENTRIES:
@@ -61,7 +62,11 @@ class Shortcuts:
             _Operand(
                 operand.pointer - view.pointer,
                 operand._replace(owner=None)[1:],
-                *((0, 0) if view is written else (low - view.layout.high, high - view.layout.low)),
+                *(
+                    (0, 0)
+                    if view.pointer == written.pointer
+                    else (low - view.layout.high, high - view.layout.low)
+                ),
             )
             for view, operand in zip(arrays, operands, strict=True)
         ]

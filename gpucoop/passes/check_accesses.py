@@ -3,27 +3,18 @@
 import math
 from dataclasses import dataclass
 
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import memref, scf
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.reporting import check
-from gpucoop.builder.values import Value, from_index
+from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import Access, Index, access_of, slices_of
 from gpucoop.passes.rewriting import KernelPass, before
 
 _WITH_OWN_RULES = (memref.SubviewOp, scf.ForOp, kernel.SharedOp, nvvm.MapSharedOp, nvvm.MbarrierOp)
-_DIVISIONS = (
-    arith.DivSIOp,
-    arith.DivUIOp,
-    arith.RemSIOp,
-    arith.RemUIOp,
-    arith.FloorDivSIOp,
-    arith.CeilDivSIOp,
-    arith.CeilDivUIOp,
-)
 
 
 @dataclass(frozen=True)
@@ -34,7 +25,7 @@ class CheckAccesses(KernelPass):
 
     def apply_to(self, function: kernel.FuncOp) -> None:
         for op in list(function.walk()):
-            if access_of(op) or isinstance(op, (*_WITH_OWN_RULES, *_DIVISIONS)):
+            if access_of(op) or isinstance(op, (*_WITH_OWN_RULES, *types.INTEGER_DIVISIONS)):
                 with before(op):
                     _check(op)
 
@@ -94,5 +85,4 @@ def _number(index: Index) -> Value | int:
         return index
     if (constant := types.constant_integer(index)) is not None:
         return constant
-    dtype = dtypes.from_ir(index.type)
-    return Value(index, dtype) if index.type == dtype.ir_type else from_index(index)
+    return number_of(index)

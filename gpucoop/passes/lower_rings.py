@@ -11,11 +11,11 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.coop import rings
 from gpucoop.dialects.coop.groups import BLOCK, GroupType
-from gpucoop.dialects.flow import array_roots, launches_of
+from gpucoop.dialects.facts import argument_facts
+from gpucoop.dialects.flow import array_roots, launches_of, written_arguments
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tensor_maps import TensorMapType
-from gpucoop.dialects.views import access_of
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.providers.rings import Layout, Stages, publish_barriers
@@ -49,11 +49,7 @@ class LowerRings(GroupPass):
         function, users = kernel.enclosing_kernel(ring), [use.operation for use in ring.result.uses]
         users = [op for op in function.walk() if op in users]
         whole = GroupType(BLOCK, function.threads)
-        fills = {
-            op: op.attributes.get("coop.role", whole)
-            for op in users
-            if isinstance(op, rings.FillOp)
-        }
+        fills = {op: op.role or whole for op in users if isinstance(op, rings.FillOp)}
         reads = {op: op.group_type for op in users if isinstance(op, rings.ReaderOp)}
         filler, readers = _only(ring, fills, "filled"), _only(ring, reads, "read")
         layout = Layout(ring.stages.value.data, ring.buffers.data, filler, readers)
@@ -67,9 +63,8 @@ class LowerRings(GroupPass):
         offset = reserve(ring, layout.size, self.target, layout.ALIGNMENT)
         with at_start(function):
             stages = Stages(layout, offset)
-        is_written = _is_written(function, users)
         for op in users:
-            replace(op, partial(_lowered, op, stages, maps, is_written))
+            replace(op, partial(_lowered, op, stages, maps))
         Rewriter.erase_op(ring)
 
 
@@ -83,21 +78,23 @@ def _only(ring: rings.RingOp, groups: dict[Any, Any], verb: str) -> GroupType:
     return first
 
 
-def _is_written(function: kernel.FuncOp, users: list[Operation]) -> bool:
-    accesses = (each for op in function.walk() if (each := access_of(op)) and each.writes)
-    return any(root.owner in users for each in accesses for root in array_roots(each.array))
+def _may_be_written(array: SSAValue, function: kernel.FuncOp) -> bool:
+    written, facts = written_arguments(function), argument_facts(function)
+    arguments = [each for each in function.body.block.args if each in array_roots(array)]
+    return any(
+        each.index in written or (written and not facts[each.index].disjoint) for each in arguments
+    )
 
 
-def _lowered(
-    op: Operation, stages: Stages, maps: "_TensorMaps", is_written: bool
-) -> list[SSAValue]:
+def _lowered(op: Operation, stages: Stages, maps: "_TensorMaps") -> list[SSAValue]:
     if isinstance(op, rings.TakeOp):
-        return stages.take()
+        return list(stages.take())
     if isinstance(op, rings.FillOp):
-        pairs = zip(op.sources, rings.ring_of(op.ring).buffers, strict=True)
-        stages.fill(op.sources, [maps.of(source, tile) for source, tile in pairs])
+        function, tiles = kernel.enclosing_kernel(op), rings.ring_of(op.ring).buffers
+        may_be_fresh = any(_may_be_written(source.array, function) for source in op.sources)
+        stages.fill(op.sources, list(map(partial(maps.of, op), op.sources, tiles)), may_be_fresh)
     else:
-        stages.release(is_written)
+        stages.release()
     return []
 
 
@@ -106,13 +103,13 @@ class _TensorMaps:
         self._function = function
         self._made: dict[tuple[SSAValue, tuple[int, ...]], SSAValue] = {}
 
-    def of(self, source: rings.Source, tile: types.ArrayType) -> SSAValue | None:
+    def of(self, fill: Operation, source: rings.Source, tile: types.ArrayType) -> SSAValue | None:
         key = source.array, tile.get_shape()
         if source.origin and key not in self._made:
-            self._made[key] = self._add_argument(*key)
+            self._made[key] = self._add_argument(fill, *key)
         return self._made[key] if source.origin else None
 
-    def _add_argument(self, array: SSAValue, box: tuple[int, ...]) -> SSAValue:
+    def _add_argument(self, fill: Operation, array: SSAValue, box: tuple[int, ...]) -> SSAValue:
         assert isinstance(array, BlockArgument)
         function, block = self._function, self._function.body.block
         for launch in launches_of(function):
@@ -121,7 +118,7 @@ class _TensorMaps:
                 result_types=[TensorMapType()],
                 properties={"box": DenseArrayBase.from_list(i64, box)},
             )
-            made.location = function.location
+            made.location = fill.location
             Rewriter.insert_op(made, InsertPoint.before(launch))
             launch.operands = [*launch.operands, made.result]
         if function.arg_attrs is not None:

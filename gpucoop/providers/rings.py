@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any, ClassVar
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IndexType
+from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
@@ -110,11 +110,15 @@ class Stages:
         ]
 
     @func
-    def fill(self, sources: Sequence[Source], maps: Sequence[SSAValue | None]) -> None:
+    def fill(
+        self, sources: Sequence[Source], maps: Sequence[SSAValue | None], may_be_fresh: bool
+    ) -> None:
         if Group(self._layout.filler).rank() == 0:
             stage, parity = self._next(_FILLED, 1)
             # A new barrier counts as being past a phase of parity 1, so the first round is free.
             self._at(nvvm.MbarrierWaitOp, self._layout.stages + stage, (parity ^ 1).ssa)
+            if may_be_fresh:
+                emit_plain(nvvm.ProxyFenceOp, is_global=UnitAttr())
             for source, map_, array in zip(sources, maps, self._arrays(stage), strict=True):
                 self._load(stage, source, map_, array)
 
@@ -136,22 +140,25 @@ class Stages:
         else:
             self._at(nvvm.MbarrierArriveOp, stage)
 
+    @func
     def take(self) -> list[SSAValue]:
+        most = self._layout.stages // self._layout.siblings
+        has_room = self._counts[_HELD] < most
+        check(has_room, f"the group already holds all of its {most} stages; release one first")
+        if not has_room:
+            self.release()  # A kernel that hangs would never get to report.
         stage, parity = self._next(_TAKEN, self._layout.siblings)
-        held, most = self._counts[_HELD], self._layout.stages // self._layout.siblings
-        check(held < most, f"the group already holds all of its {most} stages; release one first")
-        self._counts[_HELD] = held + 1
+        self._counts[_HELD] += 1
         self._at(nvvm.MbarrierWaitOp, stage, parity.ssa)
         return self._arrays(stage)
 
     @func
-    def release(self, is_written: bool) -> None:
+    def release(self) -> None:
         holds_any = self._counts[_HELD] > 0
         check(holds_any, "the group holds no stage to release")
         if holds_any:
             self._counts[_HELD] -= 1
-            if is_written:
-                emit_plain(nvvm.ProxyFenceOp)
+            emit_plain(nvvm.ProxyFenceOp)  # The arrival alone does not wait for reads in flight.
             stage, _ = self._next(_RELEASED, self._layout.siblings)
             self._at(nvvm.MbarrierArriveOp, self._layout.stages + stage)
 

@@ -57,8 +57,12 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
         memory = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", device))
         return memory.data_ptr(), memory
 
+    def identify(x: Any) -> tuple[int, Hashable]:
+        is_refused = (x.requires_grad and torch.is_grad_enabled()) or x.is_neg() or x.is_conj()
+        return x.data_ptr(), (x.dtype, x.shape, x.stride(), x.get_device(), is_refused)
+
     layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device()"
-    plain = Probe("{0}.data_ptr()", layout, current_stream, allocate, True, _identify_tensor)
+    plain = Probe("{0}.data_ptr()", layout, current_stream, allocate, True, identify)
     # Only `.conj().imag` is lazily negated, and no part of a complex tensor has a stride of 1.
     wary = plain._replace(layout=plain.layout + ", {0}.is_neg()")
 
@@ -80,11 +84,6 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
         return ArrayView.of(pointer, layout, tensor.get_device(), tensor, probe=probe)
 
     return view
-
-
-def _identify_tensor(x: Any) -> tuple[int, Hashable]:
-    flags = x.requires_grad or x.is_neg() or x.is_conj()
-    return x.data_ptr(), (x.dtype, x.shape, x.stride(), x.get_device(), flags)
 
 
 def _identify_cupy(x: Any) -> tuple[int, Hashable]:

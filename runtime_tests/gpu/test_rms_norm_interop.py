@@ -54,8 +54,12 @@ def test_a_repeated_call_notices_what_has_changed(torch, check):
     for eps in (-1.0, "small"):
         with pytest.raises(gp.Error, match="eps is"):
             gp.rms_norm(x, weight, eps)
+    parameter = torch.nn.Parameter(weight)
+    for _ in range(2):
+        with torch.no_grad():
+            check(gp.rms_norm(x, parameter), x, weight)
     with pytest.raises(gp.Error, match="no gradient"):
-        gp.rms_norm(x, weight.requires_grad_())
+        gp.rms_norm(x, parameter)
 
 
 def test_it_keeps_to_a_given_stream(torch, check):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("device")
 @gp.kernel
 def numbered(out):
     for row in gp.parallel(out.shape[0], gp.block_idx.x):
-        for column in gp.parallel(out.shape[1], "thread_idx.x"):
+        for column in gp.parallel(len(out[row]), "thread_idx.x"):
             out[row, column] = 100 * row + column
 
 
@@ -117,3 +117,48 @@ def test_loops_that_cannot_be_checked(extent, axis, message):
 
     with pytest.raises(gp.Error, match=message):
         fill.compile(np.zeros(4, int), block=4)
+
+
+@gp.kernel
+def sum_inside(out, extent: gp.Const = None):
+    for i in gp.parallel(extent or len(out), gp.thread_idx.x):
+        out[i] = coop.sum(coop.this_block(), 1)
+
+
+def test_a_guard_must_not_keep_threads_from_a_collective():
+    sum_inside[1, 128](out := np.zeros(128))
+    assert (out == 128).all()
+    with pytest.raises(ValueError, match=r"must reach a collective, .* = 100; found 128"):
+        sum_inside[1, 128](out[:100])
+    with pytest.raises(gp.CompileError, match=r"must reach a collective, .* 100; found 128"):
+        sum_inside.compile(out, 100, block=128)
+
+
+def nested(out, n):
+    for i in gp.parallel(4, gp.thread_idx.x):
+        for j in gp.parallel(4, gp.thread_idx.x):
+            out[i + j] = 1
+
+
+def breaking(out, n):
+    for i in gp.parallel(4, gp.thread_idx.x):
+        if out[i]:
+            break
+
+
+def dividing(out, n):
+    for i in gp.parallel(len(out) // n, gp.thread_idx.x):
+        out[i] = 1
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (nested, "stands in another on thread_idx.x"),
+        (breaking, "none can `break`"),
+        (dividing, "the extent of this loop divides by zero"),
+    ],
+)
+def test_loops_that_have_no_meaning(function, message):
+    with pytest.raises(gp.Error, match=rf"{message}(.|\n)*gp.parallel"):
+        gp.kernel(function)[1, 4](np.zeros(8), 0)

@@ -150,13 +150,38 @@ def scripted(x, out, fills: gp.Const, script: gp.Const, stages: gp.Const = 1):
         (1, "take release take", "deadlock: this waits for a stage that is never filled"),
         (2, "take", "deadlock: .* or never released"),
         (2, "take release", "no thread has waited for this load"),
-        (2, "take take", "already holds all of its 1 stages"),
-        (1, "take release release", "holds no stage to release"),
     ],
 )
 def test_the_simulator_names_a_misuse(simulator, fills, script, message):
     with pytest.raises(gp.DeviceError, match=rf"{message}(.|\n)*ring\.(fill|take|release)"):
         scripted[2, 128](aligned((2, 128), "i4"), np.zeros(128, "i4"), fills, script)
+
+
+@pytest.mark.parametrize(
+    ("fills", "script", "message"),
+    [
+        (2, "take take", "already holds all of its 1 stages"),
+        (1, "take release release", "holds no stage to release"),
+    ],
+)
+def test_a_miscounted_release_is_an_error_and_no_hang(device, fills, script, message):
+    with pytest.raises(gp.DeviceError, match=message):
+        scripted[2, 128](aligned((2, 128), "i4"), np.zeros(128, "i4"), fills, script)
+
+
+def test_a_load_sees_what_the_block_stored_before(device):
+    @gp.kernel
+    def doubled(x):
+        ring, block = coop.Ring(1, (128, x.dtype)), coop.this_block()
+        for _ in range(20):
+            block.sync()
+            ring.fill(x)
+            x[block.rank()] = 2 * ring.take(block)[127 - block.rank()]
+            ring.release(block)
+
+    wanted = (x := aligned(128, "u4")) << 20
+    doubled[1, 128](x)
+    np.testing.assert_array_equal(x, wanted)
 
 
 def test_reading_a_released_stage_is_wrong_on_the_simulator(simulator, monkeypatch):
@@ -200,6 +225,16 @@ def two_fillers(x):
     gp.roles(lambda role: ring.fill(x[0]), compute)
 
 
+def fill_by_thread_zero(x):
+    ring = coop.Ring(2, (8, x.dtype))
+
+    def load(role):
+        if gp.thread_idx.x == 0:  # No loader has this index.
+            ring.fill(x[0])
+
+    gp.roles(load, lambda role: ring.release(role))
+
+
 def never_read(x):
     coop.Ring(2, (8, x.dtype)).fill(x[0])
 
@@ -223,6 +258,7 @@ def never_read(x):
         ),
         (with_ring((8, (8192, "float32"))), "at most 232448 bytes of shared memory"),
         (two_fillers, "a ring is filled by one type of group"),
+        (fill_by_thread_zero, "under a condition on a thread's index or rank"),
         (never_read, "never read, so the kernel would hang"),
     ],
 )

@@ -202,6 +202,8 @@ class Executor:
         elif isinstance(items, range | control.Range):
             self._count(node, control.Range(items.start, items.stop, items.step), lambda i: i)
         elif isinstance(items, Parallel):
+            if analysis.may_break(node.body):
+                raise CompileError("the rounds of a parallel loop run at once, so none can `break`")
             self._branch(items.is_inside, lambda: self._round(node, items.index), lambda: None)
             self._forget_guesses()
         else:

@@ -17,6 +17,7 @@ from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     prop_def,
     result_def,
     traits_def,
@@ -104,6 +105,8 @@ class FillOp(IRDLOperation):
     ring = operand_def(RingType)
     parts = var_operand_def()
     ranks = prop_def(DenseArrayBase.constr(i64))
+    role = opt_attr_def(GroupType)
+    """`launch-shape` notes here the role that the op stood in."""
 
     def __init__(self, ring: SSAValue, sources: Sequence[Source]) -> None:
         parts = [each for array, origin in sources for each in (array, *origin)]
@@ -140,8 +143,11 @@ class FillOp(IRDLOperation):
         named = parser.parse_comma_separated_list(
             parser.Delimiter.PAREN, lambda: (parser.parse_unresolved_operand(), parse_origin())
         )
+        attributes = parser.parse_optional_attr_dict()
         arrays = syntax.parse_types_of(parser, [name for name, _ in named])
-        return cls(ring, list(map(Source, arrays, (origin for _, origin in named))))
+        op = cls(ring, list(map(Source, arrays, (origin for _, origin in named))))
+        op.attributes.update(attributes)
+        return op
 
     def print(self, printer: Printer) -> None:
         def print_source(source: Source) -> None:
@@ -153,6 +159,7 @@ class FillOp(IRDLOperation):
         printer.print_string(" ")
         with printer.in_parens():
             printer.print_list(self.sources, print_source)
+        printer.print_op_attributes(self.attributes)
         syntax.print_types_of(printer, [source.array for source in self.sources])
 
 
@@ -164,7 +171,12 @@ def _source_problem(source: Source, buffer: types.ArrayType) -> str | None:
         return f"a load does not cast; got {type_.element_type} for {buffer.element_type}"
     if not source.origin:
         is_run = types.strides_of(type_) == (1,)
-        return None if is_run else f"a bulk load takes a contiguous 1-d array; got {type_}"
+        strides = str(types.strides_of(type_)).replace("None", "?")
+        return (
+            None
+            if is_run
+            else f"a bulk load takes a contiguous 1-d array; got the strides {strides}"
+        )
     array = source.array
     if not isinstance(array, BlockArgument) or not isinstance(
         array.block.parent_op(), kernel.FuncOp | None
@@ -181,7 +193,8 @@ class ReaderOp(CollectiveOp):
         group = self.group_type
         if group.kind not in (WARPS, ROLE, BLOCK) or group.is_partial:
             raise VerifyException(
-                f"a ring is read by a block, a role, or groups that divide one; got {group}"
+                "a ring is read by a block, a role, or groups from their group_by(n) that leave "
+                f"no thread out; got {group}"
             )
 
 

@@ -2,8 +2,15 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, i32, i64
-from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def, var_operand_def
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, UnitAttr, i32, i64
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    var_operand_def,
+)
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
@@ -124,7 +131,9 @@ class TensorLoadOp(CopyEngineOp):
 
 @irdl_op_definition
 class ProxyFenceOp(Instruction):
-    """`fence.proxy.async`: orders the thread's writes to shared memory before the copy engine's.
+    """`fence.proxy.async`: orders earlier accesses to shared memory before the copy engine's.
+
+    With `global` it covers global memory too.
 
     ```mlir
     nvvm.proxy_fence
@@ -134,7 +143,9 @@ class ProxyFenceOp(Instruction):
     name = "nvvm.proxy_fence"
     REQUIRES: ClassVar = "has_copy_engine"
 
-    assembly_format = "attr-dict"
+    is_global = opt_prop_def(UnitAttr)
+
+    assembly_format = "(`global` $is_global^)? attr-dict"
 
 
 @irdl_op_definition

@@ -9,8 +9,8 @@ from gpucoop.dialects.kernel import shapes
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark, strings_to_attribute
 from gpucoop.passes.launch_shape import dimensions as analysis
-from gpucoop.passes.launch_shape.dimensions import Dimension, DimensionMap
-from gpucoop.passes.launch_shape.extents import Extent
+from gpucoop.passes.launch_shape.dimensions import UNBOUND, DimensionMap
+from gpucoop.passes.launch_shape.fills import check_fills
 from gpucoop.passes.launch_shape.groups import complete_groups
 from gpucoop.passes.launch_shape.roles import find_roles, lower_roles, padded_axis
 from gpucoop.passes.rewriting import TargetPass
@@ -35,6 +35,7 @@ class LaunchShape(TargetPass):
         if function.block and "dimensions" in function.attributes:
             return  # Its loops and roles are gone.
         roles = find_roles(function)
+        check_fills(function)
         _set_block(
             function,
             function.block or (self.block and (*self.block, 1, 1)[: max(len(self.block), 3)]),
@@ -71,7 +72,7 @@ def _padding(
         kernel.BLOCK_AXES[axis],
         shapes.with_loaders(compute, axis)[axis] - compute[axis],
     )
-    dimension = dimensions.get(name) or Dimension(Extent.of_constant(1), is_exact=True)
+    dimension = dimensions.get(name, UNBOUND)
     return {name: replace(dimension, is_exact=False, padding=padding)}
 
 

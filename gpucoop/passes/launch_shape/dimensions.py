@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import scf
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import cast, from_index
 from gpucoop.dialects import kernel
-from gpucoop.dialects.coop.groups import CollectiveOp
+from gpucoop.dialects.coop.groups import BLOCK, CLUSTER, ROLE, CollectiveOp
 from gpucoop.dialects.flow import launches_of, terminator
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.passes import rewriting
@@ -36,6 +36,8 @@ class Dimension:
 DimensionMap: TypeAlias = dict[str, Dimension]
 """By the name of the axis. One that is unused is missing."""
 
+UNBOUND = Dimension(Extent.of_constant(1), is_exact=True)
+
 
 def find_dimensions(function: kernel.FuncOp) -> DimensionMap:
     loops: dict[str, list[kernel.ParallelOp]] = {}
@@ -44,6 +46,10 @@ def find_dimensions(function: kernel.FuncOp) -> DimensionMap:
             loops.setdefault(op.axis_name.data, []).append(op)
     dimensions = {}
     for axis, bound in loops.items():
+        for inner in (op for loop in bound for op in _guarded_ops(loop) if op in bound):
+            raise error_at(
+                inner, f"this loop stands in another on {axis}; use another axis, or range"
+            )
         extents = list(map(extent_of, bound))
         extent = largest(extents)
         if axis == kernel.BLOCK_AXES[0] and _needs_whole_warps(function):
@@ -67,35 +73,61 @@ def constant_block(dimensions: DimensionMap) -> kernel.Shape:
     return tuple(each for each in extents if each) if is_bound and None not in extents else ()
 
 
+class _Demand(NamedTuple):
+    """An extent that the launch must have on a loop's axis, and who says so."""
+
+    loop: kernel.ParallelOp
+    extent: Extent
+    reason: str
+
+    def message(self, expected: object, found: object) -> list[object]:
+        axis = self.loop.axis_name.data
+        formula = "" if self.extent.constant else f"{self.extent.text} = "
+        place = f" in the {'block' if axis in kernel.BLOCK_AXES else 'grid'}'s shape"
+        return [f"{self.reason} the extent {formula}", expected, "; found ", found, place]
+
+
 def fit_to_launches(function: kernel.FuncOp, dimensions: DimensionMap) -> DimensionMap:
     """Hold the map against the block shape and each launch's grid, and put in the former."""
-    fitted = dict(dimensions)
-    for axis, given in zip(kernel.BLOCK_AXES, function.block, strict=True):
-        if dimension := dimensions.get(axis):
-            if dimension.extent.constant not in (None, given):
-                parts = _mismatch(axis, dimension, dimension.extent.constant, given)
-                raise error_at(dimension.loops[0], "".join(map(str, parts)))
-            fitted[axis] = replace(dimension, extent=Extent.of_constant(given))
-        elif given > 1:
-            fitted[axis] = Dimension(Extent.of_constant(given), is_exact=True)
-    for launch in launches_of(function) if dimensions else ():
-        shape = dict(
-            zip(kernel.GRID_AXES + kernel.BLOCK_AXES, (*launch.grid, *function.block), strict=True)
+    block = dict(zip(kernel.BLOCK_AXES, function.block, strict=True))
+    for axis, dimension in dimensions.items():
+        _enforce(
+            _Demand(dimension.loops[0], dimension.extent, f"the loops on {axis} expect"), block
         )
-        for axis, dimension in dimensions.items():
-            with rewriting.before(launch, location_of(dimension.loops[0])):
-                found = shape[axis]
-                number = from_index(found) if isinstance(found, SSAValue) else found
-                expected = dimension.extent.evaluate(launch.arguments)
-                host.require(expected == number, *_mismatch(axis, dimension, expected, number))
-    return fitted
+        for loop in dimension.loops if axis in block and not dimension.is_exact else ():
+            if any(map(_needs_every_thread, _guarded_ops(loop))):
+                reason = f"all threads must reach a collective, so this loop on {axis} expects"
+                _enforce(_Demand(loop, extent_of(loop), reason), block)
+    given = {
+        axis: replace(dimensions.get(axis, UNBOUND), extent=Extent.of_constant(extent))
+        for axis, extent in block.items()
+        if extent > 1 or axis in dimensions
+    }
+    return dimensions | given
 
 
-def _mismatch(axis: str, dimension: Dimension, expected: object, found: object) -> list[object]:
-    formula = "" if dimension.extent.constant else f"{dimension.extent.text} = "
-    shape = "block" if axis in kernel.BLOCK_AXES else "grid"
-    start = f"the loops on {axis} expect the extent {formula}"
-    return [start, expected, "; found ", found, f" in the {shape}'s shape"]
+def _enforce(demand: _Demand, block: dict[str, int]) -> None:
+    axis, constant = demand.loop.axis_name.data, demand.extent.constant
+    if axis in block and constant not in (None, block[axis]):
+        raise error_at(demand.loop, "".join(map(str, demand.message(constant, block[axis]))))
+    for launch in launches_of(kernel.enclosing_kernel(demand.loop)):
+        with rewriting.before(launch, location_of(demand.loop)):
+            found = block.get(axis) or launch.grid[kernel.GRID_AXES.index(axis)]
+            number = from_index(found) if isinstance(found, SSAValue) else found
+            expected = demand.extent.evaluate(launch.arguments)
+            host.require(expected == number, *demand.message(expected, number))
+
+
+def _guards(loop: kernel.ParallelOp) -> list[scf.IfOp]:
+    return [use.operation for use in loop.is_inside.uses if isinstance(use.operation, scf.IfOp)]
+
+
+def _guarded_ops(loop: kernel.ParallelOp) -> list[Operation]:
+    return [op for guard in _guards(loop) for op in guard.true_region.walk()]
+
+
+def _needs_every_thread(op: Operation) -> bool:
+    return isinstance(op, CollectiveOp) and op.group_type.kind in (ROLE, BLOCK, CLUSTER)
 
 
 def lower_loops(dimensions: DimensionMap) -> None:
@@ -103,18 +135,16 @@ def lower_loops(dimensions: DimensionMap) -> None:
     for dimension in dimensions.values():
         for loop in dimension.loops:
             if dimension.is_exact:
-                _drop_guards(loop.is_inside)
+                _drop_guards(loop)
             rewriting.replace(loop, partial(_lowered, loop, dimension.is_exact))
 
 
-def _drop_guards(is_inside: SSAValue) -> None:
-    for guard in [use.operation for use in is_inside.uses]:
-        if isinstance(guard, scf.IfOp):
-            results = list((ending := terminator(guard.true_region)).operands)
-            Rewriter.erase_op(ending)
-            body = guard.true_region.detach_block(0)
-            Rewriter.inline_block(body, InsertPoint.before(guard))
-            Rewriter.replace_op(guard, [], results)
+def _drop_guards(loop: kernel.ParallelOp) -> None:
+    for guard in _guards(loop):
+        results = list((ending := terminator(guard.true_region)).operands)
+        Rewriter.erase_op(ending)
+        Rewriter.inline_block(guard.true_region.detach_block(0), InsertPoint.before(guard))
+        Rewriter.replace_op(guard, [], results)
 
 
 def _lowered(loop: kernel.ParallelOp, is_exact: bool) -> list[SSAValue]:

@@ -9,11 +9,13 @@ from typing import Any
 from xdsl.dialects import arith, memref
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from gpucoop.builder import host
 from gpucoop.builder.math import maximum
 from gpucoop.builder.tracer import current_tracer
-from gpucoop.builder.values import from_index
+from gpucoop.builder.values import from_index, number_of
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.types import INTEGER_DIVISIONS
 
 _FORMS: dict[type[Operation], str] = {
     arith.AddiOp: "({0} + {1})",
@@ -28,6 +30,8 @@ _FORMS: dict[type[Operation], str] = {
     arith.MaxSIOp: "max({0}, {1})",
     arith.IndexCastOp: "{0}",
     arith.ExtSIOp: "{0}",
+    arith.ExtUIOp: "{0}",
+    arith.TruncIOp: "{0}",
     memref.DimOp: "{0}.shape[{1}]",
 }
 _LONGEST_TEXT = 200
@@ -82,7 +86,12 @@ def extent_of(loop: kernel.ParallelOp) -> Extent:
 
     def evaluate(arguments: Sequence[SSAValue]) -> Any:
         renamed: dict[SSAValue, SSAValue] = dict(zip(parameters, arguments, strict=True))
-        current_tracer().block.add_ops([op.clone(renamed) for op in ops])
+        for op in ops:
+            if isinstance(op, INTEGER_DIVISIONS) and types.constant_integer(op.rhs) in (None, 0):
+                host.require(
+                    number_of(renamed[op.rhs]) != 0, "the extent of this loop divides by zero"
+                )
+            current_tracer().block.add_op(op.clone(renamed))
         return from_index(renamed[value])
 
     text, identity = _describe(value, list(ops))

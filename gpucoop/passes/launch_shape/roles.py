@@ -111,7 +111,7 @@ def lower_roles(roles: kernel.RolesOp, target: Target) -> None:
     for region, group in zip(roles.regions, groups.role_groups(function.threads), strict=True):
         for op in region.walk():
             if isinstance(op, rings.FillOp):
-                op.attributes["coop.role"] = group
+                op.role = group
         Rewriter.replace_op(terminator(region), scf.YieldOp())
     for region, direction, count in zip(roles.regions, ("dec", "inc"), registers, strict=False):
         properties = {"direction": StringAttr(direction), "count": IntegerAttr(count, 64)}
