@@ -124,8 +124,7 @@ def _normalize(
     operands = {name: _as_rows(view) or view for name, view in usable.items()}
     if "weight" in operands:
         operands["weight"] = _first_row(operands["weight"])
-    kinds = tuple((name, view.kind) for name, view in operands.items())
-    runner.run(kind := _Kind.of(kinds, out.shape[-1], provider), [eps, *operands.values()])
+    runner.run(kind := _Kind.of(operands, provider), [eps, *operands.values()])
     if usable["out"] is not out:
         copy_views(runner, out, usable["out"])
     is_direct = all(usable[name] is view for name, view in views.items())
@@ -175,15 +174,23 @@ class _Kind(NamedTuple):
     arrays: tuple[tuple[str, ArrayKind], ...]
     longest: int | None
     has_whole_vectors: bool
+    is_in_place: bool
     provider: str | None
 
     @classmethod
-    def of(cls, arrays: tuple[tuple[str, ArrayKind], ...], length: int, provider: Any) -> "_Kind":
+    def of(cls, operands: dict[str, ArrayView], provider: str | None) -> "_Kind":
         """Row lengths are sorted into classes that end at 2^n and at 1.5 * 2^n."""
+        x = operands["x"]
+        length = x.shape[-1]
         power = 1 << (length - 1).bit_length()
         longest = power * 3 // 4 if power >= 256 and length <= power * 3 // 4 else power
-        is_whole = length * dict(arrays)["x"].dtype.itemsize % WIDEST_ACCESS_BYTES == 0
-        return cls(arrays, longest if longest <= _LONGEST_CLASS else None, is_whole, provider)
+        return cls(
+            arrays=tuple((name, view.kind) for name, view in operands.items()),
+            longest=longest if longest <= _LONGEST_CLASS else None,
+            has_whole_vectors=length * x.layout.element.itemsize % WIDEST_ACCESS_BYTES == 0,
+            is_in_place=x.pointer == operands["out"].pointer,
+            provider=provider,
+        )
 
     def build(self) -> func.FuncOp:
         names = [name for name, _ in self.arrays]
@@ -197,7 +204,7 @@ class _Kind(NamedTuple):
             op.provider = None if self.provider is None else StringAttr(self.provider)
 
         main = host_function({"eps": f32} | {n: kind.ir_type() for n, kind in self.arrays}, body)
-        set_argument_facts(
-            main, [Facts(), *(kind.facts(disjoint=False) for _, kind in self.arrays)]
-        )
+        apart = {"out": not self.is_in_place}
+        facts = (kind.facts(disjoint=apart.get(name, False)) for name, kind in self.arrays)
+        set_argument_facts(main, [Facts(), *facts])
         return main

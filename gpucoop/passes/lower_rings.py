@@ -79,10 +79,12 @@ def _only(ring: rings.RingOp, groups: dict[Any, Any], verb: str) -> GroupType:
 
 
 def _may_be_written(array: SSAValue, function: kernel.FuncOp) -> bool:
-    written, facts = written_arguments(function), argument_facts(function)
-    arguments = [each for each in function.body.block.args if each in array_roots(array)]
+    facts, roots = argument_facts(function), array_roots(array)
     return any(
-        each.index in written or (written and not facts[each.index].disjoint) for each in arguments
+        read.index == written or not (facts[read.index].disjoint or facts[written].disjoint)
+        for read in function.body.block.args
+        if read in roots
+        for written in written_arguments(function)
     )
 
 

@@ -203,3 +203,15 @@ def test_a_tensor_map_stays_a_parameter(ptxas, tmp_path):
     ptx, report = assembled(ptxas, program, "compile", tmp_path)
     assert "cp.async.bulk.tensor.2d" in ptx
     assert " 0 bytes stack frame" in report
+
+
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_only_a_load_of_what_may_be_written_pays_for_a_fence(
+    ptxas, is_in_place, simulator, tmp_path
+):
+    x = np.zeros((2, 64), np.float32)
+    explanation = gp.explain(gp.rms_norm, x, None, out=x if is_in_place else None, provider="tma")
+    (program := tmp_path / "norm.mlir").write_text(explanation.ir)
+    assert (
+        "fence.proxy.async;" in assembled(ptxas, program, "compile", tmp_path)[0]
+    ) == is_in_place

@@ -78,7 +78,7 @@ class Tma(NormProvider):
         return None
 
     def drawback(self, op: RmsOp) -> str | None:
-        return "it is slower than plain on all but the smallest arrays"
+        return "plain is as fast or faster on every shape that has been measured"
 
     def launch(self, norm: Norm) -> None:
         assert norm.longest is not None
