@@ -46,19 +46,9 @@ class LowerRings(GroupPass):
             self._lower(ring, maps)
 
     def _lower(self, ring: rings.RingOp, maps: "_TensorMaps") -> None:
-        function, users = kernel.enclosing_kernel(ring), [use.operation for use in ring.result.uses]
-        users = [op for op in function.walk() if op in users]
-        whole = GroupType(BLOCK, function.threads)
-        fills = {op: op.role or whole for op in users if isinstance(op, rings.FillOp)}
-        reads = {op: op.group_type for op in users if isinstance(op, rings.ReaderOp)}
-        filler, readers = _only(ring, fills, "filled"), _only(ring, reads, "read")
-        layout = Layout(ring.stages.value.data, ring.buffers.data, filler, readers)
-        if layout.stages % layout.siblings:
-            raise error_at(
-                ring,
-                f"{layout.siblings} groups take turns at this ring, so they must divide its "
-                f"stages, or one could mistake another's turn for its own; got {layout.stages}",
-            )
+        function = kernel.enclosing_kernel(ring)
+        users = [op for op in function.walk() if ring.result in op.operands]
+        layout = _layout_of(ring, users)
         add_remark(ring, f"ring of {layout.stages} stages", layout.summary)
         offset = reserve(ring, layout.size, self.target, layout.ALIGNMENT)
         with at_start(function):
@@ -66,6 +56,21 @@ class LowerRings(GroupPass):
         for op in users:
             replace(op, partial(_lowered, op, stages, maps))
         Rewriter.erase_op(ring)
+
+
+def _layout_of(ring: rings.RingOp, users: list[Operation]) -> Layout:
+    block = GroupType(BLOCK, kernel.enclosing_kernel(ring).threads)
+    fills = {op: op.role or block for op in users if isinstance(op, rings.FillOp)}
+    reads = {op: op.group_type for op in users if isinstance(op, rings.ReaderOp)}
+    filler, readers = _only(ring, fills, "filled"), _only(ring, reads, "read")
+    layout = Layout(ring.stages.value.data, ring.buffers.data, filler, readers)
+    if layout.stages % layout.siblings:
+        raise error_at(
+            ring,
+            f"{layout.siblings} groups take turns at this ring, so they must divide its stages, "
+            f"or one could mistake another's turn for its own; got {layout.stages}",
+        )
+    return layout
 
 
 def _only(ring: rings.RingOp, groups: dict[Any, Any], verb: str) -> GroupType:

@@ -1,6 +1,5 @@
 """`gp.copyto` with other libraries' arrays, streams, allocators and graphs, and at great sizes."""
 
-import os
 
 import numpy as np
 import pytest
@@ -8,16 +7,9 @@ import pytest
 import gpucoop as gp
 from gpucoop.target import MAX_PITCH_BYTES
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 pytestmark = pytest.mark.usefixtures("gpu")
 
 BUSY_CYCLES = 200_000_000
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf")

@@ -1,6 +1,5 @@
 """Other libraries' arrays, streams and graphs."""
 
-import os
 import threading
 
 import numpy as np
@@ -9,16 +8,9 @@ import pytest
 import gpucoop as gp
 from gpucoop import coop
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 pytestmark = pytest.mark.usefixtures("gpu")
 
 BUSY_CYCLES = 200_000_000
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
 
 
 @pytest.fixture

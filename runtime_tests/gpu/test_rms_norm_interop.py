@@ -10,11 +10,6 @@ BUSY_CYCLES = 200_000_000
 
 
 @pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
 def check(torch):
     def check(out, x, weight):
         wanted = torch.nn.functional.rms_norm(x.double(), x.shape[-1:], weight.double(), 1e-6)

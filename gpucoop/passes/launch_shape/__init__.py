@@ -36,24 +36,29 @@ class LaunchShape(TargetPass):
             return  # Its loops and roles are gone.
         roles = find_roles(function)
         check_fills(function)
-        _set_block(
-            function,
-            function.block or (self.block and (*self.block, 1, 1)[: max(len(self.block), 3)]),
-        )
+        if self.block and not function.block:
+            _set_block(function, self.block + (1,) * (3 - len(self.block)))
         dimensions = analysis.find_dimensions(function)
         _set_block(function, function.block or analysis.constant_block(dimensions))
-        if not function.block:
-            _remark_on_open_shape(function, dimensions)
+        if function.block:
+            dimensions = self._settle(function, dimensions, roles)
         else:
-            dimensions = analysis.fit_to_launches(function, dimensions)
-            dimensions |= _padding(roles, function.block, dimensions) if roles else {}
-            complete_groups(function, self.target)
-            analysis.lower_loops(dimensions)
-            if roles:
-                lower_roles(roles, self.target)
+            _remark_on_open_shape(function, dimensions)
         names = kernel.GRID_AXES + kernel.BLOCK_AXES
         texts = {axis: str(dimensions[axis]) for axis in names if axis in dimensions}
         function.attributes["dimensions"] = strings_to_attribute(texts)
+
+    def _settle(
+        self, function: kernel.FuncOp, dimensions: DimensionMap, roles: kernel.RolesOp | None
+    ) -> DimensionMap:
+        dimensions = analysis.fit_to_launches(function, dimensions)
+        if roles:
+            dimensions = _padded(dimensions, roles, function.block)
+        complete_groups(function, self.target)
+        analysis.lower_loops(dimensions)
+        if roles:
+            lower_roles(roles, self.target)
+        return dimensions
 
 
 def _set_block(function: kernel.FuncOp, block: kernel.Shape) -> None:
@@ -62,18 +67,14 @@ def _set_block(function: kernel.FuncOp, block: kernel.Shape) -> None:
     function.block_shape = DenseArrayBase.from_list(i64, block)
 
 
-def _padding(
-    roles: kernel.RolesOp, compute: kernel.Shape, dimensions: DimensionMap
-) -> DimensionMap:
+def _padded(dimensions: DimensionMap, roles: kernel.RolesOp, compute: kernel.Shape) -> DimensionMap:
     axis = padded_axis(roles, compute)
     if problem := shapes.padding_problem(compute, axis):
         raise error_at(roles, problem)
-    name, padding = (
-        kernel.BLOCK_AXES[axis],
-        shapes.with_loaders(compute, axis)[axis] - compute[axis],
-    )
-    dimension = dimensions.get(name, UNBOUND)
-    return {name: replace(dimension, is_exact=False, padding=padding)}
+    name = kernel.BLOCK_AXES[axis]
+    padding = shapes.with_loaders(compute, axis)[axis] - compute[axis]
+    padded = replace(dimensions.get(name, UNBOUND), is_exact=False, padding=padding)
+    return dimensions | {name: padded}
 
 
 def _remark_on_open_shape(function: kernel.FuncOp, dimensions: DimensionMap) -> None:

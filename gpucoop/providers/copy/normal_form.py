@@ -117,13 +117,10 @@ class _Pair:
                 if isinstance(other, Term) and other == Term(1, other.symbols[:1]):
                     equal.setdefault(other.symbols[0], kept)
                     break
-        strides = {place: self._read.strides[axis] for axis, place in self._matched.items()}
-        return [
-            Axis(*(substituted(each, equal) for each in (*pair, strides.get(axis, 0))))
-            for axis, pair in enumerate(
-                zip(self._written.shape, self._written.strides, strict=True)
-            )
-        ]
+        read = {place: self._read.strides[axis] for axis, place in self._matched.items()}
+        strides = (read.get(axis, 0) for axis in range(self._destination.ndim))
+        axes = zip(self._written.shape, self._written.strides, strides, strict=True)
+        return [Axis._make(substituted(each, equal) for each in axis) for axis in axes]
 
     def _view(
         self, array: Array, axes: Sequence[Axis[Count]], side: str, jumps: list[tuple[Count, Count]]
