@@ -1,6 +1,5 @@
 """`gp.copyto` with other libraries' arrays, streams, allocators and graphs, and at great sizes."""
 
-
 import numpy as np
 import pytest
 
