@@ -177,6 +177,11 @@ class Array(_Container):
         return f"<{self.ndim}-d {self.dtype} array>"
 
 
+def array_of(ssa: SSAValue) -> Array:
+    """Any array of the IR. Its integers are read as signed."""
+    return Array(ssa, dtypes.from_ir(types.element_of(ssa.type)))
+
+
 def _require_not_negative(index: Number) -> None:
     if not isinstance(index, Value) and (known_integer(index) or 0) < 0:
         raise InvalidValueError(f"a negative index is out of bounds; got {index}")

@@ -91,7 +91,7 @@ _UNSIGNED = (uint8, uint16, uint32, uint64)
 _FLOATS = (float16, bfloat16, float32, float64)
 ALL = (bool, *_SIGNED, *_UNSIGNED, *_FLOATS)
 
-_BY_NAME = {dtype.name: dtype for dtype in ALL}
+BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_IR_TYPE = {dtype.ir_type: dtype for dtype in (bool, *_SIGNED, *_FLOATS)}
 _PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float32}
 
@@ -104,9 +104,9 @@ def as_dtype(dtype: Any) -> DType:
         name = _PYTHON_TYPES[dtype].name if dtype in _PYTHON_TYPES else dtype.__name__
     else:
         name = str(dtype).removeprefix("torch.")
-    if name not in _BY_NAME:
-        raise InvalidTypeError(f"the dtype must be one of {', '.join(_BY_NAME)}; got {name}")
-    return _BY_NAME[name]
+    if name not in BY_NAME:
+        raise InvalidTypeError(f"the dtype must be one of {', '.join(BY_NAME)}; got {name}")
+    return BY_NAME[name]
 
 
 def from_ir(type_: Attribute) -> DType:
@@ -115,7 +115,7 @@ def from_ir(type_: Attribute) -> DType:
 
 
 def integer(bits: int, *, signed: builtins.bool) -> DType:
-    return _BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
+    return BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
 
 
 def of_literal(number: float) -> DType:

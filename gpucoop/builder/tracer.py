@@ -6,11 +6,12 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
-from gpucoop.errors import CompileError, Location
+from gpucoop.errors import CompileError, InvalidValueError, Location
 
 OpType = TypeVar("OpType", bound=Operation)
 
@@ -141,3 +142,12 @@ def emit_plain(
 ) -> Operation:
     """Emit an op that needs no constructor of its own."""
     return emit(op_type.create(operands=operands, result_types=result_types, properties=properties))
+
+
+def verified(op: OpType) -> OpType:
+    """Holds a traced op to its verifier's rules, whose breach is then the user's error."""
+    try:
+        op.verify_()
+    except VerifyException as error:
+        raise InvalidValueError(str(error)) from None
+    return op

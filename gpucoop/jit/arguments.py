@@ -77,7 +77,7 @@ def sorter_of(parameter: inspect.Parameter) -> Sorter:
     annotation = parameter.annotation
     if isinstance(annotation, str):  # As it is under `from __future__ import annotations`.
         module, _, name = annotation.strip("'\"").rpartition(".")
-        annotation = Const if name == "Const" else _DTYPES.get(name) if module else None
+        annotation = Const if name == "Const" else dtypes.BY_NAME.get(name) if module else None
     if annotation is Const:
         return sort_constant
     return partial(_sort_as, annotation) if isinstance(annotation, DType) else _sort_by_type
@@ -138,7 +138,6 @@ def _sort_numpy_scalar(scalar: Any) -> tuple[Hashable, Any]:
     return ScalarKind(dtype), float(scalar) if dtype.is_float else _as_signed(int(scalar))
 
 
-_DTYPES = {dtype.name: dtype for dtype in dtypes.ALL}
 _INT64 = ScalarKind(dtypes.int64)
 _BOOL = ScalarKind(dtypes.bool)
 _WEAK_FLOAT = ScalarKind(dtypes.float64, is_weak=True)

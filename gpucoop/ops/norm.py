@@ -1,6 +1,5 @@
 """`gp.rms_norm`."""
 
-import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import describe, is_number
 from gpucoop.dialects import norm
-from gpucoop.dialects.copy.layout import Axis, normalize
+from gpucoop.dialects.copy.layout import Axis, normalize, packed_strides
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
@@ -158,8 +157,7 @@ def _layout_as_rows(layout: Layout) -> Layout | None:
     if any(stride % layout.element.itemsize for stride in layout.byte_strides):
         return None
     # Paired with the rows' own numbers, the axes merge only if they keep their order.
-    numbers = [math.prod(leading[axis + 1 :]) for axis in range(len(leading))]
-    normal: Any = normalize(map(Axis, leading, numbers, layout.strides))
+    normal: Any = normalize(map(Axis, leading, packed_strides(leading), layout.strides))
     if len(normal.axes) > 1 or normal.reversed_axes or (length > 1 and layout.strides[-1] != 1):
         return None
     rows, _, pitch = normal.axes[0]

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from xdsl.dialects import memref, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array
+from gpucoop.builder.arrays import array_of
 from gpucoop.builder.reporting import check
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import kernel, nvvm, types
@@ -34,7 +34,8 @@ def _check(op: Operation) -> None:
     if access := access_of(op):
         _check_access(access)
     elif isinstance(op, memref.SubviewOp):
-        for axis, (each, extent) in enumerate(zip(slices_of(op), _shape(op.source), strict=True)):
+        shape = array_of(op.source).shape
+        for axis, (each, extent) in enumerate(zip(slices_of(op), shape, strict=True)):
             first, size = _number(each.offset), _number(each.size)
             last = first + (size - 1) * _number(each.step)
             _check_index(first, axis, extent, is_excused=(size == 0) & (first >= 0))
@@ -47,9 +48,9 @@ def _check(op: Operation) -> None:
     elif isinstance(op, nvvm.MapSharedOp):
         _check_index(_number(op.block), 0, math.prod(kernel.enclosing_kernel(op).cluster))
     elif isinstance(op, nvvm.MbarrierOp):
-        _check_index(_number(op.number), 0, _shape(op.barriers)[0])
+        _check_index(_number(op.number), 0, array_of(op.barriers).shape[0])
         if isinstance(op, nvvm.BulkLoadOp):
-            size = _shape(op.source)[0] * types.bytes_of(types.element_of(op.source.type))
+            size = array_of(op.source).shape[0] * types.bytes_of(types.element_of(op.source.type))
             check(size <= types.bytes_of(op.destination.type), "no room for ", size, " bytes")
     elif isinstance(op, scf.ForOp):
         check(_number(op.step) > 0, "the step of scf.for must be positive; got ", _number(op.step))
@@ -58,7 +59,7 @@ def _check(op: Operation) -> None:
 
 
 def _check_access(access: Access) -> None:
-    shape = _shape(access.array)
+    shape = array_of(access.array).shape
     for axis, (index, extent) in enumerate(zip(access.indices, shape, strict=True)):
         _check_index(_number(index), axis, extent)
     if access.length > 1:
@@ -74,10 +75,6 @@ def _check_index(
     # A constant index that is out of bounds is no error in a branch that is never taken.
     holds = dtypes.bool(False) if holds is False else holds
     check(holds, "index ", index, f" is out of bounds for axis {axis} with size ", extent)
-
-
-def _shape(array: SSAValue) -> tuple[Value | int, ...]:
-    return Array(array, dtypes.from_ir(types.element_of(array.type))).shape
 
 
 def _number(index: Index) -> Value | int:

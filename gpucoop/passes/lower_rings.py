@@ -1,5 +1,6 @@
 """The `lower-rings` pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -83,13 +84,14 @@ def _only(ring: rings.RingOp, groups: dict[Any, Any], verb: str) -> GroupType:
     return first
 
 
-def _may_be_written(array: SSAValue, function: kernel.FuncOp) -> bool:
-    facts, roots = argument_facts(function), array_roots(array)
+def _may_be_written(sources: Sequence[rings.Source], function: kernel.FuncOp) -> bool:
+    facts, outputs = argument_facts(function), written_arguments(function)
+    roots = {root for source in sources for root in array_roots(source.array)}
     return any(
         read.index == written or not (facts[read.index].disjoint or facts[written].disjoint)
         for read in function.body.block.args
         if read in roots
-        for written in written_arguments(function)
+        for written in outputs
     )
 
 
@@ -98,7 +100,7 @@ def _lowered(op: Operation, stages: Stages, maps: "_TensorMaps") -> list[SSAValu
         return list(stages.take())
     if isinstance(op, rings.FillOp):
         function, tiles = kernel.enclosing_kernel(op), rings.ring_of(op.ring).buffers
-        may_be_fresh = any(_may_be_written(source.array, function) for source in op.sources)
+        may_be_fresh = _may_be_written(op.sources, function)
         stages.fill(op.sources, list(map(partial(maps.of, op), op.sources, tiles)), may_be_fresh)
     else:
         stages.release()

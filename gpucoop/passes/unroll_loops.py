@@ -9,7 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Value, from_index, to_index
+from gpucoop.builder.values import Value, number_of, to_index
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import access_of
 from gpucoop.passes.rewriting import KernelPass, replace
@@ -87,13 +87,10 @@ def _unroll(loop: scf.ForOp, factor: int) -> list[SSAValue]:
     dtype = dtypes.from_ir(loop.step.type)
     is_index = dtype.ir_type != loop.step.type
 
-    def number(value: SSAValue) -> Value:
-        return from_index(value) if is_index else Value(value, dtype)
-
     def bound(value: Value) -> SSAValue:
         return to_index(value) if is_index else value.ssa
 
-    start, stop, step = map(number, (loop.lb, loop.ub, loop.step))
+    start, stop, step = map(number_of, (loop.lb, loop.ub, loop.step))
     stride = factor * (types.constant_integer(loop.step) or 1)
     distance = select(start < stop, stop - start, 0).view(dtypes.integer(dtype.bits, signed=False))
     count = (distance // stride).view(dtype)
@@ -101,7 +98,7 @@ def _unroll(loop: scf.ForOp, factor: int) -> list[SSAValue]:
     with current_tracer().inside(body):
         run, *carried = list[SSAValue](body.args)
         for copy in range(factor):
-            counter = bound(start + number(run) * stride + step * copy)
+            counter = bound(start + number_of(run) * stride + step * copy)
             carried = current_tracer().inline(loop.body.block, [counter, *carried])
         emit(scf.YieldOp(*carried))
     # A loop that counts by one is of the form that ptxas unrolls further.

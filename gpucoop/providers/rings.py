@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array, ThreadData
+from gpucoop.builder.arrays import Array, ThreadData, array_of
 from gpucoop.builder.coop.groups import Group, this_block
 from gpucoop.builder.instructions import word
 from gpucoop.builder.math import maximum, minimum
@@ -125,7 +125,7 @@ class Stages:
     @func
     def _load(self, stage: Value, source: Source, map_: Any, destination: SSAValue) -> None:
         """A load that breaks a rule would ruin the context, so it is reported and left out."""
-        array = Array(source.array, dtypes.from_ir(types.element_of(destination.type)))
+        array = array_of(source.array)
         capacity, origin = types.bytes_of(destination.type), list(map(from_index, source.origin))
         size = array.size * array.dtype.itemsize if map_ is None else capacity
         rules = _bulk_rules(array, size, capacity) if map_ is None else _tile_rules(array, origin)

@@ -128,7 +128,7 @@ def _divide(dividend: int, divisor: int) -> int:
 
 
 NAMES: dict[str, Any] = {
-    "DTYPES": {dtype.name: dtype for dtype in dtypes.ALL},
+    "DTYPES": dtypes.BY_NAME,
     "fail": _fail,
     "subview": _subview,
     "view": _view,

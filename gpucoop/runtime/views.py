@@ -1,7 +1,6 @@
 """An array as the runtime sees it: an address, a layout, and the coarse facts that follow."""
 
 import ctypes
-import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from gpucoop.builder.dtypes import DType, as_dtype
 from gpucoop.dialects import types
 from gpucoop.dialects.copy import rules
+from gpucoop.dialects.copy.layout import packed_strides
 from gpucoop.dialects.copy.rules import Footprint, may_overlap
 from gpucoop.dialects.facts import Facts
 from gpucoop.errors import InvalidValueError
@@ -93,7 +93,7 @@ def layout_of(dtype: Any, shape: Sequence[int], strides: Sequence[int] | None = 
     """Takes any library's dtype. Without strides, the array is packed in C order."""
     element = _element_of(dtype)
     if strides is None:
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        strides = packed_strides(shape)
     return Layout(element, tuple(shape), tuple(stride * element.itemsize for stride in strides))
 
 

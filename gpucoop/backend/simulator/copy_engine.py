@@ -15,6 +15,7 @@ import numpy as np
 
 from gpucoop.backend.interface import Site
 from gpucoop.backend.simulator.layout import AWAITED_OFFSET, POISON
+from gpucoop.dialects.copy.layout import packed_strides
 from gpucoop.dialects.tensor_maps import MAX_TENSOR_RANK, TENSOR_MAP_BYTES
 from gpucoop.errors import DeviceError
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
@@ -96,5 +97,5 @@ def _array(
         memoryview((ctypes.c_char * itemsize).from_address(address)), f"u{itemsize}"
     )
     if strides is None:
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        strides = packed_strides(shape)
     return np.lib.stride_tricks.as_strided(first, shape, [each * itemsize for each in strides])

@@ -4,14 +4,13 @@ from typing import Any
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.builder import dtypes, forms
 from gpucoop.builder.arrays import ThreadData, to_vector
 from gpucoop.builder.coop import operators
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import emit
+from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, cast, describe, dtype_of, is_number, require_integer
 from gpucoop.dialects.coop.reduce import ReduceOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
@@ -59,10 +58,7 @@ def reduce(
     op.root_only = None if broadcast else UnitAttr()
     op.algorithm = _optional_name(algorithm, "algorithm")
     op.provider = _optional_name(provider, "provider")
-    try:
-        op.verify_()
-    except VerifyException as error:
-        raise InvalidValueError(str(error)) from None
+    verified(op)
     return pack([Value(*pair) for pair in zip(op.totals, fields, strict=True)])
 
 

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
-from xdsl.ir import Operation
-from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, Tile, shared_type
 from gpucoop.builder.coop.groups import Group, collective_group
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import describe, require_positive_constant, to_index
 from gpucoop.dialects.coop import rings
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError
 
 
 class Ring:
@@ -46,25 +44,17 @@ class Ring:
             if tile.array.dtype is not dtype:
                 raise InvalidTypeError(f"a load does not cast; got {tile.array.dtype} for {dtype}")
         parts = [rings.Source(array.ssa, list(map(to_index, origin))) for array, origin in tiles]
-        _verify(emit(rings.FillOp(self._ssa, parts)))
+        verified(emit(rings.FillOp(self._ssa, parts)))
 
     def take(self, group: Group) -> Any:
         """Wait for the group's next stage, and give its array, or a tuple of several."""
         op = emit_plain(rings.TakeOp, [collective_group(group).emit(), self._ssa], self._types)
-        arrays = tuple(map(Array, _verify(op).results, self._dtypes))
+        arrays = tuple(map(Array, verified(op).results, self._dtypes))
         return arrays if len(arrays) > 1 else arrays[0]
 
     def release(self, group: Group) -> None:
         """Give back the oldest stage that the group holds. Every member calls this."""
-        _verify(emit_plain(rings.ReleaseOp, [collective_group(group).emit(), self._ssa]))
+        verified(emit_plain(rings.ReleaseOp, [collective_group(group).emit(), self._ssa]))
 
     def __repr__(self) -> str:
         return "a coop.Ring"
-
-
-def _verify(op: Operation) -> Operation:
-    try:
-        op.verify_()
-    except VerifyException as error:
-        raise InvalidValueError(str(error)) from None
-    return op

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from gpucoop.dialects.copy.terms import Count, coefficient_of, magnitude
 
 Number = TypeVar("Number", covariant=True)
+Extent = TypeVar("Extent", int, Count)
 
 
 class Axis(NamedTuple, Generic[Number]):
@@ -62,8 +63,8 @@ def _merged(axes: Sequence[Axis[Count]]) -> tuple[Axis[Count], ...]:
     return tuple(merged)
 
 
-def packed_strides(shape: Sequence[Count]) -> list[Count]:
-    strides: list[Count] = [1] * len(shape)
+def packed_strides(shape: Sequence[Extent]) -> list[Extent]:
+    strides: list[Extent] = [1] * len(shape)
     for axis in reversed(range(1, len(shape))):
         strides[axis - 1] = strides[axis] * shape[axis]
     return strides

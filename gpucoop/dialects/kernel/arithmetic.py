@@ -2,9 +2,7 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import (
-    AnyFloat,
-)
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
@@ -14,9 +12,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import (
-    Pure,
-)
+from xdsl.traits import Pure
 
 
 @irdl_op_definition

@@ -38,9 +38,7 @@ from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.kernel.shapes import AXES, Shape, launch_shape_problem
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tensor_maps import TensorMapType
-from gpucoop.target import (
-    WIDEST_ACCESS_BYTES,
-)
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 @irdl_op_definition

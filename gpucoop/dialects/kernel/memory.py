@@ -22,16 +22,12 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import (
-    MemoryAllocEffect,
-)
+from xdsl.traits import MemoryAllocEffect
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
-from gpucoop.target import (
-    WIDEST_ACCESS_BYTES,
-)
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 @irdl_op_definition

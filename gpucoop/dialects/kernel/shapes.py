@@ -14,7 +14,7 @@ from gpucoop.target import (
 Shape: TypeAlias = tuple[int, ...]
 AXES = ("x", "y", "z")
 
-_REGISTER_COUNTS = range(24, 257, 8)
+REGISTER_COUNTS = range(24, 257, 8)
 _LOADER_REGISTERS = 32
 
 
@@ -81,14 +81,14 @@ def shared_registers(compute_threads: int) -> Registers | None:
     """What the compute threads can gain from the loaders; None if it is nothing."""
     entry = registers_at_entry(compute_threads + WARPGROUP_SIZE)
     warpgroups = compute_threads // WARPGROUP_SIZE
-    gain = min((entry - _LOADER_REGISTERS) // warpgroups, _REGISTER_COUNTS[-1] - entry) // 8 * 8
+    gain = min((entry - _LOADER_REGISTERS) // warpgroups, REGISTER_COUNTS[-1] - entry) // 8 * 8
     return Registers(entry - gain * warpgroups, entry + gain) if gain else None
 
 
 def register_problem(registers: Registers, compute_threads: int) -> str | None:
     threads = compute_threads + WARPGROUP_SIZE
     entry, (loader, compute) = registers_at_entry(threads), registers
-    if loader not in _REGISTER_COUNTS or compute not in _REGISTER_COUNTS:
+    if loader not in REGISTER_COUNTS or compute not in REGISTER_COUNTS:
         return f"a register count is a multiple of 8 in 24..256; got {loader} and {compute}"
     if not loader <= entry <= compute:
         return (

@@ -48,6 +48,10 @@ class ParallelOp(IRDLOperation):
         properties = {"axis_name": StringAttr(axis)}
         super().__init__(operands=[extent], properties=properties, result_types=[IndexType(), i1])
 
+    @property
+    def binds_threads(self) -> bool:
+        return self.axis_name.data in BLOCK_AXES
+
     def verify_(self) -> None:
         if self.axis_name.data not in (names := GRID_AXES + BLOCK_AXES):
             raise VerifyException(

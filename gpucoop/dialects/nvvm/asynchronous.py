@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.kernel import verify_shared_array
+from gpucoop.dialects.kernel.shapes import REGISTER_COUNTS
 from gpucoop.dialects.nvvm.instructions import Instruction, MbarrierOp, verify_choice
 from gpucoop.dialects.tensor_maps import TensorMapType, box_problem
 
@@ -169,5 +170,5 @@ class SetRegistersOp(Instruction):
 
     def verify_(self) -> None:
         verify_choice(self.direction, ("inc", "dec"))
-        if (count := self.count.value.data) not in range(24, 257, 8):
+        if (count := self.count.value.data) not in REGISTER_COUNTS:
             raise VerifyException(f"a register count is a multiple of 8 in 24..256; got {count}")

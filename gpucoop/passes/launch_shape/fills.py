@@ -38,7 +38,7 @@ def _may_differ_by_thread(pending: list[SSAValue]) -> bool:
         op = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
         if isinstance(op, kernel.ThreadIndexOp | groups.RankOp):
             return True
-        if isinstance(op, kernel.ParallelOp) and op.axis_name.data in kernel.BLOCK_AXES:
+        if isinstance(op, kernel.ParallelOp) and op.binds_threads:
             return True
         if isinstance(op, Operation) and not isinstance(op, groups.CollectiveOp):
             sources = {*op.operands, *incoming(value)} - seen

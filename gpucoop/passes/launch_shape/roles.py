@@ -1,7 +1,5 @@
 """Checks a kernel's roles, pads its block for them, and turns them into a branch."""
 
-from collections.abc import Iterator
-
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
 from xdsl.ir import Operation, SSAValue
@@ -53,14 +51,9 @@ def _require_last(roles: kernel.RolesOp) -> None:
         assert around is not None
         if not isinstance(around, scf.IfOp | kernel.FuncOp):
             raise error_at(roles, "roles cannot stand in a loop; put the loop in each role")
-        if (late := next((each for each in _after(op) if each.next_op), None)) is not None:
+        if (late := op.next_op) and late.next_op:  # Only a terminator may follow.
             raise error_at(late, "roles end their kernel; move this into one of them")
         op = around
-
-
-def _after(op: Operation) -> Iterator[Operation]:
-    while op.next_op is not None:
-        yield (op := op.next_op)
 
 
 def _outside_problem(op: Operation) -> str | None:
@@ -95,7 +88,7 @@ def _inside_problem(op: Operation, role: int) -> str | None:
 
 
 def _binds_threads(op: Operation) -> bool:
-    return isinstance(op, kernel.ParallelOp) and op.axis_name.data in kernel.BLOCK_AXES
+    return isinstance(op, kernel.ParallelOp) and op.binds_threads
 
 
 def padded_axis(roles: kernel.RolesOp, compute: kernel.Shape) -> int:

@@ -8,9 +8,8 @@ from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import NoneAttr
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import dtypes
 from gpucoop.builder import host as builder
-from gpucoop.builder.arrays import Array
+from gpucoop.builder.arrays import array_of
 from gpucoop.builder.host import Integer
 from gpucoop.builder.values import from_index
 from gpucoop.dialects import host, types
@@ -87,12 +86,14 @@ class Symbols:
             return extent
         if isinstance(root.owner, host.AllocOp):
             return self._count(root.owner.extents[shape[:axis].count(None)])
-        return self._symbol((root, "shape", axis), lambda: _array(root).shape[axis])
+        return self._symbol((root, "shape", axis), lambda: array_of(root).shape[axis])
 
     def _stride(self, root: SSAValue, axis: int) -> Count:
         if (stride := types.strides_of(types.type_of_array(root))[axis]) is not None:
             return stride
-        return self._symbol((root, "strides", axis), lambda: builder.strides_of(_array(root))[axis])
+        return self._symbol(
+            (root, "strides", axis), lambda: builder.strides_of(array_of(root))[axis]
+        )
 
     def _count(self, index: Index) -> Count:
         if isinstance(index, int):
@@ -113,7 +114,3 @@ class Symbols:
             self._numbers[key] = len(self._readers)
             self._readers.append(read)
         return Term(1, (self._numbers[key],))
-
-
-def _array(value: SSAValue) -> Array:
-    return Array(value, dtypes.from_ir(types.element_of(value.type)))

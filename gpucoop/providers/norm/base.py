@@ -5,7 +5,7 @@ from abc import abstractmethod
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host
-from gpucoop.builder.arrays import Array
+from gpucoop.builder.arrays import array_of
 from gpucoop.builder.values import Value
 from gpucoop.dialects import types
 from gpucoop.dialects.flow import facts_of
@@ -16,8 +16,8 @@ from gpucoop.target import WIDEST_ACCESS_BYTES
 
 class Norm:
     def __init__(self, op: RmsOp) -> None:
-        self.x, self.out = _array(op.input), _array(op.output)
-        self.weight = None if op.weight is None else _array(op.weight)
+        self.x, self.out = array_of(op.input), array_of(op.output)
+        self.weight = None if op.weight is None else array_of(op.weight)
         self.eps = Value(op.eps, dtypes.float32)
         self.vector = WIDEST_ACCESS_BYTES // self.x.dtype.itemsize
         """How many elements of x make one access."""
@@ -47,10 +47,6 @@ class Norm:
             host.require(length <= self.longest, f"longest is {self.longest}; got rows of ", length)
         if self.has_whole_vectors:
             host.require(length % self.vector == 0, "rows of ", length, " are no whole vectors")
-
-
-def _array(value: SSAValue) -> Array:
-    return Array(value, dtypes.from_ir(types.element_of(value.type)))
 
 
 class NormProvider(Provider[RmsOp]):
