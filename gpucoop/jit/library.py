@@ -24,19 +24,22 @@ class Kind(Hashable, Protocol):
 
 
 def host_function(parameters: dict[str, Attribute], body: Callable[..., object]) -> func.FuncOp:
-    """A function @main, whose ops `body` emits when it is given the arguments."""
+    """A function @main in a new module. Given the arguments, `body` emits its ops and kernels."""
     main = func.FuncOp("main", (list(parameters.values()), ()))
+    tracer = Tracer(main.body.block)
+    tracer.module = ModuleOp([main]).body.block
     for argument, name in zip(main.body.block.args, parameters, strict=True):
         argument.name_hint = name
-    with Tracer(main.body.block).active():
+    with tracer.active():
         body(*main.body.block.args)
         emit(func.ReturnOp())
     return main
 
 
 def module_of(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
-    main = kind.build()
-    verify(module := ModuleOp([main]))
+    module = (main := kind.build()).parent_op()
+    assert isinstance(module, ModuleOp)
+    verify(module)
     return module, main
 
 

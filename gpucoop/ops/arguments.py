@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpucoop.builder.dtypes import DType
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.runtime.interop import is_array, stream_handle, view_of
 from gpucoop.runtime.views import HOST, ArrayView
@@ -37,17 +38,28 @@ def result_argument(array: Any, name: str, call: str) -> ArrayView:
     return view
 
 
-def new_array_like(array: Any, stream: Any) -> Any:
-    """A packed array of the same library, device, shape and dtype, safe to write on the stream."""
+def new_array_like(
+    array: Any, stream: Any, shape: tuple[int, ...] | None = None, dtype: DType | None = None
+) -> Any:
+    """A packed array of the same library and device, safe to write on the stream.
+
+    By default it also has the same shape and dtype.
+    """
     handle, cupy = None if stream is None else stream_handle(stream), sys.modules.get("cupy")
     if _is_tensor(array):
+        theirs = dtype and getattr(sys.modules["torch"], dtype.name)
         with nullcontext() if handle is None or not array.is_cuda else _on_stream(array, handle):
-            return array.new_empty(array.shape)
+            return array.new_empty(array.shape if shape is None else shape, dtype=theirs)
+    view = view_of(array)
+    description = (
+        view.shape if shape is None else shape,
+        dtype.dtype if dtype else view.layout.element,
+    )
     if cupy and isinstance(array, cupy.ndarray):
         with array.device, nullcontext() if handle is None else cupy.cuda.ExternalStream(handle):
-            return cupy.empty(array.shape, array.dtype)
-    if (view := view_of(array)).device == HOST:
-        return np.empty(view.shape, view.layout.element)
+            return cupy.empty(*description)
+    if view.device == HOST:
+        return np.empty(*description)
     raise InvalidTypeError(
         f"results are made for torch, CuPy and NumPy; for a {type(array).__name__}, pass `out=`"
     )
