@@ -57,5 +57,9 @@ class DriverError(Error):
     """The CUDA driver refused a call."""
 
 
+class UnavailableError(DriverError):
+    """The driver cannot run a module: it is too old for it, or lacks its compiler."""
+
+
 class BackendError(Error):
     """LLVM failed on code that gpucoop generated."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.tracer import emit
+from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, cast, truth
-from gpucoop.dialects import kernel
+from gpucoop.dialects import host, kernel
 from gpucoop.errors import CompileError, InvalidValueError
 
 
@@ -76,4 +76,5 @@ def check(condition: Any, *message: Any) -> None:
     if condition is False and not text.values:
         raise CompileError(text.format % ())
     values = [value.ssa for value in text.values]
-    emit(kernel.AssertOp(cast(condition, dtypes.bool).ssa, text.format, values))
+    assertion = kernel.AssertOp if current_tracer().block_shape else host.AssertOp
+    emit(assertion(cast(condition, dtypes.bool).ssa, text.format, values))

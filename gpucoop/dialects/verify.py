@@ -18,8 +18,9 @@ from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.dialects.tile.searches import MatrixOp
 
-_DEVICE_DIALECTS = ("kernel", "coop", "nvvm", "vector")
+_DEVICE_DIALECTS = ("kernel", "coop", "tile", "nvvm", "vector")
 _SPACES = {
     True: (types.GLOBAL, types.SHARED, types.CLUSTER, types.LOCAL),
     False: (types.GLOBAL, types.HOST),
@@ -48,7 +49,7 @@ def verify_op(op: Operation) -> None:
 def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None:
     if not visible.issuperset(op.operands):
         raise error_at(op, f"an operand of {op.name} is not defined at this point")
-    if op.dialect_name() in (("host", "copy", "norm", "func") if on_device else _DEVICE_DIALECTS):
+    if _is_host_op(op) if on_device else _is_device_op(op):
         raise error_at(op, f"{op.name} cannot run on the {'device' if on_device else 'host'}")
     _verify_types(op, op.result_types, on_device)
     for region in op.regions:
@@ -64,9 +65,17 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
     verify_op(op)
 
 
+def _is_host_op(op: Operation) -> bool:
+    return op.dialect_name() in ("host", "copy", "norm", "func") or isinstance(op, MatrixOp)
+
+
+def _is_device_op(op: Operation) -> bool:
+    return op.dialect_name() in _DEVICE_DIALECTS and not isinstance(op, MatrixOp)
+
+
 def _verify_attribute_names(op: Operation) -> None:
     """xDSL would ignore a misspelt option. Names with a dot are free for users."""
-    if op.dialect_name() in ("coop", "copy", "norm") and isinstance(op, IRDLOperation):
+    if op.dialect_name() in ("coop", "copy", "norm", "tile") and isinstance(op, IRDLOperation):
         known = [*op.get_irdl_definition().attributes, "refused"]
         for name in op.attributes:
             if name not in known and "." not in name:

@@ -1,5 +1,6 @@
 """Compiles and runs the programs that library calls come down to."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, Protocol
@@ -9,8 +10,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from gpucoop.builder.tracer import Tracer, emit
+from gpucoop.dialects.remarks import Remark, strings_to_attribute
 from gpucoop.dialects.verify import verify
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import InvalidValueError, UnavailableError
+from gpucoop.passes.select_providers import UNAVAILABLE
 from gpucoop.providers import provider_names
 from gpucoop.runtime.artifact import Artifact, Options, compile_module
 from gpucoop.runtime.device import Call, Device
@@ -45,7 +48,27 @@ def module_of(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
 
 @cache
 def compiled(kind: Kind, device: Device) -> Artifact:
-    return compile_module(*module_of(kind), Options(device.target, device.is_simulated))
+    """The program, which has been loaded. So no memory is planned for one that cannot run."""
+    while True:
+        module, main = module_of(kind)
+        if device.unavailable:
+            module.attributes[UNAVAILABLE] = strings_to_attribute(device.unavailable)
+        artifact = compile_module(module, main, Options(device.target, device.is_simulated))
+        try:
+            device.load(artifact)
+        except UnavailableError as error:
+            if not artifact.host_remarks:
+                raise
+            _strike_off(artifact.host_remarks[0], device, error)
+        else:
+            return artifact
+
+
+def _strike_off(remark: Remark, device: Device, error: UnavailableError) -> None:
+    op_name, reason = remark.subject.split()[0], f"its module did not load: {error}"
+    device.unavailable[f"{op_name} {remark.choice}"] = reason
+    message = f"the provider {remark.choice} of {op_name} is struck off, since {reason}"
+    warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def require_provider(name: object, op_name: str) -> None:

@@ -45,4 +45,4 @@ def _expand_all(function: Operation, target: Target) -> None:
             subject = f"{op.name} on {op.operands[0].type}"
             refused = strings_from_attribute(op.attributes["refused"])
             add_remark(op, subject, provider.name, refused)
-            replace(op, partial(provider.emit, op))
+            replace(op, partial(provider.emit, op, target))

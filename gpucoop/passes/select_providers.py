@@ -9,12 +9,15 @@ from xdsl.ir import Attribute, Operation
 
 from gpucoop.dialects import kernel
 from gpucoop.dialects.locations import error_at
-from gpucoop.dialects.remarks import strings_to_attribute
+from gpucoop.dialects.remarks import strings_from_attribute, strings_to_attribute
 from gpucoop.passes.rewriting import GroupPass, HostPass
 from gpucoop.passes.shared_layout import declared_bytes
 from gpucoop.providers import has_providers, providers_for
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
+
+UNAVAILABLE = "kernel.unavailable"
+"""The attribute of a module that strikes providers off: from "op provider" to the reason."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Selector:
         self._target = target
         declared = declared_bytes(function) if isinstance(function, kernel.FuncOp) else 0
         self._free_bytes = target.shared_bytes - declared
+        module = function.parent_op() or function
+        self._unavailable = strings_from_attribute(module.attributes.get(UNAVAILABLE))
         self._promised: dict[Attribute | None, int] = {}
 
     def select(self, op: Operation) -> Provider[Any]:
@@ -72,7 +77,8 @@ class Selector:
         return provider
 
     def _refusal(self, provider: Provider[Any], op: Operation) -> str | None:
-        if reason := provider.refusal(op, self._target):
+        struck_off = self._unavailable.get(f"{op.name} {provider.name}")
+        if reason := struck_off or provider.refusal(op, self._target):
             return reason
         needed, pool = provider.needs(op)
         taken = sum(size for other, size in self._promised.items() if other != pool)

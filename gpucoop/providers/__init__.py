@@ -10,7 +10,14 @@ from xdsl.ir import Operation
 from gpucoop.providers.provider import Provider
 
 # A family is imported when its op is first met.
-_FAMILIES = {"coop.reduce": "reduce", "copy.strided": "copy", "norm.rms": "norm"}
+_FAMILIES = {
+    "coop.reduce": "reduce",
+    "copy.strided": "copy",
+    "norm.rms": "norm",
+    "tile.nearest": "nearest",
+    "tile.pairwise": "matrices",
+    "tile.row_argmin": "matrices",
+}
 
 
 def has_providers(op: Operation) -> bool:

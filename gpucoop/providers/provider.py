@@ -36,5 +36,5 @@ class Provider(ABC, Generic[OpType]):
         return Needs()
 
     @abstractmethod
-    def emit(self, op: OpType) -> Sequence[SSAValue]:
+    def emit(self, op: OpType, target: Target) -> Sequence[SSAValue]:
         """Trace the implementation with the builder, and give what replaces the op's results."""

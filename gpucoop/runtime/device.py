@@ -74,6 +74,8 @@ class Device(ABC):
     def __init__(self, target: Target, services: Services) -> None:
         self.target = target
         self.services = services
+        self.unavailable: dict[str, str] = {}
+        """Why each provider that is struck off, named as "op provider", cannot run here."""
         self._programs: dict[str, Program] = {}
 
     def load(self, artifact: Artifact) -> Program:

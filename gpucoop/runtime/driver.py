@@ -6,7 +6,7 @@ from typing import Any
 
 from cuda.bindings import driver as cuda
 
-from gpucoop.errors import DriverError
+from gpucoop.errors import DriverError, UnavailableError
 
 __all__ = [
     "call",
@@ -19,10 +19,23 @@ __all__ = [
     "record_event",
 ]
 
+# Invalid PTX is not among these: that would be a bug of ours, which no fallback may hide.
+_INCOMPATIBLE = (
+    "NO_BINARY_FOR_GPU",
+    "UNSUPPORTED_PTX_VERSION",
+    "JIT_COMPILER_NOT_FOUND",
+    "JIT_COMPILATION_DISABLED",
+)
+
 
 def failure(function: Callable[..., Any], status: Any, detail: str = "") -> DriverError:
     explanation = (cuda.cuGetErrorString(status)[1] or b"unknown error").decode()
-    return DriverError(f"{function.__name__} failed with {status.name}: {explanation}{detail}")
+    kind = (
+        UnavailableError
+        if status.name.removeprefix("CUDA_ERROR_") in _INCOMPATIBLE
+        else DriverError
+    )
+    return kind(f"{function.__name__} failed with {status.name}: {explanation}{detail}")
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import DriverError, InvalidValueError
 from gpucoop.runtime import driver, interop
 from gpucoop.runtime.device import Call, Device, DirectCall, Launcher, Program, Services, has_blocks
 from gpucoop.runtime.driver import call, cuda
@@ -72,13 +72,9 @@ class Gpu(Device):
             call(cuda.cuCtxPopCurrent)
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
-        # Modules are never unloaded: a CUDA graph may outlive the kernel that it captured.
+        # A module in use is never unloaded: a CUDA graph may outlive the kernel that it captured.
         with self._as_current(), driver.outside_capture():
-            function = call(
-                cuda.cuModuleGetFunction, _load_module(image.code), image.symbol.encode()
-            )
-            limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            call(cuda.cuFuncSetAttribute, function, limit, image.shared_bytes)
+            function = load_function(image)
         hidden = self._mailbox.register(image) if image.can_report else ()
         return _launcher(image, function, hidden, self._as_current)
 
@@ -152,6 +148,18 @@ class Gpu(Device):
             call(cuda.cuCtxSynchronize)
             self._keep_until_done([], 0)
         self._mailbox.raise_report()
+
+
+def load_function(image: KernelImage) -> Any:
+    module = _load_module(image.code)
+    try:
+        function = call(cuda.cuModuleGetFunction, module, image.symbol.encode())
+        limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        call(cuda.cuFuncSetAttribute, function, limit, image.shared_bytes)
+    except DriverError:
+        call(cuda.cuModuleUnload, module)
+        raise
+    return function
 
 
 def _load_module(ptx: bytes) -> Any:

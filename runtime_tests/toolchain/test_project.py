@@ -14,6 +14,7 @@ from support import ROOT
 
 import gpucoop as gp
 from gpucoop.dialects import text
+from gpucoop.dialects.tile.searches import MatrixOp
 from gpucoop.runtime.selection import why_no_gpu
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,7 +34,7 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
 }}"""
 HOST_AROUND = """kernel.func @name(%x: memref<?xf32>, %n: i32) block [1, 1, 1] {{ kernel.return }}
 func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
-    %matrix: memref<?x?xf16>, %eps: f32,
+    %matrix: memref<?x?xf16>, %eps: f32, %scores: memref<?x?xf32>, %labels: memref<?xi32>,
     %row: memref<?xf32, "host">, %buffer: memref<?xf32, "host">, %table: memref<?x4xf32, "host">
 ) {{
   {}
@@ -43,6 +44,10 @@ func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
 
 def blocks_of(language, page):
     return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+
+
+def is_for_the_host(op):
+    return op.name.startswith(("host", "copy", "norm")) or issubclass(op, MatrixOp)
 
 
 def output_of(*command, **options):
@@ -76,7 +81,7 @@ def test_the_example_of_every_op_verifies():
         (example,) = blocks_of("mlir", op.__doc__.replace("\n    ", "\n"))
         assert op.name in example
         around = {"kernel.func": "{}"}.get(
-            op.name, HOST_AROUND if op.name.startswith(("host", "copy", "norm")) else KERNEL_AROUND
+            op.name, HOST_AROUND if is_for_the_host(op) else KERNEL_AROUND
         )
         if op.name not in ends_a_region:
             text.parse(around.format(example))

@@ -89,6 +89,6 @@ class CopyProvider(Provider[StridedOp]):
     def drawback(self, op: StridedOp) -> str | None:
         return self.slowness(Copy(op))
 
-    def emit(self, op: StridedOp) -> list[SSAValue]:
+    def emit(self, op: StridedOp, target: Target) -> list[SSAValue]:
         self.copy(Copy(op))
         return []

@@ -11,7 +11,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.flow import facts_of
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.provider import Provider
-from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.target import WIDEST_ACCESS_BYTES, Target
 
 
 class Norm:
@@ -53,7 +53,7 @@ class NormProvider(Provider[RmsOp]):
     @abstractmethod
     def launch(self, norm: Norm) -> None: ...
 
-    def emit(self, op: RmsOp) -> list[SSAValue]:
+    def emit(self, op: RmsOp, target: Target) -> list[SSAValue]:
         norm = Norm(op)
         norm.check()
         self.launch(norm)

@@ -49,7 +49,7 @@ class ReduceProvider(Provider[ReduceOp]):
         size = sum(padded(slots * dtype.itemsize) for dtype in reduction.fields)
         return Needs(groups * size, op.group_type)
 
-    def emit(self, op: ReduceOp) -> list[SSAValue]:
+    def emit(self, op: ReduceOp, target: Target) -> list[SSAValue]:
         reduction = Reduction(op)
 
         def as_member() -> Payload:

@@ -1,0 +1,180 @@
+"""The ops on whole matrices: all distances, a row's argmin, and the two fused.
+
+They stand in host functions. Each takes matrices, or stacks of them with one leading batch axis.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    UnitAttr,
+    bf16,
+    f16,
+    f32,
+    f64,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_attr_def,
+    opt_operand_def,
+    prop_def,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import types
+
+SQEUCLIDEAN, EUCLIDEAN, COSINE, INNER_PRODUCT = METRICS = (
+    "sqeuclidean",
+    "euclidean",
+    "cosine",
+    "inner_product",
+)
+DEFAULT_WORKSPACE_LIMIT = 512 * 2**20
+LEAST_WORKSPACE_LIMIT = 1024
+
+
+class MatrixOp(IRDLOperation):
+    """The host ops of this dialect."""
+
+
+def _verify_array(array: SSAValue | None, role: str, rank: int, kinds: Sequence[Attribute]) -> None:
+    if array is not None:
+        type_ = types.type_of_array(array)
+        if len(type_.shape) != rank or type_.element_type not in kinds or types.is_on_host(type_):
+            names = " or ".join(map(str, kinds))
+            raise VerifyException(f"{role} a {rank}-d device array of {names}; got {type_}")
+
+
+def _rank_of_matrices(array: SSAValue) -> int:
+    return 3 if len(types.type_of_array(array).shape) > 2 else 2
+
+
+def _verify_inputs(metric: StringAttr, x: SSAValue, centroids: SSAValue) -> tuple[int, Attribute]:
+    """Gives the inputs' rank, and the type of their distances."""
+    if metric.data not in METRICS:
+        raise VerifyException(f"the metric is one of {', '.join(METRICS)}; got {metric.data!r}")
+    rank, element = _rank_of_matrices(x), types.element_of(x.type)
+    _verify_array(x, "x is", rank, (f16, bf16, f32, f64))
+    _verify_array(centroids, "the centroids are, like x,", rank, [element])
+    return rank, f64 if element == f64 else f32
+
+
+@irdl_op_definition
+class PairwiseOp(MatrixOp):
+    """Writes the metric of each row of x with each centroid, in f32, or in f64 for f64.
+
+    With `"inner_product"` that is the matrix product of x with the transposed centroids. The other
+    metrics are `"sqeuclidean"`, `"euclidean"` and `"cosine"`. An input whose batch axis has extent
+    1 serves every batch. The output overlaps neither input.
+
+    ```mlir
+    tile.pairwise "inner_product" %matrix, %matrix to %scores
+      : memref<?x?xf16>, memref<?x?xf16> to memref<?x?xf32>
+    ```
+    """
+
+    name = "tile.pairwise"
+
+    metric = prop_def(StringAttr)
+    x = operand_def(MemRefType)
+    centroids = operand_def(MemRefType)
+    scores = operand_def(MemRefType)
+    provider = opt_attr_def(StringAttr)
+
+    assembly_format = (
+        "$metric $x `,` $centroids `to` $scores attr-dict "
+        "`:` type($x) `,` type($centroids) `to` type($scores)"
+    )
+
+    def verify_(self) -> None:
+        rank, score = _verify_inputs(self.metric, self.x, self.centroids)
+        _verify_array(self.scores, "the scores are", rank, [score])
+
+
+@irdl_op_definition
+class RowArgminOp(MatrixOp):
+    """Writes the column of each row's least finite score, and optionally that score.
+
+    With `largest` it is the greatest. Of equal scores the first wins. A row without a finite score
+    gets -1 and NaN.
+
+    ```mlir
+    tile.row_argmin %scores to %labels, %x {largest}
+      : memref<?x?xf32> to memref<?xi32>, memref<?xf32>
+    ```
+    """
+
+    name = "tile.row_argmin"
+
+    scores = operand_def(MemRefType)
+    labels = operand_def(MemRefType)
+    distances = opt_operand_def(MemRefType)
+    largest = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+
+    assembly_format = (
+        "$scores `to` $labels (`,` $distances^)? attr-dict "
+        "`:` type($scores) `to` type($labels) (`,` type($distances)^)?"
+    )
+
+    def verify_(self) -> None:
+        rank, score = _rank_of_matrices(self.scores), types.element_of(self.scores.type)
+        _verify_array(self.scores, "the scores are", rank, (f32, f64))
+        _verify_array(self.labels, "the labels are", rank - 1, (i32, i64))
+        _verify_array(self.distances, "the winning scores are", rank - 1, [score])
+
+
+@irdl_op_definition
+class NearestOp(MatrixOp):
+    """`tile.pairwise` and then `tile.row_argmin`, with no matrix of scores in between.
+
+    `workspace` limits the bytes that it allocates, by default to 512 MiB. `tf32` allows f32 inputs
+    to be rounded to TF32. The other attributes steer the choice of a kernel. `most_centroids` and
+    `most_features` bound the extents that the types leave open, and are checked when the op
+    executes. Fused providers keep a prepared copy of the centroids, whatever the limit, unless the
+    op has `many_centroids`.
+
+    ```mlir
+    tile.nearest "cosine" %matrix, %matrix to %labels, %x workspace(%rows) {most_features = 64}
+      : memref<?x?xf16>, memref<?x?xf16> to memref<?xi32>, memref<?xf32>
+    ```
+    """
+
+    name = "tile.nearest"
+
+    metric = prop_def(StringAttr)
+    x = operand_def(MemRefType)
+    centroids = operand_def(MemRefType)
+    labels = operand_def(MemRefType)
+    distances = opt_operand_def(MemRefType)
+    workspace = opt_operand_def(IndexType)
+    largest = opt_attr_def(UnitAttr)
+    tf32 = opt_attr_def(UnitAttr)
+    most_centroids = opt_attr_def(IntegerAttr)
+    most_features = opt_attr_def(IntegerAttr)
+    many_centroids = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "$metric $x `,` $centroids `to` $labels (`,` $distances^)? "
+        "(`workspace` `` `(` $workspace^ `)`)? attr-dict "
+        "`:` type($x) `,` type($centroids) `to` type($labels) (`,` type($distances)^)?"
+    )
+
+    def verify_(self) -> None:
+        rank, score = _verify_inputs(self.metric, self.x, self.centroids)
+        _verify_array(self.labels, "the labels are", rank - 1, (i32, i64))
+        _verify_array(self.distances, "the distances are", rank - 1, [score])
+        for bound in (self.most_centroids, self.most_features):
+            if bound is not None and bound.value.data < 1:
+                raise VerifyException(f"a bound is positive; got {bound.value.data}")

@@ -1,0 +1,43 @@
+"""Merges an array's leading axes into the one that a library op takes."""
+
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+from gpucoop.dialects.copy.layout import Axis, normalize, packed_strides
+from gpucoop.jit.library import Runner
+from gpucoop.ops.copy import copy_views
+from gpucoop.runtime.views import ArrayView, Layout, layout_of
+
+
+def merged(view: ArrayView, inner_rank: int) -> ArrayView | None:
+    """The array with one axis before its last `inner_rank`, if a kernel can take it so."""
+    layout = _merged_layout(view.layout, inner_rank)
+    is_aligned = view.pointer % view.layout.element.itemsize == 0
+    return view.at(view.pointer, layout) if layout and is_aligned else None
+
+
+def as_batch(runner: Runner, view: ArrayView, inner_rank: int) -> ArrayView:
+    """An input as `merged` gives it, and else a packed copy of it."""
+    if (usable := merged(view, inner_rank)) is None:
+        copy_views(runner, packed := runner.allocate(view.shape, view.layout.element), view)
+        return as_batch(runner, packed, inner_rank)
+    return usable
+
+
+@lru_cache(maxsize=4096)
+def _merged_layout(layout: Layout, inner_rank: int) -> Layout | None:
+    if any(stride % layout.element.itemsize for stride in layout.byte_strides):
+        return None
+    split = len(layout.shape) - inner_rank
+    leading, shape, strides = layout.shape[:split], layout.shape[split:], layout.strides[split:]
+    if (count := prod(leading)) <= 1:
+        # A stride that is never used must not spoil the array's alignment.
+        step = shape[0] * abs(strides[0]) if shape else 1
+    else:
+        # Paired with the batches' own numbers, the axes merge only if they keep their order.
+        normal: Any = normalize(map(Axis, leading, packed_strides(leading), layout.strides))
+        if len(normal.axes) > 1 or normal.reversed_axes:
+            return None
+        step = normal.axes[0][2]
+    return layout_of(layout.element, (count, *shape), (step, *strides))

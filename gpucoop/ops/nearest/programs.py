@@ -1,0 +1,156 @@
+"""Runs `tile.nearest` and `tile.pairwise` on stacks of matrices, for every library call."""
+
+import math
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, UnitAttr
+from xdsl.ir import SSAValue
+
+from gpucoop.builder.tracer import emit
+from gpucoop.builder.values import describe
+from gpucoop.dialects.facts import Facts, set_argument_facts
+from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT
+from gpucoop.dialects.tile import searches
+from gpucoop.dialects.tile.searches import INNER_PRODUCT, METRICS, NearestOp, PairwiseOp
+from gpucoop.dialects.types import ArrayType
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.jit.library import Runner, host_function, require_provider
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+_PRECISIONS = (None, "tf32")
+_FEW_ROWS, _MANY_CENTROIDS = 512, 4096
+_LONGEST_SHORT_ROW_BYTES = 512
+
+
+class Search(NamedTuple):
+    """The options of a search."""
+
+    metric: str
+    precision: str | None
+    workspace_limit: int
+    provider: str | None
+
+    @classmethod
+    def checked(cls, metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> "Search":
+        if not isinstance(metric, str) or metric not in METRICS:
+            raise InvalidValueError(
+                f"the metric is one of {', '.join(METRICS)}; got {describe(metric)}"
+            )
+        if not isinstance(precision, str | None) or precision not in _PRECISIONS:
+            raise InvalidValueError(f"precision is None or 'tf32'; got {describe(precision)}")
+        if not isinstance(workspace_limit, Integral):
+            raise InvalidTypeError(
+                f"workspace_limit is a whole number of bytes; got {describe(workspace_limit)}"
+            )
+        if (limit := int(workspace_limit)) < (least := searches.LEAST_WORKSPACE_LIMIT):
+            raise InvalidValueError(f"workspace_limit is at least {least} bytes; got {limit}")
+        require_provider(provider, NearestOp.name)
+        return cls(metric, precision, min(limit, 2**62), provider)
+
+
+def nearest_views(
+    runner: Runner,
+    search: Search,
+    x: ArrayView,
+    centroids: ArrayView,
+    labels: ArrayView,
+    distances: ArrayView | None,
+) -> None:
+    """Each array has one batch axis, whose extent may be 1 in an input."""
+    views = [x, centroids, labels] + ([] if distances is None else [distances])
+    kind = _NearestKind(
+        operands=tuple(map(_Operand.of, views)),
+        metric=search.metric,
+        allows_tf32=search.precision == "tf32" and x.layout.element.itemsize == 4,
+        sizes=_Sizes.of(x, centroids, search.workspace_limit),
+        provider=search.provider,
+    )
+    runner.run(kind, [search.workspace_limit, *views])
+
+
+def pairwise_views(
+    runner: Runner, metric: str, x: ArrayView, centroids: ArrayView, out: ArrayView
+) -> None:
+    views = [x, centroids, out]
+    runner.run(_PairwiseKind(tuple(view.kind.ir_type() for view in views), metric), views)
+
+
+class _Operand(NamedTuple):
+    type: ArrayType
+    facts: Facts
+
+    @classmethod
+    def of(cls, view: ArrayView) -> "_Operand":
+        """Loads of tiles gain from an alignment of 4 or 8 too. Results are stored one by one."""
+        kind, layout = view.kind, view.layout
+        if kind.rank < 3 or 0 in view.shape:
+            return cls(kind.ir_type(), Facts())
+        strides = (each for axis, each in enumerate(layout.byte_strides) if axis != kind.unit_axis)
+        align = math.gcd(WIDEST_ACCESS_BYTES, view.pointer, *strides)
+        return cls(
+            kind.ir_type(), Facts(align, kind.is_small and max(view.shape) <= MAX_TENSOR_EXTENT)
+        )
+
+
+class _Sizes(NamedTuple):
+    """The coarse classes of the extents, under the names of the op's attributes."""
+
+    most_centroids: int | None
+    most_features: int | None
+    many_centroids: bool
+
+    @classmethod
+    def of(cls, x: ArrayView, centroids: ArrayView, workspace_limit: int) -> "_Sizes":
+        (batches, count, features), rows = centroids.shape, x.shape[1]
+        itemsize = x.layout.element.itemsize
+        step = 32 if features * itemsize <= _LONGEST_SHORT_ROW_BYTES // 2 else 64
+        row_bytes = max(-(-features * itemsize // step), 1) * step
+        # At most two padded copies of the centroids are made, and a number for each.
+        most_stored = batches * (count + 256) * (2 * (row_bytes + 128) + 8)
+        outnumber = rows <= _FEW_ROWS and count >= max(_MANY_CENTROIDS, 16 * rows)
+        are_many = outnumber or most_stored > workspace_limit
+        return cls(
+            most_centroids=next((each for each in (32, 64) if count <= each), None),
+            most_features=row_bytes // itemsize if row_bytes <= _LONGEST_SHORT_ROW_BYTES else None,
+            many_centroids=are_many,
+        )
+
+
+class _NearestKind(NamedTuple):
+    operands: tuple[_Operand, ...]
+    metric: str
+    allows_tf32: bool
+    sizes: _Sizes
+    provider: str | None
+
+    def build(self) -> func.FuncOp:
+        def body(limit: SSAValue, *arrays: SSAValue) -> None:
+            operands: list[Any] = [*arrays[:3], arrays[3:], limit]
+            op = NearestOp.build(operands=operands, properties={"metric": StringAttr(self.metric)})
+            flags = {"largest": self.metric == INNER_PRODUCT, "tf32": self.allows_tf32}
+            for name, value in (flags | self.sizes._asdict()).items():
+                if value:
+                    op.attributes[name] = UnitAttr() if value is True else IntegerAttr(value, 64)
+            emit(op).provider = None if self.provider is None else StringAttr(self.provider)
+
+        names = zip(("x", "centroids", "labels", "distances"), self.operands, strict=False)
+        main = host_function({"limit": IndexType()} | {n: each.type for n, each in names}, body)
+        inputs = [each.facts for each in self.operands[:2]]
+        set_argument_facts(
+            main, [Facts(), *inputs, *(Facts(disjoint=True) for _ in self.operands[2:])]
+        )
+        return main
+
+
+class _PairwiseKind(NamedTuple):
+    types: tuple[ArrayType, ...]
+    metric: str
+
+    def build(self) -> func.FuncOp:
+        def body(*arrays: SSAValue) -> None:
+            emit(PairwiseOp.build(operands=arrays, properties={"metric": StringAttr(self.metric)}))
+
+        return host_function(dict(zip(("x", "centroids", "scores"), self.types, strict=True)), body)

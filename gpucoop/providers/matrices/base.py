@@ -1,0 +1,63 @@
+"""What all kernels on matrices share: the batch axis, the checks of shapes, the last step."""
+
+from typing import Any
+
+from gpucoop.builder import dtypes, host, math
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Value
+from gpucoop.dialects.tile.searches import COSINE, EUCLIDEAN, INNER_PRODUCT
+
+
+def ceil_divide(count: Any, size: Any) -> Any:
+    return (count + (size - 1)) // size
+
+
+def score_dtype(inputs: DType) -> DType:
+    return dtypes.float64 if inputs is dtypes.float64 else dtypes.float32
+
+
+def batches_of(array: Array, rank: int = 2) -> Any:
+    """The extent of the axis before the last `rank`, which may be missing."""
+    return array.shape[0] if array.ndim > rank else 1
+
+
+def batch_index(array: Array, batch: Any, rank: int = 2) -> tuple[Any, ...]:
+    """The index, of one number or none, of a batch's part. A lone part serves every batch."""
+    return (math.minimum(batch, array.shape[0] - 1),) if array.ndim > rank else ()
+
+
+def part_of(array: Array, batch: Any, rank: int = 2) -> Array:
+    return array[batch_index(array, batch, rank)] if array.ndim > rank else array
+
+
+def reported(metric: str, distance: Value) -> Value:
+    """Turns a distance as it is ranked, unclamped and without its root, into the one to report."""
+    if metric == INNER_PRODUCT:
+        return distance
+    distance = math.maximum(distance, 0)
+    if metric == COSINE:
+        return math.minimum(distance, 2)
+    return math.sqrt(distance) if metric == EUCLIDEAN else distance
+
+
+def require_inputs(x: Array, centroids: Array, batches: Any) -> None:
+    wanted, given = x.shape[-1], centroids.shape[-1]
+    host.require(wanted == given, "x has ", wanted, " features, and the centroids have ", given)
+    for extent in map(batches_of, (x, centroids)):
+        fits = (extent == 1) | (extent == batches)
+        host.require(fits, "an input has 1 batch or the output's ", batches, "; got ", extent)
+
+
+def require_shape(array: Array | None, role: str, shape: tuple[Any, ...]) -> None:
+    if array is not None:
+        for wanted, given in zip(shape, array.shape, strict=True):
+            host.require(
+                wanted == given, f"the {role} have the shape ", shape, "; got ", array.shape
+            )
+
+
+def require_labels(labels: Array, count: Any) -> None:
+    host.require(count > 0, "there must be at least one centroid; got ", count)
+    if labels.dtype is dtypes.int32:
+        host.require(count <= 2**31, "int32 labels cannot tell ", count, " centroids apart")

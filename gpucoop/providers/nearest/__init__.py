@@ -1,0 +1,11 @@
+"""The providers of `tile.nearest`, the preferred first. docs/nearest.md describes them."""
+
+from gpucoop.dialects.tile.searches import NearestOp
+from gpucoop.providers.nearest.base import NearestProvider
+from gpucoop.providers.nearest.unfused import Unfused
+
+PROVIDERS: tuple[type[NearestProvider], ...] = (Unfused,)
+
+
+def by_preference(op: NearestOp) -> list[NearestProvider]:
+    return [provider() for provider in PROVIDERS]

@@ -1,0 +1,76 @@
+"""What the providers of `tile.nearest` share."""
+
+from abc import abstractmethod
+from typing import Any
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import control, host
+from gpucoop.builder.arrays import array_of
+from gpucoop.builder.values import from_index
+from gpucoop.dialects import types
+from gpucoop.dialects.tile import searches
+from gpucoop.dialects.tile.searches import NearestOp
+from gpucoop.providers.matrices import base
+from gpucoop.providers.matrices.pairwise import Box
+from gpucoop.providers.matrices.row_argmin import Winners
+from gpucoop.providers.provider import Provider
+from gpucoop.target import Target
+
+
+class Problem:
+    """The op, as builder values. Only `size`, `workspace_limit` and `check` emit code."""
+
+    def __init__(self, op: NearestOp) -> None:
+        self._workspace = op.workspace
+        self.x, self.centroids = array_of(op.x), array_of(op.centroids)
+        distances = None if op.distances is None else array_of(op.distances)
+        sign = 1 if op.largest is None else -1
+        self.winners = Winners(array_of(op.labels), distances, sign, op.metric.data)
+        self.allows_tf32 = op.tf32 is not None
+        self.has_many_centroids = op.many_centroids is not None
+        self.most_centroids = _bound(op.centroids, -2, op.most_centroids)
+        self.most_features = _bound(op.x, -1, op.most_features)
+
+    @property
+    def size(self) -> Box:
+        batches = base.batches_of(self.winners.labels, 1)
+        return Box(batches, self.x.shape[-2], self.centroids.shape[-2])
+
+    @property
+    def workspace_limit(self) -> Any:
+        given = self._workspace
+        return searches.DEFAULT_WORKSPACE_LIMIT if given is None else from_index(given)
+
+    def check(self) -> None:
+        size, labels, limit = self.size, self.winners.labels, self.workspace_limit
+        base.require_inputs(self.x, self.centroids, size.batch)
+        base.require_shape(labels, "labels", size[-labels.ndim - 1 : -1])
+        base.require_shape(self.winners.distances, "distances", labels.shape)
+        base.require_labels(labels, size.column)
+        least = searches.LEAST_WORKSPACE_LIMIT
+        host.require(limit >= least, f"the workspace has at least {least} bytes; got ", limit)
+        for name, bound, extent in (
+            ("most_centroids", self.most_centroids, size.column),
+            ("most_features", self.most_features, self.x.shape[-1]),
+        ):
+            host.require(bound is None or extent <= bound, f"{name} is {bound}; got ", extent)
+
+
+def _bound(array: SSAValue, axis: int, stated: IntegerAttr | None) -> int | None:
+    extent = types.shape_of(types.type_of_array(array))[axis]
+    return extent or (None if stated is None else stated.value.data)
+
+
+class NearestProvider(Provider[NearestOp]):
+    @abstractmethod
+    def launch(self, problem: Problem, target: Target) -> None:
+        """There is at least one row."""
+
+    def emit(self, op: NearestOp, target: Target) -> list[SSAValue]:
+        problem = Problem(op)
+        problem.check()
+        batches, rows, _ = problem.size
+        control.cond(batches * rows > 0, lambda: self.launch(problem, target))
+        return []

@@ -1,0 +1,1 @@
+"""Tiles: small matrices that a group of warps holds, multiplies and reduces together."""
