@@ -12,6 +12,8 @@ WIDEST_ACCESS_BYTES = 16
 SECTOR_BYTES = 32
 LINE_BYTES = 128
 """A cache line, and also one row of the banks of shared memory."""
+SHARED_ALIGNMENT = 1024
+"""Where a block's shared memory starts: the period of the widest swizzle."""
 MAX_BLOCK_THREADS = 1024
 MAX_BLOCK_SHAPE = (1024, 1024, 64)
 MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
@@ -31,21 +33,29 @@ class Target:
     """The most shared memory that one block can have."""
     has_redux: bool = True
     has_mbarrier: bool = True
+    has_mma: bool = True
+    """And `cp.async`."""
     has_clusters: bool = False
     has_copy_engine: bool = False
     shares_registers: bool = False
+    has_wgmma: bool = False
 
 
 _TARGETS = {
     target.name: target
     for target in (
-        Target("sm_75", 64 * 1024, has_redux=False, has_mbarrier=False),
+        Target("sm_75", 64 * 1024, has_redux=False, has_mbarrier=False, has_mma=False),
         Target("sm_80", 163 * 1024),
         Target("sm_86", 99 * 1024),
         Target("sm_87", 163 * 1024),
         Target("sm_89", 99 * 1024),
         Target(
-            "sm_90a", 227 * 1024, has_clusters=True, has_copy_engine=True, shares_registers=True
+            "sm_90a",
+            227 * 1024,
+            has_clusters=True,
+            has_copy_engine=True,
+            shares_registers=True,
+            has_wgmma=True,
         ),
         # PTX without the `a` runs on every later GPU. The smallest of those has 99 KiB.
         Target("sm_90", 99 * 1024, has_clusters=True, has_copy_engine=True),

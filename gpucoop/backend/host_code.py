@@ -187,9 +187,8 @@ class _Writer:
                 return "PROCESSORS"
             case host.TensorMapOp():
                 size, box = types.bytes_of(types.element_of(op.array.type)), op.box.get_values()
-                return (
-                    f"tensor_map(encode, {self.name(op.array)}, {size}, {tuple(box)}, {_place(op)})"
-                )
+                tile = f"{size}, {tuple(box)}, {op.swizzled is not None}"
+                return f"tensor_map(encode, {self.name(op.array)}, {tile}, {_place(op)})"
             case host.StrideOp():
                 return f"{self.name(op.array)}[2][{op.axis.value.data}]"
             case host.ViewOp():

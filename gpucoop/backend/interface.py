@@ -22,8 +22,12 @@ REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
 class Site(NamedTuple):
     """A place in a kernel that it can name at run time, by its index."""
 
-    kind: Literal["assert", "print", "barrier", "collective", "wait", "bulk load", "tensor load"]
+    kind: Literal[
+        "assert", "print", "barrier", "collective", "wait",
+        "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma",
+    ]  # fmt: skip
     format: str
+    """Of a message; for a product, the type of its operands."""
     location: Location | None
 
 

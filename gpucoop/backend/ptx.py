@@ -4,7 +4,7 @@ from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, f16
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.backend import llvm_process, ptx_asynchronous
+from gpucoop.backend import llvm_process, ptx_asynchronous, ptx_matrices
 from gpucoop.backend.export import COMMON_RULES
 from gpucoop.backend.export.exporter import (
     F32,
@@ -33,7 +33,7 @@ from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.formats import as_c_format
 from gpucoop.dialects.locations import location_of
 from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
-from gpucoop.target import LINE_BYTES, WARP_SIZE, Target
+from gpucoop.target import SHARED_ALIGNMENT, WARP_SIZE, Target
 
 _ADDRESS_SPACES = {types.LOCAL: 0, types.GLOBAL: 1, types.SHARED: 3, types.CLUSTER: 7}
 _REGISTERS: dict[type[Operation], str] = {
@@ -42,7 +42,7 @@ _REGISTERS: dict[type[Operation], str] = {
     kernel.GridExtentOp: "nctaid",
 }
 
-rules = Rules(COMMON_RULES | ptx_asynchronous.rules)
+rules = Rules(COMMON_RULES | ptx_asynchronous.rules | ptx_matrices.rules)
 
 
 class _BFloatType(ir.Type):  # type: ignore[misc]
@@ -90,6 +90,8 @@ class GpuExporter(Exporter):
             shapes["cluster_dim"] = self.function.cluster
         if any(isinstance(op, nvvm.SetRegistersOp) for op in self.function.walk()):
             shapes["minctasm"] = (1,)  # Else ptxas cannot tell the count at entry, and ignores it.
+        elif self.function.occupancy:
+            shapes["minctasm"] = (self.function.occupancy,)
         for name, shape in shapes.items():
             # llvmlite's own `add` knows only the attributes that are keywords.
             set.add(self.entry.attributes, f'"nvvm.{name}"="{",".join(map(str, shape))}"')
@@ -116,8 +118,11 @@ class GpuExporter(Exporter):
         if "shared" not in self.module.globals:
             space = _ADDRESS_SPACES[types.SHARED]
             variable = ir.GlobalVariable(self.module, ir.ArrayType(I8, 0), "shared", space)
-            variable.align, variable.type = LINE_BYTES, self.pointer_type(types.SHARED)
+            variable.align, variable.type = SHARED_ALIGNMENT, self.pointer_type(types.SHARED)
         return self.module.globals["shared"]
+
+    def shared_address(self, pointer: LLVM) -> LLVM:
+        return self.builder.ptrtoint(pointer, I32)
 
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
         return self.builder.fpext(self.builder.bitcast(bits, _native_type(type_)), F32)

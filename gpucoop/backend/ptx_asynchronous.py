@@ -1,80 +1,94 @@
-"""Exports the instructions of warp specialization for the GPU.
-
-Most are inline asm, whose clobber keeps LLVM from moving an access to shared memory across them.
-"""
-
-from llvmlite import ir
+"""Exports the instructions of warp specialization and of asynchronous copies for the GPU."""
 
 from gpucoop.backend.export.exporter import I1, I32, I64, LLVM, VOID, Exporter, Rules
+from gpucoop.backend.export.memory import address
+from gpucoop.backend.inline_asm import instruction, listed
 from gpucoop.dialects import nvvm, types
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 rules = Rules()
 
 _LOAD = "shared::cluster.global.mbarrier::complete_tx::bytes"
-
-
-def _instruction(exporter: Exporter, text: str, *operands: LLVM, result: LLVM = VOID) -> LLVM:
-    letters = ["r" if each.type == I32 else "l" for each in operands]
-    constraints = ",".join(["=b"] * (result != VOID) + letters + ["~{memory}"])
-    signature = ir.FunctionType(result, [each.type for each in operands])
-    return exporter.builder.asm(signature, f"{text};", constraints, operands, side_effect=True)
+_PAUSE_NANOSECONDS = 20
 
 
 def mbarrier(exporter: Exporter, op: nvvm.MbarrierOp) -> LLVM:
     return exporter.offset(exporter[op.barriers].pointer, exporter[op.number], I64)
 
 
-def _shared(exporter: Exporter, pointer: LLVM) -> LLVM:
-    return exporter.builder.ptrtoint(pointer, I32)
+def _barrier(exporter: Exporter, op: nvvm.MbarrierOp) -> LLVM:
+    return exporter.shared_address(mbarrier(exporter, op))
 
 
 @rules(nvvm.MbarrierArriveOp)
 def _arrive(exporter: Exporter, op: nvvm.MbarrierArriveOp) -> None:
-    barrier = _shared(exporter, mbarrier(exporter, op))
     if op.size is None:
-        _instruction(exporter, "mbarrier.arrive.shared.b64 _, [$0]", barrier)
+        instruction(exporter, "mbarrier.arrive.shared.b64 _, [$0]", _barrier(exporter, op))
     else:
         text = "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1"
-        _instruction(exporter, text, barrier, exporter[op.size])
+        instruction(exporter, text, _barrier(exporter, op), exporter[op.size])
 
 
 @rules(nvvm.MbarrierWaitOp)
 def _wait(exporter: Exporter, op: nvvm.MbarrierWaitOp) -> None:
-    operands = _shared(exporter, mbarrier(exporter, op)), exporter[op.parity]
-    text = "mbarrier.try_wait.parity.shared.b64 $0, [$1], $2"
-    exporter.spin_until(lambda: _instruction(exporter, text, *operands, result=I1))
+    operands, can_suspend = (
+        (_barrier(exporter, op), exporter[op.parity]),
+        exporter.target.has_copy_engine,
+    )
+    text = f"mbarrier.{'try' if can_suspend else 'test'}_wait.parity.shared.b64 $0, [$1], $2"
+    if not can_suspend:  # A warp that spins would take issue slots from those that work.
+        text += f"; @!$0 nanosleep.u32 {_PAUSE_NANOSECONDS}"
+    exporter.spin_until(lambda: instruction(exporter, text, *operands, results=[I1])[0])
 
 
 @rules(nvvm.BulkLoadOp)
 def _bulk_load(exporter: Exporter, op: nvvm.BulkLoadOp) -> None:
     builder, source = exporter.builder, exporter[op.source]
     itemsize = types.bytes_of(types.element_of(op.source.type))
-    _instruction(
+    instruction(
         exporter,
         f"cp.async.bulk.{_LOAD} [$0], [$1], $2, [$3]",
-        _shared(exporter, exporter[op.destination].pointer),
+        exporter.shared_address(exporter[op.destination].pointer),
         source.pointer,
         builder.mul(builder.trunc(source.shape[0], I32), I32(itemsize)),
-        _shared(exporter, mbarrier(exporter, op)),
+        _barrier(exporter, op),
     )
 
 
 @rules(nvvm.TensorLoadOp)
 def _tensor_load(exporter: Exporter, op: nvvm.TensorLoadOp) -> None:
-    places = ", ".join(f"${3 + axis}" for axis in range(len(op.origin)))
-    _instruction(
+    rank = len(op.origin)
+    instruction(
         exporter,
-        f"cp.async.bulk.tensor.{len(op.origin)}d.{_LOAD} [$0], [$1, {{{places}}}], [$2]",
-        _shared(exporter, exporter[op.destination].pointer),
+        f"cp.async.bulk.tensor.{rank}d.{_LOAD} [$0], [$1, {listed(3, rank)}], [$2]",
+        exporter.shared_address(exporter.offset(exporter[op.destination].pointer, op.bytes.start)),
         exporter[op.map],
-        _shared(exporter, mbarrier(exporter, op)),
+        _barrier(exporter, op),
         *(exporter[each] for each in reversed(op.origin)),
     )
 
 
+@rules(nvvm.CopyAsyncOp)
+def _copy_async(exporter: Exporter, op: nvvm.CopyAsyncOp) -> None:
+    size = op.size.value.data
+    cache = "cg" if size == WIDEST_ACCESS_BYTES else "ca"  # Only the widest can bypass L1.
+    instruction(
+        exporter,
+        f"cp.async.{cache}.shared.global [$0], [$1], {size}, $2",
+        exporter.shared_address(address(exporter, op.destination, op.place)),
+        address(exporter, op.source, op.origin),
+        exporter[op.present],
+    )
+
+
+@rules(nvvm.AwaitCopiesOp)
+def _await_copies(exporter: Exporter, op: nvvm.AwaitCopiesOp) -> None:
+    instruction(exporter, "cp.async.mbarrier.arrive.shared.b64 [$0]", _barrier(exporter, op))
+
+
 @rules(nvvm.ProxyFenceOp)
 def _proxy_fence(exporter: Exporter, op: nvvm.ProxyFenceOp) -> None:
-    _instruction(exporter, "fence.proxy.async" + (".shared::cta" if op.is_global is None else ""))
+    instruction(exporter, "fence.proxy.async" + (".shared::cta" if op.is_global is None else ""))
 
 
 @rules(nvvm.SetRegistersOp)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects import memref, vector
-from xdsl.dialects.builtin import VectorType
+from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, math
@@ -26,6 +26,7 @@ from gpucoop.builder.values import (
     to_index,
 )
 from gpucoop.dialects import kernel, types
+from gpucoop.dialects.swizzles import swizzle_problem, widest_swizzle
 from gpucoop.dialects.views import Index, Slice, slices_of
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
@@ -94,15 +95,15 @@ class Array(_Container):
         packed = to_vector([cast(item, self.dtype) for item in items])
         emit(vector.StoreOp(packed, self.ssa, self.indices(index)))
 
-    def tile(self, *origin: Any) -> "Tile":
-        """The box from `origin` on, for `coop.Ring.fill`. What lies outside the array is zero."""
+    def tile(self, *origin: Any) -> "Window":
+        """The box from `origin` on, for `coop.Ring.fill`, `tile.load` and `tile.store`."""
         if not origin or len(origin) != self.ndim:
             raise InvalidValueError(
                 f"a tile's origin has a number for each of {self.ndim} axes; got {len(origin)}"
             )
         for each in origin:
             require_integer(each, "a tile's origin")
-        return Tile(self, origin)
+        return Window(self, origin)
 
     def indices(self, key: Any) -> list[SSAValue]:
         """The IR operands that name one element."""
@@ -132,6 +133,8 @@ class Array(_Container):
         return index
 
     def _view(self, parts: Sequence[Any]) -> "Array":
+        if types.swizzle_of(self.type):
+            raise InvalidTypeError("a swizzled array has no views; give an index for each axis")
         slices = [self._slice(part, axis) for axis, part in enumerate(parts)]
         shape, strides = [], []
         for each, stride in zip(slices, types.strides_of(self.type), strict=True):
@@ -199,22 +202,28 @@ def _as_index(number: Any) -> Index:
     return to_index(number) if isinstance(number, Value) else int(number)
 
 
-class Tile(NamedTuple):
-    """A box of an array, as a source for a ring. The stage's array gives it its shape."""
+class Window(NamedTuple):
+    """A place in an array. What is read or written there gives it its shape."""
 
     array: Array
     origin: tuple[Any, ...]
 
 
-def shared_type(shape: int | Sequence[int], dtype: Any) -> types.ArrayType:
-    given = shape if isinstance(shape, tuple | list) else [shape]
+def shared_type(shape: int | Sequence[int], dtype: Any, swizzled: bool = False) -> types.ArrayType:
+    given, element = shape if isinstance(shape, tuple | list) else [shape], dtypes.as_dtype(dtype)
     extents = [require_positive_constant(extent, "a shared array's extent") for extent in given]
-    return types.array_type(dtypes.as_dtype(dtype).ir_type, extents, space=types.SHARED)
+    packed = types.array_type(element.ir_type, extents, space=types.SHARED)
+    if not swizzled:
+        return packed
+    if problem := swizzle_problem(extents, element.itemsize):
+        raise InvalidValueError(problem)
+    layout = widest_swizzle(extents[1] * element.itemsize)
+    return MemRefType(element.ir_type, extents, layout, packed.memory_space)
 
 
-def shared_array(shape: int | Sequence[int], dtype: Any) -> Array:
-    """An uninitialized array that the threads of a block share."""
-    op = current_tracer().prepend(kernel.SharedOp(shared_type(shape, dtype)))
+def shared_array(shape: int | Sequence[int], dtype: Any, *, swizzled: bool = False) -> Array:
+    """An uninitialized array that a block's threads share. `tile.matmul` takes swizzled ones."""
+    op = current_tracer().prepend(kernel.SharedOp(shared_type(shape, dtype, swizzled)))
     return Array(op.result, dtypes.as_dtype(dtype))
 
 

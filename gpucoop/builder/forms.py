@@ -16,6 +16,7 @@ from xdsl.ir import Attribute, SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.tiles.values import Spread
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, cast, common_dtype, describe, dtype_of, is_number, is_weak
 
@@ -104,6 +105,30 @@ class Reference(Form):
 
 
 @dataclass(frozen=True)
+class Registers(Form):
+    """A tile travels whole."""
+
+    kind: type[Spread]
+    type: Attribute
+    group: Any
+    dtype: DType
+
+    @classmethod
+    def of(cls, thing: Spread) -> "Registers":
+        return cls(thing.__class__, thing.ssa.type, thing.group, thing.dtype)
+
+    def types(self) -> list[Attribute]:
+        return [self.type]
+
+    def flatten(self, thing: Any) -> list[SSAValue]:
+        fits = isinstance(thing, Spread) and self.of(thing) == self
+        return [thing.ssa if fits else emit(ub.PoisonOp(self.type)).result]
+
+    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+        return self.kind(next(values), self.group, self.dtype)
+
+
+@dataclass(frozen=True)
 class Items(Form):
     """A tuple, a list or a ThreadData travels item by item."""
 
@@ -139,7 +164,7 @@ def make_like(kind: Any, items: list[Any]) -> Any:
 def _is_same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
-    if isinstance(a, Value | Array):
+    if isinstance(a, Value | Array | Spread):
         return a.ssa is b.ssa and a.dtype is b.dtype
     if is_number(a):
         return repr(a) == repr(b)  # Tells 0.0 from -0.0, and lets NaN equal NaN.
@@ -165,6 +190,8 @@ def join(a: Any, b: Any) -> Form:
     if type(a) is type(b):
         if isinstance(a, Array) and (a.type, a.dtype) == (b.type, b.dtype):
             return Reference(a.type, a.dtype)
+        if isinstance(a, Spread) and Registers.of(a) == Registers.of(b):
+            return Registers.of(a)
         if isinstance(a, ThreadData) and len(a) == len(b):
             a.is_read_only = b.is_read_only = True
             return Items(ThreadData, (Scalar(dtypes.promote(a.dtype, b.dtype)),) * len(a))
@@ -181,7 +208,9 @@ def _alone(thing: Any) -> Form:
         items = tuple(map(_alone, thing))
         if not all(isinstance(item, Fixed) for item in items):
             return Items(type(thing), items)
-    elif isinstance(thing, Value | Array) and not current_tracer().can_see(thing.ssa):
+    elif isinstance(thing, Value | Array | Spread) and not current_tracer().can_see(thing.ssa):
+        if isinstance(thing, Spread):
+            return Registers.of(thing)
         if isinstance(thing, Value):
             return Scalar(thing.dtype, thing.is_weak)
         return Reference(thing.type, thing.dtype)

@@ -84,7 +84,13 @@ def require(condition: Any, *message: Any) -> None:
         emit(host.AssertOp(cast(condition, dtypes.bool).ssa, text.format, values))
 
 
-def launch(function: Callable[..., None], blocks: Integer, threads: int, *arguments: Any) -> None:
+def launch(
+    function: Callable[..., None],
+    blocks: Integer,
+    threads: int,
+    *arguments: Any,
+    occupancy: int = 0,
+) -> None:
     """Trace a function as a new kernel of the module, and launch it.
 
     Values and arrays among the arguments, in tuples and lists too, become its parameters. All else
@@ -100,7 +106,9 @@ def launch(function: Callable[..., None], blocks: Integer, threads: int, *argume
         function(*_inside(arguments, dict(zip(passed, body.args, strict=True))))
         emit(kernel.ReturnOp())
     name = _free_name(outer.module, function.__name__)
-    outer.module.add_op(kernel.FuncOp(name, *shapes, Region(body)))
+    outer.module.add_op(traced := kernel.FuncOp(name, *shapes, Region(body)))
+    if occupancy:
+        traced.attributes["occupancy"] = IntegerAttr(occupancy, 64)
     emit(
         host.LaunchOp(name, [blocks if isinstance(blocks, int) else to_index(blocks), 1, 1], passed)
     )

@@ -1,5 +1,8 @@
 """Follows values back through branches, loops and views."""
 
+import math
+from itertools import takewhile
+
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 
@@ -56,14 +59,44 @@ def launches_of(function: kernel.FuncOp) -> list[host.LaunchOp]:
 
 
 def facts_of(array: SSAValue) -> Facts:
-    """What is known about a value of a host function."""
+    """What is known about a value of a host function, or an argument of a kernel."""
     if isinstance(array.owner, host.AllocOp):
-        has_open_stride = None in types.strides_of(types.type_of_array(array))
-        return Facts(align=1 if has_open_stride else WIDEST_ACCESS_BYTES, disjoint=True)
+        return Facts(align=_alignment_of_allocation(array.owner), disjoint=True)
     if isinstance(array.owner, host.SpanOp) and array is array.owner.memory:
         return Facts(align=WIDEST_ACCESS_BYTES)
-    main = array.block.parent_op() if isinstance(array, BlockArgument) else None
-    return argument_facts(main)[array.index] if isinstance(main, func.FuncOp) else Facts()  # type: ignore[attr-defined]
+    if not isinstance(array, BlockArgument):
+        return Facts()
+    main = array.block.parent_op()
+    return (
+        argument_facts(main)[array.index]
+        if isinstance(main, func.FuncOp | kernel.FuncOp)
+        else Facts()
+    )
+
+
+def _alignment_of_allocation(op: host.AllocOp) -> int:
+    """Every open stride is a multiple of the last open extent, and of those after it."""
+    type_ = types.type_of_array(op.result)
+    shape = types.shape_of(type_)
+    if None not in shape[1:]:
+        return WIDEST_ACCESS_BYTES
+    known = math.prod(takewhile(bool, reversed(shape)))  # type: ignore[arg-type]
+    step = _known_factor(op.extents[-1]) * known * types.bytes_of(type_.element_type)
+    return math.gcd(step, WIDEST_ACCESS_BYTES)
+
+
+def _known_factor(number: SSAValue) -> int:
+    if isinstance(number.owner, arith.MuliOp | arith.IndexCastOp):
+        return math.prod(map(_known_factor, number.owner.operands))
+    return types.constant_integer(number) or 1
+
+
+def alignment_of_rows(array: SSAValue) -> int:
+    """The bytes, up to 16, at a multiple of which every row starts; 1 if rows have gaps."""
+    type_ = types.type_of_array(array)
+    *outer, last = types.strides_of(type_)
+    known = (each * types.bytes_of(type_.element_type) for each in outer if each is not None)
+    return math.gcd(facts_of(array).align, *known, WIDEST_ACCESS_BYTES) if last == 1 else 1
 
 
 def _passed(region: Region, position: int) -> SSAValue:

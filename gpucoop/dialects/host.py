@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StridedLayoutAttr,
     SymbolRefAttr,
+    UnitAttr,
     i64,
 )
 from xdsl.ir import Dialect, SSAValue
@@ -21,6 +22,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -32,6 +34,7 @@ from xdsl.traits import MemoryAllocEffect, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, syntax, types
+from gpucoop.dialects.swizzles import WIDTHS
 from gpucoop.dialects.tensor_maps import TensorMapType, box_problem
 
 
@@ -231,7 +234,8 @@ class TensorMapOp(IRDLOperation):
     """Describes an array to the copy engine, for tiles of the shape `box`.
 
     The array starts at a multiple of 16 bytes, is contiguous along its last axis, and has other
-    strides that are multiples of 16 bytes. That is checked when the op executes.
+    strides that are multiples of 16 bytes. That is checked when the op executes. With `swizzled`, a
+    box is one panel of a swizzled array.
 
     ```mlir
     %map = host.tensor_map %x box [64] : memref<?xf32>
@@ -242,9 +246,10 @@ class TensorMapOp(IRDLOperation):
 
     array = operand_def(MemRefType)
     box = prop_def(DenseArrayBase.constr(i64))
+    swizzled = opt_prop_def(UnitAttr)
     result = result_def(TensorMapType)
 
-    assembly_format = "$array `box` $box attr-dict `:` type($array)"
+    assembly_format = "$array `box` $box (`swizzled` $swizzled^)? attr-dict `:` type($array)"
 
     def verify_(self) -> None:
         type_, box = types.type_of_array(self.array), self.box.get_values()
@@ -252,6 +257,8 @@ class TensorMapOp(IRDLOperation):
             raise VerifyException(f"expected a device array of rank {len(box)}; got {type_}")
         if problem := box_problem(box, types.bytes_of(type_.element_type)):
             raise VerifyException(problem)
+        if self.swizzled is not None and box[-1] * types.bytes_of(type_.element_type) not in WIDTHS:
+            raise VerifyException(f"a panel is 32, 64 or 128 bytes wide; got the box {list(box)}")
 
 
 @irdl_op_definition

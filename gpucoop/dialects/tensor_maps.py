@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
+from gpucoop.dialects import types
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 TENSOR_MAP_BYTES = 128
@@ -29,6 +30,13 @@ def box_problem(box: Sequence[int], itemsize: int) -> str | None:
     if (row := box[-1] * itemsize) % WIDEST_ACCESS_BYTES:
         return f"a tile's rows are multiples of {WIDEST_ACCESS_BYTES} bytes; got {row}"
     return None
+
+
+def box_of(tile: types.ArrayType, rank: int) -> tuple[int, ...]:
+    """What one load takes from an array of this rank: the tile, or one panel of a swizzled one."""
+    *outer, inner = tile.get_shape()
+    panel = types.swizzle_of(tile) // types.bytes_of(tile.element_type)
+    return *[1] * (rank - len(tile.shape)), *outer, panel or inner
 
 
 def array_problem(

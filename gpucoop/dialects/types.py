@@ -23,6 +23,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 
+from gpucoop.dialects.swizzles import PERIOD_ROWS, SwizzleAttr
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
 ArrayType: TypeAlias = MemRefType[Attribute]
 Extents: TypeAlias = tuple[int | None, ...]
 """A number for each axis; None where it is known only at run time."""
@@ -71,7 +74,7 @@ def is_supported(type_: Attribute) -> bool:
         return (
             is_element(type_.element_type)
             and type_.memory_space in spaces
-            and isinstance(type_.layout, NoneAttr | StridedLayoutAttr)
+            and isinstance(type_.layout, NoneAttr | StridedLayoutAttr | SwizzleAttr)
         )
     return is_scalar(type_)
 
@@ -133,6 +136,21 @@ def is_fixed(type_: ArrayType, space: str) -> bool:
     """Whether this is a packed array of constant shape in the given memory space."""
     is_packed = isinstance(type_.layout, NoneAttr)
     return is_packed and None not in shape_of(type_) and space_of(type_) == space
+
+
+def swizzle_of(type_: ArrayType) -> int:
+    """The width of the array's swizzle in bytes; 0 if it has none."""
+    return type_.layout.width.data if isinstance(type_.layout, SwizzleAttr) else 0
+
+
+def is_shared_whole(type_: ArrayType) -> bool:
+    """Whether shared memory can be set aside for this type."""
+    return is_fixed(type_, SHARED) or swizzle_of(type_) > 0
+
+
+def alignment_of(type_: ArrayType) -> int:
+    """Where a shared array can start. The hardware swizzles by the address itself."""
+    return PERIOD_ROWS * swizzle_of(type_) or WIDEST_ACCESS_BYTES
 
 
 def array_type(

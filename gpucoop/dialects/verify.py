@@ -17,7 +17,9 @@ from gpucoop.dialects import host, kernel, types, views
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.swizzles import swizzle_problem
 from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.dialects.tile.layouts import SpreadType
 from gpucoop.dialects.tile.searches import MatrixOp
 
 _DEVICE_DIALECTS = ("kernel", "coop", "tile", "nvvm", "vector")
@@ -95,12 +97,25 @@ def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bo
                 raise error_at(op, f"a tensor map cannot pass through {op.name}")
         elif isinstance(type_, MemRefType) and len(types.strides_of(type_)) != len(type_.shape):
             raise error_at(op, f"{type_} needs one stride for each axis")
+        elif isinstance(type_, SpreadType):
+            if not on_device or isinstance(op, kernel.FuncOp):
+                raise error_at(op, "a tile lives in registers, within a kernel")
+        elif isinstance(type_, MemRefType) and (problem := _swizzle_problem(type_)):
+            raise error_at(op, problem)
         elif not types.is_supported(type_):
             raise error_at(op, f"the type {type_} is not supported")
         elif isinstance(type_, MemRefType) and types.space_of(type_) not in _SPACES[on_device]:
             raise error_at(op, f"the {'device' if on_device else 'host'} cannot reach {type_}")
         elif isinstance(type_, VectorType) and op.dialect_name() in ("arith", "math"):
             raise error_at(op, f"{op.name} works on scalars here; take the vector apart first")
+
+
+def _swizzle_problem(type_: types.ArrayType) -> str | None:
+    if not (width := types.swizzle_of(type_)):
+        return None
+    if types.space_of(type_) != types.SHARED or not types.is_element(type_.element_type):
+        return f'a swizzled array holds numbers in "shared" memory; got {type_}'
+    return swizzle_problem(type_.get_shape(), types.bytes_of(type_.element_type), width)
 
 
 def _verify_standard_op(op: Operation) -> None:
@@ -116,6 +131,8 @@ def _verify_standard_op(op: Operation) -> None:
         case scf.WhileOp():
             _verify_passes(op.before_region, op.result_types, scf.ConditionOp)
             _verify_passes(op.after_region, op.operand_types)
+        case memref.SubviewOp() | memref.CastOp() if _has_swizzled_side(op):
+            raise VerifyException("a swizzled array has no views")
         case memref.SubviewOp():
             views.verify_subview(op)
         case memref.CastOp():
@@ -145,6 +162,11 @@ def _verify_standard_op(op: Operation) -> None:
             raise VerifyException("a vector of i1 has no bits to cast")
         case vector.ExtractOp() | vector.InsertOp():
             _verify_position(op)
+
+
+def _has_swizzled_side(op: Operation) -> bool:
+    sides = op.operands[0].type, op.results[0].type
+    return any(isinstance(each, MemRefType) and types.swizzle_of(each) for each in sides)
 
 
 def _verify_passes(

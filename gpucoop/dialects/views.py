@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, types
+from gpucoop.dialects.tile import accesses
 
 Index: TypeAlias = SSAValue | int
 
@@ -29,6 +30,8 @@ def access_of(op: Operation) -> Access | None:
             return Access(op.base, op.indices, False, types.length_of(op.result.type))
         case vector.StoreOp():
             return Access(op.base, op.indices, True, types.length_of(op.vector.type))
+        case accesses.StoreOp():
+            return Access(op.array, op.origin, True)
         case kernel.AtomicOp():
             return Access(op.array, op.indices, op.kind.data != "load")
     return None

@@ -8,6 +8,10 @@ from gpucoop.dialects.copy.layout import Axis, normalize, packed_strides
 from gpucoop.jit.library import Runner
 from gpucoop.ops.copy import copy_views
 from gpucoop.runtime.views import ArrayView, Layout, layout_of
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+_UNUSED_STRIDE = WIDEST_ACCESS_BYTES
+"""For a lone batch. It spoils no fact about the array."""
 
 
 def merged(view: ArrayView, inner_rank: int) -> ArrayView | None:
@@ -32,8 +36,7 @@ def _merged_layout(layout: Layout, inner_rank: int) -> Layout | None:
     split = len(layout.shape) - inner_rank
     leading, shape, strides = layout.shape[:split], layout.shape[split:], layout.strides[split:]
     if (count := prod(leading)) <= 1:
-        # A stride that is never used must not spoil the array's alignment.
-        step = shape[0] * abs(strides[0]) if shape else 1
+        step = _UNUSED_STRIDE
     else:
         # Paired with the batches' own numbers, the axes merge only if they keep their order.
         normal: Any = normalize(map(Axis, leading, packed_strides(leading), layout.strides))

@@ -13,8 +13,17 @@ from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import Access, Index, access_of, slices_of
 from gpucoop.passes.rewriting import KernelPass, before
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
-_WITH_OWN_RULES = (memref.SubviewOp, scf.ForOp, kernel.SharedOp, nvvm.MapSharedOp, nvvm.MbarrierOp)
+_WITH_OWN_RULES = (
+    memref.SubviewOp,
+    scf.ForOp,
+    kernel.SharedOp,
+    nvvm.MapSharedOp,
+    nvvm.MbarrierOp,
+    nvvm.LoadMatricesOp,
+    nvvm.CopyAsyncOp,
+)
 
 
 @dataclass(frozen=True)
@@ -52,10 +61,26 @@ def _check(op: Operation) -> None:
         if isinstance(op, nvvm.BulkLoadOp):
             size = array_of(op.source).shape[0] * types.bytes_of(types.element_of(op.source.type))
             check(size <= types.bytes_of(op.destination.type), "no room for ", size, " bytes")
+    elif isinstance(op, nvvm.LoadMatricesOp):
+        length = WIDEST_ACCESS_BYTES // array_of(op.array).dtype.itemsize
+        _check_access(Access(op.array, op.indices, False, length))
+        check(_number(op.indices[1]) % length == 0, "a row of ldmatrix is misaligned")
+    elif isinstance(op, nvvm.CopyAsyncOp):
+        _check_copy(op)
     elif isinstance(op, scf.ForOp):
         check(_number(op.step) > 0, "the step of scf.for must be positive; got ", _number(op.step))
     else:
         check(_number(op.operands[1]) != 0, "integer division by zero")
+
+
+def _check_copy(op: nvvm.CopyAsyncOp) -> None:
+    source, size, present = array_of(op.source), op.size.value.data, _number(op.present)
+    check((present >= 0) & (present <= size), f"a copy reads 0 to {size} bytes; got ", present)
+    _check_access(Access(op.destination, op.place, True, size // source.dtype.itemsize))
+    *outer, first = map(_number, op.origin)
+    last = first + (present - 1) // source.dtype.itemsize
+    for axis, index in (*enumerate([*outer, first]), (len(outer), last)):
+        _check_index(index, axis, source.shape[axis], is_excused=present == 0)
 
 
 def _check_access(access: Access) -> None:

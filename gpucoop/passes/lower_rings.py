@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, UnitAttr, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -16,55 +16,66 @@ from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import array_roots, launches_of, written_arguments
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
-from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.dialects.tensor_maps import TensorMapType, box_of
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.providers.rings import Layout, Stages, publish_barriers
+from gpucoop.target import WARP_SIZE, Target
 
 
 @dataclass(frozen=True)
 class LowerRings(GroupPass):
     """Gives each ring its memory and two mbarriers a stage, and makes its ops waits and loads.
 
-    A stage is full after an arrival for each of its arrays, and empty after one from each member of
-    the group that reads it. For each array that tiles come from, the kernel gets a tensor map.
+    A stage is full after an arrival for each of its arrays, or from each thread that fills it, and
+    empty after one from each member of the group that reads it. For each array that the copy engine
+    takes tiles from, the kernel gets a tensor map.
     """
 
     name = "lower-rings"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        found = [op for op in function.walk() if isinstance(op, rings.RingOp)]
+        found, target = [op for op in function.walk() if isinstance(op, rings.RingOp)], self.target
         if not found:
             return
-        if not self.target.has_copy_engine:
-            raise error_at(
-                found[0], f"a ring needs sm_90 or later; the target is {self.target.name}"
-            )
+        layouts = {ring: _layout_of(ring, target) for ring in found}
         with at_start(function):
-            publish_barriers()
+            publish_barriers(target)
+        # The most aligned go first and the barriers last, so that no bytes are lost between them.
+        offsets = {
+            ring: reserve(ring, each.stages * each.stage_bytes, target, each.alignment)
+            for ring, each in sorted(layouts.items(), key=lambda pair: -pair[1].alignment)
+        }
         maps = _TensorMaps(function)
-        for ring in found:
-            self._lower(ring, maps)
-
-    def _lower(self, ring: rings.RingOp, maps: "_TensorMaps") -> None:
-        function = kernel.enclosing_kernel(ring)
-        users = [op for op in function.walk() if ring.result in op.operands]
-        layout = _layout_of(ring, users)
-        add_remark(ring, f"ring of {layout.stages} stages", layout.summary)
-        offset = reserve(ring, layout.size, self.target, layout.ALIGNMENT)
-        with at_start(function):
-            stages = Stages(layout, offset)
-        for op in users:
-            replace(op, partial(_lowered, op, stages, maps))
-        Rewriter.erase_op(ring)
+        for ring, layout in layouts.items():
+            add_remark(ring, f"ring of {layout.stages} stages", layout.summary)
+            with at_start(function):
+                stages = Stages(layout, offsets[ring], reserve(ring, layout.barrier_bytes, target))
+            for op in _users_of(ring):
+                replace(op, partial(_lowered, op, stages, maps))
+            Rewriter.erase_op(ring)
 
 
-def _layout_of(ring: rings.RingOp, users: list[Operation]) -> Layout:
+def _users_of(ring: rings.RingOp) -> list[Operation]:
+    return [op for op in kernel.enclosing_kernel(ring).walk() if ring.result in op.operands]
+
+
+def _layout_of(ring: rings.RingOp, target: Target) -> Layout:
+    by_threads, users = ring.by_threads is not None, _users_of(ring)
+    if not (target.has_mma if by_threads else target.has_copy_engine):
+        needed = "that threads fill needs sm_80" if by_threads else "needs sm_90"
+        raise error_at(ring, f"a ring {needed} or later; the target is {target.name}")
     block = GroupType(BLOCK, kernel.enclosing_kernel(ring).threads)
     fills = {op: op.role or block for op in users if isinstance(op, rings.FillOp)}
     reads = {op: op.group_type for op in users if isinstance(op, rings.ReaderOp)}
     filler, readers = _only(ring, fills, "filled"), _only(ring, reads, "read")
-    layout = Layout(ring.stages.value.data, ring.buffers.data, filler, readers)
+    if (first := WARP_SIZE * (ring.warp.value.data if ring.warp else 0)) not in range(filler.size):
+        raise error_at(
+            ring, f"{filler.size} threads fill this ring; got the warp {first // WARP_SIZE}"
+        )
+    layout = Layout(
+        ring.stages.value.data, ring.buffers.data, filler, readers, first, by_threads, target
+    )
     if layout.stages % layout.siblings:
         raise error_at(
             ring,
@@ -98,7 +109,9 @@ def _may_be_written(sources: Sequence[rings.Source], function: kernel.FuncOp) ->
 def _lowered(op: Operation, stages: Stages, maps: "_TensorMaps") -> list[SSAValue]:
     if isinstance(op, rings.TakeOp):
         return list(stages.take())
-    if isinstance(op, rings.FillOp):
+    if isinstance(op, rings.FillOp) and rings.ring_of(op.ring).by_threads is not None:
+        stages.fill_by_threads(op.sources)
+    elif isinstance(op, rings.FillOp):
         function, tiles = kernel.enclosing_kernel(op), rings.ring_of(op.ring).buffers
         may_be_fresh = _may_be_written(op.sources, function)
         stages.fill(op.sources, list(map(partial(maps.of, op), op.sources, tiles)), may_be_fresh)
@@ -110,23 +123,25 @@ def _lowered(op: Operation, stages: Stages, maps: "_TensorMaps") -> list[SSAValu
 class _TensorMaps:
     def __init__(self, function: kernel.FuncOp) -> None:
         self._function = function
-        self._made: dict[tuple[SSAValue, tuple[int, ...]], SSAValue] = {}
+        self._made: dict[tuple[SSAValue, types.ArrayType], SSAValue] = {}
 
     def of(self, fill: Operation, source: rings.Source, tile: types.ArrayType) -> SSAValue | None:
-        key = source.array, tile.get_shape()
+        key = source.array, tile
         if source.origin and key not in self._made:
             self._made[key] = self._add_argument(fill, *key)
         return self._made[key] if source.origin else None
 
-    def _add_argument(self, fill: Operation, array: SSAValue, box: tuple[int, ...]) -> SSAValue:
+    def _add_argument(self, fill: Operation, array: SSAValue, tile: types.ArrayType) -> SSAValue:
         assert isinstance(array, BlockArgument)
         function, block = self._function, self._function.body.block
+        box = box_of(tile, len(types.type_of_array(array).shape))
         for launch in launches_of(function):
             made = host.TensorMapOp.create(
                 operands=[launch.arguments[array.index]],
                 result_types=[TensorMapType()],
                 properties={"box": DenseArrayBase.from_list(i64, box)},
             )
+            made.swizzled = UnitAttr() if types.swizzle_of(tile) else None
             made.location = fill.location
             Rewriter.insert_op(made, InsertPoint.before(launch))
             launch.operands = [*launch.operands, made.result]

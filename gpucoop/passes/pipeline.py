@@ -13,6 +13,7 @@ from gpucoop.passes.infer_alignment import InferAlignment
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.lower_groups import LowerGroups
 from gpucoop.passes.lower_rings import LowerRings
+from gpucoop.passes.lower_tiles import LowerTiles
 from gpucoop.passes.normalize_copies import NormalizeCopies
 from gpucoop.passes.plan_storage import PlanStorage
 from gpucoop.passes.propagate_facts import PropagateFacts
@@ -33,6 +34,7 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
         LowerRings(arch),
         SelectProviders(arch),
         ExpandProviders(arch),
+        LowerTiles(arch),
         ExpandMath(),
         PlanStorage(arch),
         LowerGroups(arch),

@@ -35,8 +35,9 @@ class PlanStorage(GroupPass):
 
     def apply_to(self, function: kernel.FuncOp) -> None:
         for array in unplaced_arrays(function):
-            offset = reserve(array, types.bytes_of(array.result.type), self.target)
-            _place(array, offset)
+            type_ = types.type_of_array(array.result)
+            size, alignment = types.bytes_of(type_), types.alignment_of(type_)
+            _place(array, reserve(array, size, self.target, alignment))
         # Groups of different types drift apart freely, so each type has bytes of its own.
         by_group: dict[GroupType, list[ScratchOp]] = {}
         for op in function.walk():

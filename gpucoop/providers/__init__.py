@@ -14,6 +14,7 @@ _FAMILIES = {
     "coop.reduce": "reduce",
     "copy.strided": "copy",
     "norm.rms": "norm",
+    "tile.matmul": "tiles",
     "tile.nearest": "nearest",
     "tile.pairwise": "matrices",
     "tile.row_argmin": "matrices",

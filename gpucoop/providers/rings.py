@@ -7,14 +7,14 @@ and the parity of the phase to wait for is the quotient.
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, ClassVar
+from functools import partial, reduce
+from typing import Any
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IndexType, UnitAttr
+from xdsl.dialects.builtin import IndexType, IntegerAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
-from gpucoop.builder import dtypes
+from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, ThreadData, array_of
 from gpucoop.builder.coop.groups import Group, this_block
 from gpucoop.builder.instructions import word
@@ -26,9 +26,10 @@ from gpucoop.builder.values import Number, Value, from_index, to_index
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.coop.rings import Source
-from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT
+from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT, box_of
+from gpucoop.providers import tile_copies
 from gpucoop.providers.geometry import index_in_block
-from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target
 
 _BARRIER_BYTES = 8
 _FILLED, _TAKEN, _RELEASED, _HELD = range(4)
@@ -36,14 +37,19 @@ _FILLED, _TAKEN, _RELEASED, _HELD = range(4)
 
 @dataclass(frozen=True)
 class Layout:
-    """The stages, one after the other, and then a full and an empty barrier for each."""
+    """The stages, one after the other; and elsewhere a full and an empty barrier for each."""
 
     stages: int
     buffers: Sequence[types.ArrayType]
     filler: GroupType
     readers: GroupType
+    first_filler: int
+    by_threads: bool
+    target: Target
 
-    ALIGNMENT: ClassVar[int] = LINE_BYTES
+    @property
+    def alignment(self) -> int:
+        return max(LINE_BYTES, *map(types.alignment_of, self.buffers))
 
     @property
     def siblings(self) -> int:
@@ -51,35 +57,49 @@ class Layout:
 
     def start_of(self, buffer: int) -> int:
         sizes = map(types.bytes_of, self.buffers[:buffer])
-        return sum(-(-size // self.ALIGNMENT) * self.ALIGNMENT for size in sizes)
+        return sum(-(-size // self.alignment) * self.alignment for size in sizes)
 
     @property
     def stage_bytes(self) -> int:
         return self.start_of(len(self.buffers))
 
     @property
-    def size(self) -> int:
-        return self.stages * (self.stage_bytes + 2 * _BARRIER_BYTES)
+    def barrier_bytes(self) -> int:
+        return 2 * self.stages * _BARRIER_BYTES
+
+    @property
+    def arrivals(self) -> int:
+        """At a full stage."""
+        return self.filler.size if self.by_threads else len(self.buffers)
+
+    @property
+    def needs_fences(self) -> bool:
+        """Whether threads fill what wgmma may read, which goes by another path than their own."""
+        return (
+            self.by_threads and self.target.has_wgmma and any(map(types.swizzle_of, self.buffers))
+        )
 
     @property
     def summary(self) -> str:
-        counts = f"{len(self.buffers)} when full and {self.readers.size} when empty"
-        return f"{self.size} bytes, arrival counts {counts}"
+        counts = f"{self.arrivals} when full and {self.readers.size} when empty"
+        return (
+            f"{self.stages * self.stage_bytes + self.barrier_bytes} bytes, arrival counts {counts}"
+        )
 
 
-def publish_barriers() -> None:
-    emit_plain(nvvm.ProxyFenceOp)
+def publish_barriers(target: Target) -> None:
+    if target.has_copy_engine:
+        emit_plain(nvvm.ProxyFenceOp)
     this_block().sync()
 
 
 class Stages:
     """Made at the start of the kernel, which initializes the barriers and each thread's counts."""
 
-    def __init__(self, layout: Layout, offset: int) -> None:
+    def __init__(self, layout: Layout, offset: int, barrier_offset: int) -> None:
         self._layout, self._offset = layout, offset
         type_ = types.array_type(dtypes.int64.ir_type, [2 * layout.stages], space=types.SHARED)
-        start = to_index(offset + layout.stages * layout.stage_bytes)
-        self._barriers = emit(kernel.SharedOp(type_, start)).result
+        self._barriers = emit(kernel.SharedOp(type_, to_index(barrier_offset))).result
         self._counts = ThreadData(4, dtypes.int32)
         self._initialize()
 
@@ -90,11 +110,11 @@ class Stages:
         for count, start in ((_FILLED, 0), (_TAKEN, own), (_RELEASED, own), (_HELD, 0)):
             self._counts[count] = start
         for stage in range(block.rank(), layout.stages, block.count()):
-            self._at(nvvm.MbarrierInitOp, stage, word(len(layout.buffers)).ssa)
+            self._at(nvvm.MbarrierInitOp, stage, word(layout.arrivals).ssa)
             self._at(nvvm.MbarrierInitOp, layout.stages + stage, word(layout.readers.size).ssa)
 
-    def _at(self, op_type: type[Operation], barrier: Number, *operands: SSAValue) -> None:
-        emit_plain(op_type, [self._barriers, word(barrier).ssa, *operands])
+    def _at(self, op_type: type[Operation], barrier: Number, *operands: SSAValue) -> Operation:
+        return emit_plain(op_type, [self._barriers, word(barrier).ssa, *operands])
 
     def _next(self, count: int, step: int) -> tuple[Value, Value]:
         """The stage and the parity of this turn."""
@@ -109,14 +129,32 @@ class Stages:
             for position, type_ in enumerate(self._layout.buffers)
         ]
 
+    def _free_stage(self) -> Value:
+        stage, parity = self._next(_FILLED, 1)
+        # A new barrier counts as being past a phase of parity 1, so the first round is free.
+        self._at(nvvm.MbarrierWaitOp, self._layout.stages + stage, (parity ^ 1).ssa)
+        return stage
+
+    def fill_by_threads(self, sources: Sequence[Source]) -> None:
+        stage, arrays = self._free_stage(), [array_of(source.array) for source in sources]
+        for array, source, destination in zip(arrays, sources, self._arrays(stage), strict=True):
+            origin = list(map(from_index, source.origin))
+            is_aligned, *message = _origin_rule(array, origin)
+            check(is_aligned, *message)
+            arguments = Group(self._layout.filler), array, origin, array_of(destination)
+            control.cond(is_aligned, partial(tile_copies.copy_tile, *arguments))
+        if any(map(tile_copies.is_asynchronous, arrays)):
+            self._at(nvvm.AwaitCopiesOp, stage)
+        if self._layout.needs_fences and not all(map(tile_copies.is_asynchronous, arrays)):
+            emit_plain(nvvm.ProxyFenceOp)
+        self._at(nvvm.MbarrierArriveOp, stage)
+
     @func
     def fill(
         self, sources: Sequence[Source], maps: Sequence[SSAValue | None], may_be_fresh: bool
     ) -> None:
-        if Group(self._layout.filler).rank() == 0:
-            stage, parity = self._next(_FILLED, 1)
-            # A new barrier counts as being past a phase of parity 1, so the first round is free.
-            self._at(nvvm.MbarrierWaitOp, self._layout.stages + stage, (parity ^ 1).ssa)
+        if Group(self._layout.filler).rank() == self._layout.first_filler:
+            stage = self._free_stage()
             if may_be_fresh:
                 emit_plain(nvvm.ProxyFenceOp, is_global=UnitAttr())
             for source, map_, array in zip(sources, maps, self._arrays(stage), strict=True):
@@ -136,9 +174,19 @@ class Stages:
             if map_ is None:
                 self._at(nvvm.BulkLoadOp, stage, array.ssa, destination)
             else:
-                self._at(nvvm.TensorLoadOp, stage, map_, destination, *map(_coordinate, origin))
+                self._load_panels(stage, map_, destination, list(map(_coordinate, origin)))
         else:
             self._at(nvvm.MbarrierArriveOp, stage)
+
+    def _load_panels(
+        self, stage: Value, map_: SSAValue, tile: SSAValue, origin: list[Value]
+    ) -> None:
+        type_, (*outer, last) = types.type_of_array(tile), origin
+        for panel, start in enumerate(range(0, type_.get_shape()[-1], box_of(type_, 0)[-1])):
+            corner = (each.ssa for each in (*outer, last + start if start else last))
+            load = self._at(nvvm.TensorLoadOp, stage, map_, tile, *corner)
+            if panel:
+                load.properties["panel"] = IntegerAttr(panel, 64)
 
     @func
     def take(self) -> list[SSAValue]:
@@ -150,6 +198,8 @@ class Stages:
         stage, parity = self._next(_TAKEN, self._layout.siblings)
         self._counts[_HELD] += 1
         self._at(nvvm.MbarrierWaitOp, stage, parity.ssa)
+        if self._layout.needs_fences:
+            emit_plain(nvvm.ProxyFenceOp)  # A thread cannot fence a copy that it has only started.
         return self._arrays(stage)
 
     @func
@@ -158,7 +208,8 @@ class Stages:
         check(holds_any, "the group holds no stage to release")
         if holds_any:
             self._counts[_HELD] -= 1
-            emit_plain(nvvm.ProxyFenceOp)  # The arrival alone does not wait for reads in flight.
+            if not self._layout.by_threads:
+                emit_plain(nvvm.ProxyFenceOp)  # The copy engine would not wait for reads in flight.
             stage, _ = self._next(_RELEASED, self._layout.siblings)
             self._at(nvvm.MbarrierArriveOp, self._layout.stages + stage)
 
@@ -178,14 +229,19 @@ def _bulk_rules(array: Array, size: Any, capacity: int) -> list[tuple[Any, ...]]
     ]
 
 
-def _tile_rules(array: Array, origin: Sequence[Value]) -> list[tuple[Any, ...]]:
+def _origin_rule(array: Array, origin: Sequence[Value]) -> tuple[Any, ...]:
     unit = WIDEST_ACCESS_BYTES // array.dtype.itemsize
+    return origin[-1] % unit == 0, f"a tile's last origin is a multiple of {unit}; got ", origin[-1]
+
+
+def _tile_rules(array: Array, origin: Sequence[Value]) -> list[tuple[Any, ...]]:
+    has_elements = reduce(operator.and_, (extent > 0 for extent in array.shape))
     return [
-        (origin[-1] % unit == 0, f"a tile's last origin is a multiple of {unit}; got ", origin[-1]),
-        (array.size > 0, "a tile cannot be loaded from an empty array"),
+        _origin_rule(array, origin),
+        (has_elements, "a tile cannot be loaded from an empty array"),
     ]
 
 
-def _coordinate(origin: Value) -> SSAValue:
+def _coordinate(origin: Value) -> Value:
     """An origin that 32 bits cannot hold is as far outside the array as any."""
-    return word(minimum(maximum(origin, -MAX_TENSOR_EXTENT), MAX_TENSOR_EXTENT)).ssa
+    return word(minimum(maximum(origin, -MAX_TENSOR_EXTENT), MAX_TENSOR_EXTENT))

@@ -106,6 +106,7 @@ def _tensor_map(
     array: ArrayView,
     itemsize: int,
     box: tuple[int, ...],
+    is_swizzled: bool,
     place: Place,
 ) -> bytes:
     pointer, shape, strides = array[:3]
@@ -113,7 +114,7 @@ def _tensor_map(
         return b""  # Kernels load nothing from an empty array.
     if problem := tensor_maps.array_problem(pointer, shape, strides, itemsize):
         _fail(problem, place)
-    return encode(pointer, shape, strides, itemsize, box)
+    return encode(pointer, shape, strides, itemsize, box, box[-1] * itemsize if is_swizzled else 0)
 
 
 def copy_bits(destination: ArrayView, source: ArrayView) -> None:

@@ -25,10 +25,12 @@ def _encode(
     strides: tuple[int, ...],
     itemsize: int,
     box: tuple[int, ...],
+    swizzle: int,
 ) -> bytes:
     # The stride of an axis of one element means nothing, and must still keep to the rules.
     outer = zip(shape[:-1], strides, strict=False)
     byte_strides = [stride * itemsize if n > 1 else WIDEST_ACCESS_BYTES for n, stride in outer]
+    pattern = f"{swizzle}B" if swizzle else "NONE"
     encoded = call(
         cuda.cuTensorMapEncodeTiled,
         getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}"),
@@ -39,7 +41,7 @@ def _encode(
         [cuda.cuuint32_t(each) for each in reversed(box)],
         [cuda.cuuint32_t(1) for _ in box],
         cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        cuda.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_NONE,
+        getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{pattern}"),
         cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )

@@ -22,13 +22,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The values that the examples of the IR reference use.
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
     %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32,
-    %line: memref<?xf32>, %matrix: memref<?x?xi32>, %map: !nvvm.tensor_map
+    %line: memref<?xf32>, %matrix: memref<?x?xi32>, %map: !nvvm.tensor_map,
+    %product: memref<?x?xf32>
 ) block [64, 1, 1] {{
   %group = coop.this_block : !coop.group<block>
   %warp = coop.this_warp : !coop.group<warp>
   %ring = coop.ring 2 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
   %slots = kernel.shared : memref<4xf32, "shared">
   %barriers = kernel.shared : memref<16xi64, "shared">
+  %halves = kernel.shared : memref<16x16xf16, #tile.swizzle<32>, "shared">
+  %tile = tile.full %mean : f32 -> !tile.registers<16x16xf32, warps 1, run 2>
+  %minima = tile.start : !tile.minima<16xf32, warps 1, keep 4>
   {}
   kernel.return
 }}"""
@@ -76,7 +80,7 @@ def test_the_ir_reference_is_current():
 
 
 def test_the_example_of_every_op_verifies():
-    ends_a_region = ("kernel.return", "coop.yield")
+    ends_a_region = ("kernel.return", "coop.yield", "tile.yield")
     for op in (op for dialect in text.OWN_DIALECTS for op in dialect.operations):
         (example,) = blocks_of("mlir", op.__doc__.replace("\n    ", "\n"))
         assert op.name in example

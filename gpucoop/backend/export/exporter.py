@@ -93,6 +93,10 @@ class Exporter(ABC):
     def shared_base(self) -> LLVM: ...
 
     @abstractmethod
+    def shared_address(self, pointer: LLVM) -> LLVM:
+        """A pointer into shared memory as 32 bits."""
+
+    @abstractmethod
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
         """A 16-bit float as float32."""
 
@@ -163,11 +167,8 @@ class Exporter(ABC):
         return self.operands(terminator)
 
     def _rule_for(self, op: Operation) -> Callable[[Any, Any], Any]:
-        if (
-            isinstance(op, nvvm.Instruction)
-            and op.REQUIRES
-            and not getattr(self.target, op.REQUIRES)
-        ):
+        requirement = op.requirement if isinstance(op, nvvm.Instruction) else None
+        if requirement and not getattr(self.target, requirement):
             raise error_at(op, f"{self.target.name} has no {op.name}")
         if type(op) not in self.rules:
             is_compiled = "kernel.arch" in getattr(op.get_toplevel_object(), "attributes", ())
@@ -241,8 +242,8 @@ class Exporter(ABC):
         index = I64(count) if isinstance(count, int) else count
         return self.builder.gep(pointer, [index], source_etype=element)
 
-    def add_site(self, op: Operation, kind: Any) -> int:
-        format_ = op.format.data if isinstance(op, kernel.FormatOp) else ""
+    def add_site(self, op: Operation, kind: Any, detail: str = "") -> int:
+        format_ = op.format.data if isinstance(op, kernel.FormatOp) else detail
         self.sites.append(Site(kind, format_, location_of(op)))
         return len(self.sites) - 1
 

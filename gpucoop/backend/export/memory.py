@@ -19,6 +19,7 @@ from gpucoop.backend.export.exporter import (
     Rules,
     stored_type,
 )
+from gpucoop.backend.export.swizzles import swizzled_address
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.views import Index, slices_of
@@ -32,6 +33,8 @@ def _number(exporter: Exporter, index: Index) -> LLVM:
 
 
 def address(exporter: Exporter, array: SSAValue, indices: Sequence[Index]) -> LLVM:
+    if types.swizzle_of(types.type_of_array(array)):
+        return swizzled_address(exporter, array, *(_number(exporter, each) for each in indices))
     parts, element = exporter[array], stored_type(types.element_of(array.type))
     pointer = parts.pointer
     for index, stride in zip(indices, parts.strides, strict=True):
@@ -75,8 +78,13 @@ def _pieces(
     pieces, start = [], 0
     while start < length:
         count = 1 << max(min(widest, length - start), 1).bit_length() - 1
-        distance = exporter.builder.mul(I64(start), stride)
-        pointer = exporter.offset(first, distance, stored_type(type_.element_type))
+        if types.swizzle_of(type_):
+            row, column = (exporter[each] for each in op.indices)
+            column = exporter.builder.add(column, I64(start))
+            pointer = swizzled_address(exporter, op.base, row, column)
+        else:
+            distance = exporter.builder.mul(I64(start), stride)
+            pointer = exporter.offset(first, distance, stored_type(type_.element_type))
         pieces.append((pointer, range(start, start + count), count * element_bytes))
         start += count
     return pieces

@@ -15,25 +15,32 @@ import numpy as np
 
 from gpucoop.backend.interface import Site
 from gpucoop.backend.simulator.layout import AWAITED_OFFSET, POISON
+from gpucoop.backend.simulator.swizzle import swizzled
 from gpucoop.dialects.copy.layout import packed_strides
 from gpucoop.dialects.tensor_maps import MAX_TENSOR_RANK, TENSOR_MAP_BYTES
 from gpucoop.errors import DeviceError
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
-_MAP = struct.Struct(f"Qii{2 * MAX_TENSOR_RANK}q{MAX_TENSOR_RANK}i")
+_MAP = struct.Struct(f"Qiii{2 * MAX_TENSOR_RANK}q{MAX_TENSOR_RANK}i")
 
 
 def encode_tensor_map(
-    pointer: int, shape: Sequence[int], strides: Sequence[int], itemsize: int, box: Sequence[int]
+    pointer: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    itemsize: int,
+    box: Sequence[int],
+    swizzle: int,
 ) -> bytes:
     unused = [0] * (MAX_TENSOR_RANK - len(shape))
     numbers = (each for part in (shape, strides, box) for each in (*part, *unused))
-    return _MAP.pack(pointer, len(shape), itemsize, *numbers).ljust(TENSOR_MAP_BYTES)
+    return _MAP.pack(pointer, len(shape), itemsize, swizzle, *numbers).ljust(TENSOR_MAP_BYTES)
 
 
 class _Load(NamedTuple):
     site: Site
-    size: int
+    units: int
+    """What its barrier waits for."""
     finish: Callable[[], object]
 
 
@@ -43,28 +50,25 @@ class CopyEngine:
 
     def answer(self, site: Site, values: Sequence[int]) -> None:
         """Takes the address of the barrier, and for a load the destination, size and source."""
-        barrier, destination, size, source, *origin = values
+        barrier, destination, *_ = values
         if site.kind == "wait":
             self._finish(barrier)
-            return
-        finish: Callable[[], object]
-        if site.kind == "bulk load":
-            is_aligned = math.gcd(destination, source, size) % WIDEST_ACCESS_BYTES == 0
-            finish = partial(ctypes.memmove, destination, source, size)
+        elif site.kind == "await copies":
+            self._hand_over(destination, barrier)
         else:
-            is_aligned = destination % LINE_BYTES == 0
-            finish = partial(_load_tile, destination, size, source, origin, site)
-        if not is_aligned:
-            raise DeviceError(f"this {site.kind} is misaligned", site.location)
-        ctypes.memset(destination, POISON, size)
-        self._pending.setdefault(barrier, []).append(_Load(site, size, finish))
+            self._pending.setdefault(barrier, []).append(_start(site, *values[1:]))
+
+    def _hand_over(self, thread: int, barrier: int) -> None:
+        """The barrier counts a thread's small copies as one load."""
+        if copies := self._pending.pop(thread, []):
+            copies[0] = copies[0]._replace(units=1)
+            self._pending.setdefault(barrier, []).extend(copies)
+            _awaited(barrier).value += 1
 
     def _finish(self, barrier: int) -> None:
         for load in self._pending.pop(barrier, []):
             load.finish()
-            ctypes.c_int16.from_address(barrier + AWAITED_OFFSET).value -= (
-                load.size // WIDEST_ACCESS_BYTES
-            )
+            _awaited(barrier).value -= load.units
 
     def require_idle(self) -> None:
         for load, *_ in self._pending.values():
@@ -75,8 +79,36 @@ class CopyEngine:
             )
 
 
+def _awaited(barrier: int) -> ctypes.c_int16:
+    return ctypes.c_int16.from_address(barrier + AWAITED_OFFSET)
+
+
+def _start(site: Site, destination: int, size: int, source: int, *details: int) -> _Load:
+    finish: Callable[[], object]
+    units = size // WIDEST_ACCESS_BYTES
+    if site.kind == "cp async":
+        units, present = 0, details[0]
+        is_aligned = math.gcd(destination, source if present else 0) % size == 0
+        finish = partial(_load_piece, destination, size, source, present)
+    elif site.kind == "bulk load":
+        is_aligned = math.gcd(destination, source, size) % WIDEST_ACCESS_BYTES == 0
+        finish = partial(ctypes.memmove, destination, source, size)
+    else:
+        is_aligned = destination % LINE_BYTES == 0
+        finish = partial(_load_tile, destination, size, source, details, site)
+    if not is_aligned:
+        raise DeviceError(f"this {site.kind} is misaligned", site.location)
+    ctypes.memset(destination, POISON, size)
+    return _Load(site, units, finish)
+
+
+def _load_piece(destination: int, size: int, source: int, present: int) -> None:
+    ctypes.memset(destination, 0, size)
+    ctypes.memmove(destination, source, present)
+
+
 def _load_tile(destination: int, size: int, map_: int, origin: Sequence[int], site: Site) -> None:
-    pointer, rank, itemsize, *numbers = _MAP.unpack(ctypes.string_at(map_, _MAP.size))
+    pointer, rank, itemsize, swizzle, *numbers = _MAP.unpack(ctypes.string_at(map_, _MAP.size))
     shape, strides, box = (numbers[part * MAX_TENSOR_RANK :][:rank] for part in range(3))
     if math.prod(box) * itemsize != size:
         raise DeviceError(f"the tensor map is for tiles of {tuple(box)}", site.location)
@@ -88,6 +120,9 @@ def _load_tile(destination: int, size: int, map_: int, origin: Sequence[int], si
         first = pointer + itemsize * sum(a.start * b for a, b in zip(inside, strides, strict=True))
         key = tuple(slice(a.start - b, a.stop - b) for a, b in zip(inside, origin, strict=False))
         tile[key] = _array(first, list(map(len, inside)), strides, itemsize)
+    if swizzle:
+        words, places = _array(destination, [size // 8], None, 8), np.arange(0, size, 8)
+        words[(swizzled(destination + places, swizzle) - destination) // 8] = words.copy()
 
 
 def _array(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 from llvmlite import ir
 from xdsl.dialects import memref
@@ -25,8 +26,8 @@ from gpucoop.backend.export.exporter import (
 )
 from gpucoop.backend.export.memory import address, allocate_local
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
-from gpucoop.backend.simulator import halves, native
-from gpucoop.backend.simulator.layout import MACHINE, POISON, THREAD, offset_of
+from gpucoop.backend.simulator import export_matrices, halves, native
+from gpucoop.backend.simulator.layout import MACHINE, POISON, THREAD, Product, offset_of
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
@@ -35,7 +36,7 @@ _ROUNDS_BETWEEN_YIELDS = 4096
 _INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
 _INTEGER_INTRINSICS = {"min": "smin", "max": "smax", "umin": "umin", "umax": "umax"}
 
-rules = Rules(COMMON_RULES)
+rules = Rules(COMMON_RULES | export_matrices.rules)
 
 
 class SimulatorExporter(Exporter):
@@ -76,6 +77,15 @@ class SimulatorExporter(Exporter):
 
     def shared_base(self) -> LLVM:
         return self.of_thread("shared", POINTER)
+
+    def shared_address(self, pointer: LLVM) -> LLVM:
+        here, base = (self.builder.ptrtoint(each, I32) for each in (pointer, self.shared_base()))
+        return self.builder.sub(here, base)
+
+    @cached_property
+    def fragments(self) -> LLVM:
+        """Where a thread puts its registers for the tensor cores."""
+        return self.stack_slot(self.function, 4 * Product.WORDS)
 
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
         return halves.extend(self, bits, type_)
@@ -245,19 +255,47 @@ def _wait(exporter: SimulatorExporter, op: nvvm.MbarrierWaitOp) -> None:
     exporter.call("gpucoop_wait", VOID, exporter.thread, barrier, exporter[op.parity], site)
 
 
-@rules(nvvm.BulkLoadOp, nvvm.TensorLoadOp)
-def _start_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp | nvvm.TensorLoadOp) -> None:
-    builder, barrier = exporter.builder, _mbarrier_words(exporter, op)[0]
-    if isinstance(op, nvvm.BulkLoadOp):
-        source, itemsize = exporter[op.source], types.bytes_of(types.element_of(op.source.type))
-        what = [builder.mul(source.shape[0], I64(itemsize)), source.pointer]
-    else:
-        origin = (builder.sext(exporter[each], I64) for each in op.origin)
-        what = [I64(types.bytes_of(op.destination.type)), exporter[op.map], *origin]
-    for position, word in enumerate([barrier, exporter[op.destination].pointer, *what]):
-        builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
+def _to_copy_engine(exporter: SimulatorExporter, op: Operation, barrier: LLVM, *what: LLVM) -> None:
+    for position, word in enumerate([barrier, *what]):
+        exporter.builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
     site = exporter.add_site(op, op.name.removeprefix("nvvm.").replace("_", " "))
     exporter.call("gpucoop_start_load", VOID, exporter.thread, barrier, I64(site))
+
+
+@rules(nvvm.BulkLoadOp)
+def _bulk_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp) -> None:
+    source, itemsize = exporter[op.source], types.bytes_of(types.element_of(op.source.type))
+    size, barrier = (
+        exporter.builder.mul(source.shape[0], I64(itemsize)),
+        _mbarrier_words(exporter, op)[0],
+    )
+    _to_copy_engine(exporter, op, barrier, exporter[op.destination].pointer, size, source.pointer)
+
+
+@rules(nvvm.TensorLoadOp)
+def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
+    destination = exporter.offset(exporter[op.destination].pointer, op.bytes.start)
+    origin = (exporter.builder.sext(exporter[each], I64) for each in op.origin)
+    what = destination, I64(len(op.bytes)), exporter[op.map], *origin
+    _to_copy_engine(exporter, op, _mbarrier_words(exporter, op)[0], *what)
+
+
+@rules(nvvm.CopyAsyncOp)
+def _copy_async(exporter: SimulatorExporter, op: nvvm.CopyAsyncOp) -> None:
+    """Until it is given a barrier, the copy belongs to its thread."""
+    destination, source = (
+        address(exporter, op.destination, op.place),
+        address(exporter, op.source, op.origin),
+    )
+    present = exporter.builder.zext(exporter[op.present], I64)
+    _to_copy_engine(
+        exporter, op, exporter.thread, destination, I64(op.size.value.data), source, present
+    )
+
+
+@rules(nvvm.AwaitCopiesOp)
+def _await_copies(exporter: SimulatorExporter, op: nvvm.AwaitCopiesOp) -> None:
+    _to_copy_engine(exporter, op, _mbarrier_words(exporter, op)[0], exporter.thread)
 
 
 @rules(nvvm.MapSharedOp)

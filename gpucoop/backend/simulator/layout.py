@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from gpucoop.dialects.kernel import MAX_REPORTED_VALUES
+from gpucoop.dialects.nvvm.matrices import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS
 from gpucoop.target import WARP_SIZE
 
 POISON = 0xFF
@@ -30,6 +31,15 @@ class Event(IntEnum):
     REPORTED = 4
     CLUSTER_ENDED = 5
     """Only if the cluster has used the copy engine."""
+
+
+class Product(IntEnum):
+    """Where a thread puts the parts of a wgmma, in 32-bit words. Its sums come first."""
+
+    SHAPE = MOST_WGMMA_COLUMNS // 2
+    RIGHT = SHAPE + 4
+    LEFT = RIGHT + 2 * MOST_WGMMA_STEPS
+    WORDS = LEFT + 4 * MOST_WGMMA_STEPS
 
 
 def _words(*names: str) -> list[tuple[str, type]]:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.backend.simulator import diagnosis, native
+from gpucoop.backend.interface import Site
+from gpucoop.backend.simulator import diagnosis, native, tensor_cores
 from gpucoop.backend.simulator.copy_engine import CopyEngine
-from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event
+from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
-from gpucoop.target import NAMED_BARRIERS, WARP_SIZE
+from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE
 
 _SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.
 _RESUMPTIONS_BETWEEN_PAUSES = 20_000  # Python can see Ctrl-C only during a pause.
@@ -46,7 +47,8 @@ class _Machine:
         self.record = np.zeros((), MACHINE)
         self.threads = np.zeros(count, THREAD)
         self._parameters = np.frombuffer(parameters, np.uint8)
-        self._memory = _aligned_bytes(blocks * image.shared_bytes)
+        self._block_bytes = -(-image.shared_bytes // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
+        self._memory = _aligned_bytes(blocks * self._block_bytes)
         self._barriers = np.zeros((blocks, NAMED_BARRIERS), np.int32)
         self._place_threads()
         self._make_stacks(kernel.fiber)
@@ -56,8 +58,8 @@ class _Machine:
             "threads": self.threads.ctypes.data,
             "thread_count": count,
             "memory": self._memory.ctypes.data,
-            "memory_bytes": blocks * image.shared_bytes,
-            "block_bytes": image.shared_bytes,
+            "memory_bytes": blocks * self._block_bytes,
+            "block_bytes": self._block_bytes,
             "cluster_count": math.prod(grid) // blocks,
             "first": count - 1 if descending else 0,
             "direction": -1 if descending else 1,
@@ -78,7 +80,7 @@ class _Machine:
         threads["x"], threads["y"], threads["z"] = np.unravel_index(rank, image.block, order="F")
         threads["block"], threads["lane"] = block, rank % WARP_SIZE
         threads["machine"] = self.record.ctypes.data
-        threads["shared"] = self._memory.ctypes.data + block * image.shared_bytes
+        threads["shared"] = self._memory.ctypes.data + block * self._block_bytes
         threads["barriers"] = self._barriers.ctypes.data + block * self._barriers.strides[0]
 
     def _make_stacks(self, fiber: int) -> None:
@@ -96,9 +98,21 @@ class _Machine:
     def answer_report(self) -> None:
         thread = self.threads[int(self.record["reporter"])]
         site = self._image.sites[thread["site"]]
-        if site.kind not in ("print", "assert"):
+        if site.kind in ("print", "assert"):
+            self._show(site, thread)
+        elif site.kind in ("mma", "wgmma"):
+            self._multiply(site, thread)
+        else:
             self.copy_engine.answer(site, self.record["values"].tolist())
-            return
+
+    def _multiply(self, site: Site, first: Any) -> None:
+        """Every lane's fragments lie at the same place in its stack."""
+        stacks = self._stacks[first["index"] :][:WARP_SIZE].view(np.uint32)
+        start = (int(self.record["values"][0]) - stacks.ctypes.data) // stacks.itemsize
+        shared = self._memory[first["block"] * self._block_bytes :][: self._block_bytes]
+        tensor_cores.multiply(site.kind, site.format, stacks[:, start:][:, : Product.WORDS], shared)
+
+    def _show(self, site: Site, thread: Any) -> None:
         text = render(site.format, self.record["values"].tobytes())
         if site.kind == "print":
             print(text)

@@ -197,6 +197,24 @@ wait:
   ret void
 }
 
+; Once all lanes have put down their fragments, the first has Python's tensor cores multiply them.
+define void @gpucoop_multiply(ptr %thread, ptr %fragments, i64 %meeting, i64 %site) {
+entry:
+  call void @gpucoop_meet(ptr %thread, i32 -1, i32 0, i64 %meeting)
+  %lane = call i64 @get(ptr %thread, i64 $thread_lane)
+  %is_first = icmp eq i64 %lane, 0
+  br i1 %is_first, label %multiply, label %done
+multiply:
+  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  %address = ptrtoint ptr %fragments to i64
+  call void @set(ptr %machine, i64 $machine_values, i64 %address)
+  call void @gpucoop_report(ptr %thread, i64 %site)
+  br label %done
+done:
+  call void @gpucoop_meet(ptr %thread, i32 -1, i32 0, i64 %meeting)
+  ret void
+}
+
 define private void @wake_waiters(ptr %thread, ptr %barrier) {
 entry:
   %address = ptrtoint ptr %barrier to i64

@@ -3,43 +3,62 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, UnitAttr
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array, Tile, shared_type
+from gpucoop.builder.arrays import Array, Window, shared_type
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import describe, require_positive_constant, to_index
 from gpucoop.dialects.coop import rings
-from gpucoop.errors import InvalidTypeError
+from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 
 class Ring:
-    """Stages in shared memory, which the copy engine fills in turn while groups read others.
+    """Stages in shared memory, which are filled in turn while groups read others.
 
-    Each stage holds one array for each pair of a shape and a dtype. Needs sm_90.
+    Each stage holds one array for each pair of a shape and a dtype.
+
+    Args:
+        swizzled: whether the arrays are laid out for `tile.matmul`.
+        copier: "tma", which needs sm_90; or "threads", for tiles of any array from sm_80 on.
+        warp: which warp's first thread starts the loads of "tma". Rings on different warps do not
+            hold each other up.
     """
 
-    def __init__(self, stages: int, *arrays: tuple[int | Sequence[int], Any]) -> None:
+    def __init__(
+        self,
+        stages: int,
+        *arrays: tuple[int | Sequence[int], Any],
+        swizzled: bool = False,
+        copier: str = "tma",
+        warp: int = 0,
+    ) -> None:
+        if copier not in ("tma", "threads"):
+            raise InvalidValueError(f"the copier is 'tma' or 'threads'; got {describe(copier)}")
+        if not isinstance(warp, int):
+            raise InvalidTypeError(f"the warp is a constant integer; got {describe(warp)}")
         count = require_positive_constant(stages, "the number of stages")
         if not arrays or not all(isinstance(each, tuple) and len(each) == 2 for each in arrays):
             raise InvalidTypeError(
                 f"a ring takes a (shape, dtype) pair for each array; got {describe(arrays)}"
             )
         self._dtypes = [dtypes.as_dtype(dtype) for _, dtype in arrays]
-        self._types = [shared_type(*each) for each in arrays]
+        self._types = [shared_type(*each, swizzled) for each in arrays]
         properties = {"stages": IntegerAttr(count, 64), "buffers": ArrayAttr(self._types)}
         op = rings.RingOp.create(result_types=[rings.RingType()], properties=properties)
-        self._ssa = current_tracer().prepend(op).result
+        op.warp = IntegerAttr(warp, 64) if warp else None
+        op.by_threads = UnitAttr() if copier == "threads" else None
+        self._ssa = verified(current_tracer().prepend(op)).result
 
-    def fill(self, *sources: Array | Tile) -> None:
+    def fill(self, *sources: Array | Window) -> None:
         """Wait for the next stage to be free, and start loading a source into each of its arrays.
 
         A source is a contiguous 1-d view, or `array.tile(origin)`.
         """
-        if not all(isinstance(each, Array | Tile) for each in sources):
+        if not all(isinstance(each, Array | Window) for each in sources):
             raise InvalidTypeError(f"a source is a 1-d view or a tile; got {describe(sources)}")
-        tiles = [each if isinstance(each, Tile) else Tile(each, ()) for each in sources]
+        tiles = [each if isinstance(each, Window) else Window(each, ()) for each in sources]
         for tile, dtype in zip(tiles, self._dtypes, strict=False):
             if tile.array.dtype is not dtype:
                 raise InvalidTypeError(f"a load does not cast; got {tile.array.dtype} for {dtype}")

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     MemRefType,
+    UnitAttr,
     i64,
 )
 from xdsl.ir import Attribute, BlockArgument, ParametrizedAttribute, SSAValue, TypeAttribute
@@ -18,6 +19,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_attr_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -31,7 +33,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, syntax, types
 from gpucoop.dialects.coop.groups import BLOCK, ROLE, WARPS, CollectiveOp, GroupType
-from gpucoop.dialects.tensor_maps import box_problem
+from gpucoop.dialects.swizzles import swizzle_problem
+from gpucoop.dialects.tensor_maps import box_of, box_problem
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 @irdl_attr_definition
@@ -43,11 +47,15 @@ class RingType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_op_definition
 class RingOp(IRDLOperation):
-    """So many stages, each with one array of every given type. Needs sm_90.
+    """So many stages, each with one array of every given type.
 
     One role, or the block, fills the stages in turn. Groups of one type take and release them in
     the same order, and sibling groups get one each in turn, so their number must divide that of
     the stages. `lower-rings` derives the barriers.
+
+    The copy engine does the loads, which needs sm_90. The first filling thread starts them, or the
+    first of the warp `on_warp`. With `by_threads` all filling threads copy, from sm_80 on: the
+    arrays are then matrices, and their tiles can come from any array.
 
     ```mlir
     %stages = coop.ring 4 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
@@ -58,19 +66,34 @@ class RingOp(IRDLOperation):
 
     stages = prop_def(IntegerAttr.constr(i64))
     buffers = prop_def(ArrayAttr[MemRefType])
+    warp = opt_prop_def(IntegerAttr.constr(i64))
+    by_threads = opt_prop_def(UnitAttr)
     result = result_def(RingType)
 
     traits = traits_def(MemoryAllocEffect())
-    assembly_format = "$stages `of` $buffers attr-dict"
+    assembly_format = (
+        "$stages `of` $buffers (`on_warp` $warp^)? (`by_threads` $by_threads^)? attr-dict"
+    )
 
     def verify_(self) -> None:
         if self.stages.value.data < 1 or not self.buffers.data:
             raise VerifyException("a ring has at least one stage, of at least one array")
         for type_ in self.buffers:
-            is_fixed = types.is_supported(type_) and types.is_fixed(type_, types.SHARED)
+            is_fixed = types.is_supported(type_) and types.is_shared_whole(type_)
             if not is_fixed or not types.bytes_of(type_):
                 raise VerifyException(
                     f'a stage holds "shared" arrays of constant shape; got {type_}'
+                )
+            shape, itemsize = type_.get_shape(), types.bytes_of(type_.element_type)
+            if (width := types.swizzle_of(type_)) and (
+                problem := swizzle_problem(shape, itemsize, width)
+            ):
+                raise VerifyException(problem)
+            if self.by_threads is not None and (
+                len(shape) != 2 or shape[1] * itemsize % WIDEST_ACCESS_BYTES
+            ):
+                raise VerifyException(
+                    f"threads fill matrices whose rows are multiples of 16 bytes; got {type_}"
                 )
 
 
@@ -90,10 +113,10 @@ class Source(NamedTuple):
 class FillOp(IRDLOperation):
     """Waits until the next stage is free, and starts a load into each of its arrays.
 
-    The first thread of the role or the block does so, and the others pass. A source is a
+    All threads of the role or the block reach it, and its ring says who works. A source is a
     contiguous 1-d array, whose address and size are multiples of 16 bytes, for the start of the
     stage's array; or a kernel's argument and an origin, for a tile of that array's shape, with
-    zeros wherever it sticks out.
+    zeros wherever it sticks out. The tile has extent 1 on any further, leading axes.
 
     ```mlir
     coop.fill %ring (%line, %matrix[%row, %bin]) : memref<?xf32>, memref<?x?xi32>
@@ -120,7 +143,7 @@ class FillOp(IRDLOperation):
         return [Source(next(parts), [next(parts) for _ in range(rank)]) for rank in ranks]
 
     def verify_(self) -> None:
-        buffers = ring_of(self.ring).buffers.data
+        buffers, by_threads = (ring := ring_of(self.ring)).buffers.data, ring.by_threads is not None
         if len(self.ranks) != len(buffers):
             raise VerifyException(
                 f"a stage has {len(buffers)} arrays; got {len(self.ranks)} sources"
@@ -128,7 +151,7 @@ class FillOp(IRDLOperation):
         if len(self.parts) != len(buffers) + sum(self.ranks.get_values()):
             raise VerifyException("each source is an array, followed by its origin")
         for source, buffer in zip(self.sources, buffers, strict=True):
-            if problem := _source_problem(source, buffer):
+            if problem := _source_problem(source, buffer, by_threads):
                 raise VerifyException(problem)
 
     @classmethod
@@ -163,12 +186,14 @@ class FillOp(IRDLOperation):
         syntax.print_types_of(printer, [source.array for source in self.sources])
 
 
-def _source_problem(source: Source, buffer: types.ArrayType) -> str | None:
+def _source_problem(source: Source, buffer: types.ArrayType, by_threads: bool) -> str | None:
     type_: Attribute = source.array.type
     if not isinstance(type_, MemRefType) or types.space_of(type_) != types.GLOBAL:
         return f"a stage is filled from a global array; got {type_}"
     if type_.element_type != buffer.element_type:
         return f"a load does not cast; got {type_.element_type} for {buffer.element_type}"
+    if not source.origin and (by_threads or types.swizzle_of(buffer)):
+        return "a ring that is swizzled, or filled by threads, takes tiles"
     if not source.origin:
         is_run = types.strides_of(type_) == (1,)
         strides = str(types.strides_of(type_)).replace("None", "?")
@@ -183,9 +208,14 @@ def _source_problem(source: Source, buffer: types.ArrayType) -> str | None:
     ):
         return "a tile is taken from an argument of the kernel, and not from a view"
     ranks = [len(type_.shape), len(source.origin), len(buffer.shape)]
-    if len(set(ranks)) > 1 or any(each.type != IndexType() for each in source.origin):
-        return f"an array, its origin and its tile have the same rank; got {ranks}"
-    return box_problem(buffer.get_shape(), types.bytes_of(buffer.element_type))
+    if not ranks[0] == ranks[1] >= ranks[2] > 0 or any(
+        each.type != IndexType() for each in source.origin
+    ):
+        return (
+            f"an array and its origin have the same rank, and its tile no higher one; got {ranks}"
+        )
+    box = box_of(buffer, len(source.origin))
+    return None if by_threads else box_problem(box, types.bytes_of(buffer.element_type))
 
 
 class ReaderOp(CollectiveOp):

@@ -50,7 +50,8 @@ class FuncOp(IRDLOperation):
     An array's attributes promise what its type cannot say:
     `kernel.align` (the base address and each open stride is a multiple of so many bytes),
     `kernel.small` (extents and strides lie in 0 .. 2^31 - 1) and `kernel.disjoint` (no other
-    argument overlaps it). `propagate-facts` fills them in.
+    argument overlaps it). `propagate-facts` fills them in. The attribute `occupancy` limits the
+    registers of a thread so that that many blocks fit on a multiprocessor.
 
     ```mlir
     kernel.func @name(%x: memref<?xf32>, %n: i32) block [128, 1, 1] cluster [2, 1, 1] {
@@ -94,6 +95,12 @@ class FuncOp(IRDLOperation):
         """The shared memory of a block, once `plan-storage` has laid it out."""
         size = self.attributes.get("shared_bytes")
         return size.value.data if isinstance(size, IntegerAttr) else 0
+
+    @property
+    def occupancy(self) -> int | None:
+        """So many blocks are to fit on a multiprocessor, which limits a thread's registers."""
+        count = self.attributes.get("occupancy")
+        return count.value.data if isinstance(count, IntegerAttr) else None
 
     def require_block(self) -> None:
         if not self.block:

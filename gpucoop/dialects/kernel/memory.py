@@ -27,17 +27,17 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
-from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 @irdl_op_definition
 class SharedOp(IRDLOperation):
     """An uninitialized array in the block's shared memory.
 
-    `plan-storage` gives each its place, `at` a byte offset that is a multiple of 16.
+    `plan-storage` gives each its place, `at` a byte offset that is a multiple of 16, or of eight
+    times the width of its swizzle.
 
     ```mlir
-    %tile = kernel.shared : memref<32x33xf32, "shared">
+    %padded = kernel.shared : memref<32x33xf32, "shared">
     ```
     """
 
@@ -53,7 +53,7 @@ class SharedOp(IRDLOperation):
         super().__init__(operands=[offset], result_types=[type_])
 
     def verify_(self) -> None:
-        verify_shared_array(self.result)
+        verify_shared_array(self.result, may_be_swizzled=True)
         offset = None if self.offset is None else types.constant_integer(self.offset)
         if offset is not None and offset not in self.offsets:
             raise VerifyException(f"{self.offset_rule}{offset}")
@@ -62,18 +62,19 @@ class SharedOp(IRDLOperation):
     def offsets(self) -> range:
         """Where the array can lie in its kernel's shared memory."""
         spare = enclosing_kernel(self).shared_bytes - types.bytes_of(self.result.type)
-        return range(0, spare + 1, WIDEST_ACCESS_BYTES)
+        return range(0, spare + 1, types.alignment_of(types.type_of_array(self.result)))
 
     @property
     def offset_rule(self) -> str:
         return (
-            f"an offset is a multiple of {WIDEST_ACCESS_BYTES} that keeps the array within the "
+            f"an offset is a multiple of {self.offsets.step} that keeps the array within the "
             f"kernel's shared_bytes, {enclosing_kernel(self).shared_bytes}; got "
         )
 
 
-def verify_shared_array(array: SSAValue) -> None:
-    if not types.is_fixed(types.type_of_array(array), types.SHARED):
+def verify_shared_array(array: SSAValue, *, may_be_swizzled: bool = False) -> None:
+    type_ = types.type_of_array(array)
+    if not types.is_shared_whole(type_) or (types.swizzle_of(type_) and not may_be_swizzled):
         raise VerifyException(
             f'expected a packed array of constant shape in the "shared" space; got {array.type}'
         )

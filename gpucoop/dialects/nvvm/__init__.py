@@ -3,7 +3,9 @@
 from xdsl.ir import Dialect
 
 from gpucoop.dialects.nvvm.asynchronous import (
+    AwaitCopiesOp,
     BulkLoadOp,
+    CopyAsyncOp,
     MbarrierArriveOp,
     MbarrierWaitOp,
     ProxyFenceOp,
@@ -26,22 +28,28 @@ from gpucoop.dialects.nvvm.instructions import (
     WarpBarrierOp,
     peer_type,
 )
+from gpucoop.dialects.nvvm.matrices import LoadMatricesOp, MmaOp, MoveIfOp, WgmmaOp, WgmmaWaitOp
 from gpucoop.dialects.tensor_maps import TensorMapType
 
 __all__ = [
     "NVVM",
     "ApproximateOp",
+    "AwaitCopiesOp",
     "BarrierOp",
     "BulkLoadOp",
     "ClusterBarrierOp",
+    "CopyAsyncOp",
     "Exp2Op",
     "Instruction",
+    "LoadMatricesOp",
     "MapSharedOp",
     "MbarrierArriveOp",
     "MbarrierInitOp",
     "MbarrierOp",
     "MbarrierSyncOp",
     "MbarrierWaitOp",
+    "MmaOp",
+    "MoveIfOp",
     "ProxyFenceOp",
     "ReduxOp",
     "RsqrtOp",
@@ -49,6 +57,8 @@ __all__ = [
     "ShuffleOp",
     "TensorLoadOp",
     "WarpBarrierOp",
+    "WgmmaOp",
+    "WgmmaWaitOp",
     "peer_type",
 ]
 
@@ -66,8 +76,15 @@ NVVM = Dialect(
         MbarrierWaitOp,
         BulkLoadOp,
         TensorLoadOp,
+        CopyAsyncOp,
+        AwaitCopiesOp,
         ProxyFenceOp,
         SetRegistersOp,
+        LoadMatricesOp,
+        MmaOp,
+        WgmmaOp,
+        WgmmaWaitOp,
+        MoveIfOp,
         MapSharedOp,
         Exp2Op,
         RsqrtOp,

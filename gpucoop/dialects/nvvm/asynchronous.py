@@ -1,9 +1,11 @@
 """The instructions of warp specialization: split barriers, the copy engine, register budgets."""
 
+import math
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, UnitAttr, i32, i64
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr, UnitAttr, i32, i64
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -17,7 +19,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.kernel import verify_shared_array
 from gpucoop.dialects.kernel.shapes import REGISTER_COUNTS
 from gpucoop.dialects.nvvm.instructions import Instruction, MbarrierOp, verify_choice
-from gpucoop.dialects.tensor_maps import TensorMapType, box_problem
+from gpucoop.dialects.tensor_maps import TensorMapType, box_of, box_problem
 
 # Each op repeats `barriers` and `number`, since xDSL puts inherited operands last.
 _BARRIER = "$barriers `[` $number `]`"
@@ -28,8 +30,8 @@ class CopyEngineOp(MbarrierOp):
 
 
 @irdl_op_definition
-class MbarrierArriveOp(CopyEngineOp):
-    """`mbarrier.arrive`. With `expect`, the phase also waits for so many bytes. Needs sm_90.
+class MbarrierArriveOp(MbarrierOp):
+    """`mbarrier.arrive`. With `expect`, which needs sm_90, the phase also waits for so many bytes.
 
     ```mlir
     nvvm.mbarrier_arrive %barriers[%id] expect %n : memref<16xi64, "shared">
@@ -44,10 +46,14 @@ class MbarrierArriveOp(CopyEngineOp):
 
     assembly_format = f"{_BARRIER} (`expect` $size^)? attr-dict `:` type($barriers)"
 
+    @property
+    def requirement(self) -> str | None:
+        return self.REQUIRES if self.size is None else CopyEngineOp.REQUIRES
+
 
 @irdl_op_definition
-class MbarrierWaitOp(CopyEngineOp):
-    """`mbarrier.try_wait.parity`, until the phase of that parity is over. Needs sm_90.
+class MbarrierWaitOp(MbarrierOp):
+    """`mbarrier.try_wait.parity`, until the phase of that parity is over. Needs sm_80.
 
     ```mlir
     nvvm.mbarrier_wait %barriers[%id], %one : memref<16xi64, "shared">
@@ -99,7 +105,8 @@ class BulkLoadOp(CopyEngineOp):
 class TensorLoadOp(CopyEngineOp):
     """`cp.async.bulk.tensor`: starts loading a tile, and tells a barrier of its bytes.
 
-    The destination has the map's tile shape, and lies at a multiple of 128 bytes. Needs sm_90.
+    The destination has the map's tile shape, without any leading extents of 1, and lies at a
+    multiple of 128 bytes. Of a swizzled one, a load fills one `panel`. Needs sm_90.
 
     ```mlir
     nvvm.tensor_load %map[%n] to %slots, %barriers[%id]
@@ -114,20 +121,98 @@ class TensorLoadOp(CopyEngineOp):
     map = operand_def(TensorMapType)
     destination = operand_def(MemRefType)
     origin = var_operand_def(i32)
+    panel = opt_prop_def(IntegerAttr.constr(i64))
 
     assembly_format = (
-        f"$map `[` $origin `]` `to` $destination `,` {_BARRIER} attr-dict "
+        f"$map `[` $origin `]` `to` $destination (`panel` $panel^)? `,` {_BARRIER} attr-dict "
         "`:` type($destination) `,` type($barriers)"
     )
 
+    @property
+    def bytes(self) -> range:
+        """The part of the destination that it fills."""
+        tile = types.type_of_array(self.destination)
+        size = math.prod(box_of(tile, 0)) * types.bytes_of(tile.element_type)
+        start = 0 if self.panel is None else self.panel.value.data * size
+        return range(start, start + size)
+
     def verify_(self) -> None:
         super().verify_()
-        verify_shared_array(self.destination)
+        verify_shared_array(self.destination, may_be_swizzled=True)
         tile = types.type_of_array(self.destination)
-        if problem := box_problem(tile.get_shape(), types.bytes_of(tile.element_type)):
-            raise VerifyException(problem)
-        if len(self.origin) != len(tile.shape):
+        if len(self.origin) < len(tile.shape) or not tile.shape:
             raise VerifyException(f"the origin has a number for each axis of {tile}")
+        if problem := box_problem(
+            box_of(tile, len(self.origin)), types.bytes_of(tile.element_type)
+        ):
+            raise VerifyException(problem)
+        if self.bytes.start not in range(types.bytes_of(tile)):
+            raise VerifyException(f"{tile} has no such panel")
+
+
+@irdl_op_definition
+class CopyAsyncOp(Instruction):
+    """`cp.async`: a thread starts to copy 4, 8 or 16 aligned bytes to shared memory. Needs sm_80.
+
+    Only the first `%present` bytes are read, and the others become zero.
+
+    ```mlir
+    nvvm.cp_async 16 of %line[%bin], %n to %slots[%row] : memref<?xf32> to memref<4xf32, "shared">
+    ```
+    """
+
+    name = "nvvm.cp_async"
+    REQUIRES: ClassVar = "has_mma"
+
+    size = prop_def(IntegerAttr.constr(i64))
+    source = operand_def(MemRefType)
+    origin = var_operand_def(IndexType)
+    present = operand_def(i32)
+    destination = operand_def(MemRefType)
+    place = var_operand_def(IndexType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "$size `of` $source `[` $origin `]` `,` $present `to` $destination `[` $place `]` "
+        "attr-dict `:` type($source) `to` type($destination)"
+    )
+
+    def verify_(self) -> None:
+        verify_shared_array(self.destination, may_be_swizzled=True)
+        source, destination = map(types.type_of_array, (self.source, self.destination))
+        size, itemsize = self.size.value.data, types.bytes_of(source.element_type)
+        if (
+            types.space_of(source) != types.GLOBAL
+            or source.element_type != destination.element_type
+        ):
+            raise VerifyException(f"the source is a global array of {destination.element_type}")
+        if (len(self.origin), len(self.place)) != (
+            len(source.shape),
+            len(destination.shape),
+        ) or not (self.origin and self.place):
+            raise VerifyException("each side has an index for each of one or more axes")
+        if (
+            size not in (4, 8, 16)
+            or size < itemsize
+            or (size > itemsize and types.strides_of(source)[-1] != 1)
+        ):
+            raise VerifyException(
+                f"a copy takes 4, 8 or 16 contiguous bytes; got {size} of {source}"
+            )
+
+
+@irdl_op_definition
+class AwaitCopiesOp(MbarrierOp):
+    """`cp.async.mbarrier.arrive`: the barrier's phase also waits for this thread's `cp_async`.
+
+    ```mlir
+    nvvm.await_copies %barriers[%id] : memref<16xi64, "shared">
+    ```
+    """
+
+    name = "nvvm.await_copies"
+
+    assembly_format = f"{_BARRIER} attr-dict `:` type($barriers)"
 
 
 @irdl_op_definition

@@ -23,6 +23,10 @@ class Instruction(IRDLOperation):
     REQUIRES: ClassVar[str | None] = None
     """The field of `Target` that says whether an architecture has the instruction."""
 
+    @property
+    def requirement(self) -> str | None:
+        return self.REQUIRES
+
 
 def verify_choice(choice: StringAttr, choices: tuple[str, ...]) -> None:
     if choice.data not in choices:

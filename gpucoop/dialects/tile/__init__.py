@@ -2,6 +2,28 @@
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.tile.searches import NearestOp, PairwiseOp, RowArgminOp
+from gpucoop.dialects.swizzles import SwizzleAttr
+from gpucoop.dialects.tile import accesses, arithmetic, layouts, searches
 
-Tile = Dialect("tile", [PairwiseOp, RowArgminOp, NearestOp])
+Tile = Dialect(
+    "tile",
+    [
+        accesses.LoadOp,
+        accesses.StoreOp,
+        accesses.IndicesOp,
+        arithmetic.FullOp,
+        arithmetic.MapOp,
+        arithmetic.YieldOp,
+        arithmetic.MatmulOp,
+        arithmetic.ReduceOp,
+        arithmetic.StartOp,
+        arithmetic.ScanOp,
+        arithmetic.ArgminOp,
+        accesses.PackOp,
+        accesses.UnpackOp,
+        searches.PairwiseOp,
+        searches.RowArgminOp,
+        searches.NearestOp,
+    ],
+    [layouts.TileType, layouts.MinimaType, SwizzleAttr],
+)

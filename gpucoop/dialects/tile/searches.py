@@ -139,9 +139,9 @@ class NearestOp(MatrixOp):
 
     `workspace` limits the bytes that it allocates, by default to 512 MiB. `tf32` allows f32 inputs
     to be rounded to TF32. The other attributes steer the choice of a kernel. `most_centroids` and
-    `most_features` bound the extents that the types leave open, and are checked when the op
-    executes. Fused providers keep a prepared copy of the centroids, whatever the limit, unless the
-    op has `many_centroids`.
+    `most_features` bound the extents that the types leave open, and `dense_rows` says that the rows
+    of x have no gaps between them; all are checked when the op executes. Fused providers keep a
+    prepared copy of the centroids, whatever the limit, unless the op has `many_centroids`.
 
     ```mlir
     tile.nearest "cosine" %matrix, %matrix to %labels, %x workspace(%rows) {most_features = 64}
@@ -161,6 +161,7 @@ class NearestOp(MatrixOp):
     tf32 = opt_attr_def(UnitAttr)
     most_centroids = opt_attr_def(IntegerAttr)
     most_features = opt_attr_def(IntegerAttr)
+    dense_rows = opt_attr_def(UnitAttr)
     many_centroids = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 

@@ -1,6 +1,7 @@
 """Runs `tile.nearest` and `tile.pairwise` on stacks of matrices, for every library call."""
 
 import math
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,15 +15,15 @@ from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT
 from gpucoop.dialects.tile import searches
 from gpucoop.dialects.tile.searches import INNER_PRODUCT, METRICS, NearestOp, PairwiseOp
-from gpucoop.dialects.types import ArrayType
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.library import Runner, host_function, require_provider
-from gpucoop.runtime.views import ArrayView
-from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.runtime.views import ArrayKind, ArrayView, Layout
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 _PRECISIONS = (None, "tf32")
 _FEW_ROWS, _MANY_CENTROIDS = 512, 4096
 _LONGEST_SHORT_ROW_BYTES = 512
+_WIDEST_TILE = 256
 
 
 class Search(NamedTuple):
@@ -65,7 +66,7 @@ def nearest_views(
         operands=tuple(map(_Operand.of, views)),
         metric=search.metric,
         allows_tf32=search.precision == "tf32" and x.layout.element.itemsize == 4,
-        sizes=_Sizes.of(x, centroids, search.workspace_limit),
+        traits=_Traits.of(x, centroids, search),
         provider=search.provider,
     )
     runner.run(kind, [search.workspace_limit, *views])
@@ -75,55 +76,67 @@ def pairwise_views(
     runner: Runner, metric: str, x: ArrayView, centroids: ArrayView, out: ArrayView
 ) -> None:
     views = [x, centroids, out]
-    runner.run(_PairwiseKind(tuple(view.kind.ir_type() for view in views), metric), views)
+    runner.run(_PairwiseKind(tuple(view.kind for view in views), metric), views)
 
 
 class _Operand(NamedTuple):
-    type: ArrayType
+    kind: ArrayKind
     facts: Facts
 
     @classmethod
     def of(cls, view: ArrayView) -> "_Operand":
-        """Loads of tiles gain from an alignment of 4 or 8 too. Results are stored one by one."""
-        kind, layout = view.kind, view.layout
-        if kind.rank < 3 or 0 in view.shape:
-            return cls(kind.ir_type(), Facts())
-        strides = (each for axis, each in enumerate(layout.byte_strides) if axis != kind.unit_axis)
-        align = math.gcd(WIDEST_ACCESS_BYTES, view.pointer, *strides)
-        return cls(
-            kind.ir_type(), Facts(align, kind.is_small and max(view.shape) <= MAX_TENSOR_EXTENT)
-        )
+        return cls(view.kind, _facts_of(view.layout, view.pointer % WIDEST_ACCESS_BYTES))
 
 
-class _Sizes(NamedTuple):
+@lru_cache(maxsize=4096)
+def _facts_of(layout: Layout, skew: int) -> Facts:
+    """Loads of tiles gain from an alignment of 4 or 8 too. Results are stored one by one."""
+    if len(layout.shape) < 3 or 0 in layout.shape:
+        return Facts()
+    unit_axis = layout.unaligned_kind.unit_axis
+    others = (each for axis, each in enumerate(layout.byte_strides) if axis != unit_axis)
+    fits = all(0 <= each <= MAX_TENSOR_EXTENT for each in layout.shape + layout.strides)
+    return Facts(math.gcd(WIDEST_ACCESS_BYTES, skew, *others), fits)
+
+
+class _Traits(NamedTuple):
     """The coarse classes of the extents, under the names of the op's attributes."""
 
     most_centroids: int | None
     most_features: int | None
+    dense_rows: bool
     many_centroids: bool
 
     @classmethod
-    def of(cls, x: ArrayView, centroids: ArrayView, workspace_limit: int) -> "_Sizes":
-        (batches, count, features), rows = centroids.shape, x.shape[1]
+    def of(cls, x: ArrayView, centroids: ArrayView, search: Search) -> "_Traits":
+        (_, rows, features), count = x.shape, centroids.shape[1]
         itemsize = x.layout.element.itemsize
         step = 32 if features * itemsize <= _LONGEST_SHORT_ROW_BYTES // 2 else 64
         row_bytes = max(-(-features * itemsize // step), 1) * step
-        # At most two padded copies of the centroids are made, and a number for each.
-        most_stored = batches * (count + 256) * (2 * (row_bytes + 128) + 8)
         outnumber = rows <= _FEW_ROWS and count >= max(_MANY_CENTROIDS, 16 * rows)
-        are_many = outnumber or most_stored > workspace_limit
         return cls(
             most_centroids=next((each for each in (32, 64) if count <= each), None),
             most_features=row_bytes // itemsize if row_bytes <= _LONGEST_SHORT_ROW_BYTES else None,
-            many_centroids=are_many,
+            dense_rows=x.strides[1:] == (features, 1) and features > 0,
+            many_centroids=outnumber or _prepared_bytes(centroids, search) > search.workspace_limit,
         )
+
+
+def _prepared_bytes(centroids: ArrayView, search: Search) -> int:
+    """A bound on what a fused provider would keep: a weight for each centroid, and its copies."""
+    (batches, count, features), itemsize = centroids.shape, centroids.layout.element.itemsize
+    copies = 2 if itemsize == 4 and search.precision is None else 1
+    if itemsize == 2 and _Operand.of(centroids).facts.align == WIDEST_ACCESS_BYTES:
+        copies = int(centroids.strides[2] != 1)
+    row_bytes = (features * itemsize // LINE_BYTES + 1) * LINE_BYTES
+    return batches * ((copies * count + 1) * row_bytes + (count + _WIDEST_TILE) * max(itemsize, 4))
 
 
 class _NearestKind(NamedTuple):
     operands: tuple[_Operand, ...]
     metric: str
     allows_tf32: bool
-    sizes: _Sizes
+    traits: _Traits
     provider: str | None
 
     def build(self) -> func.FuncOp:
@@ -131,13 +144,15 @@ class _NearestKind(NamedTuple):
             operands: list[Any] = [*arrays[:3], arrays[3:], limit]
             op = NearestOp.build(operands=operands, properties={"metric": StringAttr(self.metric)})
             flags = {"largest": self.metric == INNER_PRODUCT, "tf32": self.allows_tf32}
-            for name, value in (flags | self.sizes._asdict()).items():
+            for name, value in (flags | self.traits._asdict()).items():
                 if value:
                     op.attributes[name] = UnitAttr() if value is True else IntegerAttr(value, 64)
             emit(op).provider = None if self.provider is None else StringAttr(self.provider)
 
         names = zip(("x", "centroids", "labels", "distances"), self.operands, strict=False)
-        main = host_function({"limit": IndexType()} | {n: each.type for n, each in names}, body)
+        main = host_function(
+            {"limit": IndexType()} | {n: each.kind.ir_type() for n, each in names}, body
+        )
         inputs = [each.facts for each in self.operands[:2]]
         set_argument_facts(
             main, [Facts(), *inputs, *(Facts(disjoint=True) for _ in self.operands[2:])]
@@ -146,11 +161,16 @@ class _NearestKind(NamedTuple):
 
 
 class _PairwiseKind(NamedTuple):
-    types: tuple[ArrayType, ...]
+    kinds: tuple[ArrayKind, ...]
     metric: str
 
     def build(self) -> func.FuncOp:
         def body(*arrays: SSAValue) -> None:
             emit(PairwiseOp.build(operands=arrays, properties={"metric": StringAttr(self.metric)}))
 
-        return host_function(dict(zip(("x", "centroids", "scores"), self.types, strict=True)), body)
+        return host_function(
+            dict(
+                zip(("x", "centroids", "scores"), map(ArrayKind.ir_type, self.kinds), strict=True)
+            ),
+            body,
+        )

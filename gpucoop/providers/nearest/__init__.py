@@ -2,9 +2,10 @@
 
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import NearestProvider
+from gpucoop.providers.nearest.fused import Mma, Wgmma
 from gpucoop.providers.nearest.unfused import Unfused
 
-PROVIDERS: tuple[type[NearestProvider], ...] = (Unfused,)
+PROVIDERS: tuple[type[NearestProvider], ...] = (Wgmma, Mma, Unfused)
 
 
 def by_preference(op: NearestOp) -> list[NearestProvider]:

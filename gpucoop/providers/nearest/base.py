@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, NoneAttr
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, host
@@ -30,6 +30,9 @@ class Problem:
         self.winners = Winners(array_of(op.labels), distances, sign, op.metric.data)
         self.allows_tf32 = op.tf32 is not None
         self.has_many_centroids = op.many_centroids is not None
+        step = types.strides_of(self.x.type)[-1]
+        is_packed = isinstance(self.x.type.layout, NoneAttr)
+        self.has_dense_rows = is_packed or (op.dense_rows is not None and step == 1)
         self.most_centroids = _bound(op.centroids, -2, op.most_centroids)
         self.most_features = _bound(op.x, -1, op.most_features)
 
@@ -51,6 +54,10 @@ class Problem:
         base.require_labels(labels, size.column)
         least = searches.LEAST_WORKSPACE_LIMIT
         host.require(limit >= least, f"the workspace has at least {least} bytes; got ", limit)
+        if self.has_dense_rows:
+            pitch, features = host.strides_of(self.x)[-2], self.x.shape[-1]
+            is_dense = (pitch == features) | (size.row <= 1)
+            host.require(is_dense, "dense rows lie ", features, " apart; got ", pitch)
         for name, bound, extent in (
             ("most_centroids", self.most_centroids, size.column),
             ("most_features", self.most_features, self.x.shape[-1]),

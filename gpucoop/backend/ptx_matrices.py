@@ -1,0 +1,70 @@
+"""Exports the instructions of the tensor cores for the GPU."""
+
+from gpucoop.backend.export.exporter import F32, I32, LLVM, Exporter, Rules
+from gpucoop.backend.export.memory import address
+from gpucoop.backend.export.swizzles import descriptors
+from gpucoop.backend.inline_asm import instruction, listed
+from gpucoop.dialects import nvvm
+
+rules = Rules()
+
+_SHAPES = {"f16": "m16n8k16", "bf16": "m16n8k16", "tf32": "m16n8k8", "f64": "m8n8k4"}
+
+
+@rules(nvvm.LoadMatricesOp)
+def _load_matrices(exporter: Exporter, op: nvvm.LoadMatricesOp) -> list[LLVM]:
+    place = exporter.shared_address(address(exporter, op.array, op.indices))
+    text = f"ldmatrix.sync.aligned.m8n8.x4.shared.b16 {listed(0, 4)}, [$4]"
+    return instruction(exporter, text, place, results=[I32] * 4)
+
+
+@rules(nvvm.MmaOp)
+def _mma(exporter: Exporter, op: nvvm.MmaOp) -> list[LLVM]:
+    kind, count, fragments = op.kind.data, len(op.sums), exporter.operands(op)
+    sums, (left, right) = op.sums[0].type, (1, 1) if kind == "f64" else (4, 2)
+    lists = listed(0, count), listed(count, left), listed(count + left, right), listed(0, count)
+    text = (
+        f"mma.sync.aligned.{_SHAPES[kind]}.row.col.{sums}.{kind}.{kind}.{sums} {', '.join(lists)}"
+    )
+    return instruction(exporter, text, *fragments[:-count], tied=fragments[-count:])
+
+
+@rules(nvvm.WgmmaOp)
+def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
+    """One piece of asm, since nothing may write an operand between the fence and the commit."""
+    count, steps, is_shared = len(op.sums), op.steps.value.data, op.has_shared_left
+    right = descriptors(exporter, op, op.right)
+    left = (
+        descriptors(exporter, op, op.left[0], op.first_row)
+        if is_shared
+        else [exporter[each] for each in op.left]
+    )
+    depth, transposed = (8, "") if op.kind == "tf32" else (16, ", 0" * (1 + is_shared))
+    name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{depth}.f32.{op.kind}.{op.kind}"
+
+    def of_step(step: int) -> str:
+        rows = f"${count + steps + step}" if is_shared else listed(count + steps + 4 * step, 4)
+        adds = int(bool(step or op.addends))
+        return f"{name} {listed(0, count)}, {rows}, ${count + step}, {adds}, 1, 1{transposed}"
+
+    lines = [
+        "wgmma.fence.sync.aligned",
+        *map(of_step, range(steps)),
+        "wgmma.commit_group.sync.aligned",
+    ]
+    addends = [exporter[each] for each in op.addends]
+    text = r";\0A\09".join(lines)
+    return instruction(exporter, text, *right, *left, results=[F32] * count, tied=addends)
+
+
+@rules(nvvm.WgmmaWaitOp)
+def _wgmma_wait(exporter: Exporter, op: nvvm.WgmmaWaitOp) -> list[LLVM]:
+    """With the sums tied through it, no use of them can move above the wait."""
+    return instruction(exporter, "wgmma.wait_group.sync.aligned 0", tied=exporter.operands(op))
+
+
+@rules(nvvm.MoveIfOp)
+def _move_if(exporter: Exporter, op: nvvm.MoveIfOp) -> LLVM:
+    condition, new, old = exporter.operands(op)
+    text = "@$1 add.rn.f32 $0, $2, 0f80000000"
+    return instruction(exporter, text, condition, new, tied=[old], is_pure=True)[0]

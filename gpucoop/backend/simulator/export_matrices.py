@@ -1,0 +1,78 @@
+"""The CPU meaning of the instructions of the tensor cores. Python does the multiplying."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gpucoop.backend.export.exporter import F32, I32, I64, LLVM, VOID, Rules
+from gpucoop.backend.export.memory import address
+from gpucoop.backend.export.swizzles import descriptors
+from gpucoop.backend.simulator.layout import Product
+from gpucoop.dialects import nvvm
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
+
+if TYPE_CHECKING:
+    from gpucoop.backend.simulator.export import SimulatorExporter
+
+rules = Rules()
+
+
+@rules(nvvm.LoadMatricesOp)
+def _load_matrices(exporter: "SimulatorExporter", op: nvvm.LoadMatricesOp) -> list[LLVM]:
+    builder, lane = exporter.builder, exporter.of_thread("lane", I32)
+    exporter.meet(op, I32(-1), exporter.shared_address(address(exporter, op.array, op.indices)))
+    row, word = builder.udiv(lane, I32(4)), builder.urem(lane, I32(4))
+    own = exporter.offset(exporter.shared_base(), word, I32)
+    starts = (exporter.offered_by(builder.add(row, I32(8 * matrix))) for matrix in range(4))
+    return [builder.load(exporter.offset(own, start), typ=I32) for start in starts]
+
+
+@rules(nvvm.MmaOp)
+def _mma(exporter: "SimulatorExporter", op: nvvm.MmaOp) -> list[LLVM]:
+    fragments, count = exporter.operands(op), len(op.sums)
+    _put(exporter, 0, [*fragments[-count:], *fragments[:-count]])
+    return _multiply(exporter, op, op.kind.data, fragments[-1].type)
+
+
+@rules(nvvm.WgmmaOp)
+def _start(exporter: "SimulatorExporter", op: nvvm.WgmmaOp) -> list[None]:
+    """Shared memory is read as late as can be, which is at the wait."""
+    return [None] * len(op.sums)
+
+
+@rules(nvvm.WgmmaWaitOp)
+def _wait(exporter: "SimulatorExporter", op: nvvm.WgmmaWaitOp) -> list[LLVM]:
+    return [each for product in op.products for each in _wgmma(exporter, product)]
+
+
+def _wgmma(exporter: "SimulatorExporter", op: nvvm.WgmmaOp) -> list[LLVM]:
+    builder, count = exporter.builder, len(op.sums)
+    rank = builder.urem(exporter.of_thread("index", I32), I32(WARPGROUP_SIZE))
+    shape = map(I32, (2 * count, op.steps.value.data, int(op.has_shared_left)))
+    _put(exporter, 0, [exporter[each] for each in op.addends] or [F32(0)] * count)
+    _put(exporter, Product.SHAPE, [*shape, builder.udiv(rank, I32(WARP_SIZE))])
+    _put(exporter, Product.RIGHT, descriptors(exporter, op, op.right))
+    if op.has_shared_left:
+        _put(exporter, Product.LEFT, descriptors(exporter, op, op.left[0], op.first_row))
+    else:
+        _put(exporter, Product.LEFT, [exporter[each] for each in op.left])
+    return _multiply(exporter, op, op.kind, F32)
+
+
+def _put(exporter: "SimulatorExporter", word: int, values: Sequence[LLVM]) -> None:
+    first = exporter.offset(exporter.fragments, int(word), I32)
+    for position, value in enumerate(values):
+        exporter.builder.store(value, exporter.offset(first, position, value.type))
+
+
+def _multiply(
+    exporter: "SimulatorExporter", op: nvvm.MmaOp | nvvm.WgmmaOp, kind: str, type_: LLVM
+) -> list[LLVM]:
+    sites = exporter.add_site(op, "collective"), exporter.add_site(op, op.name[5:], kind)
+    exporter.call("gpucoop_multiply", VOID, exporter.thread, exporter.fragments, *map(I64, sites))
+    places = (exporter.offset(exporter.fragments, n, type_) for n in range(len(op.sums)))
+    return [exporter.builder.load(place, typ=type_) for place in places]
+
+
+@rules(nvvm.MoveIfOp)
+def _move_if(exporter: "SimulatorExporter", op: nvvm.MoveIfOp) -> LLVM:
+    return exporter.builder.select(*exporter.operands(op))

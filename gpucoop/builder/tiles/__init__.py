@@ -1,0 +1,1 @@
+"""Tiles in the kernel language. `gpucoop.tile` has the public names."""

@@ -1,0 +1,120 @@
+"""Makes and stores tiles, and has the checks that all functions on tiles share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from xdsl.ir import SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array, Window
+from gpucoop.builder.coop.groups import Group, collective_group
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.tiles.values import Tile
+from gpucoop.builder.tracer import emit_plain, verified
+from gpucoop.builder.values import (
+    Number,
+    cast,
+    describe,
+    dtype_of,
+    require_positive_constant,
+    to_index,
+)
+from gpucoop.dialects import types
+from gpucoop.dialects.tile import accesses, arithmetic
+from gpucoop.dialects.tile.layouts import PRODUCT_RUN, TileType, operand_run
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.target import WARP_SIZE
+
+
+def load(group: Group, source: Array | Window, shape: Any = None, *, like: Any = None) -> Tile:
+    """Read a tile from `array.tile(origin)`, or from the start of an array.
+
+    Args:
+        shape: by default the array's own. Where it sticks out of a global array, the tile is zero.
+        like: a tile that it is to be combined with. Without one it suits `matmul` as an operand.
+    """
+    array, origin = _place(source)
+    if shape is None:
+        if None in (shape := types.shape_of(array.type)) or isinstance(source, Window):
+            raise InvalidTypeError("the tile needs a shape, such as (64, 32)")
+        shape = (1, *shape)[-2:]
+    run = _run_of(array.dtype if like is None else like)
+    type_ = _tile_type(group, shape, array.dtype, run)
+    op = emit_plain(accesses.LoadOp, [group.emit(), array.ssa, *origin], [type_])
+    return Tile(verified(op).results[0], group, array.dtype)
+
+
+def store(destination: Array | Window, tile: Tile) -> None:
+    """Write a tile where `load` would read it, cast to the array's dtype."""
+    array, origin = _place(destination)
+    operands = [require_tile(tile).group.emit(), tile.astype(array.dtype).ssa, array.ssa, *origin]
+    verified(emit_plain(accesses.StoreOp, operands))
+
+
+def full(group: Group, shape: Any, value: Number, dtype: Any = None) -> Tile:
+    """A tile of one value, laid out like a product."""
+    dtype = dtype_of(value) if dtype is None else dtypes.as_dtype(dtype)
+    type_ = _tile_type(group, shape, dtype, PRODUCT_RUN)
+    op = emit_plain(arithmetic.FullOp, [cast(value, dtype).ssa], [type_])
+    return Tile(op.results[0], group, dtype)
+
+
+def indices(group: Group, shape: Any, *, like: Any = None) -> tuple[Tile, Tile]:
+    """The numbers of a tile's rows, as a column, and of its columns, as a row.
+
+    Args:
+        like: a tile that they are to be combined with, or the dtype of the operand that they make.
+            By default they are laid out like a product.
+    """
+    run = PRODUCT_RUN if like is None else _run_of(like)
+    rows, columns = _tile_type(group, shape, dtypes.int32, run).shape
+
+    def numbers(*part: int) -> Tile:
+        type_ = _tile_type(group, part, dtypes.int32, run)
+        op = emit_plain(accesses.IndicesOp, [group.emit()], [type_])
+        return Tile(op.results[0], group, dtypes.int32)
+
+    return numbers(rows, 1), numbers(1, columns)
+
+
+def _run_of(like: Any) -> int:
+    return like.type.run if isinstance(like, Tile) else operand_run(dtypes.as_dtype(like).ir_type)
+
+
+def _place(place: Any) -> tuple[Array, list[SSAValue]]:
+    """A matrix or a 1-d array, and an origin in it."""
+    if not isinstance(place, Array | Window):
+        raise InvalidTypeError(f"expected an array or array.tile(origin); got {describe(place)}")
+    array, origin = place if isinstance(place, Window) else (place, (0,) * min(place.ndim, 2))
+    return array[origin[:-2]] if origin[:-2] else array, list(map(to_index, origin[-2:]))
+
+
+def _tile_type(group: Group, shape: Any, dtype: DType, run: int) -> TileType:
+    if not isinstance(shape, tuple | list) or len(shape) != 2:
+        raise InvalidTypeError(f"a tile's shape is a pair; got {describe(shape)}")
+    extents = [require_positive_constant(each, "a tile's extent") for each in shape]
+    with as_users_error():
+        return TileType(extents, dtype.ir_type, warps_of(group), run)
+
+
+def warps_of(group: Group) -> int:
+    if problem := accesses.holder_problem(collective_group(group).type):
+        raise InvalidValueError(problem)
+    return group.type.size // WARP_SIZE
+
+
+def require_tile(thing: Any) -> Tile:
+    if not isinstance(thing, Tile):
+        raise InvalidTypeError(f"expected a tile, as tile.load gives; got {describe(thing)}")
+    return thing
+
+
+@contextmanager
+def as_users_error() -> Iterator[None]:
+    """Types check themselves as they are made."""
+    try:
+        yield
+    except VerifyException as error:
+        raise InvalidValueError(str(error)) from None

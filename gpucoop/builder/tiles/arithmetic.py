@@ -1,0 +1,136 @@
+"""Functions that compute on tiles."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.ir import Block, Region
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.syntax.functions import interpreted
+from gpucoop.builder.tiles.accesses import as_users_error, require_tile, warps_of
+from gpucoop.builder.tiles.values import Spread, Tile
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
+from gpucoop.builder.values import (
+    Number,
+    Value,
+    as_value,
+    cast,
+    describe,
+    is_number,
+    require_integer,
+    require_positive_constant,
+)
+from gpucoop.dialects.tile import arithmetic as ops
+from gpucoop.dialects.tile.layouts import MinimaType, TileType, type_of_minima
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+
+def map(function: Callable[..., Any], /, *operands: Any) -> Any:
+    """Call a function on each element of tiles and numbers, which broadcast.
+
+    It returns a number or a tuple of them, and so the result is a tile or a tuple of tiles.
+    """
+    tiles = [require_tile(each) for each in operands if not is_number(each)]
+    if not tiles or not callable(function):
+        raise InvalidTypeError("map takes a function, and at least one tile")
+    group, block = _holder(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
+    items = iter(Value(item, each.dtype) for item, each in zip(block.args, tiles, strict=True))
+    with current_tracer().inside(block):
+        traced = interpreted(function) if inspect.isfunction(function) else function
+        result = traced(*(next(items) if isinstance(each, Tile) else each for each in operands))
+        values = [as_value(each) for each in (result if isinstance(result, tuple) else [result])]
+        emit_plain(ops.YieldOp, [each.ssa for each in values])
+    with as_users_error():
+        types = [ops.broadcast_type([t.type for t in tiles], v.dtype.ir_type) for v in values]
+    op = ops.MapOp.create(
+        operands=[t.ssa for t in tiles], result_types=types, regions=[Region(block)]
+    )
+    pairs = zip(verified(emit(op)).results, values, strict=True)
+    mapped = tuple(Tile(ssa, group, value.dtype) for ssa, value in pairs)
+    return mapped if isinstance(result, tuple) else mapped[0]
+
+
+def _holder(values: list[Any]) -> Group:
+    first, *others = dict.fromkeys(
+        each.group if isinstance(each, Spread) else each for each in values
+    )
+    if others:
+        raise InvalidValueError(f"these tiles belong to different groups, {first} and {others[0]}")
+    return first
+
+
+def matmul(
+    group: Group,
+    left: Tile | Array,
+    right: Array,
+    addend: Tile | None = None,
+    *,
+    precision: str | None = None,
+    provider: str | None = None,
+) -> Tile:
+    """`left @ right.T + addend` on the tensor cores, in float32, or in float64 for float64.
+
+    Args:
+        left: a tile, or a swizzled shared array.
+        right: a swizzled shared array. Only as many of its columns count as `left` has.
+        precision: float32 operands need "tf32", since they lose their 13 lowest bits.
+        provider: "wgmma" or "mma", to force one.
+    """
+    if not isinstance(left, Tile | Array) or not isinstance(right, Array):
+        raise InvalidTypeError(
+            "matmul takes a group, a tile or a shared array, and a shared array; "
+            f"got {describe(left)} and {describe(right)}"
+        )
+    if precision not in (None, "tf32"):
+        raise InvalidValueError(f"precision is None or 'tf32'; got {describe(precision)}")
+    addends = [] if addend is None else [require_tile(addend)]
+    with as_users_error():
+        type_ = ops.product_type(left.ssa, right.ssa, warps_of(group))
+    _holder([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
+    operands = [group.emit(), left.ssa, right.ssa, *(each.ssa for each in addends)]
+    op = emit(ops.MatmulOp.create(operands=operands, result_types=[type_]))
+    op.tf32 = None if precision is None else UnitAttr()
+    op.provider = None if provider is None else StringAttr(str(provider))
+    return Tile(verified(op).result, group, dtypes.from_ir(type_.element))
+
+
+def reduce(tile: Tile, operator: str = "sum") -> Tile:
+    """The "sum", "min" or "max" of each row, as a tile of one column."""
+    own = require_tile(tile).type
+    type_ = TileType((own.shape[0], 1), own.element, own.warps, 1)
+    op = emit_plain(ops.ReduceOp, [tile.ssa], [type_], kind=StringAttr(str(operator)))
+    return Tile(verified(op).results[0], tile.group, tile.dtype)
+
+
+class Minima(Spread):
+    """The least score so far in each row, and its column. `minima` makes one."""
+
+    def scan(self, scores: Tile, first: Number = 0) -> "Minima":
+        """These minima, after the scores of the columns from `first` on."""
+        require_integer(first, "the first column")
+        _holder([self, require_tile(scores)])
+        operands = [self.ssa, scores.ssa, cast(first, dtypes.int32).ssa]
+        op = emit_plain(ops.ScanOp, operands, [self.ssa.type])
+        return Minima(verified(op).results[0], self.group, self.dtype)
+
+    def argmin(self) -> tuple[Tile, Tile]:
+        """Each row's least score and its column, the first of equals. Infinity and -1 if none."""
+        kinds, own = (self.dtype, dtypes.int32), type_of_minima(self.ssa)
+        op = emit_plain(ops.ArgminOp, [self.ssa], [own.as_column(each.ir_type) for each in kinds])
+        return Tile(op.results[0], self.group, kinds[0]), Tile(op.results[1], self.group, kinds[1])
+
+    def __repr__(self) -> str:
+        return f"<minima of {self.dtype}>"
+
+
+def minima(group: Group, rows: int, dtype: Any = dtypes.float32, *, keep: int = 2) -> Minima:
+    """The minima of no scores yet. A larger `keep`, up to 8, trades registers for instructions."""
+    rows, keep = require_positive_constant(rows, "rows"), require_positive_constant(keep, "keep")
+    dtype = dtypes.as_dtype(dtype)
+    with as_users_error():
+        type_ = MinimaType(rows, dtype.ir_type, warps_of(group), keep)
+    return Minima(emit_plain(ops.StartOp, (), [type_]).results[0], group, dtype)

@@ -1,0 +1,80 @@
+"""Values that are spread over a group's registers."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Value, cast, is_number
+from gpucoop.dialects.tile.layouts import TileType, type_of_tile
+from gpucoop.errors import InvalidTypeError
+
+if TYPE_CHECKING:
+    from gpucoop.builder.coop.groups import Group
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spread:
+    """Like a number, it never changes, and can pass through branches and loops."""
+
+    ssa: SSAValue
+    group: "Group"
+    dtype: DType
+
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise InvalidTypeError(f"compare the elements of {self} in tile.map")
+
+    __hash__ = object.__hash__
+
+
+def _elementwise(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., "Tile"]:
+    def method(*operands: Any) -> "Tile":
+        from gpucoop.builder.tiles.arithmetic import map
+
+        if not all(isinstance(each, Tile) or is_number(each) for each in operands):
+            return NotImplemented  # type: ignore[no-any-return]
+        result: Tile = map(function, *(operands[::-1] if reflected else operands))
+        return result
+
+    return method
+
+
+def _both_ways(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., "Tile"], ...]:
+    return _elementwise(function), _elementwise(function, reflected=True)
+
+
+class Tile(Spread):
+    """A small matrix that a group of warps holds. Arithmetic is elementwise, and broadcasts."""
+
+    __array_ufunc__ = None
+
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __neg__ = _elementwise(operator.neg)
+
+    @property
+    def type(self) -> TileType:
+        return type_of_tile(self.ssa)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.type.shape
+
+    def astype(self, dtype: Any) -> "Tile":
+        def convert(item: Value) -> Value:
+            return cast(item, wanted)
+
+        wanted = dtypes.as_dtype(dtype)
+        return self if wanted is self.dtype else _elementwise(convert)(self)
+
+    def __repr__(self) -> str:
+        return "<{} x {} tile of {}>".format(*self.shape, self.dtype)

@@ -1,0 +1,182 @@
+"""The ops that move a tile between memory, a group's registers and a thread's own values."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import IndexType, MemRefType, i32
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import types
+from gpucoop.dialects.coop.groups import BLOCK, ROLE, WARP, WARPS, CollectiveOp, GroupType
+from gpucoop.dialects.tile.layouts import SpreadType, TileType, type_of_tile
+from gpucoop.target import WARP_SIZE
+
+
+def holder_problem(group: GroupType) -> str | None:
+    if group.kind not in (WARP, WARPS, ROLE, BLOCK) or group.size % WARP_SIZE:
+        return f"a tile is held by whole warps of one block; got {group}"
+    if group.is_complete and group.is_partial:
+        return f"a tile is held by groups that leave no thread out; got {group}"
+    return None
+
+
+class HolderOp(CollectiveOp):
+    """An op that needs to know which rows are whose."""
+
+    def verify_holder(self, tile: TileType) -> None:
+        group = self.group_type
+        if problem := holder_problem(group):
+            raise VerifyException(problem)
+        if group.size not in (0, tile.warps * WARP_SIZE):
+            raise VerifyException(f"this tile is held by {tile.warps} warps; got {group}")
+
+
+def _verify_place(array: SSAValue, origin: Sequence[SSAValue], tile: TileType) -> None:
+    type_ = types.type_of_array(array)
+    rank, space = len(type_.shape), types.space_of(type_)
+    if space not in (types.GLOBAL, types.SHARED) or type_.element_type != tile.element:
+        raise VerifyException(f"expected a global or shared array of {tile.element}; got {type_}")
+    if len(origin) != rank or rank not in ((1, 2) if 1 in tile.shape else (2,)):
+        raise VerifyException(
+            "a tile lies in a matrix, and a row or a column may lie in a 1-d array; "
+            f"got {rank} axes and an origin of {len(origin)} numbers for {tile.shape}"
+        )
+
+
+@irdl_op_definition
+class LoadOp(HolderOp):
+    """Reads the tile at an origin. What lies outside a global array is zero.
+
+    The array is a matrix, or for a single row or column may be 1-d. A shared one holds all of the
+    tile.
+
+    ```mlir
+    %loaded = tile.load %warp, %matrix[%row, %bin]
+      : !coop.group<warp>, memref<?x?xi32> -> !tile.registers<16x8xi32, warps 1, run 2>
+    ```
+    """
+
+    name = "tile.load"
+
+    group = operand_def(GroupType)
+    array = operand_def(MemRefType)
+    origin = var_operand_def(IndexType)
+    result = result_def(TileType)
+
+    assembly_format = (
+        "$group `,` $array `[` $origin `]` attr-dict "
+        "`:` type($group) `,` type($array) `->` type($result)"
+    )
+
+    def verify_(self) -> None:
+        self.verify_holder(tile := type_of_tile(self.result))
+        _verify_place(self.array, self.origin, tile)
+
+
+@irdl_op_definition
+class StoreOp(HolderOp):
+    """Writes a tile where `tile.load` would read it, and leaves out what is outside a global array.
+
+    ```mlir
+    tile.store %warp, %tile to %product[%row, %bin]
+      : !coop.group<warp>, !tile.registers<16x16xf32, warps 1, run 2> to memref<?x?xf32>
+    ```
+    """
+
+    name = "tile.store"
+
+    group = operand_def(GroupType)
+    tile = operand_def(TileType)
+    array = operand_def(MemRefType)
+    origin = var_operand_def(IndexType)
+
+    assembly_format = (
+        "$group `,` $tile `to` $array `[` $origin `]` attr-dict "
+        "`:` type($group) `,` type($tile) `to` type($array)"
+    )
+
+    def verify_(self) -> None:
+        self.verify_holder(tile := type_of_tile(self.tile))
+        _verify_place(self.array, self.origin, tile)
+
+
+@irdl_op_definition
+class IndicesOp(HolderOp):
+    """A column of the rows' numbers, or a row of the columns'.
+
+    ```mlir
+    %rows = tile.indices %warp : !coop.group<warp> -> !tile.registers<16x1xi32, warps 1, run 1>
+    ```
+    """
+
+    name = "tile.indices"
+
+    group = operand_def(GroupType)
+    result = result_def(TileType)
+
+    assembly_format = "$group attr-dict `:` type($group) `->` type($result)"
+
+    def verify_(self) -> None:
+        self.verify_holder(tile := type_of_tile(self.result))
+        if tile.element != i32 or 1 not in tile.shape:
+            raise VerifyException(f"indices are a row or a column of i32; got {tile}")
+
+
+def _verify_registers(whole: SSAValue, registers: Sequence[SSAValue]) -> None:
+    expected = cast(SpreadType, whole.type).registers
+    if [each.type for each in registers] != expected:
+        raise VerifyException(f"a thread holds {len(expected)} of {expected[0]} of {whole.type}")
+
+
+@irdl_op_definition
+class PackOp(IRDLOperation):
+    """Makes a tile of each thread's own registers, row by row. A 16-bit run of 2 is one i32.
+
+    ```mlir
+    %column = tile.pack %mean, %mean : f32, f32 -> !tile.registers<16x1xf32, warps 1, run 1>
+    ```
+    """
+
+    name = "tile.pack"
+
+    registers = var_operand_def()
+    result = result_def(SpreadType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$registers attr-dict `:` type($registers) `->` type($result)"
+
+    def verify_(self) -> None:
+        _verify_registers(self.result, self.registers)
+
+
+@irdl_op_definition
+class UnpackOp(IRDLOperation):
+    """The inverse of `tile.pack`.
+
+    ```mlir
+    %own:8 = tile.unpack %tile : !tile.registers<16x16xf32, warps 1, run 2>
+      -> f32, f32, f32, f32, f32, f32, f32, f32
+    ```
+    """
+
+    name = "tile.unpack"
+
+    whole = operand_def(SpreadType)
+    registers = var_result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = "$whole attr-dict `:` type($whole) `->` type($registers)"
+
+    def verify_(self) -> None:
+        _verify_registers(self.whole, self.registers)

@@ -1,0 +1,310 @@
+"""The ops that compute on tiles."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, bf16, f16, f32, f64, i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    lazy_traits_def,
+    operand_def,
+    opt_attr_def,
+    opt_operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import types
+from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.tile.accesses import HolderOp
+from gpucoop.dialects.tile.layouts import (
+    PRODUCT_RUN,
+    QUAD,
+    WARP_ROWS,
+    MinimaType,
+    TileType,
+    operand_run,
+    type_of_minima,
+    type_of_tile,
+)
+
+STEP_BYTES = 32
+"""How much of each row one instruction of the tensor cores takes."""
+REDUCTIONS = ("sum", "min", "max")
+
+
+@irdl_op_definition
+class FullOp(IRDLOperation):
+    """A tile with one value everywhere. All threads give the same.
+
+    ```mlir
+    %flat = tile.full %mean : f32 -> !tile.registers<16x16xf32, warps 1, run 2>
+    ```
+    """
+
+    name = "tile.full"
+
+    value = operand_def()
+    result = result_def(TileType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict `:` type($value) `->` type($result)"
+
+    def verify_(self) -> None:
+        if self.value.type != type_of_tile(self.result).element:
+            raise VerifyException(f"{self.result.type} cannot hold {self.value.type}")
+
+
+def broadcast_type(tiles: Sequence[TileType], element: Attribute) -> TileType:
+    shape = [max(each.shape[axis] for each in tiles) for axis in (0, 1)]
+    if any(each.shape[axis] not in (1, shape[axis]) for each in tiles for axis in (0, 1)):
+        raise VerifyException(f"the shapes {[each.shape for each in tiles]} do not broadcast")
+    if len(warps := {each.warps for each in tiles}) > 1:
+        raise VerifyException(
+            f"these tiles are held by different numbers of warps: {sorted(warps)}"
+        )
+    if len(runs := {each.run for each in tiles if each.shape[1] > 1} or {1}) > 1:
+        raise VerifyException(
+            "these tiles spread their columns in runs of 1 and of 2; load one like the other"
+        )
+    return TileType(shape, element, warps.pop(), runs.pop())
+
+
+@irdl_op_definition
+class MapOp(IRDLOperation):
+    """Applies its region to each element of its tiles, which broadcast.
+
+    ```mlir
+    %squares = tile.map %tile : !tile.registers<16x16xf32, warps 1, run 2>
+        -> !tile.registers<16x16xf32, warps 1, run 2> {
+    ^each(%item: f32):
+      %square = arith.mulf %item, %item : f32
+      tile.yield %square : f32
+    }
+    ```
+    """
+
+    name = "tile.map"
+
+    tiles = var_operand_def(TileType)
+    mapped = var_result_def(TileType)
+    body = region_def("single_block")
+
+    traits = traits_def(RecursiveMemoryEffect())
+    assembly_format = "$tiles attr-dict `:` type($tiles) `->` type($mapped) $body"
+
+    def verify_(self) -> None:
+        tiles, last = list(map(type_of_tile, self.tiles)), self.body.block.last_op
+        if not tiles or list(self.body.block.arg_types) != [each.element for each in tiles]:
+            raise VerifyException("the region takes an element of each of one or more tiles")
+        if not isinstance(last, YieldOp):
+            raise VerifyException("the region ends with tile.yield")
+        expected = [broadcast_type(tiles, element) for element in last.operand_types]
+        if list(self.result_types) != expected:
+            raise VerifyException(f"the results are {', '.join(map(str, expected))}")
+        if any(op.dialect_name() in ("tile", "coop") for op in self.body.walk() if op is not last):
+            raise VerifyException("the function of a map works on numbers, with no tile or group")
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    """Gives an element of each result of `tile.map`.
+
+    ```mlir
+    tile.yield %square : f32
+    ```
+    """
+
+    name = "tile.yield"
+
+    values = var_operand_def()
+
+    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(MapOp)))
+    assembly_format = "$values attr-dict `:` type($values)"
+
+
+def matrix_of(operand: SSAValue) -> tuple[tuple[int, ...], Attribute]:
+    """The shape and the element type of a tile or of a shared matrix."""
+    if isinstance(type_ := operand.type, TileType):
+        return type_.shape, type_.element
+    if not isinstance(type_, MemRefType) or not types.swizzle_of(type_):
+        raise VerifyException(f"an operand in memory is a swizzled shared array; got {type_}")
+    return type_.get_shape(), type_.element_type
+
+
+def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
+    ((rows, depth), element), ((columns, length), other) = matrix_of(left), matrix_of(right)
+    if element != other or element not in (f16, bf16, f32, f64):
+        raise VerifyException(f"both operands are of one float type; got {element} and {other}")
+    step = max(STEP_BYTES // types.bytes_of(element), 2 * QUAD)
+    if depth % step or depth > length:
+        raise VerifyException(
+            f"the left operand's columns are a multiple of {step}, and at most the right one's "
+            f"{length}; got {depth}"
+        )
+    if rows == 1 or columns % WARP_ROWS:
+        raise VerifyException(f"each operand has a multiple of 16 rows; got {rows} and {columns}")
+    tile, run = left.type, operand_run(element)
+    if isinstance(tile, TileType) and (tile.warps, tile.run) != (warps, run):
+        raise VerifyException(f"the left operand has {warps} warps and the run {run}; got {tile}")
+    return TileType((rows, columns), f64 if element == f64 else f32, warps, PRODUCT_RUN)
+
+
+@irdl_op_definition
+class MatmulOp(HolderOp):
+    """The left operand times the transposed right one, plus a tile, on the tensor cores.
+
+    The right operand is a swizzled shared array, of which only as many columns count as the left
+    one has. That is a tile, or such an array too. f32 operands lose their 13 lowest bits, which the
+    attribute `tf32` must allow. The providers are `wgmma` and `mma`. Needs sm_80.
+
+    ```mlir
+    %sums = tile.matmul %warp, %halves, %halves plus %tile
+      : !coop.group<warp>, memref<16x16xf16, #tile.swizzle<32>, "shared">,
+        memref<16x16xf16, #tile.swizzle<32>, "shared">,
+        !tile.registers<16x16xf32, warps 1, run 2> -> !tile.registers<16x16xf32, warps 1, run 2>
+    ```
+    """
+
+    name = "tile.matmul"
+
+    group = operand_def(GroupType)
+    left = operand_def()
+    right = operand_def(MemRefType)
+    addend = opt_operand_def(TileType)
+    result = result_def(TileType)
+    tf32 = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+
+    assembly_format = (
+        "$group `,` $left `,` $right (`plus` $addend^)? attr-dict `:` type($group) `,` "
+        "type($left) `,` type($right) (`,` type($addend)^)? `->` type($result)"
+    )
+
+    def verify_(self) -> None:
+        self.verify_holder(result := type_of_tile(self.result))
+        expected = product_type(self.left, self.right, result.warps)
+        for sums in (self.result, self.addend or self.result):
+            if sums.type != expected:
+                raise VerifyException(f"this product is a {expected}; got {sums.type}")
+        if types.element_of(self.right.type) == f32 and self.tf32 is None:
+            raise VerifyException(
+                "tensor cores keep only 11 bits of a float32; allow that with the precision tf32"
+            )
+
+
+@irdl_op_definition
+class ReduceOp(IRDLOperation):
+    """The `"sum"`, `"min"` or `"max"` of each row of floats, as a column. NaN propagates.
+
+    ```mlir
+    %sums = tile.reduce "sum" %tile : !tile.registers<16x16xf32, warps 1, run 2>
+      -> !tile.registers<16x1xf32, warps 1, run 1>
+    ```
+    """
+
+    name = "tile.reduce"
+
+    kind = prop_def(StringAttr)
+    tile = operand_def(TileType)
+    result = result_def(TileType)
+
+    assembly_format = "$kind $tile attr-dict `:` type($tile) `->` type($result)"
+
+    def verify_(self) -> None:
+        tile = type_of_tile(self.tile)
+        if self.kind.data not in REDUCTIONS or not types.is_float(tile.element):
+            raise VerifyException(
+                f"rows of floats have a sum, min and max; got {self.kind.data} of {tile.element}"
+            )
+        if self.result.type != (
+            expected := TileType((tile.shape[0], 1), tile.element, tile.warps, 1)
+        ):
+            raise VerifyException(f"the result is a {expected}")
+
+
+@irdl_op_definition
+class StartOp(IRDLOperation):
+    """The minima of no scores yet.
+
+    ```mlir
+    %none = tile.start : !tile.minima<16xf32, warps 1, keep 4>
+    ```
+    """
+
+    name = "tile.start"
+
+    result = result_def(MinimaType)
+
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class ScanOp(IRDLOperation):
+    """Takes in the scores of the columns from an i32 on. Of equal scores, the first taken wins.
+
+    No thread talks to another.
+
+    ```mlir
+    %better = tile.scan %minima, %tile from %n : !tile.minima<16xf32, warps 1, keep 4>,
+      !tile.registers<16x16xf32, warps 1, run 2> -> !tile.minima<16xf32, warps 1, keep 4>
+    ```
+    """
+
+    name = "tile.scan"
+
+    minima = operand_def(MinimaType)
+    scores = operand_def(TileType)
+    first = operand_def(i32)
+    result = result_def(MinimaType)
+
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$minima `,` $scores `from` $first attr-dict "
+        "`:` type($minima) `,` type($scores) `->` type($result)"
+    )
+
+    def verify_(self) -> None:
+        minima, scores = type_of_minima(self.minima), type_of_tile(self.scores)
+        rows, step = minima.row_count.data, QUAD * minima.keep
+        expected = TileType((rows, scores.shape[1]), minima.element, minima.warps, PRODUCT_RUN)
+        if scores != expected or scores.shape[1] % step:
+            raise VerifyException(
+                f"these minima take {rows} rows of a multiple of {step} scores of "
+                f"{minima.element}, laid out like a product; got {scores}"
+            )
+        if self.result.type != minima:
+            raise VerifyException(f"the result is a {minima}")
+
+
+@irdl_op_definition
+class ArgminOp(IRDLOperation):
+    """Each row's least score and its column. NaN and infinity never win: then it is infinity, -1.
+
+    ```mlir
+    %least, %where = tile.argmin %minima : !tile.minima<16xf32, warps 1, keep 4>
+      -> !tile.registers<16x1xf32, warps 1, run 1>, !tile.registers<16x1xi32, warps 1, run 1>
+    ```
+    """
+
+    name = "tile.argmin"
+
+    minima = operand_def(MinimaType)
+    least = result_def(TileType)
+    columns = result_def(TileType)
+
+    assembly_format = "$minima attr-dict `:` type($minima) `->` type($least) `,` type($columns)"
+
+    def verify_(self) -> None:
+        minima = type_of_minima(self.minima)
+        expected = minima.as_column(minima.element), minima.as_column(i32)
+        if tuple(self.result_types) != expected:
+            raise VerifyException("the results are {} and {}".format(*expected))

@@ -1,0 +1,207 @@
+"""The types of values that are spread over the registers of a group of warps."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import IntAttr, f32, f64, i32
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import types
+
+WARP_ROWS, HALF_ROWS, QUAD = 16, 8, 4
+"""A warp holds 16 rows at a time, in two halves. The four lanes of a quad share each row."""
+PRODUCT_RUN = 2
+KEPT_COUNTS = (1, 2, 4, 8)
+_MOST_REGISTERS = 256
+
+
+class SpreadType(ParametrizedAttribute, TypeAttribute):
+    @property
+    @abstractmethod
+    def registers(self) -> list[Attribute]:
+        """What one thread holds. All have the same type."""
+
+
+def operand_run(element: Attribute) -> int:
+    """The run in which tensor cores take their left operand."""
+    return 2 if types.bits_of(element) == 16 else 1
+
+
+def _parse_numbers(parser: AttrParser, *words: str) -> list[IntAttr]:
+    numbers = []
+    for word in words:
+        parser.parse_punctuation(",")
+        parser.parse_keyword(word)
+        numbers.append(IntAttr(parser.parse_integer(allow_negative=False)))
+    return numbers
+
+
+def _parse_shape(parser: AttrParser, rank: int) -> list[Attribute]:
+    shape, element = parser.parse_ranked_shape()
+    if len(shape) != rank or min(shape) < 1:
+        parser.raise_error(f"expected {rank} constant, positive extents")
+    return [*map(IntAttr, shape), element]
+
+
+def _verify_rows(rows: int, warps: int) -> None:
+    if warps < 1 or rows % (WARP_ROWS * warps):
+        raise VerifyException(
+            f"{warps} warps hold a multiple of {WARP_ROWS * warps} rows; got {rows}"
+        )
+
+
+@irdl_attr_definition
+class TileType(SpreadType):
+    """A matrix in the registers of so many warps, as tensor cores lay it out.
+
+    The warps take 16 rows each, in turn. Of these, lane `l` holds the rows `l // 4` and
+    `l // 4 + 8`. The four lanes of a row take `run` columns each, in turn. Products have the run 2,
+    as do 16-bit operands; wider operands have the run 1. An axis of extent 1 is held by all, and
+    broadcasts.
+
+    ```mlir
+    !tile.registers<64x128xf32, warps 4, run 2>
+    ```
+    """
+
+    name = "tile.registers"
+
+    row_count: IntAttr
+    column_count: IntAttr
+    element: Attribute
+    warp_count: IntAttr
+    run_length: IntAttr
+
+    def __init__(self, shape: Sequence[int], element: Attribute, warps: int, run: int) -> None:
+        rows, columns = shape
+        run = run if columns > 1 else 1
+        super().__init__(IntAttr(rows), IntAttr(columns), element, IntAttr(warps), IntAttr(run))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.row_count.data, self.column_count.data
+
+    @property
+    def warps(self) -> int:
+        return self.warp_count.data
+
+    @property
+    def run(self) -> int:
+        return self.run_length.data
+
+    @property
+    def row_offsets(self) -> list[int]:
+        """The rows of the first thread. Any other's lie a constant further on."""
+        bands = range(0, self.shape[0], WARP_ROWS * self.warps)
+        return [band + half for band in bands for half in (0, HALF_ROWS)][: self.shape[0]]
+
+    @property
+    def column_offsets(self) -> list[int]:
+        turns = range(0, self.shape[1], QUAD * self.run)
+        return [turn + place for turn in turns for place in range(self.run)]
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether two neighbours share a register."""
+        return self.run == 2 and types.bits_of(self.element) == 16
+
+    @property
+    def registers(self) -> list[Attribute]:
+        items = len(self.row_offsets) * len(self.column_offsets)
+        return [i32] * (items // 2) if self.is_paired else [self.element] * items
+
+    def verify(self) -> None:
+        rows, columns = self.shape
+        if not types.is_element(self.element) or self.run not in (1, 2):
+            raise VerifyException(
+                f"a tile holds numbers, in runs of 1 or 2; got {self.element} and {self.run}"
+            )
+        _verify_rows(0 if rows == 1 else rows, self.warps)
+        if columns != 1 and columns % (2 * QUAD):
+            raise VerifyException(f"a tile has 1 column or a multiple of 8; got {columns}")
+        if rows * columns > 2**20 or len(self.registers) > _MOST_REGISTERS:
+            raise VerifyException(
+                f"a tile of {self.shape} does not fit in the registers of {self.warps} warps"
+            )
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            rows, columns, element = _parse_shape(parser, 2)
+            warps, run = _parse_numbers(parser, "warps", "run")
+            return rows, columns, element, warps, IntAttr(1) if columns == IntAttr(1) else run
+
+    def print_parameters(self, printer: Printer) -> None:
+        rows, columns = self.shape
+        printer.print_string(
+            f"<{rows}x{columns}x{self.element}, warps {self.warps}, run {self.run}>"
+        )
+
+
+@irdl_attr_definition
+class MinimaType(SpreadType):
+    """The least score so far in each of so many rows, and its column.
+
+    Each thread compares only the least of `keep` scores with its best. It keeps the winning few,
+    and looks for the winner among them at the very end. More of them save instructions, and take
+    more registers.
+
+    ```mlir
+    !tile.minima<64xf32, warps 4, keep 4>
+    ```
+    """
+
+    name = "tile.minima"
+
+    row_count: IntAttr
+    element: Attribute
+    warp_count: IntAttr
+    kept_count: IntAttr
+
+    def __init__(self, rows: int, element: Attribute, warps: int, keep: int) -> None:
+        super().__init__(IntAttr(rows), element, IntAttr(warps), IntAttr(keep))
+
+    @property
+    def warps(self) -> int:
+        return self.warp_count.data
+
+    @property
+    def keep(self) -> int:
+        return self.kept_count.data
+
+    def as_column(self, element: Attribute) -> TileType:
+        return TileType((self.row_count.data, 1), element, self.warps, 1)
+
+    @property
+    def registers(self) -> list[Attribute]:
+        """For each row: the least, the bits of its column, and all but the last of those kept."""
+        return self.as_column(self.element).registers * (self.keep + 1)
+
+    def verify(self) -> None:
+        _verify_rows(self.row_count.data, self.warps)
+        if self.element not in (f32, f64):
+            raise VerifyException(f"scores are f32 or f64; got {self.element}")
+        if self.keep not in KEPT_COUNTS:
+            raise VerifyException(f"keep is one of {KEPT_COUNTS}; got {self.keep}")
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            return *_parse_shape(parser, 1), *_parse_numbers(parser, "warps", "keep")
+
+    def print_parameters(self, printer: Printer) -> None:
+        rows = self.row_count.data
+        printer.print_string(f"<{rows}x{self.element}, warps {self.warps}, keep {self.keep}>")
+
+
+def type_of_tile(value: SSAValue) -> TileType:
+    return cast(TileType, value.type)
+
+
+def type_of_minima(value: SSAValue) -> MinimaType:
+    return cast(MinimaType, value.type)

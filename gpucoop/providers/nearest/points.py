@@ -1,0 +1,84 @@
+"""The two ways in which the rows of x reach their groups. Each group has stages of its own."""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import dtypes, host
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.rings import Ring
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.tiles import arithmetic as tile
+from gpucoop.builder.tiles.accesses import indices, load
+from gpucoop.builder.tiles.values import Tile
+from gpucoop.builder.values import Value
+from gpucoop.providers.matrices.base import batch_index
+from gpucoop.providers.nearest.plan import Plan
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+
+class Tiled(NamedTuple):
+    """The rows come as swizzled tiles."""
+
+    x: Array
+
+    def ring(self, plan: Plan) -> Ring:
+        stage = (plan.group_rows, plan.width), self.x.dtype
+        stages = plan.groups * plan.point_stages
+        return Ring(stages, stage, swizzled=True, copier=plan.point_copier)
+
+    @func
+    def fill(self, ring: Ring, plan: Plan, batch: Any, row: Any, feature: Any) -> None:
+        for offset in range(0, plan.block_rows, plan.group_rows):
+            ring.fill(self.x.tile(*batch_index(self.x, batch), row + offset, feature))
+
+    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, band: int) -> Tile:
+        return load(group, stage.tile(band * plan.band_rows, 0), (plan.band_rows, plan.depth))
+
+
+class Dense(NamedTuple):
+    """Short rows that follow each other without gaps, wherever they start.
+
+    The copy engine takes no tiles of them. So it loads a group's rows as one run of memory, widened
+    to multiples of 16 bytes, and each thread picks its own elements out of that.
+    """
+
+    x: Array
+    memory: Array
+    first: Value
+    batch_stride: Any
+
+    @classmethod
+    def of(cls, x: Array) -> "Dense":
+        return cls(x, *host.span(x), host.strides_of(x)[0] if x.ndim > 2 else 0)
+
+    @property
+    def _unit(self) -> int:
+        return WIDEST_ACCESS_BYTES // self.x.dtype.itemsize
+
+    def _start(self, batch: Any) -> Any:
+        return self.first + sum(batch_index(self.x, batch)) * self.batch_stride
+
+    def ring(self, plan: Plan) -> Ring:
+        length = plan.point_stage_bytes // self.x.dtype.itemsize
+        return Ring(plan.groups * plan.point_stages, (length, self.memory.dtype))
+
+    @func
+    def fill(self, ring: Ring, plan: Plan, batch: Any, row: Any, feature: Any) -> None:
+        features = self.x.shape[-1]
+        rest = self.memory[self._start(batch) + row * features & -self._unit :]
+        length = plan.group_rows * min(dtypes.uint32(features), plan.depth)
+        for group in range(plan.groups):
+            ring.fill(rest[group * length :][: length + self._unit])
+
+    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, band: int) -> Tile:
+        def element(row: Value, column: Value) -> Value:
+            bits = stage[skew + row * features + column]
+            return select(column < features, bits, 0).view(self.x.dtype)
+
+        # Every group's rows start equally far into their 16 bytes.
+        features = dtypes.int32(self.x.shape[-1])
+        skew = dtypes.int32(self._start(batch) % self._unit) + band * plan.band_rows * features
+        places = indices(group, (plan.band_rows, plan.depth), like=self.x.dtype)
+        gathered: Tile = tile.map(element, *places)
+        return gathered

@@ -1,0 +1,77 @@
+"""A product by a warpgroup, whose tensor cores read shared memory themselves."""
+
+from xdsl.dialects.builtin import IntegerAttr, f32, f64
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.tracer import emit, emit_plain
+from gpucoop.builder.values import Value, number_of
+from gpucoop.dialects import nvvm, types
+from gpucoop.dialects.nvvm.matrices import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WGMMA_ROWS
+from gpucoop.dialects.tile.arithmetic import STEP_BYTES, MatmulOp, matrix_of
+from gpucoop.dialects.tile.layouts import PRODUCT_RUN, TileType, type_of_tile
+from gpucoop.providers.provider import Provider
+from gpucoop.providers.tiles import fragments
+from gpucoop.providers.tiles.fragments import Rows, in_runs
+from gpucoop.target import WARPGROUP_SIZE, Target
+
+
+class Wgmma(Provider[MatmulOp]):
+    name = "wgmma"
+
+    def refusal(self, op: MatmulOp, target: Target) -> str | None:
+        if not target.has_wgmma:
+            return f"it needs sm_90a; the target is {target.name}"
+        if op.group_type.size != WARPGROUP_SIZE:
+            return f"it needs a group of {WARPGROUP_SIZE} threads; got {op.group_type.size}"
+        if types.element_of(op.right.type) == f64:
+            return "it has no float64"
+        if type_of_tile(op.result).shape[1] > MOST_WGMMA_COLUMNS or _steps(op) > MOST_WGMMA_STEPS:
+            most = f"{MOST_WGMMA_COLUMNS} rows of {MOST_WGMMA_STEPS * STEP_BYTES} bytes"
+            return f"its right operand has at most {most}"
+        return None
+
+    def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
+        type_ = type_of_tile(op.result)
+        rows, count = type_.shape[0], type_.shape[1] // 2
+        bands = range(0, rows, WGMMA_ROWS)
+        is_shared = not isinstance(op.left.type, TileType)
+        lefts = [[op.left]] * len(bands) if is_shared else _interleaved(op.left, 1, dtypes.int32)
+        addends = (
+            _interleaved(op.addend, PRODUCT_RUN, dtypes.float32) if op.addend else [[]] * len(bands)
+        )
+        started: list[SSAValue] = []
+        for row, left, addend in zip(bands, lefts, addends, strict=True):
+            first = IntegerAttr(row, 64) if is_shared and row else None
+            properties = {"steps": IntegerAttr(_steps(op), 64), "row": first}
+            product = nvvm.WgmmaOp.build(
+                operands=[left, op.right, addend],
+                result_types=[[f32] * count],
+                properties=properties,
+            )
+            started += emit(product).sums
+        sums = list(
+            map(number_of, emit_plain(nvvm.WgmmaWaitOp, started, [f32] * len(started)).results)
+        )
+        return [
+            fragments.pack(type_, [row for band in in_runs(sums, count) for row in _parted(band)])
+        ]
+
+
+def _steps(op: MatmulOp) -> int:
+    (_, depth), element = matrix_of(op.left)
+    return depth * types.bytes_of(element) // STEP_BYTES
+
+
+def _interleaved(tile: SSAValue, run: int, dtype: dtypes.DType) -> list[list[SSAValue]]:
+    """For each band, the registers of its upper and of its lower row, so many at a time in turn."""
+    bands = in_runs([in_runs(row, run) for row in fragments.registers_of(tile)], 2)
+    return [
+        [each.view(dtype).ssa for a, b in zip(*band, strict=True) for each in a + b]
+        for band in bands
+    ]
+
+
+def _parted(sums: list[Value]) -> Rows:
+    runs = in_runs(sums, PRODUCT_RUN)
+    return [[each for run in runs[half::2] for each in run] for half in (0, 1)]
