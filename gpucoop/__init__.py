@@ -1,6 +1,7 @@
 """gpucoop compiles cooperative GPU kernels, and runs them on a GPU or on a checking simulator."""
 
 import importlib as _importlib
+import importlib.util as _import_tools
 import typing as _typing
 
 from gpucoop.errors import CompileError as CompileError
@@ -9,14 +10,33 @@ from gpucoop.errors import Error as Error
 
 if _typing.TYPE_CHECKING:
     from gpucoop._public import *  # noqa: F403
+    from gpucoop.ops.kmeans.estimator import KMeans as KMeans
 else:
     # The compiler takes half a second to import, so that waits until one of its names is used.
     def __dir__() -> list[str]:
-        public = _importlib.import_module("gpucoop._public")
-        return ["CompileError", "DeviceError", "Error", *public.__all__]
+        extras = ["KMeans"] if _import_tools.find_spec("sklearn") else []
+        return ["CompileError", "DeviceError", "Error", *_public_module().__all__, *extras]
 
     def __getattr__(name: str) -> _typing.Any:
-        if name.startswith("_") or name not in __dir__():
+        if name == "KMeans":
+            return _estimator_module().KMeans
+        if name.startswith("_") or name not in _public_module().__all__:
             raise AttributeError(f"module 'gpucoop' has no attribute {name!r}")
-        globals()[name] = getattr(_importlib.import_module("gpucoop._public"), name)
+        globals()[name] = getattr(_public_module(), name)
         return globals()[name]
+
+    def _public_module() -> _typing.Any:
+        return _importlib.import_module("gpucoop._public")
+
+    def _estimator_module() -> _typing.Any:
+        try:
+            return _importlib.import_module("gpucoop.ops.kmeans.estimator")
+        except ImportError as error:
+            if not (error.name or "").startswith("sklearn"):
+                raise
+            raise _MissingExtraError(
+                "gp.KMeans needs scikit-learn 1.6 or later: pip install 'gpucoop[sklearn]'"
+            ) from error
+
+    class _MissingExtraError(Error, ImportError):
+        pass

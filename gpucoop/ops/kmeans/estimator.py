@@ -1,0 +1,244 @@
+"""`gp.KMeans`. Only this file and `validation` need scikit-learn."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_random_state
+
+from gpucoop.builder.dtypes import DType, int32
+from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.jit.library import Runner
+from gpucoop.ops.arguments import new_array_like
+from gpucoop.ops.kmeans import validation
+from gpucoop.ops.kmeans.checks import FLOATS, checked_integer, checked_tolerance, require_method
+from gpucoop.ops.kmeans.dataset import Dataset, free_bytes
+from gpucoop.ops.kmeans.fitting import Fit, Fitter
+from gpucoop.ops.kmeans.points import distance_dtype
+from gpucoop.ops.nearest import Search
+from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.selection import device_for
+from gpucoop.runtime.views import ArrayView
+
+_FORMAT_VERSION = 1
+"""Of a pickle's state. `__setstate__` must go on reading every version that was ever written."""
+_RANDOM_STARTS = 10
+_CLEAR_GAIN = 1e-9
+"""A later start wins only by more than this share, which the order of atomics cannot cause."""
+
+
+class NotFittedError(Error, exceptions.NotFittedError):
+    """The estimator is used before `fit`."""
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """k-means clustering on the GPU, as a scikit-learn estimator.
+
+    Args:
+        n_clusters: how many clusters to find.
+        init: "k-means++", "random", or an array of shape (n_clusters, features).
+        n_init: how many starts to take the best of. "auto" is 10 for "random", and else 1.
+        max_iter: the most iterations of one start.
+        tol: stop once the centres' squared moves sum to this share of the features' mean variance.
+        verbose: whether to show a progress bar.
+        random_state: None, a seed or a `numpy.random.RandomState`.
+        memory_limit: host data of more bytes is streamed. By default half of the free GPU memory.
+        precision, workspace_limit, provider: as for `gp.kmeans`.
+
+    Attributes:
+        cluster_centers_, labels_: NumPy arrays, wherever X was.
+        inertia_: the weighted sum of the rows' squared distances to their centres.
+        n_iter_: the iterations of the best start.
+    """
+
+    __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        memory_limit: int | None = None,
+        precision: str | None = None,
+        workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
+        provider: str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.memory_limit = memory_limit
+        self.precision = precision
+        self.workspace_limit = workspace_limit
+        self.provider = provider
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X. `y` is ignored."""
+        self._check_parameters()
+        self.__dict__.pop("cluster_centers_", None)  # They may not fit the new feature count.
+        x, k, init = validation.checked_rows(self, X, reset=True), self.n_clusters, self.init
+        if x.shape[0] < k:
+            raise InvalidValueError(f"{k} clusters need as many rows; got n_samples={x.shape[0]}")
+        if not isinstance(init, str):
+            init = validation.checked_centroids(init, (k, x.shape[1]))
+        with self._fitter(x, _float_type(x), sample_weight) as fitter:
+            best = self._best_fit(fitter, init)
+        if (found := np.count_nonzero(best.counts)) < k:
+            message = f"only {found} of {k} clusters have rows; X may have too few distinct ones"
+            warnings.warn(message, exceptions.ConvergenceWarning, stacklevel=2)
+        self.cluster_centers_ = validation.widened(best.centroids)
+        self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.iterations
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The label of each row's nearest centre, as int32."""
+        x, dtype = self._checked_query(X)
+        labels = _new_result(X, x, (x.shape[0],), int32)
+        with self._fitter(x, dtype) as fitter:
+            fitter.write_labels(self.cluster_centers_, view_of(labels))
+        return labels
+
+    def transform(self, X: Any) -> Any:
+        """The Euclidean distance from each row to each centre."""
+        x, dtype = self._checked_query(X)
+        distances = _new_result(X, x, (x.shape[0], self._n_features_out), distance_dtype(dtype))
+        with self._fitter(x, dtype) as fitter:
+            fitter.write_distances(self.cluster_centers_, view_of(distances))
+        return distances
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of X."""
+        with self._fitter(*self._checked_query(X), sample_weight) as fitter:
+            return -fitter.inertia(self.cluster_centers_)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and give `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and give the distance from each row to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def _check_parameters(self) -> None:
+        checked_integer(self.n_clusters, "n_clusters", 1, int32.highest)
+        checked_integer(self.max_iter, "max_iter", 1)
+        checked_tolerance(self.tol)
+        if isinstance(self.init, str):
+            require_method(self.init)
+        if self.n_init != "auto":
+            checked_integer(self.n_init, "n_init, unless it is 'auto',", 1)
+
+    def _checked_query(self, X: Any) -> tuple[Any, np.dtype[Any]]:
+        """The rows, and the type to work in: theirs, unless that would round the centres."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("this KMeans is not fitted yet; call `fit` first")
+        x, centres = validation.checked_rows(self, X, reset=False), self.cluster_centers_
+        with np.errstate(over="ignore"):
+            is_exact = (centres.astype(dtype := _float_type(x)) == centres).all()
+        return x, dtype if is_exact else centres.dtype
+
+    @contextmanager
+    def _fitter(self, x: Any, dtype: np.dtype[Any], sample_weight: Any = None) -> Iterator[Fitter]:
+        search = Search.checked("sqeuclidean", self.precision, self.workspace_limit, self.provider)
+        weights = validation.checked_weights(sample_weight, x.shape[0])
+        limit = self.memory_limit
+        limit = None if limit is None else checked_integer(limit, "memory_limit", 1)
+        device = device_for(arrays := [x] if isinstance(x, ArrayView) else [])
+        with device.call(arrays, None) as call:
+            runner = Runner(device, call)
+            data = Dataset(runner, x, weights, dtype, limit or free_bytes(runner) // 2)
+            yield Fitter(runner, search, data)
+
+    def _best_fit(self, fitter: Fitter, init: Any) -> Fit:
+        with validation.as_our_errors():
+            random = check_random_state(self.random_state)
+        tolerance, best = self.tol * fitter.variance(), None
+        for start in range(starts := self._starts()):
+            seeds = fitter.seeds(self.n_clusters, init, random) if isinstance(init, str) else init
+            with self._progress(f"k-means, start {start + 1} of {starts}") as report:
+                fit = fitter.fit(seeds, self.max_iter, tolerance, random, report)
+            if best is None or fit.inertia < best.inertia * (1 - _CLEAR_GAIN):
+                best = fit
+        assert best is not None
+        return best
+
+    def _starts(self) -> int:
+        if not isinstance(self.init, str):
+            return 1
+        if self.n_init == "auto":
+            return _RANDOM_STARTS if self.init == "random" else 1
+        return int(self.n_init)
+
+    @contextmanager
+    def _progress(self, title: str) -> Iterator[Callable[[float], None]]:
+        if not self.verbose:
+            yield lambda shift: None
+            return
+        from tqdm.auto import tqdm
+
+        def report(shift: float) -> None:
+            bar.set_postfix(shift=shift, refresh=False)
+            bar.update()
+
+        with tqdm(desc=title, total=self.max_iter) as bar:
+            yield report
+            bar.total = bar.n
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {
+            "init": validation.on_host(self.init),
+            "format_version": _FORMAT_VERSION,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("format_version")) > _FORMAT_VERSION:
+            raise InvalidValueError(
+                f"this gpucoop reads pickles of KMeans up to format {_FORMAT_VERSION}; "
+                f"got {version}, so upgrade it"
+            )
+        KMeans.__init__(self)  # A parameter that is newer than the pickle gets its default.
+        self.__dict__.update(state)
+
+
+def _float_type(x: Any) -> np.dtype[Any]:
+    element = x.layout.element if isinstance(x, ArrayView) else x.dtype
+    return np.dtype(element if element in FLOATS else np.float64)
+
+
+def _new_result(given: Any, checked: Any, shape: tuple[int, ...], dtype: DType) -> Any:
+    """On the device for a torch or CuPy array there, and else NumPy's."""
+    if isinstance(checked, ArrayView):
+        with suppress(InvalidTypeError):
+            return new_array_like(given, None, shape, dtype)
+    return np.empty(shape, dtype.dtype)

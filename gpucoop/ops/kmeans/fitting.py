@@ -1,0 +1,147 @@
+"""What the estimator does with a dataset. Centroids come and go as host arrays."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpucoop.errors import InvalidValueError
+from gpucoop.jit.library import Runner
+from gpucoop.ops.batches import as_batch
+from gpucoop.ops.copy import copy_views
+from gpucoop.ops.kmeans.buffers import device_copy, download, sliced, zeros
+from gpucoop.ops.kmeans.dataset import Dataset
+from gpucoop.ops.kmeans.lloyd import Lloyd, Pieces
+from gpucoop.ops.kmeans.measures import add_inertia
+from gpucoop.ops.kmeans.points import Points, distance_dtype
+from gpucoop.ops.kmeans.seeding import pick_seeds
+from gpucoop.ops.kmeans.sorting import count_labels
+from gpucoop.ops.nearest import Search, nearest_views, pairwise_views
+from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.views import ArrayView
+
+HostArray: TypeAlias = np.ndarray[Any, Any]
+
+_NOT_FINITE = "X contains NaN, infinity, or a value whose square is too large for its type"
+
+
+class Fit(NamedTuple):
+    centroids: HostArray
+    labels: HostArray
+    counts: HostArray
+    inertia: float
+    iterations: int
+
+
+class Fitter:
+    def __init__(self, runner: Runner, search: Search, data: Dataset) -> None:
+        self._runner, self._search, self._data = runner, search, data
+
+    def variance(self) -> float:
+        """The mean of the features' variances, from the unweighted inertia of a single cluster."""
+        data = self._data
+        origin = np.zeros((1, data.features))
+        lloyd = self._lloyd(origin, lambda: (Points(piece.x) for piece in data.pieces()))
+        lloyd.step()
+        return self._survey(lloyd)[1] / int(data.rows * data.features)
+
+    def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
+        sample = self._data.sample(k, random)
+        return self._on_host(pick_seeds(self._runner, sample, k, method, _seed(random)))
+
+    def fit(
+        self,
+        seeds: HostArray,
+        max_iter: int,
+        tolerance: float,
+        random: np.random.RandomState,
+        report: Callable[[float], None],
+    ) -> Fit:
+        """The tolerance is for the sum of the squared moves, which is reported after each step."""
+        lloyd, were_empty, iterations = self._lloyd(seeds), 0, 0
+        while iterations < max_iter:
+            moves, is_settled = lloyd.watched_step()
+            iterations += 1
+            empty = np.flatnonzero(np.isnan(moves))
+            report(shift := float(np.nansum(moves)))
+            # If a refill did not help, there are fewer distinct rows than clusters.
+            if 0 < len(empty) < (were_empty or math.inf):
+                self._refill(lloyd.centroids, empty, random)
+            elif is_settled or shift <= tolerance:
+                break
+            were_empty = len(empty)
+        labels = np.empty(self._data.rows, np.int32)
+        counts, inertia = self._survey(lloyd, view_of(labels))
+        return Fit(self._on_host(lloyd.centroids), labels, counts, inertia, iterations)
+
+    def inertia(self, centroids: HostArray) -> float:
+        return self._survey(self._lloyd(centroids))[1]
+
+    def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
+        for first, piece, labels in self._checked(self._lloyd(centroids)):
+            copy_views(self._runner, self._rows(out, first, piece), labels)
+
+    def write_distances(self, centroids: HostArray, out: ArrayView) -> None:
+        runner, lloyd = self._runner, self._lloyd(centroids)
+        wide, k = distance_dtype(self._data.dtype), len(centroids)
+        most_rows = max(self._search.workspace_limit // 2 // (k * wide.itemsize), 1)
+        for first, whole, _ in self._checked(lloyd):
+            for start in range(0, whole.x.shape[1], most_rows):
+                part = self._rows(out, first + start, piece := whole.cut(start, most_rows))
+                near = part if runner.device.holds(out) else runner.allocate(part.shape, wide.dtype)
+                pairwise_views(runner, "euclidean", piece.x, lloyd.centroids, near)
+                if near is not part:
+                    copy_views(runner, part, near)
+
+    def _lloyd(self, centroids: HostArray, pieces: Pieces | None = None) -> Lloyd:
+        view = view_of(np.ascontiguousarray(centroids, self._data.dtype)[None])
+        on_device = device_copy(self._runner, view)
+        return Lloyd(self._runner, self._search, pieces or self._data.pieces, on_device)
+
+    def _checked(
+        self, lloyd: Lloyd, counts: ArrayView | None = None
+    ) -> Iterator[tuple[int, Points, ArrayView]]:
+        """The assignments, and then an error if the search found rows that are not finite."""
+        counts = counts or zeros(self._runner, lloyd.centroids.shape[:2], np.int64)
+        for first, piece, labels in lloyd.assignments():
+            count_labels(self._runner, labels, counts)
+            yield first, piece, labels
+        if self._on_host(counts).sum() < self._data.rows:
+            raise InvalidValueError(_NOT_FINITE)
+
+    def _survey(self, lloyd: Lloyd, out: ArrayView | None = None) -> tuple[HostArray, float]:
+        """The counts and the inertia. The labels go to `out`."""
+        runner = self._runner
+        counts = zeros(runner, lloyd.centroids.shape[:2], np.int64)
+        total = zeros(runner, (1,), np.float64)
+        for first, piece, labels in self._checked(lloyd, counts):
+            add_inertia(runner, piece, (lloyd.centroids, labels), total)
+            if out:
+                copy_views(runner, self._rows(out, first, piece), labels)
+        if not math.isfinite(inertia := float(self._on_host(total))):
+            raise InvalidValueError(_NOT_FINITE)
+        return self._on_host(counts), inertia
+
+    def _refill(self, centroids: ArrayView, empty: HostArray, random: Any) -> None:
+        """k-means++ goes on from the centroids that there are."""
+        runner, sample = self._runner, self._data.sample(centroids.shape[1], random)
+        labels = runner.allocate(sample.x.shape[:2], np.int32)
+        nearest_views(runner, self._search, sample.x, centroids, labels, None)
+        new = pick_seeds(
+            runner, sample, len(empty), "k-means++", _seed(random), (centroids, labels)
+        )
+        refilled = self._on_host(centroids)
+        refilled[empty] = self._on_host(new)
+        copy_views(runner, centroids, view_of(refilled[None]))
+
+    def _rows(self, out: ArrayView, first: int, piece: Points) -> ArrayView:
+        """The piece's part of a packed result."""
+        return as_batch(self._runner, sliced(out, 0, first, piece.x.shape[1]), len(out.shape))
+
+    def _on_host(self, view: ArrayView) -> HostArray:
+        return download(self._runner, view).squeeze(0)
+
+
+def _seed(random: np.random.RandomState) -> int:
+    return int(random.randint(2**63, dtype=np.uint64))

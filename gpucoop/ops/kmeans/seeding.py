@@ -1,0 +1,203 @@
+"""Picks the first centroids: distinct rows at random, or by greedy k-means++.
+
+Both pass over rows that have no weight, or are not finite.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpucoop.builder import host, math
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
+from gpucoop.builder.coordinates import block_idx
+from gpucoop.builder.dtypes import float64, int64
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.jit.library import Runner
+from gpucoop.ops.kmeans.hashing import exponential, hashed, shuffled
+from gpucoop.ops.kmeans.measures import find_gaps
+from gpucoop.ops.kmeans.points import Points, distance_dtype
+from gpucoop.ops.kmeans.programs import THREADS, parts, program
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import WARP_SIZE
+
+METHODS = ("k-means++", "random")
+
+_TRIALS = 8
+"""The candidates for each centroid. They share one pass over the rows."""
+_LEAST_GAP = 1e-200
+"""Lets a row be picked again, once every row lies on a centroid."""
+
+
+def pick_seeds(
+    runner: Runner,
+    points: Points,
+    k: int,
+    method: str,
+    seed: int,
+    assignment: tuple[ArrayView, ArrayView] | None = None,
+) -> ArrayView:
+    """Given centroids and the rows' labels, k-means++ picks `k` more."""
+    (batches, rows, features), element = points.x.shape, points.x.layout.element
+    seeds, key = runner.allocate((batches, k, features), element), np.uint64(seed).view(np.int64)
+    if method == "random":
+        _pick_at_random(runner, points, seeds, key)
+    else:
+        gaps = runner.allocate((batches, rows), distance_dtype(element).dtype)
+        find_gaps(runner, points.x, assignment, gaps)
+        _pick_greedily(runner, points.vectorized(), gaps, seeds, key)
+    return seeds
+
+
+@program
+def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
+    blocks = parts(seeds.shape[0] * seeds.shape[1], THREADS // WARP_SIZE)
+    host.launch(take_shuffled_rows, blocks, THREADS, points, seeds, key)
+
+
+@func
+def take_shuffled_rows(points: Points, seeds: Array, key: Value) -> None:
+    """A centroid tries every k-th row of one permutation, so no two can take the same."""
+    warp, rows, (batches, k, features) = this_warp(), points.x.shape[1], seeds.shape
+    batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
+    if batch >= batches:
+        return
+    for index in range(label, rows, k):
+        row = shuffled(hashed(key, batch), index, rows)
+        is_unfit = int(points.weight(batch, row) == 0)
+        for feature in range(warp.rank(), features, WARP_SIZE):
+            value = points.x[batch, row, feature] * points.scale(batch, row)
+            seeds[batch, label, feature] = value
+            is_unfit |= not math.isfinite(value)
+        if not reduce.sum(warp, is_unfit):
+            return
+
+
+@program
+def _pick_greedily(points: Points, gaps: Array, seeds: Array, key: Value) -> None:
+    """A chunk is the rows of one block. Its odds and costs are stored, and then summed in a fixed
+    order, so that a seed gives the same centroids on every run."""
+    batches, rows, features = points.x.shape
+    chunks = parts(rows, THREADS)
+    odds = host.allocate((batches, chunks), float64)
+    costs = host.allocate((batches * chunks, _TRIALS), float64)
+    candidates = host.allocate((batches * features, _TRIALS), gaps.dtype)
+    for label in range(seeds.shape[1]):
+        host.launch(narrow_gaps, odds.size, THREADS, points, gaps, seeds, label, odds)
+        draws = points, gaps, odds, key, label, candidates
+        host.launch(draw_candidates, batches * _TRIALS, THREADS, *draws)
+        host.launch(try_candidates, odds.size, THREADS, points, gaps, candidates, costs)
+        host.launch(keep_cheapest, batches, THREADS, costs, chunks, candidates, seeds, label)
+
+
+@func
+def narrow_gaps(points: Points, gaps: Array, seeds: Array, label: Value, odds: Array) -> None:
+    """Take the previous centroid into account, and sum the odds of each chunk."""
+    batch, chunk, row = _own_row(points)
+    own = float64(0)
+    if row < gaps.shape[1]:
+        if label > 0:
+            (gap,) = _gaps_to(points, batch, row, lambda each: [seeds[batch, label - 1, each]], 1)
+            gaps[batch, row] = math.fmin(gaps[batch, row], gap)
+        own = _odds(points, batch, row, gaps[batch, row])
+    total = reduce.sum(this_block(), own, broadcast=False)
+    if this_block().rank() == 0:
+        odds[batch, chunk] = total
+
+
+@func
+def draw_candidates(
+    points: Points, gaps: Array, odds: Array, key: Value, label: Value, candidates: Array
+) -> None:
+    """A block draws a chunk by its odds, and then a row of that chunk."""
+    batch, trial = block_idx.x // _TRIALS, block_idx.x % _TRIALS
+    _, rows, features = points.x.shape
+    chunk = _draw(hashed(key, batch, label, trial, 0), 0, odds.shape[1], lambda n: odds[batch, n])
+    row = _draw(
+        hashed(key, batch, label, trial, 1),
+        chunk * THREADS,
+        min((chunk + 1) * THREADS, rows),
+        lambda n: _odds(points, batch, n, gaps[batch, n]),
+    )
+    for feature in range(this_block().rank(), features, THREADS):
+        value = points.x[batch, row, feature] * points.scale(batch, row)
+        candidates[batch * features + feature, trial] = value
+
+
+@func
+def try_candidates(points: Points, gaps: Array, candidates: Array, costs: Array) -> None:
+    """The inertia that each chunk would have with each candidate."""
+    batch, _, row = _own_row(points)
+    own, first = [float64(0)] * _TRIALS, batch * points.x.shape[2]
+
+    def read(feature: Any) -> Any:
+        return candidates.load((first + feature, 0), _TRIALS)
+
+    if row < gaps.shape[1]:
+        new = _gaps_to(points, batch, row, read, _TRIALS)
+        own = [_odds(points, batch, row, math.fmin(gaps[batch, row], gap)) for gap in new]
+    totals = reduce.sum(this_block(), tuple(own), broadcast=False)
+    if this_block().rank() == 0:
+        costs.store((block_idx.x, 0), totals)
+
+
+@func
+def keep_cheapest(
+    costs: Array, chunks: Value, candidates: Array, seeds: Array, label: Value
+) -> None:
+    block, batch, features = this_block(), block_idx.x, seeds.shape[2]
+    trial, own = block.rank() % _TRIALS, float64(0)
+    for chunk in range(block.rank() // _TRIALS, chunks, THREADS // _TRIALS):
+        own += costs[batch * chunks + chunk, trial]
+    shares = shared_array((THREADS // _TRIALS, _TRIALS), float64)
+    shares[block.rank() // _TRIALS, trial] = own
+    block.sync()
+    cost = float64(0)
+    for share in shares[:, trial]:
+        cost += share
+    best = _best(-cost, trial)
+    for feature in range(block.rank(), features, THREADS):
+        seeds[batch, label, feature] = candidates[batch * features + feature, best]
+
+
+def _own_row(points: Points) -> tuple[Any, Any, Any]:
+    chunks = parts(points.x.shape[1], THREADS)
+    chunk = block_idx.x % chunks
+    return block_idx.x // chunks, chunk, chunk * THREADS + this_block().rank()
+
+
+@func
+def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
+    """A row's squared distances to `count` points, of which `read` gives one feature."""
+    wide, scale = distance_dtype(points.x.dtype), points.scale(batch, row)
+    gaps = [wide(0)] * count
+    for first in range(0, points.x.shape[2], points.vector):
+        for offset, item in enumerate(points.x.load((batch, row, first), points.vector)):
+            pairs = zip(gaps, read(first + offset), strict=True)
+            gaps = [gap + (wide(item) * scale - other) ** 2 for gap, other in pairs]
+    return gaps
+
+
+@func
+def _odds(points: Points, batch: Any, row: Any, gap: Any) -> Any:
+    size = 1 if gap == math.inf else float64(gap) + _LEAST_GAP
+    return size * points.weight(batch, row) if gap >= 0 else 0
+
+
+@func
+def _draw(key: Any, start: Any, stop: Any, odds: Any) -> Any:
+    """An index, drawn by its odds: the first to arrive, if each has an exponential delay."""
+    speed, winner = float64(0), int64(start)
+    for index in range(start + this_block().rank(), stop, THREADS):
+        own = odds(index) / exponential(hashed(key, index))
+        if own > speed:
+            speed, winner = own, index
+    return _best(speed, winner)
+
+
+@func
+def _best(score: Any, index: Any) -> Any:
+    """The index of the block's first thread with the highest score."""
+    return reduce.reduce(this_block(), (score, index), lambda a, b: b if b[0] > a[0] else a)[1]

@@ -1,0 +1,146 @@
+"""Moves each centroid to the mean of its rows.
+
+The rows are sorted by label. A thread takes one vector of features from a run of sorted rows, and
+sums it in registers, so there is one atomic for each run and feature, however skewed the clusters.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arrays import Array, reinterpret
+from gpucoop.builder.control import unroll
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_grid, this_warp
+from gpucoop.builder.dtypes import float32, float64, int32
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.jit.library import Runner
+from gpucoop.ops.kmeans.buffers import zeros
+from gpucoop.ops.kmeans.points import Points
+from gpucoop.ops.kmeans.programs import THREADS, Aligned, parts, program
+from gpucoop.ops.kmeans.sorting import sort_rows
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import WARP_SIZE
+
+_IN_FLIGHT = 8
+_SHORTEST_RUN, _LONGEST_RUN = 32, 256
+_THREADS_PER_PROCESSOR = 4096
+_MOST_COPIES, _ENOUGH_SUMS = 32, 2**14
+
+
+def new_sums(runner: Runner, batches: int, k: int, features: int) -> ArrayView:
+    """Zeros of the shape (copies, batch, k, features + 1). A cluster's last sum is its weight.
+
+    Atomics on one address take turns, so if the sums are few they are spread over several copies.
+    """
+    copies = min(parts(_ENOUGH_SUMS, k * (features + 1) * batches), _MOST_COPIES)
+    return zeros(runner, (copies, batches, k, features + 1), np.float64)
+
+
+def add_rows(runner: Runner, points: Points, labels: ArrayView, sums: ArrayView) -> None:
+    ends, order = zeros(runner, sums.shape[1:3], np.int32), runner.allocate(labels.shape, np.int32)
+    sort_rows(runner, labels, ends, order)
+    _add_sorted_rows(runner, points.vectorized(), labels, ends, Aligned(order, 4), sums)
+
+
+@program
+def _add_sorted_rows(points: Points, labels: Array, ends: Array, order: Array, sums: Array) -> None:
+    batches, rows, features = points.x.shape
+    width = batches * (features // points.vector)
+    share = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
+    run = min(max(share, _SHORTEST_RUN), _LONGEST_RUN) // _IN_FLIGHT * _IN_FLIGHT
+    blocks = parts(width * parts(rows, run), THREADS)
+    host.launch(sum_runs, blocks, THREADS, points, labels, ends, order, sums, run)
+
+
+@func
+def sum_runs(
+    points: Points, labels: Array, ends: Array, order: Array, sums: Array, run: Value
+) -> None:
+    batches, rows, features = points.x.shape
+    thread, columns, runs = this_grid().rank(), features // points.vector, parts(rows, run)
+    number, feature = thread // columns, thread % columns * points.vector
+    batch, start, copy = number // runs, int32(number % runs * run), number % sums.shape[0]
+    if batch >= batches:
+        return
+    stop = min(start + int32(run), ends[batch, ends.shape[1] - 1])
+    while start < stop:
+        label = labels[batch, order[batch, start]]
+        end = min(stop, ends[batch, label])
+        totals, weight = _sum_of(points, batch, feature, order[batch], start, end)
+        for offset, total in enumerate(totals):
+            atomic.add(sums, (copy, batch, label, feature + offset), total)
+        if feature == 0:
+            atomic.add(sums, (copy, batch, label, features), weight)
+        start = end
+
+
+@func
+def _sum_of(points: Points, batch: Any, feature: Any, order: Array, start: Any, end: Any) -> Any:
+    # Float32 has bits to spare for a run of 16-bit numbers, and for no others.
+    wide = float32 if points.x.dtype.bits == 16 else float64
+    totals, weight = [wide(0)] * points.vector, wide(0)
+
+    def fetch(place: Any) -> tuple[Any, list[Value]]:
+        """Past the end, the last row with no weight: a branch would keep the loads apart."""
+        row = order[min(place, end - 1)]
+        words = _words(list(points.x.load((batch, row, feature), points.vector)))
+        factor = wide(points.weight(batch, row)) * wide(points.scale(batch, row))
+        return factor if place < end else wide(0), words
+
+    # Each round adds what the last one fetched, or ptxas would load the rows one by one.
+    fetched = [(wide(0), _words([points.x.dtype(0)] * points.vector))] * _IN_FLIGHT
+    while start < end + _IN_FLIGHT:
+        for factor, words in fetched:
+            items = reinterpret(words, points.x.dtype)
+            totals = [a + factor * wide(b) for a, b in zip(totals, items, strict=True)]
+            weight += factor
+        fetched = [fetch(start + offset) for offset in unroll(_IN_FLIGHT)]
+        start += _IN_FLIGHT
+    return totals, weight
+
+
+def _words(items: list[Value]) -> list[Value]:
+    """Taking 16-bit items apart would have to wait for the load."""
+    return reinterpret(items, int32 if len(items) > 1 else items[0].dtype)
+
+
+@program
+def move_centroids(sums: Array, centroids: Array, moves: Array, is_spherical: bool) -> None:
+    """`moves` gets the squared distance that each went, or NaN if it has no mean and stays."""
+    blocks = parts(moves.size, THREADS // WARP_SIZE)
+    host.launch(take_means, blocks, THREADS, sums, centroids, moves, is_spherical)
+
+
+@func
+def take_means(sums: Array, centroids: Array, moves: Array, is_spherical: bool) -> None:
+    warp, (batches, k, features) = this_warp(), centroids.shape
+    batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
+    if batch >= batches:
+        return
+    own, centroid = range(warp.rank(), features, WARP_SIZE), centroids[batch, label]
+
+    def total(feature: Any) -> Any:
+        result = float64(0)
+        for part in sums[:, batch, label, feature]:
+            result += part
+        return result
+
+    if is_spherical:
+        squares = float64(0)
+        for feature in own:
+            squares += total(feature) ** 2
+        divisor = math.sqrt(reduce.sum(warp, squares))
+    else:
+        divisor = total(features)
+    move = float64(0 if divisor > 0 else math.nan)
+    if divisor > 0:
+        for feature in own:
+            mean = centroids.dtype(total(feature) / divisor)
+            move += (float64(mean) - centroid[feature]) ** 2
+            centroid[feature] = mean
+    move = reduce.sum(warp, move)
+    if warp.rank() == 0:
+        moves[batch, label] = move

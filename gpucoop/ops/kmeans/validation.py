@@ -1,0 +1,96 @@
+"""Checks the estimator's data by scikit-learn's rules, without reading or converting X."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.ops.arguments import array_argument
+from gpucoop.ops.copy import copyto
+from gpucoop.ops.kmeans.checks import FLOATS
+from gpucoop.runtime.interop import is_array
+from gpucoop.runtime.views import HOST, ArrayView
+
+
+@contextmanager
+def as_our_errors() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (TypeError, ValueError) as error:
+        kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
+        raise kind(str(error)) from None
+
+
+@as_our_errors()
+def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
+    """A view of device memory, or else something that gives host arrays when it is indexed."""
+    if (view := _foreign_view(x, "X")) and view.device == HOST:
+        x, view = view.as_numpy(), None
+    if view:
+        x, element = view, view.layout.element
+    elif _is_matrix_of_numbers(x):
+        element = x.dtype
+    else:
+        return validate_data(estimator, x, reset=reset, ensure_all_finite=False)
+    # scikit-learn would read it all, and has only the shape and the kind of number to judge.
+    stand_in = np.zeros((), np.float64 if element in FLOATS else element)
+    shape = tuple(min(extent, 1) for extent in x.shape[:1]) + tuple(x.shape[1:])
+    validate_data(estimator, np.broadcast_to(stand_in, shape), reset=reset)
+    return x
+
+
+@as_our_errors()
+def checked_weights(weights: Any, rows: int) -> Any:
+    if weights is None:
+        return None
+    if isinstance(weights, Real):
+        weights = np.broadcast_to(float(weights), rows)
+    weights = check_array(on_host(weights), ensure_2d=False, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise InvalidValueError(f"sample_weight has the shape {(rows,)}; got {weights.shape}")
+    if (least := weights.min()) < 0:
+        raise InvalidValueError(f"sample_weight must not be negative; got {least}")
+    if not weights.any():
+        raise InvalidValueError("sample_weight must not be all zero")
+    return weights
+
+
+@as_our_errors()
+def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
+    centroids = check_array(on_host(init), input_name="init")
+    if centroids.shape != shape:
+        raise InvalidValueError(f"init has the shape {shape}; got {centroids.shape}")
+    return centroids
+
+
+def on_host(array: Any) -> Any:
+    """Another library's array as NumPy's, with no floats of 16 bits. Anything else stays."""
+    if not (view := _foreign_view(array, "array")):
+        return array
+    copyto(copy := np.empty(view.shape, view.layout.element), array)
+    return widened(copy)
+
+
+def widened(array: Any) -> Any:
+    is_half = array.dtype in FLOATS and array.itemsize == 2
+    return array.astype(np.float32) if is_half else array
+
+
+def _foreign_view(array: Any, name: str) -> ArrayView | None:
+    is_foreign = is_array(array) and not isinstance(array, np.ndarray)
+    return array_argument(array, name, "KMeans") if is_foreign else None
+
+
+def _is_matrix_of_numbers(x: Any) -> bool:
+    """Such as a memmap, or a dataset of HDF5 or Zarr. A sparse matrix has no `__array__`."""
+    dtype = getattr(x, "dtype", None)
+    has_numbers = isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in FLOATS)
+    can_be_read = hasattr(x, "__getitem__") and hasattr(x, "__array__")
+    return has_numbers and can_be_read and len(getattr(x, "shape", ())) == 2

@@ -1,0 +1,213 @@
+"""`gp.KMeans`, beside scikit-learn's."""
+
+import io
+import pickle
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clustering import blobs, squared_distances
+from sklearn import cluster
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
+from support import ROOT
+
+import gpucoop as gp
+
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "seeding draws by row number, so repeated rows give other seeds than weighted ones"
+    )
+}
+
+
+@pytest.fixture(scope="module")
+def digits():
+    return np.load(ROOT / "examples" / "data" / "digits.npy")
+
+
+def assert_same_fit(ours, theirs):
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-9)
+    assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=1e-9)
+    assert ours.n_iter_ == theirs.n_iter_
+
+
+def test_scikit_learns_checks(device):
+    estimator = gp.KMeans(2, max_iter=5)
+    check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)
+
+
+@pytest.mark.parametrize(("tol", "is_weighted"), [(0, False), (0.3, False), (1e-4, True)])
+def test_it_takes_scikit_learns_steps_on_the_digits(device, digits, tol, is_weighted):
+    random = np.random.default_rng(0)
+    weights = random.uniform(0, 2, len(digits)) if is_weighted else None
+    init = digits[:10] + random.normal(0, 0.01, (10, 64))  # Whole numbers would tie.
+    ours, theirs = (
+        kind(10, init=init, tol=tol).fit(digits, sample_weight=weights)
+        for kind in (gp.KMeans, cluster.KMeans)
+    )
+    assert_same_fit(ours, theirs)
+    some = digits[::9]
+    np.testing.assert_array_equal(ours.predict(some), theirs.predict(some))
+    np.testing.assert_allclose(ours.transform(some), theirs.transform(some))
+    assert ours.score(some, sample_weight=2) == pytest.approx(2 * theirs.score(some))
+
+
+def test_its_own_seeds_reach_scikit_learns_inertia(device, digits):
+    theirs = cluster.KMeans(10, n_init=10, random_state=0).fit(digits)
+    ours = gp.KMeans(10, n_init=2, random_state=0).fit(digits)
+    assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=0.015)
+
+
+def test_the_best_start_wins_and_the_seed_decides(device):
+    x, random = blobs(60, 60, 4, np.float64), np.random.RandomState(1)
+    starts = [gp.KMeans(6, init="random", n_init=1, random_state=random).fit(x) for _ in range(4)]
+    best = min(starts, key=lambda each: each.inertia_)
+    assert best.inertia_ < 0.99 * min(starts[0].inertia_, starts[-1].inertia_)
+    assert_same_fit(gp.KMeans(6, init="random", n_init=4, random_state=1).fit(x), best)
+
+
+def test_whole_weights_are_repeated_rows(device):
+    x, repeats = blobs(50, 3, 4, np.float64, spread=2), np.arange(50) % 4
+    weighted = gp.KMeans(3, init=x[:3], tol=0).fit(x, sample_weight=repeats)
+    repeated = gp.KMeans(3, init=x[:3], tol=0).fit(x.repeat(repeats, 0))
+    np.testing.assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
+    assert weighted.inertia_ == pytest.approx(repeated.inertia_)
+
+
+@pytest.mark.parametrize("memory_limit", [None, 2000])
+def test_empty_clusters_are_refilled(device, memory_limit):
+    x = blobs(200, 4, 4, np.float64)
+    init = np.concatenate([x[:1], np.full((3, 4), 100.0)])
+    model = gp.KMeans(4, init=init, memory_limit=memory_limit, random_state=0).fit(x)
+    assert np.bincount(model.labels_).tolist() == [50] * 4
+
+
+def test_too_few_distinct_rows_end_with_a_warning(device):
+    x = np.tile(blobs(2, 2, 4, np.float64), (7, 1))
+    with pytest.warns(ConvergenceWarning, match="of 4 clusters have rows"):
+        model = gp.KMeans(4, random_state=0).fit(x)
+    assert model.n_iter_ < 10 and model.inertia_ < 1e-20
+
+
+def test_a_memmap_is_streamed_and_never_held_whole(device, digits, tmp_path):
+    """As float64 the rows would take nine times the limit."""
+    np.save(tmp_path / "digits.npy", digits)
+    x, weights = np.load(tmp_path / "digits.npy", mmap_mode="r"), np.arange(len(digits)) % 3
+    options = {"init": digits[:10] + 0.01 * np.eye(10, 64), "max_iter": 2}
+    whole = gp.KMeans(10, **options).fit(x, sample_weight=weights)
+    streamed = gp.KMeans(10, **options, memory_limit=100_000).fit(x, sample_weight=weights)
+    assert_same_fit(streamed, whole)
+    np.testing.assert_allclose(streamed.transform(x[:400]), whole.transform(x[:400]))
+    tracemalloc.start()
+    try:
+        labels = streamed.predict(x)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(labels, whole.labels_)
+    assert peak < 8 * x.size // 2
+
+
+class Archive:
+    """Rows that can only be read a few at a time, as from a file."""
+
+    def __init__(self, rows):
+        self._rows, self.shape, self.dtype = rows, rows.shape, rows.dtype
+
+    def __getitem__(self, key):
+        assert len(self._rows[key]) <= 100
+        return self._rows[key]
+
+    def __array__(self, *arguments, **keywords):
+        raise AssertionError("it was read whole")
+
+
+def test_seeding_samples_the_rows_that_have_weight(device):
+    x = np.concatenate([blobs(300, 1, 4, np.float64, seed) for seed in range(4)])
+    weights = np.arange(1200) // 300 != 1
+    model = gp.KMeans(3, memory_limit=4800, random_state=0).fit(Archive(x), sample_weight=weights)
+    wanted = x.reshape(4, 300, 4).mean(1)[[0, 2, 3]]
+    assert squared_distances(wanted, model.cluster_centers_).min(1).max() < 1e-20
+
+
+def test_the_centres_are_not_rounded_to_the_rows_type(device):
+    model = gp.KMeans(2, init=(centres := 1 + np.outer([-3e-9, 2e-9], np.ones(4)))).fit(centres)
+    assert model.predict(np.ones((1, 4), np.float32)).tolist() == [1]
+
+
+def test_verbose_shows_a_progress_bar(device, capsys):
+    pytest.importorskip("tqdm")
+    x = blobs(50, 2, 4, np.float64)
+    gp.KMeans(2).fit(x)
+    assert "k-means" not in capsys.readouterr().err
+    gp.KMeans(2, n_init=2, verbose=1).fit(x)
+    assert "start 2 of 2: 100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "weights", "message"),
+    [
+        ({"n_clusters": 8}, None, "8 clusters need as many rows; got n_samples=2"),
+        ({"n_clusters": "2"}, None, "n_clusters is an integer"),
+        ({"init": "best"}, None, "init is 'k-means"),
+        ({"init": np.zeros((2, 3))}, None, r"init has the shape \(2, 4\)"),
+        ({"init": np.full((2, 4), np.nan)}, None, "init contains NaN"),
+        ({"n_init": 0}, None, "n_init"),
+        ({"max_iter": 0}, None, "max_iter is at least 1"),
+        ({"tol": -1}, None, "tol is finite"),
+        ({"memory_limit": 0}, None, "memory_limit is at least 1"),
+        ({"random_state": "seed"}, None, "cannot be used to seed"),
+        ({}, [1, -1], "must not be negative"),
+        ({}, [1, np.inf], "sample_weight contains infinity"),
+    ],
+)
+def test_bad_arguments(simulator, options, weights, message):
+    model = gp.KMeans(**{"n_clusters": 2} | options)
+    with pytest.raises(gp.Error, match=message):
+        model.fit(np.eye(2, 4), sample_weight=weights)
+    with pytest.raises(NotFittedError):
+        model.predict(np.eye(2, 4))
+
+
+def test_a_pickle_is_plain_data_under_a_stable_name(device):
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert (module, name) == ("gpucoop", "KMeans") or module.startswith("numpy")
+            return super().find_class(module, name)
+
+    model = gp.KMeans(3).fit(x := blobs(30, 3, 4, np.float64))
+    assert_same_fit(copy := Strict(io.BytesIO(pickle.dumps(model))).load(), model)
+    np.testing.assert_array_equal(copy.predict(x), model.labels_)
+    with pytest.raises(gp.Error, match="up to format 1; got 2"):
+        copy.__setstate__(model.__getstate__() | {"format_version": 2})
+
+
+def test_a_stored_pickle_of_format_1_opens(device):
+    """The file holds `KMeans(2, init=x[::2]).fit(x)`. It must never be made again."""
+    x = np.outer([0, 1, 10, 11], np.ones(4))
+    model = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+    assert model.cluster_centers_[:, 0].tolist() == [0.5, 10.5] and model.inertia_ == 4
+    assert model.predict(x).tolist() == model.labels_.tolist() == [0, 0, 1, 1]
+    assert model.get_params().keys() == gp.KMeans().get_params().keys()
+
+
+def test_only_the_estimator_needs_scikit_learn():
+    script = """
+import sys, gpucoop as gp
+gp.kernel, gp.kmeans, dir(gp)
+from gpucoop import *
+assert "sklearn" not in sys.modules
+sys.modules["sklearn"] = None
+assert "KMeans" not in dir(gp)
+try:
+    gp.KMeans
+except gp.Error as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "pip install 'gpucoop[sklearn]'" in done.stdout, done.stderr

@@ -1,0 +1,216 @@
+"""`gp.kmeans`. To share programs, most rows have 8 features, and are float64 if they are seeded."""
+
+import weakref
+
+import ml_dtypes
+import numpy as np
+import pytest
+from clustering import assert_consistent, blobs, lloyd, means, squared_distances, unit
+
+import gpucoop as gp
+from gpucoop.jit.library import Runner
+from gpucoop.runtime.simulated import _SimulatedCall
+
+
+def noise(*shape, dtype=np.float32):
+    return np.random.default_rng(0).normal(size=shape).astype(dtype)
+
+
+@pytest.mark.parametrize("iterations", [0, 1, 4])
+def test_it_follows_lloyds_iteration(device, iterations):
+    x = noise(600, 8)
+    result = gp.kmeans(x, 5, init=x[:5], max_iter=iterations)
+    np.testing.assert_allclose(result.centroids, lloyd(x, x[:5], iterations), atol=1e-6)
+    assert_consistent(x, *result)
+    assert [each.dtype for each in result] == [np.float32, np.int32, np.int64]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_rows_of_16_bits(device, dtype):
+    x = blobs(500, 4, 8, dtype)
+    centroids, labels, _ = gp.kmeans(x, 4, init=x[:4], max_iter=2)
+    assert centroids.dtype == dtype
+    np.testing.assert_array_equal(labels, np.arange(500) % 4)
+    tolerance = float(ml_dtypes.finfo(dtype).eps)
+    np.testing.assert_allclose(centroids.astype(float), means(x, labels, x[:4]), rtol=tolerance)
+
+
+def test_a_batch_takes_the_programs_of_one_problem(device, monkeypatch):
+    x, kinds, run = noise(2, 3, 200, 8), [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *given: (kinds.append(given[1]), run(*given)))
+    gp.kmeans(x[0, 0], 4, init=x[0, 0, :4], max_iter=2)
+    alone = len(kinds)
+    result = gp.kmeans(x, 4, init=x[..., :4, :].copy(), max_iter=2)
+    assert len(kinds) == 2 * alone
+    for at in np.ndindex(2, 3):
+        np.testing.assert_allclose(result.centroids[at], lloyd(x[at], x[at][:4], 2), atol=1e-6)
+        assert_consistent(x[at], *(each[at] for each in result))
+
+
+def test_any_strides_in_and_out(device):
+    x, init = noise(2, 7, 301)[::-1, 1:, ::3].transpose(0, 2, 1), noise(3, 6)
+    centroids, counts = np.zeros((2, 3, 6), np.float32), np.zeros((2, 3), np.int64)
+    labels = np.full((2, 202), -7, np.int32)
+    result = gp.kmeans(x, 3, init=init, max_iter=2, out=(centroids, labels[:, ::2], counts))
+    assert result.centroids is centroids and (labels[:, 1::2] == -7).all()
+    for at in range(2):
+        np.testing.assert_allclose(centroids[at], lloyd(x[at], init, 2), atol=1e-6)
+        assert_consistent(x[at], centroids[at], labels[at, ::2], counts[at])
+
+
+def test_the_centroids_can_be_updated_in_place(device):
+    x = noise(300, 8)
+    out = x[:5].copy(), np.empty(300, np.int32), np.empty(5, np.int64)
+    for _ in range(3):
+        gp.kmeans(x, 5, init=out[0], max_iter=1, out=out)
+    np.testing.assert_allclose(out[0], lloyd(x, x[:5], 3), atol=1e-6)
+
+
+def test_weights(device):
+    x, weights = noise(400, 8, dtype=float), np.random.default_rng(1).uniform(0, 3, 400)
+    given = weights.copy()
+    given[:4], weights[:4] = [0, -1, np.nan, np.inf], 0
+    result = gp.kmeans(x, 5, init=x[:5], weights=given, max_iter=3)
+    np.testing.assert_allclose(result.centroids, lloyd(x, x[:5], 3, weights), atol=1e-6)
+    assert_consistent(x, *result)
+
+
+def test_cosine_clusters_directions_whatever_the_lengths(device):
+    x = blobs(300, 3, 8) * np.logspace(-3, 3, 300, dtype=np.float32)[:, None]
+    centroids, labels, _ = gp.kmeans(x, 3, "cosine", max_iter=2)
+    np.testing.assert_array_equal(labels, labels[np.arange(300) % 3])
+    assert len(set(labels)) == 3
+    np.testing.assert_allclose(centroids, unit(means(unit(x), labels, centroids)), atol=1e-6)
+
+
+def test_an_empty_cluster_stays_and_bad_rows_are_left_out(device):
+    x = blobs(100, 2, 8)
+    init = np.concatenate([x[:2], np.full((1, 8), 50, np.float32)])
+    x[[10, 11], 3] = np.nan, np.inf
+    centroids, labels, counts = gp.kmeans(x, 3, init=init, max_iter=2)
+    assert labels[10:12].tolist() == [-1, -1] and counts.tolist() == [49, 49, 0]
+    np.testing.assert_allclose(centroids, lloyd(np.delete(x, [10, 11], 0), init, 2), atol=1e-6)
+
+
+def test_a_tolerance_stops_it(device):
+    x = noise(300, 8)
+    steps = [lloyd(x, x[:3], count) for count in range(40)]
+    moves = np.linalg.norm(np.diff(steps, axis=0), axis=-1).max(-1)
+    last = np.argmax(moves <= 0.15) + 1
+    assert last > 1 and moves[last] > 0 and moves[-1] == 0
+    for tol, wanted in [(0.15, steps[last]), (0, steps[-1])]:
+        result = gp.kmeans(x, 3, init=x[:3], max_iter=10**9, tol=tol)
+        np.testing.assert_allclose(result.centroids, wanted, atol=1e-6)
+
+
+def test_an_empty_batch(device):
+    result = gp.kmeans(np.zeros((0, 5, 8), np.float32), 2)
+    assert [each.shape for each in result] == [(0, 2, 8), (0, 5), (0, 2)]
+
+
+@pytest.mark.parametrize("init", ["random", "k-means++"])
+def test_seeds_are_distinct_finite_rows_that_the_seed_decides(device, init):
+    x = np.stack([noise(300, 8, dtype=float)] * 2)
+    x[:, ::4, 5] = np.nan
+    first, again, other = (
+        gp.kmeans(x, 12, init=init, seed=seed, max_iter=0).centroids for seed in (7, 7, 2**64 - 1)
+    )
+    np.testing.assert_array_equal(first, again)
+    picks = [
+        frozenset(np.flatnonzero((x[0, :, None] == seeds).all(-1).any(-1)))
+        for seeds in (*first, *other)
+    ]
+    assert [len(each) for each in picks] == [12] * 4 and len(set(picks)) == 4
+
+
+def test_random_seeds_can_take_every_row(device):
+    x = noise(17, 8, dtype=float)
+    assert gp.kmeans(x, 17, init="random", max_iter=0).counts.tolist() == [1] * 17
+
+
+def test_kmeans_plus_plus_finds_small_clusters(device):
+    x = np.concatenate([blobs(1000, 1, 8, float, spread=0.01), blobs(9, 9, 8, float, seed=1)])
+    assert sorted(gp.kmeans(x, 10, max_iter=0).counts) == [1] * 9 + [1000]
+
+
+def test_kmeans_plus_plus_draws_by_weight(device):
+    """Of nine rows with weight the origin is the best, and 8 draws miss it 39% of the time."""
+    x, weights = np.zeros((60, 300, 8)), np.zeros((60, 300))
+    weights[:, :8], weights[:, 290], x[:, :8, :8], x[:, 9:290] = 1, 1, np.eye(8), 9
+    picks = gp.kmeans(x, 1, weights=weights, max_iter=0).centroids[:, 0].sum(-1)
+    assert set(picks) == {0, 1} and 12 <= picks.sum() <= 35
+
+
+def test_more_clusters_than_distinct_rows(device):
+    x = np.tile(noise(2, 8, dtype=float), (10, 1))
+    centroids, _, counts = gp.kmeans(x, 4, max_iter=0)
+    assert sorted(counts) == [0, 0, 10, 10] and squared_distances(x, centroids).min(0).max() == 0
+
+
+def test_many_rows_stay_within_the_workspace_limit(device):
+    """The unfused search of all rows at once would take 1.5 times the limit, or more."""
+    rows, limit = (2_000_000, 2**29) if device == "cuda" else (8000, 2**21)
+    x = blobs(rows, 100, 40)
+    options = {"init": x[:100], "max_iter": 1, "provider": "unfused", "workspace_limit": limit}
+    uploaded = x.nbytes if device == "cuda" else 0
+    explanation = gp.explain(gp.kmeans, x, 100, **options)
+    assert explanation.provider == "unfused" and explanation.workspace_bytes - uploaded <= limit
+    centroids, labels, _ = gp.kmeans(x, 100, **options)
+    np.testing.assert_array_equal(labels, np.arange(rows) % 100)
+    np.testing.assert_allclose(centroids, x.reshape(-1, 100, 40).mean(0, np.float64), atol=1e-6)
+
+
+def test_rows_beyond_the_limit_are_taken_in_pieces(device):
+    x = blobs(1000, 3, 8)
+    result = gp.kmeans(x, 3, init=x[:3], max_iter=1, workspace_limit=10_000)
+    np.testing.assert_allclose(result.centroids, lloyd(x, x[:3], 1), atol=1e-6)
+    assert_consistent(x, *result)
+
+
+def test_explain_gives_the_most_memory_that_is_held(simulator, monkeypatch):
+    x, held, totals, allocate = noise(5000, 8, dtype=float), [], [], _SimulatedCall.allocate
+
+    def counted(*arguments):
+        held.append(weakref.ref((view := allocate(*arguments)).owner))
+        totals.append(sum(each().nbytes for each in held if each() is not None))
+        return view
+
+    monkeypatch.setattr(_SimulatedCall, "allocate", counted)
+    gp.kmeans(x, 2, max_iter=3)
+    assert gp.explain(gp.kmeans, x, 2, max_iter=3).workspace_bytes == max(totals)
+
+
+X = np.zeros((6, 8), np.float32)
+OUT = np.zeros((2, 8), np.float32), np.zeros(6, np.int32), np.zeros(2, np.int64)
+BAD_CALLS = [
+    ({"x": X[:2], "k": 8}, ValueError, "8 clusters need at least as many rows; got 2"),
+    ({"x": X[0]}, ValueError, r"x is \(..., rows, features\)"),
+    ({"x": X[:, :0]}, ValueError, "with features"),
+    ({"x": X.astype(int)}, TypeError, "x is float16, .*got int64"),
+    ({"x": X.tolist()}, TypeError, "must be an array"),
+    ({"k": 0}, ValueError, "k is from 1"),
+    ({"k": 2.0}, TypeError, "k is an integer"),
+    ({"metric": "inner_product"}, ValueError, "or cosine"),
+    ({"init": "best"}, ValueError, "init is 'k-means"),
+    ({"init": X[:3]}, ValueError, r"init has the shape \(2, 8\)"),
+    ({"init": X[:2].astype(float)}, TypeError, "init is float32"),
+    ({"weights": np.ones(5)}, ValueError, r"weights has the shape \(6,\)"),
+    ({"seed": -1}, ValueError, "seed is from 0"),
+    ({"max_iter": -1}, ValueError, "max_iter is at least 0"),
+    ({"tol": np.nan}, ValueError, "tol is finite"),
+    ({"provider": "best"}, ValueError, "the provider is one of"),
+    ({"out": OUT[0]}, TypeError, "three arrays"),
+    ({"out": (OUT[0], OUT[2], OUT[2])}, TypeError, "out.labels is int32"),
+    ({"out": (X[:2], *OUT[1:])}, ValueError, "out.centroids must not overlap x"),
+]
+
+
+@pytest.mark.parametrize(("changes", "kind", "message"), BAD_CALLS)
+def test_bad_arguments_are_refused_before_any_launch(
+    simulator, monkeypatch, changes, kind, message
+):
+    monkeypatch.delattr(Runner, "run")
+    for call in (gp.kmeans, lambda **given: gp.explain(gp.kmeans, **given)):
+        with pytest.raises(kind, match=message) as caught:
+            call(**{"x": X, "k": 2} | changes)
+        assert isinstance(caught.value, gp.Error)
