@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-FAMILIES = ["reduce", "copy", "rms_norm"]
+FAMILIES = ["reduce", "copy", "rms_norm", "nearest"]
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
 
         parts = importlib.import_module(f"benchmarks.{options.family}").PARTS
     except ImportError as error:
-        sys.exit(f"the benchmarks need a GPU, nvcc, torch, Triton and CuPy: {error}")
+        sys.exit(f"the benchmarks need a GPU, nvcc, torch, Triton, CuPy and their peers: {error}")
     if unknown := set(options.only or ()) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}; got {', '.join(unknown)}")
     report = Report(options.family)

@@ -11,14 +11,19 @@ Candidates = dict[str, Callable[[], object]]
 _HEAD_START_CYCLES = 400_000
 
 
-def device_seconds(candidates: Candidates, repeats: int = 15) -> dict[str, float]:
-    """The median time on the GPU of each candidate, which must use the current stream."""
+def device_seconds(
+    candidates: Candidates, repeats: int = 15, patience: int = 1
+) -> dict[str, float]:
+    """The median time on the GPU of each candidate, which must use the current stream.
+
+    For candidates that take the host long to queue, `patience` multiplies its head start.
+    """
     events: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in candidates}
     for _ in range(repeats + 1):
         for name, run in candidates.items():
             start, stop = pair = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
             # The GPU is kept busy until all is queued, which hides the host's launch time.
-            torch.cuda._sleep(_HEAD_START_CYCLES)
+            torch.cuda._sleep(patience * _HEAD_START_CYCLES)
             start.record()
             run()
             stop.record()

@@ -54,7 +54,7 @@ def measure(rows: int, k: int, features: int) -> dict[str, float]:
         for name, method in METHODS.items()
         for count in (FEW, MANY)
     }
-    times = device_seconds(runs, repeats=7)
+    times = device_seconds(runs, repeats=7, patience=4)
     return {n: (times[f"{n} {MANY}"] - times[f"{n} {FEW}"]) / (MANY - FEW) for n in METHODS}
 
 

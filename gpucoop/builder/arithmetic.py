@@ -1,5 +1,7 @@
 """Python's operators on run-time numbers."""
 
+from typing import Any
+
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
 from xdsl.dialects.utils import FastMathFlag
@@ -214,6 +216,11 @@ def equal(left: Number, right: Number) -> Value:
 
 def not_equal(left: Number, right: Number) -> Value:
     return _compare("ne", left, right)
+
+
+def ceil_divide(count: Any, size: Any) -> Any:
+    """How many parts of this size cover the count. Both are Python's integers or run-time ones."""
+    return (count + (size - 1)) // size
 
 
 def select(condition: Number, if_true: Number, if_false: Number) -> Value:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from gpucoop.dialects import text
 from gpucoop.errors import InvalidTypeError
@@ -24,7 +25,7 @@ class Explanation:
     refused: dict[str, str] = field(default_factory=dict)
     """Why each of these providers cannot serve, or would be slow."""
     workspace_bytes: int = 0
-    """The device memory that the call allocates."""
+    """The most device memory that the call holds at once, besides its results."""
     staging_bytes: int = 0
     """The host memory that it packs data in."""
     copies: tuple[str, ...] = ()
@@ -68,20 +69,27 @@ def explains(function: Callable[..., Any]) -> Callable[[Function], Function]:
     return register
 
 
+class _Owner:
+    """Lives as long as any view of an allocation."""
+
+
 class Rehearsal(Runner):
     """Runs the very host code of a call with all work left out, and counts what it allocates."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
         self._kinds: list[Kind] = []
+        self._held: WeakKeyDictionary[_Owner, int] = WeakKeyDictionary()
         self._lowest = 2**60  # No memory lies near here, so what is allocated overlaps nothing.
-        self._bytes = {False: 0, True: 0}
+        self._peak = self._staging = 0
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_of(dtype, shape)
-        self._bytes[on_host] += layout.high
+        layout, owner = layout_of(dtype, shape), _Owner()
+        self._held[owner] = 0 if on_host else layout.high
+        self._peak = max(self._peak, sum(self._held.values()))
+        self._staging += layout.high if on_host else 0
         self._lowest = self._lowest - layout.high & -LINE_BYTES
-        return ArrayView.of(self._lowest, layout, HOST if on_host else 0)
+        return ArrayView.of(self._lowest, layout, HOST if on_host else 0, owner)
 
     def run(self, kind: Kind, arguments: Sequence[Any]) -> None:
         def skip(*arguments: Any) -> bytes:
@@ -95,17 +103,23 @@ class Rehearsal(Runner):
 
     def explanation(self, op_name: str) -> Explanation:
         """It is about the first op of that name."""
+        kinds = dict.fromkeys(self._kinds)
         remarks = [
             each for kind in self._kinds for each in compiled(kind, self.device).host_remarks
         ]
-        first = next((each for each in remarks if each.subject.startswith(op_name)), None)
-        if first is None:
+        at = next((n for n, each in enumerate(remarks) if each.subject.startswith(op_name)), None)
+        if at is None:
             return Explanation(None)
+        first = remarks[at]
         return Explanation(
             provider=first.choice,
             refused=dict(first.refused),
-            workspace_bytes=self._bytes[False],
-            staging_bytes=self._bytes[True],
-            copies=tuple(each.choice for each in remarks if each is not first),
-            ir="// -----\n".join(text.to_text(module_of(kind)[0]) for kind in self._kinds),
+            workspace_bytes=self._peak,
+            staging_bytes=self._staging,
+            copies=tuple(
+                each.choice
+                for each in remarks[:at] + remarks[at + 1 :]
+                if each.subject.startswith("copy.")
+            ),
+            ir="// -----\n".join(text.to_text(module_of(kind)[0]) for kind in kinds),
         )

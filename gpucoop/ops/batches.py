@@ -1,4 +1,4 @@
-"""Merges an array's leading axes into the one that a library op takes."""
+"""Merges an array's leading axes into the one that a library op takes, and cuts it in pieces."""
 
 from functools import lru_cache
 from math import prod
@@ -7,7 +7,7 @@ from typing import Any
 from gpucoop.dialects.copy.layout import Axis, normalize, packed_strides
 from gpucoop.jit.library import Runner
 from gpucoop.ops.copy import copy_views
-from gpucoop.runtime.views import ArrayView, Layout, layout_of
+from gpucoop.runtime.views import ArrayView, Layout, layout_from_bytes, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _UNUSED_STRIDE = WIDEST_ACCESS_BYTES
@@ -27,6 +27,14 @@ def as_batch(runner: Runner, view: ArrayView, inner_rank: int) -> ArrayView:
         copy_views(runner, packed := runner.allocate(view.shape, view.layout.element), view)
         return as_batch(runner, packed, inner_rank)
     return usable
+
+
+def sliced(view: ArrayView, axis: int, start: int, count: int) -> ArrayView:
+    """At most `count` positions of an axis."""
+    shape, strides = list(view.shape), view.layout.byte_strides
+    shape[axis] = min(count, shape[axis] - start)
+    layout = layout_from_bytes(view.layout.element, tuple(shape), strides)
+    return view.at(view.pointer + start * strides[axis], layout)
 
 
 @lru_cache(maxsize=4096)

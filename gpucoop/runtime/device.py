@@ -53,6 +53,10 @@ class Call(ABC):
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
         """A packed array, which is freed in stream order once no view of it is left."""
 
+    def is_captured(self) -> bool:
+        """Whether the work goes into a CUDA graph, so that nothing can wait for it."""
+        return False
+
     @abstractmethod
     def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         """Run a program on numbers and views. Arrays among the results come back as NumPy's."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.runtime.device import Call, Program
-from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.driver import call, cuda, is_capturing
 from gpucoop.runtime.host_library import usable
 from gpucoop.runtime.memory import Memory
 from gpucoop.runtime.views import HOST, ArrayView, layout_of
@@ -23,6 +23,9 @@ class GpuCall(Call):
         layout = layout_of(dtype, shape)
         pointer, owner = (self._memory.on_host if on_host else self._memory.on_device)(layout.high)
         return ArrayView.of(pointer, layout, HOST if on_host else self._memory.device, owner)
+
+    def is_captured(self) -> bool:
+        return is_capturing(self._stream)
 
     def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         at_home = [n for n, each in enumerate(arguments) if _is_host_array(each)]

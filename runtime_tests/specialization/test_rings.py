@@ -248,7 +248,7 @@ def never_read(x):
         (with_ring((2, (8, "float32"), (8, "float32"))), "a stage has 2 arrays; got 1 sources"),
         (with_ring((2, (8, "float32")), lambda x: x[:, 0]), "a contiguous 1-d array"),
         (with_ring((2, (8, "float32")), lambda x: x[0].tile(0)), "not from a view"),
-        (with_ring((2, (8, "float32")), lambda x: x.tile(0, 0)), r"same rank; got \[2, 2, 1\]"),
+        (with_ring((2, ((1, 1, 8), "float32")), lambda x: x.tile(0, 0)), r"got \[2, 2, 3\]"),
         (with_ring((2, ((8, 2), "float32")), lambda x: x.tile(0, 0)), "of 16 bytes; got 8"),
         (with_ring((2, ((300, 4), "float32")), lambda x: x.tile(0, 0)), "1 to 256 elements"),
         (with_ring((2, (8, "float32")), reader=coop.this_warp), "read by a block, a role"),

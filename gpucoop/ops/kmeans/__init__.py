@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT, NearestOp
-from gpucoop.jit.explain import Explanation, explains
+from gpucoop.errors import InvalidValueError
+from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.jit.library import Runner
 from gpucoop.ops.arguments import new_array_like, note_change
-from gpucoop.ops.batches import as_batch
+from gpucoop.ops.batches import as_batch, sliced
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import device_copy, sliced, unbatched, zeros
+from gpucoop.ops.kmeans.buffers import device_copy, unbatched, zeros
 from gpucoop.ops.kmeans.checks import Problem, checked_problem, checked_results
 from gpucoop.ops.kmeans.lloyd import Lloyd
 from gpucoop.ops.kmeans.measures import find_scales
 from gpucoop.ops.kmeans.points import Points, distance_dtype
-from gpucoop.ops.kmeans.rehearsal import PeakRehearsal
 from gpucoop.ops.kmeans.seeding import pick_seeds
 from gpucoop.ops.kmeans.sorting import count_labels
 from gpucoop.ops.nearest import Search
@@ -72,6 +72,8 @@ def kmeans(
     results = checked_results(problem, out)
     device = device_for(arrays := [*problem.arrays, *results])
     with device.call(arrays, stream) as call:
+        if tol is not None and call.is_captured():
+            raise InvalidValueError("a CUDA graph cannot capture kmeans with a tol, which waits")
         _cluster(Runner(device, call), problem, *results)
     for each in out:
         note_change(each)
@@ -102,7 +104,7 @@ def _explain(
         results = [problem.x.at(0, layout) for layout in layouts]
     else:
         results = checked_results(problem, out)
-    rehearsal = PeakRehearsal(device_for([*problem.arrays, *results]))
+    rehearsal = Rehearsal(device_for([*problem.arrays, *results]))
     _cluster(rehearsal, problem._replace(max_iter=min(problem.max_iter, 1)), *results)
     return rehearsal.explanation(NearestOp.name)
 

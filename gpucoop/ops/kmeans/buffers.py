@@ -7,23 +7,19 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.copy.layout import packed_strides
 from gpucoop.jit.library import Runner
+from gpucoop.jit.programs import program
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.programs import THREADS, parts, program
 from gpucoop.runtime.interop import view_of
-from gpucoop.runtime.views import ArrayView, layout_from_bytes, layout_of
+from gpucoop.runtime.views import ArrayView, layout_of
 
-
-def sliced(view: ArrayView, axis: int, start: int, count: int) -> ArrayView:
-    """At most `count` positions of an axis."""
-    shape, strides = list(view.shape), view.layout.byte_strides
-    shape[axis] = min(count, shape[axis] - start)
-    layout = layout_from_bytes(view.layout.element, tuple(shape), strides)
-    return view.at(view.pointer + start * strides[axis], layout)
+THREADS = 256
+"""The block size of every k-means kernel."""
 
 
 def unbatched(view: ArrayView, leading: Sequence[int]) -> ArrayView:
@@ -54,7 +50,7 @@ def zeros(runner: Runner, shape: tuple[int, ...], dtype: Any) -> ArrayView:
 
 @program
 def _clear(words: Array) -> None:
-    host.launch(clear, parts(words.size, THREADS), THREADS, words)
+    host.launch(clear, ceil_divide(words.size, THREADS), THREADS, words)
 
 
 @func

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid
 from gpucoop.builder.syntax.functions import func
 from gpucoop.jit.library import Runner
+from gpucoop.jit.programs import program
 from gpucoop.ops.batches import as_batch
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import device_copy
+from gpucoop.ops.kmeans.buffers import THREADS, device_copy
 from gpucoop.ops.kmeans.points import Points
-from gpucoop.ops.kmeans.programs import THREADS, parts, program
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.views import ArrayView
 
@@ -99,7 +100,7 @@ def free_bytes(runner: Runner) -> int:
 
 @program
 def _convert(x: Array, out: Array) -> None:
-    host.launch(convert, parts(x.size, THREADS), THREADS, x, out)
+    host.launch(convert, ceil_divide(x.size, THREADS), THREADS, x, out)
 
 
 @func

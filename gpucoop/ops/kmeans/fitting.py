@@ -8,9 +8,9 @@ import numpy as np
 
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.library import Runner
-from gpucoop.ops.batches import as_batch
+from gpucoop.ops.batches import as_batch, sliced
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import device_copy, download, sliced, zeros
+from gpucoop.ops.kmeans.buffers import device_copy, download, zeros
 from gpucoop.ops.kmeans.dataset import Dataset
 from gpucoop.ops.kmeans.lloyd import Lloyd, Pieces
 from gpucoop.ops.kmeans.measures import add_inertia

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpucoop.dialects.tile.searches import LEAST_WORKSPACE_LIMIT
 from gpucoop.jit.library import Runner
-from gpucoop.ops.kmeans.buffers import download, sliced, zeros
+from gpucoop.ops.batches import sliced
+from gpucoop.ops.kmeans.buffers import download, zeros
 from gpucoop.ops.kmeans.measures import add_fingerprint
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.sorting import MOST_ROWS

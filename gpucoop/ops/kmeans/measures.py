@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
@@ -10,9 +11,10 @@ from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.dtypes import float64, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
+from gpucoop.jit.programs import program
+from gpucoop.ops.kmeans.buffers import THREADS
 from gpucoop.ops.kmeans.hashing import hashed
 from gpucoop.ops.kmeans.points import Points, distance_dtype
-from gpucoop.ops.kmeans.programs import THREADS, parts, program
 
 _LANES = 8
 """So many threads share a row."""
@@ -47,7 +49,7 @@ def add_fingerprint(labels: Array, first_row: Value, total: Array) -> None:
 
 
 def _blocks(threads: Any) -> Any:
-    return math.minimum(parts(threads, THREADS), host.processors() * _BLOCKS_PER_PROCESSOR)
+    return math.minimum(ceil_divide(threads, THREADS), host.processors() * _BLOCKS_PER_PROCESSOR)
 
 
 def _own_rows(x: Array) -> Any:

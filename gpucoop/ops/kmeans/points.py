@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from gpucoop.builder.dtypes import DType, float32, float64
 from gpucoop.builder.syntax.functions import func
-from gpucoop.ops.kmeans.buffers import sliced
-from gpucoop.ops.kmeans.programs import Aligned
+from gpucoop.jit.programs import Aligned
+from gpucoop.ops.batches import sliced
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import host, math
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
@@ -16,10 +17,11 @@ from gpucoop.builder.dtypes import float64, int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.library import Runner
+from gpucoop.jit.programs import program
+from gpucoop.ops.kmeans.buffers import THREADS
 from gpucoop.ops.kmeans.hashing import exponential, hashed, shuffled
 from gpucoop.ops.kmeans.measures import find_gaps
 from gpucoop.ops.kmeans.points import Points, distance_dtype
-from gpucoop.ops.kmeans.programs import THREADS, parts, program
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WARP_SIZE
 
@@ -53,7 +55,7 @@ def pick_seeds(
 
 @program
 def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
-    blocks = parts(seeds.shape[0] * seeds.shape[1], THREADS // WARP_SIZE)
+    blocks = ceil_divide(seeds.shape[0] * seeds.shape[1], THREADS // WARP_SIZE)
     host.launch(take_shuffled_rows, blocks, THREADS, points, seeds, key)
 
 
@@ -80,7 +82,7 @@ def _pick_greedily(points: Points, gaps: Array, seeds: Array, key: Value) -> Non
     """A chunk is the rows of one block. Its odds and costs are stored, and then summed in a fixed
     order, so that a seed gives the same centroids on every run."""
     batches, rows, features = points.x.shape
-    chunks = parts(rows, THREADS)
+    chunks = ceil_divide(rows, THREADS)
     odds = host.allocate((batches, chunks), float64)
     costs = host.allocate((batches * chunks, _TRIALS), float64)
     candidates = host.allocate((batches * features, _TRIALS), gaps.dtype)
@@ -163,7 +165,7 @@ def keep_cheapest(
 
 
 def _own_row(points: Points) -> tuple[Any, Any, Any]:
-    chunks = parts(points.x.shape[1], THREADS)
+    chunks = ceil_divide(points.x.shape[1], THREADS)
     chunk = block_idx.x % chunks
     return block_idx.x // chunks, chunk, chunk * THREADS + this_block().rank()
 

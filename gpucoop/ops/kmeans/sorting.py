@@ -3,13 +3,15 @@
 from typing import Any
 
 from gpucoop.builder import atomic, host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
-from gpucoop.ops.kmeans.programs import THREADS, parts, program
+from gpucoop.jit.programs import program
+from gpucoop.ops.kmeans.buffers import THREADS
 
 MOST_ROWS = 2**30
 """Row numbers have 32 bits here, so longer problems are taken in pieces."""
@@ -34,14 +36,14 @@ def sort_rows(labels: Array, ends: Array, order: Array) -> None:
 
 
 def _blocks(labels: Array) -> Any:
-    return labels.shape[0] * parts(labels.shape[1], THREADS * _ITEMS)
+    return labels.shape[0] * ceil_divide(labels.shape[1], THREADS * _ITEMS)
 
 
 @func
 def claim_places(labels: Array, cursors: Array, order: Array | None) -> None:
     """Advance each cluster's cursor by its rows, and write their numbers at the places passed."""
     block, bins = this_block(), shared_array(_SHARED_BINS, int32)
-    rows, blocks = labels.shape[1], parts(labels.shape[1], THREADS * _ITEMS)
+    rows, blocks = labels.shape[1], ceil_divide(labels.shape[1], THREADS * _ITEMS)
     batch, first = block_idx.x // blocks, block_idx.x % blocks * THREADS * _ITEMS + block.rank()
     own_bins = range(block.rank(), int32(min(cursors.shape[1], _SHARED_BINS)), THREADS)
     own_rows = [int32(first) + item * THREADS for item in unroll(_ITEMS)]
@@ -71,7 +73,7 @@ def _claim(cursors: Array, bins: Array, label: Any) -> Any:
 @func
 def counts_to_starts(cursors: Array) -> None:
     block, totals = this_block(), shared_array(THREADS, int32)
-    share = parts(cursors.shape[1], THREADS)
+    share = ceil_divide(cursors.shape[1], THREADS)
     own = cursors[block_idx.x, block.rank() * share : (block.rank() + 1) * share]
     total, start = int32(0), int32(0)
     for count in own:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, reinterpret
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop import reduce
@@ -17,9 +18,9 @@ from gpucoop.builder.dtypes import float32, float64, int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.library import Runner
-from gpucoop.ops.kmeans.buffers import zeros
+from gpucoop.jit.programs import Aligned, program
+from gpucoop.ops.kmeans.buffers import THREADS, zeros
 from gpucoop.ops.kmeans.points import Points
-from gpucoop.ops.kmeans.programs import THREADS, Aligned, parts, program
 from gpucoop.ops.kmeans.sorting import sort_rows
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WARP_SIZE
@@ -35,7 +36,7 @@ def new_sums(runner: Runner, batches: int, k: int, features: int) -> ArrayView:
 
     Atomics on one address take turns, so if the sums are few they are spread over several copies.
     """
-    copies = min(parts(_ENOUGH_SUMS, k * (features + 1) * batches), _MOST_COPIES)
+    copies = min(ceil_divide(_ENOUGH_SUMS, k * (features + 1) * batches), _MOST_COPIES)
     return zeros(runner, (copies, batches, k, features + 1), np.float64)
 
 
@@ -51,7 +52,7 @@ def _add_sorted_rows(points: Points, labels: Array, ends: Array, order: Array, s
     width = batches * (features // points.vector)
     share = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
     run = min(max(share, _SHORTEST_RUN), _LONGEST_RUN) // _IN_FLIGHT * _IN_FLIGHT
-    blocks = parts(width * parts(rows, run), THREADS)
+    blocks = ceil_divide(width * ceil_divide(rows, run), THREADS)
     host.launch(sum_runs, blocks, THREADS, points, labels, ends, order, sums, run)
 
 
@@ -60,7 +61,7 @@ def sum_runs(
     points: Points, labels: Array, ends: Array, order: Array, sums: Array, run: Value
 ) -> None:
     batches, rows, features = points.x.shape
-    thread, columns, runs = this_grid().rank(), features // points.vector, parts(rows, run)
+    thread, columns, runs = this_grid().rank(), features // points.vector, ceil_divide(rows, run)
     number, feature = thread // columns, thread % columns * points.vector
     batch, start, copy = number // runs, int32(number % runs * run), number % sums.shape[0]
     if batch >= batches:
@@ -110,7 +111,7 @@ def _words(items: list[Value]) -> list[Value]:
 @program
 def move_centroids(sums: Array, centroids: Array, moves: Array, is_spherical: bool) -> None:
     """`moves` gets the squared distance that each went, or NaN if it has no mean and stays."""
-    blocks = parts(moves.size, THREADS // WARP_SIZE)
+    blocks = ceil_divide(moves.size, THREADS // WARP_SIZE)
     host.launch(take_means, blocks, THREADS, sums, centroids, moves, is_spherical)
 
 

@@ -10,7 +10,8 @@ from gpucoop.ops.arguments import array_argument, new_array_like, note_change
 from gpucoop.ops.batches import as_batch, merged
 from gpucoop.ops.copy import copy_views
 from gpucoop.ops.nearest.arguments import Arguments
-from gpucoop.ops.nearest.programs import Search, nearest_views, pairwise_views
+from gpucoop.ops.nearest.packing import nearest_views
+from gpucoop.ops.nearest.programs import Search, pairwise_views
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView, layout_from_bytes, layout_of
 

@@ -52,7 +52,7 @@ class Search(NamedTuple):
         return cls(metric, precision, min(limit, 2**62), provider)
 
 
-def nearest_views(
+def run_search(
     runner: Runner,
     search: Search,
     x: ArrayView,
@@ -60,7 +60,6 @@ def nearest_views(
     labels: ArrayView,
     distances: ArrayView | None,
 ) -> None:
-    """Each array has one batch axis, whose extent may be 1 in an input."""
     views = [x, centroids, labels] + ([] if distances is None else [distances])
     kind = _NearestKind(
         operands=tuple(map(_Operand.of, views)),
@@ -99,6 +98,14 @@ def _facts_of(layout: Layout, skew: int) -> Facts:
     return Facts(math.gcd(WIDEST_ACCESS_BYTES, skew, *others), fits)
 
 
+def has_aligned_rows(view: ArrayView) -> bool:
+    return (kind := view.kind).is_aligned and kind.unit_axis == 2
+
+
+def has_long_rows(view: ArrayView) -> bool:
+    return view.shape[2] * view.layout.element.itemsize > _LONGEST_SHORT_ROW_BYTES
+
+
 class _Traits(NamedTuple):
     """The coarse classes of the extents, under the names of the op's attributes."""
 
@@ -116,7 +123,7 @@ class _Traits(NamedTuple):
         outnumber = rows <= _FEW_ROWS and count >= max(_MANY_CENTROIDS, 16 * rows)
         return cls(
             most_centroids=next((each for each in (32, 64) if count <= each), None),
-            most_features=row_bytes // itemsize if row_bytes <= _LONGEST_SHORT_ROW_BYTES else None,
+            most_features=None if has_long_rows(x) else row_bytes // itemsize,
             dense_rows=x.strides[1:] == (features, 1) and features > 0,
             many_centroids=outnumber or _prepared_bytes(centroids, search) > search.workspace_limit,
         )
@@ -126,8 +133,7 @@ def _prepared_bytes(centroids: ArrayView, search: Search) -> int:
     """A bound on what a fused provider would keep: a weight for each centroid, and its copies."""
     (batches, count, features), itemsize = centroids.shape, centroids.layout.element.itemsize
     copies = 2 if itemsize == 4 and search.precision is None else 1
-    if itemsize == 2 and _Operand.of(centroids).facts.align == WIDEST_ACCESS_BYTES:
-        copies = int(centroids.strides[2] != 1)
+    copies = 0 if itemsize == 2 and has_aligned_rows(centroids) else copies
     row_bytes = (features * itemsize // LINE_BYTES + 1) * LINE_BYTES
     return batches * ((copies * count + 1) * row_bytes + (count + _WIDEST_TILE) * max(itemsize, 4))
 

@@ -9,10 +9,6 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, EUCLIDEAN, INNER_PRODUCT
 
 
-def ceil_divide(count: Any, size: Any) -> Any:
-    return (count + (size - 1)) // size
-
-
 def score_dtype(inputs: DType) -> DType:
     return dtypes.float64 if inputs is dtypes.float64 else dtypes.float32
 

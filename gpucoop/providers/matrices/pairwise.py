@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, host, math
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of, shared_array
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim
@@ -16,7 +16,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT, PairwiseOp
 from gpucoop.providers.matrices import base
-from gpucoop.providers.matrices.base import ceil_divide, part_of
+from gpucoop.providers.matrices.base import part_of
 from gpucoop.providers.provider import Provider
 from gpucoop.target import MAX_GRID_SHAPE, Target
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.tile.searches import INNER_PRODUCT, RowArgminOp
 from gpucoop.providers.matrices import base
-from gpucoop.providers.matrices.base import ceil_divide, part_of
+from gpucoop.providers.matrices.base import part_of
 from gpucoop.providers.matrices.pairwise import Box
 from gpucoop.providers.provider import Provider
 from gpucoop.providers.tiles.minima import first_of_the_least

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 from gpucoop.builder import control, host, math
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import accesses as tile
 from gpucoop.dialects.tile.layouts import WARP_ROWS
-from gpucoop.providers.matrices.base import batches_of, ceil_divide, part_of, score_dtype
+from gpucoop.providers.matrices.base import batches_of, part_of, score_dtype
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.target import LINE_BYTES, WARP_SIZE

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop import reduce
@@ -15,7 +15,7 @@ from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
-from gpucoop.providers.matrices.base import ceil_divide, part_of, reported, score_dtype
+from gpucoop.providers.matrices.base import part_of, reported, score_dtype
 from gpucoop.providers.matrices.pairwise import Box
 from gpucoop.providers.matrices.row_argmin import Winners
 from gpucoop.providers.nearest import numerics

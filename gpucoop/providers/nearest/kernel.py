@@ -6,6 +6,7 @@ and scans the scores where they are, in its registers.
 
 from typing import Any, TypeAlias
 
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import Group
@@ -15,7 +16,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles.accesses import full, load
 from gpucoop.builder.tiles.arithmetic import Minima, minima
 from gpucoop.builder.tiles.values import Tile
-from gpucoop.providers.matrices.base import ceil_divide, score_dtype
+from gpucoop.providers.matrices.base import score_dtype
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.feeds import Prepared, Raw

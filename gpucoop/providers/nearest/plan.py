@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.dialects.flow import alignment_of_rows, facts_of
 from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.dialects.tile.searches import EUCLIDEAN, SQEUCLIDEAN
-from gpucoop.providers.matrices.base import ceil_divide
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target
 

@@ -17,9 +17,6 @@ from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.jit.library import Runner, host_function
 from gpucoop.runtime.views import ArrayView
 
-THREADS = 256
-"""The block size of every k-means kernel."""
-
 
 class Aligned(NamedTuple):
     """An array whose rows are contiguous, and start at multiples of so many bytes."""
@@ -41,11 +38,6 @@ def program(function: Callable[..., None]) -> Callable[..., None]:
         runner.run(_Kind(traced, _sorted(arguments, values)), values)
 
     return run
-
-
-def parts(count: Any, size: Any) -> Any:
-    """How many parts of this size it takes to cover the count."""
-    return (count + (size - 1)) // size
 
 
 class _Parameter(NamedTuple):
