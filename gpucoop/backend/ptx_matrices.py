@@ -63,6 +63,12 @@ def _wgmma_wait(exporter: Exporter, op: nvvm.WgmmaWaitOp) -> list[LLVM]:
     return instruction(exporter, "wgmma.wait_group.sync.aligned 0", tied=exporter.operands(op))
 
 
+@rules(nvvm.PairOp)
+def _pair(exporter: Exporter, op: nvvm.PairOp) -> LLVM:
+    text = "prmt.b32 $0, $1, $2, 0x5410"
+    return instruction(exporter, text, *exporter.operands(op), results=[I32], is_pure=True)[0]
+
+
 @rules(nvvm.MoveIfOp)
 def _move_if(exporter: Exporter, op: nvvm.MoveIfOp) -> LLVM:
     condition, new, old = exporter.operands(op)

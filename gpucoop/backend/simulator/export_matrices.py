@@ -73,6 +73,12 @@ def _multiply(
     return [exporter.builder.load(place, typ=type_) for place in places]
 
 
+@rules(nvvm.PairOp)
+def _pair(exporter: "SimulatorExporter", op: nvvm.PairOp) -> LLVM:
+    builder, (low, high) = exporter.builder, exporter.operands(op)
+    return builder.or_(builder.and_(low, I32(0xFFFF)), builder.shl(high, I32(16)))
+
+
 @rules(nvvm.MoveIfOp)
 def _move_if(exporter: "SimulatorExporter", op: nvvm.MoveIfOp) -> LLVM:
     return exporter.builder.select(*exporter.operands(op))

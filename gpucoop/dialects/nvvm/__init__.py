@@ -28,7 +28,14 @@ from gpucoop.dialects.nvvm.instructions import (
     WarpBarrierOp,
     peer_type,
 )
-from gpucoop.dialects.nvvm.matrices import LoadMatricesOp, MmaOp, MoveIfOp, WgmmaOp, WgmmaWaitOp
+from gpucoop.dialects.nvvm.matrices import (
+    LoadMatricesOp,
+    MmaOp,
+    MoveIfOp,
+    PairOp,
+    WgmmaOp,
+    WgmmaWaitOp,
+)
 from gpucoop.dialects.tensor_maps import TensorMapType
 
 __all__ = [
@@ -50,6 +57,7 @@ __all__ = [
     "MbarrierWaitOp",
     "MmaOp",
     "MoveIfOp",
+    "PairOp",
     "ProxyFenceOp",
     "ReduxOp",
     "RsqrtOp",
@@ -84,6 +92,7 @@ NVVM = Dialect(
         MmaOp,
         WgmmaOp,
         WgmmaWaitOp,
+        PairOp,
         MoveIfOp,
         MapSharedOp,
         Exp2Op,

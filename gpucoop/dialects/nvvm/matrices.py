@@ -198,6 +198,27 @@ class WgmmaWaitOp(Instruction):
 
 
 @irdl_op_definition
+class PairOp(Instruction):
+    """`prmt`: the low halves of two words as one, the first's lowest.
+
+    LLVM cannot see through it, so it does not keep the halves in registers beside the pair.
+
+    ```mlir
+    %both = nvvm.pair %n, %one
+    ```
+    """
+
+    name = "nvvm.pair"
+
+    low = operand_def(i32)
+    high = operand_def(i32)
+    result = result_def(i32)
+
+    traits = traits_def(Pure())
+    assembly_format = "$low `,` $high attr-dict"
+
+
+@irdl_op_definition
 class MoveIfOp(Instruction):
     """`arith.select` for f32, as a predicated addition of -0. That may change the bits of a NaN.
 

@@ -122,7 +122,7 @@ class _Traits(NamedTuple):
         row_bytes = max(-(-features * itemsize // step), 1) * step
         outnumber = rows <= _FEW_ROWS and count >= max(_MANY_CENTROIDS, 16 * rows)
         return cls(
-            most_centroids=next((each for each in (32, 64) if count <= each), None),
+            most_centroids=next((each for each in (32, 64, 128) if count <= each), None),
             most_features=None if has_long_rows(x) else row_bytes // itemsize,
             dense_rows=x.strides[1:] == (features, 1) and features > 0,
             many_centroids=outnumber or _prepared_bytes(centroids, search) > search.workspace_limit,

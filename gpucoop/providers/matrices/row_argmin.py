@@ -10,12 +10,12 @@ from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import INNER_PRODUCT, RowArgminOp
 from gpucoop.providers.matrices import base
 from gpucoop.providers.matrices.base import part_of
 from gpucoop.providers.matrices.pairwise import Box
 from gpucoop.providers.provider import Provider
-from gpucoop.providers.tiles.minima import first_of_the_least
 from gpucoop.target import MAX_GRID_SHAPE, WARP_SIZE, Target
 
 _WARPS = 8
@@ -82,3 +82,9 @@ def row_argmin(scores: Array, standing: Any, winners: Winners, first: Box, size:
             winners.write(first.batch + batch, first.row + row, label, winners.sign * least)
             if standing is not None:
                 standing[batch, row] = least
+
+
+def first_of_the_least(a: tuple[Value, Value], b: tuple[Value, Value]) -> tuple[Value, Value]:
+    """Takes two pairs of a score and an index."""
+    is_better = (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
+    return select(is_better, b[0], a[0]), select(is_better, b[1], a[1])

@@ -87,7 +87,9 @@ def prepare(
     matrix, squares = part_of(centroids, batch), tile.full(warp, (WARP_ROWS, 1), 0, weights.dtype)
     for feature in range(0, max(matrix.shape[1], 1), depth):
         items = tile.load(warp, matrix.tile(first, feature), (WARP_ROWS, depth))
-        parts = numerics.operands(how, items, centre, batch, feature)
+        parts = numerics.operands(
+            how, items, numerics.load_centre(warp, centre, batch, feature, depth)
+        )
         squares += numerics.squares_of(parts)
         for copy, part in zip(copies, parts, strict=False):
             tile.store(copy.tile(batch, first, feature), part)

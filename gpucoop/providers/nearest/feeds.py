@@ -42,7 +42,7 @@ class Prepared:
         weights: Any = self._centroids.weights
         self._weights.fill(weights.tile(*batch_index(weights, batch, 1), first))
 
-    def take(self, role: Group, batch: Any, feature: Any) -> tuple[list[Array], Any]:
+    def take(self, role: Group, centre: Tile | None) -> tuple[list[Array], Any]:
         """The right operands, and what these features add to the centroids' squared norms."""
         stage = self._ring.take(role)
         return list(stage) if isinstance(stage, tuple) else [stage], 0
@@ -62,7 +62,7 @@ class Raw:
     """Each centroid is read once, as it is. The one group makes its operands and its weight."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
-        (self._source,), self._centre, self._plan = centroids.parts, centroids.centre, plan
+        (self._source,), self._plan = centroids.parts, plan
         shape, dtype = (plan.columns, plan.width), plan.numerics.dtype
         self._ring = Ring(
             plan.centroid_stages, (shape, dtype), swizzled=True, copier=plan.centroid_copier, warp=1
@@ -77,10 +77,10 @@ class Raw:
     def fill_weights(self, batch: Any, first: Any) -> None:
         pass
 
-    def take(self, role: Group, batch: Any, feature: Any) -> tuple[list[Array], Any]:
+    def take(self, role: Group, centre: Tile | None) -> tuple[list[Array], Any]:
         stage, plan = self._ring.take(role), self._plan
         items = tile.load(role, stage, (plan.columns, plan.depth))
-        parts = numerics.operands(plan.numerics, items, self._centre, batch, feature)
+        parts = numerics.operands(plan.numerics, items, centre)
         if self._operands:
             _share(role, self._operands, parts)
         return self._operands or [stage], numerics.squares_of(parts)

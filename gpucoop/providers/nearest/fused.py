@@ -22,7 +22,8 @@ class Fused(NearestProvider):
         shape = math.minimum(jobs.count, blocks), plan.groups * WARPGROUP_SIZE
         arguments = points, centroids, results, jobs, plan
         host.launch(nearest, *shape, *arguments, occupancy=plan.occupancy)
-        results.merge(jobs)
+        if not plan.has_one_step:
+            results.merge(jobs)
 
 
 class Wgmma(Fused):

@@ -17,10 +17,9 @@ from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
 from gpucoop.providers.matrices.base import part_of, reported, score_dtype
 from gpucoop.providers.matrices.pairwise import Box
-from gpucoop.providers.matrices.row_argmin import Winners
+from gpucoop.providers.matrices.row_argmin import Winners, first_of_the_least
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Plan
-from gpucoop.providers.tiles.minima import first_of_the_least
 from gpucoop.target import WARP_SIZE
 
 _LONGEST_SPAN = 2**30
@@ -34,6 +33,7 @@ class Job(NamedTuple):
     batch: Any
     row: Any
     split: Any
+    """None if the centroids are too few ever to be split."""
     first: Any
     """Its first centroid."""
     steps: Any
@@ -60,7 +60,7 @@ class Jobs(NamedTuple):
         to_even_out = least(
             least(_WAVES * blocks // tiles, _WAVES), steps // (_WAVES * _FEWEST_STEPS)
         )
-        row_bytes = 2 * score_dtype(plan.numerics.dtype).itemsize + int32.itemsize
+        row_bytes = len(Found._fields) * score_dtype(plan.numerics.dtype).itemsize
         affordable = room // (size.batch * size.row * row_bytes)
         splits = most(least(most(to_fill, to_even_out), affordable), 1)
         span = least(ceil_divide(steps, splits), _LONGEST_SPAN // plan.columns) * plan.columns
@@ -81,9 +81,11 @@ class Jobs(NamedTuple):
         if row_tile >= self.row_tiles:  # Most searches are spared the divisions.
             rest, row_tile = divmod(row_tile, self.row_tiles)
             batch, split = divmod(rest, self.splits)
-        first = int64(split) * self.span
+        row, first = int64(row_tile) * plan.block_rows, int64(split) * self.span
         steps = ceil_divide(int32(min(self.size.column - first, self.span)), plan.columns)
-        return Job(int64(batch), int64(row_tile) * plan.block_rows, int64(split), first, steps)
+        if plan.has_one_step:
+            return Job(int64(batch), row, None, 0, 1)
+        return Job(int64(batch), row, int64(split), first, steps)
 
 
 class Found(NamedTuple):
@@ -93,25 +95,31 @@ class Found(NamedTuple):
     columns: Tile
     squares: Tile | None
 
+    @classmethod
+    def of(cls, minima: tile.Minima, squares: Tile | None) -> "Found":
+        scores, columns = minima.argmin()
+        return cls(scores, columns, squares)
+
 
 class Results(NamedTuple):
-    """With several splits, each leaves its best for each row in the three arrays."""
-
     winners: Winners
-    scores: Array
-    columns: Array
-    squares: Array
+    partial: Array
+    """With several splits, the fields of what each has found: (field, batch, row, split)."""
 
     @classmethod
     def allocate(cls, winners: Winners, jobs: Jobs, dtype: dtypes.DType) -> "Results":
-        shape = jobs.size.batch, jobs.size.row, select(jobs.splits > 1, jobs.splits, 0)
-        kinds = score_dtype(dtype), int32, score_dtype(dtype)
-        return cls(winners, *(host.allocate(shape, each) for each in kinds))
+        shape = len(Found._fields), *jobs.size[:2], select(jobs.splits > 1, jobs.splits, 0)
+        return cls(winners, host.allocate(shape, score_dtype(dtype)))
+
+    @property
+    def _integer(self) -> dtypes.DType:
+        """Columns are kept as the bits of such an integer."""
+        return dtypes.integer(self.partial.dtype.bits, signed=True)
 
     @func
     def write(self, job: Job, row: Any, bands: list[Found]) -> None:
         rows = [row + band * bands[0].scores.shape[0] for band in unroll(len(bands))]
-        if self.scores.shape[2] > 0:
+        if job.split is not None and self.partial.shape[-1] > 0:
             for first, found in zip(rows, bands, strict=True):
                 self._write_split(job, first, found)
         else:
@@ -119,9 +127,14 @@ class Results(NamedTuple):
                 self._write_winners(job, first, found)
 
     def _write_split(self, job: Job, row: Any, found: Found) -> None:
-        for array, each in zip(self[1:], found, strict=True):
+        bits = tile.map(lambda each: self._integer(each).view(self.partial.dtype), found.columns)
+        for field, each in enumerate(found._replace(columns=bits)):
             if each is not None:
-                accesses.store(array[job.batch, :, job.split].tile(row), each)
+                accesses.store(self.partial[field, job.batch, :, job.split].tile(row), each)
+
+    def read_split(self, batch: Any, row: Any, split: Any) -> tuple[Value, Value, Any]:
+        score, bits, square = (self.partial[field, batch, row, split] for field in range(3))
+        return score, bits.view(self._integer), square
 
     def _write_winners(self, job: Job, row: Any, found: Found) -> None:
         labels, distances = self.winners[:2]
@@ -148,17 +161,16 @@ def _label(score: Value, column: Value) -> Value:
 @func
 def merge(results: Results, span: Value) -> None:
     """A warp takes a row."""
-    warp, (batches, rows, splits) = this_warp(), results.scores.shape
+    warp, (_, batches, rows, splits) = this_warp(), results.partial.shape
     batch, row = divmod(this_grid().rank("warp"), rows)
     if batch >= batches:
         return
-    best = results.scores.dtype(math.inf), int64(-1)
+    best = results.partial.dtype(math.inf), int64(-1)
     for split in range(warp.rank(), splits, WARP_SIZE):
-        column = int64(split) * span + results.columns[batch, row, split]
-        best = first_of_the_least(best, (results.scores[batch, row, split], column))
+        score, column, _ = results.read_split(batch, row, split)
+        best = first_of_the_least(best, (score, int64(split) * span + column))
     score, column = reduce.reduce(warp, best, first_of_the_least, broadcast=False)
     if warp.rank() == 0:
-        has_distances = results.winners.distances is not None
-        square = results.squares[batch, row, 0] if has_distances else score
+        square = results.read_split(batch, row, 0)[2]
         distance = numerics.distance_of(results.winners, score, square)
         results.winners.write(batch, row, _label(score, column), distance)

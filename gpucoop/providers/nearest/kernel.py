@@ -33,8 +33,7 @@ def nearest(
     points: Tiled | Dense, centroids: Centroids, results: Results, jobs: Jobs, plan: Plan
 ) -> None:
     search = _Search(points, centroids, results, jobs, plan)
-    shares_registers = plan.multiplier == "wgmma" and plan.occupancy == 1
-    roles(search.load, search.compute, registers=None if shares_registers else False)
+    roles(search.load, search.compute, registers=plan.registers)
 
 
 class _Search:
@@ -77,19 +76,19 @@ class _Search:
                 role, job, minima(group, plan.band_rows, self.dtype, keep=plan.keep)
             )
             row = job.row + role.rank() // WARPGROUP_SIZE * plan.group_rows
-            winners = [best.argmin() for best in bands]
-            found = [Found(*pair, each) for pair, each in zip(winners, squares, strict=True)]
+            found = [Found.of(*each) for each in zip(bands, squares, strict=True)]
             self.results.write(job, row, found)
 
     @func
     def _with_resident_rows(self, role: Group, job: Job, none: Minima) -> _Bands:
         plan, feed, group = self.plan, self.feed, none.group
+        centre = numerics.load_centre(group, self.centre, job.batch, 0, plan.depth)
         stage = self.ring.take(group)
-        rows = [self._operands(group, stage, job, band, 0) for band in unroll(plan.bands)]
+        rows = [self._operands(group, stage, job, band, centre) for band in unroll(plan.bands)]
         self.ring.release(group)
         bands = [none] * plan.bands
         for step in range(job.steps):
-            right, norms = feed.take(role, job.batch, 0)
+            right, norms = feed.take(role, centre)
             weights = feed.take_weights(role, norms, self._centroids_left(job, step))
             bands = [
                 self._scan(best, numerics.product(plan, group, left, right), weights, step)
@@ -107,12 +106,14 @@ class _Search:
             products = full(group, (plan.band_rows, plan.columns), 0, self.dtype)
             norms = full(group, (plan.columns, 1), 0, self.dtype) if plan.is_raw else 0
             for chunk in range(self.chunks):
-                stage, feature = self.ring.take(group), int64(chunk) * plan.depth
+                feature = int64(chunk) * plan.depth
+                centre = numerics.load_centre(group, self.centre, job.batch, feature, plan.depth)
+                stage = self.ring.take(group)
                 if self.needs_squares and step == 0:
-                    squares += numerics.squares_of(self._operands(group, stage, job, 0, feature))
+                    squares += numerics.squares_of(self._operands(group, stage, job, 0, centre))
                 is_changed = plan.numerics.changes_inputs
-                left = self._operands(group, stage, job, 0, feature) if is_changed else [stage]
-                right, more = feed.take(role, job.batch, feature)
+                left = self._operands(group, stage, job, 0, centre) if is_changed else [stage]
+                right, more = feed.take(role, centre)
                 products, norms = numerics.product(plan, group, left, right, products), norms + more
                 self.ring.release(group)
                 feed.release(role)
@@ -121,11 +122,9 @@ class _Search:
             feed.release_weights(role)
         return [best], [squares if self.needs_squares else None]
 
-    def _operands(
-        self, group: Group, stage: Array, job: Job, band: int, feature: Any
-    ) -> list[Tile]:
+    def _operands(self, group: Group, stage: Array, job: Job, band: int, centre: Any) -> list[Tile]:
         items = self.points.load(self.plan, group, stage, job.batch, band)
-        return numerics.operands(self.plan.numerics, items, self.centre, job.batch, feature)
+        return numerics.operands(self.plan.numerics, items, centre)
 
     def _centroids_left(self, job: Job, step: Any) -> Any:
         return self.jobs.size.column - job.first - step * self.plan.columns

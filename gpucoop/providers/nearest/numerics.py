@@ -23,13 +23,18 @@ from gpucoop.providers.nearest.plan import Numerics, Plan
 _TF32_SPLITTER = 2.0**13 + 1
 
 
-def operands(
-    numerics: Numerics, items: Tile, centre: Array | None, batch: Any, first: Any
-) -> list[Tile]:
-    """What the tensor cores take for these features, from `first` on. The parts add up to them."""
+def load_centre(
+    group: Group, centre: Array | None, batch: Any, first: Any, depth: int
+) -> Tile | None:
+    if centre is None:
+        return None
+    return accesses.load(group, part_of(centre, batch, 1).tile(first), (1, depth))
+
+
+def operands(numerics: Numerics, items: Tile, centre: Tile | None) -> list[Tile]:
+    """What the tensor cores take for these items. The parts add up to them."""
     if centre is not None:
-        place = part_of(centre, batch, 1).tile(first)
-        items -= accesses.load(items.group, place, (1, items.shape[1]))
+        items -= centre
     if numerics.dtype is not dtypes.float32:
         return [items]
     high = tile.map(_round_to_tf32, items)

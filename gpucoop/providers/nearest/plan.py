@@ -1,6 +1,6 @@
 """The shape of a fused kernel: its tiles, groups and stages, from the problem and the target."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import ceil_divide
@@ -57,6 +57,8 @@ class Plan(NamedTuple):
     is_raw: bool
     """Whether the kernel takes the centroids as they are, and not prepared."""
     keep: int = 4
+    has_one_step: bool = False
+    """Whether one tile holds all the centroids."""
     point_stages: int = 0
     """For each group."""
     centroid_stages: int = 0
@@ -92,6 +94,18 @@ class Plan(NamedTuple):
         return not self.is_raw and (self.numerics.changes_inputs or not self.has_aligned_centroids)
 
     @property
+    def copies_by_threads(self) -> bool:
+        by_threads = self.point_copier == "threads" and not self.has_dense_points
+        return by_threads or self.centroid_copier == "threads"
+
+    @property
+    def registers(self) -> tuple[int, int] | Literal[False] | None:
+        """As `gp.roles` takes them."""
+        if self.multiplier != "wgmma" or self.groups == 1:
+            return False
+        return (88, 208) if self.copies_by_threads else None
+
+    @property
     def occupancy(self) -> int:
         """A lone group cannot hide its own waits, so a second block does."""
         return 2 if self.groups == 1 else 1
@@ -105,11 +119,14 @@ def make_plan(problem: Problem, multiplier: str, target: Target) -> Plan:
         plan = _for_many_centroids(numerics, multiplier, features)
     else:
         plan = (_for_wgmma if multiplier == "wgmma" else _for_mma)(numerics, features)
-        fewest = ceil_divide(problem.most_centroids or plan.columns, 32) * 32
-        if fewest < plan.columns:  # With so few, the last search among those kept counts too.
-            plan = plan._replace(columns=fewest, keep=min(plan.keep, 4))
+        if problem.most_centroids and problem.most_centroids <= plan.columns:
+            plan = _for_few_centroids(plan, ceil_divide(problem.most_centroids, 32) * 32)
     plan = plan._replace(has_aligned_centroids=_is_aligned(problem.centroids))
-    return with_stages(_with_copy_engine(plan, problem) if multiplier == "wgmma" else plan, target)
+    if multiplier == "wgmma":
+        plan = _with_copy_engine(plan, problem)
+    if plan.copies_by_threads:  # That leaves no registers for a third group.
+        plan = plan._replace(groups=min(plan.groups, 2))
+    return with_stages(plan, target)
 
 
 def _is_aligned(array: Array) -> bool:
@@ -146,8 +163,7 @@ def _for_wgmma(numerics: Numerics, features: int | None) -> Plan:
         return plan._replace(keep=2)
     if registers <= 128 and numerics.parts == 2:
         return plan._replace(groups=2, columns=64)
-    plan = plan._replace(depth=_line(numerics), is_resident=False)
-    return plan if numerics.changes_inputs else plan._replace(groups=2, columns=256)
+    return plan._replace(groups=2, columns=256, depth=_line(numerics), is_resident=False)
 
 
 def _for_mma(numerics: Numerics, features: int | None) -> Plan:
@@ -159,6 +175,17 @@ def _for_mma(numerics: Numerics, features: int | None) -> Plan:
     columns = 64 if numerics.dtype.bits > 16 else 128
     return plan._replace(
         band_rows=WGMMA_ROWS, columns=columns, depth=_line(numerics), is_resident=False
+    )
+
+
+def _for_few_centroids(plan: Plan, columns: int) -> Plan:
+    """A job is now so short that its overheads count, unless it has many rows."""
+    plan = plan._replace(columns=columns, keep=min(plan.keep, 4), has_one_step=True)
+    is_light = plan.multiplier == "wgmma" and _registers_for_a_band(plan.numerics, plan.depth) <= 8
+    return (
+        plan._replace(groups=4, bands=4)
+        if is_light and plan.is_resident and columns <= 64
+        else plan
     )
 
 

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.math import maximum, minimum
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, cast, from_index, number_of, to_index
 from gpucoop.dialects import nvvm, types
@@ -20,6 +21,9 @@ from gpucoop.dialects.tile.layouts import WARP_ROWS, TileType, type_of_tile
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.fragments import Rows, in_runs
 from gpucoop.target import WIDEST_ACCESS_BYTES
+
+_FURTHEST = 2**20
+"""No tile has a larger offset."""
 
 
 def load(op: LoadOp) -> list[SSAValue]:
@@ -32,26 +36,25 @@ def load_registers(type_: TileType, array: Array, row: Any, column: Any) -> Rows
     """The row and the column are those at which this warp's part starts."""
     if _suits_ldmatrix(type_, array, column):
         return _load_matrices(type_, array, row, column)
-    places = _places(type_, array, row, column)
-    elements = [
-        [item for place in runs for item in _read(array, place, type_.run)] for runs in places
-    ]
-    return fragments.as_registers(type_, elements)
+    share = _Share(type_, array, row, column)
+    rows = [[item for j in share.runs for item in share.read(i, j)] for i in type_.row_offsets]
+    return fragments.as_registers(type_, rows)
 
 
 def store(op: StoreOp) -> list[SSAValue]:
-    type_, array, group = type_of_tile(op.tile), array_of(op.array), Group(op.group_type)
-    places, elements = _places(type_, array, *_corner(op, type_)), fragments.elements_of(op.tile)
+    type_, group = type_of_tile(op.tile), Group(op.group_type)
+    share = _Share(type_, array_of(op.array), *_corner(op, type_))
 
     def write_all() -> None:
-        for runs, items in zip(places, elements, strict=True):
-            for place, run in zip(runs, in_runs(items, type_.run), strict=True):
-                _write(array, place, run)
+        for i, items in zip(type_.row_offsets, fragments.elements_of(op.tile), strict=True):
+            for j, run in zip(share.runs, in_runs(items, type_.run), strict=True):
+                share.write(i, j, run)
 
     # Of the threads that hold the same element, the first stores it.
-    firsts = fragments.first_row_of_warp(group) + (own := fragments.place_in_warp(type_))[0], own[1]
-    tests = (first == 0 for first, extent in zip(firsts, type_.shape, strict=True) if extent == 1)
-    control.cond(reduce(operator.and_, tests, True), write_all)
+    row, column = fragments.place_in_warp(type_)
+    places = zip((fragments.first_row_of_warp(group) + row, column), type_.shape, strict=True)
+    is_first = reduce(operator.and_, (place == 0 for place, extent in places if extent == 1), True)
+    control.cond(is_first, write_all)
     return []
 
 
@@ -82,50 +85,59 @@ def _axis_order(type_: TileType) -> int:
     return -1 if type_.shape[1] == 1 else 1
 
 
-def _places(type_: TileType, array: Array, row: Any, column: Any) -> list[list[tuple[Any, ...]]]:
-    """The index of each run's first element."""
-    own = fragments.place_in_warp(type_)
-    row, column = (
-        start + place if extent > 1 else start
-        for start, place, extent in zip((row, column), own, type_.shape, strict=True)
-    )
-    rows = [row + offset for offset in type_.row_offsets]
-    columns = [column + offset for offset in type_.column_offsets[:: type_.run]]
-    if array.ndim == 2:
-        return [[(i, j) for j in columns] for i in rows]
-    return [[(i, j)[:: _axis_order(type_)][1:] for j in columns] for i in rows]
+class _Share:
+    """One thread's elements in an array, named by their constant offsets from its first."""
 
+    def __init__(self, type_: TileType, array: Array, row: Any, column: Any) -> None:
+        self._type, self._array = type_, array
+        self._is_shared = types.space_of(array.type) == types.SHARED
+        self.runs = type_.column_offsets[:: type_.run]
+        places = zip((row, column), fragments.place_in_warp(type_), type_.shape, strict=True)
+        self._first = self._on_axes(*(start + own if n > 1 else start for start, own, n in places))
+        # The offsets that lie inside, as 32-bit bounds, so that each test is one comparison.
+        self._bounds = [
+            [cast(minimum(maximum(end - first, 0), _FURTHEST), dtypes.int32) for end in (0, extent)]
+            for first, extent in zip(
+                self._first, () if self._is_shared else array.shape, strict=False
+            )
+        ]
 
-def _is_shared(array: Array) -> bool:
-    return types.space_of(array.type) == types.SHARED
+    def _on_axes(self, row: Any, column: Any) -> tuple[Any, ...]:
+        return (
+            (row, column)
+            if self._array.ndim == 2
+            else (row, column)[:: _axis_order(self._type)][1:]
+        )
 
+    def _index(self, row: int, column: int) -> tuple[Any, ...]:
+        return tuple(map(operator.add, self._first, self._on_axes(row, column)))
 
-def _each_element(array: Array, place: tuple[Any, ...], count: int) -> list[tuple[Any, Any]]:
-    """The index of each element of a run in a global array, and whether it lies inside."""
-    indices = [(*place[:-1], place[-1] + step) for step in range(count)]
+    def _is_inside(self, row: int, column: int) -> Any:
+        axes = zip(self._bounds, self._on_axes(row, column), strict=True)
+        return reduce(
+            operator.and_, ((low <= offset) & (offset < high) for (low, high), offset in axes)
+        )
 
-    def is_inside(index: Any, extent: Any) -> Value:
-        return cast(index, dtypes.uint64) < cast(extent, dtypes.uint64)
+    def read(self, row: int, column: int) -> Sequence[Value]:
+        array, count = self._array, self._type.run
+        if self._is_shared:
+            return list(array.load(self._index(row, column), count))
+        zero = partial(array.dtype, 0)
+        return [
+            control.cond(
+                self._is_inside(row, j), partial(array.__getitem__, self._index(row, j)), zero
+            )
+            for j in range(column, column + count)
+        ]
 
-    shape = array.shape
-    return [(each, reduce(operator.and_, map(is_inside, each, shape))) for each in indices]
-
-
-def _read(array: Array, place: tuple[Any, ...], count: int) -> Sequence[Value]:
-    if _is_shared(array):
-        return list(array.load(place, count)) if count > 1 else [array[place]]
-    return [
-        control.cond(is_inside, partial(array.__getitem__, index), partial(array.dtype, 0))
-        for index, is_inside in _each_element(array, place, count)
-    ]
-
-
-def _write(array: Array, place: tuple[Any, ...], run: list[Value]) -> None:
-    if _is_shared(array):
-        array.store(place, run)
-        return
-    for (index, is_inside), item in zip(_each_element(array, place, len(run)), run, strict=True):
-        control.cond(is_inside, partial(array.__setitem__, index, item))
+    def write(self, row: int, column: int, run: list[Value]) -> None:
+        if self._is_shared:
+            self._array.store(self._index(row, column), run)
+            return
+        for j, item in enumerate(run, column):
+            control.cond(
+                self._is_inside(row, j), partial(self._array.__setitem__, self._index(row, j), item)
+            )
 
 
 def _suits_ldmatrix(type_: TileType, array: Array, column: Any) -> bool:

@@ -53,7 +53,7 @@ def reduce_rows(op: ReduceOp) -> list[SSAValue]:
     def of_row(items: list[Value]) -> Value:
         # Two chains halve the latency, and still let each product fuse with its sum.
         own = fold_in_pairs(combine, [reduce(combine, items[n::2]) for n in (0, 1) if items[n:]])
-        return across_quad(lambda a, b: (combine(*a, *b),), own)[0] if is_spread else own
+        return across_quad(combine, own) if is_spread else own
 
     combine, is_spread = _OPERATORS[op.kind.data], type_of_tile(op.tile).shape[1] > 1
     return [_tile_of(type_of_tile(op.result), [[of_row(row)] for row in elements_of(op.tile)])]
@@ -66,8 +66,8 @@ def fold_in_pairs(combine: Callable[[Item, Item], Item], items: list[Item]) -> I
     return items[0]
 
 
-def across_quad(combine: Callable[..., tuple[Value, ...]], *own: Value) -> tuple[Value, ...]:
-    """Gives a row's four lanes the result of all. `combine` takes two tuples, in any order."""
+def across_quad(combine: Callable[[Value, Value], Value], own: Value) -> Value:
+    """Gives each of a row's four lanes the result of all."""
     for distance in (1, 2):
-        own = combine(own, tuple(shuffle("bfly", -1, each, distance) for each in own))
+        own = combine(own, shuffle("bfly", -1, own, distance))
     return own

@@ -10,7 +10,8 @@ from gpucoop.builder.arrays import reinterpret
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.instructions import word
 from gpucoop.builder.tracer import emit_plain
-from gpucoop.builder.values import Value, number_of
+from gpucoop.builder.values import Value, apply, number_of
+from gpucoop.dialects import nvvm
 from gpucoop.dialects.tile.accesses import PackOp, UnpackOp
 from gpucoop.dialects.tile.layouts import QUAD, WARP_ROWS, SpreadType, TileType, type_of_tile
 from gpucoop.providers.geometry import PHYSICAL_WARP
@@ -45,7 +46,12 @@ def elements_of(tile: SSAValue) -> Rows:
 
 
 def as_registers(type_: TileType, elements: Rows) -> Rows:
-    return [reinterpret(row, dtypes.int32) for row in elements] if type_.is_paired else elements
+    def pair(halves: list[Value]) -> Value:
+        return apply(
+            nvvm.PairOp, dtypes.int32, *(word(each.view(dtypes.uint16)) for each in halves)
+        )
+
+    return [list(map(pair, in_runs(row, 2))) for row in elements] if type_.is_paired else elements
 
 
 def lane() -> Value:

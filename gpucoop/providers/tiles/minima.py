@@ -46,14 +46,13 @@ class _Best(NamedTuple):
         kept = [_move_if(wins, new, old) for new, old in zip(scores, self.kept, strict=False)]
         return _Best(_move_if(wins, least, self.least), select(wins, first, self.first), kept)
 
-    def winner(self) -> tuple[Value, Value]:
-        """The least score, and its column."""
+    def column(self) -> Value:
         offsets = [divmod(place, PRODUCT_RUN) for place in range(len(self.kept) + 1)]
         *others, last = (QUAD * PRODUCT_RUN * turn + step for turn, step in offsets)
-        found = dtypes.int32(last)
+        found: Value = dtypes.int32(last)
         for score, offset in reversed(list(zip(self.kept, others, strict=True))):
             found = select(score == self.least, offset, found)
-        return self.least, self.first + found + dtypes.int32(fragments.lane() % QUAD * PRODUCT_RUN)
+        return (fragments.lane() % QUAD * PRODUCT_RUN).view(dtypes.int32) + self.first + found
 
 
 def _move_if(condition: Value, new: Value, old: Value) -> Value:
@@ -79,17 +78,15 @@ def scan(op: ScanOp) -> list[SSAValue]:
 
 
 def argmin(op: ArgminOp) -> list[SSAValue]:
-    rows = [
-        across_quad(first_of_the_least, *best.winner()) for best in _Best.of_each_row(op.minima)
-    ]
-    columns = [[select(least < math.inf, column, -1)] for least, column in rows]
+    def of_row(best: _Best) -> tuple[Value, Value]:
+        least = across_quad(math.fmin, best.least)
+        has_it = (best.least == least) & (least < math.inf)
+        # Without its sign, -1 is the greatest column of all.
+        column = across_quad(math.minimum, select(has_it, best.column(), -1).view(dtypes.uint32))
+        return least, column.view(dtypes.int32)
+
+    rows = list(map(of_row, _Best.of_each_row(op.minima)))
     return [
-        fragments.pack(type_of_tile(op.least), [[least] for least, _ in rows]),
-        fragments.pack(type_of_tile(op.columns), columns),
+        fragments.pack(type_of_tile(each), [[row[each.index]] for row in rows])
+        for each in op.results
     ]
-
-
-def first_of_the_least(a: tuple[Value, Value], b: tuple[Value, Value]) -> tuple[Value, Value]:
-    """Takes two pairs of a score and an index."""
-    is_better = (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
-    return select(is_better, b[0], a[0]), select(is_better, b[1], a[1])
