@@ -1,6 +1,9 @@
 """A test that takes `device` runs on the simulator and, where there is one, on the GPU."""
 
+import importlib.util
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,7 +27,11 @@ needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["GPUCOOP_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    """It is new for each run, and the workers of a run share it."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["GPUCOOP_CACHE_DIR"] = str(
+        (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
+    )
 
 
 @pytest.fixture(params=["sim", pytest.param("cuda", marks=needs_gpu)])
@@ -41,6 +48,17 @@ def simulator(monkeypatch):
 @pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
 def gpu(monkeypatch):
     monkeypatch.setenv("GPUCOOP_DEVICE", "cuda")
+
+
+@pytest.fixture(scope="session")
+def ptxas():
+    package = importlib.util.find_spec("nvidia")
+    folders = package.submodule_search_locations if package else []
+    wheels = [path for folder in folders for path in Path(folder).glob("*/bin/ptxas")]
+    found = wheels[0] if wheels else shutil.which("ptxas")
+    if found is None:
+        pytest.skip("ptxas is not available for this system")
+    return found
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Inputs and small kernels that several test files use."""
 
+import subprocess
 from pathlib import Path
 
 import ml_dtypes
@@ -62,3 +63,11 @@ def assert_same(actual, expected, *, signed_zeros=True):
             expected = np.broadcast_to(expected, actual.shape)
             np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]))
     np.testing.assert_array_equal(actual, expected)
+
+
+def assemble(ptxas, ptx, arch, tmp_path):
+    (source := tmp_path / "kernel.ptx").write_text(ptx)
+    command = [ptxas, f"-arch={arch}", "-v", "--warning-as-error", source, "-o", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr

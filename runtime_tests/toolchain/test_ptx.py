@@ -1,14 +1,12 @@
 """The PTX of every target assembles, and holds the instructions that it should."""
 
-import importlib.util
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import FLOATS, INTEGERS, ROOT
+from support import FLOATS, INTEGERS, ROOT, assemble
 
 import gpucoop as gp
 from gpucoop import coop
@@ -18,17 +16,6 @@ from gpucoop.passes.pipeline import pipeline
 from gpucoop.tools import opt
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90a", "sm_100", "sm_120"]
-
-
-@pytest.fixture(scope="module")
-def ptxas():
-    package = importlib.util.find_spec("nvidia")
-    folders = package.submodule_search_locations if package else []
-    wheels = [path for folder in folders for path in Path(folder).glob("*/bin/ptxas")]
-    found = wheels[0] if wheels else shutil.which("ptxas")
-    if found is None:
-        pytest.skip("ptxas is not available for this system")
-    return found
 
 
 @gp.kernel
@@ -53,14 +40,6 @@ def everything(x, half, brain, wide, counts, n, line: gp.Const = 0):
 
 
 ARGUMENTS = [*(np.zeros(8, FLOATS[n]) for n in (2, 0, 1, 3)), np.zeros(8, INTEGERS[0]), 3]
-
-
-def assemble(ptxas, ptx, arch, tmp_path):
-    (source := tmp_path / "kernel.ptx").write_text(ptx)
-    command = [ptxas, f"-arch={arch}", "-v", "--warning-as-error", source, "-o", tmp_path / "out"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stderr
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)

@@ -1,0 +1,51 @@
+"""Arguments that `gp.nearest` refuses, before it writes anything."""
+
+import numpy as np
+import pytest
+
+import gpucoop as gp
+
+X, CENTROIDS = np.zeros((6, 4), np.float32), np.zeros((3, 4), np.float32)
+LABELS, DISTANCES = np.zeros(6, np.int32), np.zeros(6, np.float32)
+COUNTLESS = np.broadcast_to(np.float32(0), (2**31 + 1, 4))
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "message"),
+    [
+        ({"x": [[1.0]]}, TypeError, "argument 'x' of nearest must be an array"),
+        ({"x": X.astype(int)}, TypeError, "x is float16, bfloat16, float32 or float64; got int64"),
+        (
+            {"x": X[0]},
+            ValueError,
+            r"an axis of rows and then one of features; got the shape \(4,\)",
+        ),
+        ({"x": X.astype(np.float16)}, TypeError, "one dtype; got float16 and float32"),
+        ({"x": X[:, :3]}, ValueError, "x has 3 features, and the centroids have 4"),
+        (
+            {"x": X.reshape(2, 3, 4), "centroids": X.reshape(3, 2, 4)},
+            ValueError,
+            "do not broadcast",
+        ),
+        ({"metric": "l1"}, ValueError, "the metric is one of sqeuclidean, .*; got 'l1'"),
+        ({"precision": "fp8"}, ValueError, "precision is None or 'tf32'; got 'fp8'"),
+        ({"provider": "cublas"}, ValueError, "one of wgmma, mma, unfused; got 'cublas'"),
+        ({"workspace_limit": 100}, ValueError, "at least 1024 bytes; got 100"),
+        ({"workspace_limit": "1 GB"}, TypeError, "a whole number of bytes"),
+        ({"distances": DISTANCES}, TypeError, "distances is True or False"),
+        ({"label_dtype": np.int16}, TypeError, "labels are int32 or int64; got int16"),
+        ({"label_dtype": np.int32, "centroids": COUNTLESS}, ValueError, "cannot tell 2147483649"),
+        ({"out": LABELS}, TypeError, r"out is a pair \(labels, distances\)"),
+        ({"out": (LABELS[1:], None)}, ValueError, r"labels have the shape \(6,\); got \(5,\)"),
+        ({"out": (None, LABELS)}, TypeError, "distances are float32; got an array of int32"),
+        ({"out": (LABELS, None), "label_dtype": np.int64}, TypeError, "labels are int64"),
+        ({"out": (LABELS, DISTANCES), "distances": False}, ValueError, r"out is \(labels, None\)"),
+        ({"out": (LABELS, LABELS.view(np.float32))}, ValueError, "distances overlap labels"),
+        ({"out": (np.broadcast_to(LABELS[0], 6), None)}, ValueError, "read-only"),
+    ],
+)
+def test_refusals(simulator, changes, kind, message):
+    for call in gp.nearest, lambda **given: gp.explain(gp.nearest, **given):
+        with pytest.raises(kind, match=message) as caught:
+            call(**{"x": X, "centroids": CENTROIDS} | changes)
+        assert isinstance(caught.value, gp.Error)

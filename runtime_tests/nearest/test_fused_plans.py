@@ -1,0 +1,128 @@
+"""Each shape that the fused kernel takes: it is exact, and ptxas finds nothing to complain of."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from searching import check, check_exactly, normal, shifted, whole_numbers, with_gaps
+from support import assemble
+
+import gpucoop as gp
+from gpucoop.dialects import text
+from gpucoop.runtime.artifact import Options, compile_module
+from gpucoop.target import target_named
+
+F16, F32, F64 = np.float16, np.float32, np.float64
+
+
+def as_it_is(array):
+    return array
+
+
+def gaps_of(gap):
+    return lambda array: with_gaps(array, gap)
+
+
+def backwards(array):
+    return array[..., ::-1, ::-1].copy()[..., ::-1, ::-1]
+
+
+class Case(NamedTuple):
+    dtype: type
+    rows: int
+    count: int
+    features: int
+    layout: object = as_it_is
+    precision: str | None = None
+
+    def arrays(self, batch=()):
+        shapes = ((*batch, n, self.features) for n in (self.rows, self.count))
+        return [self.layout(whole_numbers(shape, self.dtype)) for shape in shapes]
+
+
+# These also run on the simulator, and are assembled in every test run.
+WGMMA = {
+    "two bands": Case(F16, 400, 300, 128),
+    "one tile of centroids": Case(F16, 1100, 50, 32),
+    "dense rows": Case(F16, 400, 200, 101, shifted),
+    "rows with gaps": Case(F16, 300, 140, 100, gaps_of(2)),
+    "long rows": Case(F16, 130, 300, 320),
+    "long odd rows": Case(F16, 130, 140, 301),
+    "tf32": Case(F32, 200, 140, 128, precision="tf32"),
+    "two parts, long rows": Case(F32, 130, 260, 136),
+    "many centroids": Case(F16, 70, 4100, 128),
+    "many centroids, centred": Case(F32, 9, 4100, 40),
+}
+MMA = {
+    "short rows": Case(F16, 300, 140, 64),
+    "transposed": Case(F32, 140, 140, 72, np.asfortranarray),
+    "backwards": Case(F64, 140, 40, 9, backwards),
+    "many centroids": Case(F16, 3, 4100, 16),
+}
+COMMON = [("wgmma", name, each) for name, each in WGMMA.items()]
+COMMON += [("mma", name, each) for name, each in MMA.items()]
+
+ALL = [
+    Case(dtype, rows, count, features, layout, precision)
+    for dtype, precision, lengths in [
+        (F16, None, (3, 16, 32, 63, 112, 127, 200, 256, 520)),
+        (F32, None, (2, 8, 31, 64, 127, 130)),
+        (F32, "tf32", (8, 64, 127, 200)),
+        (F64, None, (3, 16, 70)),
+    ]
+    for features in lengths
+    for rows, count, layout in [(3001, 700, as_it_is), (2999, 33, shifted), (70, 4200, gaps_of(1))]
+]
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
+)
+def test_exact_results(each_order, provider, name, case):
+    for _ in each_order():
+        check_exactly(*case.arrays(), precision=case.precision, provider=provider)
+
+
+@pytest.mark.parametrize("provider", ["wgmma", "mma"])
+@pytest.mark.parametrize(
+    "case", ALL, ids=lambda case: f"{np.dtype(case.dtype)} {case[1:4]} {case.precision}"
+)
+def test_every_class_of_row_in_batches(gpu, provider, case):
+    if (provider, case.dtype) != ("wgmma", F64):
+        check_exactly(*case.arrays(batch=(2,)), precision=case.precision, provider=provider)
+
+
+@pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
+def test_batches(device, name):
+    check_exactly(*WGMMA[name]._replace(rows=30).arrays(batch=(2,)))
+
+
+@pytest.mark.parametrize("batches", [((3,), ()), ((), (2,)), ((2,), (2,))])
+def test_long_odd_rows_are_packed_in_pieces(device, batches):
+    x, centroids = normal((*batches[0], 300, 301)), normal((*batches[1], 140, 301))
+    plan = gp.explain(gp.nearest, x, centroids, workspace_limit=300_000)
+    assert len(plan.copies) >= 2 and plan.workspace_bytes <= 300_000
+    check(x, centroids, workspace_limit=300_000)
+
+
+def kernels_for(arch, x, centroids, **options):
+    """Of the program that the call would run."""
+    programs = gp.explain(gp.nearest, x, centroids, **options).ir.split("// -----")
+    module = text.parse(next(each for each in programs if "tile.nearest" in each))
+    return compile_module(module, module.body.block.first_op, Options(target_named(arch))).kernels
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
+)
+def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, provider, name, case):
+    arch = "sm_90a" if provider == "wgmma" else "sm_86"
+    kernels = kernels_for(arch, *case.arrays(), precision=case.precision, provider=provider)
+    (ptx,) = (each.code.decode() for each in kernels if each.name == "nearest")
+    report = assemble(ptxas, ptx, arch, tmp_path)
+    assert " 0 bytes spill stores" in report and not re.search(r"C75\d\d", report), report
+    if provider == "wgmma":
+        assert "wgmma.mma_async" in ptx and "cp.async.bulk.tensor" in ptx
+    else:
+        assert "mma.sync" in ptx and re.search(r"cp\.async\.c[ag]", ptx)

@@ -1,0 +1,215 @@
+"""Twelve things that go wrong in searches with several providers, one test for each."""
+
+import weakref
+
+import numpy as np
+import pytest
+from searching import PROVIDERS, all_distances, check, check_exactly, normal, shifted, whole_numbers
+
+import gpucoop as gp
+from gpucoop.errors import DriverError, UnavailableError
+from gpucoop.jit import library
+from gpucoop.runtime import selection
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.simulated import _SimulatedCall
+from gpucoop.runtime.staging import GpuCall
+
+X, CENTROIDS = normal((400, 16)), normal((150, 16))
+
+
+class Memory:
+    """Watches what calls allocate."""
+
+    def __init__(self):
+        self.held = self.peak = self.count = 0
+
+    def note(self, view):
+        self.held, self.count = self.held + view.layout.high, self.count + 1
+        self.peak = max(self.peak, self.held)
+        weakref.finalize(
+            view.owner, lambda size: setattr(self, "held", self.held - size), view.layout.high
+        )
+        return view
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    memory = Memory()
+    for kind in _SimulatedCall, GpuCall:
+        monkeypatch.setattr(
+            kind, "allocate", lambda *given, old=kind.allocate: memory.note(old(*given))
+        )
+    return memory
+
+
+@pytest.fixture
+def break_loading(monkeypatch, device):
+    """Gives a new device, on which the modules of the named providers fail with an error."""
+
+    def break_loading(error, *providers):
+        def load(self, artifact, old=Device.load):
+            if {each.choice for each in artifact.host_remarks} & set(providers):
+                raise error
+            return old(self, artifact)
+
+        monkeypatch.setattr(selection, "_devices", {})
+        monkeypatch.setattr(Device, "load", load)
+
+    return break_loading
+
+
+def taken_by(memory, device, x, centroids, **options):
+    """The workspace, without the copies that a GPU makes of NumPy arrays."""
+    results = check(x, centroids, **options)
+    return memory.peak - (
+        sum(each.nbytes for each in (x, centroids, *results)) if device == "cuda" else 0
+    )
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize(("rows", "count"), [(400, 150), (70, 2000)])
+def test_1_the_workspace_is_that_of_the_chosen_path(device, memory, provider, rows, count):
+    x, centroids = normal((rows, 16)), normal((count, 16))
+    plan = gp.explain(gp.nearest, x, centroids, provider=provider)
+    assert (plan.provider, memory.count) == (provider, 0)
+    assert plan.workspace_bytes == taken_by(memory, device, x, centroids, provider=provider) > 0
+
+
+def test_2_inner_product_has_a_real_fallback(monkeypatch):
+    monkeypatch.setenv("GPUCOOP_DEVICE", "sim:sm_75")
+    labels, _ = check(X, CENTROIDS, "inner_product")
+    assert len(set(labels)) > 50
+
+
+@pytest.mark.parametrize("provider", ["wgmma", "mma"])
+def test_3_every_array_may_be_misaligned(device, provider):
+    x, centroids = whole_numbers((200, 16)), whole_numbers((150, 16))
+    out = [shifted(np.empty(200, dtype)) for dtype in (np.int32, np.float32)]
+    check_exactly(shifted(x), shifted(centroids, 2), out=out, provider=provider)
+
+
+def test_3_an_array_between_its_elements_is_copied(device):
+    odd = np.zeros(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
+    odd[...] = X
+    assert gp.explain(gp.nearest, odd, CENTROIDS).copies
+    check(odd, CENTROIDS)
+
+
+def test_4_the_real_pointers_decide_once(simulator, monkeypatch):
+    aligned, odd = (
+        gp.explain(gp.nearest, each, shifted(CENTROIDS, 2)).ir for each in (X, shifted(X))
+    )
+    assert [each.count("kernel.align = 16") for each in (aligned, odd)] == [1, 0]
+    kinds, compiled = set(), library.compiled
+    monkeypatch.setattr(library, "compiled", lambda *key: (kinds.add(key), compiled(*key))[1])
+    check(shifted(X), shifted(CENTROIDS, 2))
+    ((kind, _),) = kinds
+    assert str(library.module_of(kind)[0]).split() == odd.split()
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("limit", [1024, 20_000])
+def test_5_every_provider_keeps_to_the_limit(device, memory, provider, limit):
+    x, centroids = normal((2, 40, 16)), normal((2, 600, 16))
+    assert taken_by(memory, device, x, centroids, workspace_limit=limit, provider=provider) <= limit
+
+
+def explain_unseen(x_shape, centroids_shape, **options):
+    """For arrays too large to make."""
+    x, centroids = (np.broadcast_to(np.float16(0), each) for each in (x_shape, centroids_shape))
+    return gp.explain(gp.nearest, x, centroids, **options)
+
+
+def test_5_the_default_limit_holds_for_the_fallback(monkeypatch):
+    monkeypatch.setenv("GPUCOOP_DEVICE", "sim:sm_75")
+    plan = explain_unseen((2_000_000, 40), (1000, 40))
+    assert plan.provider == "unfused" and 511 * 2**20 < plan.workspace_bytes <= 512 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("arch", "provider"), [("sm_75", "unfused"), ("sm_80", "mma"), ("sm_120", "mma")]
+)
+def test_6_the_architecture_decides(monkeypatch, arch, provider):
+    monkeypatch.setenv("GPUCOOP_DEVICE", f"sim:{arch}")
+    plan = gp.explain(gp.nearest, X, CENTROIDS)
+    assert plan.provider == provider and "needs sm_90a" in plan.refused["wgmma"]
+    check(X, CENTROIDS)
+    with pytest.raises(gp.CompileError, match="the provider wgmma cannot serve here"):
+        gp.nearest(X, CENTROIDS, provider="wgmma")
+
+
+def test_7_a_module_that_does_not_load_is_struck_off(device, break_loading, memory):
+    break_loading(UnavailableError("no image"), "wgmma", "mma")
+    with pytest.warns(RuntimeWarning, match="is struck off") as caught:
+        taken = taken_by(memory, device, X, CENTROIDS)
+    plan = gp.explain(gp.nearest, X, CENTROIDS)
+    assert len(caught) == 2 and plan.provider == "unfused" and plan.workspace_bytes == taken
+    assert plan.refused == dict.fromkeys(["wgmma", "mma"], "its module did not load: no image")
+    with pytest.raises(gp.CompileError, match="mma cannot serve here: its module did not load"):
+        gp.nearest(X, CENTROIDS, provider="mma")
+
+
+def test_7_running_out_of_memory_is_raised(break_loading, monkeypatch):
+    with monkeypatch.context() as patch:
+        for kind in _SimulatedCall, GpuCall:
+            patch.setattr(kind, "allocate", lambda *given: np.empty(2**60, np.uint8))
+        with pytest.raises(MemoryError):
+            gp.nearest(X, CENTROIDS)
+    assert gp.explain(gp.nearest, X, CENTROIDS).provider == "wgmma"
+    break_loading(DriverError("CUDA_ERROR_OUT_OF_MEMORY"), "wgmma")
+    for _ in range(2):
+        with pytest.raises(DriverError, match="OUT_OF_MEMORY"):
+            gp.nearest(X, CENTROIDS)
+
+
+@pytest.mark.parametrize("provider", ["wgmma", "mma"])
+def test_8_nothing_is_kept_for_each_row(device, provider):
+    few, many = (
+        gp.explain(gp.nearest, normal((n, 16)), CENTROIDS, provider=provider) for n in (400, 10**5)
+    )
+    assert few.workspace_bytes == many.workspace_bytes <= 4 * 256 and not many.copies
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_9_inputs_may_overlap_and_results_may_not(device, provider):
+    labels, _ = gp.nearest(X[100:], X[:300], provider=provider)
+    assert labels[:200].tolist() == list(range(100, 300))
+    x = X.copy()
+    with pytest.raises(ValueError, match="the distances overlap x"):
+        gp.nearest(x, CENTROIDS, out=(None, x.view(np.float32)[:, 0]), provider=provider)
+    assert (x == X).all()
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_10_offsets_have_64_bits(simulator, tmp_path, provider):
+    """The rows lie 2^31 elements apart in a sparse file. A GPU test has over 2^31 rows."""
+    memory = np.memmap(tmp_path / "rows", np.float16, "w+", shape=(3, 2**31 + 8))
+    x = np.asarray(memory[:, :16])
+    x[...] = CENTROIDS[[140, 3, 77]]
+    assert gp.nearest(x, CENTROIDS, provider=provider).labels.tolist() == [140, 3, 77]
+
+
+@pytest.mark.parametrize("provider", ["wgmma", "mma"])
+def test_11_only_the_winner_is_clamped(device, provider):
+    """These differ by less than the rounding of their norms, so many distances come out negative.
+
+    Clamped, they would all tie, and one of the first few centroids would win every row.
+    """
+    centroids = normal((150, 16)) / 4
+    centroids[:, ::2] = 1000 * normal((8,))
+    labels, distances = gp.nearest(centroids, centroids, provider=provider)
+    assert (distances >= 0).all() and np.median(labels[distances == 0]) > 20
+
+
+@pytest.mark.parametrize("provider", ["wgmma", "mma"])
+def test_12_norms_match_the_products(device, provider):
+    """In float16 these norms would overflow, and unrounded ones would be 1e-3 off."""
+    large = (normal((150, 16)) * 200).astype(np.float16)
+    labels, distances = gp.nearest(large, large, provider=provider)
+    assert (
+        labels.tolist() == list(range(150))
+        and distances.max() < 1e-6 * all_distances(large, 0 * large).max()
+    )
+    x = normal((150, 16), np.float32)
+    labels, distances = gp.nearest(x, x, precision="tf32", provider=provider)
+    assert labels.tolist() == list(range(150)) and distances.max() < 1e-4
