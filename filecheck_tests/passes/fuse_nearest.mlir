@@ -1,5 +1,5 @@
 // RUN: gpucoop-opt %s -p fuse-nearest | gpucoop-opt | filecheck %s
-// RUN: gpucoop-opt %s -p 'fuse-nearest,select-host-providers{arch=sm_80}' | filecheck %s --check-prefix=AMPERE
+// RUN: gpucoop-opt %s -p 'fuse-nearest,normalize-copies,select-host-providers{arch=sm_80}' | filecheck %s --check-prefix=AMPERE
 
 // CHECK-LABEL: @fused
 // CHECK-NOT: memref<4x6xf32>

@@ -118,6 +118,11 @@ def integer(bits: int, *, signed: builtins.bool) -> DType:
     return BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
 
 
+def sum_dtype(inputs: Any) -> DType:
+    """The type in which products of these floats are summed."""
+    return float64 if as_dtype(inputs) is float64 else float32
+
+
 def of_literal(number: float) -> DType:
     """The type that a Python number takes when nothing else decides."""
     if isinstance(number, builtins.bool):

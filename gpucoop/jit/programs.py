@@ -35,7 +35,7 @@ def program(function: Callable[..., None]) -> Callable[..., None]:
 
     def run(runner: Runner, *arguments: Any) -> None:
         values: list[Any] = []
-        runner.run(_Kind(traced, _sorted(arguments, values)), values)
+        runner.run(_Kind(traced, _classified(arguments, values)), values)
 
     return run
 
@@ -52,10 +52,10 @@ class _Parameter(NamedTuple):
         return types.array_type(self.dtype.ir_type, [None] * self.rank, strides)
 
 
-def _sorted(thing: Any, values: list[Any]) -> Any:
+def _classified(thing: Any, values: list[Any]) -> Any:
     """The thing with a parameter in place of each run-time part, which goes to `values`."""
     if isinstance(thing, Aligned):
-        return _sorted(thing.view, values)._replace(alignment=thing.bytes)
+        return _classified(thing.view, values)._replace(alignment=thing.bytes)
     if isinstance(thing, ArrayView):
         values.append(thing)
         return _Parameter(thing.layout.unaligned_kind.dtype, len(thing.shape))
@@ -63,7 +63,7 @@ def _sorted(thing: Any, values: list[Any]) -> Any:
         values.append(int(thing))
         return _Parameter(int64)
     if isinstance(thing, tuple):
-        return make_like(type(thing), [_sorted(item, values) for item in thing])
+        return make_like(type(thing), [_classified(item, values) for item in thing])
     return thing
 
 

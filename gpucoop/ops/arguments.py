@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.runtime.interop import is_array, stream_handle, view_of
 from gpucoop.runtime.views import HOST, ArrayView
+
+FLOATS = [each.dtype for each in dtypes.ALL if each.is_float]
 
 
 def array_argument(array: Any, name: str, call: str) -> ArrayView:
@@ -27,6 +30,13 @@ def array_argument(array: Any, name: str, call: str) -> ArrayView:
         return view_of(array)
     except Error as error:
         raise type(error)(f"argument {name!r} of {call}: {error}") from None
+
+
+def float_argument(array: Any, name: str, call: str) -> ArrayView:
+    view = array_argument(array, name, call)
+    if (element := view.layout.element) not in FLOATS:
+        raise InvalidTypeError(f"{name} is float16, bfloat16, float32 or float64; got {element}")
+    return view
 
 
 def result_argument(array: Any, name: str, call: str) -> ArrayView:

@@ -108,6 +108,9 @@ class Device(ABC):
         return None
 
     @abstractmethod
+    def free_bytes(self) -> int: ...
+
+    @abstractmethod
     def synchronize(self) -> None:
         """Wait for all work, and raise the first error that a kernel has reported."""
 

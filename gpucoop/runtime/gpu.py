@@ -143,6 +143,10 @@ class Gpu(Device):
         if self._mailbox.words[0] and not driver.is_capturing(stream):
             self.synchronize()
 
+    def free_bytes(self) -> int:
+        with self._as_current():
+            return int(call(cuda.cuMemGetInfo))
+
     def synchronize(self) -> None:
         with self._as_current():
             call(cuda.cuCtxSynchronize)

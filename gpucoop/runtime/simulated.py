@@ -71,6 +71,10 @@ class Simulator(Device):
             stream_handle(stream)  # What a GPU would refuse is refused here too.
         return nullcontext(_SimulatedCall())
 
+    def free_bytes(self) -> int:
+        """It has the host's memory, of which it claims a modest part."""
+        return 2**31
+
     def synchronize(self) -> None:
         """A simulated launch has ended, or raised, by the time it returns."""
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT, NearestOp
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
@@ -15,7 +16,7 @@ from gpucoop.ops.kmeans.buffers import device_copy, unbatched, zeros
 from gpucoop.ops.kmeans.checks import Problem, checked_problem, checked_results
 from gpucoop.ops.kmeans.lloyd import Lloyd
 from gpucoop.ops.kmeans.measures import find_scales
-from gpucoop.ops.kmeans.points import Points, distance_dtype
+from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.seeding import pick_seeds
 from gpucoop.ops.kmeans.sorting import count_labels
 from gpucoop.ops.nearest import Search
@@ -139,7 +140,7 @@ def _points(runner: Runner, problem: Problem) -> Points:
     points = Points(x := on_device(problem.x, 2), problem.weights and on_device(problem.weights, 1))
     if problem.search.metric != "cosine":
         return points
-    scales = runner.allocate(x.shape[:2], distance_dtype(x.layout.element).dtype)
+    scales = runner.allocate(x.shape[:2], sum_dtype(x.layout.element).dtype)
     find_scales(runner, x, scales)
     return points._replace(scales=scales)
 

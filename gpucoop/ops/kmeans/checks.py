@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.ops.arguments import array_argument, result_argument
+from gpucoop.ops.arguments import float_argument, result_argument
 from gpucoop.ops.kmeans.seeding import METHODS
 from gpucoop.ops.nearest import Search
 from gpucoop.runtime.views import ArrayView
-
-FLOATS = [each.dtype for each in dtypes.ALL if each.is_float]
 
 
 class Problem(NamedTuple):
@@ -47,18 +45,20 @@ def checked_problem(
         raise InvalidValueError(
             "the metric of kmeans is sqeuclidean, euclidean or cosine; got 'inner_product'"
         )
-    x, k = _floats(x, "x"), checked_integer(k, "k", 1, dtypes.int32.highest)
+    x, k = float_argument(x, "x", "kmeans"), checked_integer(k, "k", 1, dtypes.int32.highest)
     if len(x.shape) < 2 or not x.shape[-1]:
         raise InvalidValueError(f"x is (..., rows, features), with features; got {x.shape}")
     *leading, rows, features = x.shape
     if rows < k:
         raise InvalidValueError(f"{k} clusters need at least as many rows; got {rows}")
     if weights is not None:
-        _require_shape(weights := _floats(weights, "weights"), "weights", x.shape[:-1])
+        _require_shape(
+            weights := float_argument(weights, "weights", "kmeans"), "weights", x.shape[:-1]
+        )
     if isinstance(init, str):
         require_method(init)
     else:
-        _require_dtype(init := _floats(init, "init"), "init", x.layout.element)
+        _require_dtype(init := float_argument(init, "init", "kmeans"), "init", x.layout.element)
         _require_shape(init, "init", (*leading, k, features), (k, features))
     seed = checked_integer(seed, "seed", 0, dtypes.uint64.highest)
     max_iter = checked_integer(max_iter, "max_iter", 0)
@@ -103,13 +103,6 @@ def require_method(init: str) -> None:
         raise InvalidValueError(
             f"init is {', '.join(map(repr, METHODS))} or an array; got {init!r}"
         )
-
-
-def _floats(array: Any, name: str) -> ArrayView:
-    view = array_argument(array, name, "kmeans")
-    if (element := view.layout.element) not in FLOATS:
-        raise InvalidTypeError(f"{name} is float16, bfloat16, float32 or float64; got {element}")
-    return view
 
 
 def _require_dtype(view: ArrayView, name: str, wanted: Any) -> None:

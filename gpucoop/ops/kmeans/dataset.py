@@ -89,15 +89,6 @@ def _packed(rows: Any, dtype: Any) -> ArrayView:
     return view_of(np.ascontiguousarray(rows, dtype)[None])
 
 
-def free_bytes(runner: Runner) -> int:
-    """The simulator has the host's memory, of which it claims a modest part."""
-    if runner.device.is_simulated:
-        return 2**31
-    from gpucoop.runtime.driver import call, cuda
-
-    return int(call(cuda.cuMemGetInfo))
-
-
 @program
 def _convert(x: Array, out: Array) -> None:
     host.launch(convert, ceil_divide(x.size, THREADS), THREADS, x, out)

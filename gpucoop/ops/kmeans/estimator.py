@@ -15,16 +15,15 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpucoop.builder.dtypes import DType, int32
+from gpucoop.builder.dtypes import DType, int32, sum_dtype
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.jit.library import Runner
-from gpucoop.ops.arguments import new_array_like
+from gpucoop.ops.arguments import FLOATS, new_array_like
 from gpucoop.ops.kmeans import validation
-from gpucoop.ops.kmeans.checks import FLOATS, checked_integer, checked_tolerance, require_method
-from gpucoop.ops.kmeans.dataset import Dataset, free_bytes
+from gpucoop.ops.kmeans.checks import checked_integer, checked_tolerance, require_method
+from gpucoop.ops.kmeans.dataset import Dataset
 from gpucoop.ops.kmeans.fitting import Fit, Fitter
-from gpucoop.ops.kmeans.points import distance_dtype
 from gpucoop.ops.nearest import Search
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
@@ -119,7 +118,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def transform(self, X: Any) -> Any:
         """The Euclidean distance from each row to each centre."""
         x, dtype = self._checked_query(X)
-        distances = _new_result(X, x, (x.shape[0], self._n_features_out), distance_dtype(dtype))
+        distances = _new_result(X, x, (x.shape[0], self._n_features_out), sum_dtype(dtype))
         with self._fitter(x, dtype) as fitter:
             fitter.write_distances(self.cluster_centers_, view_of(distances))
         return distances
@@ -164,7 +163,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         device = device_for(arrays := [x] if isinstance(x, ArrayView) else [])
         with device.call(arrays, None) as call:
             runner = Runner(device, call)
-            data = Dataset(runner, x, weights, dtype, limit or free_bytes(runner) // 2)
+            data = Dataset(runner, x, weights, dtype, limit or runner.device.free_bytes() // 2)
             yield Fitter(runner, search, data)
 
     def _best_fit(self, fitter: Fitter, init: Any) -> Fit:

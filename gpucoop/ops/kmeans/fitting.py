@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.library import Runner
 from gpucoop.ops.batches import as_batch, sliced
@@ -14,7 +15,7 @@ from gpucoop.ops.kmeans.buffers import device_copy, download, zeros
 from gpucoop.ops.kmeans.dataset import Dataset
 from gpucoop.ops.kmeans.lloyd import Lloyd, Pieces
 from gpucoop.ops.kmeans.measures import add_inertia
-from gpucoop.ops.kmeans.points import Points, distance_dtype
+from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.seeding import pick_seeds
 from gpucoop.ops.kmeans.sorting import count_labels
 from gpucoop.ops.nearest import Search, nearest_views, pairwise_views
@@ -84,7 +85,7 @@ class Fitter:
 
     def write_distances(self, centroids: HostArray, out: ArrayView) -> None:
         runner, lloyd = self._runner, self._lloyd(centroids)
-        wide, k = distance_dtype(self._data.dtype), len(centroids)
+        wide, k = sum_dtype(self._data.dtype), len(centroids)
         most_rows = max(self._search.workspace_limit // 2 // (k * wide.itemsize), 1)
         for first, whole, _ in self._checked(lloyd):
             for start in range(0, whole.x.shape[1], most_rows):

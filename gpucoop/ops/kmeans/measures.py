@@ -8,13 +8,13 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
-from gpucoop.builder.dtypes import float64, uint64
+from gpucoop.builder.dtypes import float64, sum_dtype, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.programs import program
 from gpucoop.ops.kmeans.buffers import THREADS
 from gpucoop.ops.kmeans.hashing import hashed
-from gpucoop.ops.kmeans.points import Points, distance_dtype
+from gpucoop.ops.kmeans.points import Points
 
 _LANES = 8
 """So many threads share a row."""
@@ -60,7 +60,7 @@ def _own_rows(x: Array) -> Any:
 @func
 def _gap(x: Array, assignment: Any, index: Any) -> Any:
     """A row's place, and its squared distance to its centroid, or else to the origin."""
-    lanes, wide = this_warp().group_by(_LANES), distance_dtype(x.dtype)
+    lanes, wide = this_warp().group_by(_LANES), sum_dtype(x.dtype)
     batch, row, gap = index // x.shape[1], index % x.shape[1], wide(0)
     label = None if assignment is None else max(assignment[1][batch, row], 0)
     for feature in range(lanes.rank(), x.shape[2], _LANES):

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-from gpucoop.builder.dtypes import DType, float32, float64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.jit.programs import Aligned
 from gpucoop.ops.batches import sliced
@@ -46,7 +45,3 @@ class Points(NamedTuple):
 
     def scale(self, batch: Any, row: Any) -> Any:
         return 1 if self.scales is None else self.scales[batch, row]
-
-
-def distance_dtype(element: Any) -> DType:
-    return float64 if element.itemsize == 8 else float32

@@ -13,7 +13,7 @@ from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import float64, int64
+from gpucoop.builder.dtypes import float64, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.library import Runner
@@ -21,7 +21,7 @@ from gpucoop.jit.programs import program
 from gpucoop.ops.kmeans.buffers import THREADS
 from gpucoop.ops.kmeans.hashing import exponential, hashed, shuffled
 from gpucoop.ops.kmeans.measures import find_gaps
-from gpucoop.ops.kmeans.points import Points, distance_dtype
+from gpucoop.ops.kmeans.points import Points
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WARP_SIZE
 
@@ -47,7 +47,7 @@ def pick_seeds(
     if method == "random":
         _pick_at_random(runner, points, seeds, key)
     else:
-        gaps = runner.allocate((batches, rows), distance_dtype(element).dtype)
+        gaps = runner.allocate((batches, rows), sum_dtype(element).dtype)
         find_gaps(runner, points.x, assignment, gaps)
         _pick_greedily(runner, points.vectorized(), gaps, seeds, key)
     return seeds
@@ -173,7 +173,7 @@ def _own_row(points: Points) -> tuple[Any, Any, Any]:
 @func
 def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
     """A row's squared distances to `count` points, of which `read` gives one feature."""
-    wide, scale = distance_dtype(points.x.dtype), points.scale(batch, row)
+    wide, scale = sum_dtype(points.x.dtype), points.scale(batch, row)
     gaps = [wide(0)] * count
     for first in range(0, points.x.shape[2], points.vector):
         for offset, item in enumerate(points.x.load((batch, row, first), points.vector)):

@@ -10,9 +10,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.ops.arguments import array_argument
+from gpucoop.ops.arguments import FLOATS, array_argument
 from gpucoop.ops.copy import copyto
-from gpucoop.ops.kmeans.checks import FLOATS
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.views import HOST, ArrayView
 

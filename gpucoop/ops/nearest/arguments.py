@@ -9,10 +9,9 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import describe
 from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.ops.arguments import array_argument, result_argument
+from gpucoop.ops.arguments import float_argument, result_argument
 from gpucoop.runtime.views import ArrayView
 
-_FLOATS = [each.dtype for each in (dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64)]
 _RESULTS = ("labels", "distances")
 
 
@@ -31,10 +30,9 @@ class Arguments(NamedTuple):
         views = {"x": _matrices(x, "x"), "centroids": _matrices(centroids, "centroids")}
         shape = _shape_of_results(*views.values())
         views |= _given_results(out, distances)
-        is_double = views["x"].layout.element.itemsize == 8
         wanted = {
             "labels": _label_dtype(label_dtype, views.get("labels"), views["centroids"].shape[-2]),
-            "distances": dtypes.float64 if is_double else dtypes.float32,
+            "distances": dtypes.sum_dtype(views["x"].layout.element),
         }
         _require_fit(views, shape, wanted)
         results = [(views.get(name), wanted[name]) for name in _RESULTS[: 1 + bool(distances)]]
@@ -42,11 +40,7 @@ class Arguments(NamedTuple):
 
 
 def _matrices(array: Any, name: str) -> ArrayView:
-    view = array_argument(array, name, "nearest")
-    if view.layout.element not in _FLOATS:
-        raise InvalidTypeError(
-            f"{name} is float16, bfloat16, float32 or float64; got {view.layout.element}"
-        )
+    view = float_argument(array, name, "nearest")
     if len(view.shape) < 2:
         raise InvalidValueError(
             f"{name} has an axis of rows and then one of features; got the shape {view.shape}"

@@ -4,13 +4,8 @@ from typing import Any
 
 from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, EUCLIDEAN, INNER_PRODUCT
-
-
-def score_dtype(inputs: DType) -> DType:
-    return dtypes.float64 if inputs is dtypes.float64 else dtypes.float32
 
 
 def batches_of(array: Array, rank: int = 2) -> Any:

@@ -12,6 +12,7 @@ from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of, shared_array
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT, PairwiseOp
@@ -79,7 +80,7 @@ def pairwise(
 
 @func
 def _own_scores(metric: str, left: Array, right: Array, own: list[Value]) -> Any:
-    block, dtype = this_block(), base.score_dtype(left.dtype)
+    block, dtype = this_block(), sum_dtype(left.dtype)
     staged = [shared_array((_DEPTH, _SIDE + _OWN), dtype) for _ in (left, right)]
     sums, squares = [[dtype(0)] * _OWN] * _OWN, [[dtype(0)] * _OWN] * 2
     for start in range(0, left.shape[1], _DEPTH):

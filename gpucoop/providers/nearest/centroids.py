@@ -6,10 +6,11 @@ from gpucoop.builder import control, host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import accesses as tile
 from gpucoop.dialects.tile.layouts import WARP_ROWS
-from gpucoop.providers.matrices.base import batches_of, part_of, score_dtype
+from gpucoop.providers.matrices.base import batches_of, part_of
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.target import LINE_BYTES, WARP_SIZE
@@ -43,9 +44,7 @@ def make_ready(centroids: Array, plan: Plan) -> Centroids:
         if plan.copies_centroids:
             padded = ceil_divide(math.maximum(features, 1), depth) * depth
             copies = [allocate(count, padded) for _ in range(plan.numerics.parts)]
-        weights = allocate(
-            ceil_divide(count, plan.columns) * plan.columns, dtype=score_dtype(dtype)
-        )
+        weights = allocate(ceil_divide(count, plan.columns) * plan.columns, dtype=sum_dtype(dtype))
         blocks = ceil_divide(weights.size // WARP_ROWS, _THREADS // WARP_SIZE)
         host.launch(
             prepare, blocks, _THREADS, plan.numerics, depth, centroids, centre, copies, weights

@@ -9,9 +9,10 @@ from typing import Any
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.rings import Ring
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.tiles import accesses as tile
 from gpucoop.builder.tiles.values import Tile
-from gpucoop.providers.matrices.base import batch_index, score_dtype
+from gpucoop.providers.matrices.base import batch_index
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.plan import Plan
@@ -28,7 +29,7 @@ class Prepared:
         self._ring = Ring(
             plan.centroid_stages, *stage, swizzled=True, copier=plan.centroid_copier, warp=1
         )
-        row, weight = (1, plan.columns), score_dtype(dtype)
+        row, weight = (1, plan.columns), sum_dtype(dtype)
         stages = _WEIGHT_BYTES // (plan.columns * weight.itemsize)
         self._weights = Ring(
             min(stages, plan.centroid_stages), (row, weight), copier=plan.centroid_copier, warp=2
@@ -69,7 +70,7 @@ class Raw:
         )
         count = plan.numerics.parts if plan.numerics.changes_inputs else 0
         self._operands = [shared_array(shape, dtype, swizzled=True) for _ in range(count)]
-        self._weights = shared_array(plan.columns, score_dtype(dtype))
+        self._weights = shared_array(plan.columns, sum_dtype(dtype))
 
     def fill(self, batch: Any, first: Any, feature: Any) -> None:
         self._ring.fill(self._source.tile(*batch_index(self._source, batch), first, feature))

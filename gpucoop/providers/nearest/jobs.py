@@ -9,13 +9,13 @@ from gpucoop.builder.control import unroll
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.coordinates import block_idx, grid_dim
-from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.dtypes import int32, int64, sum_dtype, uint32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
-from gpucoop.providers.matrices.base import part_of, reported, score_dtype
+from gpucoop.providers.matrices.base import part_of, reported
 from gpucoop.providers.matrices.pairwise import Box
 from gpucoop.providers.matrices.row_argmin import Winners, first_of_the_least
 from gpucoop.providers.nearest import numerics
@@ -60,7 +60,7 @@ class Jobs(NamedTuple):
         to_even_out = least(
             least(_WAVES * blocks // tiles, _WAVES), steps // (_WAVES * _FEWEST_STEPS)
         )
-        row_bytes = len(Found._fields) * score_dtype(plan.numerics.dtype).itemsize
+        row_bytes = len(Found._fields) * sum_dtype(plan.numerics.dtype).itemsize
         affordable = room // (size.batch * size.row * row_bytes)
         splits = most(least(most(to_fill, to_even_out), affordable), 1)
         span = least(ceil_divide(steps, splits), _LONGEST_SPAN // plan.columns) * plan.columns
@@ -109,7 +109,7 @@ class Results(NamedTuple):
     @classmethod
     def allocate(cls, winners: Winners, jobs: Jobs, dtype: dtypes.DType) -> "Results":
         shape = len(Found._fields), *jobs.size[:2], select(jobs.splits > 1, jobs.splits, 0)
-        return cls(winners, host.allocate(shape, score_dtype(dtype)))
+        return cls(winners, host.allocate(shape, sum_dtype(dtype)))
 
     @property
     def _integer(self) -> dtypes.DType:

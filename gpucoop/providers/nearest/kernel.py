@@ -10,13 +10,12 @@ from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.dtypes import int32, int64
+from gpucoop.builder.dtypes import int32, int64, sum_dtype
 from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles.accesses import full, load
 from gpucoop.builder.tiles.arithmetic import Minima, minima
 from gpucoop.builder.tiles.values import Tile
-from gpucoop.providers.matrices.base import score_dtype
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.feeds import Prepared, Raw
@@ -41,7 +40,7 @@ class _Search:
         self, points: Tiled | Dense, centroids: Centroids, results: Results, jobs: Jobs, plan: Plan
     ) -> None:
         self.points, self.centre, self.results = points, centroids.centre, results
-        self.jobs, self.plan, self.dtype = jobs, plan, score_dtype(points.x.dtype)
+        self.jobs, self.plan, self.dtype = jobs, plan, sum_dtype(points.x.dtype)
         self.ring, self.feed = (
             points.ring(plan),
             (Raw if plan.is_raw else Prepared)(centroids, plan),

@@ -10,12 +10,13 @@ from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
-from gpucoop.providers.matrices.base import part_of, score_dtype
+from gpucoop.providers.matrices.base import part_of
 from gpucoop.providers.matrices.pairwise import inverse_length
 from gpucoop.providers.matrices.row_argmin import Winners
 from gpucoop.providers.nearest.plan import Numerics, Plan
@@ -49,7 +50,7 @@ def _round_to_tf32(number: Value) -> Value:
 
 def squares_of(parts: list[Tile]) -> Tile:
     def square(first: Value, *others: Value) -> Value:
-        whole = sum(others, score_dtype(first.dtype)(first))
+        whole = sum(others, sum_dtype(first.dtype)(first))
         return whole * whole
 
     return tile.reduce(tile.map(square, *parts))

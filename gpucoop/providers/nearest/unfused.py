@@ -3,9 +3,9 @@
 from typing import Any
 
 from gpucoop.builder import host, math
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.tile.searches import NearestOp
-from gpucoop.providers.matrices.base import score_dtype
 from gpucoop.providers.matrices.pairwise import Box, write_scores
 from gpucoop.providers.matrices.row_argmin import pick_winners
 from gpucoop.providers.nearest.base import NearestProvider, Problem
@@ -24,7 +24,7 @@ class Unfused(NearestProvider):
     @func
     def launch(self, problem: Problem, target: Target) -> None:
         inputs, winners, size = (problem.x, problem.centroids), problem.winners, problem.size
-        dtype = score_dtype(problem.x.dtype)
+        dtype = sum_dtype(problem.x.dtype)
         box = _largest_box(size, problem.workspace_limit // dtype.itemsize)
         scores, standing = host.allocate(box, dtype), host.allocate(box[:2], dtype)
         for batch in range(0, size.batch, box.batch):
