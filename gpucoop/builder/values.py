@@ -141,7 +141,9 @@ def dtype_of(number: Number) -> DType:
     if isinstance(number, int | float):
         return dtypes.of_literal(number)
     if not is_number(number):
-        raise InvalidTypeError(f"expected a number; got {describe(number)}")
+        raise InvalidTypeError(
+            f"expected a number; got {describe(number)}{getattr(number, 'advice', '')}"
+        )
     return dtypes.as_dtype(number.dtype)
 
 

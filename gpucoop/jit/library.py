@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from gpucoop.builder.tracer import Tracer, emit
-from gpucoop.dialects.remarks import Remark, strings_to_attribute
+from gpucoop.dialects.remarks import strings_to_attribute
 from gpucoop.dialects.verify import verify
-from gpucoop.errors import InvalidValueError, UnavailableError
+from gpucoop.errors import CompileError, InvalidValueError, UnavailableError
 from gpucoop.passes.select_providers import UNAVAILABLE
 from gpucoop.providers import provider_names
 from gpucoop.runtime.artifact import Artifact, Options, compile_module
@@ -49,26 +49,40 @@ def module_of(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
 @cache
 def compiled(kind: Kind, device: Device) -> Artifact:
     """The program, which has been loaded. So no memory is planned for one that cannot run."""
+    struck_off: dict[str, str] = {}
+    failure: UnavailableError | None = None
     while True:
-        module, main = module_of(kind)
-        if device.unavailable:
-            module.attributes[UNAVAILABLE] = strings_to_attribute(device.unavailable)
-        artifact = compile_module(module, main, Options(device.target, device.is_simulated))
         try:
+            artifact = _compile(kind, device, device.unavailable | struck_off)
             device.load(artifact)
+        except CompileError as error:  # If that is for want of providers, the driver is the cause.
+            if failure:
+                raise failure from error
+            raise
         except UnavailableError as error:
             if not artifact.host_remarks:
                 raise
-            _strike_off(artifact.host_remarks[0], device, error)
+            remark, failure = artifact.host_remarks[0], failure or error
+            struck_off[f"{remark.subject.split()[0]} {remark.choice}"] = (
+                f"its module did not load: {error}"
+            )
         else:
+            _strike_off(device, struck_off)
             return artifact
 
 
-def _strike_off(remark: Remark, device: Device, error: UnavailableError) -> None:
-    op_name, reason = remark.subject.split()[0], f"its module did not load: {error}"
-    device.unavailable[f"{op_name} {remark.choice}"] = reason
-    message = f"the provider {remark.choice} of {op_name} is struck off, since {reason}"
-    warnings.warn(message, RuntimeWarning, stacklevel=1)
+def _compile(kind: Kind, device: Device, unavailable: dict[str, str]) -> Artifact:
+    module, main = module_of(kind)
+    if unavailable:
+        module.attributes[UNAVAILABLE] = strings_to_attribute(unavailable)
+    return compile_module(module, main, Options(device.target, device.is_simulated))
+
+
+def _strike_off(device: Device, reasons: dict[str, str]) -> None:
+    device.unavailable |= reasons
+    for key, reason in reasons.items():
+        message = "the provider {1} of {0} is struck off, since ".format(*key.split()) + reason
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def require_provider(name: object, op_name: str) -> None:
@@ -85,6 +99,9 @@ class Runner:
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
         return self._call.allocate(shape, dtype)
+
+    def provider_of(self, kind: Kind) -> str:
+        return compiled(kind, self.device).host_remarks[0].choice
 
     def run(self, kind: Kind, arguments: Sequence[Any]) -> None:
         self._call.run(self.device.load(compiled(kind, self.device)), arguments)

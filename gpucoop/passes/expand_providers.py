@@ -1,5 +1,6 @@
 """The `expand-providers` and `expand-host-providers` passes."""
 
+import itertools
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,11 +8,14 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from gpucoop.dialects import kernel
+from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark, strings_from_attribute
 from gpucoop.passes.rewriting import GroupPass, HostPass, replace
 from gpucoop.passes.select_providers import Selector
 from gpucoop.providers import has_providers
 from gpucoop.target import Target
+
+_MOST_NESTED = 6
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,11 @@ class ExpandHostProviders(HostPass):
 
 def _expand_all(function: Operation, target: Target) -> None:
     selector = Selector(function, target)
-    while pending := list(filter(has_providers, function.walk())):
+    for depth in itertools.count():
+        if not (pending := list(filter(has_providers, function.walk()))):
+            return
+        if depth == _MOST_NESTED:
+            raise error_at(pending[0], f"the providers left for {pending[0].name} only pass it on")
         for op in pending:
             provider = selector.select(op)
             subject = f"{op.name} on {op.operands[0].type}"

@@ -25,7 +25,8 @@ class FuseNearest(ModulePass):
 
     The scores must be an allocation that nothing else uses, which then goes away. Between the two
     ops nothing may write memory, and the results must lie apart from the inputs. Where that is not
-    so, or a provider is forced, a remark says why the ops stay.
+    so, or a provider is forced, a remark says why the ops stay. The fused op rounds as its own
+    providers do (docs/nearest.md); `provider = "fma"` on the product keeps that one's rounding.
     """
 
     name = "fuse-nearest"
@@ -81,7 +82,7 @@ def _fuse(product: PairwiseOp, argmin: RowArgminOp) -> None:
         _check_extents(allocation, product, argmin)
     operands = [product.x, product.centroids, argmin.labels, argmin.distances, None]
     fused = NearestOp.build(operands=operands, properties={"metric": product.metric})
-    fused.largest, fused.location = argmin.largest, argmin.location
+    fused.largest, fused.tf32, fused.location = argmin.largest, product.tf32, argmin.location
     Rewriter.replace_op(argmin, fused)
     Rewriter.erase_op(product)
     Rewriter.erase_op(allocation)

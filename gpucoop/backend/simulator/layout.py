@@ -30,7 +30,7 @@ class Event(IntEnum):
     STUCK = 3
     REPORTED = 4
     CLUSTER_ENDED = 5
-    """Only if the cluster has used the copy engine."""
+    """Only if the cluster has used the copy engine or the tensor cores."""
 
 
 class Product(IntEnum):
@@ -68,7 +68,7 @@ MACHINE = np.dtype(
         *_words("cluster", "cluster_count"),  # The cluster that is running, and how many will.
         *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
         *_words("cursor", "progress", "unfinished"),
-        *_words("has_loaded"),
+        *_words("has_used_engines"),
         *_words("reporter"),  # The thread that has filled `values`.
         ("values", np.int64, MAX_REPORTED_VALUES),
     ]

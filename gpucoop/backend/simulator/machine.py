@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
-from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE
+from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROUP_SIZE
 
 _SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.
 _RESUMPTIONS_BETWEEN_PAUSES = 20_000  # Python can see Ctrl-C only during a pause.
@@ -29,6 +30,7 @@ def simulate(
             machine.answer_report()
         elif event == Event.CLUSTER_ENDED:
             machine.copy_engine.require_idle()
+            machine.require_whole_warpgroups()
         elif event == Event.STUCK:
             raise diagnosis.explain_deadlock(kernel.image, machine.threads, machine.name_of_block)
 
@@ -42,6 +44,7 @@ class _Machine:
         self._image = image = kernel.image
         self._grid = grid
         self.copy_engine = CopyEngine()
+        self._wgmmas: Counter[tuple[Site, int]] = Counter()
         blocks = math.prod(image.cluster)
         count = blocks * math.prod(image.block)
         self.record = np.zeros((), MACHINE)
@@ -107,10 +110,20 @@ class _Machine:
 
     def _multiply(self, site: Site, first: Any) -> None:
         """Every lane's fragments lie at the same place in its stack."""
+        self._wgmmas[site, int(first["index"])] += site.kind == "wgmma"
         stacks = self._stacks[first["index"] :][:WARP_SIZE].view(np.uint32)
         start = (int(self.record["values"][0]) - stacks.ctypes.data) // stacks.itemsize
         shared = self._memory[first["block"] * self._block_bytes :][: self._block_bytes]
         tensor_cores.multiply(site.kind, site.format, stacks[:, start:][:, : Product.WORDS], shared)
+
+    def require_whole_warpgroups(self) -> None:
+        """A barrier at each wgmma would check this sooner, but would hide a missing one."""
+        for (site, thread), count in self._wgmmas.items():
+            first = thread - thread % math.prod(self._image.block) % WARPGROUP_SIZE
+            warps = range(first, first + WARPGROUP_SIZE, WARP_SIZE)
+            if any(self._wgmmas[site, each] != count for each in warps):
+                raise DeviceError("only some warps of the group reach this product", site.location)
+        self._wgmmas.clear()
 
     def _show(self, site: Site, thread: Any) -> None:
         text = render(site.format, self.record["values"].tobytes())

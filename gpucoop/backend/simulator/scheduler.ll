@@ -206,6 +206,7 @@ entry:
   br i1 %is_first, label %multiply, label %done
 multiply:
   %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
+  call void @set(ptr %machine, i64 $machine_has_used_engines, i64 1)
   %address = ptrtoint ptr %fragments to i64
   call void @set(ptr %machine, i64 $machine_values, i64 %address)
   call void @gpucoop_report(ptr %thread, i64 %site)
@@ -288,7 +289,7 @@ done:
 
 define void @gpucoop_start_load(ptr %thread, ptr %barrier, i64 %site) {
   %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
-  call void @set(ptr %machine, i64 $machine_has_loaded, i64 1)
+  call void @set(ptr %machine, i64 $machine_has_used_engines, i64 1)
   call void @gpucoop_report(ptr %thread, i64 %site)
   call void @wake_waiters(ptr %thread, ptr %barrier)
   ret void
@@ -379,11 +380,11 @@ swept:
   %is_over = icmp eq i64 %unfinished, 0
   br i1 %is_over, label %ended, label %unfinished_sweep
 ended:
-  %has_loaded = call i64 @get(ptr %machine, i64 $machine_has_loaded)
-  call void @set(ptr %machine, i64 $machine_has_loaded, i64 0)
-  %needs_check = icmp ne i64 %has_loaded, 0
-  br i1 %needs_check, label %check_loads, label %next_cluster
-check_loads:
+  %has_used_engines = call i64 @get(ptr %machine, i64 $machine_has_used_engines)
+  call void @set(ptr %machine, i64 $machine_has_used_engines, i64 0)
+  %needs_check = icmp ne i64 %has_used_engines, 0
+  br i1 %needs_check, label %check_engines, label %next_cluster
+check_engines:
   ret i64 $CLUSTER_ENDED
 unfinished_sweep:
   %progress = call i64 @get(ptr %machine, i64 $machine_progress)

@@ -35,6 +35,7 @@ def load(group: Group, source: Array | Window, shape: Any = None, *, like: Any =
         shape: by default the array's own. Where it sticks out of a global array, the tile is zero.
         like: a tile that it is to be combined with. Without one it suits `matmul` as an operand.
     """
+    warps_of(group)
     array, origin = _place(source)
     if shape is None:
         if None in (shape := types.shape_of(array.type)) or isinstance(source, Window):
@@ -87,7 +88,7 @@ def _place(place: Any) -> tuple[Array, list[SSAValue]]:
     """A matrix or a 1-d array, and an origin in it."""
     if not isinstance(place, Array | Window):
         raise InvalidTypeError(f"expected an array or array.tile(origin); got {describe(place)}")
-    array, origin = place if isinstance(place, Window) else (place, (0,) * min(place.ndim, 2))
+    array, origin = place if isinstance(place, Window) else (place, (0,) * place.ndim)
     return array[origin[:-2]] if origin[:-2] else array, list(map(to_index, origin[-2:]))
 
 

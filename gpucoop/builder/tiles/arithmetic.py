@@ -11,6 +11,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.syntax.functions import interpreted
+from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.tiles.accesses import as_users_error, require_tile, warps_of
 from gpucoop.builder.tiles.values import Spread, Tile
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
@@ -41,7 +42,8 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
     items = iter(Value(item, each.dtype) for item, each in zip(block.args, tiles, strict=True))
     with current_tracer().inside(block):
         traced = interpreted(function) if inspect.isfunction(function) else function
-        result = traced(*(next(items) if isinstance(each, Tile) else each for each in operands))
+        given = [next(items) if isinstance(each, Tile) else each for each in operands]
+        result = substitute(traced, given)(*given)
         values = [as_value(each) for each in (result if isinstance(result, tuple) else [result])]
         emit_plain(ops.YieldOp, [each.ssa for each in values])
     with as_users_error():

@@ -54,12 +54,24 @@ class Tile(Spread):
     """A small matrix that a group of warps holds. Arithmetic is elementwise, and broadcasts."""
 
     __array_ufunc__ = None
+    advice = "; to call a function on its elements, use tile.map"
 
     __add__, __radd__ = _both_ways(operator.add)
     __sub__, __rsub__ = _both_ways(operator.sub)
     __mul__, __rmul__ = _both_ways(operator.mul)
     __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __neg__ = _elementwise(operator.neg)
+    __neg__, __abs__ = _elementwise(operator.neg), _elementwise(operator.abs)
+    __pow__ = _elementwise(operator.pow)
+
+    def __lt__(self, other: object) -> NoReturn:
+        raise InvalidTypeError(f"compare the elements of {self} in tile.map")
+
+    __le__ = __gt__ = __ge__ = __lt__
+
+    def __matmul__(self, other: object) -> NoReturn:
+        raise InvalidTypeError(
+            "a product needs its right operand in shared memory; use tile.matmul"
+        )
 
     @property
     def type(self) -> TileType:

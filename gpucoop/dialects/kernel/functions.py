@@ -117,6 +117,8 @@ class FuncOp(IRDLOperation):
             raise VerifyException(
                 f"shared_bytes is a multiple of 16 below 2^20; got {self.shared_bytes}"
             )
+        if "occupancy" in self.attributes and (self.occupancy or 0) not in range(1, 33):
+            raise VerifyException(f"occupancy is 1 to 32; got {self.attributes['occupancy']}")
         if not isinstance(self.body.block.last_op, ReturnOp):
             raise VerifyException("a kernel ends with kernel.return")
         for argument, facts in zip(self.body.block.args, argument_facts(self), strict=True):

@@ -52,6 +52,18 @@ def _verify_place(array: SSAValue, origin: Sequence[SSAValue], tile: TileType) -
             "a tile lies in a matrix, and a row or a column may lie in a 1-d array; "
             f"got {rank} axes and an origin of {len(origin)} numbers for {tile.shape}"
         )
+    sides = tile.shape if rank == 2 else (max(tile.shape),)
+    for start, side, extent in zip(
+        map(types.constant_integer, origin), sides, types.shape_of(type_), strict=True
+    ):
+        if (
+            space == types.SHARED
+            and extent is not None
+            and (start or 0) not in range(extent - side + 1)
+        ):
+            raise VerifyException(
+                f"a shared array holds all of a tile; got {tile.shape} in {type_}"
+            )
 
 
 @irdl_op_definition

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, bf16, f16, f32, f64, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -21,7 +22,7 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import types
+from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.tile.accesses import HolderOp
 from gpucoop.dialects.tile.layouts import (
@@ -37,6 +38,7 @@ from gpucoop.dialects.tile.layouts import (
 
 STEP_BYTES = 32
 """How much of each row one instruction of the tensor cores takes."""
+_WRITERS = (memref.StoreOp, vector.StoreOp, kernel.AtomicOp)
 REDUCTIONS = ("sum", "min", "max")
 
 
@@ -104,13 +106,15 @@ class MapOp(IRDLOperation):
         tiles, last = list(map(type_of_tile, self.tiles)), self.body.block.last_op
         if not tiles or list(self.body.block.arg_types) != [each.element for each in tiles]:
             raise VerifyException("the region takes an element of each of one or more tiles")
-        if not isinstance(last, YieldOp):
-            raise VerifyException("the region ends with tile.yield")
+        if not isinstance(last, YieldOp) or not last.values:
+            raise VerifyException("the function of a map gives one or more numbers, by tile.yield")
         expected = [broadcast_type(tiles, element) for element in last.operand_types]
         if list(self.result_types) != expected:
             raise VerifyException(f"the results are {', '.join(map(str, expected))}")
         if any(op.dialect_name() in ("tile", "coop") for op in self.body.walk() if op is not last):
             raise VerifyException("the function of a map works on numbers, with no tile or group")
+        if any(isinstance(op, _WRITERS) for op in self.body.walk()):
+            raise VerifyException("the function of a map writes nothing; use tile.store")
 
 
 @irdl_op_definition
@@ -153,7 +157,10 @@ def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
         raise VerifyException(f"each operand has a multiple of 16 rows; got {rows} and {columns}")
     tile, run = left.type, operand_run(element)
     if isinstance(tile, TileType) and (tile.warps, tile.run) != (warps, run):
-        raise VerifyException(f"the left operand has {warps} warps and the run {run}; got {tile}")
+        raise VerifyException(
+            f"the left operand must have {warps} warps and the run {run}, which a load with "
+            f"like=dtype gives; got {tile}"
+        )
     return TileType((rows, columns), f64 if element == f64 else f32, warps, PRODUCT_RUN)
 
 
@@ -203,6 +210,8 @@ class MatmulOp(HolderOp):
 @irdl_op_definition
 class ReduceOp(IRDLOperation):
     """The `"sum"`, `"min"` or `"max"` of each row of floats, as a column. NaN propagates.
+
+    16-bit floats are summed in f32, and rounded once.
 
     ```mlir
     %sums = tile.reduce "sum" %tile : !tile.registers<16x16xf32, warps 1, run 2>
@@ -279,7 +288,7 @@ class ScanOp(IRDLOperation):
         if scores != expected or scores.shape[1] % step:
             raise VerifyException(
                 f"these minima take {rows} rows of a multiple of {step} scores of "
-                f"{minima.element}, laid out like a product; got {scores}"
+                f"{minima.element}, laid out like a product, as by like=product; got {scores}"
             )
         if self.result.type != minima:
             raise VerifyException(f"the result is a {minima}")

@@ -188,6 +188,10 @@ class MinimaType(SpreadType):
             raise VerifyException(f"scores are f32 or f64; got {self.element}")
         if self.keep not in KEPT_COUNTS:
             raise VerifyException(f"keep is one of {KEPT_COUNTS}; got {self.keep}")
+        if len(self.registers) > _MOST_REGISTERS:
+            raise VerifyException(
+                f"the minima of {self.row_count.data} rows do not fit in registers"
+            )
 
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:

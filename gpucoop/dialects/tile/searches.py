@@ -74,7 +74,8 @@ class PairwiseOp(MatrixOp):
 
     With `"inner_product"` that is the matrix product of x with the transposed centroids. The other
     metrics are `"sqeuclidean"`, `"euclidean"` and `"cosine"`. An input whose batch axis has extent
-    1 serves every batch. The output overlaps neither input.
+    1 serves every batch. The output overlaps neither input. The one provider, `fma`, sums squared
+    differences for the Euclidean metrics, and ignores `tf32`; that is for when the op is fused.
 
     ```mlir
     tile.pairwise "inner_product" %matrix, %matrix to %scores
@@ -88,6 +89,7 @@ class PairwiseOp(MatrixOp):
     x = operand_def(MemRefType)
     centroids = operand_def(MemRefType)
     scores = operand_def(MemRefType)
+    tf32 = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
     assembly_format = (
@@ -98,6 +100,8 @@ class PairwiseOp(MatrixOp):
     def verify_(self) -> None:
         rank, score = _verify_inputs(self.metric, self.x, self.centroids)
         _verify_array(self.scores, "the scores are", rank, [score])
+        if self.scores in (self.x, self.centroids):
+            raise VerifyException("the scores cannot take the place of an input")
 
 
 @irdl_op_definition
@@ -137,11 +141,12 @@ class RowArgminOp(MatrixOp):
 class NearestOp(MatrixOp):
     """`tile.pairwise` and then `tile.row_argmin`, with no matrix of scores in between.
 
-    `workspace` limits the bytes that it allocates, by default to 512 MiB. `tf32` allows f32 inputs
-    to be rounded to TF32. The other attributes steer the choice of a kernel. `most_centroids` and
-    `most_features` bound the extents that the types leave open, and `dense_rows` says that the rows
-    of x have no gaps between them; all are checked when the op executes. Fused providers keep a
-    prepared copy of the centroids, whatever the limit, unless the op has `many_centroids`.
+    It too takes `largest`. `workspace` limits the bytes that it allocates, by default to 512 MiB.
+    `tf32` allows f32 inputs to be rounded to TF32. The other attributes steer the choice of a
+    kernel. `most_centroids` and `most_features` bound the extents that the types leave open, and
+    `dense_rows` says that the rows of x have no gaps between them; all are checked when the op
+    executes. `wgmma` and `mma` keep a prepared copy of the centroids, whatever the limit, unless
+    the op has `many_centroids`.
 
     ```mlir
     tile.nearest "cosine" %matrix, %matrix to %labels, %x workspace(%rows) {most_features = 64}

@@ -48,7 +48,7 @@ def nearest(
         workspace_limit: the most bytes that the search allocates besides its results.
         out: a pair of arrays for the labels and the distances; None in either place is made.
         stream: the stream to run on, in place of the arrays' current one.
-        provider: "wgmma", "mma" or "unfused", to force one.
+        provider: "direct", "wgmma", "mma" or "unfused", to force one.
     """
     search = Search.checked(metric, precision, workspace_limit, provider)
     given = Arguments.checked(x, centroids, distances, label_dtype, out)

@@ -16,7 +16,7 @@ from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT
 from gpucoop.dialects.tile import searches
 from gpucoop.dialects.tile.searches import INNER_PRODUCT, METRICS, NearestOp, PairwiseOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.jit.library import Runner, host_function, require_provider
+from gpucoop.jit.library import Kind, Runner, host_function, require_provider
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
@@ -52,23 +52,15 @@ class Search(NamedTuple):
         return cls(metric, precision, min(limit, 2**62), provider)
 
 
-def run_search(
-    runner: Runner,
-    search: Search,
-    x: ArrayView,
-    centroids: ArrayView,
-    labels: ArrayView,
-    distances: ArrayView | None,
-) -> None:
-    views = [x, centroids, labels] + ([] if distances is None else [distances])
-    kind = _NearestKind(
-        operands=tuple(map(_Operand.of, views)),
+def search_kind(search: Search, x: ArrayView, centroids: ArrayView, *results: ArrayView) -> Kind:
+    """The results are the labels, and the distances if they are wanted."""
+    return _NearestKind(
+        operands=tuple(map(_Operand.of, (x, centroids, *results))),
         metric=search.metric,
         allows_tf32=search.precision == "tf32" and x.layout.element.itemsize == 4,
         traits=_Traits.of(x, centroids, search),
         provider=search.provider,
     )
-    runner.run(kind, [search.workspace_limit, *views])
 
 
 def pairwise_views(
@@ -120,10 +112,13 @@ class _Traits(NamedTuple):
         itemsize = x.layout.element.itemsize
         step = 32 if features * itemsize <= _LONGEST_SHORT_ROW_BYTES // 2 else 64
         row_bytes = max(-(-features * itemsize // step), 1) * step
+        most_features = row_bytes // itemsize
+        if itemsize > 2 and features <= 4:
+            most_features = max(features, 2)
         outnumber = rows <= _FEW_ROWS and count >= max(_MANY_CENTROIDS, 16 * rows)
         return cls(
             most_centroids=next((each for each in (32, 64, 128) if count <= each), None),
-            most_features=None if has_long_rows(x) else row_bytes // itemsize,
+            most_features=None if has_long_rows(x) else most_features,
             dense_rows=x.strides[1:] == (features, 1) and features > 0,
             many_centroids=outnumber or _prepared_bytes(centroids, search) > search.workspace_limit,
         )

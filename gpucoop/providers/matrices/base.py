@@ -1,11 +1,21 @@
-"""What all kernels on matrices share: the batch axis, the checks of shapes, the last step."""
+"""What all kernels on matrices share: the batch axis, the checks of shapes, the winners."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpucoop.builder import dtypes, host, math
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, EUCLIDEAN, INNER_PRODUCT
+
+
+class Box(NamedTuple):
+    """A place, or a size, in the stack of all matrices of scores."""
+
+    batch: Any
+    row: Any
+    column: Any
 
 
 def batches_of(array: Array, rank: int = 2) -> Any:
@@ -22,14 +32,44 @@ def part_of(array: Array, batch: Any, rank: int = 2) -> Array:
     return array[batch_index(array, batch, rank)] if array.ndim > rank else array
 
 
-def reported(metric: str, distance: Value) -> Value:
+def reported(metric: str | None, distance: Value) -> Value:
     """Turns a distance as it is ranked, unclamped and without its root, into the one to report."""
-    if metric == INNER_PRODUCT:
+    if metric in (None, INNER_PRODUCT):
         return distance
     distance = math.maximum(distance, 0)
     if metric == COSINE:
         return math.minimum(distance, 2)
     return math.sqrt(distance) if metric == EUCLIDEAN else distance
+
+
+def inverse_length(square: Value) -> Value:
+    """It is 0 for a zero vector, which puts that at the cosine distance 1 from every other."""
+    return select(square > 0, 1 / math.sqrt(square), 0)
+
+
+def first_of_the_least(a: tuple[Value, Value], b: tuple[Value, Value]) -> tuple[Value, Value]:
+    """Takes two pairs of a score and an index."""
+    is_better = (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
+    return select(is_better, b[0], a[0]), select(is_better, b[1], a[1])
+
+
+class Winners(NamedTuple):
+    """Where each row's result goes, and how it is chosen."""
+
+    labels: Array
+    distances: Array | None
+    sign: int
+    """1 if the least score wins, and -1 if the greatest does."""
+    metric: str | None
+    """None if the scores are to be reported as they are."""
+
+    @func
+    def write(self, batch: Any, row: Any, label: Any, distance: Any) -> None:
+        is_found = label >= 0
+        part_of(self.labels, batch, 1)[row] = label
+        if self.distances is not None:
+            final = select(is_found, reported(self.metric, distance), math.nan)
+            part_of(self.distances, batch, 1)[row] = final
 
 
 def require_inputs(x: Array, centroids: Array, batches: Any) -> None:

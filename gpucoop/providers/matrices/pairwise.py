@@ -3,21 +3,21 @@
 Euclidean ones are sums of squared differences, which are accurate wherever the data lies.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, array_of, shared_array
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Value, known_integer
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT, PairwiseOp
 from gpucoop.providers.matrices import base
-from gpucoop.providers.matrices.base import part_of
+from gpucoop.providers.matrices.base import Box, inverse_length, part_of
 from gpucoop.providers.provider import Provider
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
@@ -25,14 +25,6 @@ _SIDE, _OWN, _DEPTH = 64, 4, 16
 """A block takes so many rows and centroids, a thread so many of each, and a step these features."""
 _EACH = tuple(range(_OWN))
 _THREADS = (_SIDE // _OWN) ** 2
-
-
-class Box(NamedTuple):
-    """A place, or a size, in the stack of all matrices of scores."""
-
-    batch: Any
-    row: Any
-    column: Any
 
 
 class Pairwise(Provider[PairwiseOp]):
@@ -55,6 +47,8 @@ def write_scores(
 ) -> None:
     """Write a box of the scores to the start of `out`."""
     tiles = size.batch * ceil_divide(size.row, _SIDE) * ceil_divide(size.column, _SIDE)
+    if known_integer(size.row) == 0 or known_integer(size.column) == 0:
+        return
     blocks = math.minimum(tiles, MAX_GRID_SHAPE[0])
     host.launch(pairwise, blocks, _THREADS, metric, x, centroids, out, first, size, are_final)
 
@@ -97,7 +91,9 @@ def _own_scores(metric: str, left: Array, right: Array, own: list[Value]) -> Any
         block.sync()
     if metric != COSINE:
         return sums
-    a, b = [[inverse_length(each) for each in side] for side in squares]
+    a, b = [
+        [inverse_length(each) + 0 * each for each in side] for side in squares
+    ]  # NaN if infinite.
     return [[1 - sums[i][j] * b[j] * a[i] for j in _EACH] for i in _EACH]
 
 
@@ -115,8 +111,3 @@ def _term(metric: str, a: Value, b: Value) -> Value:
         return a * b
     difference = a - b
     return difference * difference
-
-
-def inverse_length(square: Value) -> Value:
-    """It is 0 for a zero vector, which puts that at the cosine distance 1 from every other."""
-    return select(square > 0, 1 / math.sqrt(square), 0)

@@ -1,42 +1,22 @@
 """The best column of each row of a matrix of scores, with a warp for each row."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import INNER_PRODUCT, RowArgminOp
+from gpucoop.dialects.tile.searches import RowArgminOp
 from gpucoop.providers.matrices import base
-from gpucoop.providers.matrices.base import part_of
-from gpucoop.providers.matrices.pairwise import Box
+from gpucoop.providers.matrices.base import Box, Winners, first_of_the_least, part_of
 from gpucoop.providers.provider import Provider
 from gpucoop.target import MAX_GRID_SHAPE, WARP_SIZE, Target
 
 _WARPS = 8
-
-
-class Winners(NamedTuple):
-    """Where each row's result goes, and how it is chosen."""
-
-    labels: Array
-    distances: Array | None
-    sign: int
-    """1 if the least score wins, and -1 if the greatest does."""
-    metric: str
-
-    @func
-    def write(self, batch: Any, row: Any, label: Any, distance: Any) -> None:
-        is_found = label >= 0
-        part_of(self.labels, batch, 1)[row] = label
-        if self.distances is not None:
-            final = select(is_found, base.reported(self.metric, distance), math.nan)
-            part_of(self.distances, batch, 1)[row] = final
 
 
 class RowArgmin(Provider[RowArgminOp]):
@@ -51,7 +31,7 @@ class RowArgmin(Provider[RowArgminOp]):
         base.require_shape(labels, "labels", scores.shape[:-1])
         base.require_shape(distances, "winning scores", scores.shape[:-1])
         base.require_labels(labels, scores.shape[-1])
-        winners = Winners(labels, distances, 1 if op.largest is None else -1, INNER_PRODUCT)
+        winners = Winners(labels, distances, 1 if op.largest is None else -1, metric=None)
         size = Box(base.batches_of(scores), *scores.shape[-2:])
         pick_winners(scores, None, winners, Box(0, 0, 0), size)
         return []
@@ -69,7 +49,7 @@ def pick_winners(
 def row_argmin(scores: Array, standing: Any, winners: Winners, first: Box, size: Box) -> None:
     warp, grid = this_warp(), this_grid()
     for place in range(grid.rank("warp"), size.batch * size.row, grid.count("warp")):
-        batch, row = divmod(place, size.row)
+        batch, row = divmod(place, max(size.row, 1))
         least, label = scores.dtype(math.inf), dtypes.int64(-1)
         for column in range(warp.rank(), size.column, WARP_SIZE):
             score = winners.sign * part_of(scores, batch)[row, column]
@@ -82,9 +62,3 @@ def row_argmin(scores: Array, standing: Any, winners: Winners, first: Box, size:
             winners.write(first.batch + batch, first.row + row, label, winners.sign * least)
             if standing is not None:
                 standing[batch, row] = least
-
-
-def first_of_the_least(a: tuple[Value, Value], b: tuple[Value, Value]) -> tuple[Value, Value]:
-    """Takes two pairs of a score and an index."""
-    is_better = (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
-    return select(is_better, b[0], a[0]), select(is_better, b[1], a[1])

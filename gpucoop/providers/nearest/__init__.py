@@ -2,10 +2,11 @@
 
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import NearestProvider
+from gpucoop.providers.nearest.direct import Direct
 from gpucoop.providers.nearest.fused import Mma, Wgmma
 from gpucoop.providers.nearest.unfused import Unfused
 
-PROVIDERS: tuple[type[NearestProvider], ...] = (Wgmma, Mma, Unfused)
+PROVIDERS: tuple[type[NearestProvider], ...] = (Direct, Wgmma, Mma, Unfused)
 
 
 def by_preference(op: NearestOp) -> list[NearestProvider]:

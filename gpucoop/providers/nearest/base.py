@@ -13,8 +13,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.tile import searches
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import base
-from gpucoop.providers.matrices.pairwise import Box
-from gpucoop.providers.matrices.row_argmin import Winners
+from gpucoop.providers.matrices.base import Box, Winners
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
 
@@ -28,6 +27,7 @@ class Problem:
         distances = None if op.distances is None else array_of(op.distances)
         sign = 1 if op.largest is None else -1
         self.winners = Winners(array_of(op.labels), distances, sign, op.metric.data)
+        self.metric = op.metric.data
         self.allows_tf32 = op.tf32 is not None
         self.has_many_centroids = op.many_centroids is not None
         step = types.strides_of(self.x.type)[-1]

@@ -1,19 +1,21 @@
 """The small kernels that get the centroids ready for a fused search."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpucoop.builder import control, host, math
+from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import accesses as tile
+from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.layouts import WARP_ROWS
 from gpucoop.providers.matrices.base import batches_of, part_of
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Numerics, Plan
-from gpucoop.target import LINE_BYTES, WARP_SIZE
+from gpucoop.target import WARP_SIZE
 
 _THREADS = 128
 _SAMPLES = 9
@@ -28,7 +30,7 @@ class Centroids(NamedTuple):
     stored_bytes: Any
 
 
-def make_ready(centroids: Array, plan: Plan) -> Centroids:
+def make_ready(x: Array, centroids: Array, plan: Plan) -> Centroids:
     batches, (count, features), dtype = batches_of(centroids), centroids.shape[-2:], centroids.dtype
     stored: list[Array] = []
 
@@ -38,9 +40,9 @@ def make_ready(centroids: Array, plan: Plan) -> Centroids:
 
     centre, weights, copies = allocate(features) if plan.numerics.is_centred else None, None, []
     if centre is not None:
-        host.launch(find_centre, ceil_divide(centre.size, _THREADS), _THREADS, centroids, centre)
+        host.launch(find_centre, ceil_divide(centre.size, _THREADS), _THREADS, x, centroids, centre)
     if not plan.is_raw:
-        depth = min(plan.width, LINE_BYTES // dtype.itemsize)
+        depth = min(plan.width, plan.numerics.line)
         if plan.copies_centroids:
             padded = ceil_divide(math.maximum(features, 1), depth) * depth
             copies = [allocate(count, padded) for _ in range(plan.numerics.parts)]
@@ -54,24 +56,38 @@ def make_ready(centroids: Array, plan: Plan) -> Centroids:
 
 
 @func
-def find_centre(centroids: Array, centre: Array) -> None:
-    """Each feature's median over a few centroids.
+def find_centre(x: Array, centroids: Array, centre: Array) -> None:
+    """Where the rows and the centroids meet, feature by feature, going by a few of each.
 
-    Unlike a mean, it is a value of the data: whole numbers stay whole, and their ties stay ties.
-    Nor can a stray centroid drag it away.
+    It is the centroid's value, or 0, that is nearest to the rows' median. So stray rows or
+    centroids cannot drag it away; and as it is a value of the data, whole numbers stay whole.
     """
     place = this_grid().rank()
     if place >= centre.size:
         return
-    batch, feature = divmod(place, centre.shape[1])
-    column = part_of(centroids, batch)[:, feature]
-    samples = [column[n * len(column) // _SAMPLES] for n in control.unroll(_SAMPLES)]
-    median, least = centre.dtype(0), centre.dtype(math.inf)
-    for sample in samples:
-        spread = sum(select(math.isfinite(other), abs(sample - other), 0) for other in samples)
-        if math.isfinite(sample) & (spread < least):
-            median, least = sample, spread
-    centre[batch, feature] = median
+    batch, feature = divmod(place, max(centre.shape[1], 1))
+    rows, others = [_samples(part_of(each, batch), feature) for each in (x, centroids)]
+
+    def spread(value: Value) -> Any:
+        return sum(select(math.isfinite(row), abs(value - row), 0) for row in rows)
+
+    median = _least_by(spread, rows)
+    has_sample = any(math.isfinite(each) for each in others)
+    choices = [select(has_sample, centre.dtype(0), median), *others]
+    centre[batch, feature] = _least_by(lambda value: abs(value - median), choices)
+
+
+def _samples(matrix: Array, feature: Any) -> list[Value]:
+    return [matrix[n * matrix.shape[0] // _SAMPLES, feature] for n in range(_SAMPLES)]
+
+
+def _least_by(cost: Callable[[Value], Value], values: list[Value]) -> Value:
+    """The first finite value of the least cost; 0 if there is none."""
+    found, least = values[0].dtype(0), values[0].dtype(math.inf)
+    for value in values:
+        is_better = math.isfinite(value) & ((own := cost(value)) < least)
+        found, least = select(is_better, value, found), select(is_better, own, least)
+    return found  # type: ignore[no-any-return]
 
 
 @func
@@ -89,7 +105,7 @@ def prepare(
         parts = numerics.operands(
             how, items, numerics.load_centre(warp, centre, batch, feature, depth)
         )
-        squares += numerics.squares_of(parts)
+        squares += numerics.squares_of(how, parts)
         for copy, part in zip(copies, parts, strict=False):
             tile.store(copy.tile(batch, first, feature), part)
     present = len(matrix) - first

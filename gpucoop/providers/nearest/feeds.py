@@ -17,8 +17,6 @@ from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.plan import Plan
 
-_WEIGHT_BYTES = 2048
-
 
 class Prepared:
     """The operands and the weights lie ready in global memory."""
@@ -29,11 +27,8 @@ class Prepared:
         self._ring = Ring(
             plan.centroid_stages, *stage, swizzled=True, copier=plan.centroid_copier, warp=1
         )
-        row, weight = (1, plan.columns), sum_dtype(dtype)
-        stages = _WEIGHT_BYTES // (plan.columns * weight.itemsize)
-        self._weights = Ring(
-            min(stages, plan.centroid_stages), (row, weight), copier=plan.centroid_copier, warp=2
-        )
+        row = (1, plan.columns), sum_dtype(dtype)
+        self._weights = Ring(plan.weight_stages, row, copier=plan.centroid_copier, warp=2)
 
     def fill(self, batch: Any, first: Any, feature: Any) -> None:
         parts = self._centroids.parts
@@ -84,7 +79,7 @@ class Raw:
         parts = numerics.operands(plan.numerics, items, centre)
         if self._operands:
             _share(role, self._operands, parts)
-        return self._operands or [stage], numerics.squares_of(parts)
+        return self._operands or [stage], numerics.squares_of(plan.numerics, parts)
 
     def release(self, role: Group) -> None:
         self._ring.release(role)

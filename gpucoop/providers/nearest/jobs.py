@@ -15,9 +15,7 @@ from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
-from gpucoop.providers.matrices.base import part_of, reported
-from gpucoop.providers.matrices.pairwise import Box
-from gpucoop.providers.matrices.row_argmin import Winners, first_of_the_least
+from gpucoop.providers.matrices.base import Box, Winners, first_of_the_least, part_of, reported
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.target import WARP_SIZE

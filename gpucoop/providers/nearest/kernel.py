@@ -95,7 +95,10 @@ class _Search:
             ]
             feed.release(role)
             feed.release_weights(role)
-        return bands, [numerics.squares_of(each) if self.needs_squares else None for each in rows]
+        return bands, [
+            numerics.squares_of(plan.numerics, each) if self.needs_squares else None
+            for each in rows
+        ]
 
     @func
     def _with_streamed_rows(self, role: Group, job: Job, best: Minima) -> _Bands:
@@ -109,7 +112,9 @@ class _Search:
                 centre = numerics.load_centre(group, self.centre, job.batch, feature, plan.depth)
                 stage = self.ring.take(group)
                 if self.needs_squares and step == 0:
-                    squares += numerics.squares_of(self._operands(group, stage, job, 0, centre))
+                    squares += numerics.squares_of(
+                        plan.numerics, self._operands(group, stage, job, 0, centre)
+                    )
                 is_changed = plan.numerics.changes_inputs
                 left = self._operands(group, stage, job, 0, centre) if is_changed else [stage]
                 right, more = feed.take(role, centre)

@@ -16,9 +16,7 @@ from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
-from gpucoop.providers.matrices.base import part_of
-from gpucoop.providers.matrices.pairwise import inverse_length
-from gpucoop.providers.matrices.row_argmin import Winners
+from gpucoop.providers.matrices.base import Winners, inverse_length, part_of
 from gpucoop.providers.nearest.plan import Numerics, Plan
 
 _TF32_SPLITTER = 2.0**13 + 1
@@ -48,10 +46,12 @@ def _round_to_tf32(number: Value) -> Value:
     return scaled - (scaled - number)
 
 
-def squares_of(parts: list[Tile]) -> Tile:
+def squares_of(numerics: Numerics, parts: list[Tile]) -> Tile:
+    """Each row's squared norm. An inner product needs none: it gets 0, or NaN if not finite."""
+
     def square(first: Value, *others: Value) -> Value:
         whole = sum(others, sum_dtype(first.dtype)(first))
-        return whole * whole
+        return whole * (0 if numerics.metric == INNER_PRODUCT else whole)
 
     return tile.reduce(tile.map(square, *parts))
 
@@ -72,9 +72,9 @@ def weights_of(metric: str, squares: Tile, present: Any) -> Tile:
     """Of a column of centroids, of which only so many exist."""
 
     def weight(square: Value, row: Value) -> Value:
-        finite = {COSINE: lambda: -inverse_length(square), INNER_PRODUCT: lambda: square * 0}
+        finite = -inverse_length(square) if metric == COSINE else square / 2
         usable = math.isfinite(square) & (row < present)
-        return select(usable, finite.get(metric, lambda: square / 2)(), math.nan)
+        return select(usable, finite, math.nan)
 
     weights: Tile = tile.map(weight, squares, accesses.indices(squares.group, squares.shape)[0])
     return weights

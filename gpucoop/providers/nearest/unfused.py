@@ -6,7 +6,8 @@ from gpucoop.builder import host, math
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.tile.searches import NearestOp
-from gpucoop.providers.matrices.pairwise import Box, write_scores
+from gpucoop.providers.matrices.base import Box
+from gpucoop.providers.matrices.pairwise import write_scores
 from gpucoop.providers.matrices.row_argmin import pick_winners
 from gpucoop.providers.nearest.base import NearestProvider, Problem
 from gpucoop.target import Target
@@ -32,7 +33,7 @@ class Unfused(NearestProvider):
                 for column in range(0, size.column, box.column):
                     first = Box(batch, row, column)
                     part = Box(*[min(box[axis], size[axis] - first[axis]) for axis in range(3)])
-                    write_scores(winners.metric, *inputs, scores, first, part, are_final=False)
+                    write_scores(problem.metric, *inputs, scores, first, part, are_final=False)
                     pick_winners(scores, standing, winners, first, part)
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import math
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.instructions import shuffle
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import Value, number_of
@@ -36,8 +37,6 @@ def apply_map(op: MapOp) -> list[SSAValue]:
         items = [each[row % len(each)][column % len(each[0])].ssa for each in operands]
         return current_tracer().inline(op.body.block, items)
 
-    if not op.mapped:
-        return []
     operands, type_ = list(map(elements_of, op.tiles)), type_of_tile(op.mapped[0])
     rows, columns = range(len(type_.row_offsets)), range(len(type_.column_offsets))
     results = [[at(row, column) for column in columns] for row in rows]
@@ -51,9 +50,10 @@ def apply_map(op: MapOp) -> list[SSAValue]:
 
 def reduce_rows(op: ReduceOp) -> list[SSAValue]:
     def of_row(items: list[Value]) -> Value:
+        dtype, items = items[0].dtype, [each.astype(sum_dtype(each.dtype)) for each in items]
         # Two chains halve the latency, and still let each product fuse with its sum.
         own = fold_in_pairs(combine, [reduce(combine, items[n::2]) for n in (0, 1) if items[n:]])
-        return across_quad(combine, own) if is_spread else own
+        return (across_quad(combine, own) if is_spread else own).astype(dtype)
 
     combine, is_spread = _OPERATORS[op.kind.data], type_of_tile(op.tile).shape[1] > 1
     return [_tile_of(type_of_tile(op.result), [[of_row(row)] for row in elements_of(op.tile)])]

@@ -21,11 +21,15 @@ from gpucoop.target import Target
 _REGISTERS_A_STEP = 2
 
 
+def obstacle(target: Target) -> str | None:
+    return None if target.has_mma else f"it needs sm_80 or later; the target is {target.name}"
+
+
 class Mma(Provider[MatmulOp]):
     name = "mma"
 
     def refusal(self, op: MatmulOp, target: Target) -> str | None:
-        return None if target.has_mma else f"it needs sm_80 or later; the target is {target.name}"
+        return obstacle(target)
 
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_, ((_, depth), element) = type_of_tile(op.result), matrix_of(op.left)

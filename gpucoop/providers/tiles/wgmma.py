@@ -1,7 +1,7 @@
 """A product by a warpgroup, whose tensor cores read shared memory themselves."""
 
 from xdsl.dialects.builtin import IntegerAttr, f32, f64
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.tracer import emit, emit_plain
@@ -16,16 +16,20 @@ from gpucoop.providers.tiles.fragments import Rows, in_runs
 from gpucoop.target import WARPGROUP_SIZE, Target
 
 
+def obstacle(element: Attribute, target: Target) -> str | None:
+    if not target.has_wgmma:
+        return f"it needs sm_90a; the target is {target.name}"
+    return "wgmma has no float64" if element == f64 else None
+
+
 class Wgmma(Provider[MatmulOp]):
     name = "wgmma"
 
     def refusal(self, op: MatmulOp, target: Target) -> str | None:
-        if not target.has_wgmma:
-            return f"it needs sm_90a; the target is {target.name}"
+        if reason := obstacle(types.element_of(op.right.type), target):
+            return reason
         if op.group_type.size != WARPGROUP_SIZE:
             return f"it needs a group of {WARPGROUP_SIZE} threads; got {op.group_type.size}"
-        if types.element_of(op.right.type) == f64:
-            return "it has no float64"
         if type_of_tile(op.result).shape[1] > MOST_WGMMA_COLUMNS or _steps(op) > MOST_WGMMA_STEPS:
             most = f"{MOST_WGMMA_COLUMNS} rows of {MOST_WGMMA_STEPS * STEP_BYTES} bytes"
             return f"its right operand has at most {most}"

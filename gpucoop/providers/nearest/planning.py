@@ -1,0 +1,115 @@
+"""Chooses the plan of a fused kernel. Registers set the limits, and measurements the rest."""
+
+import math
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array
+from gpucoop.dialects.flow import alignment_of_rows, facts_of
+from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
+from gpucoop.dialects.tile.arithmetic import STEP_BYTES
+from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.plan import Numerics, Plan
+from gpucoop.target import WARPGROUP_SIZE, WIDEST_ACCESS_BYTES, Target
+
+_MOST_STAGES, _ENOUGH_STAGES = 8, 4
+_DRIVERS_BYTES = 1024
+"""Of shared memory, for each block. A target's limit has room for the first block's."""
+
+
+def make_plan(problem: Problem, multiplier: str, target: Target) -> Plan:
+    numerics, features = Numerics.of(problem), problem.most_features
+    step = max(STEP_BYTES // numerics.dtype.itemsize, 8)
+    plan = Plan(numerics, multiplier, depth=ceil_divide(features or 0, step) * step, columns=64)
+    if problem.has_many_centroids:
+        plan = _for_many_centroids(plan)
+    else:
+        plan = _for_wgmma(plan) if multiplier == "wgmma" else _for_mma(plan)
+    plan = _with_copiers(plan, problem)
+    if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.columns:
+        plan = _for_few_centroids(plan, problem.most_centroids or 0)
+    if plan.copies_by_threads:  # That leaves no registers for a third group.
+        plan = plan._replace(groups=min(plan.groups, 2))
+    return _with_stages(plan, target)
+
+
+def _band_registers(plan: Plan) -> float:
+    """How many each thread needs to hold all features of 64 rows."""
+    row_bytes = plan.depth * plan.numerics.dtype.itemsize * plan.numerics.parts
+    return row_bytes * WGMMA_ROWS / (4 * WARPGROUP_SIZE) or math.inf
+
+
+def _streamed(plan: Plan) -> Plan:
+    return plan._replace(depth=plan.numerics.line, is_resident=False)
+
+
+def _for_wgmma(plan: Plan) -> Plan:
+    """While one of three groups scans its scores, the others keep the tensor cores busy."""
+    registers = _band_registers(plan)
+    if registers <= 32:
+        return plan._replace(groups=3, bands=2, columns=128, keep=8 if registers <= 16 else 2)
+    if registers <= 64:
+        return plan._replace(groups=3, columns=128)
+    if registers <= 128 and plan.numerics.parts == 2:
+        return plan._replace(groups=2, keep=1)
+    return _streamed(plan)._replace(groups=2, columns=256, keep=4)
+
+
+def _for_mma(plan: Plan) -> Plan:
+    """Each warp reads all centroids into registers, so it should use them for many rows."""
+    dtype, plan = plan.numerics.dtype, plan._replace(groups=2)
+    bands = 1 if dtype is dtypes.float64 else 2
+    if _band_registers(plan) <= 16 * bands:
+        return plan._replace(band_rows=bands * WGMMA_ROWS, columns=32)
+    return _streamed(plan)._replace(columns=128 if dtype.bits == 16 else 64)
+
+
+def _for_many_centroids(plan: Plan) -> Plan:
+    """A lone group cannot hide its own waits, so a second block does."""
+    plan, is_wide = plan._replace(is_raw=True, occupancy=2), plan.numerics.dtype.bits > 16
+    if _band_registers(plan) <= (16 if is_wide else 32):
+        return plan
+    return _streamed(plan)._replace(depth=plan.numerics.line // (1 + is_wide))
+
+
+def _for_few_centroids(plan: Plan, count: int) -> Plan:
+    """A job is now so short that its overheads count, unless it has many rows."""
+    columns = ceil_divide(count, 32) * 32
+    plan = plan._replace(columns=columns, keep=min(plan.keep, 4), has_one_step=True)
+    is_light = plan.is_resident and _band_registers(plan) <= 8 and columns <= 64
+    return plan._replace(groups=4, bands=4) if is_light and plan.point_copier == "tma" else plan
+
+
+def _is_aligned(array: Array) -> bool:
+    return alignment_of_rows(array.ssa) == WIDEST_ACCESS_BYTES
+
+
+def _with_copiers(plan: Plan, problem: Problem) -> Plan:
+    """The copy engine takes tiles of aligned arrays, with coordinates of 32 bits."""
+    plan = plan._replace(has_aligned_centroids=_is_aligned(problem.centroids))
+    if plan.multiplier != "wgmma":
+        return plan
+    is_small = facts_of(problem.centroids.ssa).small
+    if is_small and (plan.has_aligned_centroids or plan.copies_centroids):
+        plan = plan._replace(centroid_copier="tma")
+    if _is_aligned(problem.x) and facts_of(problem.x.ssa).small:
+        return plan._replace(point_copier="tma")
+    return plan._replace(has_dense_points=plan.is_resident and problem.has_dense_rows)
+
+
+def _with_stages(plan: Plan, target: Target) -> Plan:
+    """As many as fit, and at least two for the centroids.
+
+    Resident rows are taken seldom, so they get a second stage only once the centroids have enough.
+    """
+    room = (target.shared_bytes + _DRIVERS_BYTES) // plan.occupancy - _DRIVERS_BYTES
+    counts = [(n, n) for n in range(2, _MOST_STAGES + 1)]
+    if plan.is_resident:
+        most = 1 if plan.is_raw else _ENOUGH_STAGES
+        counts = [(1, n) for n in range(2, _ENOUGH_STAGES)]
+        counts += [
+            (m, n) for m in range(1, most + 1) for n in range(_ENOUGH_STAGES, _MOST_STAGES + 1)
+        ]
+    plans = [plan._replace(point_stages=m, centroid_stages=n) for m, n in counts]
+    fitting = [each for each in plans if each.shared_bytes <= room]
+    return fitting[-1] if fitting else plans[0]._replace(occupancy=1)
