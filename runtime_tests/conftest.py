@@ -1,5 +1,6 @@
 """A test that takes `device` runs on the simulator and, where there is one, on the GPU."""
 
+import gc
 import importlib.util
 import os
 import shutil
@@ -21,6 +22,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# Compiling makes many small objects, and the default would spend a third of the time on them.
+gc.set_threshold(100_000, 20, 20)
 
 needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU")
 

@@ -6,6 +6,7 @@ PARTS = {
     "targets": search.run_targets,
     "features": search.sweep_features,
     "others": search.run_others,
+    "accuracy": search.measure_accuracy,
     "lloyd": lloyd.run,
     "call": search.warm_call,
 }

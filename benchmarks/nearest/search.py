@@ -54,6 +54,7 @@ OTHERS = [
     Case("tf32", 2**18, 4096, 768),
     Case("f32", 2**18, 1024, 768),
     Case("f32", 2**22, 100, 2),
+    Case("f32", 2**20, 1024, 8),
     Case("f32", 64, 2**20, 128),
     Case("f64", 2**18, 1024, 128),
 ]
@@ -110,6 +111,20 @@ def run_others(report: Report) -> None:
         list(ours),
         {case: measure(case, ours, 3) for case in cases},
     )
+
+
+def measure_accuracy(report: Report) -> None:
+    """A vector against itself is the worst case: all its products have one sign."""
+
+    def error(kind: str, features: int) -> str:
+        x, _ = Case(kind, 1000, 1, features).operands()
+        distances = gp.nearest(x, x).distances
+        return f"{(distances / (2 * (x.double() ** 2).sum(1))).max().item():.1e}"
+
+    lengths = [128, 1024, 4096]
+    rows = [[kind, *(error(kind, each) for each in lengths)] for kind in ("fp16", "f32", "f64")]
+    title = "The largest squared distance of a row from itself, over twice its squared norm"
+    report.table(title, ["Features", *map(str, lengths)], rows)
 
 
 def limits() -> tuple[list[str], list[list[str]]]:

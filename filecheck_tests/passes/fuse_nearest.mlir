@@ -5,7 +5,7 @@
 // CHECK-NOT: memref<4x6xf32>
 // CHECK: tile.nearest "inner_product" %x, %c to %labels {largest}
 // CHECK-NEXT: func.return
-// AMPERE: tile.nearest {{.*}} provider = "mma", refused = {wgmma = "it needs sm_90a; the target is sm_80"}
+// AMPERE: tile.nearest {{.*}} provider = "mma", refused = {direct = {{.*}}, wgmma = "it needs sm_90a; the target is sm_80"}
 func.func @fused(%x: memref<4x8xf16>, %c: memref<6x8xf16>) -> memref<4xi32> {
   %scores = host.alloc : memref<4x6xf32>
   tile.pairwise "inner_product" %x, %c to %scores : memref<4x8xf16>, memref<6x8xf16> to memref<4x6xf32>

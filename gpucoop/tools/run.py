@@ -108,6 +108,8 @@ def _argument(path: str, type_: Attribute) -> Any:
 def _facts(argument: Any, type_: Attribute) -> Facts:
     if not isinstance(argument, ArrayView) or not isinstance(type_, MemRefType):
         return Facts()
+    if 0 in argument.shape:  # The copy engine takes no empty array, however well aligned.
+        return Facts(disjoint=True)
     kind = argument.kind
     unit_stride_is_open = (
         kind.unit_axis is not None and types.strides_of(type_)[kind.unit_axis] is None

@@ -29,7 +29,7 @@ COUNTLESS = np.broadcast_to(np.float32(0), (2**31 + 1, 4))
         ),
         ({"metric": "l1"}, ValueError, "the metric is one of sqeuclidean, .*; got 'l1'"),
         ({"precision": "fp8"}, ValueError, "precision is None or 'tf32'; got 'fp8'"),
-        ({"provider": "cublas"}, ValueError, "one of wgmma, mma, unfused; got 'cublas'"),
+        ({"provider": "cublas"}, ValueError, "one of direct, wgmma, mma, unfused; got 'cublas'"),
         ({"workspace_limit": 100}, ValueError, "at least 1024 bytes; got 100"),
         ({"workspace_limit": "1 GB"}, TypeError, "a whole number of bytes"),
         ({"distances": DISTANCES}, TypeError, "distances is True or False"),

@@ -134,6 +134,21 @@ def test_map_coordinates(provider):
     np.testing.assert_allclose(distances**2, exact.min(1), atol=0.1)
 
 
+@pytest.mark.parametrize("place", [0, 1e4])
+@pytest.mark.parametrize("padding", [0, 1e9, 1e30, np.nan])
+def test_padding_does_not_drag_the_centre_away(provider, place, padding):
+    x, centroids = (normal((n, FEATURES), np.float32) + np.float32(place) for n in (200, COUNT))
+    centroids[12:] = padding
+    labels, _ = gp.nearest(x, centroids, "euclidean", provider=provider)
+    np.testing.assert_array_equal(labels, np.nanargmin(all_distances(x, centroids), 1))
+
+
+def test_an_inner_product_needs_no_norm_in_range(provider):
+    x, centroids = np.zeros((1, FEATURES), np.float32), np.zeros((COUNT, FEATURES), np.float32)
+    x[0, 0], centroids[0, 0], centroids[9, 0] = 1e-3, 1, 1e20
+    assert gp.nearest(x, centroids, "inner_product", provider=provider).labels == 9
+
+
 def test_an_array_against_itself(provider):
     """NVIDIA/raft 1036, where a rounded distance below zero had no root."""
     x = np.random.default_rng(0).random((100, 5), np.float32)

@@ -72,7 +72,7 @@ ALL = [
         (F64, None, (3, 16, 70)),
     ]
     for features in lengths
-    for rows, count, layout in [(3001, 700, as_it_is), (2999, 33, shifted), (70, 4200, gaps_of(1))]
+    for rows, count, layout in [(1001, 300, as_it_is), (1099, 33, shifted), (9, 4200, gaps_of(1))]
 ]
 
 
@@ -88,9 +88,14 @@ def test_exact_results(each_order, provider, name, case):
 @pytest.mark.parametrize(
     "case", ALL, ids=lambda case: f"{np.dtype(case.dtype)} {case[1:4]} {case.precision}"
 )
-def test_every_class_of_row_in_batches(gpu, provider, case):
+def test_every_class_of_row_in_batches(gpu, ptxas, tmp_path, provider, case):
     if (provider, case.dtype) != ("wgmma", F64):
-        check_exactly(*case.arrays(batch=(2,)), precision=case.precision, provider=provider)
+        arrays, options = (
+            case.arrays(batch=(2,)),
+            {"precision": case.precision, "provider": provider},
+        )
+        check_exactly(*arrays, **options)
+        assemble_cleanly(ptxas, tmp_path, "sm_90a", *arrays, **options)
 
 
 @pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
@@ -106,11 +111,15 @@ def test_long_odd_rows_are_packed_in_pieces(device, batches):
     check(x, centroids, workspace_limit=300_000)
 
 
-def kernels_for(arch, x, centroids, **options):
-    """Of the program that the call would run."""
+def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
+    """Gives the PTX of the main kernel that the call would run."""
     programs = gp.explain(gp.nearest, x, centroids, **options).ir.split("// -----")
     module = text.parse(next(each for each in programs if "tile.nearest" in each))
-    return compile_module(module, module.body.block.first_op, Options(target_named(arch))).kernels
+    artifact = compile_module(module, module.body.block.first_op, Options(target_named(arch)))
+    (ptx,) = (each.code.decode() for each in artifact.kernels if each.name == "nearest")
+    report = assemble(ptxas, ptx, arch, folder)
+    assert " 0 bytes spill stores" in report and not re.search(r"C75\d\d", report), report
+    return ptx
 
 
 @pytest.mark.parametrize(
@@ -118,10 +127,8 @@ def kernels_for(arch, x, centroids, **options):
 )
 def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, provider, name, case):
     arch = "sm_90a" if provider == "wgmma" else "sm_86"
-    kernels = kernels_for(arch, *case.arrays(), precision=case.precision, provider=provider)
-    (ptx,) = (each.code.decode() for each in kernels if each.name == "nearest")
-    report = assemble(ptxas, ptx, arch, tmp_path)
-    assert " 0 bytes spill stores" in report and not re.search(r"C75\d\d", report), report
+    options = {"precision": case.precision, "provider": provider}
+    ptx = assemble_cleanly(ptxas, tmp_path, arch, *case.arrays(), **options)
     if provider == "wgmma":
         assert "wgmma.mma_async" in ptx and "cp.async.bulk.tensor" in ptx
     else:

@@ -144,9 +144,38 @@ def test_7_a_module_that_does_not_load_is_struck_off(device, break_loading, memo
         taken = taken_by(memory, device, X, CENTROIDS)
     plan = gp.explain(gp.nearest, X, CENTROIDS)
     assert len(caught) == 2 and plan.provider == "unfused" and plan.workspace_bytes == taken
-    assert plan.refused == dict.fromkeys(["wgmma", "mma"], "its module did not load: no image")
+    assert plan.refused["wgmma"] == plan.refused["mma"] == "its module did not load: no image"
     with pytest.raises(gp.CompileError, match="mma cannot serve here: its module did not load"):
         gp.nearest(X, CENTROIDS, provider="mma")
+
+
+def test_7_with_no_provider_left_the_drivers_error_is_raised(break_loading):
+    """A buffered copy is made of copies, and must not become its own fallback for ever."""
+    break_loading(
+        UnavailableError("no image"),
+        *PROVIDERS,
+        "transpose",
+        "transpose_short",
+        "vectorized",
+        "general",
+    )
+    square = np.zeros((64, 64), np.float32)
+    for call in lambda: gp.nearest(X, CENTROIDS), lambda: gp.copyto(square, square.copy().T):
+        with pytest.raises(UnavailableError, match="no image"):
+            call()
+
+
+def test_5_prepared_centroids_keep_to_every_limit(simulator):
+    """Just below what they need, the search does without them."""
+    for x, centroids in (
+        (X, shifted(CENTROIDS)),
+        (X.astype(np.float32), CENTROIDS.astype(np.float32)),
+    ):
+        needed = gp.explain(gp.nearest, x, centroids).workspace_bytes
+        assert (
+            gp.explain(gp.nearest, x, centroids, workspace_limit=needed - 1).workspace_bytes
+            < needed
+        )
 
 
 def test_7_running_out_of_memory_is_raised(break_loading, monkeypatch):
@@ -191,14 +220,11 @@ def test_10_offsets_have_64_bits(simulator, tmp_path, provider):
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
 def test_11_only_the_winner_is_clamped(device, provider):
-    """These differ by less than the rounding of their norms, so many distances come out negative.
-
-    Clamped, they would all tie, and one of the first few centroids would win every row.
-    """
-    centroids = normal((150, 16)) / 4
-    centroids[:, ::2] = 1000 * normal((8,))
-    labels, distances = gp.nearest(centroids, centroids, provider=provider)
-    assert (distances >= 0).all() and np.median(labels[distances == 0]) > 20
+    """Beside 2^24 the norms lose each 1, and the products do not: the distances are -4, -8."""
+    x, centroids = np.zeros((1, 16), np.float16), np.zeros((150, 16), np.float16)
+    x[0, [0, 1, 2, 4, 8]] = 4096, 1, 1, 1, 1
+    centroids[140, :3], centroids[141] = x[0, :3], x[0]
+    assert gp.nearest(x, centroids, provider=provider) == ([141], [0])
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])

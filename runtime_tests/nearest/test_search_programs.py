@@ -49,6 +49,20 @@ def test_the_other_direction_fused_and_not(run_on, metric, largest, is_fused):
         np.testing.assert_allclose(each, exact, atol=1e-5)
 
 
+def test_constant_extents_of_zero(run_on):
+    program = """func.func @main(%x: memref<5x0xf32>, %none: memref<0x0xf32>) -> memref<5xi32> {
+      %labels = host.alloc : memref<5xi32>
+      tile.nearest "euclidean" %x, %x to %labels : memref<5x0xf32>, memref<5x0xf32> to memref<5xi32>
+      %scores = host.alloc : memref<0x5xf32>
+      %unused = host.alloc : memref<0xi32>
+      tile.pairwise "cosine" %none, %x to %scores {provider = "fma"}
+        : memref<0x0xf32>, memref<5x0xf32> to memref<0x5xf32>
+      tile.row_argmin %scores to %unused : memref<0x5xf32> to memref<0xi32>
+      func.return %labels : memref<5xi32>
+    }"""
+    assert run_on(program, np.zeros((5, 0), "f4"), np.zeros((0, 0), "f4"))[0].tolist() == [0] * 5
+
+
 @pytest.mark.parametrize(
     ("attributes", "shapes", "message"),
     [

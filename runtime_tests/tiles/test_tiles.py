@@ -151,12 +151,44 @@ def test_a_swizzled_array_is_indexed_as_any_other(device):
 
 def test_the_simulator_finds_a_tile_outside_shared_memory(simulator):
     @gp.kernel
-    def beyond(out):
+    def beyond(out, row):
         stage = gp.shared_array((16, 16), gp.float16, swizzled=True)
-        tile.store(out, tile.load(coop.this_warp(), stage.tile(8, 0), (16, 16)))
+        tile.store(out, tile.load(coop.this_warp(), stage.tile(row, 0), (16, 16)))
 
     with pytest.raises(gp.DeviceError, match="index 16 is out of bounds for axis 0"):
-        beyond[1, 32](np.zeros((16, 16)))
+        beyond[1, 32](np.zeros((16, 16)), 8)
+
+
+def test_the_simulator_finds_a_product_that_some_warps_skip(simulator):
+    @gp.kernel
+    def partly(out):
+        block, stage = coop.this_block(), gp.shared_array((64, 16), gp.float16, swizzled=True)
+        if block.rank() < 64:
+            tile.store(out, tile.matmul(block, stage, stage))
+
+    with pytest.raises(gp.DeviceError, match="only some warps of the group reach this product"):
+        partly[1, 128](np.zeros((64, 64)))
+
+
+def test_sums_of_halves_and_pythons_own_functions(device):
+    @gp.kernel
+    def sums(x, out):
+        own = tile.map(max, abs(tile.load(coop.this_warp(), x, (16, 256))), 1)
+        tile.store(out, tile.reduce(own))
+
+    x = np.full((16, 256), -1.03125, ml_dtypes.bfloat16)
+    x[1] = 0
+    sums[1, 32](x, out := np.zeros(16))
+    assert out[:3].tolist() == [264, 256, 264]
+
+
+def test_a_constant_origin_near_2_to_the_31(simulator):
+    @gp.kernel
+    def far(x, out):
+        tile.store(out, tile.load(coop.this_warp(), x.tile(2**31 - 4, 0), (16, 8)))
+
+    far[1, 32](np.broadcast_to(np.float32(7), (2**31 + 4, 8)), out := np.ones((16, 8)))
+    assert (out[:8] == 7).all() and not out[8:].any()
 
 
 def square(dtype=gp.float16):
@@ -201,6 +233,14 @@ def square(dtype=gp.float16):
         ),
         (lambda g, x: tile.minima(g, 64, keep=3), r"keep is one of \(1, 2, 4, 8\); got 3"),
         (lambda g, x: tile.minima(g, 64).scan(tile.load(g, x, (64, 8))), "laid out like a product"),
+        (lambda g, x: tile.minima(g, 6400), "do not fit in registers"),
+        (lambda g, x: tile.store(square(), tile.full(g, (64, 64), 0)), "holds all of a tile"),
+        (
+            lambda g, x: tile.map(lambda a: gp.atomic.add(x, (0, 0), a), tile.full(g, (1, 8), 0)),
+            "writes nothing",
+        ),
+        (lambda g, x: gp.math.exp(tile.full(g, (1, 8), 0.0)), "use tile.map"),
+        (lambda g, x: tile.load(x, (64, 8)), "expected a group"),
         (lambda g, x: square()[0], "a swizzled array has no views"),
         (lambda g, x: gp.shared_array((4, 16), gp.float16, swizzled=True), "a multiple of 8 rows"),
     ],

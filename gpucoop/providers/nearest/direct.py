@@ -51,7 +51,7 @@ class Direct(NearestProvider):
         jobs = Jobs.of(problem.size, plan, blocks, problem.workspace_limit)
         results = Results.allocate(problem.winners, jobs, problem.x.dtype)
         arguments = problem.x, problem.centroids, results, jobs, plan
-        host.launch(nearest_by_differences, jobs.count, WARPGROUP_SIZE, *arguments)
+        host.launch(nearest_by_differences, jobs.count, WARPGROUP_SIZE, *arguments, occupancy=2)
         results.merge(jobs)
 
 

@@ -99,7 +99,9 @@ class Plan(NamedTuple):
         """As `gp.roles` takes them."""
         if self.multiplier != "wgmma" or self.groups == 1:
             return False
-        return (88, 208) if self.copies_by_threads else None
+        if self.copies_by_threads:
+            return (88, 208) if self.is_resident else False
+        return None
 
     @property
     def point_stage_bytes(self) -> int:

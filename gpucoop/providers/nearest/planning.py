@@ -26,10 +26,10 @@ def make_plan(problem: Problem, multiplier: str, target: Target) -> Plan:
     else:
         plan = _for_wgmma(plan) if multiplier == "wgmma" else _for_mma(plan)
     plan = _with_copiers(plan, problem)
+    if plan.copies_by_threads:  # The loaders need registers for that.
+        plan = plan._replace(groups=min(plan.groups, 2), columns=min(plan.columns, 128))
     if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.columns:
         plan = _for_few_centroids(plan, problem.most_centroids or 0)
-    if plan.copies_by_threads:  # That leaves no registers for a third group.
-        plan = plan._replace(groups=min(plan.groups, 2))
     return _with_stages(plan, target)
 
 
@@ -51,7 +51,7 @@ def _for_wgmma(plan: Plan) -> Plan:
     if registers <= 64:
         return plan._replace(groups=3, columns=128)
     if registers <= 128 and plan.numerics.parts == 2:
-        return plan._replace(groups=2, keep=1)
+        return plan._replace(groups=2)
     return _streamed(plan)._replace(groups=2, columns=256, keep=4)
 
 
@@ -76,8 +76,17 @@ def _for_few_centroids(plan: Plan, count: int) -> Plan:
     """A job is now so short that its overheads count, unless it has many rows."""
     columns = ceil_divide(count, 32) * 32
     plan = plan._replace(columns=columns, keep=min(plan.keep, 4), has_one_step=True)
-    is_light = plan.is_resident and _band_registers(plan) <= 8 and columns <= 64
-    return plan._replace(groups=4, bands=4) if is_light and plan.point_copier == "tma" else plan
+    is_light = (
+        plan.is_resident
+        and plan.numerics.dtype.bits == 16
+        and _band_registers(plan) <= 8
+        and columns <= 64
+    )
+    return (
+        plan._replace(groups=4, bands=4)
+        if is_light and plan.point_copier == plan.centroid_copier == "tma"
+        else plan
+    )
 
 
 def _is_aligned(array: Array) -> bool:
@@ -94,7 +103,8 @@ def _with_copiers(plan: Plan, problem: Problem) -> Plan:
         plan = plan._replace(centroid_copier="tma")
     if _is_aligned(problem.x) and facts_of(problem.x.ssa).small:
         return plan._replace(point_copier="tma")
-    return plan._replace(has_dense_points=plan.is_resident and problem.has_dense_rows)
+    has_room = plan.is_resident and _band_registers(plan) <= 96
+    return plan._replace(has_dense_points=has_room and problem.has_dense_rows)
 
 
 def _with_stages(plan: Plan, target: Target) -> Plan:
