@@ -81,6 +81,17 @@ def test_a_graph_captures_it_with_its_seeding(torch, blobs, metric):
         torch.testing.assert_close(result.centroids, gp.kmeans(x, K, metric, max_iter=3).centroids)
 
 
+def test_a_graph_refuses_a_tolerance_and_goes_on_capturing(torch, blobs, check):
+    x = blobs()
+    gp.kmeans(x, K, max_iter=3)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with pytest.raises(ValueError, match="cannot capture kmeans with a tol"):
+            gp.kmeans(x, K, tol=0.0)
+        result = gp.kmeans(x, K, max_iter=3)
+    graph.replay()
+    check(x, *result)
+
+
 def test_explain_gives_what_torch_allocates(torch, blobs):
     x = blobs(1_000_000, torch.bfloat16)
     out = gp.kmeans(x, K, max_iter=3)

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from clustering import means
+from clustering import means, unit
 
 from gpucoop.jit.library import Runner, module_of
 from gpucoop.ops.kmeans.buffers import device_copy, download
@@ -46,6 +46,18 @@ def test_skewed_clusters_with_unlabelled_rows(each_order, batches, rows, k, feat
         np.testing.assert_allclose(new, wanted, rtol=1e-7)
         distances = np.where(is_used, ((wanted - old) ** 2).sum(-1), np.nan)
         np.testing.assert_allclose(moves, distances, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weight", [1e200, 1e-200])
+def test_a_mean_direction_does_not_depend_on_the_weights_scale(device, weight):
+    direction = np.arange(4.0)
+    sums = weight * np.append(direction, 1).reshape(1, 1, 1, 5)
+    arrays = sums, np.zeros((1, 1, 4), np.float32), np.zeros((1, 1))
+    with (device := device_for([])).call([], None) as call:
+        runner = Runner(device, call)
+        sums, centroids, moves = (device_copy(runner, view_of(each)) for each in arrays)
+        move_centroids(runner, sums, centroids, moves, True)
+        np.testing.assert_allclose(download(runner, centroids)[0, 0], unit(direction), rtol=1e-7)
 
 
 def test_map_coordinates_are_summed_without_loss(device):

@@ -89,7 +89,7 @@ def test_empty_clusters_are_refilled(device, memory_limit):
 
 def test_too_few_distinct_rows_end_with_a_warning(device):
     x = np.tile(blobs(2, 2, 4, np.float64), (7, 1))
-    with pytest.warns(ConvergenceWarning, match="of 4 clusters have rows"):
+    with pytest.warns(ConvergenceWarning, match="^only 2 of 4 clusters have rows$"):
         model = gp.KMeans(4, random_state=0).fit(x)
     assert model.n_iter_ < 10 and model.inertia_ < 1e-20
 
@@ -140,6 +140,25 @@ def test_the_centres_are_not_rounded_to_the_rows_type(device):
     assert model.predict(np.ones((1, 4), np.float32)).tolist() == [1]
 
 
+def test_rows_of_16_bits_get_unrounded_means(device):
+    x = np.outer([1000, 1000.5, 2000, 2001], np.ones(8))
+    ours = gp.KMeans(2, init=x[::2]).fit(rows := x.astype(np.float16))
+    assert_same_fit(ours, theirs := cluster.KMeans(2, init=x[::2]).fit(x))
+    assert ours.cluster_centers_.dtype == np.float32 and ours.score(rows) == -ours.inertia_
+    np.testing.assert_allclose(ours.transform(rows), theirs.transform(x), rtol=1e-6)
+
+
+def test_rows_of_16_bits_are_predicted_as_they_were_labelled(device):
+    """Float16 has only whole numbers here. The means are 1024.6 and 1027.33, so 1026 is nearer to
+    the second, but ties between the rounded ones."""
+    x = np.zeros((8, 8), np.float16)
+    x[:, 0] = 1024, 1024, 1024, 1025, 1026, 1027, 1027, 1028
+    model = pickle.loads(pickle.dumps(gp.KMeans(2, init=x[[3, 5]]).fit(x)))
+    np.testing.assert_allclose(model.cluster_centers_[:, 0], [1024.6, 1027 + 1 / 3], rtol=1e-7)
+    assert model.predict(x).tolist() == model.labels_.tolist() == [0] * 5 + [1] * 3
+    assert model.transform(x)[4].argmin() == 1
+
+
 def test_verbose_shows_a_progress_bar(device, capsys):
     pytest.importorskip("tqdm")
     x = blobs(50, 2, 4, np.float64)
@@ -155,6 +174,9 @@ def test_verbose_shows_a_progress_bar(device, capsys):
         ({"n_clusters": 8}, None, "8 clusters need as many rows; got n_samples=2"),
         ({"n_clusters": "2"}, None, "n_clusters is an integer"),
         ({"init": "best"}, None, "init is 'k-means"),
+        ({"init": cluster.kmeans_plusplus}, None, "got a callable, which is not supported"),
+        ({"init": None}, None, "or an array of centres; got None"),
+        ({"init": np.zeros(4)}, None, r"init has the shape \(2, 4\)"),
         ({"init": np.zeros((2, 3))}, None, r"init has the shape \(2, 4\)"),
         ({"init": np.full((2, 4), np.nan)}, None, "init contains NaN"),
         ({"n_init": 0}, None, "n_init"),

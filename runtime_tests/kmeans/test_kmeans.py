@@ -66,6 +66,16 @@ def test_the_centroids_can_be_updated_in_place(device):
     np.testing.assert_allclose(out[0], lloyd(x, x[:5], 3), atol=1e-6)
 
 
+@pytest.mark.parametrize("given", [0, 2])
+def test_results_that_are_not_given_are_made(device, given):
+    x, out = noise(300, 8), [None] * 3
+    out[given] = np.zeros_like(gp.kmeans(x, 5, init=x[:5], max_iter=0)[given])
+    result = gp.kmeans(x, 5, init=x[:5], max_iter=1, out=out)
+    assert result[given] is out[given]
+    np.testing.assert_allclose(result.centroids, lloyd(x, x[:5], 1), atol=1e-6)
+    assert_consistent(x, *result)
+
+
 def test_weights(device):
     x, weights = noise(400, 8, dtype=float), np.random.default_rng(1).uniform(0, 3, 400)
     given = weights.copy()
@@ -75,12 +85,42 @@ def test_weights(device):
     assert_consistent(x, *result)
 
 
+def test_one_row_of_weights_serves_a_batch(device):
+    x, weights = noise(2, 100, 8, dtype=float), np.linspace(0, 3, 100)
+    centroids = gp.kmeans(x, 4, init=x[0, :4], weights=weights, max_iter=2).centroids
+    for at in range(2):
+        np.testing.assert_allclose(centroids[at], lloyd(x[at], x[0, :4], 2, weights))
+
+
+@pytest.mark.parametrize("scale", [1e38, 1e-50])
+def test_weights_beyond_float32_on_rows_of_16_bits(device, scale):
+    x, weights = blobs(500, 4, 8, np.float16), np.linspace(1, 2, 500)
+    centroids = gp.kmeans(x, 4, init=x[:4], weights=scale * weights, max_iter=1).centroids
+    np.testing.assert_allclose(centroids, lloyd(x, x[:4], 1, weights), rtol=2**-10)
+
+
 def test_cosine_clusters_directions_whatever_the_lengths(device):
     x = blobs(300, 3, 8) * np.logspace(-3, 3, 300, dtype=np.float32)[:, None]
     centroids, labels, _ = gp.kmeans(x, 3, "cosine", max_iter=2)
     np.testing.assert_array_equal(labels, labels[np.arange(300) % 3])
     assert len(set(labels)) == 3
     np.testing.assert_allclose(centroids, unit(means(unit(x), labels, centroids)), atol=1e-6)
+
+
+def test_cosine_scales_given_centroids_that_stay_empty(device):
+    x = np.abs(noise(50, 8))
+    init = np.stack([x[0], -7 * x[1], 0 * x[2]])
+    centroids, _, counts = gp.kmeans(x, 3, "cosine", init=init, max_iter=1)
+    assert counts.tolist() == [50, 0, 0]
+    np.testing.assert_allclose(centroids, unit(np.stack([unit(x).sum(0), *init[1:]])), atol=1e-6)
+
+
+@pytest.mark.parametrize("init", ["random", "k-means++"])
+def test_cosine_takes_no_zero_row_as_a_seed(device, init):
+    x = noise(60, 8)
+    x[3:] = 0
+    seeds = gp.kmeans(x, 5, "cosine", init=init, max_iter=0).centroids
+    assert squared_distances(seeds, unit(x[:3])).min(1).max() < 1e-12
 
 
 def test_an_empty_cluster_stays_and_bad_rows_are_left_out(device):
@@ -121,6 +161,20 @@ def test_seeds_are_distinct_finite_rows_that_the_seed_decides(device, init):
         for seeds in (*first, *other)
     ]
     assert [len(each) for each in picks] == [12] * 4 and len(set(picks)) == 4
+
+
+@pytest.mark.parametrize("finite", [150, 1])
+def test_random_seeds_go_on_looking_for_finite_rows(device, finite):
+    x = noise(300, 8, dtype=float)
+    x[:-finite] = np.nan
+    seeds = gp.kmeans(x, 100, init="random", max_iter=0).centroids
+    assert (squared_distances(seeds, x[-finite:]).min(1) == 0).all()
+    assert len(np.unique(seeds, axis=0)) > finite // 2
+
+
+def test_random_seeding_ends_if_no_row_is_finite(device):
+    result = gp.kmeans(np.full((9, 8), np.nan), 2, init="random", max_iter=0)
+    assert result.labels.tolist() == [-1] * 9
 
 
 def test_random_seeds_can_take_every_row(device):
@@ -182,6 +236,7 @@ def test_explain_gives_the_most_memory_that_is_held(simulator, monkeypatch):
 
 X = np.zeros((6, 8), np.float32)
 OUT = np.zeros((2, 8), np.float32), np.zeros(6, np.int32), np.zeros(2, np.int64)
+WORDS, LONGS = OUT[0][0].view(np.int32), OUT[0][0].view(np.int64)
 BAD_CALLS = [
     ({"x": X[:2], "k": 8}, ValueError, "8 clusters need at least as many rows; got 2"),
     ({"x": X[0]}, ValueError, r"x is \(..., rows, features\)"),
@@ -202,6 +257,11 @@ BAD_CALLS = [
     ({"out": OUT[0]}, TypeError, "three arrays"),
     ({"out": (OUT[0], OUT[2], OUT[2])}, TypeError, "out.labels is int32"),
     ({"out": (X[:2], *OUT[1:])}, ValueError, "out.centroids must not overlap x"),
+    ({"out": OUT, "weights": OUT[0][0, :6]}, ValueError, "out.centroids must not overlap weights"),
+    ({"out": OUT, "weights": OUT[1].view(np.float32)}, ValueError, "labels .* overlap weights"),
+    ({"out": (None, WORDS[:6], None), "init": OUT[0]}, ValueError, "labels must not overlap init"),
+    ({"out": (None, None, LONGS[:2]), "init": OUT[0]}, ValueError, "counts must not overlap init"),
+    ({"out": (None, WORDS[:6], LONGS[:2])}, ValueError, "labels must not overlap out.counts"),
 ]
 
 

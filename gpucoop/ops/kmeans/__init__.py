@@ -9,13 +9,13 @@ from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT, NearestOp
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.jit.library import Runner
-from gpucoop.ops.arguments import new_array_like, note_change
+from gpucoop.ops.arguments import array_argument, new_array_like, note_change
 from gpucoop.ops.batches import as_batch, sliced
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import device_copy, unbatched, zeros
+from gpucoop.ops.kmeans.buffers import device_copy, repeated, unbatched, zeros
 from gpucoop.ops.kmeans.checks import Problem, checked_problem, checked_results
 from gpucoop.ops.kmeans.lloyd import Lloyd
-from gpucoop.ops.kmeans.measures import find_scales
+from gpucoop.ops.kmeans.measures import find_scales, normalize_rows
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.seeding import pick_seeds
 from gpucoop.ops.kmeans.sorting import count_labels
@@ -57,28 +57,29 @@ def kmeans(
         metric: "sqeuclidean" or "euclidean", which agree; or "cosine", for spherical k-means.
         init: "k-means++", "random", or centroids of x's dtype, with or without the leading axes.
         seed: decides what "k-means++" and "random" pick.
-        weights: (..., rows), of any float type. One that is negative or not finite counts as 0.
+        weights: (..., rows) or (rows,) floats. One that is negative or not finite counts as 0.
         max_iter: the most times that the centroids move.
         tol: stop once no centroid moves farther than this. The call then waits for the device.
         precision: as for `gp.nearest`.
         workspace_limit: the bytes that the search and the sort may take.
-        out: the three arrays to write to. By default new ones, of `x`'s library.
+        out: the three arrays to write to; None in any place is made, in `x`'s library.
         stream: the stream to run on, in place of the arrays' current one.
         provider: forces a provider of `gp.nearest`.
     """
     search = Search.checked(metric, precision, workspace_limit, provider)
     problem = checked_problem(x, k, search, init, seed, weights, max_iter, tol)
-    if out is None:
-        out = [new_array_like(x, stream, *each) for each in problem.results.values()]
-    results = checked_results(problem, out)
+    results = [
+        view or array_argument(new_array_like(x, stream, *wanted), "out", "kmeans")
+        for view, wanted in checked_results(problem, out)
+    ]
     device = device_for(arrays := [*problem.arrays, *results])
     with device.call(arrays, stream) as call:
         if tol is not None and call.is_captured():
             raise InvalidValueError("a CUDA graph cannot capture kmeans with a tol, which waits")
         _cluster(Runner(device, call), problem, *results)
-    for each in out:
-        note_change(each)
-    return Clusters(*out)
+    for view in results:
+        note_change(view.owner)
+    return Clusters(*(view.owner for view in results))
 
 
 @explains(kmeans)
@@ -100,11 +101,10 @@ def _explain(
 ) -> Explanation:
     search = Search.checked(metric, precision, workspace_limit, provider)
     problem = checked_problem(x, k, search, init, seed, weights, max_iter, tol)
-    if out is None:
-        layouts = (layout_of(dtype.dtype, shape) for shape, dtype in problem.results.values())
-        results = [problem.x.at(0, layout) for layout in layouts]
-    else:
-        results = checked_results(problem, out)
+    results = [
+        view or problem.x.at(0, layout_of(dtype.dtype, shape))
+        for view, (shape, dtype) in checked_results(problem, out)
+    ]
     rehearsal = Rehearsal(device_for([*problem.arrays, *results]))
     _cluster(rehearsal, problem._replace(max_iter=min(problem.max_iter, 1)), *results)
     return rehearsal.explanation(NearestOp.name)
@@ -137,7 +137,8 @@ def _points(runner: Runner, problem: Problem) -> Points:
         resident = view if runner.device.holds(view) else device_copy(runner, view)
         return as_batch(runner, resident, rank)
 
-    points = Points(x := on_device(problem.x, 2), problem.weights and on_device(problem.weights, 1))
+    x = on_device(problem.x, 2)
+    points = Points(x, problem.weights and repeated(on_device(problem.weights, 1), x.shape[0]))
     if problem.search.metric != "cosine":
         return points
     scales = runner.allocate(x.shape[:2], sum_dtype(x.layout.element).dtype)
@@ -151,4 +152,6 @@ def _seeds(runner: Runner, problem: Problem, points: Points) -> ArrayView:
     batches, _, features = points.x.shape
     seeds = runner.allocate((batches, problem.k, features), problem.x.layout.element)
     copy_views(runner, unbatched(seeds, problem.x.shape[:-2]), problem.init)
+    if problem.search.metric == "cosine":
+        normalize_rows(runner, seeds)
     return seeds

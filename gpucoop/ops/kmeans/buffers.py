@@ -29,6 +29,14 @@ def unbatched(view: ArrayView, leading: Sequence[int]) -> ArrayView:
     return view.at(view.pointer, layout_of(view.layout.element, *layout))
 
 
+def repeated(view: ArrayView, batches: int) -> ArrayView:
+    """A batch of one serves every problem."""
+    if view.shape[0] == batches:
+        return view
+    layout = (batches, *view.shape[1:]), (0, *view.strides[1:])
+    return view.at(view.pointer, layout_of(view.layout.element, *layout))
+
+
 def device_copy(runner: Runner, view: ArrayView) -> ArrayView:
     copy_views(runner, packed := runner.allocate(view.shape, view.layout.element), view)
     return packed

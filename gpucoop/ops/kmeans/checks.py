@@ -1,9 +1,9 @@
 """Checks the arguments of `gp.kmeans`, before anything is launched or written."""
 
 import math
-from itertools import combinations
+from itertools import combinations, product
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
@@ -12,6 +12,8 @@ from gpucoop.ops.arguments import float_argument, result_argument
 from gpucoop.ops.kmeans.seeding import METHODS
 from gpucoop.ops.nearest import Search
 from gpucoop.runtime.views import ArrayView
+
+ShapeAndType: TypeAlias = tuple[tuple[int, ...], DType]
 
 
 class Problem(NamedTuple):
@@ -29,7 +31,7 @@ class Problem(NamedTuple):
         return [each for each in self if isinstance(each, ArrayView)]
 
     @property
-    def results(self) -> dict[str, tuple[tuple[int, ...], DType]]:
+    def results(self) -> dict[str, ShapeAndType]:
         *leading, rows, features = self.x.shape
         return {
             "centroids": ((*leading, self.k, features), dtypes.as_dtype(self.x.layout.element)),
@@ -52,9 +54,8 @@ def checked_problem(
     if rows < k:
         raise InvalidValueError(f"{k} clusters need at least as many rows; got {rows}")
     if weights is not None:
-        _require_shape(
-            weights := float_argument(weights, "weights", "kmeans"), "weights", x.shape[:-1]
-        )
+        weights = float_argument(weights, "weights", "kmeans")
+        _require_shape(weights, "weights", (*leading, rows), (rows,))
     if isinstance(init, str):
         require_method(init)
     else:
@@ -66,19 +67,20 @@ def checked_problem(
     return Problem(x, k, search, init, seed, weights, max_iter, tol)
 
 
-def checked_results(problem: Problem, out: Any) -> list[ArrayView]:
+def checked_results(problem: Problem, out: Any) -> list[tuple[ArrayView | None, ShapeAndType]]:
+    """Each result, or None if it has to be made, with its shape and dtype."""
+    out = [None] * len(problem.results) if out is None else out
     if not isinstance(out, tuple | list) or len(out) != len(problem.results):
         raise InvalidTypeError("out is a tuple of three arrays: centroids, labels and counts")
     views = {}
     for array, (field, (shape, dtype)) in zip(out, problem.results.items(), strict=True):
-        name = f"out.{field}"
-        views[name] = view = result_argument(array, name, "kmeans")
-        _require_dtype(view, name, dtype.dtype)
-        _require_shape(view, name, shape)
-    for (name, view), (other_name, other) in combinations([*views.items(), ("x", problem.x)], 2):
-        if view.meets(other):
-            raise InvalidValueError(f"{name} must not overlap {other_name}")
-    return list(views.values())
+        if array is not None:
+            name = f"out.{field}"
+            views[name] = view = result_argument(array, name, "kmeans")
+            _require_dtype(view, name, dtype.dtype)
+            _require_shape(view, name, shape)
+    _require_apart(problem, views)
+    return [(views.get(f"out.{field}"), wanted) for field, wanted in problem.results.items()]
 
 
 def checked_integer(number: Any, name: str, least: int, most: float = math.inf) -> int:
@@ -103,6 +105,15 @@ def require_method(init: str) -> None:
         raise InvalidValueError(
             f"init is {', '.join(map(repr, METHODS))} or an array; got {init!r}"
         )
+
+
+def _require_apart(problem: Problem, results: dict[str, ArrayView]) -> None:
+    given = {"x": problem.x, "weights": problem.weights, "init": problem.init}
+    inputs = [(name, each) for name, each in given.items() if isinstance(each, ArrayView)]
+    pairs = [*combinations(results.items(), 2), *product(results.items(), inputs)]
+    for (name, view), (other_name, other) in pairs:
+        if (name, other_name) != ("out.centroids", "init") and view.meets(other):
+            raise InvalidValueError(f"{name} must not overlap {other_name}")
 
 
 def _require_dtype(view: ArrayView, name: str, wanted: Any) -> None:

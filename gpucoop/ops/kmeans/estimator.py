@@ -61,6 +61,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     """
 
     __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
+    _fitted_type = ""  # The name of the type that `fit` searched in. Not every pickle has it.
 
     def __init__(
         self,
@@ -101,9 +102,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         with self._fitter(x, _float_type(x), sample_weight) as fitter:
             best = self._best_fit(fitter, init)
         if (found := np.count_nonzero(best.counts)) < k:
-            message = f"only {found} of {k} clusters have rows; X may have too few distinct ones"
+            message = f"only {found} of {k} clusters have rows"
             warnings.warn(message, exceptions.ConvergenceWarning, stacklevel=2)
-        self.cluster_centers_ = validation.widened(best.centroids)
+        self.cluster_centers_, self._fitted_type = best.centroids, _float_type(x).name
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.iterations
         return self
 
@@ -117,7 +118,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance from each row to each centre."""
-        x, dtype = self._checked_query(X)
+        x, _ = self._checked_query(X)
+        dtype = self._exact_type(x)
         distances = _new_result(X, x, (x.shape[0], self._n_features_out), sum_dtype(dtype))
         with self._fitter(x, dtype) as fitter:
             fitter.write_distances(self.cluster_centers_, view_of(distances))
@@ -146,13 +148,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             checked_integer(self.n_init, "n_init, unless it is 'auto',", 1)
 
     def _checked_query(self, X: Any) -> tuple[Any, np.dtype[Any]]:
-        """The rows, and the type to work in: theirs, unless that would round the centres."""
+        """The rows, and the type to search in. Rows like those of `fit` are labelled as there."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("this KMeans is not fitted yet; call `fit` first")
-        x, centres = validation.checked_rows(self, X, reset=False), self.cluster_centers_
+        dtype = _float_type(x := validation.checked_rows(self, X, reset=False))
+        return x, dtype if dtype.name == self._fitted_type else self._exact_type(x)
+
+    def _exact_type(self, x: Any) -> np.dtype[Any]:
+        """That of the rows, unless it would round the centres."""
+        centres = self.cluster_centers_
         with np.errstate(over="ignore"):
             is_exact = (centres.astype(dtype := _float_type(x)) == centres).all()
-        return x, dtype if is_exact else centres.dtype
+        return dtype if is_exact else centres.dtype
 
     @contextmanager
     def _fitter(self, x: Any, dtype: np.dtype[Any], sample_weight: Any = None) -> Iterator[Fitter]:

@@ -1,4 +1,8 @@
-"""What the estimator does with a dataset. Centroids come and go as host arrays."""
+"""What the estimator does with a dataset. Centroids come and go as host arrays.
+
+The search takes centroids of the rows' type. For 16-bit rows it gets rounded ones, while the
+results and the inertia have those of float32.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -38,14 +42,19 @@ class Fit(NamedTuple):
 class Fitter:
     def __init__(self, runner: Runner, search: Search, data: Dataset) -> None:
         self._runner, self._search, self._data = runner, search, data
+        self._wide = sum_dtype(data.dtype).dtype
 
     def variance(self) -> float:
         """The mean of the features' variances, from the unweighted inertia of a single cluster."""
         data = self._data
         origin = np.zeros((1, data.features))
-        lloyd = self._lloyd(origin, lambda: (Points(piece.x) for piece in data.pieces()))
-        lloyd.step()
-        return self._survey(lloyd)[1] / int(data.rows * data.features)
+
+        def unweighted() -> Iterator[Points]:
+            return (Points(piece.x) for piece in data.pieces())
+
+        lloyd = self._moving(origin, unweighted)
+        mean = self._unrounded(lloyd, self._on_host(lloyd.step()))
+        return self._survey(mean, pieces=unweighted)[1] / int(data.rows * data.features)
 
     def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
         sample = self._data.sample(k, random)
@@ -60,7 +69,7 @@ class Fitter:
         report: Callable[[float], None],
     ) -> Fit:
         """The tolerance is for the sum of the squared moves, which is reported after each step."""
-        lloyd, were_empty, iterations = self._lloyd(seeds), 0, 0
+        lloyd, were_empty, iterations = self._moving(seeds), 0, 0
         while iterations < max_iter:
             moves, is_settled = lloyd.watched_step()
             iterations += 1
@@ -72,12 +81,12 @@ class Fitter:
             elif is_settled or shift <= tolerance:
                 break
             were_empty = len(empty)
-        labels = np.empty(self._data.rows, np.int32)
-        counts, inertia = self._survey(lloyd, view_of(labels))
-        return Fit(self._on_host(lloyd.centroids), labels, counts, inertia, iterations)
+        centroids, labels = self._unrounded(lloyd, moves[0]), np.empty(self._data.rows, np.int32)
+        counts, inertia = self._survey(centroids, view_of(labels))
+        return Fit(centroids, labels, counts, inertia, iterations)
 
     def inertia(self, centroids: HostArray) -> float:
-        return self._survey(self._lloyd(centroids))[1]
+        return self._survey(centroids)[1]
 
     def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
         for first, piece, labels in self._checked(self._lloyd(centroids)):
@@ -85,20 +94,33 @@ class Fitter:
 
     def write_distances(self, centroids: HostArray, out: ArrayView) -> None:
         runner, lloyd = self._runner, self._lloyd(centroids)
-        wide, k = sum_dtype(self._data.dtype), len(centroids)
+        wide, k = self._wide, len(centroids)
         most_rows = max(self._search.workspace_limit // 2 // (k * wide.itemsize), 1)
         for first, whole, _ in self._checked(lloyd):
             for start in range(0, whole.x.shape[1], most_rows):
                 part = self._rows(out, first + start, piece := whole.cut(start, most_rows))
-                near = part if runner.device.holds(out) else runner.allocate(part.shape, wide.dtype)
+                near = part if runner.device.holds(out) else runner.allocate(part.shape, wide)
                 pairwise_views(runner, "euclidean", piece.x, lloyd.centroids, near)
                 if near is not part:
                     copy_views(runner, part, near)
 
     def _lloyd(self, centroids: HostArray, pieces: Pieces | None = None) -> Lloyd:
-        view = view_of(np.ascontiguousarray(centroids, self._data.dtype)[None])
-        on_device = device_copy(self._runner, view)
-        return Lloyd(self._runner, self._search, pieces or self._data.pieces, on_device)
+        rounded = self._on_device(centroids, self._data.dtype)
+        return Lloyd(self._runner, self._search, pieces or self._data.pieces, rounded)
+
+    def _moving(self, seeds: HostArray, pieces: Pieces | None = None) -> Lloyd:
+        """One that is to take steps, and so keeps the means if its centroids are rounded."""
+        lloyd = self._lloyd(seeds, pieces)
+        if self._wide != self._data.dtype:
+            lloyd.means = zeros(self._runner, lloyd.centroids.shape, self._wide)
+        return lloyd
+
+    def _unrounded(self, lloyd: Lloyd, moves: HostArray) -> HostArray:
+        """The centroids after the step that gave these moves. An empty cluster has no mean."""
+        centroids = self._on_host(lloyd.centroids).astype(self._wide)
+        if lloyd.means:
+            np.copyto(centroids, self._on_host(lloyd.means), where=~np.isnan(moves)[:, None])
+        return centroids
 
     def _checked(
         self, lloyd: Lloyd, counts: ArrayView | None = None
@@ -111,13 +133,16 @@ class Fitter:
         if self._on_host(counts).sum() < self._data.rows:
             raise InvalidValueError(_NOT_FINITE)
 
-    def _survey(self, lloyd: Lloyd, out: ArrayView | None = None) -> tuple[HostArray, float]:
+    def _survey(
+        self, centroids: HostArray, out: ArrayView | None = None, pieces: Pieces | None = None
+    ) -> tuple[HostArray, float]:
         """The counts and the inertia. The labels go to `out`."""
-        runner = self._runner
+        runner, lloyd = self._runner, self._lloyd(centroids, pieces)
+        unrounded = self._on_device(centroids, self._wide)
         counts = zeros(runner, lloyd.centroids.shape[:2], np.int64)
         total = zeros(runner, (1,), np.float64)
         for first, piece, labels in self._checked(lloyd, counts):
-            add_inertia(runner, piece, (lloyd.centroids, labels), total)
+            add_inertia(runner, piece, (unrounded, labels), total)
             if out:
                 copy_views(runner, self._rows(out, first, piece), labels)
         if not math.isfinite(inertia := float(self._on_host(total))):
@@ -139,6 +164,9 @@ class Fitter:
     def _rows(self, out: ArrayView, first: int, piece: Points) -> ArrayView:
         """The piece's part of a packed result."""
         return as_batch(self._runner, sliced(out, 0, first, piece.x.shape[1]), len(out.shape))
+
+    def _on_device(self, centroids: HostArray, dtype: np.dtype[Any]) -> ArrayView:
+        return device_copy(self._runner, view_of(np.ascontiguousarray(centroids, dtype)[None]))
 
     def _on_host(self, view: ArrayView) -> HostArray:
         return download(self._runner, view).squeeze(0)

@@ -34,6 +34,8 @@ class Lloyd:
         self, runner: Runner, search: Search, pieces: Pieces, centroids: ArrayView
     ) -> None:
         self.centroids = centroids
+        self.means: ArrayView | None = None
+        """If set, it takes each new centroid too, in a type that rounds it less."""
         self._runner, self._pieces = runner, pieces
         half = max(search.workspace_limit // 2, LEAST_WORKSPACE_LIMIT)
         self._search = search._replace(workspace_limit=half)
@@ -63,7 +65,8 @@ class Lloyd:
             if fingerprint:
                 add_fingerprint(runner, labels, np.int64(first), fingerprint)
         moves = runner.allocate(centroids.shape[:2], np.float64)
-        move_centroids(runner, sums, centroids, moves, self._search.metric == "cosine")
+        for each in filter(None, [self.means, centroids]):  # The last one's moves are kept.
+            move_centroids(runner, sums, each, moves, self._search.metric == "cosine")
         return moves
 
     def watched_step(self) -> tuple[np.ndarray[Any, Any], bool]:

@@ -28,6 +28,13 @@ def find_scales(x: Array, scales: Array) -> None:
 
 
 @program
+def normalize_rows(x: Array) -> None:
+    """Give each row the length 1, unless it is zero or not finite."""
+    blocks = _blocks(x.shape[0] * x.shape[1] * _LANES)
+    host.launch(divide_by_lengths, blocks, THREADS, x)
+
+
+@program
 def find_gaps(x: Array, assignment: tuple[Array, Array] | None, gaps: Array) -> None:
     """Each row's squared distance to its centroid, or infinity if there are none yet.
 
@@ -74,6 +81,15 @@ def write_scales(x: Array, scales: Array) -> None:
     for index in _own_rows(x):
         place, gap = _gap(x, None, index)
         scales[place] = 1 / math.sqrt(gap) if gap > 0 else 0
+
+
+@func
+def divide_by_lengths(x: Array) -> None:
+    for index in _own_rows(x):
+        (batch, row), gap = _gap(x, None, index)
+        if 0 < gap < math.inf:
+            for feature in range(this_grid().rank() % _LANES, x.shape[2], _LANES):
+                x[batch, row, feature] /= math.sqrt(gap)
 
 
 @func

@@ -1,6 +1,6 @@
 """Picks the first centroids: distinct rows at random, or by greedy k-means++.
 
-Both pass over rows that have no weight, or are not finite.
+Both pass over rows that have no weight, are not finite, or are zero where directions count.
 """
 
 from typing import Any
@@ -61,20 +61,36 @@ def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
 
 @func
 def take_shuffled_rows(points: Points, seeds: Array, key: Value) -> None:
-    """A centroid tries every k-th row of one permutation, so no two can take the same."""
-    warp, rows, (batches, k, features) = this_warp(), points.x.shape[1], seeds.shape
+    """A centroid tries every k-th row of one permutation, so no two can take the same.
+
+    If none of those is fit it tries all rows, in an order of its own, and may repeat a seed.
+    """
+    rows, (batches, k, _) = points.x.shape[1], seeds.shape
     batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
     if batch >= batches:
         return
-    for index in range(label, rows, k):
-        row = shuffled(hashed(key, batch), index, rows)
-        is_unfit = int(points.weight(batch, row) == 0)
-        for feature in range(warp.rank(), features, WARP_SIZE):
-            value = points.x[batch, row, feature] * points.scale(batch, row)
-            seeds[batch, label, feature] = value
-            is_unfit |= not math.isfinite(value)
-        if not reduce.sum(warp, is_unfit):
+    share = ceil_divide(rows - label, k)
+    for step in range(share + rows):
+        order = hashed(key, batch) if step < share else hashed(key, batch, label)
+        row = shuffled(order, label + step * k if step < share else step - share, rows)
+        if _try_row(points, batch, row, seeds[batch, label]):
             return
+
+
+@func
+def _try_row(points: Points, batch: Any, row: Any, seed: Array) -> Any:
+    """The warp copies the row, and tells whether it is fit to be a seed."""
+    warp, is_unfit = this_warp(), int(_seed_weight(points, batch, row) == 0)
+    for feature in range(warp.rank(), len(seed), WARP_SIZE):
+        value = points.x[batch, row, feature] * points.scale(batch, row)
+        seed[feature] = value
+        is_unfit |= not math.isfinite(value)
+    return reduce.sum(warp, is_unfit) == 0
+
+
+@func
+def _seed_weight(points: Points, batch: Any, row: Any) -> Any:
+    return points.weight(batch, row) if points.scale(batch, row) > 0 else 0
 
 
 @program
@@ -185,7 +201,7 @@ def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any
 @func
 def _odds(points: Points, batch: Any, row: Any, gap: Any) -> Any:
     size = 1 if gap == math.inf else float64(gap) + _LEAST_GAP
-    return size * points.weight(batch, row) if gap >= 0 else 0
+    return size * _seed_weight(points, batch, row) if gap >= 0 else 0
 
 
 @func

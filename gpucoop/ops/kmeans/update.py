@@ -80,8 +80,8 @@ def sum_runs(
 
 @func
 def _sum_of(points: Points, batch: Any, feature: Any, order: Array, start: Any, end: Any) -> Any:
-    # Float32 has bits to spare for a run of 16-bit numbers, and for no others.
-    wide = float32 if points.x.dtype.bits == 16 else float64
+    # Float32 has bits to spare only for a run of 16-bit numbers, and lacks the range for weights.
+    wide = float32 if points.x.dtype.bits == 16 and points.weights is None else float64
     totals, weight = [wide(0)] * points.vector, wide(0)
 
     def fetch(place: Any) -> tuple[Any, list[Value]]:
@@ -129,13 +129,12 @@ def take_means(sums: Array, centroids: Array, moves: Array, is_spherical: bool) 
             result += part
         return result
 
+    divisor = total(features)
     if is_spherical:
         squares = float64(0)
         for feature in own:
-            squares += total(feature) ** 2
-        divisor = math.sqrt(reduce.sum(warp, squares))
-    else:
-        divisor = total(features)
+            squares += (total(feature) / divisor) ** 2  # A weighted sum's square may overflow.
+        divisor *= math.sqrt(reduce.sum(warp, squares))
     move = float64(0 if divisor > 0 else math.nan)
     if divisor > 0:
         for feature in own:

@@ -63,10 +63,12 @@ def checked_weights(weights: Any, rows: int) -> Any:
 
 @as_our_errors()
 def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
-    centroids = check_array(on_host(init), input_name="init")
-    if centroids.shape != shape:
-        raise InvalidValueError(f"init has the shape {shape}; got {centroids.shape}")
-    return centroids
+    if not (found := np.shape(init := on_host(init))):
+        given = "a callable, which is not supported" if callable(init) else repr(init)
+        raise InvalidTypeError(f"init is a method's name or an array of centres; got {given}")
+    if found != shape:
+        raise InvalidValueError(f"init has the shape {shape}; got {found}")
+    return check_array(init, input_name="init")
 
 
 def on_host(array: Any) -> Any:
@@ -74,12 +76,8 @@ def on_host(array: Any) -> Any:
     if not (view := _foreign_view(array, "array")):
         return array
     copyto(copy := np.empty(view.shape, view.layout.element), array)
-    return widened(copy)
-
-
-def widened(array: Any) -> Any:
-    is_half = array.dtype in FLOATS and array.itemsize == 2
-    return array.astype(np.float32) if is_half else array
+    is_half = copy.dtype in FLOATS and copy.itemsize == 2
+    return copy.astype(np.float32) if is_half else copy
 
 
 def _foreign_view(array: Any, name: str) -> ArrayView | None:
