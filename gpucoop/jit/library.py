@@ -63,9 +63,8 @@ def compiled(kind: Kind, device: Device) -> Artifact:
             if not artifact.host_remarks:
                 raise
             remark, failure = artifact.host_remarks[0], failure or error
-            struck_off[f"{remark.subject.split()[0]} {remark.choice}"] = (
-                f"its module did not load: {error}"
-            )
+            op_name = remark.subject.split()[0]
+            struck_off[f"{op_name} {remark.choice}"] = f"its module did not load: {error}"
         else:
             _strike_off(device, struck_off)
             return artifact

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,12 @@ def digits():
     return np.load(ROOT / "examples" / "data" / "digits.npy")
 
 
+@pytest.fixture
+def KMeans(device):
+    """For long runs. The simulator's tensor cores are slow, and other tests have them."""
+    return partial(gp.KMeans, provider="unfused" if device == "sim" else None)
+
+
 def assert_same_fit(ours, theirs):
     np.testing.assert_array_equal(ours.labels_, theirs.labels_)
     np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-9)
@@ -36,19 +43,19 @@ def assert_same_fit(ours, theirs):
     assert ours.n_iter_ == theirs.n_iter_
 
 
-def test_scikit_learns_checks(device):
-    estimator = gp.KMeans(2, max_iter=5)
+def test_scikit_learns_checks(KMeans):
+    estimator = KMeans(2, max_iter=5)
     check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)
 
 
 @pytest.mark.parametrize(("tol", "is_weighted"), [(0, False), (0.3, False), (1e-4, True)])
-def test_it_takes_scikit_learns_steps_on_the_digits(device, digits, tol, is_weighted):
+def test_it_takes_scikit_learns_steps_on_the_digits(KMeans, digits, tol, is_weighted):
     random = np.random.default_rng(0)
     weights = random.uniform(0, 2, len(digits)) if is_weighted else None
     init = digits[:10] + random.normal(0, 0.01, (10, 64))  # Whole numbers would tie.
     ours, theirs = (
         kind(10, init=init, tol=tol).fit(digits, sample_weight=weights)
-        for kind in (gp.KMeans, cluster.KMeans)
+        for kind in (KMeans, cluster.KMeans)
     )
     assert_same_fit(ours, theirs)
     some = digits[::9]
@@ -57,9 +64,9 @@ def test_it_takes_scikit_learns_steps_on_the_digits(device, digits, tol, is_weig
     assert ours.score(some, sample_weight=2) == pytest.approx(2 * theirs.score(some))
 
 
-def test_its_own_seeds_reach_scikit_learns_inertia(device, digits):
+def test_its_own_seeds_reach_scikit_learns_inertia(KMeans, digits):
     theirs = cluster.KMeans(10, n_init=10, random_state=0).fit(digits)
-    ours = gp.KMeans(10, n_init=2, random_state=0).fit(digits)
+    ours = KMeans(10, n_init=2, random_state=0).fit(digits)
     assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=0.015)
 
 
@@ -94,13 +101,13 @@ def test_too_few_distinct_rows_end_with_a_warning(device):
     assert model.n_iter_ < 10 and model.inertia_ < 1e-20
 
 
-def test_a_memmap_is_streamed_and_never_held_whole(device, digits, tmp_path):
+def test_a_memmap_is_streamed_and_never_held_whole(KMeans, digits, tmp_path):
     """As float64 the rows would take nine times the limit."""
     np.save(tmp_path / "digits.npy", digits)
     x, weights = np.load(tmp_path / "digits.npy", mmap_mode="r"), np.arange(len(digits)) % 3
     options = {"init": digits[:10] + 0.01 * np.eye(10, 64), "max_iter": 2}
-    whole = gp.KMeans(10, **options).fit(x, sample_weight=weights)
-    streamed = gp.KMeans(10, **options, memory_limit=100_000).fit(x, sample_weight=weights)
+    whole = KMeans(10, **options).fit(x, sample_weight=weights)
+    streamed = KMeans(10, **options, memory_limit=100_000).fit(x, sample_weight=weights)
     assert_same_fit(streamed, whole)
     np.testing.assert_allclose(streamed.transform(x[:400]), whole.transform(x[:400]))
     tracemalloc.start()

@@ -48,20 +48,14 @@ class Jobs(NamedTuple):
 
     @classmethod
     def of(cls, size: Box, plan: Plan, blocks: Any, room: Any) -> "Jobs":
-        """With too few rows to fill the blocks it splits, as far as `room` holds the results."""
-        row_tiles, steps = (
-            ceil_divide(size.row, plan.block_rows),
-            ceil_divide(size.column, plan.columns),
-        )
-        tiles, least, most = size.batch * row_tiles, math.minimum, math.maximum
-        to_fill = least(blocks // tiles, steps // _FEWEST_STEPS)
-        to_even_out = least(
-            least(_WAVES * blocks // tiles, _WAVES), steps // (_WAVES * _FEWEST_STEPS)
-        )
+        """`room` is the bytes that the results of splits may take."""
+        row_tiles = ceil_divide(size.row, plan.block_rows)
+        tiles, steps = size.batch * row_tiles, ceil_divide(size.column, plan.columns)
         row_bytes = len(Found._fields) * sum_dtype(plan.numerics.dtype).itemsize
-        affordable = room // (size.batch * size.row * row_bytes)
-        splits = most(least(most(to_fill, to_even_out), affordable), 1)
-        span = least(ceil_divide(steps, splits), _LONGEST_SPAN // plan.columns) * plan.columns
+        splits = _splits(tiles, steps, blocks, room // (size.batch * size.row * row_bytes))
+        span = (
+            math.minimum(ceil_divide(steps, splits), _LONGEST_SPAN // plan.columns) * plan.columns
+        )
         splits = ceil_divide(size.column, span)
         message = f"a fused search has fewer than {_MOST_JOBS} jobs, so use unfused; got "
         host.require(tiles * splits < _MOST_JOBS, message, tiles * splits)
@@ -84,6 +78,14 @@ class Jobs(NamedTuple):
         if plan.has_one_step:
             return Job(int64(batch), row, None, 0, 1)
         return Job(int64(batch), row, int64(split), first, steps)
+
+
+@func
+def _splits(tiles: Any, steps: Any, blocks: Any, most: Any) -> Any:
+    """Enough to give every block a job; and if jobs stay long, to even out the last wave."""
+    to_fill = min(blocks // tiles, steps // _FEWEST_STEPS)
+    to_even_out = min(_WAVES * blocks // tiles, _WAVES, steps // (_WAVES * _FEWEST_STEPS))
+    return max(min(max(to_fill, to_even_out), most), 1)
 
 
 class Found(NamedTuple):

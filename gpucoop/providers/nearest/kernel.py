@@ -4,7 +4,7 @@ The loaders stream tiles of centroids past the groups. Each group multiplies the
 and scans the scores where they are, in its registers.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
@@ -24,9 +24,6 @@ from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.points import Dense, Tiled
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
-_Bands: TypeAlias = tuple[list[Minima], list[Tile | None]]
-"""For each band of a group's rows, its minima and its squared norms."""
-
 
 def nearest(
     points: Tiled | Dense, centroids: Centroids, results: Results, jobs: Jobs, plan: Plan
@@ -41,10 +38,8 @@ class _Search:
     ) -> None:
         self.points, self.centre, self.results = points, centroids.centre, results
         self.jobs, self.plan, self.dtype = jobs, plan, sum_dtype(points.x.dtype)
-        self.ring, self.feed = (
-            points.ring(plan),
-            (Raw if plan.is_raw else Prepared)(centroids, plan),
-        )
+        self.ring = points.ring(plan)
+        self.feed = Raw(centroids, plan) if plan.is_raw else Prepared(centroids, plan)
         self.chunks = int32(ceil_divide(points.x.shape[-1], plan.depth))
         self.needs_squares = results.winners.distances is not None
 
@@ -71,15 +66,13 @@ class _Search:
         search = self._with_resident_rows if plan.is_resident else self._with_streamed_rows
         for turn in range(self.jobs.of_this_block()):
             job = self.jobs.job(turn, plan)
-            bands, squares = search(
-                role, job, minima(group, plan.band_rows, self.dtype, keep=plan.keep)
+            found = search(role, job, minima(group, plan.band_rows, self.dtype, keep=plan.keep))
+            self.results.write(
+                job, job.row + role.rank() // WARPGROUP_SIZE * plan.group_rows, found
             )
-            row = job.row + role.rank() // WARPGROUP_SIZE * plan.group_rows
-            found = [Found.of(*each) for each in zip(bands, squares, strict=True)]
-            self.results.write(job, row, found)
 
     @func
-    def _with_resident_rows(self, role: Group, job: Job, none: Minima) -> _Bands:
+    def _with_resident_rows(self, role: Group, job: Job, none: Minima) -> list[Found]:
         plan, feed, group = self.plan, self.feed, none.group
         centre = numerics.load_centre(group, self.centre, job.batch, 0, plan.depth)
         stage = self.ring.take(group)
@@ -95,14 +88,13 @@ class _Search:
             ]
             feed.release(role)
             feed.release_weights(role)
-        return bands, [
-            numerics.squares_of(plan.numerics, each) if self.needs_squares else None
-            for each in rows
-        ]
+        # Taken only now, the norms need no registers during the loop.
+        return [Found.of(best, self._squares(each)) for best, each in zip(bands, rows, strict=True)]
 
     @func
-    def _with_streamed_rows(self, role: Group, job: Job, best: Minima) -> _Bands:
+    def _with_streamed_rows(self, role: Group, job: Job, best: Minima) -> list[Found]:
         plan, feed, group = self.plan, self.feed, best.group
+        is_changed = plan.numerics.changes_inputs  # If not, the tensor cores read the stage itself.
         squares = full(group, (plan.band_rows, 1), 0, self.dtype)
         for step in range(job.steps):
             products = full(group, (plan.band_rows, plan.columns), 0, self.dtype)
@@ -112,29 +104,29 @@ class _Search:
                 centre = numerics.load_centre(group, self.centre, job.batch, feature, plan.depth)
                 stage = self.ring.take(group)
                 if self.needs_squares and step == 0:
-                    squares += numerics.squares_of(
-                        plan.numerics, self._operands(group, stage, job, 0, centre)
-                    )
-                is_changed = plan.numerics.changes_inputs
+                    squares += self._squares(self._operands(group, stage, job, 0, centre))
                 left = self._operands(group, stage, job, 0, centre) if is_changed else [stage]
                 right, more = feed.take(role, centre)
-                products, norms = numerics.product(plan, group, left, right, products), norms + more
+                products = numerics.product(plan, group, left, right, products)
+                norms += more
                 self.ring.release(group)
                 feed.release(role)
             weights = feed.take_weights(role, norms, self._centroids_left(job, step))
             best = self._scan(best, products, weights, step)
             feed.release_weights(role)
-        return [best], [squares if self.needs_squares else None]
+        return [Found.of(best, squares if self.needs_squares else None)]
 
     def _operands(self, group: Group, stage: Array, job: Job, band: int, centre: Any) -> list[Tile]:
         items = self.points.load(self.plan, group, stage, job.batch, band)
         return numerics.operands(self.plan.numerics, items, centre)
 
+    def _squares(self, parts: list[Tile]) -> Tile | None:
+        return numerics.squares_of(self.plan.numerics, parts) if self.needs_squares else None
+
     def _centroids_left(self, job: Job, step: Any) -> Any:
         return self.jobs.size.column - job.first - step * self.plan.columns
 
     def _scan(self, best: Minima, products: Tile, weights: Array, step: Any) -> Minima:
-        scores = numerics.scores_of(
-            self.results.winners, products, load(best.group, weights, like=products)
-        )
+        row = load(best.group, weights, like=products)
+        scores = numerics.scores_of(self.results.winners, products, row)
         return best.scan(scores, step * self.plan.columns)

@@ -1,5 +1,7 @@
 """A product by any number of warps, each of which takes both operands through its registers."""
 
+from collections.abc import Iterator
+
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
@@ -11,7 +13,14 @@ from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import nvvm
 from gpucoop.dialects.nvvm.matrices import OPERAND_KINDS
 from gpucoop.dialects.tile.arithmetic import MatmulOp, matrix_of
-from gpucoop.dialects.tile.layouts import PRODUCT_RUN, QUAD, TileType, operand_run, type_of_tile
+from gpucoop.dialects.tile.layouts import (
+    PRODUCT_RUN,
+    QUAD,
+    WARP_ROWS,
+    TileType,
+    operand_run,
+    type_of_tile,
+)
 from gpucoop.providers.provider import Provider
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.accesses import load_registers
@@ -33,28 +42,24 @@ class Mma(Provider[MatmulOp]):
 
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_, ((_, depth), element) = type_of_tile(op.result), matrix_of(op.left)
-        run, right = operand_run(element), array_of(op.right)
-        step = _REGISTERS_A_STEP * QUAD * run
-        zeros = [[dtypes.from_ir(type_.element)(0)] * len(type_.column_offsets)] * len(
-            type_.row_offsets
-        )
-        sums = [
-            in_runs(row, PRODUCT_RUN)
-            for row in (fragments.registers_of(op.addend) if op.addend else zeros)
-        ]
-        # The right operand is laid out as a left one that each warp holds by itself.
-        slab = TileType((16, step), element, 1, run)
+        step = _REGISTERS_A_STEP * QUAD * operand_run(element)
+        sums = [in_runs(row, PRODUCT_RUN) for row in _addends(op)]
         for start in range(0, depth, step):
             left = _left_step(op, start, step)
-            for first in range(0, type_.shape[1], slab.shape[0]):
-                for turn, column in enumerate(
-                    load_registers(slab, right, first, start), first // 8
-                ):
-                    for row in range(0, len(left), 2):
-                        old = sums[row][turn] + sums[row + 1][turn]
-                        new = _multiply(OPERAND_KINDS[element], left[row : row + 2], column, old)
-                        sums[row][turn], sums[row + 1][turn] = in_runs(new, PRODUCT_RUN)
+            for turn, right in enumerate(_right_step(op, start, step)):
+                for row in range(0, len(left), 2):
+                    old = sums[row][turn] + sums[row + 1][turn]
+                    new = _multiply(OPERAND_KINDS[element], left[row : row + 2], right, old)
+                    sums[row][turn], sums[row + 1][turn] = in_runs(new, PRODUCT_RUN)
         return [fragments.pack(type_, [pair for row in sums for pair in row])]
+
+
+def _addends(op: MatmulOp) -> Rows:
+    if op.addend is not None:
+        return fragments.registers_of(op.addend)
+    type_ = type_of_tile(op.result)
+    zeros = [dtypes.from_ir(type_.element)(0)] * len(type_.column_offsets)
+    return [zeros] * len(type_.row_offsets)
 
 
 def _left_step(op: MatmulOp, start: int, step: int) -> Rows:
@@ -63,18 +68,23 @@ def _left_step(op: MatmulOp, start: int, step: int) -> Rows:
         return [row[first:][:_REGISTERS_A_STEP] for row in fragments.registers_of(op.left)]
     (rows, _), element = matrix_of(op.left)
     slab = TileType((rows, step), element, type_of_tile(op.result).warps, operand_run(element))
-    return load_registers(
-        slab, array_of(op.left), fragments.first_row_of_warp(Group(op.group_type)), start
-    )
+    first_row = fragments.first_row_of_warp(Group(op.group_type))
+    return load_registers(slab, array_of(op.left), first_row, start)
+
+
+def _right_step(op: MatmulOp, start: int, step: int) -> Iterator[list[Value]]:
+    """For each 8 columns of the result. They lie as rows of a left operand of a single warp do."""
+    (rows, _), element = matrix_of(op.right)
+    slab = TileType((WARP_ROWS, step), element, 1, operand_run(element))
+    for first in range(0, rows, WARP_ROWS):
+        yield from load_registers(slab, array_of(op.right), first, start)
 
 
 def _multiply(kind: str, left: Rows, right: list[Value], sums: list[Value]) -> list[Value]:
     """16 rows times 8 columns. For float64 that takes four instructions."""
     if kind != "f64":
-        words = [
-            each.view(dtypes.int32) for pair in (*zip(*left, strict=True), right) for each in pair
-        ]
-        return _mma(kind, words, sums)
+        registers = [each for pair in zip(*left, strict=True) for each in pair] + right
+        return _mma(kind, [each.view(dtypes.int32) for each in registers], sums)
     halves = in_runs(sums, PRODUCT_RUN)
     for turn, factor in enumerate(right):
         halves = [
@@ -85,6 +95,5 @@ def _multiply(kind: str, left: Rows, right: list[Value], sums: list[Value]) -> l
 
 def _mma(kind: str, factors: list[Value], sums: list[Value]) -> list[Value]:
     operands, results = [each.ssa for each in factors + sums], [each.ssa.type for each in sums]
-    return list(
-        map(number_of, emit_plain(nvvm.MmaOp, operands, results, kind=StringAttr(kind)).results)
-    )
+    op = emit_plain(nvvm.MmaOp, operands, results, kind=StringAttr(kind))
+    return list(map(number_of, op.results))
