@@ -9,6 +9,7 @@ demo: .venv/ready
 	$(BIN)/gpucoop-run examples/reduce.mlir examples/data/digits.npy
 
 test: .venv/ready
+	$(BIN)/python -m compileall -q gpucoop
 	PATH="$(CURDIR)/$(BIN):$$PATH" lit --verbose filecheck_tests
 	$(BIN)/pytest --numprocesses auto --quiet
 

@@ -1,15 +1,24 @@
 """The number types of the kernel language, and how they promote."""
 
 import builtins
-from dataclasses import dataclass, field
+import importlib
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
 from gpucoop.errors import InvalidTypeError
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    try:
+        return np.dtype(name)
+    except TypeError:
+        importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16, but is slow to import.
+        return np.dtype(name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,12 +28,11 @@ class DType:
     name: str
     bits: int
     ir_type: Attribute
-    dtype: np.dtype[Any] = field(init=False)
-    """The NumPy type, under the name that lets NumPy take a DType in its place."""
 
-    def __post_init__(self) -> None:
-        scalar = ml_dtypes.bfloat16 if self.name == "bfloat16" else self.name
-        object.__setattr__(self, "dtype", np.dtype(scalar))
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type, under the name that lets NumPy take a DType in its place."""
+        return numpy_dtype(self.name)
 
     @property
     def is_float(self) -> builtins.bool:
@@ -37,7 +45,7 @@ class DType:
 
     @property
     def itemsize(self) -> int:
-        return self.dtype.itemsize
+        return -(-self.bits // 8)
 
     @property
     def lowest(self) -> int:
@@ -107,6 +115,15 @@ def as_dtype(dtype: Any) -> DType:
     if name not in BY_NAME:
         raise InvalidTypeError(f"the dtype must be one of {', '.join(BY_NAME)}; got {name}")
     return BY_NAME[name]
+
+
+def is_number_type(element: np.dtype[Any]) -> builtins.bool:
+    """Whether a NumPy type is one of ours."""
+    return element.isnative and element.name in BY_NAME
+
+
+def is_float_type(element: np.dtype[Any]) -> builtins.bool:
+    return is_number_type(element) and BY_NAME[element.name].is_float
 
 
 def from_ir(type_: Attribute) -> DType:

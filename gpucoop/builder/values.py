@@ -125,7 +125,7 @@ class Value:
 
 def is_number(candidate: object) -> bool:
     if isinstance(candidate, np.generic):
-        return any(candidate.dtype == dtype.dtype for dtype in dtypes.ALL)
+        return dtypes.is_number_type(candidate.dtype)
     return isinstance(candidate, Value | int | float)
 
 

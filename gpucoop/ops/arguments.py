@@ -12,8 +12,6 @@ from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.runtime.interop import is_array, stream_handle, view_of
 from gpucoop.runtime.views import HOST, ArrayView
 
-FLOATS = [each.dtype for each in dtypes.ALL if each.is_float]
-
 
 def array_argument(array: Any, name: str, call: str) -> ArrayView:
     if not is_array(array):
@@ -34,7 +32,7 @@ def array_argument(array: Any, name: str, call: str) -> ArrayView:
 
 def float_argument(array: Any, name: str, call: str) -> ArrayView:
     view = array_argument(array, name, call)
-    if (element := view.layout.element) not in FLOATS:
+    if not dtypes.is_float_type(element := view.layout.element):
         raise InvalidTypeError(f"{name} is float16, bfloat16, float32 or float64; got {element}")
     return view
 

@@ -24,7 +24,6 @@ from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
-_FLOATS = [each.dtype for each in (dtypes.float16, dtypes.bfloat16, dtypes.float32)]
 _LONGEST_CLASS = 2**16
 _LARGEST_EPS = float(np.finfo(np.float32).max)
 
@@ -99,7 +98,7 @@ def _checked(x: Any, weight: Any, eps: Any, out: Any, provider: Any) -> dict[str
     if weight is not None:
         views["weight"] = array_argument(weight, "weight", "rms_norm")
     for name, view in sorted(views.items(), reverse=True):
-        if (element := view.layout.element) not in _FLOATS:
+        if not dtypes.is_float_type(element := view.layout.element) or element.itemsize > 4:
             raise InvalidTypeError(f"{name} is float16, bfloat16 or float32; got {element}")
         if view.shape != (wanted := shape[-1:] if name == "weight" else shape):
             raise InvalidValueError(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.builder.dtypes import DType, as_dtype
+from gpucoop.builder.dtypes import DType, as_dtype, numpy_dtype
 from gpucoop.dialects import types
 from gpucoop.dialects.copy import rules
 from gpucoop.dialects.copy.layout import packed_strides
@@ -106,7 +106,7 @@ def _element_of(dtype: Any) -> np.dtype[Any]:
         return element
     name = str(dtype).removeprefix("torch.")
     try:
-        return np.dtype(name)
+        return numpy_dtype(name)
     except TypeError:  # What NumPy has no name for is so many bytes, under torch's name.
         return np.dtype([(name, f"V{dtype.itemsize}")])
 

@@ -80,7 +80,7 @@ def test_bad_options(operand, options, message):
 
 def test_explain_takes_library_calls_only():
     with pytest.raises(
-        TypeError, match=r"explain takes gp.copyto, gp.rms_norm and then its arguments"
+        TypeError, match=r"explain takes gp.copyto, .*gp.rms_norm.* and then its arguments"
     ):
         gp.explain(np.copyto, np.zeros(3), 1)
 

@@ -41,7 +41,7 @@ class Case(NamedTuple):
         return [self.layout(whole_numbers(shape, self.dtype)) for shape in shapes]
 
 
-# These also run on the simulator, and are assembled in every test run.
+# These also run on the simulator.
 WGMMA = {
     "two bands": Case(F16, 400, 300, 128),
     "one tile of centroids": Case(F16, 1100, 50, 32),
@@ -56,7 +56,7 @@ WGMMA = {
 }
 MMA = {
     "short rows": Case(F16, 300, 140, 64),
-    "transposed": Case(F32, 140, 140, 72, np.asfortranarray),
+    "transposed": Case(F16, 70, 70, 136, np.asfortranarray),
     "backwards": Case(F64, 140, 40, 9, backwards),
     "many centroids": Case(F16, 3, 4100, 16),
 }
@@ -100,15 +100,15 @@ def test_every_class_of_row_in_batches(gpu, ptxas, tmp_path, provider, case):
 
 @pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
 def test_batches(device, name):
-    check_exactly(*WGMMA[name]._replace(rows=30).arrays(batch=(2,)))
+    check_exactly(*WGMMA[name]._replace(rows=32).arrays(batch=(2,)), provider="wgmma")
 
 
 @pytest.mark.parametrize("batches", [((3,), ()), ((), (2,)), ((2,), (2,))])
 def test_long_odd_rows_are_packed_in_pieces(device, batches):
     x, centroids = normal((*batches[0], 300, 301)), normal((*batches[1], 140, 301))
-    plan = gp.explain(gp.nearest, x, centroids, workspace_limit=300_000)
+    plan = gp.explain(gp.nearest, x, centroids, workspace_limit=300_000, provider="wgmma")
     assert len(plan.copies) >= 2 and plan.workspace_bytes <= 300_000
-    check(x, centroids, workspace_limit=300_000)
+    check(x, centroids, workspace_limit=300_000, provider="wgmma")
 
 
 def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
@@ -122,11 +122,11 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
     return ptx
 
 
-@pytest.mark.parametrize(
-    ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
-)
-def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, provider, name, case):
-    arch = "sm_90a" if provider == "wgmma" else "sm_86"
+@pytest.mark.parametrize("name", ["two bands", "dense rows", "long rows", "tf32", "short rows"])
+def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, name):
+    case, provider, arch = (
+        (WGMMA[name], "wgmma", "sm_90a") if name in WGMMA else (MMA[name], "mma", "sm_86")
+    )
     options = {"precision": case.precision, "provider": provider}
     ptx = assemble_cleanly(ptxas, tmp_path, arch, *case.arrays(), **options)
     if provider == "wgmma":

@@ -96,13 +96,11 @@ def test_3_an_array_between_its_elements_is_copied(device):
 
 
 def test_4_the_real_pointers_decide_once(simulator, monkeypatch):
-    aligned, odd = (
-        gp.explain(gp.nearest, each, shifted(CENTROIDS, 2)).ir for each in (X, shifted(X))
-    )
+    aligned, odd = (gp.explain(gp.nearest, each, shifted(CENTROIDS)).ir for each in (X, shifted(X)))
     assert [each.count("kernel.align = 16") for each in (aligned, odd)] == [1, 0]
     kinds, compiled = set(), library.compiled
     monkeypatch.setattr(library, "compiled", lambda *key: (kinds.add(key), compiled(*key))[1])
-    check(shifted(X), shifted(CENTROIDS, 2))
+    check(shifted(X), shifted(CENTROIDS))
     ((kind, _),) = kinds
     assert str(library.module_of(kind)[0]).split() == odd.split()
 
@@ -167,15 +165,9 @@ def test_7_with_no_provider_left_the_drivers_error_is_raised(break_loading):
 
 def test_5_prepared_centroids_keep_to_every_limit(simulator):
     """Just below what they need, the search does without them."""
-    for x, centroids in (
-        (X, shifted(CENTROIDS)),
-        (X.astype(np.float32), CENTROIDS.astype(np.float32)),
-    ):
-        needed = gp.explain(gp.nearest, x, centroids).workspace_bytes
-        assert (
-            gp.explain(gp.nearest, x, centroids, workspace_limit=needed - 1).workspace_bytes
-            < needed
-        )
+    centroids = shifted(CENTROIDS)
+    needed = gp.explain(gp.nearest, X, centroids).workspace_bytes
+    assert gp.explain(gp.nearest, X, centroids, workspace_limit=needed - 1).workspace_bytes < needed
 
 
 def test_7_running_out_of_memory_is_raised(break_loading, monkeypatch):

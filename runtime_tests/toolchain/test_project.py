@@ -104,6 +104,14 @@ def test_importing_does_not_load_the_compiler():
     assert output_of(sys.executable, "-c", script).stdout == "set()\n"
 
 
+def test_only_what_is_used_is_imported(simulator):
+    script = (
+        "import sys, numpy, gpucoop as gp; gp.copyto(numpy.ones(3), numpy.ones(3, 'f2'));"
+        "print({'ml_dtypes', 'sklearn'} & set(sys.modules), numpy.dtype(gp.bfloat16))"
+    )
+    assert output_of(sys.executable, "-c", script).stdout == "set() bfloat16\n"
+
+
 @pytest.mark.skipif(why_no_gpu() is None, reason="there is a GPU")
 def test_without_a_gpu_there_is_one_notice(monkeypatch):
     monkeypatch.delenv("GPUCOOP_DEVICE", raising=False)

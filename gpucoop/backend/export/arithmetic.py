@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from llvmlite import ir
 from xdsl.dialects import arith, math, ub
@@ -20,6 +19,7 @@ from gpucoop.backend.export.exporter import (
     is_half,
     scalar_type,
 )
+from gpucoop.builder import dtypes
 from gpucoop.dialects import types
 
 rules = Rules()
@@ -108,7 +108,7 @@ def _constant(exporter: Exporter, op: arith.ConstantOp) -> LLVM:
     assert isinstance(op.value, IntegerAttr | FloatAttr)
     number, type_ = op.value.value.data, op.result.type
     if is_half(type_):
-        half = np.array(number, np.float16 if type_ == f16 else ml_dtypes.bfloat16)
+        half = np.array(number, dtypes.from_ir(type_).dtype)
         return I16(int(half.view(np.int16)))
     return scalar_type(type_)(number)
 

@@ -6,7 +6,6 @@ and owe nothing to the compiler's own.
 
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from gpucoop.backend.simulator.layout import Product
@@ -61,7 +60,9 @@ def _described(words: Numbers, steps: int, rows: Numbers, shared: Numbers) -> Nu
 def _decoded(words: Numbers, kind: str) -> Numbers:
     if kind == "tf32":
         return (words & _TF32_MASK).view(np.float32).astype(np.float64)
-    halves = np.ascontiguousarray(words).view(np.float16 if kind == "f16" else ml_dtypes.bfloat16)
+    halves = np.ascontiguousarray(words).view(np.float16)
+    if kind == "bf16":
+        halves = (halves.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     return halves.astype(np.float64)
 
 

@@ -16,7 +16,7 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.ops.copy.steps import DESTINATION, SOURCE, Place, Scalar, Step, make_step
 from gpucoop.runtime.views import Layout, layout_of
 
-_NUMBERS = {dtype.dtype for dtype in dtypes.ALL} | {np.dtype(np.complex64), np.dtype(np.complex128)}
+_COMPLEX = (np.dtype(np.complex64), np.dtype(np.complex128))
 
 
 class Side(NamedTuple):
@@ -85,13 +85,17 @@ def _check_source(written: Layout, read: Layout, casting: Any) -> None:
     wanted, given = written.element, read.element
     if not np.can_cast(given, wanted, casting):
         raise InvalidTypeError(f"cannot cast {given} to {wanted} under casting={casting!r}")
-    if wanted != given and not {_native(wanted), _native(given)} <= _NUMBERS:
+    if wanted != given and not all(map(_is_number, (wanted, given))):
         raise InvalidTypeError(
             "a copy casts between bool, integers, floats of 16 to 64 bits, complex64 and "
             f"complex128; got {given} to {wanted}"
         )
     if problem := rules.shape_problem(written.shape, read.shape):
         raise InvalidValueError(problem)
+
+
+def _is_number(element: np.dtype[Any]) -> bool:
+    return dtypes.is_number_type(native := _native(element)) or native in _COMPLEX
 
 
 def _native(element: np.dtype[Any]) -> np.dtype[Any]:

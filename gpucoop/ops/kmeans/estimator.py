@@ -15,11 +15,11 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpucoop.builder.dtypes import DType, int32, sum_dtype
+from gpucoop.builder.dtypes import DType, int32, is_float_type, sum_dtype
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.jit.library import Runner
-from gpucoop.ops.arguments import FLOATS, new_array_like
+from gpucoop.ops.arguments import new_array_like
 from gpucoop.ops.kmeans import validation
 from gpucoop.ops.kmeans.checks import checked_integer, checked_tolerance, require_method
 from gpucoop.ops.kmeans.dataset import Dataset
@@ -239,7 +239,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
 def _float_type(x: Any) -> np.dtype[Any]:
     element = x.layout.element if isinstance(x, ArrayView) else x.dtype
-    return np.dtype(element if element in FLOATS else np.float64)
+    return np.dtype(element if is_float_type(element) else np.float64)
 
 
 def _new_result(given: Any, checked: Any, shape: tuple[int, ...], dtype: DType) -> Any:

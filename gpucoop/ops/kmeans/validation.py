@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from gpucoop.builder.dtypes import is_float_type
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.ops.arguments import FLOATS, array_argument
+from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.views import HOST, ArrayView
@@ -39,7 +40,7 @@ def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
     else:
         return validate_data(estimator, x, reset=reset, ensure_all_finite=False)
     # scikit-learn would read it all, and has only the shape and the kind of number to judge.
-    stand_in = np.zeros((), np.float64 if element in FLOATS else element)
+    stand_in = np.zeros((), np.float64 if is_float_type(element) else element)
     shape = tuple(min(extent, 1) for extent in x.shape[:1]) + tuple(x.shape[1:])
     validate_data(estimator, np.broadcast_to(stand_in, shape), reset=reset)
     return x
@@ -76,7 +77,7 @@ def on_host(array: Any) -> Any:
     if not (view := _foreign_view(array, "array")):
         return array
     copyto(copy := np.empty(view.shape, view.layout.element), array)
-    is_half = copy.dtype in FLOATS and copy.itemsize == 2
+    is_half = is_float_type(copy.dtype) and copy.itemsize == 2
     return copy.astype(np.float32) if is_half else copy
 
 
@@ -88,6 +89,6 @@ def _foreign_view(array: Any, name: str) -> ArrayView | None:
 def _is_matrix_of_numbers(x: Any) -> bool:
     """Such as a memmap, or a dataset of HDF5 or Zarr. A sparse matrix has no `__array__`."""
     dtype = getattr(x, "dtype", None)
-    has_numbers = isinstance(dtype, np.dtype) and (dtype.kind in "biu" or dtype in FLOATS)
+    has_numbers = isinstance(dtype, np.dtype) and (dtype.kind in "biu" or is_float_type(dtype))
     can_be_read = hasattr(x, "__getitem__") and hasattr(x, "__array__")
     return has_numbers and can_be_read and len(getattr(x, "shape", ())) == 2
