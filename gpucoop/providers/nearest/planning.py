@@ -69,6 +69,9 @@ def _for_many_centroids(plan: Plan) -> Plan:
     plan, is_wide = plan._replace(is_raw=True, occupancy=2), plan.numerics.dtype.bits > 16
     if _band_registers(plan) <= (16 if is_wide else 32):
         return plan
+    if plan.multiplier == "mma" and plan.numerics.parts == 2:
+        # Both parts of the centroids pass through registers, of which two blocks leave too few.
+        return _streamed(plan)._replace(occupancy=1)
     return _streamed(plan)._replace(depth=plan.numerics.line // (1 + is_wide))
 
 
