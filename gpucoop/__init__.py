@@ -4,6 +4,7 @@ import importlib as _importlib
 import importlib.util as _import_tools
 import typing as _typing
 
+from gpucoop import errors as _errors
 from gpucoop.errors import CompileError as CompileError
 from gpucoop.errors import DeviceError as DeviceError
 from gpucoop.errors import Error as Error
@@ -34,9 +35,6 @@ else:
         except ImportError as error:
             if not (error.name or "").startswith("sklearn"):
                 raise
-            raise _MissingExtraError(
+            raise _errors.MissingExtraError(
                 "gp.KMeans needs scikit-learn 1.6 or later: pip install 'gpucoop[sklearn]'"
             ) from error
-
-    class _MissingExtraError(Error, ImportError):
-        pass

@@ -1,5 +1,6 @@
 """The names that `gpucoop` offers besides its errors. Importing them loads the compiler."""
 
+import gpucoop.codec as codec
 import gpucoop.coop as coop
 import gpucoop.tile as tile
 from gpucoop.builder import atomic, math
@@ -30,6 +31,8 @@ from gpucoop.builder.values import Value
 from gpucoop.jit.arguments import Const
 from gpucoop.jit.explain import explain
 from gpucoop.jit.kernel import Kernel, kernel
+from gpucoop.ops.column import Column
+from gpucoop.ops.column.reading import read_vortex
 from gpucoop.ops.copy import copyto
 from gpucoop.ops.kmeans import kmeans
 from gpucoop.ops.nearest import nearest
@@ -37,9 +40,10 @@ from gpucoop.ops.norm import rms_norm
 from gpucoop.runtime.selection import synchronize
 
 __all__ = [
-    "Array", "Const", "Kernel", "Value", "atomic", "bfloat16", "block_dim", "block_idx", "bool",
-    "cond", "coop", "copyto", "explain", "float16", "float32", "float64", "for_loop", "func",
-    "grid_dim", "int8", "int16", "int32", "int64", "kernel", "kmeans", "math", "nearest",
-    "parallel", "print", "rms_norm", "roles", "select", "shared_array", "synchronize", "thread_idx",
-    "tile", "uint8", "uint16", "uint32", "uint64", "unroll", "while_loop",
+    "Array", "Column", "Const", "Kernel", "Value", "atomic", "bfloat16", "block_dim", "block_idx",
+    "bool", "codec", "cond", "coop", "copyto", "explain", "float16", "float32", "float64",
+    "for_loop", "func", "grid_dim", "int8", "int16", "int32", "int64", "kernel", "kmeans", "math",
+    "nearest", "parallel", "print", "read_vortex", "rms_norm", "roles", "select", "shared_array",
+    "synchronize", "thread_idx", "tile", "uint8", "uint16", "uint32", "uint64", "unroll",
+    "while_loop",
 ]  # fmt: skip

@@ -49,6 +49,14 @@ class InvalidTypeError(Error, TypeError):
     """An argument or an operand has the wrong type."""
 
 
+class FormatError(InvalidValueError):
+    """Stored data is corrupt, or uses something that is not supported."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
 class DeviceError(Error):
     """A running kernel broke a rule: a failed assertion, a bad index, a deadlock."""
 

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import current_tracer, emit
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.builder.values import (
     Number,
     Value,
@@ -183,6 +183,13 @@ class Array(_Container):
 def array_of(ssa: SSAValue) -> Array:
     """Any array of the IR. Its integers are read as signed."""
     return Array(ssa, dtypes.from_ir(types.element_of(ssa.type)))
+
+
+def array_at(address: Number, length: Number, dtype: DType) -> Array:
+    """Read-only global memory. The address is a multiple of 16."""
+    type_ = types.array_type(dtype.ir_type, [None])
+    op = emit_plain(kernel.ArrayAtOp, [to_index(address), to_index(length)], [type_])
+    return Array(op.results[0], dtype)
 
 
 def _require_not_negative(index: Number) -> None:

@@ -126,6 +126,17 @@ def current_tracer() -> Tracer:
     return tracer
 
 
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Lets code that may emit ops answer a question about a finished function."""
+    tracer = Tracer.detached()
+    try:
+        with tracer.active():
+            yield
+    finally:
+        tracer.block.drop_all_references()
+
+
 def is_tracing() -> bool:
     return _current.get() is not None
 

@@ -10,12 +10,21 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 
-from gpucoop.dialects import coop, copy, host, kernel, norm, nvvm, tile
+from gpucoop.dialects import codec, coop, copy, host, kernel, norm, nvvm, tile
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import CompileError, Location
 
-OWN_DIALECTS = (kernel.Kernel, host.Host, coop.Coop, copy.Copy, norm.Norm, tile.Tile, nvvm.NVVM)
+OWN_DIALECTS = (
+    kernel.Kernel,
+    host.Host,
+    coop.Coop,
+    copy.Copy,
+    norm.Norm,
+    tile.Tile,
+    codec.Codec,
+    nvvm.NVVM,
+)
 _STANDARD_DIALECTS = (
     builtin.Builtin,
     arith.Arith,

@@ -14,6 +14,9 @@ from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import host, kernel, types, views
+from gpucoop.dialects.codec.base import TREE_TYPES
+from gpucoop.dialects.codec.chunks import ChunksOp
+from gpucoop.dialects.codec.decoding import DecodeOp
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
@@ -68,7 +71,8 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
 
 
 def _is_host_op(op: Operation) -> bool:
-    return op.dialect_name() in ("host", "copy", "norm", "func") or isinstance(op, MatrixOp)
+    is_whole = isinstance(op, MatrixOp | DecodeOp | ChunksOp)
+    return op.dialect_name() in ("host", "copy", "norm", "func") or is_whole
 
 
 def _is_device_op(op: Operation) -> bool:
@@ -77,7 +81,9 @@ def _is_device_op(op: Operation) -> bool:
 
 def _verify_attribute_names(op: Operation) -> None:
     """xDSL would ignore a misspelt option. Names with a dot are free for users."""
-    if op.dialect_name() in ("coop", "copy", "norm", "tile") and isinstance(op, IRDLOperation):
+    if op.dialect_name() in ("codec", "coop", "copy", "norm", "tile") and isinstance(
+        op, IRDLOperation
+    ):
         known = [*op.get_irdl_definition().attributes, "refused"]
         for name in op.attributes:
             if name not in known and "." not in name:
@@ -88,9 +94,9 @@ def _verify_attribute_names(op: Operation) -> None:
 
 def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bool) -> None:
     for type_ in value_types:
-        if isinstance(type_, GroupType | RingType):
-            if op.dialect_name() != "coop":
-                thing = type_.name.removeprefix("coop.")
+        if isinstance(type_, (GroupType, RingType, *TREE_TYPES)):
+            dialect, thing = type_.name.split(".")
+            if op.dialect_name() != dialect:
                 raise error_at(op, f"a {thing} cannot pass through {op.name}")
         elif isinstance(type_, TensorMapType):
             if not isinstance(op, kernel.FuncOp | host.TensorMapOp):

@@ -32,9 +32,14 @@ class Explanation:
     """The providers of the further copies that the call makes, in order."""
     ir: str = ""
     """The programs that the call runs, which `gpucoop-opt` accepts."""
+    trees: dict[str, int] = field(default_factory=dict)
+    """Of a column: each distinct tree, after its provider, and how many chunks have it."""
 
     def __repr__(self) -> str:
         lines = [f"provider: {self.provider or 'none, as there is nothing to do'}"]
+        lines += [
+            f"{count:,} chunk{'s' * (count != 1)}, {tree}" for tree, count in self.trees.items()
+        ]
         lines += [f"further copies: {', '.join(self.copies)}"] * bool(self.copies)
         lines += [f"workspace: {self.workspace_bytes:,} bytes"]
         lines += [f"staging: {self.staging_bytes:,} bytes"] * bool(self.staging_bytes)
@@ -46,8 +51,10 @@ def explain(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
 
     It raises what the call would raise for its arguments, and moves no data.
     """
+    if inspect.ismethod(function) and function.__func__ in _explainers:
+        return explain(function.__func__, function.__self__, *arguments, **keywords)
     if not callable(function) or function not in _explainers:
-        names = ", ".join(f"gp.{each.__name__}" for each in _explainers)
+        names = ", ".join(f"gp.{each.__qualname__}" for each in _explainers)
         raise InvalidTypeError(
             f"explain takes {names} and then its arguments; got {function!r}. "
             "For a kernel, read kernel.compile(...).remarks"
@@ -55,7 +62,7 @@ def explain(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
     try:
         inspect.signature(function).bind(*arguments, **keywords)
     except TypeError as error:
-        raise InvalidTypeError(f"gp.{function.__name__}: {error}") from None
+        raise InvalidTypeError(f"gp.{function.__qualname__}: {error}") from None
     return _explainers[function](*arguments, **keywords)
 
 
@@ -101,15 +108,16 @@ class Rehearsal(Runner):
         program.main(None, self.allocate, *arguments)
         self._kinds.append(kind)
 
-    def explanation(self, op_name: str) -> Explanation:
-        """It is about the first op of that name."""
+    def explanation(self, op_name: str, prefer: str | None = None) -> Explanation:
+        """It is about the first op of that name, or the first that has the preferred provider."""
         kinds = dict.fromkeys(self._kinds)
         remarks = [
             each for kind in self._kinds for each in compiled(kind, self.device).host_remarks
         ]
-        at = next((n for n, each in enumerate(remarks) if each.subject.startswith(op_name)), None)
-        if at is None:
+        named = [n for n, each in enumerate(remarks) if each.subject.startswith(op_name)]
+        if not named:
             return Explanation(None)
+        at = min(named, key=lambda n: remarks[n].choice != prefer)
         first = remarks[at]
         return Explanation(
             provider=first.choice,

@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.expand_math import ExpandMath
 from gpucoop.passes.expand_providers import ExpandHostProviders, ExpandProviders
+from gpucoop.passes.fold_slices import FoldSlices
 from gpucoop.passes.fuse_nearest import FuseNearest
 from gpucoop.passes.infer_alignment import InferAlignment
 from gpucoop.passes.launch_shape import LaunchShape
@@ -28,6 +29,7 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
     return [
         Simplify(),
         FuseNearest(),
+        FoldSlices(),
         NormalizeCopies(),
         SelectHostProviders(arch),
         ExpandHostProviders(arch),

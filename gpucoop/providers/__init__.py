@@ -11,6 +11,8 @@ from gpucoop.providers.provider import Provider
 
 # A family is imported when its op is first met.
 _FAMILIES = {
+    "codec.decode": "decode",
+    "codec.load": "codec",
     "coop.reduce": "reduce",
     "copy.strided": "copy",
     "norm.rms": "norm",

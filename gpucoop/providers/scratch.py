@@ -31,11 +31,11 @@ class Slots:
         return Slots(instructions.peer(array, block) for array in self._arrays)
 
 
+def scratch_array(group: Group, count: int, dtype: DType) -> Array:
+    """An array of the group's own. `plan-storage` keeps it safe from earlier and later users."""
+    type_ = types.array_type(dtype.ir_type, [count], space=types.SHARED)
+    return Array(emit_plain(ScratchOp, [group.emit()], [type_]).results[0], dtype)
+
+
 def scratch(group: Group, count: int, fields: Iterable[DType]) -> Slots:
-    """Slots of the group's own. `plan-storage` keeps them safe from earlier and later users."""
-
-    def allocate(dtype: DType) -> Array:
-        type_ = types.array_type(dtype.ir_type, [count], space=types.SHARED)
-        return Array(emit_plain(ScratchOp, [group.emit()], [type_]).results[0], dtype)
-
-    return Slots(map(allocate, fields))
+    return Slots(scratch_array(group, count, dtype) for dtype in fields)

@@ -58,6 +58,10 @@ class Call(ABC):
         return False
 
     @abstractmethod
+    def export(self, view: ArrayView) -> Any:
+        """An array that the call has allocated, as a result that speaks DLPack."""
+
+    @abstractmethod
     def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         """Run a program on numbers and views. Arrays among the results come back as NumPy's."""
 
@@ -74,6 +78,7 @@ class DirectCall(NamedTuple):
 
 class Device(ABC):
     is_simulated: bool
+    total_bytes: int
 
     def __init__(self, target: Target, services: Services) -> None:
         self.target = target
@@ -96,8 +101,13 @@ class Device(ABC):
         """Whether kernels can reach the array where it is."""
 
     @abstractmethod
-    def call(self, arrays: Sequence[ArrayView], stream: Any) -> AbstractContextManager[Call]:
-        """Programs can run on these arrays, and on views of them, while the context lasts."""
+    def call(
+        self, arrays: Sequence[ArrayView], stream: Any, *, keeping: Any = None
+    ) -> AbstractContextManager[Call]:
+        """Programs can run on these arrays, and on views of them, while the context lasts.
+
+        `keeping` holds memory of ours that they read. It lives until they have run.
+        """
 
     def run(self, program: Program, arguments: list[Any], stream: Any) -> list[Any]:
         with self.call([each for each in arguments if isinstance(each, ArrayView)], stream) as call:

@@ -57,6 +57,7 @@ class Gpu(Device):
         services = Services(self._memcpy, self._pack, self._encode, processors)
         super().__init__(target_for_device(major, minor), services)
         self._ordinal = ordinal
+        self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))
         self._context = call(cuda.cuDevicePrimaryCtxRetain, handle)
         self._borrowed: deque[tuple[Any, list[Any]]] = deque()
         self._borrowed_lock = threading.Lock()
@@ -102,7 +103,9 @@ class Gpu(Device):
         return view.device != HOST
 
     @contextmanager
-    def call(self, arrays: Sequence[ArrayView], stream: Any) -> Iterator[Call]:
+    def call(
+        self, arrays: Sequence[ArrayView], stream: Any, *, keeping: Any = None
+    ) -> Iterator[Call]:
         """Takes arrays of any libraries at once. Each library's stream sees the work in order."""
         resident = list(filter(self.holds, arrays))
         if others := {view.device for view in resident} - {self._ordinal}:
@@ -112,6 +115,8 @@ class Gpu(Device):
         libraries = {
             view.probe.current_stream(view.device): view.probe for view in resident if view.probe
         }
+        if keeping is not None and not resident and (probe := interop.library_in_use()):
+            libraries[probe.current_stream(self._ordinal)] = probe
         streams = [*libraries] if stream is None else [interop.stream_handle(stream)]
         handle, *other_streams = streams or [0]
         with self._as_current():
@@ -119,6 +124,7 @@ class Gpu(Device):
                 raise InvalidValueError("a CUDA graph can capture calls on device arrays only")
             self._raise_any_report(handle)
             borrowed = [interop.borrow(view, handle) for view in resident if not view.probe]
+            borrowed += [] if keeping is None else [keeping]
             for other in other_streams:
                 driver.order(other, handle)
             memory = Memory(self._ordinal, handle, libraries.get(handle), self._as_current)

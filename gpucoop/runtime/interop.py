@@ -11,8 +11,8 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.runtime.views import HOST, ArrayView, Probe, layout_from_bytes, layout_of
 
 _DLPACK_HOST_DEVICES = (1, 3)  # Plain and pinned memory.
-_NO_ORDERING = -1
-_LEGACY_STREAM = 1  # The protocols' name for the stream that the driver calls 0.
+NO_ORDERING = -1
+LEGACY_STREAM = 1  # The protocols' name for the stream that the driver calls 0.
 
 
 @cache
@@ -48,7 +48,16 @@ def _view_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
     return ArrayView.of(array.ctypes.data, layout, HOST, array, not array.flags.writeable)
 
 
-def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
+def library_in_use() -> Probe | None:
+    """The library whose stream and memory a call follows if it takes no array."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized():
+        return _torch_probe(torch)
+    return _cupy_probe(cupy) if cupy else None
+
+
+@cache
+def _torch_probe(torch: Any) -> Probe:
     # The public call builds a Stream object, which would be a third of a launch's time.
     raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     current_stream = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
@@ -62,7 +71,11 @@ def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
         return x.data_ptr(), (x.dtype, x.shape, x.stride(), x.get_device(), is_refused)
 
     layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device()"
-    plain = Probe("{0}.data_ptr()", layout, current_stream, allocate, True, identify)
+    return Probe("{0}.data_ptr()", layout, current_stream, allocate, True, identify)
+
+
+def _torch_viewer(torch: Any) -> Callable[[Any], ArrayView]:
+    plain = _torch_probe(torch)
     # Only `.conj().imag` is lazily negated, and no part of a complex tensor has a stride of 1.
     wary = plain._replace(layout=plain.layout + ", {0}.is_neg()")
 
@@ -90,7 +103,8 @@ def _identify_cupy(x: Any) -> tuple[int, Hashable]:
     return x.data.ptr, (x.dtype, x.shape, x.strides, x.data.device_id)
 
 
-def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
+@cache
+def _cupy_probe(cupy: Any) -> Probe:
     def current_stream(device: int) -> int:
         return int(cupy.cuda.get_current_stream(device).ptr)
 
@@ -100,7 +114,11 @@ def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
         return memory.ptr, memory
 
     layout = "{0}.dtype, {0}.shape, {0}.strides, {0}.data.device_id"
-    probe = Probe("{0}.data.ptr", layout, current_stream, allocate, False, _identify_cupy)
+    return Probe("{0}.data.ptr", layout, current_stream, allocate, False, _identify_cupy)
+
+
+def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
+    probe = _cupy_probe(cupy)
 
     def view(array: Any) -> ArrayView:
         layout, memory = layout_from_bytes(array.dtype, array.shape, array.strides), array.data
@@ -115,7 +133,7 @@ def _view_foreign(array: Any) -> ArrayView:
         view = _view_numpy(np.asarray(array) if is_jax else np.from_dlpack(array))
         return view._replace(is_read_only=view.is_read_only or is_jax)
     # JAX takes the request for no ordering as a stream handle.
-    export = _export(array, _LEGACY_STREAM if is_jax else _NO_ORDERING)
+    export = _export(array, LEGACY_STREAM if is_jax else NO_ORDERING)
     layout = layout_of(export.dtype, export.shape, export.strides)
     return ArrayView.of(export.ptr, layout, export.device_id, array, export.readonly or is_jax)
 
@@ -131,7 +149,7 @@ def _export(array: Any, stream: int) -> Any:
 
 def borrow(view: ArrayView, stream: int) -> Any:
     """Have a foreign array's library order its work before the stream's. Keep what this gives."""
-    return _export(view.owner, stream or _LEGACY_STREAM)
+    return _export(view.owner, stream or LEGACY_STREAM)
 
 
 def stream_handle(stream: Any) -> int:

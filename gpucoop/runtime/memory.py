@@ -31,7 +31,7 @@ class Memory:
         """A library's allocator is safe only on the stream that it takes for the current one."""
         self.device, self.stream = device, stream
         self._library = library
-        self._own_context = own_context
+        self.own_context = own_context
 
     def on_device(self, size: int) -> tuple[int, Any]:
         size = padded(size or 1)  # Kernels may read to the end of the last 16 bytes.
@@ -41,7 +41,7 @@ class Memory:
         return pointer, _Owner(self._free, pointer)
 
     def _free(self, pointer: int) -> None:
-        with self._own_context():
+        with self.own_context():
             call(cuda.cuMemFreeAsync, pointer, self.stream)
 
     def on_host(self, size: int) -> tuple[int, Any]:
@@ -60,5 +60,5 @@ class Memory:
 
     def _wait(self, memory: object) -> None:
         """A memcpy may still be using the memory."""
-        with self._own_context():
+        with self.own_context():
             call(cuda.cuStreamSynchronize, self.stream)

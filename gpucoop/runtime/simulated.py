@@ -43,6 +43,9 @@ class _SimulatedCall(Call):
         memory = np.full(layout.high, POISON, np.uint8)
         return ArrayView.of(memory.ctypes.data, layout, HOST, memory)
 
+    def export(self, view: ArrayView) -> Any:
+        return view.owner.view(view.layout.element).reshape(view.shape)
+
     def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         results = map(usable, program.main(None, self.allocate, *arguments))
         return [each.as_numpy().copy() if isinstance(each, ArrayView) else each for each in results]
@@ -50,6 +53,8 @@ class _SimulatedCall(Call):
 
 class Simulator(Device):
     is_simulated = True
+    total_bytes = 2**31
+    """It has the host's memory, of which it claims a modest part."""
 
     def __init__(self, target: Target) -> None:
         super().__init__(target, Services(_transfer, _transfer, encode_tensor_map, _PROCESSORS))
@@ -66,14 +71,15 @@ class Simulator(Device):
     def holds(self, view: ArrayView) -> bool:
         return True
 
-    def call(self, arrays: Sequence[ArrayView], stream: Any) -> AbstractContextManager[Call]:
+    def call(
+        self, arrays: Sequence[ArrayView], stream: Any, *, keeping: Any = None
+    ) -> AbstractContextManager[Call]:
         if stream is not None:
             stream_handle(stream)  # What a GPU would refuse is refused here too.
         return nullcontext(_SimulatedCall())
 
     def free_bytes(self) -> int:
-        """It has the host's memory, of which it claims a modest part."""
-        return 2**31
+        return self.total_bytes
 
     def synchronize(self) -> None:
         """A simulated launch has ended, or raised, by the time it returns."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.runtime.device import Call, Program
+from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda, is_capturing
 from gpucoop.runtime.host_library import usable
 from gpucoop.runtime.memory import Memory
@@ -26,6 +27,14 @@ class GpuCall(Call):
 
     def is_captured(self) -> bool:
         return is_capturing(self._stream)
+
+    def export(self, view: ArrayView) -> Any:
+        return DeviceArray(view, self._stream, self._memory.own_context, self._fetch)
+
+    def _fetch(self, view: ArrayView) -> np.ndarray[Any, Any]:
+        copy = self._download(view)
+        self._raise_any_report(self._stream)
+        return copy
 
     def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         at_home = [n for n, each in enumerate(arguments) if _is_host_array(each)]

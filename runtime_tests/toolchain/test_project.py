@@ -23,7 +23,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
     %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32,
     %line: memref<?xf32>, %matrix: memref<?x?xi32>, %map: !nvvm.tensor_map,
-    %product: memref<?x?xf32>
+    %product: memref<?x?xf32>, %rows: index
 ) block [64, 1, 1] {{
   %group = coop.this_block : !coop.group<block>
   %warp = coop.this_warp : !coop.group<warp>
@@ -33,6 +33,7 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
   %halves = kernel.shared : memref<16x16xf16, #tile.swizzle<32>, "shared">
   %tile = tile.full %mean : f32 -> !tile.registers<16x16xf32, warps 1, run 2>
   %minima = tile.start : !tile.minima<16xf32, warps 1, keep 4>
+  %ints = codec.plain %counts : !codec.column<i32>
   {}
   kernel.return
 }}"""
@@ -44,14 +45,30 @@ func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
   {}
   func.return
 }}"""
+TREE_AROUND = """func.func @main(%x: memref<?xf32>, %words: memref<?xi32>, %bytes: memref<?xi8>,
+    %mask: memref<?xi1>, %table: memref<?x3xi64>, %row: index, %rows: index, %n: i32, %one: i32,
+    %long: i64, %mean: f32, %eps: f32
+) {{
+  %ints = codec.plain %words : !codec.column<i32>
+  %codes = codec.plain %bytes : !codec.column<i8>
+  %reals = codec.plain %x : !codec.column<f32>
+  %flags = codec.plain %mask : !codec.column<i1>
+  %longs = codec.constant %long, length %rows : !codec.column<i64>
+  %patches = codec.patches %codes, values %ints, offset %row : !codec.patches<i32>
+  {}
+  func.return
+}}"""
 
 
 def blocks_of(language, page):
     return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
 
-def is_for_the_host(op):
-    return op.name.startswith(("host", "copy", "norm")) or issubclass(op, MatrixOp)
+def surroundings_of(op):
+    if op.name.startswith("codec") and op.name != "codec.load":
+        return TREE_AROUND
+    is_for_the_host = op.name.startswith(("host", "copy", "norm")) or issubclass(op, MatrixOp)
+    return "{}" if op.name == "kernel.func" else HOST_AROUND if is_for_the_host else KERNEL_AROUND
 
 
 def output_of(*command, **options):
@@ -80,21 +97,19 @@ def test_the_ir_reference_is_current():
 
 
 def test_the_example_of_every_op_verifies():
-    ends_a_region = ("kernel.return", "coop.yield", "tile.yield")
+    needs_a_region = ("kernel.return", "coop.yield", "tile.yield", "codec.field", "codec.yield")
     for op in (op for dialect in text.OWN_DIALECTS for op in dialect.operations):
         (example,) = blocks_of("mlir", op.__doc__.replace("\n    ", "\n"))
         assert op.name in example
-        around = {"kernel.func": "{}"}.get(
-            op.name, HOST_AROUND if is_for_the_host(op) else KERNEL_AROUND
-        )
-        if op.name not in ends_a_region:
-            text.parse(around.format(example))
+        if op.name not in needs_a_region:
+            text.parse(surroundings_of(op).format(example))
 
 
 def test_the_manual_names_every_public_name():
     manual = "".join(page.read_text() for page in PAGES)
     between_those_named = r"u?int(16|32)"
     names = [*dir(gp), *gp.coop.__all__, *gp.math.__all__, *gp.atomic.__all__]
+    names += gp.codec.__all__
     missing = [name for name in names if not re.search(rf"\b{name}\b", manual)]
     assert [name for name in missing if not re.fullmatch(between_those_named, name)] == []
 

@@ -21,6 +21,7 @@ from gpucoop.backend.export.exporter import (
 )
 from gpucoop.backend.export.swizzles import swizzled_address
 from gpucoop.dialects import kernel, types
+from gpucoop.dialects.flow import array_roots
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.views import Index, slices_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -52,10 +53,17 @@ def _to_memory(exporter: Exporter, value: LLVM) -> LLVM:
     return exporter.builder.zext(value, I8) if value.type == I1 else value
 
 
+def _read(exporter: Exporter, array: SSAValue, pointer: LLVM, **how: Any) -> LLVM:
+    loaded = exporter.builder.load(pointer, **how)
+    if all(isinstance(root.owner, kernel.ArrayAtOp) for root in array_roots(array)):
+        loaded.set_metadata("invariant.load", exporter.module.add_metadata([]))
+    return loaded
+
+
 @rules(memref.LoadOp)
 def _load(exporter: Exporter, op: memref.LoadOp) -> LLVM:
     pointer = address(exporter, op.memref, op.indices)
-    loaded = exporter.builder.load(pointer, typ=stored_type(op.res.type))
+    loaded = _read(exporter, op.memref, pointer, typ=stored_type(op.res.type))
     return _from_memory(exporter, loaded, op.res.type)
 
 
@@ -95,7 +103,7 @@ def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
     builder, element, items = exporter.builder, types.element_of(op.result.type), []
     for pointer, positions, size in _pieces(exporter, op, types.length_of(op.result.type)):
         type_ = ir.VectorType(stored_type(element), len(positions))
-        piece = builder.load(pointer, typ=type_, align=size)
+        piece = _read(exporter, op.base, pointer, typ=type_, align=size)
         items += [builder.extract_element(piece, I32(lane)) for lane in range(len(positions))]
     return tuple(_from_memory(exporter, item, element) for item in items)
 
@@ -172,6 +180,12 @@ def _subview(exporter: Exporter, op: memref.SubviewOp) -> ArrayParts:
 def allocate_local(exporter: Exporter, op: memref.AllocaOp) -> ArrayParts:
     slot = exporter.stack_slot(op, types.bytes_of(op.memref.type))
     return exporter.array(slot, types.type_of_array(op.memref), iter(()))
+
+
+@rules(kernel.ArrayAtOp)
+def _array_at(exporter: Exporter, op: kernel.ArrayAtOp) -> ArrayParts:
+    pointer = exporter.builder.inttoptr(exporter[op.address], exporter.pointer_type(types.GLOBAL))
+    return ArrayParts(pointer, [exporter[op.length]], [I64(1)])
 
 
 @rules(kernel.SharedOp)

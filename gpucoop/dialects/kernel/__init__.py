@@ -14,6 +14,7 @@ from gpucoop.dialects.kernel.functions import (
     kernels_of,
 )
 from gpucoop.dialects.kernel.memory import (
+    ArrayAtOp,
     AtomicOp,
     FenceOp,
     SharedOp,
@@ -35,6 +36,7 @@ __all__ = [
     "BLOCK_AXES",
     "GRID_AXES",
     "MAX_REPORTED_VALUES",
+    "ArrayAtOp",
     "AssertOp",
     "AssertionOp",
     "AtomicOp",
@@ -71,6 +73,7 @@ Kernel = Dialect(
         ParallelOp,
         RolesOp,
         SharedOp,
+        ArrayAtOp,
         AtomicOp,
         FenceOp,
         RemainderOp,

@@ -1,4 +1,4 @@
-"""Shared arrays, atomics and fences."""
+"""Shared arrays, arrays at an address, atomics and fences."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -22,7 +22,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect
+from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
@@ -78,6 +78,31 @@ def verify_shared_array(array: SSAValue, *, may_be_swizzled: bool = False) -> No
         raise VerifyException(
             f'expected a packed array of constant shape in the "shared" space; got {array.type}'
         )
+
+
+@irdl_op_definition
+class ArrayAtOp(IRDLOperation):
+    """The array of a given length at a global address, which is a multiple of 16.
+
+    Nothing may write to it while the kernel runs.
+
+    ```mlir
+    %array = kernel.array_at %row, %rows : memref<?xf32>
+    ```
+    """
+
+    name = "kernel.array_at"
+
+    address = operand_def(IndexType)
+    length = operand_def(IndexType)
+    result = result_def(MemRefType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$address `,` $length attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        if self.result.type != types.array_type(types.element_of(self.result.type), [None]):
+            raise VerifyException(f"expected an array like memref<?xi8>; got {self.result.type}")
 
 
 @irdl_op_definition

@@ -1,0 +1,142 @@
+"""Between trees and the IR."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    UnitAttr,
+    VectorType,
+    i1,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array, from_vector
+from gpucoop.builder.codec import rules, trees
+from gpucoop.builder.codec.trees import Column, Field, Node, bits_type
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.values import Value, cast, from_index, to_index
+from gpucoop.dialects import types
+from gpucoop.dialects.codec import base, chunks, decoding
+from gpucoop.dialects.flow import terminator
+from gpucoop.dialects.locations import error_at
+
+
+def _kinds(kind: type[Node]) -> Iterator[type[Node]]:
+    for each in kind.__subclasses__():
+        yield from [each] if "op" in vars(each) else _kinds(each)
+
+
+_KINDS = {kind.op: kind for kind in _kinds(Node)}
+
+
+def _options(kind: type[Node]) -> list[str]:
+    """The fields that are attributes of the op."""
+    return [
+        each.name for each in fields(kind) if each.name in kind.op.get_irdl_definition().attributes
+    ]
+
+
+def tree_of(column: SSAValue) -> Any:
+    """The tree that a value stands for. Its numbers are constants, fields or run-time values."""
+    met: list[Operation] = []
+
+    def read(value: SSAValue) -> Any:
+        op = value.owner
+        if not isinstance(op, base.TreeOp):
+            return _leaf(value)
+        met.append(op)
+        if len(met) > 2 * rules.MOST_NODES:  # Shared operands make a tree of any size.
+            raise error_at(met[0], f"a tree has at most {rules.MOST_NODES} nodes")
+        kind, parts = _KINDS[type(op)], {n: read(each) for n, each in op.named_operands().items()}
+        for name in _options(kind):
+            if (option := op.attributes.get(name)) is not None:
+                parts[name] = option.value.data if isinstance(option, IntegerAttr) else True
+        if isinstance(op, chunks.ChunksOp):
+            parts["chunk"] = tree_of(terminator(op.chunk).operands[0])
+        return kind(_dtype_of(value), **parts)
+
+    tree = read(column)
+    if problem := rules.size_problem(tree):
+        raise error_at(met[0], problem)
+    return tree
+
+
+def _dtype_of(value: SSAValue) -> dtypes.DType:
+    if isinstance(value.type, IndexType):
+        return dtypes.int64
+    return bits_type(dtypes.from_ir(base.element_of(value)))
+
+
+def _leaf(value: SSAValue) -> Any:
+    op, dtype, is_array = value.owner, _dtype_of(value), isinstance(value.type, MemRefType)
+    if isinstance(op, chunks.FieldOp):
+        return Field(op.position.value.data, dtype, is_array)
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr | FloatAttr):
+        return op.value.value.data
+    if is_array:
+        return Array(value, dtype)
+    return from_index(value) if isinstance(value.type, IndexType) else Value(value, dtype)
+
+
+def emit_tree(node: Node) -> SSAValue:
+    parts = node.parts()
+    operands = {name: _operand(node, name, part) for name, part in parts.items()}
+    options = {name: getattr(node, name) for name in _options(type(node))}
+    type_ = base.PatchesType if isinstance(node, trees.Patches) else base.ColumnType
+    op = node.op.build(
+        operands=list(map(operands.get, node.op.operand_names())),
+        result_types=[type_(node.dtype.ir_type)],
+        attributes={name: _attribute(option) for name, option in options.items() if option},
+        regions=[_region(node.chunk)] if isinstance(node, trees.Chunks) else [],
+    )
+    return emit(op).results[0]
+
+
+def _attribute(option: int) -> Attribute:
+    return UnitAttr() if option is True else IntegerAttr(option, 64)
+
+
+def _region(chunk: Column) -> Region:
+    with current_tracer().inside(block := Block()):
+        emit_plain(chunks.YieldOp, [emit_tree(chunk)])
+    return Region(block)
+
+
+def _operand(node: Node, name: str, part: Any) -> SSAValue:
+    if isinstance(part, Node):
+        return emit_tree(part)
+    if isinstance(part, Array):
+        return part.ssa
+    is_index = name not in node.op.RULES
+    if not isinstance(part, Field):
+        return to_index(part) if is_index else cast(part, node.type_of(name)).ssa
+    element = IndexType() if is_index else part.dtype.ir_type
+    type_ = types.array_type(element, [None]) if part.is_array else element
+    position = IntegerAttr(part.position, 64)
+    return emit_plain(chunks.FieldOp, (), [type_], position=position).results[0]
+
+
+def load(
+    group: Group, column: Column, first: Any, items: int, vector: int
+) -> tuple[list[Value], list[Value]]:
+    """`codec.load`: the values of the caller's rows, and whether each is valid."""
+    op = decoding.LoadOp.build(
+        operands=[group.emit(), emit_tree(column), to_index(first)],
+        result_types=[VectorType(each, [items]) for each in (column.dtype.ir_type, i1)],
+        attributes={"vector": IntegerAttr(vector, 64)},
+    )
+    emit(op)
+    return from_vector(op.values, column.dtype), from_vector(op.valid, dtypes.bool)
+
+
+def decode(column: Column, values: Array, valid: Array | None) -> decoding.DecodeOp:
+    operands = [emit_tree(column), values.ssa, None if valid is None else valid.ssa]
+    return emit(decoding.DecodeOp.build(operands=operands))

@@ -1,0 +1,184 @@
+"""The types of the dialect, and what all nodes of a tree have in common."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import ClassVar, NamedTuple, Self
+
+from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, f32, f64, i1, i32, i64
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    OptionalDef,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from gpucoop.dialects import types
+
+INDEX_ROWS = 256
+"""An index has an entry for every so many rows."""
+
+
+@irdl_attr_definition
+class ColumnType(ParametrizedAttribute, TypeAttribute):
+    """Encoded rows of one element type, any of which may be null: `!codec.column<f32>`."""
+
+    name = "codec.column"
+
+    element: Attribute
+
+
+@irdl_attr_definition
+class PatchesType(ParametrizedAttribute, TypeAttribute):
+    """Replacements for some rows of a column: `!codec.patches<f32>`."""
+
+    name = "codec.patches"
+
+    element: Attribute
+
+
+TREE_TYPES = (ColumnType, PatchesType)
+
+
+def element_of(value: SSAValue) -> Attribute:
+    type_ = value.type
+    return type_.element if isinstance(type_, TREE_TYPES) else types.element_of(type_)
+
+
+class Rule(NamedTuple):
+    """What an element type must be, given that of the op's result."""
+
+    wanted: str
+    holds: Callable[[Attribute, Attribute], bool]
+
+
+def one_of(*allowed: Attribute) -> Rule:
+    return Rule(" or ".join(map(str, allowed)), lambda given, result: given in allowed)
+
+
+def _is_integer(given: Attribute) -> bool:
+    return isinstance(given, IntegerType) and given != i1
+
+
+SAME = Rule("the result's type", lambda given, result: given == result)
+INTEGER = Rule("an integer type", lambda given, result: _is_integer(given))
+SAME_WIDTH = Rule(
+    "an integer type of the result's width",
+    lambda given, result: _is_integer(given) and types.bits_of(given) == types.bits_of(result),
+)
+BOOL, LONG, REAL, COUNT = one_of(i1), one_of(i64), one_of(f32, f64), one_of(i32, i64)
+
+
+class TreeOp(IRDLOperation):
+    """A node of a tree."""
+
+    RULES: ClassVar[Mapping[str, Rule]] = {}
+    """For the result and for operands, by their names."""
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Pure())
+
+    @classmethod
+    @cache
+    def operand_names(cls) -> list[str]:
+        return [name for name, _ in cls.get_irdl_definition().operands]
+
+    @classmethod
+    def element_problem(cls, elements: Mapping[str, Attribute]) -> str | None:
+        for name, rule in {**cls.RULES, "patches": SAME}.items():
+            if name in elements and not rule.holds(elements[name], elements["result"]):
+                return f"the {name} of {cls.name} must be of {rule.wanted}; got {elements[name]}"
+        return None
+
+    def named_operands(self) -> dict[str, SSAValue]:
+        operands = {name: getattr(self, name) for name in self.operand_names()}
+        return {name: value for name, value in operands.items() if value is not None}
+
+    def verify_(self) -> None:
+        named = self.named_operands() | {"result": self.results[0]}
+        if not types.is_element(element := element_of(self.results[0])):
+            raise VerifyException(f"a column holds numbers; got {element}")
+        if problem := self.element_problem({n: element_of(each) for n, each in named.items()}):
+            raise VerifyException(problem)
+        for name, value in named.items():
+            if isinstance(value.type, MemRefType):
+                self.verify_array(name, value)
+
+    def verify_array(self, name: str, array: SSAValue) -> None:
+        verify_row(f"the {name} of {self.name}", array)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        first, *others = names = cls.operand_names()
+        given = {first: parser.parse_operand()}
+        while parser.parse_optional_punctuation(","):
+            if (name := parser.parse_identifier()) not in others or name in given:
+                parser.raise_error(f"{cls.name} takes {', '.join(others)}, once each; got {name}")
+            given[name] = parser.parse_operand()
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        result = parser.parse_type()
+        for name, definition in cls.get_irdl_definition().operands:
+            if name not in given and not isinstance(definition, OptionalDef):
+                parser.raise_error(f"{cls.name} needs its operand `{name}`")
+        return cls.build(
+            operands=list(map(given.get, names)),
+            result_types=[result],
+            attributes=attributes,
+            regions=[parser.parse_region() for _ in cls.get_irdl_definition().regions],
+        )
+
+    def print(self, printer: Printer) -> None:
+        for position, (name, value) in enumerate(self.named_operands().items()):
+            printer.print_string(f", {name} " if position else " ")
+            printer.print_ssa_value(value)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.results[0].type)
+        for region in self.regions:
+            printer.print_string(" ")
+            printer.print_region(region)
+
+
+def verify_row(role: str, array: SSAValue) -> None:
+    type_ = types.type_of_array(array)
+    if types.strides_of(type_) != (1,) or types.is_on_host(type_):
+        raise VerifyException(f"{role} must be a contiguous 1-d device array; got {type_}")
+
+
+class ColumnOp(TreeOp):
+    patches = opt_operand_def(PatchesType)
+    result = result_def(ColumnType)
+
+
+@irdl_op_definition
+class PatchesOp(TreeOp):
+    """Row `rows[k] - offset` of the column that owns these gets `values[k]`.
+
+    The rows are unsigned, and strictly increase. Whether a row is null does not change, unless the
+    owner is `codec.sparse`. Entry `b` of an `index` counts the rows below `256 * b`, up to one
+    entry past the column's end. It spares each tile a search, and is trusted.
+
+    ```mlir
+    %fixes = codec.patches %codes, values %ints, offset %row, index %words : !codec.patches<i32>
+    ```
+    """
+
+    name = "codec.patches"
+
+    rows = operand_def(ColumnType)
+    values = operand_def(ColumnType)
+    offset = operand_def(IndexType)
+    index = opt_operand_def(MemRefType)
+    result = result_def(PatchesType)
+
+    RULES: ClassVar = {"rows": INTEGER, "values": SAME, "index": COUNT}

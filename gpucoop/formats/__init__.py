@@ -1,0 +1,1 @@
+"""Vortex files and arrays as encoding trees. Nothing here trusts a byte that it reads."""

@@ -1,0 +1,170 @@
+"""Finds the segments of each column of a file, without reading any."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
+
+from gpucoop.builder.codec import rules, trees
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.errors import FormatError
+from gpucoop.formats import stored
+from gpucoop.formats.encodings import read_chunks
+from gpucoop.formats.files import File
+from gpucoop.formats.flatbuffers import Table, entry
+from gpucoop.formats.nodes import BOOL, with_validity
+from gpucoop.formats.protobuf import Message
+from gpucoop.formats.stored import Segment, Stored
+from gpucoop.formats.types import STRUCT, ColumnType, NotNumericError, primitive, read_type
+
+Part = TypeVar("Part")
+
+_WITH_STATISTICS = ("vortex.zoned", "vortex.stats")
+_SMALLEST_LAYOUT_BYTES = 8
+
+
+class Contents(NamedTuple):
+    length: int
+    columns: dict[str, Callable[[], Stored]]
+
+
+def contents_of(file: File) -> Contents:
+    """A file that holds one array, and no table, has the one column "values"."""
+    if (length := _rows(file.layout)) > rules.MOST_ROWS:
+        raise FormatError(f"a file has at most 2^48 rows; got {length}")
+    if file.type.number(0, "B") != STRUCT:
+        return Contents(length, {"values": partial(_column, file, file.type, None)})
+    table = file.type.table(1)
+    names, types = table.texts(0), table.tables(1)
+    if len(names) != len(types) or len(set(names)) != len(names):
+        raise FormatError("its columns must each have a type, and a name of their own")
+    fields = (_Field(n, len(names), bool(table.number(2, "B"))) for n in range(len(names)))
+    loaders = map(partial(partial, _column, file), types, fields)
+    return Contents(length, dict(zip(names, loaders, strict=True)))
+
+
+class _Field(NamedTuple):
+    number: int
+    among: int
+    has_validity: bool
+
+
+def _rows(layout: Table) -> int:
+    return layout.number(1, "Q")
+
+
+def _column(file: File, union: Table, field: _Field | None) -> Stored:
+    try:
+        type_ = read_type(union)
+    except NotNumericError as error:
+        blobs = map(file.blob_of, _Walk(file).first_flat(file.layout, field))
+        raise error.explained([blob.encoding_of(blob.root) for blob in blobs]) from None
+    return Stored(type_, _Walk(file).segments(file.layout, type_, field))
+
+
+class _Walk:
+    """Layouts can share children, so the walk is held to as many as the file has room for."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._steps_left = file.layout_bytes // _SMALLEST_LAYOUT_BYTES
+
+    def _open(self, layout: Table, depth: int) -> tuple[str, list[Table]]:
+        children = layout.tables(3)
+        self._steps_left -= len(children)
+        if self._steps_left < 0 or depth > rules.MOST_LEVELS:
+            raise FormatError(f"its layout repeats itself, or has over {rules.MOST_LEVELS} levels")
+        return self._file.kind_of(layout), children
+
+    def first_flat(self, layout: Table, field: _Field | None) -> Iterator[Table]:
+        for depth in range(rules.MOST_LEVELS):
+            kind, children = self._open(layout, depth)
+            if not children:
+                yield from [layout] * (kind == "vortex.flat" and field is None)
+                return
+            if kind == "vortex.struct" and field:
+                layout, field = entry(children, field.number + field.has_validity, "column"), None
+            else:
+                layout = children[0]
+
+    def segments(
+        self, layout: Table, type_: ColumnType, field: _Field | None = None, depth: int = 0
+    ) -> list[Segment]:
+        """With a field, the layout is that of a table, and the segments are of that column."""
+        kind, children = self._open(layout, depth)
+        below = partial(self.segments, depth=depth + 1)
+        if kind in _WITH_STATISTICS:
+            found = below(entry(children, 0, "the data"), type_, field)
+        elif kind == "vortex.chunked":
+            found = [segment for child in children for segment in below(child, type_, field)]
+        elif (
+            kind == "vortex.struct" and field and len(children) == field.among + field.has_validity
+        ):
+            found = below(children[field.number + field.has_validity], type_)
+            if field.has_validity:
+                found = _under_validity(found, below(children[0], BOOL))
+        elif kind == "vortex.dict" and not field and len(children) == 2:
+            codes = primitive(Message(bytes(layout.bytes(2)), range(1, 4)).number(1))
+            found = _looked_up(below(children[1], codes), below(children[0], type_), type_)
+        elif kind == "vortex.flat" and not field:
+            found = [Segment(_rows(layout), partial(self._read, layout, type_))]
+        else:
+            raise FormatError(f"the layout {kind} is not supported here")
+        if (total := sum(segment.length for segment in found)) != _rows(layout):
+            raise FormatError(
+                f"it is corrupt: {kind} has {_rows(layout)} rows, and its parts {total}"
+            )
+        return found
+
+    def _read(self, layout: Table, type_: ColumnType, word: int) -> list[Column]:
+        return read_chunks(self._file.blob_of(layout), type_, _rows(layout), word)
+
+
+def _looked_up(
+    codes: Sequence[Segment], values: Sequence[Segment], type_: ColumnType
+) -> list[Segment]:
+    @cache
+    def dictionary(word: int) -> Column:
+        parts = [chunk for segment in values for chunk in segment.read(word)]
+        return stored.joined(parts) if parts else trees.Constant(trees.bits_type(type_.dtype), 0, 0)
+
+    def read(segment: Segment, word: int) -> list[Column]:
+        found = (
+            trees.Dictionary(dictionary(word).dtype, each, dictionary(word))
+            for each in segment.read(0)
+        )
+        return [stored.within_limits(stored.looked_up(each)) for each in found]
+
+    return [Segment(segment.length, partial(read, segment)) for segment in codes]
+
+
+def _under_validity(data: Sequence[Segment], validity: Sequence[Segment]) -> list[Segment]:
+    """The two are cut at different rows."""
+
+    def flags(start: int, stop: int) -> Iterator[Column]:
+        for first, segment in _placed(validity, lambda each: each.length):
+            if first < stop and start < first + segment.length:
+                for row, chunk in _placed(segment.read(0), length_of, first):
+                    low, high = max(start, row), min(stop, row + length_of(chunk))
+                    yield from [trees.sliced(chunk, low - row, high - low)] if low < high else []
+
+    def read(segment: Segment, first: int, word: int) -> Iterator[Column]:
+        for start, chunk in _placed(segment.read(word), length_of, first):
+            for row, valid in _placed(flags(start, start + length_of(chunk)), length_of):
+                yield stored.within_limits(
+                    with_validity(trees.sliced(chunk, row, length_of(valid)), valid)
+                )
+
+    if sum(each.length for each in data) != sum(each.length for each in validity):
+        raise FormatError("it is corrupt: the table's validity has another length")
+    return [
+        Segment(each.length, partial(read, each, first))
+        for first, each in _placed(data, lambda each: each.length)
+    ]
+
+
+def _placed(
+    parts: Iterable[Part], length: Callable[[Part], int], first: int = 0
+) -> Iterator[tuple[int, Part]]:
+    for part in parts:
+        yield first, part
+        first += length(part)

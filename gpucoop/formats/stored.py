@@ -1,0 +1,115 @@
+"""Trees as they are stored: the numbers are Python's integers, and a float is its bits."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.codec import rules, trees
+from gpucoop.builder.codec.trees import Column, Node
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.reporting import Text
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.formats.types import ColumnType
+from gpucoop.runtime.views import ArrayView
+
+Checked = TypeVar("Checked", bound=Node)
+
+
+class Buffer:
+    """An array of a tree. All trees that share the object share its copy on a device."""
+
+    __slots__ = ("copies", "data", "dtype", "shape")
+
+    def __init__(self, data: np.ndarray[Any, Any] | ArrayView, dtype: DType) -> None:
+        self.data = data
+        self.dtype = dtype
+        self.shape = data.shape
+        self.copies: dict[Any, tuple[int, Any]] = {}
+        """For each device, the address there and what keeps that memory."""
+
+
+class Segment(NamedTuple):
+    """Rows of a column that are read together."""
+
+    length: int
+    read: Callable[[int], Iterable[Column]]
+    """Gives the trees of its chunks, for one word of the column's values."""
+
+
+class Stored(NamedTuple):
+    type: ColumnType
+    segments: Sequence[Segment]
+
+
+def checked(node: Checked) -> Checked:
+    """Its children have been."""
+    typed = {name: part for name, part in node.parts().items() if hasattr(part, "dtype")}
+    elements = {name: part.dtype.ir_type for name, part in (typed | {"result": node}).items()}
+    if problem := node.op.element_problem(elements):
+        raise InvalidTypeError(problem)
+    rules.check_node(node, _require)
+    return node
+
+
+def _require(condition: bool, *message: Any) -> None:
+    if not condition:
+        raise InvalidValueError(Text.join("", message).format % ())
+
+
+def within_limits(tree: Checked) -> Checked:
+    if problem := rules.size_problem(tree):
+        raise InvalidValueError(problem)
+    return tree
+
+
+def bits_of(number: Any, dtype: DType) -> int:
+    """An integer wraps."""
+    if not dtype.is_float:
+        return int(number) % (1 << dtype.bits)
+    return int(np.array(number, dtype.dtype).view(f"u{dtype.itemsize}"))
+
+
+def nulls(dtype: DType, length: int) -> Column:
+    zeros, flags = (checked(trees.Constant(each, 0, length)) for each in (dtype, dtypes.bool))
+    return trees.Validity(dtype, zeros, flags)
+
+
+def from_row(column: Column, start: int, length: int) -> Column:
+    """A slice that stays even if it is whole, so that offsets do not tell trees apart."""
+    return checked(trees.Slice(column.dtype, column, start, length))
+
+
+def joined(parts: Sequence[Column]) -> Column:
+    """One tree for chunks that stand within another."""
+    if len(parts) > rules.MOST_NODES:
+        raise InvalidValueError(
+            f"a tree has at most {rules.MOST_NODES} nodes; got {len(parts)} chunks within one"
+        )
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return checked(trees.Concatenate(parts[0].dtype, joined(parts[:half]), joined(parts[half:])))
+
+
+def widened(part: Column, signed: bool, word: int = 0) -> Column:
+    """A word of the integers, as if they had many."""
+    if part.dtype is dtypes.uint64 and word == 0:
+        return part
+    return checked(trees.Widen(dtypes.uint64, part, unsigned=not signed, upper=word > 0))
+
+
+def alp(encoded: Column, dtype: DType, e: int, f: int, patches: trees.Patches | None) -> Column:
+    most = 10 if dtype is dtypes.float32 else 18
+    if not (0 <= e <= most and 0 <= f <= most):
+        raise InvalidValueError(f"the exponents of {dtype} lie in 0..{most}; got e={e}, f={f}")
+    up, down = (bits_of(float(f"1e{power}"), dtype) for power in (f, -e))
+    return checked(trees.Alp(dtype, encoded, up, down, patches=patches))
+
+
+def looked_up(column: trees.Dictionary | trees.RunLength) -> Column:
+    """Codes that name no values at all can only be null."""
+    if trees.length_of(column.values) == 0 and trees.has_nulls(column.codes):
+        return nulls(column.dtype, trees.length_of(column))
+    return checked(column)

@@ -1,0 +1,175 @@
+"""Plans the decoding of some spans: a program and a table of chunks for each distinct tree."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array, array_of
+from gpucoop.builder.codec import ops, trees
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.builder.values import number_of
+from gpucoop.dialects import types
+from gpucoop.dialects.facts import Facts, set_argument_facts
+from gpucoop.jit.library import host_function
+from gpucoop.ops.column.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
+from gpucoop.ops.column.sources import Span
+from gpucoop.providers.decode import dictionaries
+from gpucoop.runtime.device import Device
+
+_FEWEST_VALUES = 512
+_PIECE_ROWS = 8192
+
+
+class Table(NamedTuple):
+    """The operands of a `codec.chunks`."""
+
+    records: Any
+    length: int
+    longest: int
+
+
+class Launch(NamedTuple):
+    kind: "Kind"
+    tables: list[Table]
+    """The column's own, and then that of each part which is staged."""
+    chunks: int
+
+
+def plan(
+    spans: Sequence[Span], device: Device, has_validity: bool, provider: str | None
+) -> list[Launch]:
+    """The chunks have been placed on the device."""
+    starts, lengths = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2).T
+    records, rows = [span.chunk.records[device] for span in spans], starts_of(lengths)
+    by_form: dict[int, list[int]] = defaultdict(list)
+    for number, record in enumerate(records):
+        by_form[id(record.form)].append(number)
+    launches = []
+    for numbers in by_form.values():
+        batch = batch_of(records[numbers[0]].form, np.array([records[n].entries for n in numbers]))
+        batch = trees.sliced(batch, starts[numbers], lengths[numbers])
+        batch, staged = _with_stages(_with_bounds(batch), is_forced=provider == "staged")
+        form, table = _table(batch, rows[numbers], int(lengths.sum()))
+        widths = tuple(each.records.shape[1] for each in (table, *staged))
+        launches.append(
+            Launch(_kind(form, widths, has_validity, provider), [table, *staged], len(numbers))
+        )
+    return launches
+
+
+def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
+    """Every record gets blocks for the longest, so chunks far above the mean are cut up."""
+    lengths = length_of(batch)
+    most = -(-2 * int(lengths.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
+    if lengths.max() > most:
+        counts = -(-lengths // most)
+        chunks = np.repeat(np.arange(len(lengths)), counts)
+        starts = (np.arange(len(chunks)) - starts_of(counts)[chunks]) * most
+        batch = trees.sliced(
+            selected(batch, chunks), starts, np.minimum(lengths[chunks] - starts, most)
+        )
+        rows = rows[chunks] + starts
+    form, records = matrix_of(batch, rows)
+    return form, Table(records, length, int(length_of(batch).max()))
+
+
+def _with_bounds(batch: Column) -> Column:
+    """Bounds are powers of two, so that few kernels serve."""
+    changes: dict[str, Any] = {name: _with_bounds(child) for name, child in batch.inputs().items()}
+    if isinstance(batch, trees.Dictionary) and trees.is_encoded(batch.values):
+        most = max(int(length_of(batch.values).max()), _FEWEST_VALUES)
+        changes["at_most"] = 1 << (most - 1).bit_length()
+    return replace(batch, **changes)
+
+
+def _with_stages(batch: Column, *, is_forced: bool) -> tuple[Column, list[Table]]:
+    """Gives what cannot be fused a table of its own, with what chunks share in it once."""
+    too_large, tables = [each.values for each in dictionaries.left_out(batch)], []
+
+    def stage(lookup: Column) -> Column:
+        if not (
+            trees.is_encoded(lookup) if is_forced else any(lookup is each for each in too_large)
+        ):
+            return lookup
+        parts, which = distinct(lookup)
+        starts = starts_of(lengths := length_of(parts))
+        form, table = _table(
+            _with_bounds(trees.sliced(parts, 0, lengths)), starts, sum(lengths.tolist())
+        )
+        tables.append(table)
+        chunks = trees.Chunks(lookup.dtype, None, None, None, form)
+        return trees.Slice(lookup.dtype, chunks, starts[which], lengths[which])
+
+    return _with_lookups(batch, stage), tables
+
+
+def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
+    """Changes each child that the column's own rows look something up in, in a fixed order."""
+    changes = {
+        name: change(child) if name in node.lookups else _with_lookups(child, change)
+        for name, child in node.children().items()
+    }
+    if isinstance(node, trees.Dictionary) and changes["values"] is not node.values:
+        changes["at_most"] = None
+    return replace(node, **changes)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """There is one object for each, since hashing a tree would slow every call."""
+
+    form: Column
+    widths: tuple[int, ...]
+    """Of the records of each table."""
+    has_validity: bool
+    provider: str | None
+
+    def build(self) -> func.FuncOp:
+        parameters: dict[str, Attribute] = {
+            "values": types.array_type(self.form.dtype.ir_type, [None])
+        }
+        if self.has_validity:
+            parameters["validity"] = types.array_type(dtypes.bool.ir_type, [None])
+        for n, width in enumerate(self.widths):
+            long = dtypes.int64.ir_type
+            parameters[f"table{n}"] = types.array_type(long, [None, width])
+            parameters |= {f"length{n}": long, f"longest{n}": long}
+        main = host_function(parameters, self._emit)
+        set_argument_facts(main, [Facts(disjoint=name.startswith("table")) for name in parameters])
+        return main
+
+    def _emit(self, values: SSAValue, *others: SSAValue) -> None:
+        arguments = iter(others)
+        valid = array_of(next(arguments)) if self.has_validity else None
+
+        def operands() -> dict[str, Any]:
+            table, length, longest = (next(arguments) for _ in Table._fields)
+            return {
+                "table": array_of(table),
+                "length": number_of(length),
+                "longest": number_of(longest),
+            }
+
+        def with_table(lookup: Any) -> Any:
+            is_staged = isinstance(getattr(lookup, "source", None), trees.Chunks)
+            return (
+                replace(lookup, source=replace(lookup.source, **operands()))
+                if is_staged
+                else lookup
+            )
+
+        own = operands()
+        column = trees.Chunks(self.form.dtype, chunk=_with_lookups(self.form, with_table), **own)
+        op = ops.decode(column, Array(values, column.dtype), valid)
+        op.provider = None if self.provider is None else StringAttr(self.provider)
+
+
+_kind = cache(Kind)

@@ -1,0 +1,125 @@
+"""Puts chunks on a device, once. They stay there for as long as a column refers to them."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucoop.builder.codec.trees import Column
+from gpucoop.formats.stored import Buffer
+from gpucoop.jit.library import Runner
+from gpucoop.ops.column.batches import Numbers, batch_of, matrix_of
+from gpucoop.ops.column.indexes import with_indexes
+from gpucoop.ops.column.sources import Chunk, interned
+from gpucoop.ops.copy import copy_views
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+
+_UPLOAD_BYTES = 64 * 2**20
+
+_lock = threading.Lock()
+
+
+class Record(NamedTuple):
+    form: Column
+    """With indexes."""
+    entries: Numbers
+    memory: Any
+    """Keeps what the entries point to."""
+
+
+def place(chunks: Iterable[Chunk], device: Device) -> None:
+    """Gives each chunk a record for the device. If any is new, it waits for the device."""
+    with _lock:
+        by_form: dict[int, list[Chunk]] = defaultdict(list)
+        for chunk in dict.fromkeys(chunks):
+            if device not in chunk.records:
+                by_form[id(chunk.form)].append(chunk)
+        for alike in by_form.values():
+            _place_alike(alike, device)
+
+
+def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:
+    buffers = list(
+        dict.fromkeys(x for chunk in chunks for x in chunk.leaves if isinstance(x, Buffer))
+    )
+    views = [each.data for each in buffers if isinstance(each.data, ArrayView)]
+    indexes: list[ArrayView] = []
+    with device.call(views, None, keeping=buffers) as call:
+        runner = Runner(device, call)
+        _copy([each for each in buffers if device not in each.copies], runner)
+        form, matrix = matrix_of(
+            with_indexes(batch_of(chunks[0].form, _entries(chunks, device)), runner, indexes)
+        )
+    device.synchronize()  # Raises what the indexing has found wrong.
+    form, memory = interned(form), (indexes, buffers)
+    for chunk, entries in zip(chunks, matrix, strict=True):
+        chunk.records[device] = Record(form, entries, memory)
+
+
+def _entries(chunks: Sequence[Chunk], device: Device) -> Numbers:
+    columns: list[Sequence[int]] = []
+    for leaves in zip(*(chunk.leaves for chunk in chunks), strict=True):
+        if isinstance(leaves[0], Buffer):
+            columns += (
+                [each.copies[device][0] for each in leaves],
+                [each.shape[0] for each in leaves],
+            )
+        else:
+            columns.append([number % 2**64 for number in leaves])
+    return np.array(columns, np.uint64).T.view(np.int64)
+
+
+def _copy(buffers: Sequence[Buffer], runner: Runner) -> None:
+    """Small buffers travel together, and share an allocation."""
+    bundle: list[Buffer] = []
+    size = 0
+    for buffer in buffers:
+        if isinstance(buffer.data, ArrayView):
+            _adopt(buffer, buffer.data, runner)
+        elif buffer.data.nbytes >= _UPLOAD_BYTES:
+            _keep(buffer, uploaded(view_of(buffer.data), runner), runner)
+        else:
+            bundle.append(buffer)
+            if (size := size + buffer.data.nbytes) >= _UPLOAD_BYTES:
+                _upload_bundle(bundle, runner)
+                bundle, size = [], 0
+    if bundle:
+        _upload_bundle(bundle, runner)
+
+
+def _keep(buffer: Buffer, view: ArrayView, runner: Runner) -> None:
+    buffer.copies[runner.device] = view.pointer, view.owner
+
+
+def _adopt(buffer: Buffer, view: ArrayView, runner: Runner) -> None:
+    """An array that is on the device is used where it lies, if wide loads can read it."""
+    is_usable = view.pointer % WIDEST_ACCESS_BYTES == 0 and view.strides == (1,)
+    _keep(buffer, view if is_usable else uploaded(view, runner), runner)
+
+
+def uploaded(source: ArrayView, runner: Runner) -> ArrayView:
+    copy = runner.allocate(source.shape, source.layout.element)
+    copy_views(runner, copy, source)
+    return copy
+
+
+def _upload_bundle(buffers: Sequence[Buffer], runner: Runner) -> None:
+    """Packed words are read a cache line at a time, so buffers that fill one start at one."""
+    offsets, size = [], 0
+    arrays: list[Any] = [each.data for each in buffers]
+    for array in arrays:
+        offsets.append(
+            size + -size % (LINE_BYTES if array.nbytes >= LINE_BYTES else WIDEST_ACCESS_BYTES)
+        )
+        size = offsets[-1] + array.nbytes
+    packed = np.zeros(size, np.uint8)
+    for array, offset in zip(arrays, offsets, strict=True):
+        packed[offset : offset + array.nbytes].view(array.dtype)[:] = array
+    copy = uploaded(view_of(packed), runner)
+    for buffer, offset in zip(buffers, offsets, strict=True):
+        buffer.copies[runner.device] = copy.pointer + offset, copy.owner

@@ -1,0 +1,132 @@
+"""The chunks of a column, which are read when their rows are first wanted."""
+
+import threading
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from gpucoop.builder.codec import records, trees
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.formats.stored import Stored
+from gpucoop.formats.types import ColumnType
+from gpucoop.runtime.views import ArrayView
+
+_forms: dict[Column, Column] = {}
+
+
+def interned(form: Column) -> Column:
+    """Equal forms become one object, so that thousands of chunks are grouped by identity."""
+    return _forms.setdefault(form, form)
+
+
+class Chunk:
+    """A stored tree, as its form and its leaves."""
+
+    __slots__ = ("form", "leaves", "length", "records")
+
+    def __init__(self, form: Column, leaves: Sequence[Any], length: int) -> None:
+        self.form, self.leaves, self.length = form, leaves, length
+        self.records: dict[Any, Any] = {}
+        """For each device that it has been put on, where its parts are."""
+
+    @classmethod
+    def of(cls, tree: Column) -> "Chunk":
+        length = length_of(tree)
+        form, leaves = records.taken_apart(trees.sliced(trees.folded(tree), 0, length))
+        return cls(interned(form), leaves, length)
+
+    def tree(self) -> Column:
+        return records.Apart(self.form, self.leaves).joined()
+
+
+class Span(NamedTuple):
+    chunk: Chunk
+    start: int
+    length: int
+
+
+class _Part(NamedTuple):
+    length: int
+    spans: Callable[[int], Iterable[Span]]
+
+
+class Source:
+    """A whole column, which its slices share."""
+
+    def __init__(
+        self, length: int, load: Callable[[], Stored], borrowed: Iterable[ArrayView] = ()
+    ) -> None:
+        self.length = length
+        self.borrowed = list(borrowed)
+        """The device arrays that it is made of."""
+        self._load = load
+        self._spans: dict[tuple[int, int], tuple[list[int], list[Span]]] = {}
+        self._lock = threading.Lock()
+
+    @classmethod
+    def joining(cls, type_: ColumnType, parts: Sequence["Rows"]) -> "Source":
+        borrowed = (view for part in parts for view in part.source.borrowed)
+        source = cls(sum(part.length for part in parts), lambda: Stored(type_, ()), borrowed)
+        source._parts = [_Part(part.length, part.spans) for part in parts]
+        return source
+
+    @cached_property
+    def _stored(self) -> Stored:
+        return self._load()
+
+    @property
+    def type(self) -> ColumnType:
+        return self._stored.type
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        return [
+            _Part(length, partial(_whole_chunks, read)) for length, read in self._stored.segments
+        ]
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        return _edges(self._parts)
+
+    def rows(self) -> "Rows":
+        return Rows(self, 0, self.length)
+
+    def spans(self, word: int, start: int, stop: int) -> Iterator[Span]:
+        for number, low, high in _covering(self._edges, start, stop):
+            with self._lock:
+                if (number, word) not in self._spans:
+                    spans = list(self._parts[number].spans(word))
+                    self._spans[number, word] = _edges(spans), spans
+            edges, spans = self._spans[number, word]
+            for each, first, last in _covering(edges, low, high):
+                yield Span(spans[each].chunk, spans[each].start + first, last - first)
+
+
+class Rows(NamedTuple):
+    source: Source
+    start: int
+    length: int
+
+    def part(self, start: int, length: int) -> "Rows":
+        return Rows(self.source, self.start + start, length)
+
+    def spans(self, word: int) -> list[Span]:
+        return list(self.source.spans(word, self.start, self.start + self.length))
+
+
+def _whole_chunks(read: Callable[[int], Iterable[Column]], word: int) -> list[Span]:
+    return [Span(chunk, 0, chunk.length) for chunk in map(Chunk.of, read(word))]
+
+
+def _edges(parts: Sequence[_Part | Span]) -> list[int]:
+    return list(accumulate((part.length for part in parts), initial=0))
+
+
+def _covering(edges: list[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """The number of each part that has some of the rows, and the range of those within it."""
+    for number in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
+        low, high = max(start, edges[number]), min(stop, edges[number + 1])
+        if low < high:
+            yield number, low - edges[number], high - edges[number]

@@ -1,0 +1,91 @@
+"""The FastLanes bit layout.
+
+A block of 1024 rows is cut into lanes, as many as words fit in 1024 bits. A lane holds a value for
+each bit of a word, packed upwards into `width` words. Sixteen neighbouring rows lie in
+neighbouring lanes at the same shift, so one vector of words yields a vector of rows.
+"""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import control, dtypes
+from gpucoop.builder.arrays import Array, reinterpret
+from gpucoop.builder.codec.trees import Unpack
+from gpucoop.builder.dtypes import DType, int32, uint32, uint64
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects.codec.sources import BLOCK_ROWS
+
+LONGEST_VECTOR = 16
+LINE_ROWS = 128
+_ORDER = 0x73516240
+"""Where each sixteen rows of a line go in their lanes: 0, 4, 2, 6, 1, 5, 3, 7, a digit for each."""
+
+
+class Packing(NamedTuple):
+    words: Array
+    width: Value
+
+    @classmethod
+    def of(cls, column: Unpack) -> "Packing":
+        return cls(column.words, int32(column.width))
+
+    @property
+    def lanes(self) -> int:
+        return BLOCK_ROWS // self.words.dtype.bits
+
+    def from_block(self, block: Value) -> "Packing":
+        return self._replace(words=self.words[block * (self.width * self.lanes) :])
+
+    def value_at(self, row: Value) -> Value:
+        def read() -> Value:
+            place = int32(row) % BLOCK_ROWS
+            (word,) = self.from_block(row // BLOCK_ROWS).read(
+                0, place // LINE_ROWS, place % LINE_ROWS, 1
+            )
+            return word
+
+        value: Value = control.cond(self.width > 0, read, lambda: cast(0, self.words.dtype))
+        return value
+
+    def read(self, block: Any, line: Value, column: Value, count: int) -> list[Value]:
+        """So many rows from a column of a block's line on, packed as by `as_words`.
+
+        The width is not 0, and the column is a multiple of the count.
+        """
+        bits, lanes = self.words.dtype.bits, self.lanes
+        lane = column % lanes
+        bit = ((_ORDER >> (column - lane) // 4 & 7) * 8 + line) * self.width
+        low, high = (
+            as_words(list(self.words.load((block * self.width + at // bits) * lanes + lane, count)))
+            for at in (bit, bit + self.width - 1)
+        )
+        return [self._extract(a, b, bit % bits) for a, b in zip(low, high, strict=True)]
+
+    def _extract(self, low: Value, high: Value, shift: Value) -> Value:
+        """Where a value ends in its low word, the high one is the same, and is masked away."""
+        lane, word = self.words.dtype, low.dtype
+        if lane is word:
+            return funnel(low, high, shift) & (cast(1, word) << self.width) - 1
+        # Several lanes share a register, and masks keep each from its neighbours' bits.
+        mask, each_lane = (uint32(1) << (self.width & 31)) - 1, word.highest // lane.highest
+        of_low = mask & uint32(lane.highest) >> shift
+        lower = uint32(low) >> shift & of_low * each_lane
+        return cast(lower | uint32(high) << lane.bits - shift & (mask ^ of_low) * each_lane, word)
+
+
+def funnel(low: Value, high: Value, shift: Value) -> Value:
+    """A word from this bit of two on. The shift is below the width of one."""
+    if (bits := low.dtype.bits) == 64:
+        return low >> shift | high << 1 << 63 - shift
+    pair = uint64 if bits == 32 else uint32
+    return cast((cast(high, pair) << bits | cast(low, pair)) >> shift, low.dtype)
+
+
+def as_words(items: list[Value]) -> list[Value]:
+    """Narrow items packed into as few registers as hold them."""
+    bits = max(items[0].dtype.bits, min(len(items) * items[0].dtype.bits, 32))
+    return regrouped(items, dtypes.integer(bits, signed=False))
+
+
+def regrouped(items: list[Value], dtype: DType) -> list[Value]:
+    is_as_wide = items[0].dtype.bits == dtype.bits
+    return [item.view(dtype) for item in items] if is_as_wide else reinterpret(items, dtype)

@@ -1,0 +1,80 @@
+"""`codec.load`: by warps that work together, or by each thread on its own."""
+
+from abc import abstractmethod
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import to_vector
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.ops import tree_of
+from gpucoop.builder.codec.trees import Column
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.tracer import unrecorded
+from gpucoop.builder.values import cast, from_index
+from gpucoop.dialects import kernel
+from gpucoop.dialects.codec.decoding import LoadOp
+from gpucoop.providers.codec import tiles
+from gpucoop.providers.codec.fastlanes import LONGEST_VECTOR
+from gpucoop.providers.codec.rows import Row, both
+from gpucoop.providers.codec.shares import Share, either
+from gpucoop.providers.geometry import PHYSICAL_WARP
+from gpucoop.providers.provider import Needs, Provider
+from gpucoop.target import WARP_SIZE, Target
+
+
+class LoadProvider(Provider[LoadOp]):
+    @abstractmethod
+    def rows_of(self, column: Column, share: Share) -> list[Row]:
+        """Some row of the share lies in the column."""
+
+    def emit(self, op: LoadOp, target: Target) -> list[SSAValue]:
+        column, group, items = tree_of(op.column), Group(op.group_type), op.items_per_thread
+        team = PHYSICAL_WARP if group.count() % WARP_SIZE == 0 else group
+        first = from_index(op.first)
+        if team.count() < group.count():
+            first += (group.rank() - team.rank()) * items
+        share = Share.of(team, first, items, op.vector.value.data, trees.length_of(column))
+        has_work = both(group.is_member(), share.begin < share.end)
+        nothing = [Row(cast(0, column.dtype))] * items
+        rows = either(has_work, lambda: self.rows_of(column, share), lambda: nothing)
+        values = to_vector([row.value for row in rows])
+        if op.valid.first_use is None:
+            return [values, values]
+        pairs = zip(rows, share.places(), strict=True)
+        valid = [both(row.is_valid, share.holds(place)) for row, place in pairs]
+        return [values, to_vector([cast(each, dtypes.bool) for each in valid])]
+
+
+class Cooperative(LoadProvider):
+    name = "cooperative"
+
+    @unrecorded()
+    def refusal(self, op: LoadOp, target: Target) -> str | None:
+        vector, nodes = op.vector.value.data, trees.aligned(tree_of(op.column))
+        if op.group_type.size % WARP_SIZE:
+            return "the group is not made of whole warps"
+        if vector.bit_count() > 1 or vector > LONGEST_VECTOR:
+            return f"the vector is no power of two up to {LONGEST_VECTOR}"
+        if op.items_per_thread > WARP_SIZE and any(isinstance(n, trees.RunEnd) for n in nodes):
+            return f"it marks runs for at most {WARP_SIZE} items a thread"
+        return None
+
+    @unrecorded()
+    def needs(self, op: LoadOp) -> Needs:
+        warps = PHYSICAL_WARP.type.count_in_block(kernel.enclosing_kernel(op).threads)
+        size = warps * tiles.scratch_bytes(tree_of(op.column), op.items_per_thread)
+        return Needs(size, PHYSICAL_WARP.type)
+
+    def rows_of(self, column: Column, share: Share) -> list[Row]:
+        return tiles.rows_of(column, share)
+
+
+class ByRows(LoadProvider):
+    name = "by_rows"
+
+    def refusal(self, op: LoadOp, target: Target) -> str | None:
+        return None
+
+    def rows_of(self, column: Column, share: Share) -> list[Row]:
+        return tiles.each_by_itself(column, share)

@@ -1,0 +1,110 @@
+"""The rows that a team of threads decodes together, and how they pass through shared memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from gpucoop.builder import control, math
+from gpucoop.builder.arrays import reinterpret
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.dtypes import DType, bool, int32, uint32
+from gpucoop.builder.values import Value, cast
+from gpucoop.providers.codec.rows import Row
+from gpucoop.providers.scratch import scratch_array
+
+
+class Share(NamedTuple):
+    """A place is a row counted from `first`. Each member has a few pieces of `vector` places."""
+
+    team: Group
+    first: Value
+    begin: Value
+    end: Value
+    """The places between these two lie in the column. What the others hold is arbitrary."""
+    items: int
+    vector: int
+
+    @classmethod
+    def of(cls, team: Group, first: Value, items: int, vector: int, length: Any) -> "Share":
+        begin, end = (clamp(row - first, 0, team.count() * items) for row in (0, length))
+        return cls(team, first, int32(begin), int32(end), items, vector)
+
+    @property
+    def size(self) -> int:
+        return int(self.team.count()) * self.items
+
+    @property
+    def distances(self) -> range:
+        """From a member's first piece to each of its pieces."""
+        return range(0, self.size, self.team.count() * self.vector)
+
+    def starts(self) -> list[Value]:
+        own = self.team.rank() * self.vector
+        return [own + distance for distance in self.distances]
+
+    def places(self) -> list[Value]:
+        return [start + item for start in self.starts() for item in range(self.vector)]
+
+    def holds(self, place: Value) -> Value:
+        return (place >= self.begin) & (place < self.end)
+
+    def row_near(self, place: Any) -> Value:
+        """The row at a place, or the nearest that lies in the column."""
+        return self.first + clamp(place, self.begin, self.end - 1)
+
+    def moved(self, rows: Any) -> "Share":
+        return self._replace(first=self.first + rows)
+
+    def pieces(self, items: Sequence[Any]) -> list[Sequence[Any]]:
+        return [items[at : at + self.vector] for at in range(0, self.items, self.vector)]
+
+
+def clamp(number: Any, least: Any, most: Any) -> Value:
+    return math.minimum(math.maximum(number, least), most)
+
+
+def either(
+    condition: Any, if_true: Callable[[], list[Row]], if_false: Callable[[], list[Row]]
+) -> list[Row]:
+    """A branch that gives rows. Narrow values cross it in words, or each would take a register."""
+    dtypes: list[DType] = []
+
+    def packed(rows: list[Row]) -> tuple[list[Value], list[Any]]:
+        values = [row.value for row in rows]
+        dtypes.append(dtype := values[0].dtype)
+        packs = dtype.bits in (8, 16) and len(values) * dtype.bits % 32 == 0
+        return reinterpret(values, uint32) if packs else values, [row.is_valid for row in rows]
+
+    values, flags = control.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
+    values = values if len(values) == len(flags) else reinterpret(values, dtypes[0])
+    return list(map(Row, values, flags))
+
+
+class SharedRows:
+    """A slot of scratch for each place of a share."""
+
+    def __init__(self, share: Share, dtype: DType, *, has_nulls: Any) -> None:
+        self._share = share
+        self._values = scratch_array(share.team, share.size, dtype)
+        self._flags = scratch_array(share.team, share.size, bool) if has_nulls else None
+
+    def __getitem__(self, place: Value) -> Row:
+        return Row(self._values[place], True if self._flags is None else self._flags[place])
+
+    def __setitem__(self, place: Any, row: Row) -> None:
+        self._values[place] = row.value
+        if self._flags is not None:
+            self._flags[place] = row.is_valid
+
+    def write(self, rows: list[Row]) -> None:
+        """Fill the caller's own slots."""
+        for start, piece in zip(self._share.starts(), self._share.pieces(rows), strict=True):
+            self._values.store(start, [row.value for row in piece])
+            if self._flags is not None:
+                self._flags.store(start, [cast(row.is_valid, bool) for row in piece])
+
+    def read(self) -> list[Row]:
+        starts, vector = self._share.starts(), self._share.vector
+        fields = [self._values] if self._flags is None else [self._values, self._flags]
+        return list(
+            map(Row, *([x for at in starts for x in each.load(at, vector)] for each in fields))
+        )

@@ -1,0 +1,101 @@
+"""Decodes a warp's share of a tree: each node from the registers that its inputs have filled."""
+
+from dataclasses import replace
+from functools import partial, reduce
+
+from gpucoop.builder import control, math
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.trees import Column
+from gpucoop.builder.syntax.functions import func
+from gpucoop.providers.codec import rows, runs, vectors
+from gpucoop.providers.codec.patches import Pending, patched
+from gpucoop.providers.codec.rows import Row, both, row_at
+from gpucoop.providers.codec.shares import Share, SharedRows
+from gpucoop.target import WARP_SIZE
+
+_CARRY_PATCHES = (trees.Frame, trees.Zigzag, trees.Alp)
+"""It is cheaper to apply these to a patch too than to patch the rows before them."""
+
+
+def rows_of(column: Column, share: Share) -> list[Row]:
+    found, pending = _with_pending(column, share)
+    sets_nulls = isinstance(column, trees.Sparse) and trees.has_nulls(column)
+    return patched(found, pending, share, sets_nulls=sets_nulls) if pending else found
+
+
+def _with_pending(column: Column, share: Share) -> tuple[list[Row], list[Pending]]:
+    own = [] if column.patches is None else [Pending.of(column.patches, share)]
+    if isinstance(column, trees.Slice):
+        found, below = _input(column.source, share.moved(column.start))
+    elif isinstance(column, _CARRY_PATCHES):
+        found, below = _input(column.encoded, share)
+        change = partial(rows.mapped, column)
+        found, below = list(map(change, found)), [each.then(change) for each in below]
+    else:
+        found, below = _unpatched(column, share), []
+    return found, below + own
+
+
+def _input(column: Column, share: Share) -> tuple[list[Row], list[Pending]]:
+    """The patches of a sparse column set nulls, which those above it leave alone."""
+    is_sparse = isinstance(column, trees.Sparse)
+    return (rows_of(column, share), []) if is_sparse else _with_pending(column, share)
+
+
+def _unpatched(column: Column, share: Share) -> list[Row]:
+    match column:
+        case trees.Unpack():
+            return vectors.unpacked(column, share)
+        case trees.Plain():
+            return vectors.plain(column, share)
+        case trees.Bits():
+            return vectors.bits(column, share)
+        case trees.RunEnd():
+            return runs.expanded(column, share)
+        case trees.Constant() | trees.Sequence():
+            bare = replace(column, patches=None)
+            return [row_at(bare, share.first + place) for place in share.places()]
+        case trees.Concatenate():
+            return _through_scratch(replace(column, patches=None), share)
+        case trees.Dictionary() | trees.RunLength():
+            return _looked_up(column, share)
+    inputs = [rows_of(child, share) for child in column.inputs().values()]
+    return list(map(partial(rows.mapped, column), *inputs))
+
+
+def _looked_up(column: rows.Lookup, share: Share) -> list[Row]:
+    pairs = zip(rows_of(column.codes, share), share.places(), strict=True)
+    codes = [rows.absolute_code(column, code, share.row_near(place)) for code, place in pairs]
+
+    def check_those_inside() -> None:
+        pairs = zip(codes, map(share.holds, share.places()), strict=True)
+        rows.check_codes(column, [Row(code, both(valid, holds)) for (code, valid), holds in pairs])
+
+    highest = reduce(math.maximum, (code.value for code in codes))
+    control.cond(highest > rows.last_code(column, highest), check_those_inside)
+    return [rows.look_up(column, code) for code in codes]
+
+
+def each_by_itself(column: Column, share: Share) -> list[Row]:
+    return [row_at(column, share.row_near(place)) for place in share.places()]
+
+
+@func
+def _through_scratch(column: Column, share: Share) -> list[Row]:
+    """As `each_by_itself`, with the code for a row written once."""
+    slots = SharedRows(share, column.dtype, has_nulls=trees.has_nulls(column))
+    for place in range(share.team.rank(), share.size, WARP_SIZE):
+        slots[place] = row_at(column, share.row_near(place))
+    share.team.sync()
+    return slots.read()
+
+
+def scratch_bytes(column: Column, items: int) -> int:
+    """The most that a warp takes at a time: a slot for each row, and the marks of runs."""
+    nodes = trees.aligned(column)
+    if not any(
+        each.patches or isinstance(each, trees.RunEnd | trees.Concatenate) for each in nodes
+    ):
+        return 0
+    slot = max(each.dtype.itemsize for each in nodes) + trees.has_nulls(column)
+    return WARP_SIZE * (items * slot + 4)

@@ -1,0 +1,58 @@
+"""Decodes what a tree looks rows up in to workspace first, and then the rest in one kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes, host
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.trees import Column, Node
+from gpucoop.dialects.codec.decoding import DecodeOp
+from gpucoop.providers.decode import kernel
+from gpucoop.providers.decode.fused import checked_operands
+from gpucoop.providers.provider import Provider
+from gpucoop.target import Target
+
+
+class Staged(Provider[DecodeOp]):
+    name = "staged"
+
+    def refusal(self, op: DecodeOp, target: Target) -> str | None:
+        return None
+
+    def emit(self, op: DecodeOp, target: Target) -> list[SSAValue]:
+        column, values, valid = checked_operands(op)
+        kernel.launch(_with_stages(column), values, valid)
+        return []
+
+
+def _with_stages(column: Column) -> Column:
+    """The host cannot see into a record, so of a chunk's tree only other tables are staged."""
+    if isinstance(column, trees.Chunks):
+        return replace(column, chunk=trees.rewritten(column.chunk, _without_table))
+    return trees.rewritten(column, lambda node: _with_plain_lookups(_without_table(node)))
+
+
+def _without_table(node: Node) -> Node:
+    return _materialized(_with_stages(node)) if isinstance(node, trees.Chunks) else node
+
+
+def _with_plain_lookups(node: Node) -> Node:
+    children = {name: getattr(node, name) for name in node.lookups}
+    encoded = {name: child for name, child in children.items() if trees.is_encoded(child)}
+    changes: dict[str, Any] = {name: _materialized(child) for name, child in encoded.items()}
+    return replace(node, **changes)
+
+
+def _materialized(column: Column) -> Column:
+    shape = [trees.length_of(column)]
+    values = host.allocate(shape, column.dtype)
+    valid = host.allocate(shape, dtypes.bool) if trees.has_nulls(column) else None
+    kernel.launch(column, values, valid)
+    plain = trees.Plain(column.dtype, values)
+    return (
+        plain
+        if valid is None
+        else trees.Validity(column.dtype, plain, trees.Plain(dtypes.bool, valid))
+    )
