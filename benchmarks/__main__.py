@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-FAMILIES = ["reduce", "copy", "rms_norm", "nearest"]
+FAMILIES = ["reduce", "copy", "rms_norm", "nearest", "decode"]
 
 
 def main() -> None:

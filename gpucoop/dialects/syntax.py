@@ -11,6 +11,15 @@ def parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[Unresolv
     return parser.parse_comma_separated_list(delimiter, parser.parse_unresolved_operand)
 
 
+def parse_defined_operand(parser: Parser) -> SSAValue:
+    """An operand whose type is not written, so that it must have been defined."""
+    operand = parser.parse_unresolved_operand()
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"{operand.span.text} is not defined at this point", operand.span)
+    return values[operand.index]
+
+
 def print_operands(printer: Printer, values: Sequence[SSAValue], brackets: str = "") -> None:
     printer.print_string(brackets[:1])
     printer.print_list(values, printer.print_ssa_value)

@@ -8,6 +8,7 @@ from gpucoop.builder.codec import rules, trees
 from gpucoop.builder.codec.trees import Column, bits_type
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import FormatError
+from gpucoop.formats import stored
 from gpucoop.formats.blobs import Blob
 from gpucoop.formats.flatbuffers import Table
 from gpucoop.formats.protobuf import Message
@@ -119,7 +120,7 @@ class Reader:
         rows, values = self.child(primitive(message.number(3)), count), self.child(type_, count)
         if 5 in message:  # Their index is optional and unchecked, so we build our own.
             self.next_child(self.place)
-        return checked(trees.Patches(values.dtype, rows, values, message.number(2)))
+        return stored.patches(rows, values, message.number(2))
 
     def under_validity(self, column: Column) -> Column:
         """Takes the last child, if one is left."""

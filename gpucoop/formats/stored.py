@@ -93,6 +93,11 @@ def joined(parts: Sequence[Column]) -> Column:
     return checked(trees.Concatenate(parts[0].dtype, joined(parts[:half]), joined(parts[half:])))
 
 
+def patches(rows: Column, values: Column, offset: int) -> trees.Patches | None:
+    node = checked(trees.Patches(values.dtype, rows, values, offset))
+    return node if trees.length_of(rows) else None
+
+
 def widened(part: Column, signed: bool, word: int = 0) -> Column:
     """A word of the integers, as if they had many."""
     if part.dtype is dtypes.uint64 and word == 0:

@@ -107,7 +107,10 @@ def with_nulls(case, share=0.3, seed=7):
 
 
 def looked_up(codes, values):
-    column, places = codec.dictionary(codes.column, values.column), codes.values % len(values.values)
+    column, places = (
+        codec.dictionary(codes.column, values.column),
+        codes.values % len(values.values),
+    )
     valid = np.ones(len(places), bool) if codes.valid is None else codes.valid
     valid = valid if values.valid is None else valid & values.valid[places]
     return Case(column, values.values[places], valid)

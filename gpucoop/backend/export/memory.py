@@ -100,11 +100,17 @@ def _pieces(
 
 @rules(vector.LoadOp)
 def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
-    builder, element, items = exporter.builder, types.element_of(op.result.type), []
+    element, items = types.element_of(op.result.type), []
     for pointer, positions, size in _pieces(exporter, op, types.length_of(op.result.type)):
-        type_ = ir.VectorType(stored_type(element), len(positions))
+        stored, count = stored_type(element), len(positions)
+        in_words = _moves_in_words(stored, count)
+        type_ = ir.VectorType(I32, count // 4) if in_words else ir.VectorType(stored, count)
         piece = _read(exporter, op.base, pointer, typ=type_, align=size)
-        items += [builder.extract_element(piece, I32(lane)) for lane in range(len(positions))]
+        words = _unpacked(exporter, piece) if in_words else ()
+        for part in [exporter.builder.bitcast(word, ir.VectorType(I8, 4)) for word in words] or [
+            piece
+        ]:
+            items += _unpacked(exporter, part)
     return tuple(_from_memory(exporter, item, element) for item in items)
 
 
@@ -112,8 +118,20 @@ def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
 def _store_vector(exporter: Exporter, op: vector.StoreOp) -> None:
     items = [_to_memory(exporter, item) for item in exporter[op.vector]]
     for pointer, positions, size in _pieces(exporter, op, len(items)):
-        piece = _packed(exporter, [items[position] for position in positions])
-        exporter.builder.store(piece, pointer, align=size)
+        piece = [items[position] for position in positions]
+        if _moves_in_words(piece[0].type, len(piece)):
+            fours = (_packed(exporter, piece[at : at + 4]) for at in range(0, len(piece), 4))
+            piece = [exporter.builder.bitcast(each, I32) for each in fours]
+        exporter.builder.store(_packed(exporter, piece), pointer, align=size)
+
+
+def _moves_in_words(element: LLVM, count: int) -> bool:
+    """NVPTX takes a longer vector of bytes apart, even if they only pass through."""
+    return element == I8 and count > 4
+
+
+def _unpacked(exporter: Exporter, packed: LLVM) -> list[LLVM]:
+    return [exporter.builder.extract_element(packed, I32(n)) for n in range(packed.type.count)]
 
 
 def _packed(exporter: Exporter, items: Sequence[LLVM]) -> LLVM:
@@ -147,7 +165,7 @@ def _bitcast(exporter: Exporter, op: vector.BitcastOp) -> tuple[LLVM, ...]:
     length = types.length_of(op.result.type)
     type_ = ir.VectorType(stored_type(types.element_of(op.result.type)), length)
     cast = exporter.builder.bitcast(_packed(exporter, exporter[op.source]), type_)
-    return tuple(exporter.builder.extract_element(cast, I32(lane)) for lane in range(length))
+    return tuple(_unpacked(exporter, cast))
 
 
 @rules(memref.DimOp)

@@ -22,7 +22,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import types
+from gpucoop.dialects import syntax, types
 
 INDEX_ROWS = 256
 """An index has an entry for every so many rows."""
@@ -119,11 +119,11 @@ class TreeOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         first, *others = names = cls.operand_names()
-        given = {first: parser.parse_operand()}
+        given = {first: syntax.parse_defined_operand(parser)}
         while parser.parse_optional_punctuation(","):
             if (name := parser.parse_identifier()) not in others or name in given:
                 parser.raise_error(f"{cls.name} takes {', '.join(others)}, once each; got {name}")
-            given[name] = parser.parse_operand()
+            given[name] = syntax.parse_defined_operand(parser)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         result = parser.parse_type()

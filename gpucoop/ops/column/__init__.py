@@ -31,7 +31,7 @@ class Column:
     def from_vortex(cls, array: Any) -> "Column":
         """A copy of the encoded bytes of an array of the `vortex` package."""
         stored = read_array(array)
-        return cls(Source(len(array), lambda: stored).rows())
+        return cls(Source.of(len(array), lambda: stored).rows())
 
     @property
     def type(self) -> ColumnType:

@@ -38,7 +38,7 @@ def batch_of(form: Column, matrix: Numbers) -> Column:
     return trees.with_leaves(form, read)
 
 
-def matrix_of(batch: Column, *leading: Numbers) -> tuple[Column, Numbers]:
+def matrix_of(batch: Column, *leading: Numbers | int) -> tuple[Column, Numbers]:
     """The form and the records, which start with the given numbers."""
     form, leaves = records.taken_apart(batch, len(leading))
     columns = [
@@ -52,11 +52,10 @@ def selected(batch: Column, chunks: Numbers) -> Column:
     return batch_of(form, matrix[chunks])
 
 
-def distinct(batch: Column) -> tuple[Column, Numbers]:
-    """The batch without repeats, as of a dictionary that chunks share, and which each chunk has."""
-    form, matrix = matrix_of(batch)
+def distinct(matrix: Numbers) -> tuple[Numbers, Numbers]:
+    """The records without repeats, and which of those each record is."""
     unique, which = np.unique(matrix, axis=0, return_inverse=True)
-    return batch_of(form, unique), which.ravel()
+    return unique, which.ravel()
 
 
 def starts_of(lengths: Numbers) -> Numbers:

@@ -177,7 +177,7 @@ def _column(type_: ColumnType, node: Callable[[int], trees.Column]) -> Column:
     leaves = (part for each in words for one in trees.walk(each) for part in one.parts().values())
     borrowed = [x.data for x in leaves if isinstance(x, Buffer) and isinstance(x.data, ArrayView)]
     contents = Stored(type_, [Segment(length := length_of(words[0]), lambda word: [words[word]])])
-    return Column(Source(length, lambda: contents, borrowed).rows())
+    return Column(Source.of(length, lambda: contents, borrowed).rows())
 
 
 def _as_column(given: Any) -> Column:
@@ -217,7 +217,7 @@ def _patches(given: Any, wanted: ColumnType | DType, word: int = 0) -> trees.Pat
     (rows, _), values = _numbers(given[0], "rows"), _as_column(given[1])
     if values.type != (wanted if isinstance(wanted, ColumnType) else ColumnType(wanted)):
         raise InvalidTypeError(f"the values of these patches are of {wanted}; got {values.type}")
-    return checked(trees.Patches(_dtype(values), rows, _tree(values, word), 0))
+    return stored.patches(rows, _tree(values, word), 0)
 
 
 def _buffer(array: Any, name: str) -> tuple[Buffer, DType]:

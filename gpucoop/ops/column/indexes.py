@@ -19,7 +19,7 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects.codec.base import INDEX_ROWS
 from gpucoop.jit.library import Runner
 from gpucoop.jit.programs import program
-from gpucoop.ops.column.batches import Arrays, Numbers, matrix_of, starts_of
+from gpucoop.ops.column.batches import Arrays, Numbers, batch_of, distinct, matrix_of, starts_of
 from gpucoop.providers.codec.rows import row_at, search
 from gpucoop.runtime.interop import view_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -32,26 +32,33 @@ _FREE_ENTRIES = 2**16
 def with_indexes(batch: Column, runner: Runner, memory: list[Any]) -> Column:
     """The indexes' memory is added to the list."""
 
-    def index(positions: Column, first: Any, stop: Numbers, are_ends: bool) -> Arrays | None:
-        lengths = np.maximum(stop, 0) // INDEX_ROWS + 2
-        if (lengths > _FREE_ENTRIES + _stored_bytes(positions)).any():
-            return None  # A few bytes stand for very many rows, which a short search serves.
-        dtype = dtypes.uint32 if length_of(positions).max() < 2**32 else dtypes.uint64
-        padded = lengths + -lengths % (WIDEST_ACCESS_BYTES // dtype.itemsize)
-        memory.append(entries := runner.allocate((int(padded.sum()),), dtype))
-        form, table = matrix_of(positions, starts := starts_of(padded), first, stop)
-        _build(runner, view_of(table), entries, form, are_ends)
-        return Arrays(entries.pointer + starts * dtype.itemsize, lengths, dtype)
-
     def rewrite(node: Any) -> Any:
         if isinstance(node, trees.RunEnd):
-            node = replace(node, index=index(node.ends, 0, node.length, True))
+            node = replace(node, index=_index(node.ends, (0, node.length), True, runner, memory))
         if patches := getattr(node, "patches", None):
-            found = index(patches.rows, patches.offset, patches.offset + length_of(node), False)
-            node = replace(node, patches=replace(patches, index=found))
+            rows = patches.offset, patches.offset + length_of(node)
+            index = _index(patches.rows, rows, False, runner, memory)
+            node = replace(node, patches=replace(patches, index=index))
         return node
 
     return trees.rewritten(batch, rewrite)
+
+
+def _index(
+    positions: Column, rows: tuple[Any, Numbers], are_ends: bool, runner: Runner, memory: list[Any]
+) -> Arrays | None:
+    """The positions lie in a range of rows. Chunks that share them share their index."""
+    form, table = matrix_of(positions, 0, *rows)
+    table, which = distinct(table)
+    positions, lengths = batch_of(form, table), np.maximum(table[:, 2], 0) // INDEX_ROWS + 2
+    if (lengths > _FREE_ENTRIES + _stored_bytes(positions)).any():
+        return None  # A few bytes stand for very many rows, which a short search serves.
+    dtype = dtypes.uint32 if length_of(positions).max() < 2**32 else dtypes.uint64
+    padded = lengths + -lengths % (WIDEST_ACCESS_BYTES // dtype.itemsize)
+    table[:, 0] = starts_of(padded)
+    memory.append(entries := runner.allocate((int(padded.sum()),), dtype))
+    _build(runner, view_of(table), entries, form, are_ends)
+    return Arrays(entries.pointer + table[which, 0] * dtype.itemsize, lengths[which], dtype)
 
 
 def _stored_bytes(batch: Column) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
@@ -99,7 +99,9 @@ def _with_stages(batch: Column, *, is_forced: bool) -> tuple[Column, list[Table]
             trees.is_encoded(lookup) if is_forced else any(lookup is each for each in too_large)
         ):
             return lookup
-        parts, which = distinct(lookup)
+        form, records = matrix_of(lookup)
+        records, which = distinct(records)
+        parts = batch_of(form, records)
         starts = starts_of(lengths := length_of(parts))
         form, table = _table(
             _with_bounds(trees.sliced(parts, 0, lengths)), starts, sum(lengths.tolist())
@@ -139,9 +141,8 @@ class Kind:
         if self.has_validity:
             parameters["validity"] = types.array_type(dtypes.bool.ir_type, [None])
         for n, width in enumerate(self.widths):
-            long = dtypes.int64.ir_type
-            parameters[f"table{n}"] = types.array_type(long, [None, width])
-            parameters |= {f"length{n}": long, f"longest{n}": long}
+            parameters[f"table{n}"] = types.array_type(dtypes.int64.ir_type, [None, width])
+            parameters |= {f"length{n}": IndexType(), f"longest{n}": IndexType()}
         main = host_function(parameters, self._emit)
         set_argument_facts(main, [Facts(disjoint=name.startswith("table")) for name in parameters])
         return main

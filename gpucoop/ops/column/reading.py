@@ -49,5 +49,5 @@ def read_vortex(path: Any) -> Mapping[str, Column]:
     except FormatError as error:
         raise FormatError(f"{os.fsdecode(path)}: {error}") from None
     return _Columns(
-        {name: Column(Source(length, load).rows(), name) for name, load in columns.items()}
+        {name: Column(Source.of(length, load).rows(), name) for name, load in columns.items()}
     )

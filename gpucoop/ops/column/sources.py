@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -47,48 +47,51 @@ class Span(NamedTuple):
     length: int
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     length: int
     spans: Callable[[int], Iterable[Span]]
+    """For one word of the column's values."""
 
 
 class Source:
     """A whole column, which its slices share."""
 
     def __init__(
-        self, length: int, load: Callable[[], Stored], borrowed: Iterable[ArrayView] = ()
+        self,
+        length: int,
+        load: Callable[[], tuple[ColumnType, Sequence[Part]]],
+        borrowed: Iterable[ArrayView] = (),
     ) -> None:
         self.length = length
         self.borrowed = list(borrowed)
         """The device arrays that it is made of."""
-        self._load = load
+        self._load = cache(load)
         self._spans: dict[tuple[int, int], tuple[list[int], list[Span]]] = {}
         self._lock = threading.Lock()
 
     @classmethod
-    def joining(cls, type_: ColumnType, parts: Sequence["Rows"]) -> "Source":
-        borrowed = (view for part in parts for view in part.source.borrowed)
-        source = cls(sum(part.length for part in parts), lambda: Stored(type_, ()), borrowed)
-        source._parts = [_Part(part.length, part.spans) for part in parts]
-        return source
+    def of(
+        cls, length: int, load: Callable[[], Stored], borrowed: Iterable[ArrayView] = ()
+    ) -> "Source":
+        def parts() -> tuple[ColumnType, list[Part]]:
+            type_, segments = load()
+            return type_, [Part(rows, partial(_whole_chunks, read)) for rows, read in segments]
 
-    @cached_property
-    def _stored(self) -> Stored:
-        return self._load()
+        return cls(length, parts, borrowed)
+
+    @classmethod
+    def joining(cls, type_: ColumnType, columns: Sequence["Rows"]) -> "Source":
+        parts = [Part(each.length, each.spans) for each in columns]
+        borrowed = (view for each in columns for view in each.source.borrowed)
+        return cls(sum(part.length for part in parts), lambda: (type_, parts), borrowed)
 
     @property
     def type(self) -> ColumnType:
-        return self._stored.type
-
-    @cached_property
-    def _parts(self) -> list[_Part]:
-        return [
-            _Part(length, partial(_whole_chunks, read)) for length, read in self._stored.segments
-        ]
+        return self._load()[0]
 
     @cached_property
     def _edges(self) -> list[int]:
-        return _edges(self._parts)
+        return _edges(self._load()[1])
 
     def rows(self) -> "Rows":
         return Rows(self, 0, self.length)
@@ -97,7 +100,7 @@ class Source:
         for number, low, high in _covering(self._edges, start, stop):
             with self._lock:
                 if (number, word) not in self._spans:
-                    spans = list(self._parts[number].spans(word))
+                    spans = list(self._load()[1][number].spans(word))
                     self._spans[number, word] = _edges(spans), spans
             edges, spans = self._spans[number, word]
             for each, first, last in _covering(edges, low, high):
@@ -120,7 +123,7 @@ def _whole_chunks(read: Callable[[int], Iterable[Column]], word: int) -> list[Sp
     return [Span(chunk, 0, chunk.length) for chunk in map(Chunk.of, read(word))]
 
 
-def _edges(parts: Sequence[_Part | Span]) -> list[int]:
+def _edges(parts: Sequence[Part | Span]) -> list[int]:
     return list(accumulate((part.length for part in parts), initial=0))
 
 

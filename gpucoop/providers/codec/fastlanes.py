@@ -7,12 +7,13 @@ neighbouring lanes at the same shift, so one vector of words yields a vector of 
 
 from typing import Any, NamedTuple
 
-from gpucoop.builder import control, dtypes
-from gpucoop.builder.arrays import Array, reinterpret
+from gpucoop.builder import control
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.codec.trees import Unpack
-from gpucoop.builder.dtypes import DType, int32, uint32, uint64
+from gpucoop.builder.dtypes import int32, uint32
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.sources import BLOCK_ROWS
+from gpucoop.providers.codec.words import as_words, funnel
 
 LONGEST_VECTOR = 16
 LINE_ROWS = 128
@@ -70,22 +71,3 @@ class Packing(NamedTuple):
         of_low = mask & uint32(lane.highest) >> shift
         lower = uint32(low) >> shift & of_low * each_lane
         return cast(lower | uint32(high) << lane.bits - shift & (mask ^ of_low) * each_lane, word)
-
-
-def funnel(low: Value, high: Value, shift: Value) -> Value:
-    """A word from this bit of two on. The shift is below the width of one."""
-    if (bits := low.dtype.bits) == 64:
-        return low >> shift | high << 1 << 63 - shift
-    pair = uint64 if bits == 32 else uint32
-    return cast((cast(high, pair) << bits | cast(low, pair)) >> shift, low.dtype)
-
-
-def as_words(items: list[Value]) -> list[Value]:
-    """Narrow items packed into as few registers as hold them."""
-    bits = max(items[0].dtype.bits, min(len(items) * items[0].dtype.bits, 32))
-    return regrouped(items, dtypes.integer(bits, signed=False))
-
-
-def regrouped(items: list[Value], dtype: DType) -> list[Value]:
-    is_as_wide = items[0].dtype.bits == dtype.bits
-    return [item.view(dtype) for item in items] if is_as_wide else reinterpret(items, dtype)

@@ -94,7 +94,7 @@ def _mapped_value(column: Column, x: Value, *others: Value) -> Value:
         case trees.Alp():
             return cast(_signed(x), dtype) * cast(column.up, dtype) * cast(column.down, dtype)
         case trees.AlpRd():
-            (right,), shift = others, int32(column.right_bits) & dtype.bits - 1
+            right, shift = others[0], cast(column.right_bits, int32) & dtype.bits - 1
             return (cast(x, right.dtype) << shift | right).view(dtype)
         case trees.DateTime():
             seconds, subseconds = others

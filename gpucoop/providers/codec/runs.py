@@ -18,6 +18,9 @@ from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import WARP_SIZE
 
+_ITEMS_FOR_A_RUN = 16
+"""For every so many of its items a lane fetches one more run at a time, to wait less often."""
+
 
 def expanded(column: trees.RunEnd, share: Share) -> list[Row]:
     slots = SharedRows(share, column.dtype, has_nulls=trees.has_nulls(column))
@@ -47,17 +50,20 @@ def _of_lane(share: Share, value: Value, lane: Number) -> Value:
 def _mark(column: trees.RunEnd, share: Share, slots: SharedRows, marks: Array) -> None:
     low, count = candidates(column.ends, column.index, share)
     last, lane = trees.length_of(column.ends) - 1, share.team.rank()
+    count = int32(math.minimum(int64(count), last - low))
+    at_once = range(0, WARP_SIZE * (share.items // _ITEMS_FOR_A_RUN + 1), WARP_SIZE)
     carried, number = int32(0), int32(0)
-    while number <= count:  # One more run than ends in the share: the one that leaves it.
-        run = math.minimum(low + math.minimum(number + lane, count), last)
-        end, row = int64(row_at(column.ends, run).value), row_at(column.values, run)
-        stop = int32(clamp(end - share.first, 0, share.end))
-        turned = _of_lane(share, stop, (lane - 1) % WARP_SIZE)
-        start, carried = select(lane == 0, carried, turned), turned
-        if start < stop:
-            slots[start] = row
-            atomic.or_(marks, start // WARP_SIZE, uint32(1) << start % WARP_SIZE)
-        number += WARP_SIZE
+    while number <= count:  # There is one more run than ends: that which leaves the share.
+        runs = [low + math.minimum(number + lane + each, count) for each in at_once]
+        for end, row in [(row_at(column.ends, n).value, row_at(column.values, n)) for n in runs]:
+            stop = int32(clamp(int64(end) - share.first, 0, share.end))
+            turned = _of_lane(share, stop, (lane - 1) % WARP_SIZE)
+            start, carried = select(lane == 0, carried, turned), turned
+            # Under the branch, the value would be asked for only once the end has arrived.
+            slots[select(start < stop, start, slots.spare)] = row
+            if start < stop:
+                atomic.or_(marks, start // WARP_SIZE, uint32(1) << start % WARP_SIZE)
+        number += at_once.stop
 
 
 def _last_mark(marks: Value, top: Value, otherwise: Number) -> Value:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gpucoop.builder import control, math
-from gpucoop.builder.arrays import reinterpret
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType, bool, int32, uint32
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row
+from gpucoop.providers.codec.words import regrouped
 from gpucoop.providers.scratch import scratch_array
 
 
@@ -72,10 +72,10 @@ def either(
         values = [row.value for row in rows]
         dtypes.append(dtype := values[0].dtype)
         packs = dtype.bits in (8, 16) and len(values) * dtype.bits % 32 == 0
-        return reinterpret(values, uint32) if packs else values, [row.is_valid for row in rows]
+        return regrouped(values, uint32) if packs else values, [row.is_valid for row in rows]
 
     values, flags = control.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
-    values = values if len(values) == len(flags) else reinterpret(values, dtypes[0])
+    values = values if len(values) == len(flags) else regrouped(values, dtypes[0])
     return list(map(Row, values, flags))
 
 
@@ -84,8 +84,10 @@ class SharedRows:
 
     def __init__(self, share: Share, dtype: DType, *, has_nulls: Any) -> None:
         self._share = share
-        self._values = scratch_array(share.team, share.size, dtype)
-        self._flags = scratch_array(share.team, share.size, bool) if has_nulls else None
+        self.spare = share.size
+        """The place of a slot that anyone may write to, and no one reads."""
+        self._values = scratch_array(share.team, share.size + 1, dtype)
+        self._flags = scratch_array(share.team, share.size + 1, bool) if has_nulls else None
 
     def __getitem__(self, place: Value) -> Row:
         return Row(self._values[place], True if self._flags is None else self._flags[place])

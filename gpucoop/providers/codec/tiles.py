@@ -11,7 +11,7 @@ from gpucoop.providers.codec import rows, runs, vectors
 from gpucoop.providers.codec.patches import Pending, patched
 from gpucoop.providers.codec.rows import Row, both, row_at
 from gpucoop.providers.codec.shares import Share, SharedRows
-from gpucoop.target import WARP_SIZE
+from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
 _CARRY_PATCHES = (trees.Frame, trees.Zigzag, trees.Alp)
 """It is cheaper to apply these to a patch too than to patch the rows before them."""
@@ -98,4 +98,4 @@ def scratch_bytes(column: Column, items: int) -> int:
     ):
         return 0
     slot = max(each.dtype.itemsize for each in nodes) + trees.has_nulls(column)
-    return WARP_SIZE * (items * slot + 4)
+    return WARP_SIZE * (items * slot + 4) + 2 * WIDEST_ACCESS_BYTES

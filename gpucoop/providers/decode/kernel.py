@@ -37,7 +37,7 @@ class Tiling(NamedTuple):
         nodes = trees.aligned(tree)
         vector = WIDEST_ACCESS_BYTES // max(node.dtype.itemsize for node in nodes)
         has_runs = any(isinstance(node, trees.RunEnd) for node in nodes)
-        return cls(vector, min(vector * _PIECES, WARP_SIZE if has_runs else 64))
+        return cls(vector, min(vector * _PIECES, WARP_SIZE if has_runs else 128))
 
     @property
     def rows(self) -> int:

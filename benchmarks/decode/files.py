@@ -1,0 +1,85 @@
+"""Every numeric column of the Vortex files in the folder VORTEX_FILES, repeated to 1 GB decoded."""
+
+import os
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+import gpucoop as gp
+from benchmarks.decode.limit import memcpy_bytes_per_second
+from benchmarks.report import Report
+from gpucoop.formats.stored import Buffer
+from gpucoop.ops.column.sources import Chunk, Part, Source, Span
+
+_DECODED_BYTES = 10**9
+
+
+def columns() -> Iterator[tuple[str, gp.Column]]:
+    paths = sorted(Path(os.environ.get("VORTEX_FILES", "../shared/data/vortex")).glob("*.vortex"))
+    if not paths:
+        raise SystemExit("set VORTEX_FILES to a folder of Vortex files")
+    for path in paths:
+        for name, column in gp.read_vortex(path).items():
+            with suppress(gp.Error):
+                column.type  # noqa: B018 - It raises for a column of strings.
+                yield f"{path.stem}.{name}", column
+
+
+def repeated(column: gp.Column, times: int) -> tuple[gp.Column, int]:
+    """As if a file held its chunks that many times, without parsing each; and their bytes."""
+    originals = column._rows.spans(0)
+    buffers = {leaf for span in originals for leaf in span.chunk.leaves if isinstance(leaf, Buffer)}
+    spans = []
+    for _ in range(times):
+        fresh = {buffer: Buffer(buffer.data, buffer.dtype) for buffer in buffers}
+        for chunk, start, length in originals:
+            leaves = [fresh.get(leaf, leaf) for leaf in chunk.leaves]
+            spans.append(Span(Chunk(chunk.form, leaves, chunk.length), start, length))
+    parts = [Part(rows := times * len(column), lambda word: spans)]
+    source = Source(rows, lambda: (column.type, parts))
+    return gp.Column(source.rows()), times * sum(buffer.data.nbytes for buffer in buffers)
+
+
+def _checked_bytes(long: gp.Column, once: gp.Column) -> int:
+    """The size of the result, each part of which is the original's. Tests hold that to Vortex."""
+    results = [
+        [torch.from_dlpack(each) for each in (decoded.values, decoded.validity) if each is not None]
+        for decoded in (long.decode(), once.decode())
+    ]
+    valid = results[1][-1] if len(results[1]) > 1 else True
+    for found, wanted, counts in zip(*results, (valid, True), strict=False):
+        bits = getattr(torch, f"int{8 * found.element_size()}")
+        assert not ((found.view(bits).view(-1, len(once)) != wanted.view(bits)) & counts).any()
+    return sum(each.nbytes for each in results[0])
+
+
+def wall_seconds(column: gp.Column, repeats: int = 15) -> float:
+    """From the call on an idle GPU until the result is there."""
+    times = []
+    for _ in range(repeats):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        column.decode()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def run(report: Report) -> None:
+    rows, ratios = [], []
+    for name, column in columns():
+        times = -(-_DECODED_BYTES // (len(column) * column.type.dtype.itemsize))
+        long, compressed = repeated(column, times)
+        limit = (compressed + _checked_bytes(long, column)) / memcpy_bytes_per_second()
+        ratios.append((seconds := wall_seconds(long)) / limit)
+        trees = gp.explain(long.decode).trees
+        figures = f"{limit * 1e3:.3f}", f"{seconds * 1e3:.3f}", f"{ratios[-1]:.2f}"
+        rows.append([name, f"{sum(trees.values()):,}", len(trees), *figures])
+    mean = statistics.geometric_mean(ratios)
+    report.at_most("Real files over the limit, host time included, geometric mean", mean, 1.5)
+    header = ["Column", "Chunks", "Trees", "Limit, ms", "gpucoop, ms", "Over the limit"]
+    report.table("Real files", header, rows)

@@ -1,0 +1,57 @@
+"""Eight columns of one chunk each, whole and sliced, in time on the device."""
+
+import time
+
+import torch
+
+import gpucoop as gp
+from benchmarks.decode.cases import CASES, RUN_END, Case
+from benchmarks.decode.limit import memcpy_bytes_per_second
+from benchmarks.report import Report
+from benchmarks.timing import device_seconds
+
+_START = 1500
+
+
+def _check(column: gp.Column, wanted: torch.Tensor) -> None:
+    torch.empty_like(wanted).view(torch.uint8).fill_(0xA5)  # The result gets this memory.
+    found = torch.from_dlpack(column.decode().values)
+    assert torch.equal(found.view(torch.uint8), wanted.view(torch.uint8))
+
+
+def measure(case: Case) -> dict[str, float]:
+    columns = {"whole": case.column, "sliced": case.column[_START:]}
+    _check(columns["whole"], case.values)
+    _check(columns["sliced"], case.values[_START:])
+    size = case.values.nbytes + sum(buffer.nbytes for buffer in case.buffers)
+    times = device_seconds({name: column.decode for name, column in columns.items()})
+    return times | {"limit": size / memcpy_bytes_per_second()}
+
+
+def _first_call_seconds(column: gp.Column) -> float:
+    """Its kernels have been compiled, and its indexes have not been built."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    column.decode()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def run(report: Report) -> None:
+    rows, ratios, slowdowns = [], {}, []
+    for name, make in CASES.items():
+        times = measure(make())
+        ratios[name] = times["whole"] / times["limit"]
+        slowdowns.append(times["sliced"] / times["whole"])
+        figures = times["limit"], times["whole"], _first_call_seconds(make().column)
+        limit, whole, first = (f"{seconds * 1e3:.3f}" for seconds in figures)
+        rows.append([name, limit, whole, f"{ratios[name]:.2f}", f"{slowdowns[-1]:.2f}", first])
+    of_runs = ratios.pop(RUN_END)
+    report.at_most("Over the limit, worst of the first seven", max(ratios.values()), 1.15)
+    report.at_most("Over the limit, run-end", of_runs, 1.35)
+    report.at_most(f"Sliced at {_START} over whole, worst", max(slowdowns), 1.1)
+    header = ["Column", "Limit, ms", "gpucoop, ms", "Over the limit", "Sliced over whole"]
+    title = (
+        f"2^28 values (* = 1% patches), with memcpy at {memcpy_bytes_per_second() / 1e9:.0f} GB/s"
+    )
+    report.table(title, [*header, "First call, ms"], rows)

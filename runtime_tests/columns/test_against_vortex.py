@@ -1,0 +1,114 @@
+"""The vortex package writes, and says what is right."""
+
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sample import noise, table
+from support import ROOT, random_bits
+
+import gpucoop as gp
+
+vortex = pytest.importorskip("vortex")
+
+ROWS = 5000
+A, B, ROW = noise(ROWS, 5), noise(ROWS, 6), np.arange(ROWS)
+REAL_FILES = sorted((ROOT.parent / "shared" / "data" / "vortex").glob("*.vortex"))
+
+
+def assert_as_in_vortex(column, wanted):
+    """Floats are compared as bits."""
+    for rows in (slice(None), slice(len(column) // 3 + 1, -2)):
+        found = column[rows].decode().to_arrow()
+        found.validate()
+        assert found.type == wanted.type
+        bits = (
+            getattr(pa, f"int{found.type.bit_width}")()
+            if pa.types.is_floating(found.type)
+            else found.type
+        )
+        assert found.view(bits).equals(wanted[rows].view(bits))
+
+
+def columns_of(path):
+    return vortex.open(str(path)).scan().read_all().to_arrow_table()
+
+
+def decimals(numbers, *digits):
+    kind = pa.decimal128 if digits[0] <= 38 else pa.decimal256
+    return pa.array(
+        [None if n is None else Decimal(f"{n}e-{digits[1]}") for n in numbers], kind(*digits)
+    )
+
+
+ARRAYS = {
+    "vortex.zigzag": lambda: pa.array(np.where(B % 50 == 0, -A, A % 9 - 4)),
+    "vortex.alprd": lambda: pa.array(np.where(B % 99 == 0, [np.nan, -0.0] * 2500, A / (B + 1.0))),
+    "vortex.sequence": lambda: pa.array(20000 - 3_000_000_007 * ROW),
+    "vortex.sparse": lambda: pa.array(A.astype("i4"), mask=B % 40 != 0),
+    "vortex.masked": lambda: pa.array(np.full(ROWS, 1.5, "f2"), mask=B % 2 == 0),
+    "vortex.constant": lambda: pa.nulls(ROWS, pa.int8()),
+    "fastlanes.rle": lambda: pa.array(A[ROW // 5] << 20, mask=B % 9 == 0),
+    "vortex.bool": lambda: pa.array(A % 2 == 0, mask=B % 3 == 0)[3:],
+    "vortex.ext": lambda: pa.array((A % 86400).astype("i4"), pa.time32("s")),
+    "vortex.decimal": lambda: decimals(
+        [int(a) * 10**20 - int(b) * 10**21 for a, b in zip(A, B, strict=True)], 38, 4
+    ),
+    "vortex.decimal_byte_parts": lambda: decimals((A % 200 - 100).tolist(), 50, 1),
+}
+
+
+@pytest.mark.parametrize("encoding", ARRAYS)
+def test_an_array_in_memory(encoding, device):
+    array = vortex.compress(vortex.array(ARRAYS[encoding]()))
+    context = vortex.ArrayContext()
+    array.serialize(context)
+    assert encoding in str(context).split(", ")
+    assert_as_in_vortex(gp.Column.from_vortex(array), array.to_arrow_array())
+
+
+def test_an_array_that_vortex_has_sliced_or_chunked(device):
+    array = vortex.compress(vortex.array(pa.array((A % 100).astype("u4")))).slice(700, 4000)
+    assert_as_in_vortex(gp.Column.from_vortex(array), array.to_arrow_array())
+    chunked = pa.chunked_array([A[:10], A[:0], A[10:]])
+    assert_as_in_vortex(gp.Column.from_vortex(vortex.array(chunked)), chunked.combine_chunks())
+
+
+def test_arrays_that_are_refused():
+    patched = vortex.compress(vortex.array(table()["patched"].combine_chunks()))
+    for array, message in (
+        (patched.slice(5, 2000), "pass the whole array and slice the Column"),
+        (vortex.array(["a", "b"]), r"got string\w*, encoded as vortex\.varbin"),
+        (vortex.array(table()), "take one of its fields"),
+    ):
+        with pytest.raises(gp.Error, match=message):
+            gp.Column.from_vortex(array)
+
+
+def test_a_file_of_many_chunks(device, tmp_path):
+    a, b = noise(600_000, 1), noise(600_000, 2)
+    wide = pa.table({"codes": noise(20, 3)[a % 20] << 20, "growing": b % (1 + np.arange(len(b)))})
+    vortex.io.write(wide, str(path := tmp_path / "long.vortex"))
+    for name, column in gp.read_vortex(path).items():
+        assert_as_in_vortex(column, columns_of(path)[name].combine_chunks())
+    assert sum(gp.explain(column.decode).trees.values()) > 3
+
+
+def test_files_without_a_plain_table(device, tmp_path):
+    path, values = str(tmp_path / "odd.vortex"), pa.array(random_bits("i4", ROWS))
+    vortex.io.write(vortex.array(values), path)
+    assert_as_in_vortex(gp.read_vortex(path)["values"], values)
+    rows = pa.StructArray.from_arrays([values], ["x"], mask=pa.array(B % 3 == 0))
+    vortex.io.write(vortex.array(rows), path)
+    assert_as_in_vortex(gp.read_vortex(path)["x"], rows.flatten()[0])
+    vortex.io.write(table()[:0], path)
+    assert_as_in_vortex(gp.read_vortex(path)["times"], table()["times"][:0].combine_chunks())
+
+
+@pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
+def test_a_real_file(path, device):
+    wanted = columns_of(path)
+    for name, column in gp.read_vortex(path).items():
+        if not pa.types.is_string_view(wanted[name].type):
+            assert_as_in_vortex(column, wanted[name].combine_chunks())

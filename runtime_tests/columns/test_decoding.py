@@ -1,0 +1,135 @@
+"""What `decode` does around its kernels: results, chunks, stages, and memory."""
+
+import numpy as np
+import pytest
+from encoders import (
+    Case,
+    assert_decoded,
+    looked_up,
+    narrow,
+    patched_integers,
+    plain,
+    with_nulls,
+)
+from support import random_bits
+
+import gpucoop as gp
+from gpucoop import codec
+from gpucoop.dialects import text
+from gpucoop.jit.library import Runner
+from gpucoop.ops.column import placement
+
+
+def joined(cases):
+    valid = [np.ones(len(c.values), bool) if c.valid is None else c.valid for c in cases]
+    column = codec.concatenate(case.column for case in cases)
+    return Case(column, np.concatenate([case.values for case in cases]), np.concatenate(valid))
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """The kind of each program that is run."""
+    seen, run = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *given: (seen.append(given[1]), run(*given))[1])
+    return seen
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u4"])
+def test_every_alignment_of_the_source_and_the_result(dtype, device):
+    case = patched_integers(dtype, 3, 4500)
+    for start in range(17):
+        part, offset = case[start : 4500 - start], 5 * start % 17
+        memory = np.full(4600, 77, dtype)
+        out = memory[offset : offset + len(part.values)]
+        assert part.column.decode(out=out).values is out
+        np.testing.assert_array_equal(out, part.values)
+        out[:] = 77
+        assert (memory == 77).all()
+
+
+def test_a_result_with_gaps(device):
+    case, memory = patched_integers("u4", 3, 3000), np.zeros((3000, 2), "u4")
+    case.column.decode(out=memory[::-1, 1])
+    np.testing.assert_array_equal(memory, np.stack([0 * case.values, case.values[::-1]], axis=1))
+
+
+def test_one_launch_for_each_distinct_tree(device, programs):
+    """One chunk is far longer than the others, and one tree has nulls."""
+    lengths = [90, 60_000, 0, *range(700, 720)]
+    cases = [patched_integers("u4", n % 9, rows, seed=n) for n, rows in enumerate(lengths)]
+    cases[5::4] = [with_nulls(plain(case.values)) for case in cases[5::4]]
+    case = joined(cases)
+    case.check()
+    programs.clear()
+    case.check()
+    assert len(programs) == 2
+    assert gp.explain(case.column.decode).trees == {
+        "fused: unpack<i32>(patches(plain<i32>, plain<i32>))": 17,
+        "fused: validity(plain<i32>, bits)": 5,
+    }
+    case[59_000:63_000].check()
+
+
+def test_bytes_travel_once_and_only_for_the_chunks_that_a_slice_covers(device, monkeypatch):
+    sizes, upload = [], placement._upload_bundle
+
+    def counting(buffers, runner):
+        sizes.append(sum(buffer.data.nbytes for buffer in buffers))
+        upload(buffers, runner)
+
+    monkeypatch.setattr(placement, "_upload_bundle", counting)
+    case = joined([plain(random_bits("u4", 1000, seed)) for seed in range(5)])
+    for rows in (slice(1500, 2500), slice(1000, 3000), slice(None), slice(None), slice(4, 4000)):
+        case[rows].check()
+    assert sizes == [8000, 12000]
+
+
+def test_nothing_to_decode(device):
+    column = codec.plain(np.arange(9.0))
+    for empty in (column[5:5], column[7:2], column[20:], codec.plain(np.zeros(0))):
+        assert len(empty) == 0
+        assert_decoded(empty.decode(), np.zeros(0))
+        assert gp.explain(empty.decode).provider is None
+
+
+def test_a_column_does_not_change_with_a_host_array(device):
+    values = np.arange(9, dtype="u4")
+    column, values[:] = codec.plain(values), 0
+    assert_decoded(column.decode(), np.arange(9, dtype="u4"))
+
+
+def test_a_large_encoded_dictionary_is_staged_once_for_the_chunks_that_share_it(device):
+    values = with_nulls(patched_integers("i8", 11, 5000))
+    other = with_nulls(patched_integers("i8", 2, 10))
+    codes = [
+        plain(narrow("u2", 16, 900, seed) % len(each.values))
+        for seed, each in enumerate([values, other, values])
+    ]
+    case = joined(list(map(looked_up, codes, [values, other, values])))
+    case.check()
+    case[100:1000].check()
+    explanation = gp.explain(case.column.decode)
+    assert (explanation.provider, explanation.workspace_bytes) == ("staged", 5010 * 9)
+    assert "not known to fit in 36864 bytes of shared memory" in explanation.refused["fused"]
+    assert "3 chunks, staged: dictionary(plain<i16>, staged(validity(unpack" in repr(explanation)
+    assert "codec.dictionary" in text.to_text(text.parse(explanation.ir))
+    with pytest.raises(gp.CompileError, match="fused cannot serve here: a dictionary is encoded"):
+        case.column.decode(provider="fused")
+
+
+def test_rows_past_2_to_the_32(device):
+    """Runs so long have no index, so each tile searches."""
+    length, edge = 2**40, 2**32
+    ends, rows = np.array([5, edge + 1, length], "u8"), np.array([3, edge - 1, edge + 300], "u8")
+    runs = codec.run_end(ends, codec.sequence(10, 10, 3, "int64"), length)
+    column = codec.sparse(runs, (rows, np.array([-1, -2, -3])))
+    values = np.where(np.arange(edge - 600, edge + 600) > edge, 30, 20)
+    values[[599, 900]] = -2, -3
+    assert_decoded(column[edge - 600 :][:1200].decode(), values)
+    assert_decoded(column[-2:].decode(), np.array([30, 30]))
+    assert_decoded(
+        codec.sequence(1, 3, length, "int64")[edge : edge + 9].decode(),
+        1 + 3 * np.arange(edge, edge + 9),
+    )
+    with pytest.raises(gp.Error, match="its values would take 8,796,093,022,208 bytes"):
+        column.decode()
