@@ -31,6 +31,8 @@ class Target:
     name: str
     shared_bytes: int
     """The most shared memory that one block can have."""
+    resident_threads: int = 1536
+    """The most that one multiprocessor runs at once."""
     has_redux: bool = True
     has_mbarrier: bool = True
     has_mma: bool = True
@@ -44,14 +46,15 @@ class Target:
 _TARGETS = {
     target.name: target
     for target in (
-        Target("sm_75", 64 * 1024, has_redux=False, has_mbarrier=False, has_mma=False),
-        Target("sm_80", 163 * 1024),
+        Target("sm_75", 64 * 1024, 1024, has_redux=False, has_mbarrier=False, has_mma=False),
+        Target("sm_80", 163 * 1024, 2048),
         Target("sm_86", 99 * 1024),
         Target("sm_87", 163 * 1024),
         Target("sm_89", 99 * 1024),
         Target(
             "sm_90a",
             227 * 1024,
+            2048,
             has_clusters=True,
             has_copy_engine=True,
             shares_registers=True,

@@ -91,7 +91,8 @@ class GpuExporter(Exporter):
         if any(isinstance(op, nvvm.SetRegistersOp) for op in self.function.walk()):
             shapes["minctasm"] = (1,)  # Else ptxas cannot tell the count at entry, and ignores it.
         elif self.function.occupancy:
-            shapes["minctasm"] = (self.function.occupancy,)
+            most = self.target.resident_threads // self.function.threads
+            shapes["minctasm"] = (min(self.function.occupancy, most),)
         for name, shape in shapes.items():
             # llvmlite's own `add` knows only the attributes that are keywords.
             set.add(self.entry.attributes, f'"nvvm.{name}"="{",".join(map(str, shape))}"')

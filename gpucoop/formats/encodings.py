@@ -83,11 +83,10 @@ def _sequence(node: Reader) -> Column:
 def _bit_packed(node: Reader) -> Column:
     metadata = node.metadata(3)
     width, offset, patches = metadata.number(1), metadata.number(2), node.patches(metadata, 3)
-    if patches:  # Theirs count from the array's first row, and ours from its block's.
-        patches = checked(replace(patches, offset=patches.offset - offset))
-    words = node.buffer(node.dtype)
-    column = checked(trees.Unpack(node.dtype, words, width, offset + node.length, patches=patches))
-    return node.under_validity(from_row(column, offset, node.length))
+    column = checked(trees.Unpack(node.dtype, node.buffer(node.dtype), width, offset + node.length))
+    if offset:  # The patches count from the array's first row, and not from its block's.
+        return node.under_validity(replace(from_row(column, offset, node.length), patches=patches))
+    return node.under_validity(from_row(replace(column, patches=patches), 0, node.length))
 
 
 @_encoding("fastlanes.for")

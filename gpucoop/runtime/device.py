@@ -11,7 +11,7 @@ from gpucoop.dialects.kernel import AXES
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import host_library
 from gpucoop.runtime.artifact import Artifact
-from gpucoop.runtime.views import ArrayView
+from gpucoop.runtime.views import ArrayView, Layout
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
 Launcher: TypeAlias = Callable[[Any, int, int, int, bytes], object]
@@ -76,6 +76,14 @@ class DirectCall(NamedTuple):
     """While the first word is not 0, a call must go through `Device.run`."""
 
 
+class Step(NamedTuple):
+    """A program that takes the first few results of a call, and then fixed arguments."""
+
+    program: Program
+    results: int
+    arguments: Sequence[Any]
+
+
 class Device(ABC):
     is_simulated: bool
     total_bytes: int
@@ -115,6 +123,15 @@ class Device(ABC):
 
     def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
         """A way around `run`, if for these arrays it does nothing but call the program."""
+        return None
+
+    def run_again(
+        self, results: Sequence[Layout], steps: Sequence[Step], keeping: Any
+    ) -> list[Any] | None:
+        """A way around `call`, for programs that have run on new results and our own memory.
+
+        It gives the results, or None if the call must take the general path.
+        """
         return None
 
     @abstractmethod

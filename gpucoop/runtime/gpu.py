@@ -11,7 +11,16 @@ from typing import Any
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.errors import DriverError, InvalidValueError
 from gpucoop.runtime import driver, interop
-from gpucoop.runtime.device import Call, Device, DirectCall, Launcher, Program, Services, has_blocks
+from gpucoop.runtime.device import (
+    Call,
+    Device,
+    DirectCall,
+    Launcher,
+    Program,
+    Services,
+    Step,
+    has_blocks,
+)
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.mailbox import Mailbox
@@ -19,7 +28,7 @@ from gpucoop.runtime.memcpy import memcpy
 from gpucoop.runtime.memory import Memory
 from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.tensor_maps import encode_tensor_map
-from gpucoop.runtime.views import HOST, ArrayView
+from gpucoop.runtime.views import HOST, ArrayView, Layout
 from gpucoop.target import MAX_GRID_SHAPE, target_for_device
 
 _LOG_BYTES = 4096
@@ -87,6 +96,21 @@ class Gpu(Device):
         if device != self._ordinal or not current_stream:
             return None
         return DirectCall(program.main, current_stream, device, self._mailbox.words)
+
+    def run_again(
+        self, results: Sequence[Layout], steps: Sequence[Step], keeping: Any
+    ) -> list[Any] | None:
+        probe, ordinal = interop.library_in_use(), self._ordinal
+        if probe is None or not probe.knows_graphs or self._mailbox.words[0]:
+            return None
+        stream = probe.current_stream(ordinal)
+        work = GpuCall(Memory(ordinal, stream, probe, self._as_current), self._raise_any_report)
+        views = list(map(work.allocate_as, results))
+        for program, count, arguments in steps:
+            program.main(stream, work.allocate, *views[:count], *arguments)
+        with self._as_current():
+            self._keep_until_done([keeping], stream)
+        return list(map(work.export, views))
 
     def _memcpy(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
         with self._as_current():  # In another context, the default stream is another one.

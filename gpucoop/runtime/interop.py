@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -62,8 +62,10 @@ def _torch_probe(torch: Any) -> Probe:
     raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     current_stream = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
 
+    named = cache(partial(torch.device, "cuda"))
+
     def allocate(device: int, size: int) -> tuple[int, Any]:
-        memory = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", device))
+        memory = torch.empty(size, dtype=torch.uint8, device=named(device))
         return memory.data_ptr(), memory
 
     def identify(x: Any) -> tuple[int, Hashable]:

@@ -10,7 +10,7 @@ from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda, is_capturing
 from gpucoop.runtime.host_library import usable
 from gpucoop.runtime.memory import Memory
-from gpucoop.runtime.views import HOST, ArrayView, layout_of
+from gpucoop.runtime.views import HOST, ArrayView, Layout, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
@@ -21,7 +21,9 @@ class GpuCall(Call):
         self._raise_any_report = raise_any_report
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_of(dtype, shape)
+        return self.allocate_as(layout_of(dtype, shape), on_host)
+
+    def allocate_as(self, layout: Layout, on_host: bool = False) -> ArrayView:
         pointer, owner = (self._memory.on_host if on_host else self._memory.on_device)(layout.high)
         return ArrayView.of(pointer, layout, HOST if on_host else self._memory.device, owner)
 

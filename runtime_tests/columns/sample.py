@@ -1,4 +1,4 @@
-"""The table in sample.vortex, which this writes when it is run. It draws no random numbers."""
+"""The table in examples/data/sample.vortex, which this writes when it is run."""
 
 from decimal import Decimal
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-PATH = Path(__file__).with_suffix(".vortex")
+PATH = Path(__file__).parents[2] / "examples" / "data" / "sample.vortex"
 
 
 def noise(count, salt):
+    """Unlike a random generator's numbers, these cannot change with NumPy."""
     bits = (np.arange(count, dtype="u8") + np.uint64(salt << 32)) * np.uint64(0x9E3779B97F4A7C15)
     return ((bits ^ bits >> 31) * np.uint64(0xBF58476D1CE4E5B9) >> 33).astype("i8")
 

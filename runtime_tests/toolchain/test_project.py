@@ -23,7 +23,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
     %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32,
     %line: memref<?xf32>, %matrix: memref<?x?xi32>, %map: !nvvm.tensor_map,
-    %product: memref<?x?xf32>, %rows: index
+    %product: memref<?x?xf32>
 ) block [64, 1, 1] {{
   %group = coop.this_block : !coop.group<block>
   %warp = coop.this_warp : !coop.group<warp>
@@ -86,7 +86,8 @@ def test_examples_check_themselves(example, device, capsys):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
 )
-def test_the_python_in_the_manual_runs(page, device, tmp_path):
+def test_the_python_in_the_manual_runs(page, device, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
     (script := tmp_path / "page.py").write_text("\n".join(blocks_of("python", page.read_text())))
     runpy.run_path(str(script))
 

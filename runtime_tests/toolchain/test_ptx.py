@@ -171,6 +171,16 @@ def test_rms_norm_assembles_without_spills(
     assert "ignored" not in report
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path):
+    words, rows = np.zeros(384, np.uint8), np.arange(3, dtype=np.uint16)
+    column = gp.codec.unpack(words, 3, 1000, patches=(rows, words[:3]))
+    (program := tmp_path / "decode.mlir").write_text(gp.explain(column.decode).ir)
+    ptx, report = assembled(ptxas, program, f"compile{{arch={arch}}}", tmp_path)
+    assert " 0 bytes stack frame" in report
+    assert "st.global.v4" in ptx and "prmt" not in ptx
+
+
 def test_a_tensor_map_stays_a_parameter(ptxas, tmp_path):
     @gp.kernel
     def corner(x):

@@ -45,8 +45,7 @@ def _rules(node: Node) -> Iterator[Rule]:
             yield _within(start, rows - length), *message
         case trees.Patches():
             yield _as_many(node, "rows", "values")
-            is_near = _within(node.offset + MOST_ROWS, 2 * MOST_ROWS)
-            yield is_near, "the offset lies within 2^48 of 0; got ", node.offset
+            yield _within(node.offset, MOST_ROWS), "the offset lies in 0..2^48; got ", node.offset
         case trees.RunEnd():
             yield _as_many(node, "ends", "values")
             yield _has_values(node)

@@ -87,7 +87,7 @@ class ArrayAtOp(IRDLOperation):
     Nothing may write to it while the kernel runs.
 
     ```mlir
-    %array = kernel.array_at %row, %rows : memref<?xf32>
+    %array = kernel.array_at %row, %bin : memref<?xf32>
     ```
     """
 

@@ -19,10 +19,10 @@ from gpucoop.ops.column.launches import Launch
 from gpucoop.ops.column.placement import place, uploaded
 from gpucoop.ops.column.sources import Rows, Span
 from gpucoop.ops.copy import copy_views
-from gpucoop.runtime.device import Device
+from gpucoop.runtime.device import Device, Step
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
-from gpucoop.runtime.views import ArrayView, layout_from_bytes, layout_of
+from gpucoop.runtime.views import ArrayView, Layout, layout_from_bytes, layout_of
 
 
 class _Plan(NamedTuple):
@@ -37,27 +37,43 @@ class Decoder:
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._plans: dict[tuple[Device, str | None], _Plan] = {}
+        self._again: dict[Device, tuple[list[Layout], list[Step], _Plan]] = {}
 
     def decode(self, out: Any, stream: Any, provider: str | None) -> Decoded:
+        is_plain = out is None and stream is None and provider is None
+        if is_plain and self._again:
+            device = device_for(self._rows.source.borrowed[:1])
+            if (again := self._again.get(device)) and (results := device.run_again(*again)):
+                return self._decoded(*results)
         given, device = self._checked(out, provider)
         plan = self._plans.get((device, provider)) or self._plan(device, provider, given, stream)
         with device.call(given, stream, keeping=plan) as call:
-            values, validity = self._run(Runner(device, call), plan, given)
-            values = call.export(values) if out is None else out
-            validity = validity and call.export(validity)
+            made = [
+                call.allocate(each.shape, each.element)
+                for each in self._layouts(plan)[len(given) :]
+            ]
+            _write(Runner(device, call), plan, *given, *made)
+            results = [out] * len(given) + list(map(call.export, made))
+        if is_plain and len(plan.words) == 1:
+            steps = [each.step(device) for each in plan.words[0]]
+            self._again[device] = self._layouts(plan), steps, plan
         note_change(out)
+        return self._decoded(*results)
+
+    def _decoded(self, values: Any, validity: Any = None) -> Decoded:
         return Decoded(values, validity, self._rows.source.type)
+
+    def _layouts(self, plan: _Plan) -> list[Layout]:
+        """Of the values, and of the validity if there is one."""
+        values = layout_of(self._rows.source.type.dtype, self._shape)
+        return [values, *[layout_of(np.bool_, self._shape[:1])] * plan.has_validity]
 
     def explain(self, out: Any, stream: Any, provider: str | None) -> Explanation:
         """It has to put the chunks on the device, whose addresses its tables hold."""
         given, device = self._checked(out, provider)
         plan = self._plans.get((device, provider)) or self._plan(device, provider, given, stream)
-        rehearsal, type_ = Rehearsal(device), self._rows.source.type
-        results = given or [ArrayView.of(0, layout_of(type_.dtype, self._shape), 0)]
-        validity = (
-            results[0].at(0, layout_of(np.bool_, self._shape[:1])) if plan.has_validity else None
-        )
-        _write(rehearsal, plan, results[0], validity)
+        made = [ArrayView.of(0, layout, 0) for layout in self._layouts(plan)[len(given) :]]
+        _write(rehearsal := Rehearsal(device), plan, *given, *made)
         counts: Counter[str] = Counter()
         for launch in (each for word in plan.words for each in word):
             counts[f"{rehearsal.provider_of(launch.kind)}: {outline(launch.kind.form)}"] += (
@@ -118,12 +134,6 @@ class Decoder:
                 ]
         return self._plans.setdefault((device, provider), _Plan(words, has_validity, spans))
 
-    def _run(self, runner: Runner, plan: _Plan, given: list[ArrayView]) -> tuple[Any, Any]:
-        values = given[0] if given else runner.allocate(self._shape, self._rows.source.type.dtype)
-        validity = runner.allocate(values.shape[:1], np.bool_) if plan.has_validity else None
-        _write(runner, plan, values, validity)
-        return values, validity
-
 
 def _require_room(device: Device, size: int, thing: str) -> None:
     if size > device.total_bytes:
@@ -132,7 +142,9 @@ def _require_room(device: Device, size: int, thing: str) -> None:
         )
 
 
-def _write(runner: Runner, plan: _Plan, values: ArrayView, validity: ArrayView | None) -> None:
+def _write(
+    runner: Runner, plan: _Plan, values: ArrayView, validity: ArrayView | None = None
+) -> None:
     for word, group in enumerate(plan.words):
         final = values if len(plan.words) == 1 else _word_of(values, word)
         is_direct = (
@@ -141,9 +153,8 @@ def _write(runner: Runner, plan: _Plan, values: ArrayView, validity: ArrayView |
             and not final.pointer % final.layout.element.itemsize
         )
         target = final if is_direct else runner.allocate(final.shape, final.layout.element)
-        for kind, tables, _ in group:
-            results = [target, validity] if kind.has_validity else [target]
-            runner.run(kind, [*results, *(part for table in tables for part in table)])
+        for launch in group:
+            runner.run(launch.kind, [*[target, validity][: launch.results], *launch.arguments])
         if not is_direct:
             copy_views(runner, final, target)
 

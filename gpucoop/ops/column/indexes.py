@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from gpucoop.builder import dtypes, host, math
+from gpucoop.builder import dtypes, host
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.codec import trees
@@ -50,7 +48,7 @@ def _index(
     """The positions lie in a range of rows. Chunks that share them share their index."""
     form, table = matrix_of(positions, 0, *rows)
     table, which = distinct(table)
-    positions, lengths = batch_of(form, table), np.maximum(table[:, 2], 0) // INDEX_ROWS + 2
+    positions, lengths = batch_of(form, table), table[:, 2] // INDEX_ROWS + 2
     if (lengths > _FREE_ENTRIES + _stored_bytes(positions)).any():
         return None  # A few bytes stand for very many rows, which a short search serves.
     dtype = dtypes.uint32 if length_of(positions).max() < 2**32 else dtypes.uint64
@@ -103,9 +101,7 @@ def _check_order(positions: Column, low: Value, high: Value, row: Value) -> None
 
 @func
 def _check_range(positions: Column, first: Value, stop: Value, are_ends: bool) -> None:
-    (before, _), (inside, _) = (
-        search(positions, None, row) for row in (first, math.maximum(stop, 0))
-    )
+    (before, _), (inside, _) = (search(positions, None, row) for row in (first, stop))
     count = length_of(positions)
     if are_ends:
         message = "a column is corrupt: its runs end before its ", stop, " rows do"

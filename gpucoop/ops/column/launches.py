@@ -18,11 +18,11 @@ from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.values import number_of
 from gpucoop.dialects import types
 from gpucoop.dialects.facts import Facts, set_argument_facts
-from gpucoop.jit.library import host_function
+from gpucoop.jit.library import compiled, host_function
 from gpucoop.ops.column.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
 from gpucoop.ops.column.sources import Span
 from gpucoop.providers.decode import dictionaries
-from gpucoop.runtime.device import Device
+from gpucoop.runtime.device import Device, Step
 
 _FEWEST_VALUES = 512
 _PIECE_ROWS = 8192
@@ -41,6 +41,18 @@ class Launch(NamedTuple):
     tables: list[Table]
     """The column's own, and then that of each part which is staged."""
     chunks: int
+
+    @property
+    def results(self) -> int:
+        return 1 + self.kind.has_validity
+
+    @property
+    def arguments(self) -> list[Any]:
+        """Those of its program, after the results."""
+        return [part for table in self.tables for part in table]
+
+    def step(self, device: Device) -> Step:
+        return Step(device.load(compiled(self.kind, device)), self.results, self.arguments)
 
 
 def plan(

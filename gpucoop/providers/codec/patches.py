@@ -16,11 +16,11 @@ from gpucoop.target import WARP_SIZE
 
 def candidates(positions: Column, index: Any, share: Share) -> tuple[Value, Value]:
     """The number of the first position that may lie in the share, and how many may."""
-    first, last = share.first + share.begin, share.first + (share.end - 1)
+    first = share.first + share.begin
     if index is not None:
-        low = indexed(index, first)
-        return low, int32(indexed(index, last, 1) - low)
-    low, high = (search(positions, None, row)[0] for row in (first, last + 1))
+        low, high = indexed(index, first, share.end - share.begin)
+        return low, int32(high - low)
+    low, high = (search(positions, None, row)[0] for row in (first, share.first + share.end))
     return low, int32(math.minimum(math.maximum(high - low, 0), share.size))
 
 
@@ -32,21 +32,24 @@ class Pending(NamedTuple):
     """In the numbering of the patches."""
     low: Value
     amount: Value
-    fetched: tuple[Value, Row]
-    """The lane's first patch, asked for early so that it arrives with the rows themselves."""
-    change: Callable[[Row], Row] = lambda row: row
-    """What the nodes above have done to the rows since."""
+    change: Callable[[Row], Row]
+    """What the nodes above their owner do to the rows before they are patched."""
+    fetched: Any = None
+    """The lane's first patch."""
 
     @classmethod
-    def of(cls, patches: trees.Patches, share: Share) -> "Pending":
-        share, lane = share.moved(patches.offset), share.team.rank()
-        low, count = candidates(patches.rows, patches.index, share)
-        none = cast(0, patches.rows.dtype), Row(cast(0, patches.dtype))
-        fetched = control.cond(lane < count, lambda: _fetch(patches, low + lane), lambda: none)
-        return cls(patches, share, low, count, fetched)
+    def of(cls, patches: trees.Patches, share: Share, change: Callable[[Row], Row]) -> "Pending":
+        share = share.moved(patches.offset)
+        return cls(patches, share, *candidates(patches.rows, patches.index, share), change)
 
-    def then(self, change: Callable[[Row], Row]) -> "Pending":
-        return self._replace(change=lambda row: change(self.change(row)))
+    def requested(self) -> "Pending":
+        """Asks for the first patches before the rows, so that both arrive together."""
+        patches, lane = self.patches, self.share.team.rank()
+        none = cast(0, patches.rows.dtype), Row(cast(0, patches.dtype))
+        fetched = control.cond(
+            lane < self.amount, lambda: _fetch(patches, self.low + lane), lambda: none
+        )
+        return self._replace(fetched=fetched)
 
 
 def _fetch(patches: trees.Patches, number: Value) -> tuple[Value, Row]:

@@ -136,9 +136,11 @@ def look_up(column: Lookup, code: Row) -> Row:
     return Row(value, both(code.is_valid, is_valid))
 
 
-def indexed(index: Array, position: Value, further: int = 0) -> Value:
-    entry = index[math.maximum(position, 0) // INDEX_ROWS + further]
-    return cast(entry, int64)
+def indexed(index: Array, first: Value, count: Any = 1) -> tuple[Value, Value]:
+    """The range of the positions that may lie among so many rows."""
+    entry, within = uint64(first) // INDEX_ROWS, uint32(first) % INDEX_ROWS
+    further = (within + uint32(count - 1)) // INDEX_ROWS + 1
+    return int64(index[entry]), int64(index[entry + further])
 
 
 @func
@@ -150,7 +152,7 @@ def search(positions: Column, index: Any, wanted: Value) -> tuple[Value, Value]:
     if index is None:
         low, high = int64(0), int64(length_of(positions))
     else:
-        low, high = indexed(index, wanted), indexed(index, wanted, 1)
+        low, high = indexed(index, wanted)
     is_found = dtypes.bool(False)
     while low < high:
         middle = (low + high) >> 1

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gpucoop.builder import control, math
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.dtypes import DType, bool, int32, uint32
+from gpucoop.builder.dtypes import DType, bool, int32, int64, uint32
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.codec.words import regrouped
@@ -25,6 +25,7 @@ class Share(NamedTuple):
 
     @classmethod
     def of(cls, team: Group, first: Value, items: int, vector: int, length: Any) -> "Share":
+        first = int64(first)
         begin, end = (clamp(row - first, 0, team.count() * items) for row in (0, length))
         return cls(team, first, int32(begin), int32(end), items, vector)
 

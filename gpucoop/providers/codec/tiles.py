@@ -1,5 +1,6 @@
 """Decodes a warp's share of a tree: each node from the registers that its inputs have filled."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -18,28 +19,30 @@ _CARRY_PATCHES = (trees.Frame, trees.Zigzag, trees.Alp)
 
 
 def rows_of(column: Column, share: Share) -> list[Row]:
-    found, pending = _with_pending(column, share)
+    found, pending = _with_pending(column, share, lambda row: row, [])
     sets_nulls = isinstance(column, trees.Sparse) and trees.has_nulls(column)
     return patched(found, pending, share, sets_nulls=sets_nulls) if pending else found
 
 
-def _with_pending(column: Column, share: Share) -> tuple[list[Row], list[Pending]]:
-    own = [] if column.patches is None else [Pending.of(column.patches, share)]
-    if isinstance(column, trees.Slice):
-        found, below = _input(column.source, share.moved(column.start))
-    elif isinstance(column, _CARRY_PATCHES):
-        found, below = _input(column.encoded, share)
-        change = partial(rows.mapped, column)
-        found, below = list(map(change, found)), [each.then(change) for each in below]
-    else:
-        found, below = _unpatched(column, share), []
-    return found, below + own
+def _with_pending(
+    column: Column, share: Share, change: Callable[[Row], Row], pending: list[Pending]
+) -> tuple[list[Row], list[Pending]]:
+    """The rows after a change, and the patches that they still lack, the lowest first."""
+    if column.patches is not None:
+        pending = [Pending.of(column.patches, share, change), *pending]
+    if not isinstance(column, (trees.Slice, *_CARRY_PATCHES)):
+        pending = [each.requested() for each in pending]
+        return list(map(change, _unpatched(column, share))), pending
+    (child,) = column.inputs().values()
+    share = share.moved(column.start) if isinstance(column, trees.Slice) else share
 
+    def both_changes(row: Row) -> Row:
+        return change(row if isinstance(column, trees.Slice) else rows.mapped(column, row))
 
-def _input(column: Column, share: Share) -> tuple[list[Row], list[Pending]]:
-    """The patches of a sparse column set nulls, which those above it leave alone."""
-    is_sparse = isinstance(column, trees.Sparse)
-    return (rows_of(column, share), []) if is_sparse else _with_pending(column, share)
+    if isinstance(child, trees.Sparse):  # Its patches set nulls, which those above leave alone.
+        pending = [each.requested() for each in pending]
+        return list(map(both_changes, rows_of(child, share))), pending
+    return _with_pending(child, share, both_changes, pending)
 
 
 def _unpatched(column: Column, share: Share) -> list[Row]:

@@ -39,6 +39,10 @@ def _cached(column: Column) -> list[Dictionary]:
     return chosen
 
 
+def cached_values(column: Column) -> int:
+    return sum(_capacity(each) or 0 for each in _cached(column))
+
+
 def left_out(column: Column) -> list[Dictionary]:
     """The encoded dictionaries that would be decoded again for each row."""
     cached = set(map(id, _cached(column)))

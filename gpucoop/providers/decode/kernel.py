@@ -14,91 +14,74 @@ from gpucoop.builder.codec.records import Apart, bound
 from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_warp
 from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import int64, uint8, uint32
+from gpucoop.builder.dtypes import int32, int64, uint8, uint32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.codec.shares import Share, SharedRows
 from gpucoop.providers.decode.dictionaries import in_shared_memory
-from gpucoop.target import LINE_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES
-
-_WARPS = 4
-_PIECES = 4
-_ROUNDS = 4
-_OCCUPANCY = 0
+from gpucoop.providers.decode.tiling import WARPS, Tiling
+from gpucoop.target import LINE_BYTES, WARP_SIZE
 
 
-class Tiling(NamedTuple):
-    vector: int
-    items: int
-
-    @classmethod
-    def of(cls, tree: Column) -> "Tiling":
-        nodes = trees.aligned(tree)
-        vector = WIDEST_ACCESS_BYTES // max(node.dtype.itemsize for node in nodes)
-        has_runs = any(isinstance(node, trees.RunEnd) for node in nodes)
-        return cls(vector, min(vector * _PIECES, WARP_SIZE if has_runs else 128))
-
-    @property
-    def rows(self) -> int:
-        return WARP_SIZE * self.items
-
-
-class Target(NamedTuple):
+class Output(NamedTuple):
     """An array to write to, as memory that starts at a cache line."""
 
     memory: Array
     first: Any
 
-    def moved(self, rows: Any) -> "Target":
-        return Target(self.memory, self.first + rows)
+    def moved(self, rows: Any) -> "Output":
+        return Output(self.memory, self.first + rows)
 
 
 def launch(column: Column, values: Array, valid: Array | None) -> None:
-    table, tree, chunks, longest = None, column, 1, length_of(column)
+    table, tree, longest = None, column, length_of(column)
     if isinstance(column, trees.Chunks):
-        table, tree, chunks, longest = (
-            column.table,
-            column.chunk,
-            column.table.shape[0],
-            column.longest,
-        )
+        table, tree, longest = column.table, column.chunk, column.longest
     tiling = Tiling.of(tree)
-    parts = int64(ceil_divide(longest, tiling.rows * _WARPS * _ROUNDS))
-    targets = [Target(*host.span(array)) for array in (values, valid) if array is not None]
-    arguments = Apart.of(tree), table, targets, parts, tiling
-    host.launch(decode, parts * chunks, _WARPS * WARP_SIZE, *arguments, occupancy=_OCCUPANCY)
+    parts = int64(ceil_divide(longest, tiling.reach))
+    outputs = [Output(*host.span(array)) for array in (values, valid) if array is not None]
+    arguments = Apart.of(tree), table, outputs, parts, tiling
+    blocks = parts if table is None else parts * table.shape[0]
+    host.launch(decode, blocks, WARPS * WARP_SIZE, *arguments, occupancy=tiling.occupancy)
 
 
 @func
-def decode(tree: Apart, table: Any, targets: list[Target], parts: Value, tiling: Tiling) -> None:
+def decode(tree: Apart, table: Any, outputs: list[Output], parts: Value, tiling: Tiling) -> None:
     """Each chunk has so many blocks. Its last also takes the tile that misalignment adds."""
     column, part = tree.joined(), block_idx.x
     if table is not None:
         chunk, part = divmod(uint32(part), uint32(parts))
         column = bound(column, table[chunk])
-        targets = [target.moved(int64(table[chunk, 0])) for target in targets]
-    skew, length = targets[0].first % (LINE_BYTES // column.dtype.itemsize), length_of(column)
-    reach = tiling.rows * _WARPS * _ROUNDS
-    start = int64(part) * reach - skew
-    stop = length if part == parts - 1 else math.minimum(start + reach, length)
-    if math.maximum(start, 0) >= stop:
-        return
-    column, first = in_shared_memory(column), start + this_warp().rank("block") * tiling.rows
-    while first < stop:
-        results = ops.load(this_warp(), column, first, tiling.items, tiling.vector)
-        share = Share.of(this_warp(), first, tiling.items, tiling.vector, length)
-        for target, items in zip(targets, results, strict=False):
-            _store(target.moved(first), share, items)
-        first += tiling.rows * _WARPS
+        outputs = [output.moved(int64(table[chunk, 0])) for output in outputs]
+    edge = int64(part) * tiling.reach - outputs[0].first % (LINE_BYTES // column.dtype.itemsize)
+    start, stop = math.maximum(edge, 0), length_of(column)
+    if part < parts - 1:
+        stop = math.minimum(edge + tiling.reach, stop)
+    if start < stop:
+        own = trees.Slice(column.dtype, in_shared_memory(column), start, int32(stop - start))
+        _decode_part(own, [output.moved(start) for output in outputs], int32(edge - start), tiling)
 
 
 @func
-def _store(target: Target, share: Share, items: Sequence[Value]) -> None:
-    memory, dtype = target.memory, target.memory.dtype
+def _decode_part(column: trees.Slice, outputs: list[Output], edge: Value, tiling: Tiling) -> None:
+    """A block's rows are so few that 32 bits count them."""
+    warp = this_warp()
+    first = edge + warp.rank("block") * tiling.rows
+    while first < column.length:
+        results = ops.load(warp, column, first, tiling.items, tiling.vector)
+        share = Share.of(warp, first, tiling.items, tiling.vector, column.length)
+        for output, items in zip(outputs, results, strict=False):
+            _store(output.moved(first), share, items)
+        first += tiling.rows * WARPS
+
+
+@func
+def _store(output: Output, share: Share, items: Sequence[Value]) -> None:
+    memory, dtype = output.memory, output.memory.dtype
     bits = [cast(item, uint8) if item.dtype is dtypes.bool else item.view(dtype) for item in items]
-    if share.end - share.begin == share.size and target.first % share.vector == 0:
-        row = memory[target.first & -share.vector :]
+    if share.end - share.begin == share.size and output.first % share.vector == 0:
+        row = memory[output.first & -share.vector :]
         for start, piece in zip(share.starts(), share.pieces(bits), strict=True):
             row.store(start, piece)
     else:
@@ -107,5 +90,5 @@ def _store(target: Target, share: Share, items: Sequence[Value]) -> None:
         share.team.sync()
         place = share.begin + share.team.rank()
         while place < share.end:
-            memory[target.first + place] = slots[place].value
+            memory[output.first + place] = slots[place].value
             place += WARP_SIZE
