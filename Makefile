@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference
+.PHONY: demo test test-all lint reference
 
 demo: .venv/ready
 	$(BIN)/python examples/row_sums.py
@@ -11,7 +11,10 @@ demo: .venv/ready
 test: .venv/ready
 	$(BIN)/python -m compileall -q gpucoop
 	PATH="$(CURDIR)/$(BIN):$$PATH" lit --verbose filecheck_tests
-	$(BIN)/pytest --numprocesses auto --quiet
+	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_OPTIONS)
+
+test-all: PYTEST_OPTIONS := --exhaustive
+test-all: test
 
 lint: .venv/ready
 	$(BIN)/ruff check .

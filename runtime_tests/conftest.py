@@ -4,6 +4,7 @@ import gc
 import importlib.util
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,22 @@ settings.load_profile("seeded")
 gc.set_threshold(100_000, 20, 20)
 
 needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="run every case of sampled tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Steps of the golden ratio spread a sample over all parameters, whatever their counts."""
+    seen = Counter()
+    for item in items:
+        marker = item.get_closest_marker("sampled")
+        is_on_gpu = marker and item.callspec.params.get("device") == "cuda"
+        if marker and not is_on_gpu and not config.getoption("--exhaustive"):
+            if seen[item.function] * 0.618034 % 1 * marker.args[0] >= 1:
+                item.add_marker(pytest.mark.skip(reason="`make test-all` runs this case"))
+            seen[item.function] += 1
 
 
 @pytest.fixture(scope="session", autouse=True)

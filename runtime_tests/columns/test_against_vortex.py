@@ -107,6 +107,7 @@ def test_files_without_a_plain_table(device, tmp_path):
 
 
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
+@pytest.mark.sampled(4)
 def test_a_real_file(path, device):
     wanted = columns_of(path)
     for name, column in gp.read_vortex(path).items():

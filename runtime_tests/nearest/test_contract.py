@@ -115,6 +115,7 @@ def test_no_features(provider):
     assert labels.tolist() == distances.tolist() == [0] * 5
 
 
+@pytest.mark.sampled(3)
 def test_long_labels_without_distances_in_a_strided_array(provider):
     memory = np.full(200, -7, np.int64)
     options = {"distances": False, "out": (memory[::-2], None), "provider": provider}
@@ -149,6 +150,7 @@ def test_an_inner_product_needs_no_norm_in_range(provider):
     assert gp.nearest(x, centroids, "inner_product", provider=provider).labels == 9
 
 
+@pytest.mark.sampled(3)
 def test_an_array_against_itself(provider):
     """NVIDIA/raft 1036, where a rounded distance below zero had no root."""
     x = np.random.default_rng(0).random((100, 5), np.float32)

@@ -79,6 +79,7 @@ ALL = [
 @pytest.mark.parametrize(
     ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
 )
+@pytest.mark.sampled(3)
 def test_exact_results(each_order, provider, name, case):
     for _ in each_order():
         check_exactly(*case.arrays(), precision=case.precision, provider=provider)
@@ -123,6 +124,7 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
 
 
 @pytest.mark.parametrize("name", ["two bands", "dense rows", "long rows", "tf32", "short rows"])
+@pytest.mark.sampled(3)
 def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, name):
     case, provider, arch = (
         (WGMMA[name], "wgmma", "sm_90a") if name in WGMMA else (MMA[name], "mma", "sm_86")

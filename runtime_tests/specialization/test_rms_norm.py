@@ -33,6 +33,7 @@ def assert_normalized(out, x, weight, eps=1e-6):
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
 @pytest.mark.parametrize("provider", ["tma", "plain"])
 @pytest.mark.parametrize("length", [8, 136, 1000, 4096, 5120, 16384])
+@pytest.mark.sampled(4)
 def test_aligned_rows(length, provider, dtype, each_order):
     x, weight = random((53 if length < 5000 else 11, length), dtype), random((length,), dtype, 1)
     for _ in each_order():
@@ -42,6 +43,7 @@ def test_aligned_rows(length, provider, dtype, each_order):
 
 
 @pytest.mark.parametrize("length", [1, 3, 33, 511, 4099, 32768, 32776, 70001])
+@pytest.mark.sampled(2)
 def test_any_length(length):
     x, weight = random((5, length), BFLOAT16), random((length,), np.float32, 1)
     assert_normalized(gp.rms_norm(x, weight, 0.25), x, weight, 0.25)

@@ -43,6 +43,7 @@ ARGUMENTS = [*(np.zeros(8, FLOATS[n]) for n in (2, 0, 1, 3)), np.zeros(8, INTEGE
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.sampled(2)
 def test_every_target_assembles(ptxas, arch, tmp_path):
     ptx = everything.compile(*ARGUMENTS, block=128, arch=arch).ptx
     assert f".target {'sm_90' if len(arch) == 6 and arch != 'sm_90a' else arch}\n" in ptx
@@ -159,6 +160,7 @@ def test_ptxas_honours_the_register_budget(ptxas, tmp_path):
     ("provider", "arch", "length"),
     [("tma", "sm_90a", 16384), ("tma", "sm_90", 4096), ("plain", "sm_75", 32768)],
 )
+@pytest.mark.sampled(3)
 def test_rms_norm_assembles_without_spills(
     ptxas, provider, arch, length, dtype, simulator, tmp_path
 ):
