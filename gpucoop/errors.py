@@ -53,6 +53,14 @@ class FormatError(InvalidValueError):
     """Stored data is corrupt, or uses something that is not supported."""
 
 
+class UnknownNameError(Error, KeyError):
+    """A mapping has no such key."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be opened."""
+
+
 class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed."""
 

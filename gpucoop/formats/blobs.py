@@ -9,6 +9,8 @@ from gpucoop.errors import FormatError
 from gpucoop.formats.flatbuffers import Table, entry
 from gpucoop.formats.stored import Buffer
 
+_LARGEST_SCALAR_BYTES = 64
+
 
 class Blob:
     def __init__(self, data: bytes, encodings: list[str]) -> None:
@@ -37,7 +39,10 @@ class Blob:
         return int(number)
 
     def bytes_of(self, node: Table) -> bytes:
-        return self._bytes[self._number_of(node)].tobytes()
+        """Those of a scalar."""
+        if len(data := self._bytes[self._number_of(node)]) > _LARGEST_SCALAR_BYTES:
+            raise FormatError(f"an array is corrupt: it has a number of {len(data)} bytes")
+        return data.tobytes()
 
     def buffer_of(self, node: Table, dtype: DType, first: int = 0, step: int = 1) -> Buffer:
         """Every so many elements of the node's buffer."""

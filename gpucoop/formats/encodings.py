@@ -27,7 +27,7 @@ _ENCODINGS: dict[str, Callable[[Reader], Column]] = {}
 
 def read_chunks(blob: Blob, type_: ColumnType, length: int, word: int) -> list[Column]:
     """A tree for each chunk of an array."""
-    root = Reader(blob, blob.root, Place(type_, length, word), _ENCODINGS)
+    root = Reader(blob, blob.root.afresh(), Place(type_, length, word), _ENCODINGS)
     while root.encoding == "vortex.ext":
         root = root.next_child(root.place)
     chunks = _chunks_of(root) if root.encoding == "vortex.chunked" else [root]
@@ -205,5 +205,4 @@ def _chunks_of(node: Reader) -> list[Reader]:
 
 @_encoding("vortex.chunked")
 def _chunked(node: Reader) -> Column:
-    chunks = [chunk.read() for chunk in _chunks_of(node)]
-    return stored.joined(chunks) if chunks else trees.Constant(node.dtype, 0, 0)
+    return stored.joined([chunk.read() for chunk in _chunks_of(node)], node.dtype)

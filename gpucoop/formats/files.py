@@ -23,7 +23,6 @@ class File:
         self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         postscript = self._postscript()
         self.type, self.layout, footer = (self._part(postscript.table(n)) for n in (0, 1, 3))
-        self.layout_bytes = postscript.table(1).number(1, "I")
         self._encodings, self._layouts = (
             [each.text(0) for each in footer.tables(n)] for n in (0, 1)
         )
@@ -58,9 +57,8 @@ class File:
         name: str = entry(self._layouts, layout.number(0, "H"), "the layout")
         return name
 
-    def blob_of(self, layout: Table) -> Blob:
-        """The array of a flat layout."""
-        (number,) = entry(layout.structs(4, "I"), 0, "the segment")
+    def blob(self, number: int) -> Blob:
+        """The array in a segment. It stays, for other words of its values and other devices."""
         if number not in self._blobs:
             offset, size, _, *coding = entry(self._segments, number, "the segment")
             if any(coding):

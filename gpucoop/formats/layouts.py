@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from gpucoop.builder.codec import rules, trees
@@ -19,7 +20,6 @@ from gpucoop.formats.types import STRUCT, ColumnType, NotNumericError, primitive
 Part = TypeVar("Part")
 
 _WITH_STATISTICS = ("vortex.zoned", "vortex.stats")
-_SMALLEST_LAYOUT_BYTES = 8
 
 
 class Contents(NamedTuple):
@@ -37,8 +37,10 @@ def contents_of(file: File) -> Contents:
     names, types = table.texts(0), table.tables(1)
     if len(names) != len(types) or len(set(names)) != len(names):
         raise FormatError("its columns must each have a type, and a name of their own")
-    fields = (_Field(n, len(names), bool(table.number(2, "B"))) for n in range(len(names)))
-    loaders = map(partial(partial, _column, file), types, fields)
+    loaders = (
+        partial(_column, file, type_, _Field(number, len(names), bool(table.number(2, "B"))))
+        for number, type_ in enumerate(types)
+    )
     return Contents(length, dict(zip(names, loaders, strict=True)))
 
 
@@ -54,37 +56,39 @@ def _rows(layout: Table) -> int:
 
 def _column(file: File, union: Table, field: _Field | None) -> Stored:
     try:
-        type_ = read_type(union)
+        type_ = read_type(union.afresh())
     except NotNumericError as error:
-        blobs = map(file.blob_of, _Walk(file).first_flat(file.layout, field))
+        blobs = map(file.blob, _Walk(file).first_segment(file.layout.afresh(), field))
         raise error.explained([blob.encoding_of(blob.root) for blob in blobs]) from None
-    return Stored(type_, _Walk(file).segments(file.layout, type_, field))
+    return Stored(type_, _Walk(file).segments(file.layout.afresh(), type_, field))
 
 
 class _Walk:
-    """Layouts can share children, so the walk is held to as many as the file has room for."""
-
     def __init__(self, file: File) -> None:
         self._file = file
-        self._steps_left = file.layout_bytes // _SMALLEST_LAYOUT_BYTES
+        self._claimed: set[int] = set()
 
     def _open(self, layout: Table, depth: int) -> tuple[str, list[Table]]:
-        children = layout.tables(3)
-        self._steps_left -= len(children)
-        if self._steps_left < 0 or depth > rules.MOST_LEVELS:
-            raise FormatError(f"its layout repeats itself, or has over {rules.MOST_LEVELS} levels")
-        return self._file.kind_of(layout), children
+        if depth > rules.MOST_LEVELS:
+            raise FormatError(f"a layout has at most {rules.MOST_LEVELS} levels")
+        return self._file.kind_of(layout), layout.tables(3)
 
-    def first_flat(self, layout: Table, field: _Field | None) -> Iterator[Table]:
-        for depth in range(rules.MOST_LEVELS):
-            kind, children = self._open(layout, depth)
-            if not children:
-                yield from [layout] * (kind == "vortex.flat" and field is None)
-                return
-            if kind == "vortex.struct" and field:
-                layout, field = entry(children, field.number + field.has_validity, "column"), None
-            else:
-                layout = children[0]
+    def _claim(self, flat: Table) -> int:
+        (number,) = entry(flat.structs(4, "I"), 0, "the segment")
+        if number in self._claimed:
+            raise FormatError(f"it is corrupt: two layouts have the segment {number}")
+        self._claimed.add(number)
+        return int(number)
+
+    def first_segment(self, layout: Table, field: _Field | None, depth: int = 0) -> list[int]:
+        """That of the column's first values, if there is one."""
+        kind, children = self._open(layout, depth)
+        if kind == "vortex.struct" and field:
+            column = entry(children, field.number + field.has_validity, "the column")
+            return self.first_segment(column, None, depth + 1)
+        if kind == "vortex.struct" or not children:
+            return [self._claim(layout)] if kind == "vortex.flat" and not field else []
+        return self.first_segment(children[0], field, depth + 1)
 
     def segments(
         self, layout: Table, type_: ColumnType, field: _Field | None = None, depth: int = 0
@@ -106,7 +110,11 @@ class _Walk:
             codes = primitive(Message(bytes(layout.bytes(2)), range(1, 4)).number(1))
             found = _looked_up(below(children[1], codes), below(children[0], type_), type_)
         elif kind == "vortex.flat" and not field:
-            found = [Segment(_rows(layout), partial(self._read, layout, type_))]
+            found = [
+                Segment(
+                    _rows(layout), partial(self._read, self._claim(layout), type_, _rows(layout))
+                )
+            ]
         else:
             raise FormatError(f"the layout {kind} is not supported here")
         if (total := sum(segment.length for segment in found)) != _rows(layout):
@@ -115,8 +123,8 @@ class _Walk:
             )
         return found
 
-    def _read(self, layout: Table, type_: ColumnType, word: int) -> list[Column]:
-        return read_chunks(self._file.blob_of(layout), type_, _rows(layout), word)
+    def _read(self, segment: int, type_: ColumnType, length: int, word: int) -> list[Column]:
+        return read_chunks(self._file.blob(segment), type_, length, word)
 
 
 def _looked_up(
@@ -125,7 +133,7 @@ def _looked_up(
     @cache
     def dictionary(word: int) -> Column:
         parts = [chunk for segment in values for chunk in segment.read(word)]
-        return stored.joined(parts) if parts else trees.Constant(trees.bits_type(type_.dtype), 0, 0)
+        return stored.joined(parts, trees.bits_type(type_.dtype))
 
     def read(segment: Segment, word: int) -> list[Column]:
         found = (
@@ -139,27 +147,28 @@ def _looked_up(
 
 def _under_validity(data: Sequence[Segment], validity: Sequence[Segment]) -> list[Segment]:
     """The two are cut at different rows."""
+    rows_of = attrgetter("length")
+
+    @cache
+    def chunks_of(segment: Segment) -> list[Column]:
+        return list(segment.read(0))
 
     def flags(start: int, stop: int) -> Iterator[Column]:
-        for first, segment in _placed(validity, lambda each: each.length):
+        for first, segment in _placed(validity, rows_of):
             if first < stop and start < first + segment.length:
-                for row, chunk in _placed(segment.read(0), length_of, first):
-                    low, high = max(start, row), min(stop, row + length_of(chunk))
-                    yield from [trees.sliced(chunk, low - row, high - low)] if low < high else []
+                for row, chunk in _placed(chunks_of(segment), length_of, first):
+                    if (low := max(start, row)) < (high := min(stop, row + length_of(chunk))):
+                        yield stored.part_of(chunk, low - row, high - low)
 
     def read(segment: Segment, first: int, word: int) -> Iterator[Column]:
         for start, chunk in _placed(segment.read(word), length_of, first):
             for row, valid in _placed(flags(start, start + length_of(chunk)), length_of):
-                yield stored.within_limits(
-                    with_validity(trees.sliced(chunk, row, length_of(valid)), valid)
-                )
+                part = stored.part_of(chunk, row, length_of(valid))
+                yield stored.within_limits(with_validity(part, valid))
 
-    if sum(each.length for each in data) != sum(each.length for each in validity):
+    if sum(map(rows_of, data)) != sum(map(rows_of, validity)):
         raise FormatError("it is corrupt: the table's validity has another length")
-    return [
-        Segment(each.length, partial(read, each, first))
-        for first, each in _placed(data, lambda each: each.length)
-    ]
+    return [Segment(each.length, partial(read, each, row)) for row, each in _placed(data, rows_of)]
 
 
 def _placed(

@@ -17,6 +17,7 @@ from gpucoop.formats.types import ColumnType, primitive
 
 BOOL = ColumnType(dtypes.bool)
 
+_ADVICE = {"vortex.pco": "; write the file with the default options, not the compact ones"}
 _NULL, _SIGNED, _DECIMAL = 1, 3, 8
 _SCALAR_FIELDS = {
     dtypes.bool: (2,),
@@ -63,7 +64,8 @@ class Reader:
         if self._root._nodes_read > rules.MOST_NODES:
             raise FormatError(f"a tree has at most {rules.MOST_NODES} nodes")
         if self.encoding not in self._encodings:
-            raise FormatError(f"the encoding {self.encoding} is not supported")
+            advice = _ADVICE.get(self.encoding, "")
+            raise FormatError(f"the encoding {self.encoding} is not supported{advice}")
         column = self._encodings[self.encoding](self)
         if self.remaining or column.dtype is not self.dtype:
             raise FormatError(

@@ -1,5 +1,6 @@
 """Trees as they are stored: the numbers are Python's integers, and a float is its bits."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -48,9 +49,14 @@ def checked(node: Checked) -> Checked:
     typed = {name: part for name, part in node.parts().items() if hasattr(part, "dtype")}
     elements = {name: part.dtype.ir_type for name, part in (typed | {"result": node}).items()}
     if problem := node.op.element_problem(elements):
-        raise InvalidTypeError(problem)
+        raise InvalidTypeError(re.sub(r"\b([if])(\d+)\b", _in_words, problem))
     rules.check_node(node, _require)
     return node
+
+
+def _in_words(ir_type: re.Match[str]) -> str:
+    kind = "integers" if ir_type[1] == "i" else "floats"
+    return "booleans" if ir_type[0] == "i1" else f"{ir_type[2]}-bit {kind}"
 
 
 def _require(condition: bool, *message: Any) -> None:
@@ -81,16 +87,21 @@ def from_row(column: Column, start: int, length: int) -> Column:
     return checked(trees.Slice(column.dtype, column, start, length))
 
 
-def joined(parts: Sequence[Column]) -> Column:
+def part_of(column: Column, start: int, length: int) -> Column:
+    """The slice stays on top, since patches are checked against the whole of their owner."""
+    return column if length == trees.length_of(column) else from_row(column, start, length)
+
+
+def joined(parts: Sequence[Column], dtype: DType) -> Column:
     """One tree for chunks that stand within another."""
     if len(parts) > rules.MOST_NODES:
         raise InvalidValueError(
             f"a tree has at most {rules.MOST_NODES} nodes; got {len(parts)} chunks within one"
         )
-    if len(parts) == 1:
-        return parts[0]
-    half = len(parts) // 2
-    return checked(trees.Concatenate(parts[0].dtype, joined(parts[:half]), joined(parts[half:])))
+    if len(parts) <= 1:
+        return parts[0] if parts else trees.Constant(dtype, 0, 0)
+    head, tail = joined(parts[: len(parts) // 2], dtype), joined(parts[len(parts) // 2 :], dtype)
+    return checked(trees.Concatenate(dtype, head, tail))
 
 
 def patches(rows: Column, values: Column, offset: int) -> trees.Patches | None:

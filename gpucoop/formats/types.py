@@ -7,7 +7,7 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.errors import FormatError, InvalidValueError
+from gpucoop.errors import FormatError, InvalidTypeError, InvalidValueError
 from gpucoop.formats.flatbuffers import Table, entry
 
 PER_SECOND = {"ns": 10**9, "us": 10**6, "ms": 10**3, "s": 1}
@@ -40,12 +40,15 @@ class ColumnType:
     def decimal(cls, precision: int, scale: int) -> "ColumnType":
         if not 1 <= precision <= 76 or not -128 <= scale <= precision:
             raise InvalidValueError(
-                f"a decimal has 1 to 76 digits, and a scale up to that; got ({precision}, {scale})"
+                f"a decimal has 1 to 76 digits, and a scale from -128 up to their number; "
+                f"got {precision} and {scale}"
             )
         return cls(dtypes.int64, "decimal", precision, scale)
 
     @classmethod
     def temporal(cls, kind: Any, unit: str, zone: str | None = None) -> "ColumnType":
+        if not isinstance(unit, str) or not isinstance(zone, str | None):
+            raise InvalidTypeError(f"a unit and a zone are strings; got {unit!r} and {zone!r}")
         if unit not in (units := _TIMES[kind]):
             raise InvalidValueError(f"the unit of a {kind} is {' or '.join(units)}; got {unit!r}")
         return cls(units[unit], kind, unit=unit, zone=zone)
@@ -87,6 +90,8 @@ class ColumnType:
                 return (pa.time32 if self.dtype is dtypes.int32 else pa.time64)(self.unit)
             case "timestamp":
                 return pa.timestamp(self.unit, self.zone)
+        if self.dtype is dtypes.bfloat16:
+            raise InvalidTypeError("Arrow has no type for bfloat16")
         return pa.from_numpy_dtype(np.dtype(self.dtype))
 
     def __repr__(self) -> str:

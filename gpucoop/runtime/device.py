@@ -53,6 +53,10 @@ class Call(ABC):
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
         """A packed array, which is freed in stream order once no view of it is left."""
 
+    def allocate_result(self, layout: Layout) -> ArrayView:
+        """A packed array that will outlive the call."""
+        return self.allocate(layout.shape, layout.element)
+
     def is_captured(self) -> bool:
         """Whether the work goes into a CUDA graph, so that nothing can wait for it."""
         return False

@@ -105,7 +105,7 @@ class Gpu(Device):
             return None
         stream = probe.current_stream(ordinal)
         work = GpuCall(Memory(ordinal, stream, probe, self._as_current), self._raise_any_report)
-        views = list(map(work.allocate_as, results))
+        views = list(map(work.allocate_result, results))
         for program, count, arguments in steps:
             program.main(stream, work.allocate, *views[:count], *arguments)
         with self._as_current():
@@ -151,7 +151,9 @@ class Gpu(Device):
             borrowed += [] if keeping is None else [keeping]
             for other in other_streams:
                 driver.order(other, handle)
-            memory = Memory(self._ordinal, handle, libraries.get(handle), self._as_current)
+            library = libraries.get(handle)
+            holder = library.stream_object(self._ordinal) if library else stream
+            memory = Memory(self._ordinal, handle, library, self._as_current, holder)
             yield GpuCall(memory, self._raise_any_report)
             for other in other_streams:
                 driver.order(handle, other)

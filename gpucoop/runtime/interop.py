@@ -116,7 +116,15 @@ def _cupy_probe(cupy: Any) -> Probe:
         return memory.ptr, memory
 
     layout = "{0}.dtype, {0}.shape, {0}.strides, {0}.data.device_id"
-    return Probe("{0}.data.ptr", layout, current_stream, allocate, False, _identify_cupy)
+    return Probe(
+        "{0}.data.ptr",
+        layout,
+        current_stream,
+        allocate,
+        False,
+        _identify_cupy,
+        cupy.cuda.get_current_stream,
+    )
 
 
 def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
@@ -130,6 +138,13 @@ def _cupy_viewer(cupy: Any) -> Callable[[Any], ArrayView]:
 
 
 def _view_foreign(array: Any) -> ArrayView:
+    try:
+        return _view_by_protocol(array)
+    except (BufferError, TypeError) as error:
+        raise InvalidValueError(f"this {type(array).__name__} cannot be shared: {error}") from None
+
+
+def _view_by_protocol(array: Any) -> ArrayView:
     is_jax = type(array).__module__.startswith("jax")
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
         view = _view_numpy(np.asarray(array) if is_jax else np.from_dlpack(array))
@@ -143,10 +158,7 @@ def _view_foreign(array: Any) -> ArrayView:
 def _export(array: Any, stream: int) -> Any:
     from cuda.core.utils import StridedMemoryView
 
-    try:
-        return StridedMemoryView.from_any_interface(array, stream)
-    except BufferError as error:
-        raise InvalidValueError(f"this {type(array).__name__} cannot be shared: {error}") from None
+    return StridedMemoryView.from_any_interface(array, stream)
 
 
 def borrow(view: ArrayView, stream: int) -> Any:

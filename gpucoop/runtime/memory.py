@@ -27,15 +27,21 @@ class Memory:
         stream: int,
         library: Probe | None,
         own_context: Callable[[], AbstractContextManager[None]],
+        stream_object: Any = None,
     ) -> None:
         """A library's allocator is safe only on the stream that it takes for the current one."""
         self.device, self.stream = device, stream
+        self._stream_object = stream_object  # Results and frees may need it after the call.
         self._library = library
         self.own_context = own_context
 
+    def belongs_to_graph(self) -> bool:
+        """Whether memory would be that of a CUDA graph, which must free it before it ends."""
+        return not (self._library and self._library.knows_graphs) and is_capturing(self.stream)
+
     def on_device(self, size: int) -> tuple[int, Any]:
         size = padded(size or 1)  # Kernels may read to the end of the last 16 bytes.
-        if self._library and (self._library.knows_graphs or not is_capturing(self.stream)):
+        if self._library and not self.belongs_to_graph():
             return self._library.allocate(self.device, size)
         pointer = int(call(cuda.cuMemAllocAsync, size, self.stream))
         return pointer, _Owner(self._free, pointer)

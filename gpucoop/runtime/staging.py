@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpucoop.errors import InvalidValueError
 from gpucoop.runtime.device import Call, Program
 from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda, is_capturing
@@ -21,9 +22,16 @@ class GpuCall(Call):
         self._raise_any_report = raise_any_report
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        return self.allocate_as(layout_of(dtype, shape), on_host)
+        return self._allocate(layout_of(dtype, shape), on_host)
 
-    def allocate_as(self, layout: Layout, on_host: bool = False) -> ArrayView:
+    def allocate_result(self, layout: Layout) -> ArrayView:
+        if self._memory.belongs_to_graph():
+            raise InvalidValueError(
+                "only torch's CUDA graphs can capture a call that makes results"
+            )
+        return self._allocate(layout, on_host=False)
+
+    def _allocate(self, layout: Layout, on_host: bool) -> ArrayView:
         pointer, owner = (self._memory.on_host if on_host else self._memory.on_device)(layout.high)
         return ArrayView.of(pointer, layout, HOST if on_host else self._memory.device, owner)
 

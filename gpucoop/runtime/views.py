@@ -125,6 +125,8 @@ class Probe(NamedTuple):
     """Whether what it allocates during a capture stays reserved for the graph."""
     identify: Callable[[Any], tuple[int, Hashable]]
     """An array's pointer, and all else that a library call on it depends on."""
+    stream_object: Callable[[int], Any] = lambda device: None
+    """What keeps the current stream of a device from being destroyed, if anything does."""
 
 
 class ArrayView(NamedTuple):

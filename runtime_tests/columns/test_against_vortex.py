@@ -95,11 +95,19 @@ def test_a_file_of_many_chunks(device, tmp_path):
     assert sum(gp.explain(column.decode).trees.values()) > 3
 
 
+def test_a_dictionary_whose_values_have_a_sparse_validity(device, tmp_path):
+    cubes = np.repeat(np.arange(100) ** 3, 50)
+    vortex.io.write(pa.table({"x": pa.array(cubes, mask=cubes == 8)}), path := str(tmp_path / "x"))
+    assert "validity(plain<i64>, sparse" in repr(gp.explain(gp.read_vortex(path)["x"].decode))
+    assert_as_in_vortex(gp.read_vortex(path)["x"], pa.array(cubes, mask=cubes == 8))
+
+
 def test_files_without_a_plain_table(device, tmp_path):
     path, values = str(tmp_path / "odd.vortex"), pa.array(random_bits("i4", ROWS))
     vortex.io.write(vortex.array(values), path)
     assert_as_in_vortex(gp.read_vortex(path)["values"], values)
-    rows = pa.StructArray.from_arrays([values], ["x"], mask=pa.array(B % 3 == 0))
+    long = noise(300_000, 1)  # So few nulls are sparse, and their chunk is longer than the data's.
+    rows = pa.StructArray.from_arrays([pa.array(long)], ["x"], mask=pa.array(long % 9999 == 0))
     vortex.io.write(vortex.array(rows), path)
     assert_as_in_vortex(gp.read_vortex(path)["x"], rows.flatten()[0])
     vortex.io.write(table()[:0], path)

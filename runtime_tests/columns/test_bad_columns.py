@@ -1,6 +1,7 @@
 """What is wrong with a column is said when it is built, or before anything is written."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from encoders import (
     assert_decoded,
@@ -24,8 +25,11 @@ def nested(step, times):
         (lambda: codec.unpack(WORDS, 33, 9), r"codec.unpack: the width lies in 0\.\.32; got 33"),
         (lambda: codec.unpack(WORDS, 3, 1025), "its rows take 192 words; got 96"),
         (lambda: codec.unpack(WORDS, 3, -1), r"a length lies in 0\.\.2\^48; got -1"),
-        (lambda: codec.unpack(WORDS, 3.0, 9), "width is an integer; got 3.0"),
-        (lambda: codec.unpack(WORDS.view("f4"), 3, 9), "must be of an integer type; got f32"),
+        (lambda: codec.unpack(WORDS, 3.0, 9), "`width` is an integer; got 3.0"),
+        (
+            lambda: codec.unpack(WORDS.view("f4"), 3, 9),
+            "must be of an integer type; got 32-bit floats",
+        ),
         (lambda: codec.unpack(WORDS, 3, 9, patches=INTS), "a pair of rows and values"),
         (lambda: codec.unpack(WORDS, 3, 9, patches=(INTS, INTS[:3])), "same length; got 4 and 3"),
         (lambda: codec.unpack(WORDS, 3, 9, patches=(INTS, np.arange(4))), "of uint32; got int64"),
@@ -40,13 +44,23 @@ def nested(step, times):
         (lambda: codec.dictionary(INTS, INTS[:0]), "it has rows and no values"),
         (lambda: codec.run_end(INTS, INTS[:3], 3), "`ends` and `values` have the same length"),
         (lambda: codec.run_length(np.zeros(1025, "u1"), INTS, INTS[:1]), "take 2 starts; got 1"),
-        (lambda: codec.validity(INTS, INTS), "the valid of codec.validity must be of i1; got i32"),
+        (lambda: codec.validity(INTS, INTS), "must be of booleans; got 32-bit integers"),
         (lambda: codec.validity(INTS, np.ones(5, bool)), "same length; got 4 and 5"),
         (lambda: codec.decimal(INTS, 77, 0), "a decimal has 1 to 76 digits"),
         (lambda: codec.date_time(INTS, INTS, INTS, "h"), "is ns or us or ms or s; got 'h'"),
         (lambda: codec.concatenate([INTS, np.ones(2)]), r"of one type; got \[uint32, float64\]"),
         (lambda: nested(codec.zigzag, 40), "at most 128 nodes on 32 levels"),
         (lambda: nested(lambda x: codec.run_end(INTS + 1, x, 4), 5), "at most 4 deep"),
+        (lambda: nested(lambda x: codec.run_length(INTS, INTS, x), 5), "at most 4 deep"),
+        (lambda: codec.constant(1e10, 9, "float16"), "must be a value of float16"),
+        (lambda: codec.constant(10**400, 9, "float64"), "must be a value of float64"),
+        (lambda: codec.plain(np.ma.array(INTS)), "pass its data and its mask to codec.validity"),
+        (lambda: codec.plain(pa.array([1, None])), "Int64Array cannot be shared"),
+        (lambda: codec.run_end(codec.constant(None, 4, "int8"), INTS, 4), "`ends` cannot have nu"),
+        (lambda: codec.sparse(0, (INTS, INTS)), "argument 'fill' of a column must be an array"),
+        (lambda: codec.date_time(INTS, INTS, INTS, "s", 5), "a unit and a zone are strings"),
+        (lambda: np.asarray(codec.plain(INTS)), r"take its \.decode\(\)\.values"),
+        (lambda: gp.read_vortex("a\0"), "null byte"),
         (lambda: gp.Column(INTS), "for an array, use gp.codec.plain"),
         (lambda: gp.Column.from_vortex(INTS), "expected a vortex.Array; got ndarray"),
         (lambda: codec.plain(INTS)[1], r"takes a slice, as in \[5:6\]; got 1"),
@@ -57,6 +71,7 @@ def nested(step, times):
         (lambda: codec.plain(INTS).decode(provider="fast"), "one of fused, staged; got 'fast'"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Exporting an unversioned DLPack")
 def test_a_refusal(build, message, simulator):
     with pytest.raises(gp.Error, match=message):
         build()

@@ -70,6 +70,18 @@ def test_a_tile_has_the_stated_order(provider, threads, items, vector, run_on):
         np.testing.assert_array_equal(found[is_valid], values[row][is_valid])
 
 
+def test_an_index_must_cover_its_column(run_on):
+    program = """func.func @main(%x: memref<?xi32>, %n: index) -> memref<?xi32> {
+      %ints = codec.plain %x : !codec.column<i32>
+      %runs = codec.run_end %ints, values %ints, length %n, index %x : !codec.column<i32>
+      %out = host.alloc(%n) : memref<?xi32>
+      codec.decode %runs to %out : !codec.column<i32> to memref<?xi32>
+      func.return %out : memref<?xi32>
+    }"""
+    with pytest.raises(SystemExit, match="its rows take 3 entries of an index; got 2"):
+        run_on(program, np.int32([0, 257]), np.int64(257))
+
+
 def test_the_example_with_a_dictionary_of_unknown_size(run_on):
     codes, values = narrow("i2", 10, 3000), narrow("i4", 20, 1024)
     inputs = packed(codes, 10), packed(values, 20), *np.int64([3000, 1024])

@@ -113,8 +113,23 @@ def test_a_large_encoded_dictionary_is_staged_once_for_the_chunks_that_share_it(
     assert "not known to fit in 36864 bytes of shared memory" in explanation.refused["fused"]
     assert "3 chunks, staged: dictionary(plain<i16>, staged(validity(unpack" in repr(explanation)
     assert "codec.dictionary" in text.to_text(text.parse(explanation.ir))
-    with pytest.raises(gp.CompileError, match="fused cannot serve here: a dictionary is encoded"):
-        case.column.decode(provider="fused")
+    case.check(provider="fused")
+
+
+def test_a_few_rows_stage_and_index_nothing_that_dwarfs_them(device):
+    huge = codec.run_end(np.uint64([7, 2**40]), np.int8([1, 2]), 2**40)
+    column = codec.dictionary(np.uint64([6, 7, 2**39]), huge)
+    assert_decoded(column.decode(), np.int8([1, 2, 2]))
+    explanation = gp.explain(column.decode)
+    assert (explanation.provider, explanation.workspace_bytes) == ("fused", 0)
+    assert ", index %" not in explanation.ir
+
+
+def test_the_deepest_tree(simulator):
+    column = codec.plain(np.arange(3))
+    for _ in range(30):
+        column = codec.frame(column, 1)
+    assert_decoded(column[1:].decode(), np.array([31, 32]))
 
 
 def test_rows_past_2_to_the_32(device):

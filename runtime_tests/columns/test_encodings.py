@@ -141,7 +141,12 @@ def chunks_within_a_tree():
     return Case(column, np.concatenate([part.values for part in parts]) + 1)
 
 
+def a_slice_that_leaves_patches_out():
+    return with_nulls(patched_alp("float32", ROWS + 900)[400:-500])
+
+
 TREES = [
+    a_slice_that_leaves_patches_out,
     zigzag_of_a_frame, alp_rd_with_a_patched_left, patches_in_codes_and_values,
     null_codes_out_of_range, patched_run_ends, runs_of_every_length, run_lengths, sparse_over_nulls,
     falling_unsigned_sequence, negative_date_time_parts, booleans, chunks_within_a_tree,

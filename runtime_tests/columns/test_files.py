@@ -1,5 +1,6 @@
 """Vortex files, whole and damaged, without the vortex package."""
 
+import struct
 import sys
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from sample import PATH, table
 
 import gpucoop as gp
 from gpucoop.formats.files import File
+from gpucoop.formats.flatbuffers import Table
 
 DATA = PATH.read_bytes()
 NUMERIC = table().column_names[:-1]
@@ -87,6 +89,18 @@ def test_a_file_that_shrinks_once_it_is_open(simulator, tmp_path):
     path.write_bytes(DATA[:10])
     with pytest.raises(gp.Error, match="column 'patched': it is truncated"):
         columns["patched"].decode()
+
+
+def test_metadata_that_shares_its_parts_cannot_take_long():
+    """A table whose 1,000 children are one table, with a long vector."""
+    vtable, table_ = struct.pack("<3H2x", 6, 8, 4), struct.pack("<iI", 8, 4)
+    links = b"".join(struct.pack("<I", 4 * (1000 - n)) for n in range(1000))
+    first = struct.pack("<I", 12) + vtable + table_ + struct.pack("<I", 1000) + links
+    second = struct.pack("<iII", len(first) - 4, 4, 1000) + bytes(4000)
+    children = Table(memoryview(first + second)).tables(0)
+    with pytest.raises(gp.Error, match="it repeats itself"):
+        for child in children:
+            child.bytes(0, 4)
 
 
 SEGMENTS = [range(start, start + size) for start, size, *_ in File(PATH)._segments]

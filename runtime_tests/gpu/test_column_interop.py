@@ -72,6 +72,25 @@ def test_a_graph(torch):
     assert out.tolist() == list(range(0, 10000, 2))
 
 
+def test_a_graph_with_results_of_its_own(torch):
+    source, graph = torch.zeros(999, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+    column = codec.validity(source, np.arange(999) > 0)
+    column.decode()
+    with torch.cuda.graph(graph):
+        decoded = column.decode()
+    for value in (3, 4):
+        source.fill_(value)
+        graph.replay()
+        assert decoded.to_arrow().tolist() == [None, *[value] * 998]
+
+
+def test_a_result_outlives_the_stream_that_it_was_made_on():
+    cupy = pytest.importorskip("cupy")
+    decoded = codec.sequence(0, 1, 5000, "int32").decode(stream=cupy.cuda.Stream())
+    gc.collect()
+    assert cupy.from_dlpack(decoded.values).tolist() == list(range(5000))
+
+
 def test_over_2_to_the_32_rows(torch):
     """Words of all ones hold the value 1 in every row."""
     length = 2**32 + 5000

@@ -28,6 +28,9 @@ from gpucoop.dialects.codec import base, chunks, decoding
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import error_at
 
+_HEADROOM = 3
+"""A stored tree gains slices and stages on its way into the IR."""
+
 
 def _kinds(kind: type[Node]) -> Iterator[type[Node]]:
     for each in kind.__subclasses__():
@@ -53,8 +56,8 @@ def tree_of(column: SSAValue) -> Any:
         if not isinstance(op, base.TreeOp):
             return _leaf(value)
         met.append(op)
-        if len(met) > 2 * rules.MOST_NODES:  # Shared operands make a tree of any size.
-            raise error_at(met[0], f"a tree has at most {rules.MOST_NODES} nodes")
+        if len(met) > _HEADROOM * rules.MOST_NODES:  # Shared operands make a tree of any size.
+            raise error_at(met[0], f"a tree has at most {len(met) - 1} nodes")
         kind, parts = _KINDS[type(op)], {n: read(each) for n, each in op.named_operands().items()}
         for name in _options(kind):
             if (option := op.attributes.get(name)) is not None:
@@ -64,7 +67,7 @@ def tree_of(column: SSAValue) -> Any:
         return kind(_dtype_of(value), **parts)
 
     tree = read(column)
-    if problem := rules.size_problem(tree):
+    if problem := rules.size_problem(tree, _HEADROOM):
         raise error_at(met[0], problem)
     return tree
 

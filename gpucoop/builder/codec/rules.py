@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Node, length_of
+from gpucoop.dialects.codec.base import INDEX_ROWS
 from gpucoop.dialects.codec.sources import BLOCK_ROWS
 
 MOST_NODES = 128
@@ -17,8 +18,14 @@ Rule: TypeAlias = tuple[Any, ...]
 
 
 def check(tree: Node, require: Callable[..., None]) -> None:
-    for node in reversed(list(trees.walk(tree))):
-        check_node(node, require)
+    """What a record holds is trusted."""
+    for child in [
+        *tree.children().values(),
+        *([tree.chunk] if isinstance(tree, trees.Chunks) else []),
+    ]:
+        check(child, require)
+    if not trees.has_fields(tree):
+        check_node(tree, require)
 
 
 def check_node(node: Node, require: Callable[..., None]) -> None:
@@ -60,6 +67,10 @@ def _rules(node: Node) -> Iterator[Rule]:
         case trees.AlpRd():
             most, shift = node.dtype.bits - 1, node.right_bits
             yield _within(shift, most), f"right_bits lies in 0..{most}; got ", shift
+    if isinstance(node, trees.RunEnd) and node.index is not None:
+        yield _covers(node.index, length)
+    if (patches := getattr(node, "patches", None)) and patches.index is not None:
+        yield _covers(patches.index, patches.offset + length_of(node))  # type: ignore[arg-type]
     if isinstance(node, trees.Mapping):
         first, *others = node.inputs()
         yield from (_as_many(node, first, other) for other in others)
@@ -77,6 +88,12 @@ def _at_least(given: Any, needed: Any, things: str) -> Rule:
     return given >= needed, "its rows take ", needed, f" {things}; got ", given
 
 
+def _covers(index: Any, rows: Any) -> Rule:
+    return _at_least(
+        index.shape[0], (rows + (INDEX_ROWS - 1)) // INDEX_ROWS + 1, "entries of an index"
+    )
+
+
 def _as_many(node: Node, first: str, second: str) -> Rule:
     a, b = (length_of(getattr(node, name)) for name in (first, second))
     return a == b, f"`{first}` and `{second}` have the same length; got ", a, " and ", b
@@ -86,17 +103,18 @@ def _has_values(node: trees.RunEnd | trees.RunLength | trees.Dictionary) -> Rule
     return (length_of(node.values) > 0) | (length_of(node) == 0), "it has rows and no values"
 
 
-def size_problem(tree: Node) -> str | None:
+def size_problem(tree: Node, scale: int = 1) -> str | None:
     """These limits bound the time that compiling and decoding take."""
+    nodes, levels = scale * MOST_NODES, scale * MOST_LEVELS
     level, count, depth = [(tree, 0)], 0, 0
     while level:
         count, depth = count + len(level), depth + 1
-        if count > MOST_NODES or depth > MOST_LEVELS:
-            return f"a tree has at most {MOST_NODES} nodes on {MOST_LEVELS} levels"
+        if count > nodes or depth > levels:
+            return f"a tree has at most {nodes} nodes on {levels} levels"
         if max(searches for _, searches in level) > MOST_NESTED_SEARCHES:
-            return f"patches and run ends lie at most {MOST_NESTED_SEARCHES} deep in each other"
+            return f"patches and runs lie at most {MOST_NESTED_SEARCHES} deep in each other"
         level = [
-            (child, searches + isinstance(node, trees.Patches | trees.RunEnd))
+            (child, searches + isinstance(node, trees.Patches | trees.RunEnd | trees.RunLength))
             for node, searches in level
             for child in node.children().values()
         ]

@@ -272,6 +272,10 @@ def is_encoded(column: Column) -> bool:
     return any(isinstance(node, costly) for node in walk(column))
 
 
+def has_fields(tree: Node) -> bool:
+    return any(isinstance(part, Field) for node in walk(tree) for part in node.parts().values())
+
+
 def rewritten(tree: Tree, rewrite: Callable[[Any], Any]) -> Tree:
     """The tree with every node rewritten, the children first."""
     children = {name: rewritten(child, rewrite) for name, child in tree.children().items()}

@@ -165,8 +165,9 @@ class PatchesOp(TreeOp):
     """Row `rows[k] - offset` of the column that owns these gets `values[k]`.
 
     The rows are unsigned, and strictly increase. Whether a row is null does not change, unless the
-    owner is `codec.sparse`. Entry `b` of an `index` counts the rows below `256 * b`, up to one
-    entry past the column's end. It spares each tile a search, and is trusted.
+    owner is `codec.sparse`. Entry `b` of an `index` counts the rows below `256 * b`, up to the
+    first such bound at or past the column's end. It spares each tile a search, and its entries are
+    trusted.
 
     ```mlir
     %fixes = codec.patches %codes, values %ints, offset %row, index %words : !codec.patches<i32>

@@ -27,7 +27,8 @@ class ChunksOp(TreeOp):
 
     A record starts with the row at which its chunk starts, and the region reads the rest with
     `codec.field`. No chunk is longer than `longest`. Decoding leaves the rows that no chunk covers
-    as they are, so a column of several trees is one such op for each. The table is trusted.
+    as they are, so a column of several trees is one such op for each. What depends
+    on a field is trusted.
 
     ```mlir
     %column = codec.chunks %table, length %rows, longest %row : !codec.column<f32> {
@@ -55,6 +56,8 @@ class ChunksOp(TreeOp):
 
     def verify_(self) -> None:
         super().verify_()
+        if any(isinstance(operand.owner, FieldOp) for operand in self.operands):
+            raise VerifyException("the host launches its chunks, so an operand cannot be a field")
         *ops, last = [op for block in self.chunk.blocks for op in block.ops] or [None]
         if not isinstance(last, YieldOp) or last.column.type != self.result.type:
             raise VerifyException(f"the region must end by yielding a {self.result.type}")

@@ -27,6 +27,7 @@ class LoadOp(CollectiveOp):
     A team has a contiguous part, and deals it out to its members `vector` rows at a time. So with
     a vector of 1 the items are striped over a warp, and with a vector of all items they are
     blocked. A row that is null, or outside the column, is not valid and has no defined value.
+    The attribute `provider` forces `"cooperative"` or `"by_rows"`.
 
     ```mlir
     %items, %valid = codec.load %group, %ints at %row {vector = 4}

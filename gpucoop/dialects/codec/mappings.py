@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerAttr, IntegerType, UnitAttr
 from xdsl.irdl import irdl_op_definition, operand_def, opt_attr_def
+from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects.codec.base import (
     BOOL,
@@ -112,6 +113,11 @@ class DictionaryOp(ColumnOp):
     at_most = opt_attr_def(IntegerAttr)
 
     RULES: ClassVar = {"codes": INTEGER, "values": SAME}
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.at_most is not None and self.at_most.value.data < 1:
+            raise VerifyException(f"at_most is positive; got {self.at_most.value.data}")
 
 
 @irdl_op_definition

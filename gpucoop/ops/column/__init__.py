@@ -3,9 +3,9 @@
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.errors import DeviceError, Error, InvalidTypeError, InvalidValueError
 from gpucoop.formats.serialized import read_array
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.explain import Explanation, explains
@@ -42,6 +42,12 @@ class Column:
     def __len__(self) -> int:
         return self._rows.length
 
+    def __iter__(self) -> NoReturn:
+        raise InvalidTypeError("a column is compressed; take its .decode().values")
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        self.__iter__()
+
     def __getitem__(self, rows: slice) -> "Column":
         if not isinstance(rows, slice):
             raise InvalidTypeError(f"a column takes a slice, as in [5:6]; got {rows!r}")
@@ -74,7 +80,8 @@ class Column:
         try:
             yield
         except Error as error:
-            if self.name is not None:  # A place in the library's own source would not help.
+            # A device error may be that of any earlier kernel.
+            if self.name is not None and not isinstance(error, DeviceError):
                 error.message, error.location = f"column {self.name!r}: {error.message}", None
             raise
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
@@ -15,28 +17,38 @@ from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.codec.base import INDEX_ROWS
+from gpucoop.errors import FormatError
 from gpucoop.jit.library import Runner
 from gpucoop.jit.programs import program
-from gpucoop.ops.column.batches import Arrays, Numbers, batch_of, distinct, matrix_of, starts_of
+from gpucoop.ops.column.batches import Arrays, Numbers, distinct, matrix_of, starts_of
 from gpucoop.providers.codec.rows import row_at, search
 from gpucoop.runtime.interop import view_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _THREADS = 128
-_FREE_ENTRIES = 2**16
-"""An index may be this long, and then as long as what it indexes is large."""
+LONGEST_ALWAYS_INDEXED = 2**24
+"""In a longer chunk, a few bytes can stand for so many rows that an index would dwarf them."""
+_SPARE_ENTRIES = 16
 
 
 def with_indexes(batch: Column, runner: Runner, memory: list[Any]) -> Column:
     """The indexes' memory is added to the list."""
+    free = np.minimum(length_of(batch), LONGEST_ALWAYS_INDEXED) // INDEX_ROWS + _SPARE_ENTRIES
+
+    def index(owner: Column, positions: Column, first: Any, *, are_ends: bool) -> Arrays | None:
+        stop = first + length_of(owner)
+        if (stop // INDEX_ROWS <= free + _stored_bytes(owner)).all():
+            return _index(positions, (first, stop), are_ends, runner, memory)
+        if any(getattr(node, "index", True) is None for node in trees.walk(positions)):
+            raise FormatError("it has patches or runs of very many rows within others like them")
+        return None
 
     def rewrite(node: Any) -> Any:
         if isinstance(node, trees.RunEnd):
-            node = replace(node, index=_index(node.ends, (0, node.length), True, runner, memory))
+            node = replace(node, index=index(node, node.ends, 0, are_ends=True))
         if patches := getattr(node, "patches", None):
-            rows = patches.offset, patches.offset + length_of(node)
-            index = _index(patches.rows, rows, False, runner, memory)
-            node = replace(node, patches=replace(patches, index=index))
+            found = index(node, patches.rows, patches.offset, are_ends=False)
+            node = replace(node, patches=replace(patches, index=found))
         return node
 
     return trees.rewritten(batch, rewrite)
@@ -44,13 +56,11 @@ def with_indexes(batch: Column, runner: Runner, memory: list[Any]) -> Column:
 
 def _index(
     positions: Column, rows: tuple[Any, Numbers], are_ends: bool, runner: Runner, memory: list[Any]
-) -> Arrays | None:
+) -> Arrays:
     """The positions lie in a range of rows. Chunks that share them share their index."""
     form, table = matrix_of(positions, 0, *rows)
     table, which = distinct(table)
-    positions, lengths = batch_of(form, table), table[:, 2] // INDEX_ROWS + 2
-    if (lengths > _FREE_ENTRIES + _stored_bytes(positions)).any():
-        return None  # A few bytes stand for very many rows, which a short search serves.
+    lengths = table[:, 2] // INDEX_ROWS + 2
     dtype = dtypes.uint32 if length_of(positions).max() < 2**32 else dtypes.uint64
     padded = lengths + -lengths % (WIDEST_ACCESS_BYTES // dtype.itemsize)
     table[:, 0] = starts_of(padded)

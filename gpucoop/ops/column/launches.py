@@ -1,7 +1,7 @@
 """Plans the decoding of some spans: a program and a table of chunks for each distinct tree."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ from gpucoop.providers.decode import dictionaries
 from gpucoop.runtime.device import Device, Step
 
 _FEWEST_VALUES = 512
+_FEW_TO_STAGE, _MOST_STAGED_FOR_A_ROW = 2**16, 4
 _PIECE_ROWS = 8192
 
 
@@ -55,26 +56,23 @@ class Launch(NamedTuple):
         return Step(device.load(compiled(self.kind, device)), self.results, self.arguments)
 
 
-def plan(
+def launches_for(
     spans: Sequence[Span], device: Device, has_validity: bool, provider: str | None
-) -> list[Launch]:
+) -> Iterator[Launch]:
     """The chunks have been placed on the device."""
     starts, lengths = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2).T
     records, rows = [span.chunk.records[device] for span in spans], starts_of(lengths)
     by_form: dict[int, list[int]] = defaultdict(list)
     for number, record in enumerate(records):
         by_form[id(record.form)].append(number)
-    launches = []
     for numbers in by_form.values():
         batch = batch_of(records[numbers[0]].form, np.array([records[n].entries for n in numbers]))
-        batch = trees.sliced(batch, starts[numbers], lengths[numbers])
-        batch, staged = _with_stages(_with_bounds(batch), is_forced=provider == "staged")
+        batch = _with_bounds(trees.sliced(batch, starts[numbers], lengths[numbers]))
+        batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
+        forced = provider or ("fused" if not staged and dictionaries.left_out(batch) else None)
         form, table = _table(batch, rows[numbers], int(lengths.sum()))
         widths = tuple(each.records.shape[1] for each in (table, *staged))
-        launches.append(
-            Launch(_kind(form, widths, has_validity, provider), [table, *staged], len(numbers))
-        )
-    return launches
+        yield Launch(_kind(form, widths, has_validity, forced), [table, *staged], len(numbers))
 
 
 def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
@@ -102,22 +100,21 @@ def _with_bounds(batch: Column) -> Column:
     return replace(batch, **changes)
 
 
-def _with_stages(batch: Column, *, is_forced: bool) -> tuple[Column, list[Table]]:
-    """Gives what cannot be fused a table of its own, with what chunks share in it once."""
+def _with_own_tables(batch: Column, provider: str | None) -> tuple[Column, list[Table]]:
+    """Gives what is to be staged a table of its own, with what chunks share in it once."""
     too_large, tables = [each.values for each in dictionaries.left_out(batch)], []
+    worthwhile = _FEW_TO_STAGE + _MOST_STAGED_FOR_A_ROW * int(length_of(batch).sum())
 
     def stage(lookup: Column) -> Column:
-        if not (
-            trees.is_encoded(lookup) if is_forced else any(lookup is each for each in too_large)
-        ):
+        if not (trees.is_encoded(lookup) if provider else any(lookup is x for x in too_large)):
             return lookup
         form, records = matrix_of(lookup)
         records, which = distinct(records)
-        parts = batch_of(form, records)
-        starts = starts_of(lengths := length_of(parts))
-        form, table = _table(
-            _with_bounds(trees.sliced(parts, 0, lengths)), starts, sum(lengths.tolist())
-        )
+        lengths = length_of(parts := batch_of(form, records))
+        if (total := sum(lengths.tolist())) > worthwhile and not provider:
+            return lookup  # So few rows look their values up one by one.
+        starts = starts_of(lengths)
+        form, table = _table(_with_bounds(trees.sliced(parts, 0, lengths)), starts, total)
         tables.append(table)
         chunks = trees.Chunks(lookup.dtype, None, None, None, form)
         return trees.Slice(lookup.dtype, chunks, starts[which], lengths[which])

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder.codec.trees import Column
+from gpucoop.errors import DeviceError, FormatError
 from gpucoop.formats.stored import Buffer
 from gpucoop.jit.library import Runner
 from gpucoop.ops.column.batches import Numbers, batch_of, matrix_of
-from gpucoop.ops.column.indexes import with_indexes
+from gpucoop.ops.column.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
 from gpucoop.ops.column.sources import Chunk, interned
 from gpucoop.ops.copy import copy_views
 from gpucoop.runtime.device import Device
@@ -35,12 +36,17 @@ class Record(NamedTuple):
 def place(chunks: Iterable[Chunk], device: Device) -> None:
     """Gives each chunk a record for the device. If any is new, it waits for the device."""
     with _lock:
-        by_form: dict[int, list[Chunk]] = defaultdict(list)
+        by_form: dict[tuple[int, bool], list[Chunk]] = defaultdict(list)
         for chunk in dict.fromkeys(chunks):
             if device not in chunk.records:
-                by_form[id(chunk.form)].append(chunk)
-        for alike in by_form.values():
-            _place_alike(alike, device)
+                by_form[id(chunk.form), chunk.length > LONGEST_ALWAYS_INDEXED].append(chunk)
+        if by_form:
+            device.synchronize()  # So that no earlier kernel's error is taken for ours.
+        try:
+            for alike in by_form.values():
+                _place_alike(alike, device)
+        except DeviceError as error:
+            raise FormatError(error.message.partition(" (in ")[0]) from None
 
 
 def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:

@@ -4,19 +4,11 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpucoop.errors import Error, FormatError, InvalidTypeError
+from gpucoop.errors import FileError, FormatError, InvalidTypeError, UnknownNameError
 from gpucoop.formats.files import File
 from gpucoop.formats.layouts import contents_of
 from gpucoop.ops.column import Column
 from gpucoop.ops.column.sources import Source
-
-
-class _NoSuchColumnError(Error, KeyError):
-    pass
-
-
-class _UnreadableError(Error, OSError):
-    pass
 
 
 class _Columns(Mapping[str, Column]):
@@ -24,8 +16,8 @@ class _Columns(Mapping[str, Column]):
         self._columns = columns
 
     def __getitem__(self, name: str) -> Column:
-        if name not in self._columns:
-            raise _NoSuchColumnError(f"the columns are {', '.join(map(repr, self))}; got {name!r}")
+        if not isinstance(name, str) or name not in self._columns:
+            raise UnknownNameError(f"the columns are {', '.join(map(repr, self))}; got {name!r}")
         return self._columns[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -45,8 +37,8 @@ def read_vortex(path: Any) -> Mapping[str, Column]:
     try:
         length, columns = contents_of(File(os.fspath(path)))
     except OSError as error:
-        raise _UnreadableError(f"{os.fsdecode(path)}: {error.strerror}") from None
-    except FormatError as error:
+        raise FileError(f"{os.fsdecode(path)}: {error.strerror}") from None
+    except ValueError as error:
         raise FormatError(f"{os.fsdecode(path)}: {error}") from None
     return _Columns(
         {name: Column(Source.of(length, load).rows(), name) for name, load in columns.items()}

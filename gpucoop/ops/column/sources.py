@@ -33,8 +33,9 @@ class Chunk:
 
     @classmethod
     def of(cls, tree: Column) -> "Chunk":
+        """A slice of all rows gives the form the offsets that any other slice will need."""
         length = length_of(tree)
-        form, leaves = records.taken_apart(trees.sliced(trees.folded(tree), 0, length))
+        form, leaves = records.taken_apart(trees.sliced(tree, 0, length))
         return cls(interned(form), leaves, length)
 
     def tree(self) -> Column:
@@ -111,6 +112,12 @@ class Rows(NamedTuple):
     source: Source
     start: int
     length: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the decoded values."""
+        words = self.source.type.words
+        return (self.length,) if words == 1 else (self.length, words)
 
     def part(self, start: int, length: int) -> "Rows":
         return Rows(self.source, self.start + start, length)

@@ -100,5 +100,5 @@ def scratch_bytes(column: Column, items: int) -> int:
         each.patches or isinstance(each, trees.RunEnd | trees.Concatenate) for each in nodes
     ):
         return 0
-    slot = max(each.dtype.itemsize for each in nodes) + trees.has_nulls(column)
+    slot = max(each.dtype.itemsize + trees.has_nulls(each) for each in nodes)
     return WARP_SIZE * (items * slot + 4) + 2 * WIDEST_ACCESS_BYTES

@@ -23,7 +23,7 @@ def _dictionaries(column: Column) -> list[Dictionary]:
 
 
 def _capacity(dictionary: Dictionary) -> int | None:
-    count = length_of(dictionary.values)
+    count = None if trees.has_fields(dictionary.values) else length_of(dictionary.values)
     return max(count, 1) if isinstance(count, int) else dictionary.at_most
 
 

@@ -19,20 +19,27 @@ class Fused(Provider[DecodeOp]):
 
     @unrecorded()
     def refusal(self, op: DecodeOp, target: Target) -> str | None:
-        column = tree_of(op.column)
-        tree = column.chunk if isinstance(column, trees.Chunks) else column
-        if dictionaries.left_out(tree):
-            return (
-                "a dictionary is encoded, and is not known to fit in "
-                f"{dictionaries.BUDGET} bytes of shared memory"
-            )
-        if any(isinstance(node, trees.Chunks) for node in trees.walk(tree)):
-            return "a part of the tree has a table of chunks of its own"
+        if any(isinstance(node, trees.Chunks) for node in trees.walk(_tree_of_a_chunk(op))):
+            return self.drawback(op) or "a part of the tree has a table of chunks of its own"
         return None
+
+    @unrecorded()
+    def drawback(self, op: DecodeOp) -> str | None:
+        if not dictionaries.left_out(_tree_of_a_chunk(op)):
+            return None
+        return (
+            "a dictionary is encoded, and is not known to fit in "
+            f"{dictionaries.BUDGET} bytes of shared memory"
+        )
 
     def emit(self, op: DecodeOp, target: Target) -> list[SSAValue]:
         kernel.launch(*checked_operands(op))
         return []
+
+
+def _tree_of_a_chunk(op: DecodeOp) -> Column:
+    column: Column = tree_of(op.column)
+    return column.chunk if isinstance(column, trees.Chunks) else column
 
 
 def checked_operands(op: DecodeOp) -> tuple[Column, Array, Array | None]:
