@@ -50,17 +50,15 @@ def place(chunks: Iterable[Chunk], device: Device) -> None:
 
 
 def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:
-    buffers = list(
-        dict.fromkeys(x for chunk in chunks for x in chunk.leaves if isinstance(x, Buffer))
-    )
+    leaves = (leaf for chunk in chunks for leaf in chunk.leaves)
+    buffers = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Buffer)))
     views = [each.data for each in buffers if isinstance(each.data, ArrayView)]
     indexes: list[ArrayView] = []
     with device.call(views, None, keeping=buffers) as call:
         runner = Runner(device, call)
         _copy([each for each in buffers if device not in each.copies], runner)
-        form, matrix = matrix_of(
-            with_indexes(batch_of(chunks[0].form, _entries(chunks, device)), runner, indexes)
-        )
+        batch = batch_of(chunks[0].form, _entries(chunks, device))
+        form, matrix = matrix_of(with_indexes(batch, runner, indexes))
     device.synchronize()  # Raises what the indexing has found wrong.
     form, memory = interned(form), (indexes, buffers)
     for chunk, entries in zip(chunks, matrix, strict=True):
@@ -71,10 +69,8 @@ def _entries(chunks: Sequence[Chunk], device: Device) -> Numbers:
     columns: list[Sequence[int]] = []
     for leaves in zip(*(chunk.leaves for chunk in chunks), strict=True):
         if isinstance(leaves[0], Buffer):
-            columns += (
-                [each.copies[device][0] for each in leaves],
-                [each.shape[0] for each in leaves],
-            )
+            columns.append([each.copies[device][0] for each in leaves])
+            columns.append([each.shape[0] for each in leaves])
         else:
             columns.append([number % 2**64 for number in leaves])
     return np.array(columns, np.uint64).T.view(np.int64)
@@ -119,9 +115,8 @@ def _upload_bundle(buffers: Sequence[Buffer], runner: Runner) -> None:
     offsets, size = [], 0
     arrays: list[Any] = [each.data for each in buffers]
     for array in arrays:
-        offsets.append(
-            size + -size % (LINE_BYTES if array.nbytes >= LINE_BYTES else WIDEST_ACCESS_BYTES)
-        )
+        alignment = LINE_BYTES if array.nbytes >= LINE_BYTES else WIDEST_ACCESS_BYTES
+        offsets.append(size + -size % alignment)
         size = offsets[-1] + array.nbytes
     packed = np.zeros(size, np.uint8)
     for array, offset in zip(arrays, offsets, strict=True):

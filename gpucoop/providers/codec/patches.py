@@ -66,12 +66,9 @@ def patched(
         share.team.sync()
         _scatter(each, slots)
     share.team.sync()
-    found = slots.read()
-    return (
-        found
-        if sets_nulls
-        else [old._replace(value=new.value) for old, new in zip(rows, found, strict=True)]
-    )
+    if sets_nulls:
+        return slots.read()
+    return [Row(new.value, old.is_valid) for old, new in zip(rows, slots.read(), strict=True)]
 
 
 @func

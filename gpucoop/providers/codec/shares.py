@@ -108,6 +108,5 @@ class SharedRows:
     def read(self) -> list[Row]:
         starts, vector = self._share.starts(), self._share.vector
         fields = [self._values] if self._flags is None else [self._values, self._flags]
-        return list(
-            map(Row, *([x for at in starts for x in each.load(at, vector)] for each in fields))
-        )
+        items = ([item for at in starts for item in each.load(at, vector)] for each in fields)
+        return list(map(Row, *items))

@@ -14,6 +14,7 @@ from gpucoop.providers.codec.rows import Row, both, row_at
 from gpucoop.providers.codec.shares import Share, SharedRows
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
+_NEED_SLOTS = (trees.RunEnd, trees.Concatenate)
 _CARRY_PATCHES = (trees.Frame, trees.Zigzag, trees.Alp)
 """It is cheaper to apply these to a patch too than to patch the rows before them."""
 
@@ -96,9 +97,7 @@ def _through_scratch(column: Column, share: Share) -> list[Row]:
 def scratch_bytes(column: Column, items: int) -> int:
     """The most that a warp takes at a time: a slot for each row, and the marks of runs."""
     nodes = trees.aligned(column)
-    if not any(
-        each.patches or isinstance(each, trees.RunEnd | trees.Concatenate) for each in nodes
-    ):
+    if not any(each.patches or isinstance(each, _NEED_SLOTS) for each in nodes):
         return 0
     slot = max(each.dtype.itemsize + trees.has_nulls(each) for each in nodes)
     return WARP_SIZE * (items * slot + 4) + 2 * WIDEST_ACCESS_BYTES

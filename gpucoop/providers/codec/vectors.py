@@ -42,9 +42,7 @@ def unpacked(column: trees.Unpack, share: Share) -> list[Row]:
 
 def plain(column: trees.Plain, share: Share) -> list[Row]:
     array, origin = column.array, share.first & -share.vector
-    is_whole = (origin >= 0) & (
-        (share.first + share.size + (share.vector - 1) & -share.vector) <= array.shape[0]
-    )
+    stop = share.first + share.size + (share.vector - 1) & -share.vector
     stored = uint8 if column.dtype is dtypes.bool else column.dtype
 
     def read(place: Any, distance: int) -> list[Value]:
@@ -54,9 +52,10 @@ def plain(column: trees.Plain, share: Share) -> list[Row]:
     def whole() -> list[Row]:
         return [Row(cast(row.value, column.dtype)) for row in _realigned(share, read, stored)]
 
-    return either(
-        is_whole, whole, lambda: [Row(array[share.row_near(at)]) for at in share.places()]
-    )
+    def ragged() -> list[Row]:
+        return [Row(array[share.row_near(place)]) for place in share.places()]
+
+    return either((origin >= 0) & (stop <= array.shape[0]), whole, ragged)
 
 
 def bits(column: trees.Bits, share: Share) -> list[Row]:
