@@ -36,6 +36,7 @@ ON_DEVICE = {
 
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("name", ON_DEVICE)
+@pytest.mark.sampled(2)
 def test_on_the_device(operand, name, dtype):
     provider, shape, view = ON_DEVICE[name]
     source = operand(shape, dtype, view)

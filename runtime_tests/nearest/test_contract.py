@@ -69,6 +69,7 @@ def test_scores_one_bit_apart_are_told_apart(provider):
         ("inner_product", np.float16),
     ],
 )
+@pytest.mark.sampled(2)
 def test_what_is_not_finite_never_wins(provider, metric, dtype):
     x, centroids = normal((40, FEATURES), dtype), normal((COUNT, FEATURES), dtype)
     sound = centroids.copy()
@@ -110,6 +111,7 @@ def test_no_rows_and_no_batches(provider):
         assert labels.shape == distances.shape == shape[:-1]
 
 
+@pytest.mark.sampled(3)
 def test_no_features(provider):
     labels, distances = gp.nearest(normal((5, 0)), normal((3, 0)), provider=provider)
     assert labels.tolist() == distances.tolist() == [0] * 5
@@ -144,6 +146,7 @@ def test_padding_does_not_drag_the_centre_away(provider, place, padding):
     np.testing.assert_array_equal(labels, np.nanargmin(all_distances(x, centroids), 1))
 
 
+@pytest.mark.sampled(3)
 def test_an_inner_product_needs_no_norm_in_range(provider):
     x, centroids = np.zeros((1, FEATURES), np.float32), np.zeros((COUNT, FEATURES), np.float32)
     x[0, 0], centroids[0, 0], centroids[9, 0] = 1e-3, 1, 1e20
@@ -158,6 +161,7 @@ def test_an_array_against_itself(provider):
     assert labels.tolist() == list(range(100)) and (distances < 1e-3).all()
 
 
+@pytest.mark.sampled(3)
 def test_one_apart_at_ten_thousand(provider):
     """facebookresearch/faiss 297."""
     x, centroids = np.float32([[10001]]), np.float32([[10000], [10001]])

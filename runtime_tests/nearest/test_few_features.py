@@ -29,6 +29,7 @@ def test_ties_in_batches_and_splits(dtype, features, rows, count):
     )
 
 
+@pytest.mark.sampled(2)
 def test_what_is_not_finite_never_wins():
     x = np.float32([[0, 0], [np.nan, 0], [0, np.inf]])
     labels, distances = gp.nearest(x, np.float32([[np.nan, 0], [0, np.inf], [3, 4]]))

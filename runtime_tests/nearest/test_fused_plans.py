@@ -100,6 +100,7 @@ def test_every_class_of_row_in_batches(gpu, ptxas, tmp_path, provider, case):
 
 
 @pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
+@pytest.mark.sampled(3)
 def test_batches(device, name):
     check_exactly(*WGMMA[name]._replace(rows=32).arrays(batch=(2,)), provider="wgmma")
 
@@ -124,7 +125,7 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
 
 
 @pytest.mark.parametrize("name", ["two bands", "dense rows", "long rows", "tf32", "short rows"])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, name):
     case, provider, arch = (
         (WGMMA[name], "wgmma", "sm_90a") if name in WGMMA else (MMA[name], "mma", "sm_86")

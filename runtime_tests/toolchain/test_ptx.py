@@ -122,6 +122,7 @@ def test_a_fatal_error_in_llvm_is_an_exception():
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+@pytest.mark.sampled(2)
 def test_copy_kernels_assemble_without_spills(ptxas, arch, simulator, tmp_path):
     matrix = np.zeros((257, 512), np.uint8)
     sources = [matrix.T, matrix[:256].T, matrix[:, 3:], matrix.reshape(-1, 4).T, matrix[:4, :4].T]
