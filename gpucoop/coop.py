@@ -9,14 +9,24 @@ from gpucoop.builder.coop.groups import (
     this_thread,
     this_warp,
 )
+from gpucoop.builder.coop.moves import exchange, load, shuffle, store
 from gpucoop.builder.coop.reduce import reduce, sum
 from gpucoop.builder.coop.rings import Ring
+from gpucoop.builder.coop.scan import exclusive_scan, exclusive_sum, inclusive_scan, inclusive_sum
 
 __all__ = [
     "Group",
     "Ring",
     "ThreadData",
+    "exchange",
+    "exclusive_scan",
+    "exclusive_sum",
+    "inclusive_scan",
+    "inclusive_sum",
+    "load",
     "reduce",
+    "shuffle",
+    "store",
     "sum",
     "this_block",
     "this_cluster",

@@ -36,3 +36,22 @@ kernel.func @all(%v: f32, %n: i32) block [256, 1, 1] {
   }
   kernel.return
 }
+
+kernel.func @moves(%x: memref<?xf32>, %at: index, %n: i32, %zero: f32) block [64, 1, 1] {
+  %block = coop.this_block : !coop.group<block>
+  // CHECK: %items = coop.load %block, %x[%at] valid_items(%n) default(%zero : f32) {striped} : !coop.group<block>, memref<?xf32> -> vector<2xf32>
+  %items = coop.load %block, %x[%at] valid_items(%n) default(%zero : f32) {striped}
+    : !coop.group<block>, memref<?xf32> -> vector<2xf32>
+  %ranks = vector.broadcast %n : i32 to vector<2xi32>
+  // CHECK: %moved = coop.exchange %block, %items to "blocked" ranks(%ranks : vector<2xi32>) : !coop.group<block>, vector<2xf32>
+  %moved = coop.exchange %block, %items to "blocked" ranks(%ranks : vector<2xi32>)
+    : !coop.group<block>, vector<2xf32>
+  // CHECK: %sums, %total = coop.scan sum %block, %moved initial(%zero : f32) valid_items(%n : i32) {exclusive, reverse} : !coop.group<block>, vector<2xf32>
+  %sums, %total = coop.scan sum %block, %moved initial(%zero : f32) valid_items(%n : i32)
+    {exclusive, reverse} : !coop.group<block>, vector<2xf32>
+  // CHECK: %next = coop.shuffle "offset" %block, %total by %n : !coop.group<block>, f32
+  %next = coop.shuffle "offset" %block, %total by %n : !coop.group<block>, f32
+  // CHECK: coop.store %block, %x[%at], %sums valid_items(%n) : !coop.group<block>, memref<?xf32>, vector<2xf32>
+  coop.store %block, %x[%at], %sums valid_items(%n) : !coop.group<block>, memref<?xf32>, vector<2xf32>
+  kernel.return
+}

@@ -248,8 +248,9 @@ class ThreadData(_Container):
         self._array = None if dtype is None else self._allocate(dtypes.as_dtype(dtype))
 
     @classmethod
-    def of(cls, items: Sequence[Value]) -> "ThreadData":
-        data = cls(len(items), items[0].dtype)
+    def of(cls, items: Sequence[Number]) -> "ThreadData":
+        """These numbers, in their common type."""
+        data = cls(len(items), common_dtype(*items))
         for position, item in enumerate(items):
             data[position] = item
         return data

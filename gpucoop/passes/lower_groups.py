@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gpucoop.builder import control, dtypes
-from gpucoop.builder.coop.groups import Group, linear_index, this_block
+from gpucoop.builder.coop.groups import Group, index_in_block, linear_index, this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim, thread_idx
 from gpucoop.builder.instructions import word
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain
@@ -19,7 +19,7 @@ from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
-from gpucoop.providers.geometry import index_in_block, lane_mask
+from gpucoop.providers.geometry import lane_mask
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
 
 

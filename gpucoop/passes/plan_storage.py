@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.coop.groups import Group, this_cluster
+from gpucoop.builder.coop.groups import Group, index_in_block, this_cluster
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import Number, Value, to_index
 from gpucoop.dialects import kernel, types
@@ -16,7 +16,6 @@ from gpucoop.dialects.remarks import add_remark
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
 from gpucoop.passes.scratch_lifetimes import Lifetime, find_lifetimes
 from gpucoop.passes.shared_layout import reserve, unplaced_arrays
-from gpucoop.providers.geometry import index_in_block
 from gpucoop.target import padded
 
 

@@ -13,7 +13,12 @@ from gpucoop.providers.provider import Provider
 _FAMILIES = {
     "codec.decode": "decode",
     "codec.load": "codec",
+    "coop.exchange": "exchange",
+    "coop.load": "accesses",
     "coop.reduce": "reduce",
+    "coop.scan": "scan",
+    "coop.shuffle": "shuffle",
+    "coop.store": "accesses",
     "copy.strided": "copy",
     "norm.rms": "norm",
     "tile.matmul": "tiles",

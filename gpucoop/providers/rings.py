@@ -16,7 +16,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, ThreadData, array_of
-from gpucoop.builder.coop.groups import Group, this_block
+from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.instructions import word
 from gpucoop.builder.math import maximum, minimum
 from gpucoop.builder.reporting import check
@@ -28,7 +28,6 @@ from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.coop.rings import Source
 from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT, box_of
 from gpucoop.providers import tile_copies
-from gpucoop.providers.geometry import index_in_block
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target
 
 _BARRIER_BYTES = 8

@@ -64,3 +64,7 @@ GROUPS = {
     "cluster8x5": cluster(8, 5),
     "cluster2x256": cluster(2, 256),
 }
+WITHIN_A_BLOCK = [
+    "warps3of7", "block48", "lanes7", "warp", "block256", "lanes8", "block7x5x3", "thread",
+    "block20", "warps2of4", "block1000", "lanes21", "warps2of32", "block33",
+]  # fmt: skip

@@ -151,6 +151,21 @@ class Group:
         return f"this_{_PARENTS[self.type.kind]}().group_by({count})"
 
 
+# Unlike `this_warp()`, this may name the short last warp of a block.
+PHYSICAL_WARP = Group(GroupType(WARP))
+
+
+def index_in_block(group: Group) -> Value | int:
+    """Which of the block's groups of this type the caller's is."""
+    type_ = group.type
+    if type_.kind not in (THREAD, LANES, WARP, WARPS):
+        return 0
+    rank = this_block().rank() - type_.first
+    if type_.kind == LANES:
+        return rank // WARP_SIZE * (WARP_SIZE // type_.size) + rank % WARP_SIZE // type_.size
+    return rank // type_.size
+
+
 def linear_index(places: Iterable[Any], extents: Iterable[Any]) -> Value:
     """The position of (x, y, z) when x runs fastest."""
     (x, y, z), (width, height, _) = places, extents

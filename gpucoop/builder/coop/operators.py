@@ -14,7 +14,7 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax.functions import Closure, Function, interpreted
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.builder.values import Value, cast, describe, dtype_of, is_number
-from gpucoop.dialects.coop.reduce import YieldOp
+from gpucoop.dialects.coop.folds import YieldOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 _SPELLINGS: dict[str, tuple[Any, ...]] = {

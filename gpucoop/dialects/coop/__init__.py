@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.coop import groups, reduce, rings
+from gpucoop.dialects.coop import folds, groups, moves, rings
 
 Coop = Dialect(
     "coop",
@@ -18,8 +18,13 @@ Coop = Dialect(
         groups.IsMemberOp,
         groups.SyncOp,
         groups.ScratchOp,
-        reduce.ReduceOp,
-        reduce.YieldOp,
+        folds.ReduceOp,
+        folds.ScanOp,
+        folds.YieldOp,
+        moves.LoadOp,
+        moves.StoreOp,
+        moves.ExchangeOp,
+        moves.ShuffleOp,
         rings.RingOp,
         rings.FillOp,
         rings.TakeOp,

@@ -312,6 +312,12 @@ class CollectiveOp(GroupOp):
         if problem := collective_problem(self.group_type):
             raise VerifyException(problem)
 
+    def verify_within_a_block(self) -> None:
+        if self.group_type.kind in (CLUSTER, GRID):
+            raise VerifyException(
+                f"{self.name} works on groups up to a block; got the {self.group_type.kind}"
+            )
+
 
 def collective_problem(group: GroupType) -> str | None:
     if group.kind == GRID:

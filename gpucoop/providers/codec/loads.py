@@ -9,7 +9,7 @@ from gpucoop.builder.arrays import to_vector
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.codec.trees import Column
-from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.tracer import unrecorded
 from gpucoop.builder.values import cast, from_index
 from gpucoop.dialects import kernel
@@ -18,7 +18,6 @@ from gpucoop.providers.codec import tiles
 from gpucoop.providers.codec.fastlanes import LONGEST_VECTOR
 from gpucoop.providers.codec.rows import Row, both
 from gpucoop.providers.codec.shares import Share, either
-from gpucoop.providers.geometry import PHYSICAL_WARP
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.target import WARP_SIZE, Target
 

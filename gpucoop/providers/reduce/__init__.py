@@ -1,7 +1,7 @@
 """The providers of `coop.reduce`, and which to prefer. docs/performance.md has the measurements."""
 
 from gpucoop.dialects import types
-from gpucoop.dialects.coop.reduce import ReduceOp
+from gpucoop.dialects.coop.folds import ReduceOp
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.cluster import Cluster
 from gpucoop.providers.reduce.raking import Raking, RakingCommutativeOnly

@@ -5,15 +5,14 @@ from typing import ClassVar
 
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import control, dtypes, math
+from gpucoop.builder import control
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import from_vector
-from gpucoop.builder.reporting import check
-from gpucoop.builder.values import Value, cast, known_integer
+from gpucoop.builder.values import cast
+from gpucoop.dialects.coop.folds import ReduceOp
 from gpucoop.dialects.coop.groups import CLUSTER
-from gpucoop.dialects.coop.reduce import ReduceOp
+from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.provider import Needs, Provider
-from gpucoop.providers.reduce.reduction import Count, Payload, Reduction, fold, parts_needed
+from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
 from gpucoop.target import Target, padded
 
 
@@ -65,14 +64,7 @@ class ReduceProvider(Provider[ReduceOp]):
 
 def _own_part(op: ReduceOp, reduction: Reduction) -> tuple[Payload, Count]:
     """The thread's items folded into one payload, and the number of threads that have any."""
-    columns = [
-        [cast(item, field) for item in from_vector(operand, stored)]
-        for operand, stored, field in zip(
-            op.values, reduction.stored, reduction.fields, strict=True
-        )
-    ]
-    items: list[Payload] = list(zip(*columns, strict=True))
-    valid = _valid_items(op)
+    items, valid = reduction.items(), reduction.valid_items(is_checked=op.in_range is None)
     own_valid = None if valid is None else valid - reduction.group.rank() * len(items)
     if own_valid is not None and reduction.operator is not None:
         items = [
@@ -83,16 +75,3 @@ def _own_part(op: ReduceOp, reduction: Reduction) -> tuple[Payload, Count]:
     return fold(reduction, items.__getitem__, len(items), own_valid), parts_needed(
         valid, len(items)
     )
-
-
-def _valid_items(op: ReduceOp) -> Count:
-    if op.valid_items is None:
-        return None
-    limit = op.group_type.size * op.items_per_thread
-    valid = Value(op.valid_items, dtypes.from_ir(op.valid_items.type))
-    if (known := known_integer(valid)) is not None:
-        return None if known == limit else known
-    if op.in_range is None:
-        check((valid >= 1) & (valid <= limit), f"valid_items must lie in 1..{limit}; got ", valid)
-        valid = math.minimum(math.maximum(valid, 1), limit)
-    return cast(valid, dtypes.int32)

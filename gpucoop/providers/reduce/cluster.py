@@ -8,9 +8,10 @@ from gpucoop.builder import math
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
-from gpucoop.dialects.coop.reduce import ALGORITHMS
+from gpucoop.dialects.coop.folds import ALGORITHMS
+from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
-from gpucoop.providers.reduce.reduction import Count, Payload, Reduction, fold, parts_needed
+from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
 from gpucoop.providers.scratch import scratch
 
 

@@ -7,9 +7,10 @@ from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.instructions import join_words, redux, split_words, word
 from gpucoop.builder.values import Value, cast
+from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.reduce.base import ReduceProvider
-from gpucoop.providers.reduce.reduction import Count, Payload, Reduction
+from gpucoop.providers.reduce.reduction import Reduction
 from gpucoop.target import Target
 
 _PIECE_BITS = 24  # The sum of 32 such pieces fits in a word.

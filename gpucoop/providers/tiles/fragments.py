@@ -7,14 +7,13 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import reinterpret
-from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.instructions import word
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, apply, number_of
 from gpucoop.dialects import nvvm
 from gpucoop.dialects.tile.accesses import PackOp, UnpackOp
 from gpucoop.dialects.tile.layouts import QUAD, WARP_ROWS, SpreadType, TileType, type_of_tile
-from gpucoop.providers.geometry import PHYSICAL_WARP
 from gpucoop.target import WARP_SIZE
 
 Item = TypeVar("Item")

@@ -1,0 +1,38 @@
+"""Layer norm by Welford's method, which stays accurate where the mean dwarfs the spread."""
+
+import numpy as np
+
+import gpucoop as gp
+from gpucoop import coop
+
+
+@gp.func
+def merge(a, b):
+    """Each side is a count, a mean, and a sum of squared distances from that mean."""
+    count, gap = a[0] + b[0], b[1] - a[1]
+    share = b[0] / max(count, 1)
+    return count, a[1] + gap * share, a[2] + b[2] + gap * gap * a[0] * share
+
+
+@gp.kernel
+def layer_norm(x, weight, bias, out, eps):
+    block, row = coop.this_block(), gp.block_idx.x
+    own = gp.float32(0), gp.float32(0), gp.float32(0)
+    for i in range(block.rank(), x.shape[1], block.count()):
+        own = merge(own, (1, x[row, i], 0))
+    count, mean, squares = coop.reduce(block, own, merge)
+    scale = gp.math.rsqrt(squares / count + eps)
+    for i in range(block.rank(), x.shape[1], block.count()):
+        out[row, i] = (x[row, i] - mean) * scale * weight[i] + bias[i]
+
+
+random = np.random.default_rng(0)
+x, (weight, bias) = (
+    1000 + random.random((4, 3000), np.float32),
+    random.random((2, 3000), np.float32),
+)
+layer_norm[len(x), 128](x, weight, bias, out := np.empty_like(x), 1e-5)
+exact = x - x.mean(1, np.float64, keepdims=True)
+wanted = exact / np.sqrt(exact.var(1, keepdims=True) + 1e-5) * weight + bias
+np.testing.assert_allclose(out, wanted, atol=2e-3)
+print("the largest error:", np.abs(out - wanted).max())

@@ -1,0 +1,74 @@
+"""The arguments that several collectives take."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Region, SSAValue
+
+from gpucoop.builder import dtypes, forms
+from gpucoop.builder.arrays import ThreadData, to_vector
+from gpucoop.builder.coop import operators
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Value, cast, describe, dtype_of, is_number, require_integer
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+
+class Operands:
+    """What a reduction or a scan combines: a number, a ThreadData, or a tuple of them."""
+
+    def __init__(self, value: Any, binary_op: Any, dtype: Any) -> None:
+        self._value = value
+        self.parts = value if isinstance(value, tuple) else (value,)
+        self.name = operators.builtin_operator(binary_op)
+        self.fields = _field_dtypes(self.parts, dtype, self.name)
+        self.values = list(map(_operand, self.parts, self.fields))
+        self.operator: str | Region = (
+            operators.trace_callback(binary_op, self.fields, self.pack)
+            if self.name is None
+            else operators.ir_operator(self.name, self.fields)
+        )
+
+    def pack(self, fields: list[Any]) -> Any:
+        """In the shape that the author chose."""
+        is_tuple = isinstance(self._value, tuple)
+        return forms.make_like(type(self._value), fields) if is_tuple else fields[0]
+
+    def numbers(self, results: Sequence[SSAValue]) -> Any:
+        return self.pack([Value(*pair) for pair in zip(results, self.fields, strict=True)])
+
+
+def _field_dtypes(parts: tuple[Any, ...], dtype: Any, operator: str | None) -> list[DType]:
+    if not parts or not all(is_number(part) or isinstance(part, ThreadData) for part in parts):
+        shown = describe(parts[0] if len(parts) == 1 else parts)
+        raise InvalidTypeError(
+            f"a collective takes a number, a coop.ThreadData or a flat tuple of them; got {shown}"
+        )
+    if dtype is None:
+        fields = [part.dtype if isinstance(part, ThreadData) else dtype_of(part) for part in parts]
+    else:
+        given = dtype if isinstance(dtype, tuple) else (dtype,) * len(parts)
+        if len(given) != len(parts):
+            raise InvalidValueError(f"{len(given)} dtypes for a payload of {len(parts)} fields")
+        fields = [dtypes.as_dtype(each) for each in given]
+    counts = operator in ("sum", "product")
+    return [dtypes.int32 if counts and field is dtypes.bool else field for field in fields]
+
+
+def _operand(part: Any, dtype: DType) -> SSAValue:
+    if isinstance(part, ThreadData):
+        return to_vector([cast(item, dtype) for item in part])
+    return cast(part, dtype).ssa
+
+
+def counted(valid_items: Any) -> SSAValue | None:
+    if valid_items is None:
+        return None
+    fits = dtypes.int32.holds(require_integer(valid_items, "valid_items").highest)
+    return cast(valid_items, dtypes.int32 if fits else dtypes.int64).ssa
+
+
+def optional_name(name: Any, role: str) -> StringAttr | None:
+    if name is not None and not isinstance(name, str):
+        raise InvalidTypeError(f"the {role} is given by its name, a string; got {describe(name)}")
+    return None if name is None else StringAttr(name)

@@ -1,0 +1,131 @@
+"""The inclusive and the exclusive scans."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import UnitAttr
+
+from gpucoop.builder.arrays import ThreadData, from_vector
+from gpucoop.builder.coop.groups import Group, collective_group, this_thread
+from gpucoop.builder.coop.operands import Operands, counted, optional_name
+from gpucoop.builder.coop.reduce import reduce
+from gpucoop.builder.tracer import emit, verified
+from gpucoop.builder.values import Value, cast, describe, is_number
+from gpucoop.dialects.coop.folds import ScanOp
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+_PROVIDERS = {"warp_scans": "warp_scans", "raking": "raking", "raking_memoize": "raking"}
+
+
+def inclusive_scan(group: Group, value: Any, /, scan_op: Any = None, **options: Any) -> Any:
+    """For each item of a blocked tile, the fold of all items up to it.
+
+    Args:
+        value: a number, a `ThreadData`, or a tuple of them. The result is of the same form.
+        scan_op: as the `binary_op` of `reduce`. The default is the sum.
+        initial_value: what every fold starts from.
+        running_prefix: in its place, a `ThreadData(1)` that then also takes in the whole tile.
+        aggregate_output: a `ThreadData(1)` that gets the fold of the items alone, in every member.
+        reverse: whether to fold from each item to the end instead.
+        valid_items: how many leading items take part; all by default.
+        dtype: the type to cast the items to first, or one for each field of a tuple.
+        algorithm: "warp_scans" or "raking".
+    """
+    return _scan(group, value, scan_op, False, **options)
+
+
+def exclusive_scan(group: Group, value: Any, /, scan_op: Any = None, **options: Any) -> Any:
+    """As `inclusive_scan`, without the item itself. All but a sum need a value to start from."""
+    return _scan(group, value, scan_op, True, **options)
+
+
+def inclusive_sum(group: Group, value: Any, /, **options: Any) -> Any:
+    """`inclusive_scan` with the sum as its operator."""
+    return _scan(group, value, None, False, **options)
+
+
+def exclusive_sum(group: Group, value: Any, /, **options: Any) -> Any:
+    """`exclusive_scan` with the sum as its operator."""
+    return _scan(group, value, None, True, **options)
+
+
+def _scan(
+    group: Group,
+    value: Any,
+    scan_op: Any,
+    is_exclusive: bool,
+    /,
+    *,
+    initial_value: Any = None,
+    running_prefix: Any = None,
+    aggregate_output: Any = None,
+    reverse: bool = False,
+    valid_items: Any = None,
+    dtype: Any = None,
+    algorithm: str | None = None,
+    **unknown: Any,
+) -> Any:
+    if unknown:
+        raise InvalidTypeError(f"a scan has no option {next(iter(unknown))!r}")
+    if not isinstance(reverse, bool):
+        raise InvalidTypeError(f"reverse is True or False when compiling; got {describe(reverse)}")
+    group, given = collective_group(group), Operands(value, scan_op, dtype)
+    prefix = _cells(running_prefix, given, "running_prefix")
+    initial = _initial(initial_value, prefix, given, is_exclusive)
+    operands = {"initial": [each.ssa for each in initial], "valid_items": counted(valid_items)}
+    op = emit(ScanOp.of(group.emit(), given.values, given.operator, **operands))
+    op.exclusive, op.reverse = (UnitAttr() if each else None for each in (is_exclusive, reverse))
+    op.provider = optional_name(_provider(algorithm), "algorithm")
+    count = len(verified(op).values)
+    totals = list(map(Value, op.folds[count:], given.fields))
+    _fill(_cells(aggregate_output, given, "aggregate_output"), totals)
+    if prefix:
+        pairs = zip(totals, initial, strict=True) if reverse else zip(initial, totals, strict=True)
+        _fill(prefix, reduce(this_thread(), given.pack(list(map(ThreadData.of, pairs))), scan_op))
+    folds = zip(map(from_vector, op.folds, given.fields), given.parts, strict=True)
+    return given.pack(
+        [items[0] if is_number(part) else ThreadData.of(items) for items, part in folds]
+    )
+
+
+def _provider(algorithm: Any) -> str | None:
+    if algorithm is not None and (not isinstance(algorithm, str) or algorithm not in _PROVIDERS):
+        raise InvalidValueError(
+            f"the algorithm is one of {', '.join(_PROVIDERS)}; got {algorithm!r}"
+        )
+    return _PROVIDERS.get(algorithm or "")
+
+
+def _initial(
+    value: Any, prefix: list[ThreadData], given: Operands, is_exclusive: bool
+) -> list[Value]:
+    if value is not None and prefix:
+        raise InvalidValueError("a running_prefix takes the place of the initial_value; got both")
+    if prefix:
+        value = tuple(cell[0] for cell in prefix)
+    elif value is None and is_exclusive and given.name == "sum":
+        value = (0,) * len(given.fields)
+    elif value is None:
+        return []
+    parts = value if isinstance(value, tuple) else (value,)
+    if len(parts) != len(given.fields) or not all(map(is_number, parts)):
+        raise InvalidTypeError(f"initial_value has a number for each field; got {describe(value)}")
+    return list(map(cast, parts, given.fields))
+
+
+def _cells(cells: Any, given: Operands, role: str) -> list[ThreadData]:
+    if cells is None:
+        return []
+    parts = list(cells) if isinstance(cells, tuple) else [cells]
+    are_cells = all(isinstance(each, ThreadData) and len(each) == 1 for each in parts)
+    if not are_cells or len(parts) != len(given.fields):
+        raise InvalidTypeError(
+            f"{role} has a coop.ThreadData(1) for each field; got {describe(cells)}"
+        )
+    return parts
+
+
+def _fill(cells: list[ThreadData], values: Any) -> None:
+    for cell, value in zip(
+        cells, values if isinstance(values, tuple | list) else [values], strict=False
+    ):
+        cell[0] = value

@@ -1,0 +1,165 @@
+"""The providers of `coop.load` and `coop.store`.
+
+Each says where in the tile a thread accesses memory, and which exchange follows or goes before.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import control, dtypes
+from gpucoop.builder.arrays import array_of, from_vector, to_vector
+from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
+from gpucoop.builder.coop.moves import exchange
+from gpucoop.builder.values import Value, cast, from_index
+from gpucoop.dialects import types
+from gpucoop.dialects.coop.moves import LoadOp, StoreOp
+from gpucoop.dialects.kernel import enclosing_kernel
+from gpucoop.providers.provider import Needs, Provider
+from gpucoop.target import SECTOR_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES, Target
+
+Access: TypeAlias = LoadOp | StoreOp
+
+
+def by_preference(op: Access) -> list["AccessProvider"]:
+    """Items that fit in a sector are coalesced as they are."""
+    blocked: list[AccessProvider] = [Vectorize(), Direct()]
+    transposing: list[AccessProvider] = [WarpTranspose(), Transpose()]
+    is_short = _items(op) * types.bytes_of(types.element_of(op.items.type)) <= SECTOR_BYTES
+    return [*(blocked + transposing if is_short else transposing + blocked), Striped()]
+
+
+def _items(op: Access) -> int:
+    return types.length_of(op.items.type)
+
+
+class AccessProvider(Provider[Access]):
+    def refusal(self, op: Access, target: Target) -> str | None:
+        return None if op.striped is None else "the tile is striped"
+
+    @abstractmethod
+    def places(self, group: Group, items: int) -> list[Value]:
+        """The numbers in the tile of the items that the caller accesses."""
+
+    def vector(self, op: Access) -> int:
+        """How many of those it accesses at once, where the tile is whole and aligned."""
+        return 1
+
+    def exchanged(self, group: Group, items: list[Value], mode: str) -> list[Value]:
+        return items
+
+    def emit(self, op: Access, target: Target) -> list[SSAValue]:
+        group, dtype = Group(op.group_type), array_of(op.array).dtype
+        tile = _Tile(op, self.places(group, _items(op)), self.vector(op))
+        if isinstance(op, StoreOp):
+            items = self.exchanged(group, from_vector(op.items, dtype), "blocked_to_striped")
+            control.cond(group.is_member(), lambda: tile.write(items))
+            return []
+        default = cast(0, dtype) if op.default is None else Value(op.default, dtype)
+        read = control.cond(
+            group.is_member(), lambda: tile.read(default), lambda: [default] * _items(op)
+        )
+        return [to_vector(self.exchanged(group, read, "striped_to_blocked"))]
+
+
+class _Tile:
+    def __init__(self, op: Access, places: list[Value], vector: int) -> None:
+        self._array, self._offset = array_of(op.array), from_index(op.offset)
+        self._places, self._vector, self._size = places, vector, op.group_type.size * len(places)
+        self._valid = None if op.valid_items is None else Value(op.valid_items, dtypes.int32)
+
+    def _whole_or_not(self, whole: Callable[[list[Value]], Any], other: Callable[[], Any]) -> Any:
+        """The first takes the index of each vector."""
+        is_whole = True if self._valid is None else self._valid >= self._size
+        if self._vector > 1:
+            is_whole = (self._offset % self._vector == 0) & is_whole
+        start = self._offset & -self._vector  # Shows that it is a multiple.
+        starts = [start + place for place in self._places[:: self._vector]]
+        return control.cond(is_whole, lambda: whole(starts), other)
+
+    def _if_valid(self, place: Value, access: Callable[[Value], Any], otherwise: Any = None) -> Any:
+        is_valid = True if self._valid is None else place < self._valid
+        return control.cond(is_valid, lambda: access(self._offset + place), lambda: otherwise)
+
+    def read(self, default: Value) -> list[Value]:
+        def whole(starts: list[Value]) -> list[Value]:
+            return [item for start in starts for item in self._array.load(start, self._vector)]
+
+        def one_by_one() -> list[Value]:
+            return [self._if_valid(at, self._array.__getitem__, default) for at in self._places]
+
+        items: list[Value] = self._whole_or_not(whole, one_by_one)
+        return items
+
+    def write(self, items: list[Value]) -> None:
+        def whole(starts: list[Value]) -> None:
+            for number, start in enumerate(starts):
+                self._array.store(start, items[number * self._vector :][: self._vector])
+
+        def one_by_one() -> None:
+            for place, item in zip(self._places, items, strict=True):
+                self._if_valid(place, partial(self._array.store, items=[item]))
+
+        self._whole_or_not(whole, one_by_one)
+
+
+class Direct(AccessProvider):
+    name = "direct"
+
+    def places(self, group: Group, items: int) -> list[Value]:
+        return [group.rank() * items + item for item in range(items)]
+
+
+class Vectorize(Direct):
+    name = "vectorize"
+
+    def vector(self, op: Access) -> int:
+        size = types.bytes_of(types.element_of(op.items.type))
+        return math.gcd(_items(op), WIDEST_ACCESS_BYTES // size)
+
+
+class Striped(AccessProvider):
+    name = "striped"
+
+    def refusal(self, op: Access, target: Target) -> str | None:
+        return "the tile is blocked" if op.striped is None else None
+
+    def places(self, group: Group, items: int) -> list[Value]:
+        return [group.rank() + item * group.count() for item in range(items)]
+
+
+class Transpose(AccessProvider):
+    name = "transpose"
+
+    def team(self, group: Group) -> Group:
+        """Who exchanges with whom."""
+        return group
+
+    def needs(self, op: Access) -> Needs:
+        """With room for the padding."""
+        threads = enclosing_kernel(op).threads
+        size = (_items(op) + 1) * types.bytes_of(types.element_of(op.items.type)) * threads
+        return Needs(size * 9 // 8, self.team(Group(op.group_type)).type)
+
+    def places(self, group: Group, items: int) -> list[Value]:
+        team = self.team(group)
+        first = (group.rank() - team.rank()) * items + team.rank()
+        return [first + item * team.count() for item in range(items)]
+
+    def exchanged(self, group: Group, items: list[Value], mode: str) -> list[Value]:
+        return list(exchange(self.team(group), items, mode))
+
+
+class WarpTranspose(Transpose):
+    name = "warp_transpose"
+
+    def refusal(self, op: Access, target: Target) -> str | None:
+        is_of_warps = op.group_type.size % WARP_SIZE == 0
+        return super().refusal(op, target) if is_of_warps else "it needs whole warps"
+
+    def team(self, group: Group) -> Group:
+        return PHYSICAL_WARP

@@ -1,0 +1,87 @@
+"""The provider of `coop.exchange`: through shared memory, with wide blocked accesses."""
+
+import math
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import control, dtypes
+from gpucoop.builder.arrays import from_vector, to_vector
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.dialects import types
+from gpucoop.dialects.coop.moves import ExchangeOp
+from gpucoop.dialects.kernel import enclosing_kernel
+from gpucoop.providers.provider import Needs, Provider
+from gpucoop.providers.scratch import scratch_array
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target, padded
+
+
+def by_preference(op: ExchangeOp) -> list[Provider[ExchangeOp]]:
+    return [Shared()]
+
+
+class _Tile:
+    """Threads an even number of vectors apart would meet in the banks, so such lines are padded."""
+
+    def __init__(self, op: ExchangeOp) -> None:
+        self.group, self.items = Group(op.group_type), types.length_of(op.items.type)
+        self.dtype = dtypes.from_ir(types.element_of(op.items.type))
+        self.vector = math.gcd(self.items, WIDEST_ACCESS_BYTES // self.dtype.itemsize)
+        self._padding = 0 if self.items // self.vector % 2 else self.vector
+        self.slots = self.slot(op.group_type.size * self.items - 1) + 1
+
+    def slot(self, number: Any) -> Any:
+        return number + number // (LINE_BYTES // self.dtype.itemsize) * self._padding
+
+    def blocked(self) -> list[Value]:
+        """The slot of each of the caller's vectors."""
+        first = self.group.rank() * self.items
+        return [self.slot(first + item) for item in range(0, self.items, self.vector)]
+
+    def striped(self) -> list[Value]:
+        rank, size = self.group.rank(), self.group.count()
+        return [self.slot(rank + item * size) for item in range(self.items)]
+
+
+class Shared(Provider[ExchangeOp]):
+    name = "shared"
+
+    def refusal(self, op: ExchangeOp, target: Target) -> str | None:
+        return None
+
+    def needs(self, op: ExchangeOp) -> Needs:
+        tile, groups = _Tile(op), op.group_type.count_in_block(enclosing_kernel(op).threads)
+        return Needs(groups * padded(tile.slots * tile.dtype.itemsize), op.group_type)
+
+    def emit(self, op: ExchangeOp, target: Target) -> list[SSAValue]:
+        tile = _Tile(op)
+        if op.ranks is None and 1 in (tile.items, op.group_type.size):
+            return [op.items]
+        items = from_vector(op.items, tile.dtype)
+        ranks = None if op.ranks is None else from_vector(op.ranks, dtypes.int32)
+        is_member, to_blocked = tile.group.is_member(), op.order.data == "blocked"
+        moved = control.cond(
+            is_member, lambda: _exchange(tile, items, ranks, to_blocked), lambda: items
+        )
+        return [to_vector(moved)]
+
+
+@func
+def _exchange(tile: _Tile, items: list[Value], ranks: Any, to_blocked: bool) -> list[Value]:
+    slots, vector = scratch_array(tile.group, tile.slots, tile.dtype), tile.vector
+    if ranks is not None:
+        for rank, item in zip(ranks, items, strict=True):
+            if rank >= 0:
+                slots[tile.slot(rank)] = item
+    elif to_blocked:
+        for slot, item in zip(tile.striped(), items, strict=True):
+            slots[slot] = item
+    else:
+        for number, slot in enumerate(tile.blocked()):
+            slots.store(slot, items[number * vector : (number + 1) * vector])
+    tile.group.sync()
+    if to_blocked:
+        return [item for slot in tile.blocked() for item in slots.load(slot, vector)]
+    return [slots[slot] for slot in tile.striped()]

@@ -1,0 +1,72 @@
+"""One `coop.scan` as its providers see it: always forwards, and with a payload for "nothing"."""
+
+from gpucoop.builder import control, dtypes, instructions, math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.values import Number, Value, cast
+from gpucoop.dialects.coop.folds import ScanOp
+from gpucoop.providers.algebra import Algebra, Payload
+from gpucoop.providers.geometry import first_lane, lane_mask
+
+
+class Scan:
+    """A callback has no identity, so its payloads get one more field: whether they hold anything.
+
+    A reverse scan counts its positions from the other end, and swaps the operands back.
+    """
+
+    def __init__(self, op: ScanOp) -> None:
+        self.algebra = algebra = Algebra(op)
+        self.group, self.size = algebra.group, algebra.size
+        self.is_reverse = op.reverse is not None
+        self._is_flagged = algebra.operator is None
+        self.fields = [*algebra.fields, *[dtypes.bool] * self._is_flagged]
+
+    def something(self, payload: Payload) -> Payload:
+        return (*payload, dtypes.bool(True)) if self._is_flagged else payload
+
+    def nothing(self) -> Payload:
+        if self._is_flagged:
+            return tuple(cast(0, dtype) for dtype in self.fields)
+        return tuple(map(self.algebra.identity, self.fields))
+
+    def only_if(self, condition: Number, payload: Payload) -> Payload:
+        if self._is_flagged:  # The other fields are then never looked at.
+            return (*payload[:-1], payload[-1] & condition)
+        return choose(condition, payload, self.nothing())
+
+    def combine(self, earlier: Payload, later: Payload) -> Payload:
+        left, right = (later, earlier) if self.is_reverse else (earlier, later)
+        if not self._is_flagged:
+            return self.algebra.combine(left, right)
+        combined: Payload = control.cond(
+            left[-1] & right[-1],
+            lambda: self.something(self.algebra.combine(left[:-1], right[:-1])),
+            lambda: choose(left[-1], left, right),
+        )
+        return combined
+
+    def position(self, rank: Number, count: Number) -> Value:
+        """Of a rank among so many, in the order of the scan. It also turns a position back."""
+        return dtypes.int32(count - 1 - rank if self.is_reverse else rank)  # type: ignore[no-any-return, operator]
+
+    def over_lanes(self, lanes: Group, own: Payload) -> tuple[Payload, Payload]:
+        """In a group within a warp, the fold of the earlier lanes, and that of all."""
+        count, mask, first = lanes.count(), lane_mask(lanes), first_lane(lanes)
+        position = self.position(lanes.rank(), count)
+
+        def of_position(payload: Payload, wanted: Number) -> Payload:
+            lane = first + self.position(wanted, count)
+            return tuple(instructions.shuffle("idx", mask, field, lane) for field in payload)
+
+        def back(payload: Payload, distance: int) -> Payload:
+            found = of_position(payload, math.maximum(position - distance, 0))
+            return self.only_if(position >= distance, found)
+
+        for power in range((count - 1).bit_length()):
+            own = self.combine(back(own, 1 << power), own)
+        return back(own, 1), of_position(own, count - 1)
+
+
+def choose(condition: Number, if_true: Payload, if_false: Payload) -> Payload:
+    return tuple(select(condition, *pair) for pair in zip(if_true, if_false, strict=True))

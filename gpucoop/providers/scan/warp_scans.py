@@ -1,0 +1,49 @@
+"""Scan each warp by shuffles. After one barrier, every thread folds the totals before its own."""
+
+from gpucoop.builder import control
+from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
+from gpucoop.builder.syntax.functions import func
+from gpucoop.dialects.coop.folds import ScanOp
+from gpucoop.dialects.coop.groups import LANES, GroupType
+from gpucoop.providers.algebra import Payload
+from gpucoop.providers.scan.base import ScanProvider
+from gpucoop.providers.scan.scanning import Scan, choose
+from gpucoop.providers.scratch import scratch
+from gpucoop.target import WARP_SIZE, Target
+
+
+class WarpScans(ScanProvider):
+    name = "warp_scans"
+
+    def refusal(self, op: ScanOp, target: Target) -> str | None:
+        return None
+
+    def slot_count(self, scan: Scan) -> int:
+        return 0 if scan.group.type.fits_in_warp else -(-scan.size // WARP_SIZE)
+
+    @func
+    def scan(self, scan: Scan, own: Payload) -> tuple[Payload, Payload]:
+        if scan.group.type.fits_in_warp:
+            return scan.over_lanes(scan.group, own)
+        rank, warps = scan.group.rank(), self.slot_count(scan)
+        totals, warp = (
+            scratch(scan.group, warps, scan.fields),
+            scan.position(rank // WARP_SIZE, warps),
+        )
+        in_warp, warp_total = _within_warps(scan, own)
+        if rank % WARP_SIZE == 0:
+            totals[warp] = warp_total
+        scan.group.sync()
+        before, total = scan.nothing(), totals[0]
+        for later in control.unroll(1, warps):
+            before = choose(warp == later, total, before)
+            total = scan.combine(total, totals[later])
+        return scan.combine(before, in_warp), total
+
+
+@func
+def _within_warps(scan: Scan, own: Payload) -> tuple[Payload, Payload]:
+    short = scan.size % WARP_SIZE
+    if short == 0 or scan.group.rank() < scan.size - short:
+        return scan.over_lanes(PHYSICAL_WARP, own)
+    return scan.over_lanes(Group(GroupType(LANES, short)), own)
