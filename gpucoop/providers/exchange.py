@@ -73,7 +73,7 @@ def _exchange(tile: _Tile, items: list[Value], ranks: Any, to_blocked: bool) -> 
     slots, vector = scratch_array(tile.group, tile.slots, tile.dtype), tile.vector
     if ranks is not None:
         for rank, item in zip(ranks, items, strict=True):
-            if rank >= 0:
+            if dtypes.uint32(rank) < tile.group.count() * tile.items:
                 slots[tile.slot(rank)] = item
     elif to_blocked:
         for slot, item in zip(tile.striped(), items, strict=True):

@@ -127,6 +127,18 @@ def test_a_load_fills_thread_data_from_any_stride():
     np.testing.assert_array_equal(out[::-2], 2 * x[:, 1])
 
 
+def test_a_scatter_drops_ranks_outside_the_tile():
+    @gp.kernel
+    def scatter(ranks, out):
+        block = coop.this_block()
+        places = [ranks[block.rank(), 0], ranks[block.rank(), 1]]
+        out[block.rank()] = coop.exchange(block, [1, 2], "scatter_to_striped", ranks=places)[0]
+
+    for strays in (np.int64([-(2**32), 2**32 + 1, 8, -1]), np.int32([8, 9, 2**31 - 1, -1])):
+        scatter[1, 4](np.stack([np.arange(4, dtype=strays.dtype), strays], 1), out := np.zeros(4))
+        assert out.tolist() == [1] * 4
+
+
 def test_a_whole_tile_moves_16_bytes_at_a_time():
     @gp.kernel
     def copy(x, out, offset):
@@ -139,9 +151,10 @@ def test_a_whole_tile_moves_16_bytes_at_a_time():
 
 def test_every_collective_within_a_role(each_order):
     @gp.kernel
-    def suffix_sums(x, out):
+    def suffix_sums(x, out, copy):
         def loader(group):
-            pass
+            warp = coop.this_warp()
+            coop.store(warp, copy, coop.load(warp, x, 3, valid_items=1000))
 
         def compute(group):
             items = coop.exchange(group, coop.load(group, x, 3, algorithm="striped"))
@@ -152,7 +165,8 @@ def test_every_collective_within_a_role(each_order):
 
     x = numbered("i4", 384)
     for _ in each_order():
-        suffix_sums[1, 128](x, out := np.zeros_like(x))
+        suffix_sums[1, 128](x, out := np.zeros_like(x), copy := np.zeros(300, "i4"))
+        np.testing.assert_array_equal(copy, x[:300])
         np.testing.assert_array_equal(out[1:], np.cumsum(x[-2::-1])[::-1])
 
 
@@ -167,6 +181,7 @@ def test_every_collective_within_a_role(each_order):
             lambda block, x: coop.load(block, x[0], 2, algorithm="warp_transpose"),
             "needs whole warps",
         ),
+        (lambda block, x: coop.load(block, x[0], 2, offset=-1), "cannot be negative; got -1"),
         (lambda block, x: coop.store(block, x[0], x[1]), "must be a coop.ThreadData or numbers"),
         (
             lambda block, x: coop.exchange(block, [1, 2], "scatter_to_blocked"),

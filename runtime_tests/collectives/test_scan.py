@@ -161,6 +161,8 @@ def test_a_running_prefix_goes_from_tile_to_tile(reverse, each_order):
     [
         (lambda block: coop.exclusive_scan(block, 1, "max"), "an exclusive scan needs an initial"),
         (lambda block: coop.inclusive_sum(block, 1, broadcast=True), "has no option 'broadcast'"),
+        (lambda block: coop.inclusive_sum(block, 1, initial_value=0.5), "int32 cannot start from"),
+        (lambda block: coop.inclusive_sum(block, 1, initial_value=gp.int64(1)), "with dtype="),
         (lambda block: coop.inclusive_sum(block, 1, reverse=block.rank()), "True or False when"),
         (
             lambda block: coop.inclusive_sum(block, (1, 2), initial_value=0),

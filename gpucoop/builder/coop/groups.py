@@ -156,11 +156,12 @@ PHYSICAL_WARP = Group(GroupType(WARP))
 
 
 def index_in_block(group: Group) -> Value | int:
-    """Which of the block's groups of this type the caller's is."""
+    """Which of the block's groups of this type the caller's is; in a user's role, of the role's."""
     type_ = group.type
     if type_.kind not in (THREAD, LANES, WARP, WARPS):
         return 0
-    rank = this_block().rank() - type_.first
+    role = current_tracer().role
+    rank = this_block().rank() - type_.first if role is None else Group(role).rank()
     if type_.kind == LANES:
         return rank // WARP_SIZE * (WARP_SIZE // type_.size) + rank % WARP_SIZE // type_.size
     return rank // type_.size

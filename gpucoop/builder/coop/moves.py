@@ -10,7 +10,7 @@ from gpucoop.builder import forms, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, ThreadData, from_vector, to_vector
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group, collective_group, index_in_block
-from gpucoop.builder.coop.operands import optional_name
+from gpucoop.builder.coop.operands import converts_exactly, optional_name
 from gpucoop.builder.dtypes import int32, int64
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import (
@@ -20,11 +20,13 @@ from gpucoop.builder.values import (
     common_dtype,
     describe,
     is_number,
+    known_integer,
     require_integer,
     require_positive_constant,
     to_index,
 )
 from gpucoop.dialects.coop import moves as ops
+from gpucoop.dialects.coop.groups import CLUSTER
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.target import WARP_SIZE
 
@@ -58,15 +60,14 @@ def load(
     Args:
         items_per_thread: a number, or a `ThreadData` to fill.
         offset: where the tiles of the block start. Those of smaller groups follow each other.
-        valid_items: how many leading items of the group's tile to read. By default, all that
-            the array has.
+        valid_items: how many leading items of the group's tile to read, if the array has them.
         oob_default: the value of the other items.
         algorithm: "direct", "striped", "vectorize", "transpose" or "warp_transpose".
     """
     data = items_per_thread if isinstance(items_per_thread, ThreadData) else None
     count = require_positive_constant(len(data) if data else items_per_thread, "items_per_thread")
     place = _tile(group, source, offset, valid_items, count)
-    default = None if oob_default is None else cast(oob_default, source.dtype).ssa
+    default = _default(oob_default, source)
     op = ops.LoadOp.build(
         operands=[*place, default],
         result_types=[VectorType(source.dtype.ir_type, [count])],
@@ -100,12 +101,29 @@ def _tile(group: Group, array: Any, offset: Any, valid_items: Any, items: int) -
     if not isinstance(array, Array) or array.ndim != 1:
         raise InvalidTypeError(f"a tile lies in a 1-d array, such as x[row]; got {describe(array)}")
     require_integer(offset, "the offset")
+    if (known_integer(offset) or 0) < 0:
+        raise InvalidValueError(f"the offset cannot be negative; got {offset}")
     size = collective_group(group).count() * items
     start = cast(offset, int64) + index_in_block(group) * size
-    valid = array.shape[0] - start if valid_items is None else valid_items
-    require_integer(valid, "valid_items")
-    count = cast(math.minimum(math.maximum(valid, 0), size), int32)
+    count = _at_most(array.shape[0] - start, size)
+    if valid_items is not None:
+        require_integer(valid_items, "valid_items")
+        count = math.minimum(count, _at_most(valid_items, size))
     return [group.emit(), array.ssa, to_index(start), count.ssa]
+
+
+def _at_most(count: Any, most: int) -> Value:
+    return cast(math.minimum(math.maximum(count, 0), most), int32)
+
+
+def _default(number: Any, source: Array) -> SSAValue | None:
+    if number is None:
+        return None
+    if not is_number(number) or not converts_exactly(number, source.dtype):
+        raise InvalidTypeError(
+            f"oob_default is a {source.dtype}, as the array is; got {describe(number)}"
+        )
+    return cast(number, source.dtype).ssa
 
 
 def _emit_access(op: ops.LoadOp | ops.StoreOp, algorithm: Any) -> None:
@@ -130,7 +148,7 @@ def exchange(
     Args:
         mode: "striped_to_blocked", "blocked_to_striped", "warp_striped_to_blocked",
             "blocked_to_warp_striped", "scatter_to_blocked" or "scatter_to_striped".
-        ranks: for a scatter, each item's number in the new tile. A negative one drops the item.
+        ranks: for a scatter, each item's number in the new tile. One outside it drops the item.
         valid_flags: for a scatter, whether to keep each item.
     """
     group, values = collective_group(group), _items(items, "items")
@@ -139,10 +157,10 @@ def exchange(
         raise InvalidValueError(f"a scatter takes ranks, and no other mode does; got {mode!r}")
     if mode.endswith("_flagged") and valid_flags is None:
         raise InvalidValueError(f"{mode} needs valid_flags")
-    if "warp" in mode and group.count() % WARP_SIZE:
-        raise InvalidValueError(f"{mode} needs whole warps; got {group.count()} threads")
+    if "warp" in mode and (group.count() % WARP_SIZE or group.type.kind == CLUSTER):
+        raise InvalidValueError(f"{mode} needs whole warps of a block; got {group.count()} threads")
     tile = to_vector(values)
-    places = None if ranks is None else _places(ranks, valid_flags, len(values))
+    places = None if ranks is None else _places(ranks, valid_flags, len(values), group)
     op = ops.ExchangeOp.build(
         operands=[(PHYSICAL_WARP if "warp" in mode else group).emit(), tile, places],
         properties={"order": StringAttr((_REORDERINGS | _SCATTERS)[mode])},
@@ -151,7 +169,7 @@ def exchange(
     return ThreadData.of(from_vector(verified(emit(op)).result, values[0].dtype))
 
 
-def _places(ranks: Any, valid_flags: Any, count: int) -> SSAValue:
+def _places(ranks: Any, valid_flags: Any, count: int, group: Group) -> SSAValue:
     places = _items(ranks, "ranks")
     flags: Sequence[Any] = [True] * count if valid_flags is None else _items(valid_flags, "flags")
     if not len(places) == len(flags) == count:
@@ -159,6 +177,9 @@ def _places(ranks: Any, valid_flags: Any, count: int) -> SSAValue:
             f"each of the {count} items needs a rank, and a flag if any has one"
         )
     require_integer(places[0], "a rank")
+    if places[0].dtype.bits > 32:  # Narrowing must not bring a rank into the tile.
+        size = group.count() * count
+        places = [select((rank >= 0) & (rank < size), int32(rank), -1) for rank in places]
     return to_vector([select(*pair, -1) for pair in zip(flags, map(int32, places), strict=True)])
 
 

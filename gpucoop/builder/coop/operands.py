@@ -10,7 +10,15 @@ from gpucoop.builder import dtypes, forms
 from gpucoop.builder.arrays import ThreadData, to_vector
 from gpucoop.builder.coop import operators
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Value, cast, describe, dtype_of, is_number, require_integer
+from gpucoop.builder.values import (
+    Value,
+    cast,
+    common_dtype,
+    describe,
+    dtype_of,
+    is_number,
+    require_integer,
+)
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 
@@ -59,6 +67,13 @@ def _operand(part: Any, dtype: DType) -> SSAValue:
     if isinstance(part, ThreadData):
         return to_vector([cast(item, dtype) for item in part])
     return cast(part, dtype).ssa
+
+
+def converts_exactly(number: Any, dtype: DType) -> bool:
+    """A Python float may round to any float type."""
+    if isinstance(number, int) and not dtype.is_float:
+        return dtype.holds(number)
+    return common_dtype(cast(0, dtype), number) is dtype
 
 
 def counted(valid_items: Any) -> SSAValue | None:

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder.arrays import ThreadData, from_vector
 from gpucoop.builder.coop.groups import Group, collective_group, this_thread
-from gpucoop.builder.coop.operands import Operands, counted, optional_name
+from gpucoop.builder.coop.operands import Operands, converts_exactly, counted, optional_name
 from gpucoop.builder.coop.reduce import reduce
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, cast, describe, is_number
@@ -109,6 +109,11 @@ def _initial(
     parts = value if isinstance(value, tuple) else (value,)
     if len(parts) != len(given.fields) or not all(map(is_number, parts)):
         raise InvalidTypeError(f"initial_value has a number for each field; got {describe(value)}")
+    for part, field in zip(parts, given.fields, strict=True):
+        if not converts_exactly(part, field):
+            raise InvalidTypeError(
+                f"a scan of {field} cannot start from {describe(part)}; widen the items with dtype="
+            )
     return list(map(cast, parts, given.fields))
 
 

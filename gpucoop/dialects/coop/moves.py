@@ -111,7 +111,7 @@ class StoreOp(AccessOp):
 class ExchangeOp(CollectiveOp):
     """Gives a tile in the `"blocked"` or the `"striped"` order, from the other.
 
-    With `ranks`, each item goes to that number of the tile instead, unless it is negative. The
+    With `ranks`, each item goes to that number of the tile instead, if the tile has it. The
     ranks are distinct, and what no item goes to is not defined.
 
     ```mlir
