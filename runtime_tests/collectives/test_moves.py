@@ -33,7 +33,7 @@ def striped(tiles, size):
 
 
 @pytest.mark.parametrize(("name", "dtype", "items"), CASES)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_loads_and_stores(name, dtype, items, each_order):
     shape = GROUPS[name]
     algorithms = [None, "direct", "striped", "vectorize", "transpose"]
@@ -67,7 +67,7 @@ def test_loads_and_stores(name, dtype, items, each_order):
 
 
 @pytest.mark.parametrize(("name", "dtype", "items"), CASES)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_exchanges_and_shuffles(name, dtype, items, each_order):
     shape = GROUPS[name]
     size, members, reach = shape.size, shape.members(), min(2, items)

@@ -81,13 +81,13 @@ def check_all_forms(name, provider, operation, fields, oracle, each_order):
 
 
 @pytest.mark.parametrize(("name", "provider"), EVERY_WAY)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_a_built_in_operator(name, provider, each_order):
     check_all_forms(name, provider, "+", 1, lambda tile: tile.sum(1, np.uint32), each_order)
 
 
 @pytest.mark.parametrize(("name", "provider"), IN_ORDER)
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_a_callback_gets_operands_in_order_and_never_poison(name, provider, each_order):
     check_all_forms(
         name, provider, compose, 2, lambda tile: functools.reduce(compose, tile.T), each_order

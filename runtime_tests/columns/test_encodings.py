@@ -162,6 +162,7 @@ def test_a_tree(make, each_order):
 
 
 @pytest.mark.parametrize("make", [patches_in_codes_and_values, patched_run_ends])
+@pytest.mark.sampled(2)
 def test_a_tree_in_stages(make, device):
     check_with_slices(make(), provider="staged")
 

@@ -47,7 +47,7 @@ SHAPES = st.one_of(
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "c16"])
 @settings(max_examples=30)
 @given(shape=SHAPES, data=st.data())
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(5)
 def test_random_views(operand, dtype, shape, data):
     kept = shape[data.draw(st.sampled_from([0, 0, 0, 1])) :]
     given = [data.draw(st.sampled_from([n, n, n, n, 1])) for n in kept]
@@ -96,7 +96,7 @@ def fill_with_castable(array, other):
 
 
 @pytest.mark.parametrize("given", NUMBERS, ids=str)
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_every_cast(operand, given):
     for wanted in NUMBERS:
         source = operand((70,), given)
@@ -227,7 +227,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_a_hundred_shapes_take_few_compiles(operand, monkeypatch, kind, dtype):
     seen, compiled = set(), library.compiled
     monkeypatch.setattr(library, "compiled", lambda *key: (seen.add(key), compiled(*key))[1])

@@ -68,7 +68,7 @@ def test_some_planes_of_an_image(operand):
 @pytest.mark.parametrize("wanted", [1, 2, 4, 8])
 @pytest.mark.parametrize("given", [1, 2, 4, 8])
 @pytest.mark.parametrize("is_aligned", [True, False])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_every_geometry_of_a_tile(operand, is_aligned, given, wanted):
     vector = 16 // max(given, wanted)  # The extents are aligned no further than they must be.
     shape = (

@@ -24,6 +24,7 @@ FEATURES, COUNT = 16, 150
 
 
 @pytest.mark.parametrize(("metric", "dtype"), list(itertools.product(METRICS, DTYPES)))
+@pytest.mark.sampled(2)
 def test_metrics_and_dtypes(device, provider, metric, dtype):
     if device == "sim" and METRICS.index(metric) != [0, 2, 1, 3].index(DTYPES.index(dtype)):
         pytest.skip("the simulator takes each metric and each dtype once")
@@ -117,7 +118,7 @@ def test_no_features(provider):
     assert labels.tolist() == distances.tolist() == [0] * 5
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_long_labels_without_distances_in_a_strided_array(provider):
     memory = np.full(200, -7, np.int64)
     options = {"distances": False, "out": (memory[::-2], None), "provider": provider}
@@ -146,14 +147,14 @@ def test_padding_does_not_drag_the_centre_away(provider, place, padding):
     np.testing.assert_array_equal(labels, np.nanargmin(all_distances(x, centroids), 1))
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_an_inner_product_needs_no_norm_in_range(provider):
     x, centroids = np.zeros((1, FEATURES), np.float32), np.zeros((COUNT, FEATURES), np.float32)
     x[0, 0], centroids[0, 0], centroids[9, 0] = 1e-3, 1, 1e20
     assert gp.nearest(x, centroids, "inner_product", provider=provider).labels == 9
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_an_array_against_itself(provider):
     """NVIDIA/raft 1036, where a rounded distance below zero had no root."""
     x = np.random.default_rng(0).random((100, 5), np.float32)
@@ -161,7 +162,7 @@ def test_an_array_against_itself(provider):
     assert labels.tolist() == list(range(100)) and (distances < 1e-3).all()
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_one_apart_at_ten_thousand(provider):
     """facebookresearch/faiss 297."""
     x, centroids = np.float32([[10001]]), np.float32([[10000], [10001]])

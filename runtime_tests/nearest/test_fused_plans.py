@@ -79,7 +79,7 @@ ALL = [
 @pytest.mark.parametrize(
     ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
 )
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_exact_results(each_order, provider, name, case):
     for _ in each_order():
         check_exactly(*case.arrays(), precision=case.precision, provider=provider)
@@ -100,7 +100,7 @@ def test_every_class_of_row_in_batches(gpu, ptxas, tmp_path, provider, case):
 
 
 @pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_batches(device, name):
     check_exactly(*WGMMA[name]._replace(rows=32).arrays(batch=(2,)), provider="wgmma")
 

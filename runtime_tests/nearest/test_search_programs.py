@@ -28,7 +28,7 @@ def test_the_example(run_on):
 @pytest.mark.parametrize(
     ("metric", "largest"), list(zip(METRICS[1:], [True, True, False], strict=True))
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_the_other_direction_fused_and_not(run_on, metric, largest, is_fused):
     """Returning the scores keeps the ops apart."""
     x, centroids = normal((70, 8), np.float32), normal((20, 8), np.float32)

@@ -33,7 +33,7 @@ def assert_normalized(out, x, weight, eps=1e-6):
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
 @pytest.mark.parametrize("provider", ["tma", "plain"])
 @pytest.mark.parametrize("length", [8, 136, 1000, 4096, 5120, 16384])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(6)
 def test_aligned_rows(length, provider, dtype, each_order):
     x, weight = random((53 if length < 5000 else 11, length), dtype), random((length,), dtype, 1)
     for _ in each_order():

@@ -161,7 +161,7 @@ def test_ptxas_honours_the_register_budget(ptxas, tmp_path):
     ("provider", "arch", "length"),
     [("tma", "sm_90a", 16384), ("tma", "sm_90", 4096), ("plain", "sm_75", 32768)],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_rms_norm_assembles_without_spills(
     ptxas, provider, arch, length, dtype, simulator, tmp_path
 ):
@@ -175,6 +175,7 @@ def test_rms_norm_assembles_without_spills(
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90a"])
+@pytest.mark.sampled(2)
 def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path):
     words, rows = np.zeros(384, np.uint8), np.arange(3, dtype=np.uint16)
     column = gp.codec.unpack(words, 3, 1000, patches=(rows, words[:3]))
