@@ -141,7 +141,11 @@ def _view_foreign(array: Any) -> ArrayView:
     try:
         return _view_by_protocol(array)
     except (BufferError, TypeError) as error:
-        raise InvalidValueError(f"this {type(array).__name__} cannot be shared: {error}") from None
+        raise _unshared(array, error) from None
+
+
+def _unshared(array: Any, error: Exception) -> InvalidValueError:
+    return InvalidValueError(f"this {type(array).__name__} cannot be shared: {error}")
 
 
 def _view_by_protocol(array: Any) -> ArrayView:
@@ -163,7 +167,10 @@ def _export(array: Any, stream: int) -> Any:
 
 def borrow(view: ArrayView, stream: int) -> Any:
     """Have a foreign array's library order its work before the stream's. Keep what this gives."""
-    return _export(view.owner, stream or LEGACY_STREAM)
+    try:
+        return _export(view.owner, stream or LEGACY_STREAM)
+    except BufferError as error:
+        raise _unshared(view.owner, error) from None
 
 
 def stream_handle(stream: Any) -> int:
