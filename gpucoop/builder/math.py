@@ -140,3 +140,7 @@ def popcount(x: Number) -> Value:
 def clz(x: Number) -> Value:
     """The number of leading zero bits."""
     return apply(ops.CountLeadingZerosOp, require_integer(x, "clz's operand"), as_value(x))
+
+
+def clamp(number: Number, least: Number, most: Number) -> Value:
+    return minimum(maximum(number, least), most)

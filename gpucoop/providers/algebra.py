@@ -11,6 +11,7 @@ from gpucoop.builder import dtypes, math
 from gpucoop.builder.arrays import from_vector
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import Value, cast, known_integer
@@ -96,5 +97,5 @@ class Algebra:
         if is_checked:
             message = f"valid_items must lie in 1..{limit}; got "
             check((valid >= 1) & (valid <= limit), message, valid)
-            valid = math.minimum(math.maximum(valid, 1), limit)
+            valid = clamp(valid, 1, limit)
         return cast(valid, dtypes.int32)

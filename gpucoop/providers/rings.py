@@ -18,7 +18,7 @@ from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, ThreadData, array_of
 from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.instructions import word
-from gpucoop.builder.math import maximum, minimum
+from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit, emit_plain
@@ -243,4 +243,4 @@ def _tile_rules(array: Array, origin: Sequence[Value]) -> list[tuple[Any, ...]]:
 
 def _coordinate(origin: Value) -> Value:
     """An origin that 32 bits cannot hold is as far outside the array as any."""
-    return word(minimum(maximum(origin, -MAX_TENSOR_EXTENT), MAX_TENSOR_EXTENT))
+    return word(clamp(origin, -MAX_TENSOR_EXTENT, MAX_TENSOR_EXTENT))

@@ -12,7 +12,7 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.instructions import word
-from gpucoop.builder.math import maximum, minimum
+from gpucoop.builder.math import clamp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import Value, cast, to_index
@@ -72,7 +72,7 @@ class _Inside:
 
     def __init__(self, array: Array, origin: list[Value], shape: tuple[int, int]) -> None:
         def clamped(bound: Any, most: int) -> Value:
-            return cast(minimum(maximum(bound, 0), most), dtypes.int32)
+            return cast(clamp(bound, 0, most), dtypes.int32)
 
         axes = list(zip(origin, array.shape, strict=True))
         has_matrix = reduce(operator.and_, ((at >= 0) & (at < n) for at, n in axes[:-2]), True)
@@ -88,7 +88,7 @@ class _Inside:
     def count(self, row: Value, column: Value, unit: int) -> Value:
         """How many elements of a piece do. The origin is a multiple of the unit."""
         has_start = (row >= self._top) & (row < self._bottom) & (column >= self._left)
-        return select(has_start, minimum(maximum(self._right - column, 0), unit), 0)
+        return select(has_start, clamp(self._right - column, 0, unit), 0)
 
 
 def _start_copy(array: Array, source: Any, count: Value, stage: Array, place: Any) -> None:

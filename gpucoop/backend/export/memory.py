@@ -106,11 +106,11 @@ def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
         in_words = _moves_in_words(stored, count)
         type_ = ir.VectorType(I32, count // 4) if in_words else ir.VectorType(stored, count)
         piece = _read(exporter, op.base, pointer, typ=type_, align=size)
-        words = _unpacked(exporter, piece) if in_words else ()
-        for part in [exporter.builder.bitcast(word, ir.VectorType(I8, 4)) for word in words] or [
-            piece
-        ]:
-            items += _unpacked(exporter, part)
+        parts = _unpacked(exporter, piece)
+        if in_words:
+            fours = [exporter.builder.bitcast(word, ir.VectorType(I8, 4)) for word in parts]
+            parts = [byte for four in fours for byte in _unpacked(exporter, four)]
+        items += parts
     return tuple(_from_memory(exporter, item, element) for item in items)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Node, length_of
 from gpucoop.dialects.codec.base import INDEX_ROWS
@@ -19,11 +20,10 @@ Rule: TypeAlias = tuple[Any, ...]
 
 def check(tree: Node, require: Callable[..., None]) -> None:
     """What a record holds is trusted."""
-    for child in [
-        *tree.children().values(),
-        *([tree.chunk] if isinstance(tree, trees.Chunks) else []),
-    ]:
+    for child in tree.children().values():
         check(child, require)
+    if isinstance(tree, trees.Chunks):
+        check(tree.chunk, require)
     if not trees.has_fields(tree):
         check_node(tree, require)
 
@@ -40,11 +40,11 @@ def _rules(node: Node) -> Iterator[Rule]:
         yield _within(length, MOST_ROWS), "a length lies in 0..2^48; got ", length
     match node:
         case trees.Bits():
-            yield _at_least(node.array.shape[0], (length + 7) // 8, "bytes")
+            yield _at_least(node.array.shape[0], ceil_divide(length, 8), "bytes")
         case trees.Unpack():
             bits = node.dtype.bits
             yield _within(node.width, bits), f"the width lies in 0..{bits}; got ", node.width
-            words = _blocks(length) * node.width * (BLOCK_ROWS // bits)
+            words = ceil_divide(length, BLOCK_ROWS) * node.width * (BLOCK_ROWS // bits)
             yield _at_least(node.words.shape[0], words, "words")
         case trees.Slice():
             rows, start = length_of(node.source), node.start
@@ -57,7 +57,8 @@ def _rules(node: Node) -> Iterator[Rule]:
             yield _as_many(node, "ends", "values")
             yield _has_values(node)
         case trees.RunLength():
-            yield _at_least(length_of(node.starts), _blocks(length_of(node)), "starts")
+            blocks = ceil_divide(length_of(node), BLOCK_ROWS)
+            yield _at_least(length_of(node.starts), blocks, "starts")
             yield _has_values(node)
         case trees.Dictionary():
             yield _has_values(node)
@@ -80,18 +81,12 @@ def _within(number: Any, most: Any) -> Any:
     return (number >= 0) & (number <= most)
 
 
-def _blocks(rows: Any) -> Any:
-    return (rows + (BLOCK_ROWS - 1)) // BLOCK_ROWS
-
-
 def _at_least(given: Any, needed: Any, things: str) -> Rule:
     return given >= needed, "its rows take ", needed, f" {things}; got ", given
 
 
 def _covers(index: Any, rows: Any) -> Rule:
-    return _at_least(
-        index.shape[0], (rows + (INDEX_ROWS - 1)) // INDEX_ROWS + 1, "entries of an index"
-    )
+    return _at_least(index.shape[0], ceil_divide(rows, INDEX_ROWS) + 1, "entries of an index")
 
 
 def _as_many(node: Node, first: str, second: str) -> Rule:

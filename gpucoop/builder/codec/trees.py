@@ -292,6 +292,12 @@ def with_leaves(tree: Tree, change: Callable[[Node, str, Any], Any]) -> Tree:
     return replace(tree, **changed)
 
 
+def plain_column(values: Any, valid: Any) -> Column:
+    """Decoded rows as a tree. Without an array of flags, none is null."""
+    plain = Plain(values.dtype, values)
+    return plain if valid is None else Validity(values.dtype, plain, Plain(valid.dtype, valid))
+
+
 def has_nulls(column: Column) -> bool:
     """Whether any row can be null."""
     match column:

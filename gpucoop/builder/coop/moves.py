@@ -113,7 +113,7 @@ def _tile(group: Group, array: Any, offset: Any, valid_items: Any, items: int) -
 
 
 def _at_most(count: Any, most: int) -> Value:
-    return cast(math.minimum(math.maximum(count, 0), most), int32)
+    return cast(math.clamp(count, 0, most), int32)
 
 
 def _default(number: Any, source: Array) -> SSAValue | None:
@@ -200,9 +200,7 @@ def shuffle(group: Group, value: Any, /, mode: str | None = None, *, distance: A
     _require_choice("mode for a number", mode := mode or "offset", ("offset", "rotate"))
     require_integer(distance, "the distance")
     own, size = as_value(value), group.count()
-    near = (
-        distance % size if mode == "rotate" else math.minimum(math.maximum(distance, -size), size)
-    )
+    near = distance % size if mode == "rotate" else math.clamp(distance, -size, size)
     op = ops.ShuffleOp.build(
         operands=[group.emit(), own.ssa, cast(near, int32).ssa],
         properties={"mode": StringAttr(mode)},

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpucoop.builder import control, math
+from gpucoop.builder import control
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Column
 from gpucoop.builder.dtypes import int32, uint32
+from gpucoop.builder.math import clamp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row, indexed, row_at, search
@@ -21,7 +22,7 @@ def candidates(positions: Column, index: Any, share: Share) -> tuple[Value, Valu
         low, high = indexed(index, first, share.end - share.begin)
         return low, int32(high - low)
     low, high = (search(positions, None, row)[0] for row in (first, share.first + share.end))
-    return low, int32(math.minimum(math.maximum(high - low, 0), share.size))
+    return low, int32(clamp(high - low, 0, share.size))
 
 
 class Pending(NamedTuple):

@@ -9,11 +9,12 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.codec import trees
 from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.math import clamp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Number, Value
 from gpucoop.providers.codec.patches import candidates
 from gpucoop.providers.codec.rows import Row, row_at
-from gpucoop.providers.codec.shares import Share, SharedRows, clamp
+from gpucoop.providers.codec.shares import Share, SharedRows
 from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import WARP_SIZE

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gpucoop.builder import control, math
+from gpucoop.builder import control
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType, bool, int32, int64, uint32
+from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.codec.words import regrouped
@@ -57,10 +58,6 @@ class Share(NamedTuple):
 
     def pieces(self, items: Sequence[Any]) -> list[Sequence[Any]]:
         return [items[at : at + self.vector] for at in range(0, self.items, self.vector)]
-
-
-def clamp(number: Any, least: Any, most: Any) -> Value:
-    return math.minimum(math.maximum(number, least), most)
 
 
 def either(

@@ -11,11 +11,12 @@ from gpucoop.builder import control, dtypes, instructions
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.codec import trees
 from gpucoop.builder.dtypes import DType, int32, uint8, uint32
+from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.sources import BLOCK_ROWS
 from gpucoop.providers.codec.fastlanes import LINE_ROWS, Packing
 from gpucoop.providers.codec.rows import Row
-from gpucoop.providers.codec.shares import Share, clamp, either
+from gpucoop.providers.codec.shares import Share, either
 from gpucoop.providers.codec.words import as_words, funnel, regrouped
 from gpucoop.providers.geometry import lane_mask
 from gpucoop.target import WARP_SIZE

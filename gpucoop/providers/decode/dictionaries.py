@@ -74,7 +74,4 @@ def _decoded(values: Column, capacity: Any) -> Column:
         data[number], is_valid = row_at(values, number)
         if flags is not None:
             flags[number] = is_valid
-    plain: Column = trees.Plain(values.dtype, data)
-    if flags is not None:
-        plain = trees.Validity(values.dtype, plain, trees.Plain(dtypes.bool, flags))
-    return trees.Slice(values.dtype, plain, 0, count)
+    return trees.Slice(values.dtype, trees.plain_column(data, flags), 0, count)

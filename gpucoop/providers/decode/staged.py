@@ -50,9 +50,4 @@ def _materialized(column: Column) -> Column:
     values = host.allocate(shape, column.dtype)
     valid = host.allocate(shape, dtypes.bool) if trees.has_nulls(column) else None
     kernel.launch(column, values, valid)
-    plain = trees.Plain(column.dtype, values)
-    return (
-        plain
-        if valid is None
-        else trees.Validity(column.dtype, plain, trees.Plain(dtypes.bool, valid))
-    )
+    return trees.plain_column(values, valid)

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.math import maximum, minimum
+from gpucoop.builder.math import clamp
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, cast, from_index, number_of, to_index
 from gpucoop.dialects import nvvm, types
@@ -98,7 +98,7 @@ class _Share:
         self._first = self._on_axes(*(start + own if n > 1 else start for start, own, n in places))
         # The offsets that lie inside, as 32-bit bounds, so that each test is one comparison.
         self._bounds = [
-            [cast(minimum(maximum(end - first, 0), _FURTHEST), dtypes.int32) for end in (0, extent)]
+            [cast(clamp(end - first, 0, _FURTHEST), dtypes.int32) for end in (0, extent)]
             for first, extent in zip(
                 self._first, () if self._is_shared else array.shape, strict=False
             )
