@@ -5,6 +5,16 @@ import numpy as np
 import gpucoop as gp
 from gpucoop import coop
 
+VECTOR = 8
+
+
+@gp.func
+def moments(items, count):
+    """Of the first `count` items, as `merge` takes them. The other items are zeros."""
+    mean = sum([gp.float32(item) for item in items]) / max(count, 1)
+    gaps = [item - mean if i < count else 0 for i, item in enumerate(items)]
+    return count, mean, sum([gap * gap for gap in gaps])
+
 
 @gp.func
 def merge(a, b):
@@ -17,22 +27,28 @@ def merge(a, b):
 @gp.kernel
 def layer_norm(x, weight, bias, out, eps):
     block, row = coop.this_block(), gp.block_idx.x
+    starts = range(0, x.shape[1], block.count() * VECTOR)
     own = gp.float32(0), gp.float32(0), gp.float32(0)
-    for i in range(block.rank(), x.shape[1], block.count()):
-        own = merge(own, (1, x[row, i], 0))
+    for start in starts:
+        items = coop.load(block, x[row], VECTOR, offset=start, oob_default=0)
+        left = x.shape[1] - start - block.rank() * VECTOR
+        own = merge(own, moments(items, gp.float32(min(max(left, 0), VECTOR))))
     count, mean, squares = coop.reduce(block, own, merge)
     scale = gp.math.rsqrt(squares / count + eps)
-    for i in range(block.rank(), x.shape[1], block.count()):
-        out[row, i] = (x[row, i] - mean) * scale * weight[i] + bias[i]
+    for start in starts:
+        tiles = [coop.load(block, each, VECTOR, offset=start) for each in (x[row], weight, bias)]
+        results = [(item - mean) * scale * w + b for item, w, b in zip(*tiles, strict=True)]
+        coop.store(block, out[row], results, offset=start)
 
 
-random = np.random.default_rng(0)
-x, (weight, bias) = (
-    1000 + random.random((4, 3000), np.float32),
-    random.random((2, 3000), np.float32),
-)
-layer_norm[len(x), 128](x, weight, bias, out := np.empty_like(x), 1e-5)
-exact = x - x.mean(1, np.float64, keepdims=True)
-wanted = exact / np.sqrt(exact.var(1, keepdims=True) + 1e-5) * weight + bias
-np.testing.assert_allclose(out, wanted, atol=2e-3)
-print("the largest error:", np.abs(out - wanted).max())
+if __name__ == "__main__":
+    random = np.random.default_rng(0)
+    x, (weight, bias) = (
+        1000 + random.random((4, 3000), np.float32),
+        random.random((2, 3000), np.float32),
+    )
+    layer_norm[len(x), 128](x, weight, bias, out := np.empty_like(x), 1e-5)
+    exact = x - x.mean(1, np.float64, keepdims=True)
+    wanted = exact / np.sqrt(exact.var(1, keepdims=True) + 1e-5) * weight + bias
+    np.testing.assert_allclose(out, wanted, atol=2e-3)
+    print("the largest error:", np.abs(out - wanted).max())

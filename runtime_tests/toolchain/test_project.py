@@ -18,6 +18,8 @@ from gpucoop.dialects.tile.searches import MatrixOp
 from gpucoop.runtime.selection import why_no_gpu
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Those that need torch are run by the tests in gpu/.
+EXAMPLES = sorted(p for p in ROOT.glob("examples/*.py") if "import torch" not in p.read_text())
 
 # The values that the examples of the IR reference use.
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
@@ -27,6 +29,7 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
 ) block [64, 1, 1] {{
   %group = coop.this_block : !coop.group<block>
   %warp = coop.this_warp : !coop.group<warp>
+  %grid = coop.this_grid : !coop.group<grid>
   %ring = coop.ring 2 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
   %slots = kernel.shared : memref<4xf32, "shared">
   %barriers = kernel.shared : memref<16xi64, "shared">
@@ -77,9 +80,9 @@ def output_of(*command, **options):
     return done
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda p: p.name)
 def test_examples_check_themselves(example, device, capsys):
-    runpy.run_path(str(example))
+    runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
 
 
