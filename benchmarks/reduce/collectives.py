@@ -6,22 +6,15 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 import gpucoop as gp
+from benchmarks import chains
+from benchmarks.chains import BLOCKS_PER_PROCESSOR, CHECKED_ROUNDS, THREADS, TYPES, symbol
 from benchmarks.peers import build_with_nvcc
 from benchmarks.report import Report
-from benchmarks.timing import device_seconds
 from gpucoop import coop
 
-THREADS = 256
-ROUNDS = 2048
-TYPES = {
-    "f32": (torch.float32, "float"),
-    "i32": (torch.int32, "int"),
-    "f64": (torch.float64, "double"),
-}
 CUB_DEFAULT = "WARP_REDUCTIONS"
 CUB_ALGORITHMS = [CUB_DEFAULT, "RAKING", "RAKING_COMMUTATIVE_ONLY"]
 BLOCK_PROVIDERS = [
@@ -49,9 +42,6 @@ class Case(NamedTuple):
     def cub_algorithms(self) -> list[str]:
         return CUB_ALGORITHMS if self.group == "block" else [CUB_DEFAULT]
 
-    def symbol(self, algorithm: str) -> str:
-        return "_".join(map(str, [*self, algorithm]))
-
     def cub_kernel(self, algorithm: str) -> str:
         flags = f"{int(self.operator == 'sum')}, {int(self.broadcast)}"
         is_block, type_ = self.group == "block", TYPES[self.type][1]
@@ -61,7 +51,6 @@ class Case(NamedTuple):
             else f"OverWarp<{flags}>"
         )
         return (
-            f'extern "C" __global__ __launch_bounds__(THREADS) void {self.symbol(algorithm)}'
             f"(const {type_}* x, {type_}* out, int rounds) "
             f"{{ chain<{over}, {type_}, {self.items}>(x, out, rounds); }}"
         )
@@ -106,38 +95,31 @@ def expected(case: Case, x: torch.Tensor, rounds: int) -> torch.Tensor:
 
 def measure(case: Case, blocks: int, cub: Any) -> dict[str, float]:
     """Nanoseconds a round for each of our providers and of CUB's algorithms."""
-    dtype = TYPES[case.type][0]
-    x = (torch.rand(blocks * THREADS * case.items, device="cuda") * 1000 + 1).to(dtype)
-    out = torch.empty(blocks * THREADS, dtype=dtype, device="cuda")
-
-    def ours(provider: str | None, rounds: int) -> None:
-        chain[blocks, THREADS](x, out, np.int32(rounds), case, provider)
-
-    def theirs(kernel: Any, rounds: int) -> None:
-        kernel((blocks,), (THREADS,), (x.data_ptr(), out.data_ptr(), np.int32(rounds)))
-
-    runs = {name or "default": partial(ours, name) for name in (None, *case.providers)}
+    x = chains.random_items(blocks * THREADS * case.items, case.type)
+    out = x.new_empty(blocks * THREADS)
+    runs: chains.Chains = {
+        name or "default": partial(chain[blocks, THREADS], x, out, case=case, provider=name)
+        for name in (None, *case.providers)
+    }
     for algorithm in case.cub_algorithms:
-        runs[algorithm] = partial(theirs, cub.get_function(case.symbol(algorithm)))
-    wanted = expected(case, x, 5)
-    for name, run_ in runs.items():
-        out.fill_(-1)
-        run_(5)
-        torch.testing.assert_close(out, wanted, rtol=1e-5, atol=0, msg=f"{name} is wrong on {case}")
-    times = device_seconds({name: partial(run_, ROUNDS) for name, run_ in runs.items()}, repeats=7)
-    return {name: seconds / ROUNDS * 1e9 for name, seconds in times.items()}
+        runs[algorithm] = chains.cub_chain(cub[symbol(case, algorithm)], blocks, x, out)
+    return chains.nanoseconds_a_round(case, runs, out, expected(case, x, CHECKED_ROUNDS))
 
 
 def run(report: Report) -> None:
-    kernels = (case.cub_kernel(each) for case in CASES for each in case.cub_algorithms)
-    cub = build_with_nvcc("\n".join(['#include "chain.cuh"', *kernels]), Path(__file__).parent)
+    kernels = {
+        symbol(case, each): case.cub_kernel(each) for case in CASES for each in case.cub_algorithms
+    }
+    cub = build_with_nvcc(Path(__file__).with_name("chain.cuh"), kernels)
     processors = torch.cuda.get_device_properties().multi_processor_count
     results = {
-        (case, load): measure(case, load * processors, cub) for case in CASES for load in (1, 8)
+        (case, load): measure(case, load * processors, cub)
+        for case in CASES
+        for load in BLOCKS_PER_PROCESSOR
     }
     _report_targets(report, results)
     header = ["Group", "Operator", "Type", "Items", "Result"]
-    for load in (1, 8):
+    for load in BLOCKS_PER_PROCESSOR:
         header += [f"{load}/SM: CUB, ns", "Default", "Best provider"]
     rows = [
         [
