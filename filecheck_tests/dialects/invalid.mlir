@@ -167,8 +167,8 @@ kernel.func @k(%v: f32) block [64, 1, 1] {
 
 kernel.func @k() block [64, 1, 1] {
   %g = coop.this_grid : !coop.group<grid>
-  // CHECK: error: barriers and collectives work on groups up to a cluster; got the grid
-  coop.sync %g : !coop.group<grid>
+  // CHECK: error: coop.scratch works on groups up to a cluster; got the grid
+  %slots = coop.scratch %g : !coop.group<grid>, memref<8xf32, "shared">
   kernel.return
 }
 

@@ -129,6 +129,8 @@ class _Writer:
                 transfer = op.name.removeprefix("host.")
                 sides = self._listed([op.destination, op.source])
                 self.line(f"if check_{transfer}({sides}{_place(op)}): {transfer}(stream, {sides})")
+            case host.ClearOp():
+                self.line(f"clear(stream, {self.name(op.destination)})")
             case host.SpanOp():
                 self.line(f"{self._listed(op.results)}= span({self.name(op.array)})")
             case copy.CheckOp():

@@ -44,6 +44,8 @@ class KernelImage:
     parameters: str
     """The `struct` format of the flattened arguments."""
     sites: tuple[Site, ...]
+    is_cooperative: bool
+    """Whether its blocks wait for each other, so that all must be resident."""
 
     @property
     def parameter_offsets(self) -> list[int]:

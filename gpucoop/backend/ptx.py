@@ -180,6 +180,23 @@ def _cluster_barrier(exporter: GpuExporter, op: nvvm.ClusterBarrierOp) -> None:
     exporter.nvvm("barrier.cluster.wait", VOID)
 
 
+@rules(nvvm.GridBarrierOp)
+def _grid_barrier(exporter: GpuExporter, op: nvvm.GridBarrierOp) -> None:
+    """The additions of a round come to 2^31, so the last flips the top bit and clears the rest."""
+    builder, (counter, block, blocks) = exporter.builder, exporter.operands(op)
+    is_first = builder.icmp_unsigned("==", block, I32(0))
+    share = builder.select(is_first, builder.sub(I32(1 - 2**31), blocks), I32(1))
+    builder.fence("acq_rel", "device")
+    before = builder.atomic_rmw("add", counter.pointer, share, "monotonic")
+
+    def has_flipped() -> LLVM:
+        now = builder.load_atomic(counter.pointer, "monotonic", 4, typ=I32)
+        return builder.icmp_signed("<", builder.xor(now, before), I32(0))
+
+    exporter.spin_until(has_flipped)
+    builder.fence("acq_rel", "device")
+
+
 @rules(nvvm.MbarrierInitOp)
 def _mbarrier_init(exporter: GpuExporter, op: nvvm.MbarrierInitOp) -> None:
     exporter.nvvm("mbarrier.init.shared", VOID, mbarrier(exporter, op), exporter[op.threads])

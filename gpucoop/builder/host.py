@@ -72,6 +72,10 @@ def pack(destination: Array, source: Array) -> None:
     emit_plain(host.PackOp, [source.ssa, destination.ssa])
 
 
+def clear(destination: Array) -> None:
+    emit_plain(host.ClearOp, [destination.ssa])
+
+
 def processors() -> Value:
     return from_index(emit_plain(host.ProcessorsOp, (), [IndexType()]).results[0])
 

@@ -230,6 +230,27 @@ class PackOp(TransferOp):
 
 
 @irdl_op_definition
+class ClearOp(IRDLOperation):
+    """Sets every byte of a packed device array to 0, in stream order.
+
+    ```mlir
+    host.clear %x : memref<?xf32>
+    ```
+    """
+
+    name = "host.clear"
+
+    destination = operand_def(MemRefType)
+
+    assembly_format = "$destination attr-dict `:` type($destination)"
+
+    def verify_(self) -> None:
+        type_ = types.type_of_array(self.destination)
+        if not isinstance(type_.layout, NoneAttr) or types.is_on_host(type_):
+            raise VerifyException(f"expected a packed device array; got {type_}")
+
+
+@irdl_op_definition
 class TensorMapOp(IRDLOperation):
     """Describes an array to the copy engine, for tiles of the shape `box`.
 
@@ -388,6 +409,7 @@ Host = Dialect(
         SpanOp,
         MemcpyOp,
         PackOp,
+        ClearOp,
         TensorMapOp,
         ProcessorsOp,
         LaunchOp,

@@ -103,7 +103,7 @@ class Rehearsal(Runner):
             return b""
 
         artifact = compiled(kind, self.device)
-        services = self.device.services._replace(memcpy=skip, pack=skip, encode=skip)
+        services = self.device.services._replace(memcpy=skip, pack=skip, clear=skip, encode=skip)
         program = Program(artifact, [skip] * len(artifact.kernels), services)
         program.main(None, self.allocate, *arguments)
         self._kinds.append(kind)

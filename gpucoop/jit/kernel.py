@@ -90,6 +90,17 @@ class Kernel:
         (image,) = artifact.kernels
         return Compiled(ir, image.code.decode(), artifact.remarks, image.shared_bytes)
 
+    def resident_blocks(self, /, *arguments: Any, block: Extents, **keywords: Any) -> int:
+        """How many blocks of a launch with arguments like these its device can run at once.
+
+        That is the largest grid whose blocks can synchronize, or reduce, together.
+        """
+        kinds, values = self._signature.sort(self._signature.bind(arguments, keywords))
+        arrays = [each for each in values if isinstance(each, ArrayView)]
+        device = device_for(arrays)
+        entry = self._entry(device, extents(block, "block"), kinds, are_disjoint(arrays))
+        return device.resident_blocks(entry.program.kernels[0])
+
     def _launch_in_general(self, shape: tuple[Any, ...], /, *given: Any, **keywords: Any) -> None:
         grid, block, stream = shape
         arguments = self._signature.bind(given, keywords)

@@ -20,6 +20,7 @@ _WITH_OWN_RULES = (
     scf.ForOp,
     kernel.SharedOp,
     nvvm.MapSharedOp,
+    nvvm.GridBarrierOp,
     nvvm.MbarrierOp,
     nvvm.LoadMatricesOp,
     nvvm.CopyAsyncOp,
@@ -56,6 +57,8 @@ def _check(op: Operation) -> None:
         check(op.offset is None or is_inside, op.offset_rule, offset)
     elif isinstance(op, nvvm.MapSharedOp):
         _check_index(_number(op.block), 0, math.prod(kernel.enclosing_kernel(op).cluster))
+    elif isinstance(op, nvvm.GridBarrierOp):
+        _check_index(0, 0, array_of(op.counter).shape[0])
     elif isinstance(op, nvvm.MbarrierOp):
         _check_index(_number(op.number), 0, array_of(op.barriers).shape[0])
         if isinstance(op, nvvm.BulkLoadOp):

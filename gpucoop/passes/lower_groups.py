@@ -96,6 +96,8 @@ class _Barriers:
 
     def assign(self, op: groups.SyncOp) -> None:
         group = op.group_type
+        if group.kind == groups.GRID:
+            raise error_at(op, "a barrier of the grid needs lower-grid first")
         needs_own = WARP_SIZE < group.size < self._function.threads
         if not needs_own or group in self._first_numbers or group in self._mbarriers:
             return

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, UnitAttr, i64
+from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
+from gpucoop.builder.tracer import emit_plain
 from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.coop import rings
 from gpucoop.dialects.coop.groups import BLOCK, GroupType
 from gpucoop.dialects.facts import argument_facts
-from gpucoop.dialects.flow import array_roots, launches_of, written_arguments
-from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.flow import array_roots, written_arguments
+from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tensor_maps import TensorMapType, box_of
-from gpucoop.passes.rewriting import GroupPass, at_start, replace
+from gpucoop.passes.rewriting import GroupPass, add_argument, at_start, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.providers.rings import Layout, Stages, publish_barriers
 from gpucoop.target import WARP_SIZE, Target
@@ -133,18 +134,13 @@ class _TensorMaps:
 
     def _add_argument(self, fill: Operation, array: SSAValue, tile: types.ArrayType) -> SSAValue:
         assert isinstance(array, BlockArgument)
-        function, block = self._function, self._function.body.block
-        box = box_of(tile, len(types.type_of_array(array).shape))
-        for launch in launches_of(function):
-            made = host.TensorMapOp.create(
-                operands=[launch.arguments[array.index]],
-                result_types=[TensorMapType()],
-                properties={"box": DenseArrayBase.from_list(i64, box)},
-            )
-            made.swizzled = UnitAttr() if types.swizzle_of(tile) else None
-            made.location = fill.location
-            Rewriter.insert_op(made, InsertPoint.before(launch))
-            launch.operands = [*launch.operands, made.result]
-        if function.arg_attrs is not None:
-            function.arg_attrs = ArrayAttr([*function.arg_attrs, DictionaryAttr({})])
-        return block.insert_arg(TensorMapType(), len(block.args))
+        box = DenseArrayBase.from_list(i64, box_of(tile, len(types.type_of_array(array).shape)))
+        options = {"swizzled": UnitAttr()} if types.swizzle_of(tile) else {}
+
+        def describe(launch: host.LaunchOp) -> SSAValue:
+            given = [launch.arguments[array.index]]
+            return emit_plain(
+                host.TensorMapOp, given, [TensorMapType()], box=box, **options
+            ).results[0]
+
+        return add_argument(self._function, TensorMapType(), describe, location_of(fill))

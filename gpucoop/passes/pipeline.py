@@ -13,6 +13,7 @@ from gpucoop.passes.fold_slices import FoldSlices
 from gpucoop.passes.fuse_nearest import FuseNearest
 from gpucoop.passes.infer_alignment import InferAlignment
 from gpucoop.passes.launch_shape import LaunchShape
+from gpucoop.passes.lower_grid import LowerGrid
 from gpucoop.passes.lower_groups import LowerGroups
 from gpucoop.passes.lower_rings import LowerRings
 from gpucoop.passes.lower_tiles import LowerTiles
@@ -38,6 +39,7 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
         LowerRings(arch),
         SelectProviders(arch),
         ExpandProviders(arch),
+        LowerGrid(),
         LowerTiles(arch),
         ExpandMath(),
         PlanStorage(arch),

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from gpucoop.builder.tracer import Tracer
-from gpucoop.dialects import kernel
+from gpucoop.dialects import host, kernel
 from gpucoop.dialects.coop.groups import GroupOp
-from gpucoop.dialects.flow import enclosing_function
+from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
+from gpucoop.dialects.flow import enclosing_function, launches_of
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.errors import Error, Location
 from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
@@ -97,3 +98,18 @@ def replace(op: Operation, build: Callable[[], Sequence[SSAValue]]) -> None:
     with before(op):
         results = build()
     Rewriter.replace_op(op, [], results)
+
+
+def add_argument(
+    function: kernel.FuncOp,
+    type_: Attribute,
+    supply: Callable[[host.LaunchOp], SSAValue],
+    location: Location | None = None,
+) -> SSAValue:
+    """One more argument of a kernel, which `supply` traces before each of its launches."""
+    for launch in launches_of(function):
+        with before(launch, location):
+            launch.operands = [*launch.operands, supply(launch)]
+    set_argument_facts(function, [*argument_facts(function), Facts()])
+    block = function.body.block
+    return block.insert_arg(type_, len(block.args))

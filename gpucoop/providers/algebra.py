@@ -90,12 +90,12 @@ class Algebra:
     def valid_items(self, *, is_checked: bool = True) -> Count:
         if self._op.valid_items is None:
             return None
-        limit = self.size * self._op.items_per_thread
+        limit = self.group.count() * self._op.items_per_thread
         valid = Value(self._op.valid_items, dtypes.from_ir(self._op.valid_items.type))
-        if (known := known_integer(valid)) is not None:
+        if (known := known_integer(valid)) is not None and isinstance(limit, int):
             return None if known == limit else known
         if is_checked:
-            message = f"valid_items must lie in 1..{limit}; got "
-            check((valid >= 1) & (valid <= limit), message, valid)
+            message = "valid_items must lie in 1..", limit, "; got ", valid
+            check((valid >= 1) & (valid <= limit), *message)
             valid = clamp(valid, 1, limit)
         return cast(valid, dtypes.int32)

@@ -1,4 +1,4 @@
-"""Shared memory for a provider's own use."""
+"""Memory for a provider's own use."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Number, Value
 from gpucoop.dialects import types
-from gpucoop.dialects.coop.groups import ScratchOp
+from gpucoop.dialects.coop.groups import ScratchOp, WorkspaceOp
 
 
 class Slots:
@@ -39,3 +39,13 @@ def scratch_array(group: Group, count: int, dtype: DType) -> Array:
 
 def scratch(group: Group, count: int, fields: Iterable[DType]) -> Slots:
     return Slots(scratch_array(group, count, dtype) for dtype in fields)
+
+
+def workspace(grid: Group, fields: Iterable[DType]) -> Slots:
+    """A slot for each block, in global memory that belongs to this launch."""
+
+    def array(dtype: DType) -> Array:
+        type_ = types.array_type(dtype.ir_type, [None])
+        return Array(emit_plain(WorkspaceOp, [grid.emit()], [type_]).results[0], dtype)
+
+    return Slots(map(array, fields))

@@ -63,7 +63,7 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
         images = [compile_for_simulator(each, target) for each in kernels]
     else:
         images = [compile_for_gpu(each, target, line_info=options.line_info) for each in kernels]
-    allocates = any(isinstance(op, host.AllocOp) for op in main.walk())
+    allocates = any(isinstance(op, host.AllocOp | host.ClearOp) for op in main.walk())
     on_host = tuple(each.index for each in main.body.block.args if types.is_on_host(each.type))
     return Artifact(
         key=key,
@@ -83,6 +83,6 @@ def _written_by(main: func.FuncOp) -> tuple[int, ...]:
         if isinstance(op, host.LaunchOp):
             for position in written_arguments(op.launched):
                 roots |= array_roots(op.arguments[position])
-        elif isinstance(op, host.TransferOp):
+        elif isinstance(op, host.TransferOp | host.ClearOp):
             roots |= array_roots(op.destination)
     return tuple(argument.index for argument in main.body.block.args if argument in roots)

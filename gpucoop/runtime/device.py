@@ -1,5 +1,6 @@
 """What a GPU and the simulator have in common."""
 
+import math
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -27,6 +28,7 @@ class Services(NamedTuple):
 
     memcpy: Transfer
     pack: Transfer
+    clear: Callable[[Any, ArrayView], object]
     encode: Callable[..., bytes]
     """Makes a tensor map."""
     PROCESSORS: int
@@ -36,6 +38,7 @@ class Program:
     """An artifact, loaded on one device."""
 
     def __init__(self, artifact: Artifact, launchers: list[Launcher], services: Services) -> None:
+        self.kernels = artifact.kernels
         self.written = artifact.written
         self.needs_host = artifact.needs_host
         self.on_host = artifact.on_host
@@ -109,6 +112,10 @@ class Device(ABC):
     def _load_kernel(self, image: KernelImage) -> Launcher: ...
 
     @abstractmethod
+    def resident_blocks(self, image: KernelImage) -> int:
+        """How many blocks of a loaded kernel can run at once."""
+
+    @abstractmethod
     def holds(self, view: ArrayView) -> bool:
         """Whether kernels can reach the array where it is."""
 
@@ -157,3 +164,11 @@ def has_blocks(image: KernelImage, grid: tuple[int, int, int]) -> bool:
                 f"got {extent}"
             )
     return 0 not in grid
+
+
+def require_resident(image: KernelImage, grid: tuple[int, int, int], most: int) -> None:
+    if (blocks := math.prod(grid)) > most:
+        raise InvalidValueError(
+            f"the blocks of {image.name} wait for each other, so all must be resident, and this "
+            f"device holds {most}; got {blocks}. Ask kernel.resident_blocks(...) for the most"
+        )

@@ -1,15 +1,13 @@
 """A GPU as a device."""
 
-import ctypes
-import struct
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from gpucoop.backend.interface import SLOT_BYTES, KernelImage
-from gpucoop.errors import DriverError, InvalidValueError
+from gpucoop.backend.interface import KernelImage
+from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import driver, interop
 from gpucoop.runtime.device import (
     Call,
@@ -19,9 +17,9 @@ from gpucoop.runtime.device import (
     Program,
     Services,
     Step,
-    has_blocks,
 )
 from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.functions import cooperative_launcher, launcher, load_function, resident_blocks
 from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.mailbox import Mailbox
 from gpucoop.runtime.memcpy import memcpy
@@ -29,25 +27,7 @@ from gpucoop.runtime.memory import Memory
 from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.tensor_maps import encode_tensor_map
 from gpucoop.runtime.views import HOST, ArrayView, Layout
-from gpucoop.target import MAX_GRID_SHAPE, target_for_device
-
-_LOG_BYTES = 4096
-
-
-class _ParameterBuffer(threading.local):
-    """The driver reads parameters after the GIL is released, so each thread needs its own."""
-
-    def __init__(self, image: KernelImage, hidden: tuple[int, ...]) -> None:
-        size = struct.calcsize(image.parameters)
-        slots = (ctypes.c_int64 * (size // SLOT_BYTES + len(hidden)))()
-        slots[size // SLOT_BYTES :] = list(hidden)
-        start = ctypes.addressof(slots)
-        offsets = [*image.parameter_offsets, *range(size, ctypes.sizeof(slots), SLOT_BYTES)]
-        self._pointers = (ctypes.c_void_p * len(offsets))(*(start + each for each in offsets))
-        self.bytes_and_address = (
-            memoryview(slots).cast("B")[:size] if slots else bytearray(),
-            ctypes.addressof(self._pointers),
-        )
+from gpucoop.target import target_for_device
 
 
 class Gpu(Device):
@@ -63,11 +43,12 @@ class Gpu(Device):
                 attributes.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
             )
         )
-        services = Services(self._memcpy, self._pack, self._encode, processors)
+        services = Services(self._memcpy, self._pack, self._clear, self._encode, processors)
         super().__init__(target_for_device(major, minor), services)
         self._ordinal = ordinal
         self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))
         self._context = call(cuda.cuDevicePrimaryCtxRetain, handle)
+        self._functions: dict[KernelImage, Any] = {}
         self._borrowed: deque[tuple[Any, list[Any]]] = deque()
         self._borrowed_lock = threading.Lock()
         with self._as_current():
@@ -84,9 +65,16 @@ class Gpu(Device):
     def _load_kernel(self, image: KernelImage) -> Launcher:
         # A module in use is never unloaded: a CUDA graph may outlive the kernel that it captured.
         with self._as_current(), driver.outside_capture():
-            function = load_function(image)
+            function = self._functions[image] = load_function(image)
         hidden = self._mailbox.register(image) if image.can_report else ()
-        return _launcher(image, function, hidden, self._as_current)
+        if not image.is_cooperative:
+            return launcher(image, function, hidden, self._as_current)
+        most = self.resident_blocks(image)
+        return cooperative_launcher(image, function, hidden, self._as_current, most)
+
+    def resident_blocks(self, image: KernelImage) -> int:
+        with self._as_current():
+            return resident_blocks(image, self._functions[image], self.services.PROCESSORS)
 
     def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
         places = {(view.device, view.probe and view.probe.current_stream) for view in arrays}
@@ -119,6 +107,10 @@ class Gpu(Device):
     def _pack(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
         call(cuda.cuStreamSynchronize, stream)
         copy_bits(destination, source)
+
+    def _clear(self, stream: int, destination: ArrayView) -> None:
+        with self._as_current():
+            call(cuda.cuMemsetD8Async, destination.pointer, 0, destination.layout.high, stream)
 
     def _encode(self, *description: Any) -> bytes:
         return encode_tensor_map(self._as_current, *description)
@@ -184,52 +176,3 @@ class Gpu(Device):
             call(cuda.cuCtxSynchronize)
             self._keep_until_done([], 0)
         self._mailbox.raise_report()
-
-
-def load_function(image: KernelImage) -> Any:
-    module = _load_module(image.code)
-    try:
-        function = call(cuda.cuModuleGetFunction, module, image.symbol.encode())
-        limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        call(cuda.cuFuncSetAttribute, function, limit, image.shared_bytes)
-    except DriverError:
-        call(cuda.cuModuleUnload, module)
-        raise
-    return function
-
-
-def _load_module(ptx: bytes) -> Any:
-    log, options = bytearray(_LOG_BYTES), cuda.CUjit_option
-    names = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-    status, module = cuda.cuModuleLoadDataEx(ptx + b"\0", len(names), names, [log, len(log)])
-    if status:
-        detail = log.partition(b"\0")[0].decode(errors="replace")
-        raise driver.failure(cuda.cuModuleLoadDataEx, status, f"\n{detail}".rstrip())
-    return module
-
-
-def _launcher(
-    image: KernelImage,
-    function: Any,
-    hidden: tuple[int, ...],
-    own_context: Callable[[], AbstractContextManager[None]],
-) -> Launcher:
-    buffer = _ParameterBuffer(image, hidden)
-    launch_kernel = cuda.cuLaunchKernel
-    (width, height, depth), shared = image.block, image.shared_bytes
-    most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
-
-    def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
-        if (0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z) or has_blocks(
-            image, (x, y, z)
-        ):
-            slots, address = buffer.bytes_and_address
-            slots[:] = parameters
-            # The bindings make an object of a stream's number, which None spares them.
-            request = function, x, y, z, width, height, depth, shared, stream or None, address, 0
-            # The driver refuses a launch from another context, so that is not checked up front.
-            if launch_kernel(*request)[0]:
-                with own_context():
-                    call(launch_kernel, *request)
-
-    return launch

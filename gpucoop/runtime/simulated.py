@@ -1,5 +1,6 @@
 """The simulator as a device. Host arrays are its device arrays, used in place."""
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,17 +16,30 @@ from gpucoop.backend.simulator.layout import POISON
 from gpucoop.backend.simulator.machine import simulate
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
-from gpucoop.runtime.device import Call, Device, Launcher, Program, Services, has_blocks
+from gpucoop.runtime.device import (
+    Call,
+    Device,
+    Launcher,
+    Program,
+    Services,
+    has_blocks,
+    require_resident,
+)
 from gpucoop.runtime.host_library import copy_bits, usable
 from gpucoop.runtime.interop import stream_handle
 from gpucoop.runtime.views import HOST, ArrayView, layout_of
 from gpucoop.target import Target
 
 _PROCESSORS = 3  # Few, so that the blocks of a persistent kernel go round more than once.
+_RESIDENT_THREADS = 2**16  # Each takes a few pages of the host's memory.
 
 
 def _transfer(stream: None, destination: ArrayView, source: ArrayView) -> None:
     copy_bits(destination, source)
+
+
+def _clear(stream: None, destination: ArrayView) -> None:
+    destination.as_numpy()[...] = 0
 
 
 def _is_descending() -> bool:
@@ -57,16 +71,25 @@ class Simulator(Device):
     """It has the host's memory, of which it claims a modest part."""
 
     def __init__(self, target: Target) -> None:
-        super().__init__(target, Services(_transfer, _transfer, encode_tensor_map, _PROCESSORS))
+        super().__init__(
+            target, Services(_transfer, _transfer, _clear, encode_tensor_map, _PROCESSORS)
+        )
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
         kernel = native.LinkedKernel(image, _scheduler())
 
         def launch(stream: None, x: int, y: int, z: int, parameters: bytes) -> None:
             if has_blocks(image, (x, y, z)):
+                if image.is_cooperative:
+                    require_resident(image, (x, y, z), self.resident_blocks(image))
                 simulate(kernel, (x, y, z), parameters, descending=_is_descending())
 
         return launch
+
+    def resident_blocks(self, image: KernelImage) -> int:
+        """No more than Hopper holds: at most 32 on each of 132 multiprocessors."""
+        blocks = min(_RESIDENT_THREADS // math.prod(image.block), 32 * 132)
+        return blocks - blocks % math.prod(image.cluster)
 
     def holds(self, view: ArrayView) -> bool:
         return True

@@ -280,4 +280,5 @@ class Exporter(ABC):
             stack_bytes=self._local_bytes + WIDEST_ACCESS_BYTES * len(self._values),
             parameters="".join(map(parameter_format, function.body.block.arg_types)),
             sites=tuple(self.sites),
+            is_cooperative=any(isinstance(op, nvvm.GridBarrierOp) for op in function.walk()),
         )

@@ -1,7 +1,7 @@
-"""Explains why no thread of a cluster can go on."""
+"""Explains why no thread of a cluster, or of a cooperative grid, can go on."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +12,7 @@ from gpucoop.backend.simulator.layout import State
 from gpucoop.errors import DeviceError
 
 _MOST_RUNS_SHOWN = 6
+_MOST_BLOCKS_SHOWN = 8
 _SUSPICION = ("collective", "barrier", "wait")
 
 
@@ -27,14 +28,24 @@ def explain_deadlock(
     # A warp that is stuck holds up its block's barrier, so it is the likelier cause.
     waiting = [site for _, site in places if site is not None]
     first = min(waiting, key=lambda site: (_SUSPICION.index(site.kind), site.location or ()))
+    shown = _blocks_to_show(places)
     lines = [
         f"\n  {name_of_block(block)}, {_name_of_threads(ranks)}: {_whereabouts(site, first)}"
         for (block, site), ranks in places.items()
+        if block in shown
     ]
+    if unshown := len({block for block, _ in places}) - len(shown):
+        lines.append(f"\n  and {unshown} more blocks")
     rule = f"deadlock: only some members of the group reach this {first.kind}"
     if first.kind == "wait":
         rule = "deadlock: this waits for a stage that is never filled, or never released"
     return DeviceError(rule + "".join(lines), first.location)
+
+
+def _blocks_to_show(places: Iterable[tuple[int, Site | None]]) -> set[int]:
+    """One for each place where any threads are, and then the first few."""
+    one_each = {site: block for block, site in places}.values()
+    return set(list(dict.fromkeys([*one_each, *(b for b, _ in places)]))[:_MOST_BLOCKS_SHOWN])
 
 
 def _whereabouts(site: Site | None, first: Site) -> str:

@@ -109,9 +109,18 @@ class SimulatorExporter(Exporter):
         with builder.if_then(builder.icmp_unsigned("==", rounds, I32(0)), likely=False):
             self.call("gpucoop_yield", VOID, self.thread)
 
-    def wait_at(self, op: Operation, barrier: LLVM, threads: LLVM) -> None:
+    def wait_at(self, op: Operation, barrier: LLVM, threads: LLVM, among: LLVM = None) -> None:
+        """By default the threads are among those of one block."""
+        among = I64(self.function.threads) if among is None else among
         site = I64(self.add_site(op, "barrier"))
-        self.call("gpucoop_barrier", VOID, self.thread, barrier, threads, site)
+        self.call("gpucoop_barrier", VOID, self.thread, barrier, threads, among, site)
+
+    def cluster_and_block(self) -> tuple[LLVM, LLVM]:
+        """The rank of the thread's cluster in the grid, and of its block in the cluster."""
+        builder, running = self.builder, self.of_thread("block")
+        blocks = I64(math.prod(self.function.cluster))
+        cluster = builder.add(self.of_machine("cluster"), builder.udiv(running, blocks))
+        return cluster, builder.urem(running, blocks)
 
     def meet(self, op: Operation, mask: LLVM, word: LLVM) -> None:
         kind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"
@@ -152,7 +161,7 @@ def _grid_extent(exporter: SimulatorExporter, op: kernel.AxisOp) -> LLVM:
 @rules(kernel.BlockIndexOp)
 def _block_index(exporter: SimulatorExporter, op: kernel.AxisOp) -> LLVM:
     builder = exporter.builder
-    cluster, block = exporter.of_machine("cluster"), exporter.of_thread("block")
+    cluster, block = exporter.cluster_and_block()
     for axis, extent in zip(
         kernel.AXES[: op.axis + 1], map(I64, exporter.function.cluster), strict=False
     ):
@@ -218,7 +227,13 @@ def _barrier(exporter: SimulatorExporter, op: nvvm.BarrierOp) -> None:
 @rules(nvvm.ClusterBarrierOp)
 def _cluster_barrier(exporter: SimulatorExporter, op: nvvm.ClusterBarrierOp) -> None:
     threads = exporter.function.threads * math.prod(exporter.function.cluster)
-    exporter.wait_at(op, exporter.in_machine("cluster_barrier"), I32(threads))
+    exporter.wait_at(op, exporter.of_thread("cluster_barrier", POINTER), I32(threads), I64(threads))
+
+
+@rules(nvvm.GridBarrierOp)
+def _grid_barrier(exporter: SimulatorExporter, op: nvvm.GridBarrierOp) -> None:
+    everyone = exporter.of_machine("thread_count")
+    exporter.wait_at(op, exporter[op.counter].pointer, exporter[op.blocks], everyone)
 
 
 def _mbarrier_words(exporter: SimulatorExporter, op: nvvm.MbarrierOp) -> tuple[LLVM, LLVM]:
@@ -302,7 +317,9 @@ def _await_copies(exporter: SimulatorExporter, op: nvvm.AwaitCopiesOp) -> None:
 def _map_shared(exporter: SimulatorExporter, op: nvvm.MapSharedOp) -> ArrayParts:
     builder = exporter.builder
     array: ArrayParts = exporter[op.array]
-    blocks_away = builder.sub(builder.zext(exporter[op.block], I64), exporter.of_thread("block"))
+    blocks_away = builder.sub(
+        builder.zext(exporter[op.block], I64), exporter.cluster_and_block()[1]
+    )
     distance = builder.mul(blocks_away, exporter.of_machine("block_bytes"))
     return array._replace(pointer=exporter.offset(array.pointer, distance))
 

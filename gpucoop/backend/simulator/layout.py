@@ -50,9 +50,10 @@ THREAD = np.dtype(
     [
         *_words("stack", "state", "machine", "site"),
         *_words("awaited"),  # The address of a barrier, or the mask of a warp's meeting.
-        *_words("index", "lane"),  # In the cluster, and in the warp.
-        *_words("x", "y", "z", "block"),  # `block` is the block's rank in the cluster.
+        *_words("index", "lane"),  # Among the running threads, and in the warp.
+        *_words("x", "y", "z", "block"),  # `block` counts among the running blocks.
         *_words("shared", "barriers"),  # Its block's memory, and named barriers.
+        *_words("cluster_barrier"),
         *_words("arrived"),  # In a warp's first thread: the lanes that wait to meet.
         ("offered", np.int32, WARP_SIZE),  # In a warp's first thread: a word from each lane.
         ("inbox", np.int32, WARP_SIZE),  # What all had offered at this thread's last meeting.
@@ -62,10 +63,10 @@ THREAD = np.dtype(
 MACHINE = np.dtype(
     [
         *_words("stack", "event", "kernel", "parameters", "threads", "thread_count"),
-        *_words("memory", "memory_bytes"),  # The shared memory of all blocks of the cluster.
+        *_words("memory", "memory_bytes"),  # The shared memory of all running blocks.
         *_words("block_bytes"),  # Of one block.
-        *_words("cluster_barrier", "grid_x", "grid_y", "grid_z"),
-        *_words("cluster", "cluster_count"),  # The cluster that is running, and how many will.
+        *_words("grid_x", "grid_y", "grid_z"),
+        *_words("cluster", "cluster_count"),  # The first running cluster, and its limit.
         *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
         *_words("cursor", "progress", "unfinished"),
         *_words("has_used_engines"),

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import sys
 from collections import Counter
 from typing import Any
 
@@ -18,6 +19,7 @@ from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROU
 
 _SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.
 _RESUMPTIONS_BETWEEN_PAUSES = 20_000  # Python can see Ctrl-C only during a pause.
+_UNRESERVED = mmap.MAP_PRIVATE | (0x4000 if sys.platform == "linux" else 0)  # MAP_NORESERVE
 
 
 def simulate(
@@ -36,7 +38,7 @@ def simulate(
 
 
 class _Machine:
-    """The state of one cluster. The scheduler reuses it for each cluster of the grid in turn."""
+    """The state of a cooperative grid, or else of one cluster, which all clusters use in turn."""
 
     def __init__(
         self, kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, descending: bool
@@ -45,7 +47,7 @@ class _Machine:
         self._grid = grid
         self.copy_engine = CopyEngine()
         self._wgmmas: Counter[tuple[Site, int]] = Counter()
-        blocks = math.prod(image.cluster)
+        blocks = math.prod(grid if image.is_cooperative else image.cluster)
         count = blocks * math.prod(image.block)
         self.record = np.zeros((), MACHINE)
         self.threads = np.zeros(count, THREAD)
@@ -53,6 +55,7 @@ class _Machine:
         self._block_bytes = -(-image.shared_bytes // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
         self._memory = _aligned_bytes(blocks * self._block_bytes)
         self._barriers = np.zeros((blocks, NAMED_BARRIERS), np.int32)
+        self._cluster_barriers = np.zeros(blocks, np.int32)
         self._place_threads()
         self._make_stacks(kernel.fiber)
         fields = {
@@ -85,6 +88,8 @@ class _Machine:
         threads["machine"] = self.record.ctypes.data
         threads["shared"] = self._memory.ctypes.data + block * self._block_bytes
         threads["barriers"] = self._barriers.ctypes.data + block * self._barriers.strides[0]
+        cluster = block // math.prod(image.cluster)
+        threads["cluster_barrier"] = self._cluster_barriers.ctypes.data + cluster * 4
 
     def _make_stacks(self, fiber: int) -> None:
         """Give each stack the frame that a switch away from the start of `fiber` would leave."""
@@ -135,13 +140,15 @@ class _Machine:
             f"{text} (thread {place} of {self.name_of_block(thread['block'])})", site.location
         )
 
-    def name_of_block(self, rank_in_cluster: int) -> str:
+    def name_of_block(self, running_block: int) -> str:
         shape = np.array(self._image.cluster)
-        corner = np.unravel_index(self.record["cluster"], tuple(self._grid // shape), order="F")
+        cluster, rank_in_cluster = divmod(running_block, shape.prod())
+        cluster += self.record["cluster"]
+        corner = np.unravel_index(cluster, tuple(self._grid // shape), order="F")
         place = corner * shape + np.unravel_index(rank_in_cluster, tuple(shape), order="F")
         return f"block {tuple(map(int, place))}"
 
 
 def _aligned_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
     """Whole pages, of which only those that are touched cost anything."""
-    return np.frombuffer(mmap.mmap(-1, size or 1, flags=mmap.MAP_PRIVATE), np.uint8)
+    return np.frombuffer(mmap.mmap(-1, size or 1, flags=_UNRESERVED), np.uint8)

@@ -1,5 +1,6 @@
-; The simulator's scheduler. It runs one cluster at a time, sweeping over its threads and resuming
-; each that is ready. A name after a dollar sign is an offset or a constant from layout.py.
+; The simulator's scheduler. It runs one cluster at a time, or all of a cooperative launch, sweeping
+; over the threads and resuming each that is ready. A name after a dollar sign is an offset or a
+; constant from layout.py.
 
 target triple = "$triple"
 
@@ -96,17 +97,19 @@ define private i1 @waits_for(ptr %thread, i64 %awaited, i64 %site) alwaysinline 
 }
 
 ; A barrier is a count of arrivals. Threads that came by different sites are never released, so
-; divergence ends as a deadlock, which Python explains.
-define void @gpucoop_barrier(ptr %thread, ptr %barrier, i32 %expected, i64 %site) {
+; divergence ends as a deadlock, which Python explains. The threads of a launch come in runs of
+; `count`, and all that use one barrier lie in one run.
+define void @gpucoop_barrier(ptr %thread, ptr %barrier, i32 %expected, i64 %count, i64 %site) {
 entry:
   %awaited = ptrtoint ptr %barrier to i64
   call void @start_waiting(ptr %thread, i64 %awaited, i64 %site)
   %before = load i32, ptr %barrier
   %arrived = add i32 %before, 1
   store i32 %arrived, ptr %barrier
-  %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
-  %threads = call ptr @get_pointer(ptr %machine, i64 $machine_threads)
-  %count = call i64 @get(ptr %machine, i64 $machine_thread_count)
+  %index = call i64 @get(ptr %thread, i64 $thread_index)
+  %place = urem i64 %index, %count
+  %back = sub i64 0, %place
+  %threads = call ptr @neighbour(ptr %thread, i64 %back)
   %is_last = icmp eq i32 %arrived, %expected
   br i1 %is_last, label %tally, label %wait
 tally:

@@ -174,10 +174,8 @@ def linear_index(places: Iterable[Any], extents: Iterable[Any]) -> Value:
 
 
 def collective_group(group: Any) -> Group:
-    """The group, once it is known to be one that collectives can run on."""
     if not isinstance(group, Group):
         raise InvalidTypeError(f"expected a group such as coop.this_block(); got {describe(group)}")
-    _refuse(ops.collective_problem(group.type))
     return group
 
 

@@ -26,7 +26,7 @@ from gpucoop.builder.values import (
     to_index,
 )
 from gpucoop.dialects.coop import moves as ops
-from gpucoop.dialects.coop.groups import CLUSTER
+from gpucoop.dialects.coop.groups import CLUSTER, GRID
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.target import WARP_SIZE
 
@@ -103,7 +103,7 @@ def _tile(group: Group, array: Any, offset: Any, valid_items: Any, items: int) -
     require_integer(offset, "the offset")
     if (known_integer(offset) or 0) < 0:
         raise InvalidValueError(f"the offset cannot be negative; got {offset}")
-    size = collective_group(group).count() * items
+    size = _within_a_block(group).count() * items
     start = cast(offset, int64) + index_in_block(group) * size
     count = _at_most(array.shape[0] - start, size)
     if valid_items is not None:
@@ -151,14 +151,14 @@ def exchange(
         ranks: for a scatter, each item's number in the new tile. One outside it drops the item.
         valid_flags: for a scatter, whether to keep each item.
     """
-    group, values = collective_group(group), _items(items, "items")
+    group, values = _within_a_block(group), _items(items, "items")
     _require_choice("mode", mode, [*_REORDERINGS, *_SCATTERS])
     if (mode in _SCATTERS) != (ranks is not None) or (ranks is None and valid_flags is not None):
         raise InvalidValueError(f"a scatter takes ranks, and no other mode does; got {mode!r}")
     if mode.endswith("_flagged") and valid_flags is None:
         raise InvalidValueError(f"{mode} needs valid_flags")
-    if "warp" in mode and (group.count() % WARP_SIZE or group.type.kind == CLUSTER):
-        raise InvalidValueError(f"{mode} needs whole warps of a block; got {group.count()} threads")
+    if "warp" in mode and group.count() % WARP_SIZE:
+        raise InvalidValueError(f"{mode} needs whole warps; got {group.count()} threads")
     tile = to_vector(values)
     places = None if ranks is None else _places(ranks, valid_flags, len(values), group)
     op = ops.ExchangeOp.build(
@@ -191,7 +191,7 @@ def shuffle(group: Group, value: Any, /, mode: str | None = None, *, distance: A
             a `ThreadData`, "down" (the default) or "up": the item so much later, or earlier.
         distance: for a `ThreadData`, a constant up to its length.
     """
-    group = collective_group(group)
+    group = _within_a_block(group)
     if isinstance(value, tuple):
         fields = [shuffle(group, field, mode, distance=distance) for field in value]
         return forms.make_like(type(value), fields)
@@ -217,6 +217,12 @@ def _moved_along(group: Group, items: list[Value], mode: str, distance: Any) -> 
         return ThreadData.of(items[count:] + [shuffle(group, item) for item in items[:count]])
     before = [shuffle(group, item, distance=-1) for item in items[-count:]]
     return ThreadData.of(before + items[:-count])
+
+
+def _within_a_block(group: Any) -> Group:
+    if (kind := collective_group(group).type.kind) in (CLUSTER, GRID):
+        raise InvalidValueError(f"items move within groups up to a block; got the {kind}")
+    return collective_group(group)
 
 
 def _items(given: Any, role: str) -> list[Value]:

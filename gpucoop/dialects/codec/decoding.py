@@ -55,7 +55,7 @@ class LoadOp(CollectiveOp):
         return types.length_of(self.values.type)
 
     def verify_(self) -> None:
-        self.verify_group()
+        self.verify_within_a_cluster()
         items, vector = self.items_per_thread, self.vector.value.data
         wanted = tuple(VectorType(each, [items]) for each in (element_of(self.column), i1))
         if self.result_types != wanted:

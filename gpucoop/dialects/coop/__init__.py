@@ -18,6 +18,7 @@ Coop = Dialect(
         groups.IsMemberOp,
         groups.SyncOp,
         groups.ScratchOp,
+        groups.WorkspaceOp,
         folds.ReduceOp,
         folds.ScanOp,
         folds.YieldOp,

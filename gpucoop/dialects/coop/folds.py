@@ -79,7 +79,6 @@ class FoldOp(CollectiveOp):
         return tuple(map(types.element_of, self.values.types))
 
     def verify_(self) -> None:
-        self.verify_group()
         self._verify_values()
         if self.operator is None:
             self._verify_combiner()

@@ -20,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from gpucoop.dialects import types
 from gpucoop.dialects.kernel import Shape, verify_shared_array
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
@@ -255,7 +256,7 @@ class ThisClusterOp(ThisGroupOp):
 
 @irdl_op_definition
 class ThisGridOp(ThisGroupOp):
-    """The whole launch. It has ranks, but no barrier and no collectives.
+    """The whole launch. To `coop.sync` or `coop.reduce` on it, all its blocks must be resident.
 
     ```mlir
     %all = coop.this_grid : !coop.group<grid>
@@ -308,21 +309,15 @@ class GroupOp(IRDLOperation):
 class CollectiveOp(GroupOp):
     """An op that every member of the group must reach."""
 
-    def verify_group(self) -> None:
-        if problem := collective_problem(self.group_type):
-            raise VerifyException(problem)
+    def verify_within_a_cluster(self) -> None:
+        if self.group_type.kind == GRID:
+            raise VerifyException(f"{self.name} works on groups up to a cluster; got the grid")
 
     def verify_within_a_block(self) -> None:
         if self.group_type.kind in (CLUSTER, GRID):
             raise VerifyException(
                 f"{self.name} works on groups up to a block; got the {self.group_type.kind}"
             )
-
-
-def collective_problem(group: GroupType) -> str | None:
-    if group.kind == GRID:
-        return "barriers and collectives work on groups up to a cluster; got the grid"
-    return None
 
 
 @irdl_op_definition
@@ -372,9 +367,6 @@ class SyncOp(CollectiveOp):
 
     assembly_format = "$group attr-dict `:` type($group)"
 
-    def verify_(self) -> None:
-        self.verify_group()
-
 
 @irdl_op_definition
 class ScratchOp(CollectiveOp):
@@ -396,5 +388,30 @@ class ScratchOp(CollectiveOp):
     assembly_format = "$group attr-dict `:` type($group) `,` type($result)"
 
     def verify_(self) -> None:
-        self.verify_group()
+        self.verify_within_a_cluster()
         verify_shared_array(self.result)
+
+
+@irdl_op_definition
+class WorkspaceOp(CollectiveOp):
+    """Global memory of the launch's own, with an element for each block. For providers.
+
+    `lower-grid` has each launch allocate it. Between two visits here the grid must synchronize.
+
+    ```mlir
+    %totals = coop.workspace %grid : !coop.group<grid>, memref<?xf32>
+    ```
+    """
+
+    name = "coop.workspace"
+
+    result = result_def(MemRefType)
+
+    traits = traits_def(MemoryAllocEffect())
+    assembly_format = "$group attr-dict `:` type($group) `,` type($result)"
+
+    def verify_(self) -> None:
+        if self.group_type.kind != GRID:
+            raise VerifyException(f"workspace belongs to the grid; got {self.group_type}")
+        if self.result.type != types.array_type(types.element_of(self.result.type), [None]):
+            raise VerifyException(f"expected an array like memref<?xf32>; got {self.result.type}")

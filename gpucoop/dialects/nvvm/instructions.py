@@ -136,6 +136,32 @@ class ClusterBarrierOp(Instruction):
     assembly_format = "attr-dict"
 
 
+@irdl_op_definition
+class GridBarrierOp(Instruction):
+    """A fence, an atomic addition, and a wait for those of all `%blocks`; then another fence.
+
+    One thread of each block executes it, with its block's number. The counter is the first element
+    of a global array, and is 0 when the kernel starts. The kernel is launched cooperatively.
+
+    ```mlir
+    nvvm.grid_barrier %counts, %id of %n : memref<?xi32>
+    ```
+    """
+
+    name = "nvvm.grid_barrier"
+
+    counter = operand_def(MemRefType.constr(i32))
+    block = operand_def(i32)
+    blocks = operand_def(i32)
+
+    assembly_format = "$counter `,` $block `of` $blocks attr-dict `:` type($counter)"
+
+    def verify_(self) -> None:
+        type_ = types.type_of_array(self.counter)
+        if type_.get_num_dims() != 1 or types.space_of(type_) != types.GLOBAL:
+            raise VerifyException(f"the counter is in a global 1-d array; got {type_}")
+
+
 class MbarrierOp(Instruction):
     """An instruction on one of an array of barriers in shared memory."""
 

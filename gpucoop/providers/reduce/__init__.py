@@ -4,6 +4,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.coop.folds import ReduceOp
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.cluster import Cluster
+from gpucoop.providers.reduce.grid import Grid
 from gpucoop.providers.reduce.raking import Raking, RakingCommutativeOnly
 from gpucoop.providers.reduce.redux import Redux
 from gpucoop.providers.reduce.shuffle import Shuffle
@@ -14,7 +15,7 @@ _MOST_WARPS_TO_FOLD_ALONE = 8
 
 
 def by_preference(op: ReduceOp) -> list[ReduceProvider]:
-    return [provider() for provider in _in_a_warp(op) + _across_warps(op)] + [Cluster()]
+    return [provider() for provider in _in_a_warp(op) + _across_warps(op)] + [Cluster(), Grid()]
 
 
 def _in_a_warp(op: ReduceOp) -> list[type[ReduceProvider]]:

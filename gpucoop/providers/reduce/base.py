@@ -9,7 +9,7 @@ from gpucoop.builder import control
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.values import cast
 from gpucoop.dialects.coop.folds import ReduceOp
-from gpucoop.dialects.coop.groups import CLUSTER
+from gpucoop.dialects.coop.groups import CLUSTER, GRID
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
@@ -18,7 +18,8 @@ from gpucoop.target import Target, padded
 
 class ReduceProvider(Provider[ReduceOp]):
     algorithms: ClassVar[tuple[str, ...]] = ("warp_reductions",)
-    spans_blocks: ClassVar[bool] = False
+    spans: ClassVar[str | None] = None
+    """The one kind of group that it serves, if that has several blocks."""
 
     @abstractmethod
     def reduce(self, reduction: Reduction, payload: Payload, count: Count) -> Payload:
@@ -37,14 +38,16 @@ class ReduceProvider(Provider[ReduceOp]):
     def refusal(self, op: ReduceOp, target: Target) -> str | None:
         if op.algorithm is not None and op.algorithm.data not in self.algorithms:
             return f"the algorithm asked for is {op.algorithm.data}"
-        if (op.group_type.kind == CLUSTER) != self.spans_blocks:
-            return "the group is not a cluster" if self.spans_blocks else "the group is a cluster"
+        kind = op.group_type.kind
+        if self.spans != (kind if kind in (CLUSTER, GRID) else None):
+            return f"the group is not a {self.spans}" if self.spans else f"the group is a {kind}"
         return self.obstacle(Reduction(op), target)
 
     def needs(self, op: ReduceOp) -> Needs:
         reduction = Reduction(op)
+        if not (slots := self.slot_count(reduction)):
+            return Needs(0, op.group_type)
         groups = op.group_type.count_in_block(reduction.block_threads)
-        slots = self.slot_count(reduction)
         size = sum(padded(slots * dtype.itemsize) for dtype in reduction.fields)
         return Needs(groups * size, op.group_type)
 

@@ -9,6 +9,7 @@ from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.coop.folds import ALGORITHMS
+from gpucoop.dialects.coop.groups import CLUSTER
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
@@ -18,7 +19,7 @@ from gpucoop.providers.scratch import scratch
 class Cluster(ReduceProvider):
     name = "cluster"
     algorithms = ALGORITHMS
-    spans_blocks = True
+    spans = CLUSTER
 
     def slot_count(self, reduction: Reduction) -> int:
         return reduction.size // reduction.block_threads

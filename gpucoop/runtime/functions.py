@@ -1,0 +1,117 @@
+"""A kernel that the driver has loaded."""
+
+import ctypes
+import math
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from gpucoop.backend.interface import SLOT_BYTES, KernelImage
+from gpucoop.errors import DriverError
+from gpucoop.runtime import driver
+from gpucoop.runtime.device import Launcher, has_blocks, require_resident
+from gpucoop.runtime.driver import call, cuda
+from gpucoop.target import MAX_GRID_SHAPE
+
+_LOG_BYTES = 4096
+
+
+class _ParameterBuffer(threading.local):
+    """The driver reads parameters after the GIL is released, so each thread needs its own."""
+
+    def __init__(self, image: KernelImage, hidden: tuple[int, ...]) -> None:
+        size = struct.calcsize(image.parameters)
+        slots = (ctypes.c_int64 * (size // SLOT_BYTES + len(hidden)))()
+        slots[size // SLOT_BYTES :] = list(hidden)
+        start = ctypes.addressof(slots)
+        offsets = [*image.parameter_offsets, *range(size, ctypes.sizeof(slots), SLOT_BYTES)]
+        self._pointers = (ctypes.c_void_p * len(offsets))(*(start + each for each in offsets))
+        self.bytes_and_address = (
+            memoryview(slots).cast("B")[:size] if slots else bytearray(),
+            ctypes.addressof(self._pointers),
+        )
+
+
+def load_function(image: KernelImage) -> Any:
+    module = _load_module(image.code)
+    try:
+        function = call(cuda.cuModuleGetFunction, module, image.symbol.encode())
+        limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        call(cuda.cuFuncSetAttribute, function, limit, image.shared_bytes)
+    except DriverError:
+        call(cuda.cuModuleUnload, module)
+        raise
+    return function
+
+
+def _load_module(ptx: bytes) -> Any:
+    log, options = bytearray(_LOG_BYTES), cuda.CUjit_option
+    names = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    status, module = cuda.cuModuleLoadDataEx(ptx + b"\0", len(names), names, [log, len(log)])
+    if status:
+        detail = log.partition(b"\0")[0].decode(errors="replace")
+        raise driver.failure(cuda.cuModuleLoadDataEx, status, f"\n{detail}".rstrip())
+    return module
+
+
+def resident_blocks(image: KernelImage, function: Any, processors: int) -> int:
+    if image.cluster == (1, 1, 1):
+        ask = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        return processors * int(call(ask, function, math.prod(image.block), image.shared_bytes))
+    launch = cuda.CUlaunchConfig()
+    launch.gridDimX, launch.gridDimY, launch.gridDimZ = image.cluster
+    launch.blockDimX, launch.blockDimY, launch.blockDimZ = image.block
+    launch.sharedMemBytes = image.shared_bytes
+    clusters = int(call(cuda.cuOccupancyMaxActiveClusters, function, launch))
+    return clusters * math.prod(image.cluster)
+
+
+def launcher(
+    image: KernelImage,
+    function: Any,
+    hidden: tuple[int, ...],
+    own_context: Callable[[], AbstractContextManager[None]],
+) -> Launcher:
+    buffer = _ParameterBuffer(image, hidden)
+    launch_kernel = cuda.cuLaunchKernel
+    (width, height, depth), shared = image.block, image.shared_bytes
+    most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
+
+    def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
+        if (0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z) or has_blocks(
+            image, (x, y, z)
+        ):
+            slots, address = buffer.bytes_and_address
+            slots[:] = parameters
+            # The bindings make an object of a stream's number, which None spares them.
+            request = function, x, y, z, width, height, depth, shared, stream or None, address, 0
+            # The driver refuses a launch from another context, so that is not checked up front.
+            if launch_kernel(*request)[0]:
+                with own_context():
+                    call(launch_kernel, *request)
+
+    return launch
+
+
+def cooperative_launcher(
+    image: KernelImage,
+    function: Any,
+    hidden: tuple[int, ...],
+    own_context: Callable[[], AbstractContextManager[None]],
+    most_blocks: int,
+) -> Launcher:
+    """The driver starts such a launch only when all its blocks fit, whatever else is running."""
+    buffer = _ParameterBuffer(image, hidden)
+
+    def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
+        if has_blocks(image, (x, y, z)):
+            require_resident(image, (x, y, z), most_blocks)
+            slots, address = buffer.bytes_and_address
+            slots[:] = parameters
+            shape = x, y, z, *image.block, image.shared_bytes
+            with own_context():
+                call(cuda.cuLaunchCooperativeKernel, function, *shape, stream, address)
+
+    return launch
