@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-FAMILIES = ["reduce", "copy", "rms_norm", "nearest", "decode"]
+FAMILIES = ["reduce", "collectives", "copy", "rms_norm", "nearest", "decode", "fusion"]
 
 
 def main() -> None:

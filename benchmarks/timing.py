@@ -46,3 +46,16 @@ def host_seconds(candidates: Candidates, calls: int = 500, repeats: int = 21) ->
                 run()
             times[name].append((time.perf_counter() - start) / calls)
     return {name: statistics.median(each[1:]) for name, each in times.items()}
+
+
+def wall_seconds(candidates: Candidates, repeats: int = 31) -> dict[str, float]:
+    """The median time from a call on an idle GPU until its result is there."""
+    times: dict[str, list[float]] = {name: [] for name in candidates}
+    for _ in range(repeats + 1):
+        for name, run in candidates.items():
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            run()
+            torch.cuda.synchronize()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(each[1:]) for name, each in times.items()}

@@ -1,6 +1,7 @@
 """Groups of threads, and the collectives that their members call together."""
 
 from gpucoop.builder.arrays import ThreadData
+from gpucoop.builder.coop.accesses import load, store
 from gpucoop.builder.coop.groups import (
     Group,
     this_block,
@@ -9,7 +10,7 @@ from gpucoop.builder.coop.groups import (
     this_thread,
     this_warp,
 )
-from gpucoop.builder.coop.moves import exchange, load, shuffle, store
+from gpucoop.builder.coop.moves import exchange, shuffle
 from gpucoop.builder.coop.reduce import reduce, sum
 from gpucoop.builder.coop.rings import Ring
 from gpucoop.builder.coop.scan import exclusive_scan, exclusive_sum, inclusive_scan, inclusive_sum

@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 import gpucoop as gp
 from benchmarks.decode.limit import memcpy_bytes_per_second
 from benchmarks.report import Report
+from benchmarks.timing import wall_seconds
 from gpucoop.formats.stored import Buffer
 from gpucoop.ops.column.sources import Chunk, Part, Source, Span
 
@@ -57,25 +57,13 @@ def _checked_bytes(long: gp.Column, once: gp.Column) -> int:
     return sum(each.nbytes for each in results[0])
 
 
-def wall_seconds(column: gp.Column, repeats: int = 15) -> float:
-    """From the call on an idle GPU until the result is there."""
-    times = []
-    for _ in range(repeats):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        column.decode()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def run(report: Report) -> None:
     rows, ratios = [], []
     for name, column in columns():
         times = -(-_DECODED_BYTES // (len(column) * column.type.dtype.itemsize))
         long, compressed = repeated(column, times)
         limit = (compressed + _checked_bytes(long, column)) / memcpy_bytes_per_second()
-        ratios.append((seconds := wall_seconds(long)) / limit)
+        ratios.append((seconds := wall_seconds({name: long.decode}, 15)[name]) / limit)
         trees = gp.explain(long.decode).trees
         figures = f"{limit * 1e3:.3f}", f"{seconds * 1e3:.3f}", f"{ratios[-1]:.2f}"
         rows.append([name, f"{sum(trees.values()):,}", len(trees), *figures])

@@ -155,7 +155,8 @@ def _coordinate(exporter: GpuExporter, op: kernel.AxisOp) -> LLVM:
 @rules(nvvm.ShuffleOp)
 def _shuffle(exporter: GpuExporter, op: nvvm.ShuffleOp) -> LLVM:
     name = f"shfl.sync.{op.mode.data}.i32"
-    return exporter.nvvm(name, I32, *exporter.operands(op), I32(WARP_SIZE - 1))
+    farthest = 0 if op.mode.data == "up" else WARP_SIZE - 1
+    return exporter.nvvm(name, I32, *exporter.operands(op), I32(farthest))
 
 
 @rules(nvvm.ReduxOp)

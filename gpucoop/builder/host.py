@@ -31,6 +31,12 @@ def allocate(shape: Sequence[Integer], dtype: DType, space: str = types.GLOBAL) 
     return Array(emit_plain(host.AllocOp, _open(shape), [type_]).results[0], dtype)
 
 
+def extents_of(allocation: host.AllocOp) -> tuple[Integer, ...]:
+    """From its operands, so that the allocation itself can go away."""
+    open_, known = iter(allocation.extents), types.shape_of(types.type_of_array(allocation.result))
+    return tuple(from_index(next(open_)) if each is None else each for each in known)
+
+
 def strides_of(array: Array) -> list[Integer]:
     def read(axis: int) -> Value:
         op = emit_plain(host.StrideOp, [array.ssa], [IndexType()], axis=IntegerAttr(axis, 64))

@@ -56,3 +56,7 @@ def approximate_exp2(value: Value) -> Value:
 
 def approximate_rsqrt(value: Value) -> Value:
     return apply(nvvm.RsqrtOp, dtypes.float32, value)
+
+
+def move_if(condition: Value, new: Value, old: Value) -> Value:
+    return apply(nvvm.MoveIfOp, dtypes.float32, condition, new, old)

@@ -117,6 +117,11 @@ def array_roots(array: SSAValue) -> set[SSAValue]:
     return roots
 
 
+def may_overlap(a: SSAValue, b: SSAValue) -> bool:
+    pairs = ((first, second) for first in array_roots(a) for second in array_roots(b))
+    return any(p is q or not (facts_of(p).disjoint or facts_of(q).disjoint) for p, q in pairs)
+
+
 def written_arguments(function: kernel.FuncOp, *, count_atomic_loads: bool = False) -> set[int]:
     """The positions of the arguments that a kernel may write to."""
     written: set[SSAValue] = set()

@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import host, kernel, types, views
 from gpucoop.dialects.codec.base import TREE_TYPES
 from gpucoop.dialects.codec.chunks import ChunksOp
-from gpucoop.dialects.codec.decoding import DecodeOp
+from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
 from gpucoop.dialects.coop.groups import GroupType
 from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
@@ -71,7 +71,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
 
 
 def _is_host_op(op: Operation) -> bool:
-    is_whole = isinstance(op, MatrixOp | DecodeOp | ChunksOp)
+    is_whole = isinstance(op, MatrixOp | DecodeOp | ReduceOp | ChunksOp)
     return op.dialect_name() in ("host", "copy", "norm", "func") or is_whole
 
 

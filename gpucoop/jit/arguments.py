@@ -3,9 +3,10 @@
 import dataclasses
 import inspect
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.values import describe, is_number
 from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import view_of, viewer_for
+from gpucoop.runtime.views import ArrayKind, ArrayView
 
 Const: TypeAlias = Annotated[Any, "gpucoop.Const"]
 """Marks a parameter as known when compiling. Each new value compiles the kernel again."""
@@ -26,6 +29,36 @@ Sorter: TypeAlias = Callable[[Any], tuple[Hashable, Any]]
 class ScalarKind(NamedTuple):
     dtype: DType
     is_weak: bool = False
+
+
+class CompositeKind(Hashable, Protocol):
+    @property
+    def parts(self) -> Sequence[ArrayKind | ScalarKind]: ...
+
+    def assembled(self, parts: list[Any]) -> Any:
+        """What the kernel sees, from an array or a number for each part."""
+
+
+class Placed(NamedTuple):
+    """A composite on one device."""
+
+    kind: CompositeKind
+    values: Sequence[Any]
+    memory: Any
+    """Keeps what the values point to."""
+
+
+class Composite(ABC):
+    """An argument that reaches a kernel as several arrays and numbers, once it is on a device."""
+
+    @property
+    @abstractmethod
+    def _borrowed(self) -> Sequence[ArrayView]:
+        """The user's arrays that it reads. Nothing may write to them meanwhile."""
+
+    @abstractmethod
+    def _placed(self, device: Device, arrays: Sequence[ArrayView], stream: Any) -> Placed:
+        """The arrays and the stream are those of the launch."""
 
 
 class Constant:
@@ -49,7 +82,7 @@ def _strict_key(value: Any) -> tuple[Any, ...]:
         return type(value), *map(_strict_key, value)
     if isinstance(value, float | np.floating):
         return type(value), float(value).hex()
-    if not isinstance(value, Hashable) or viewer_for(type(value)):
+    if not isinstance(value, Hashable) or isinstance(value, Composite) or viewer_for(type(value)):
         raise InvalidTypeError(
             f"a gp.Const argument must be hashable, and no array; got {type(value).__name__}"
         )
@@ -107,6 +140,8 @@ def _sorter_for(kind: Any) -> Sorter:
     """How to sort a run-time argument of this type. A constant has None for its value."""
     if issubclass(kind, np.generic) and not issubclass(kind, str):
         return _sort_numpy_scalar
+    if issubclass(kind, Composite):
+        return lambda composite: (Composite, composite)
     if (kind.__module__, kind.__name__) == ("torch", "dtype"):
         return sort_constant
     for python_type, sorter in _PYTHON_SORTERS:

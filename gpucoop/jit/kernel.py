@@ -14,13 +14,13 @@ from gpucoop.dialects.kernel import Shape, launch_shape_problem
 from gpucoop.dialects.remarks import Remark
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import Extents, extents
+from gpucoop.jit.calls import Arguments
 from gpucoop.jit.shortcut import Launch, Parameter, Shortcut
 from gpucoop.jit.signature import Signature
 from gpucoop.jit.tracing import GRID_ARGUMENTS, Specialization, Trace, trace
 from gpucoop.runtime.artifact import Options, compile_module
-from gpucoop.runtime.device import Device, Program
-from gpucoop.runtime.selection import device_for
-from gpucoop.runtime.views import ArrayView, are_disjoint
+from gpucoop.runtime.device import Program
+from gpucoop.runtime.views import ArrayView
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
 
 
@@ -82,9 +82,8 @@ class Kernel:
     ) -> Compiled:
         """Compile for arguments like these. It needs no GPU, and runs nothing."""
         options = Options(target_named(arch), line_info=self._line_info)
-        kinds, values = self._signature.sort(self._signature.bind(arguments, keywords))
-        disjoint = are_disjoint([each for each in values if isinstance(each, ArrayView)])
-        module, main, _ = self._trace(extents(block, "block"), kinds, disjoint)
+        given = Arguments(self._signature, self._signature.bind(arguments, keywords))
+        module, main, _ = self._trace(extents(block, "block"), given)
         ir = text.to_text(module)
         artifact = compile_module(module, main, options)
         (image,) = artifact.kernels
@@ -95,41 +94,37 @@ class Kernel:
 
         That is the largest grid whose blocks can synchronize, or reduce, together.
         """
-        kinds, values = self._signature.sort(self._signature.bind(arguments, keywords))
-        arrays = [each for each in values if isinstance(each, ArrayView)]
-        device = device_for(arrays)
-        entry = self._entry(device, extents(block, "block"), kinds, are_disjoint(arrays))
-        return device.resident_blocks(entry.program.kernels[0])
+        given = Arguments(self._signature, self._signature.bind(arguments, keywords))
+        (image,) = self._entry(extents(block, "block"), given).program.kernels
+        return given.device.resident_blocks(image)
 
     def _launch_in_general(self, shape: tuple[Any, ...], /, *given: Any, **keywords: Any) -> None:
         grid, block, stream = shape
-        arguments = self._signature.bind(given, keywords)
-        kinds, values = self._signature.sort(arguments)
-        arrays = [each for each in values if isinstance(each, ArrayView)]
-        run_time: list[Any] = [
-            *extents(grid, "grid"),
-            *(each for each in values if each is not None),
-        ]
-        device, disjoint = device_for(arrays), are_disjoint(arrays)
-        captures, program = self._entry(device, extents(block, "block"), kinds, disjoint)
+        bound = self._signature.bind(given, keywords)
+        arguments = Arguments(self._signature, bound, stream)
+        run_time, device = list(arguments.run_time()), arguments.device
+        values = [*extents(grid, "grid"), *(value for _, value in run_time)]
+        captures, program = self._entry(extents(block, "block"), arguments)
         for position in program.written:
-            if run_time[position].is_read_only:
-                raise self._read_only_error(values, position - GRID_ARGUMENTS)
-        device.run(program, run_time, stream)
-        if call := device.direct_call(program, arrays):
-            self._shortcut_for(values).remember(block, arguments, arrays, call, captures, disjoint)
+            arguments.require_writable(*run_time[position - GRID_ARGUMENTS])
+        with device.call(arguments.arrays, stream, keeping=arguments.placed or None) as call:
+            call.run(program, values)
+        if not arguments.placed and (direct := device.direct_call(program, arguments.arrays)):
+            self._shortcut_for(arguments.values).remember(
+                block, bound, arguments.arrays, direct, captures, arguments.are_disjoint
+            )
 
-    def _entry(self, device: Device, block: Shape, kinds: list[Hashable], disjoint: bool) -> _Entry:
-        key = (device, block, disjoint, *kinds)
+    def _entry(self, block: Shape, given: Arguments) -> _Entry:
+        key = (device := given.device, block, given.are_disjoint, *given.kinds)
         entry = self._entries.get(key)
         if entry is None or not entry.captures.are_current():
-            module, main, captures = self._trace(block, kinds, disjoint)
+            module, main, captures = self._trace(block, given)
             options = Options(device.target, device.is_simulated, self._line_info)
             entry = _Entry(captures, device.load(compile_module(module, main, options)))
             self._entries[key] = entry
         return entry
 
-    def _trace(self, block: Shape, kinds: list[Hashable], disjoint: bool) -> Trace:
+    def _trace(self, block: Shape, given: Arguments) -> Trace:
         names, positional = self._signature.names, self._signature.positional
 
         def body(values: list[Any]) -> Any:
@@ -137,7 +132,7 @@ class Kernel:
             return self._function(*values[:positional], **keywords)
 
         _check_shape(block, self._cluster)
-        wanted = Specialization(block, self._cluster, names, kinds, disjoint)
+        wanted = Specialization(block, self._cluster, names, given.kinds, given.are_disjoint)
         try:
             return trace(body, self._name, self._function.location, wanted)
         except Error as error:  # The message has the user's line; our own frames add nothing.
@@ -152,13 +147,6 @@ class Kernel:
             self._shortcuts[pattern] = Shortcut(pattern, self._signature, self._launch)
             self._launch = self._shortcuts[pattern].launch
         return self._shortcuts[pattern]
-
-    def _read_only_error(self, values: Sequence[Any], position: int) -> Error:
-        pairs = zip(self._signature.names, values, strict=True)
-        name = [name for name, value in pairs if value is not None][position]
-        return InvalidValueError(
-            f"{self._name} writes to {name!r}, and that array is read-only (JAX arrays always are)"
-        )
 
     def __repr__(self) -> str:
         return f"<gpucoop kernel {self._name}>"

@@ -14,7 +14,7 @@ class Signature:
         for each in parameters:
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 raise InvalidTypeError(f"a kernel names each parameter; got {each}", location)
-        self._kernel_name = name
+        self.kernel_name = name
         self.names = [each.name for each in parameters]
         self.sorters = [sorter_of(each) for each in parameters]
         self.positional = sum(each.kind != each.KEYWORD_ONLY for each in parameters)
@@ -34,7 +34,7 @@ class Signature:
             try:
                 kind, value = sorter(argument)
             except Error as error:
-                raise type(error)(f"argument {name!r} of {self._kernel_name}: {error}") from None
+                raise type(error)(f"argument {name!r} of {self.kernel_name}: {error}") from None
             kinds.append(kind)
             values.append(value)
         return kinds, values

@@ -1,7 +1,7 @@
 """Traces a Python kernel into a module: the kernel, and a host function that launches it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, ModuleOp
@@ -16,11 +16,13 @@ from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import InvalidTypeError, Location
-from gpucoop.jit.arguments import Constant, ScalarKind
+from gpucoop.jit.arguments import CompositeKind, Constant, ScalarKind
 from gpucoop.runtime.views import ArrayKind
 
 GRID_ARGUMENTS = 3
 """The host function takes the grid's extents, and then the kernel's run-time arguments."""
+
+Kind: TypeAlias = ArrayKind | ScalarKind | Constant | CompositeKind
 
 
 class Specialization(NamedTuple):
@@ -40,11 +42,8 @@ class Trace(NamedTuple):
 def trace(
     body: Callable[[list[Any]], Any], name: str, location: Location, wanted: Specialization
 ) -> Trace:
-    run_time = [
-        (n, k)
-        for n, k in zip(wanted.names, wanted.kinds, strict=True)
-        if not isinstance(k, Constant)
-    ]
+    pairs = zip(wanted.names, wanted.kinds, strict=True)
+    run_time = [(parameter, part) for parameter, kind in pairs for part in _parts(kind)]
     kinds = [kind for _, kind in run_time]
     block = Block(arg_types=map(_ir_type, kinds))
     for argument, (parameter, _) in zip(block.args, run_time, strict=True):
@@ -70,6 +69,12 @@ def trace(
     return Trace(module, main, captures)
 
 
+def _parts(kind: Kind) -> Sequence[ArrayKind | ScalarKind]:
+    if isinstance(kind, ArrayKind | ScalarKind):
+        return [kind]
+    return [] if isinstance(kind, Constant) else kind.parts
+
+
 def _ir_type(kind: ArrayKind | ScalarKind) -> Attribute:
     return kind.ir_type() if isinstance(kind, ArrayKind) else kind.dtype.ir_type
 
@@ -78,12 +83,14 @@ def _facts(kind: ArrayKind | ScalarKind, are_disjoint: bool) -> Facts:
     return kind.facts(disjoint=are_disjoint) if isinstance(kind, ArrayKind) else Facts()
 
 
-def _parameter(kind: ArrayKind | ScalarKind | Constant, values: Iterator[SSAValue]) -> Any:
+def _parameter(kind: Kind, values: Iterator[SSAValue]) -> Any:
     if isinstance(kind, Constant):
         return kind.value
     if isinstance(kind, ArrayKind):
         return Array(next(values), kind.dtype)
-    return Value(next(values), kind.dtype, is_weak=kind.is_weak)
+    if isinstance(kind, ScalarKind):
+        return Value(next(values), kind.dtype, is_weak=kind.is_weak)
+    return kind.assembled([_parameter(part, values) for part in kind.parts])
 
 
 def _launching(function: kernel.FuncOp, facts: list[Facts]) -> func.FuncOp:

@@ -10,10 +10,9 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import is_side_effect_free
 
 from gpucoop.builder.arrays import array_of
-from gpucoop.builder.host import require
-from gpucoop.builder.values import from_index
-from gpucoop.dialects import host, types
-from gpucoop.dialects.flow import array_roots, facts_of
+from gpucoop.builder.host import extents_of, require
+from gpucoop.dialects import host
+from gpucoop.dialects.flow import may_overlap
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.searches import NearestOp, PairwiseOp, RowArgminOp
 from gpucoop.passes.rewriting import before
@@ -65,14 +64,9 @@ def _obstacle(product: PairwiseOp, argmin: RowArgminOp) -> str | None:
         between = between.next_op
     if between is not argmin:
         return "the argmin does not follow the product with nothing but arithmetic between them"
-    if any(_may_overlap(a, b) for a in argmin.operands[1:] for b in product.operands[:2]):
+    if any(may_overlap(a, b) for a in argmin.operands[1:] for b in product.operands[:2]):
         return "a result may overlap an input"
     return None
-
-
-def _may_overlap(a: SSAValue, b: SSAValue) -> bool:
-    pairs = ((first, second) for first in array_roots(a) for second in array_roots(b))
-    return any(p is q or not (facts_of(p).disjoint or facts_of(q).disjoint) for p, q in pairs)
 
 
 def _fuse(product: PairwiseOp, argmin: RowArgminOp) -> None:
@@ -90,8 +84,7 @@ def _fuse(product: PairwiseOp, argmin: RowArgminOp) -> None:
 
 def _check_extents(allocation: host.AllocOp, product: PairwiseOp, argmin: RowArgminOp) -> None:
     """A program whose scores have the wrong shape is wrong when fused too."""
-    open_, known = iter(allocation.extents), types.shape_of(types.type_of_array(allocation.result))
-    given = tuple(from_index(next(open_)) if each is None else each for each in known)
+    given = extents_of(allocation)
     wanted = *array_of(argmin.labels).shape, array_of(product.centroids).shape[-2]
     for extent, other in zip(wanted, given, strict=True):
         require(extent == other, "the scores have the shape ", wanted, "; got ", given)

@@ -11,6 +11,7 @@ from gpucoop.passes.expand_math import ExpandMath
 from gpucoop.passes.expand_providers import ExpandHostProviders, ExpandProviders
 from gpucoop.passes.fold_slices import FoldSlices
 from gpucoop.passes.fuse_nearest import FuseNearest
+from gpucoop.passes.fuse_reductions import FuseReductions
 from gpucoop.passes.infer_alignment import InferAlignment
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.lower_grid import LowerGrid
@@ -30,6 +31,7 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
     return [
         Simplify(),
         FuseNearest(),
+        FuseReductions(),
         FoldSlices(),
         NormalizeCopies(),
         SelectHostProviders(arch),

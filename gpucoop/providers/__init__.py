@@ -13,6 +13,7 @@ from gpucoop.providers.provider import Provider
 _FAMILIES = {
     "codec.decode": "decode",
     "codec.load": "codec",
+    "codec.reduce": "decode",
     "coop.exchange": "exchange",
     "coop.load": "accesses",
     "coop.reduce": "reduce",

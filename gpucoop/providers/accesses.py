@@ -20,6 +20,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.coop.moves import LoadOp, StoreOp
 from gpucoop.dialects.kernel import enclosing_kernel
 from gpucoop.providers.provider import Needs, Provider
+from gpucoop.providers.words import for_a_branch, regrouped
 from gpucoop.target import SECTOR_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 Access: TypeAlias = LoadOp | StoreOp
@@ -46,7 +47,7 @@ class AccessProvider(Provider[Access]):
         """The numbers in the tile of the items that the caller accesses."""
 
     def vector(self, op: Access) -> int:
-        """How many of those it accesses at once, where the tile is whole and aligned."""
+        """How many of those it accesses at once, where it has them all and they are aligned."""
         return 1
 
     def exchanged(self, group: Group, items: list[Value], mode: str) -> list[Value]:
@@ -69,12 +70,12 @@ class AccessProvider(Provider[Access]):
 class _Tile:
     def __init__(self, op: Access, places: list[Value], vector: int) -> None:
         self._array, self._offset = array_of(op.array), from_index(op.offset)
-        self._places, self._vector, self._size = places, vector, op.group_type.size * len(places)
+        self._places, self._vector = places, vector
         self._valid = None if op.valid_items is None else Value(op.valid_items, dtypes.int32)
 
     def _whole_or_not(self, whole: Callable[[list[Value]], Any], other: Callable[[], Any]) -> Any:
         """The first takes the index of each vector."""
-        is_whole = True if self._valid is None else self._valid >= self._size
+        is_whole = True if self._valid is None else self._places[-1] < self._valid
         if self._vector > 1:
             is_whole = (self._offset % self._vector == 0) & is_whole
         start = self._offset & -self._vector  # Shows that it is a multiple.
@@ -87,13 +88,16 @@ class _Tile:
 
     def read(self, default: Value) -> list[Value]:
         def whole(starts: list[Value]) -> list[Value]:
-            return [item for start in starts for item in self._array.load(start, self._vector)]
+            return for_a_branch(
+                [x for start in starts for x in self._array.load(start, self._vector)]
+            )
 
         def one_by_one() -> list[Value]:
-            return [self._if_valid(at, self._array.__getitem__, default) for at in self._places]
+            read = self._array.__getitem__
+            return for_a_branch([self._if_valid(at, read, default) for at in self._places])
 
         items: list[Value] = self._whole_or_not(whole, one_by_one)
-        return items
+        return items if len(items) == len(self._places) else regrouped(items, default.dtype)
 
     def write(self, items: list[Value]) -> None:
         def whole(starts: list[Value]) -> None:

@@ -22,7 +22,7 @@ Payload: TypeAlias = tuple[Value, ...]
 Count: TypeAlias = Any
 """How many leading parts take part: an int, a run-time value, or None for all of them."""
 
-_COMBINE: dict[str, Callable[[Value, Value], Value]] = {
+COMBINE: dict[str, Callable[[Value, Value], Value]] = {
     "sum": operator.add,
     "product": operator.mul,
     "min": math.minimum,
@@ -35,6 +35,14 @@ _COMBINE: dict[str, Callable[[Value, Value], Value]] = {
     "or": operator.or_,
     "xor": operator.xor,
 }
+
+
+def identity(operator: str, dtype: DType) -> Value:
+    """The value that a built-in operator ignores."""
+    low, high = (-host_math.inf, host_math.inf) if dtype.is_float else (dtype.lowest, dtype.highest)
+    identities = {"sum": -0.0, "product": 1, "and": -1, "or": 0, "xor": 0}
+    identities |= {"min": high, "umin": high, "max": low, "umax": low}
+    return cast(identities.get(operator, host_math.nan), dtype)
 
 
 class Algebra:
@@ -61,17 +69,11 @@ class Algebra:
         return dtypes.float32 if dtype.is_float else dtypes.integer(32, signed=not is_unsigned)
 
     def identity(self, dtype: DType) -> Value:
-        """The value that a built-in operator ignores."""
-        low, high = (
-            (-host_math.inf, host_math.inf) if dtype.is_float else (dtype.lowest, dtype.highest)
-        )
-        identities = {"sum": -0.0, "product": 1, "and": -1, "or": 0, "xor": 0}
-        identities |= {"min": high, "umin": high, "max": low, "umax": low}
-        return cast(identities.get(str(self.operator), host_math.nan), dtype)
+        return identity(str(self.operator), dtype)
 
     def combine(self, left: Payload, right: Payload) -> Payload:
         if self.operator is not None:
-            return tuple(map(_COMBINE[self.operator], left, right))
+            return tuple(map(COMBINE[self.operator], left, right))
         operands = [field.ssa for field in left + right]
         return self._payload(current_tracer().inline(self._op.combiner.block, operands))
 

@@ -26,6 +26,13 @@ class Slots:
         for array, field in zip(self._arrays, payload, strict=True):
             array[slot] = field
 
+    def load(self, first: Any, count: int) -> list[tuple[Value, ...]]:
+        return list(zip(*(array.load(first, count) for array in self._arrays), strict=True))
+
+    def store(self, first: Any, payloads: Sequence[Sequence[Value]]) -> None:
+        for array, fields in zip(self._arrays, zip(*payloads, strict=True), strict=True):
+            array.store(first, fields)
+
     def in_block(self, block: Number) -> "Slots":
         """These slots as another block of the cluster holds them."""
         return Slots(instructions.peer(array, block) for array in self._arrays)

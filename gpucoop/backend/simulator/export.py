@@ -185,7 +185,9 @@ def _shuffle(exporter: SimulatorExporter, op: nvvm.ShuffleOp) -> LLVM:
     exporter.meet(op, mask, value)
     own, source = exporter.of_thread("lane", I32), builder.and_(operand, I32(WARP_SIZE - 1))
     if op.mode.data != "idx":
-        source = (builder.add if op.mode.data == "down" else builder.xor)(own, source)
+        source = {"down": builder.add, "up": builder.sub, "bfly": builder.xor}[op.mode.data](
+            own, source
+        )
     source = builder.select(builder.icmp_unsigned("<", source, I32(WARP_SIZE)), source, own)
     return builder.select(exporter.has_lane(mask, source), exporter.offered_by(source), I32(-1))
 

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     MemRefType,
+    StringAttr,
     UnitAttr,
     VectorType,
     i1,
@@ -62,8 +63,9 @@ def tree_of(column: SSAValue) -> Any:
         for name in _options(kind):
             if (option := op.attributes.get(name)) is not None:
                 parts[name] = option.value.data if isinstance(option, IntegerAttr) else True
-        if isinstance(op, chunks.ChunksOp):
-            parts["chunk"] = tree_of(terminator(op.chunk).operands[0])
+        inner = tuple(tree_of(terminator(region).operands[0]) for region in op.regions)
+        if inner:
+            parts |= {"chunk": inner[0]} if kind is trees.Chunks else {"trees": inner}
         return kind(_dtype_of(value), **parts)
 
     tree = read(column)
@@ -94,11 +96,12 @@ def emit_tree(node: Node) -> SSAValue:
     operands = {name: _operand(node, name, part) for name, part in parts.items()}
     options = {name: getattr(node, name) for name in _options(type(node))}
     type_ = base.PatchesType if isinstance(node, trees.Patches) else base.ColumnType
+    regions = list(map(_region, node.regions()))
     op = node.op.build(
         operands=list(map(operands.get, node.op.operand_names())),
         result_types=[type_(node.dtype.ir_type)],
         attributes={name: _attribute(option) for name, option in options.items() if option},
-        regions=[_region(node.chunk)] if isinstance(node, trees.Chunks) else [],
+        regions=[regions] if isinstance(node, trees.Dispatch) else regions,
     )
     return emit(op).results[0]
 
@@ -143,3 +146,13 @@ def load(
 def decode(column: Column, values: Array, valid: Array | None) -> decoding.DecodeOp:
     operands = [emit_tree(column), values.ssa, None if valid is None else valid.ssa]
     return emit(decoding.DecodeOp.build(operands=operands))
+
+
+def reduce(
+    operator: str, column: Column, total: SSAValue, count: SSAValue | None, *, unsigned: bool
+) -> decoding.ReduceOp:
+    op = decoding.ReduceOp.build(
+        operands=[emit_tree(column), total, count], properties={"operator": StringAttr(operator)}
+    )
+    op.unsigned = UnitAttr() if unsigned else None
+    return emit(op)

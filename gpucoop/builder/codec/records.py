@@ -9,7 +9,7 @@ from gpucoop.builder.arrays import Array, array_at
 from gpucoop.builder.codec.trees import Column, Field, Node, Tree, with_leaves
 from gpucoop.builder.values import Value, cast
 
-_ARRAYS = ("array", "words", "index", "table")
+_ARRAYS = ("array", "words", "index", "table", "directory")
 
 
 def taken_apart(tree: Tree, first: int = 0) -> tuple[Tree, list[Any]]:

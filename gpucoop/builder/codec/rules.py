@@ -20,10 +20,8 @@ Rule: TypeAlias = tuple[Any, ...]
 
 def check(tree: Node, require: Callable[..., None]) -> None:
     """What a record holds is trusted."""
-    for child in tree.children().values():
+    for child in (*tree.children().values(), *tree.regions()):
         check(child, require)
-    if isinstance(tree, trees.Chunks):
-        check(tree.chunk, require)
     if not trees.has_fields(tree):
         check_node(tree, require)
 
@@ -65,6 +63,10 @@ def _rules(node: Node) -> Iterator[Rule]:
             if (most := node.at_most) is not None:
                 count = length_of(node.values)
                 yield count <= most, f"at_most is {most}; got ", count, " values"
+        case trees.Dispatch():
+            yield _within(node.shift, 62), "the shift lies in 0..62; got ", node.shift
+            entries = (length - 1 >> (node.shift & 63)) + 2
+            yield _at_least(node.directory.shape[0], entries, "entries of a directory")
         case trees.AlpRd():
             most, shift = node.dtype.bits - 1, node.right_bits
             yield _within(shift, most), f"right_bits lies in 0..{most}; got ", shift

@@ -52,6 +52,10 @@ class Node:
         others = ("patches", *self.lookups)
         return {name: child for name, child in self.children().items() if name not in others}
 
+    def regions(self) -> tuple["Column", ...]:
+        """The trees of its chunks. They are no children: their fields belong to other records."""
+        return ()
+
     def type_of(self, name: str) -> DType:
         """The type of one of its numbers."""
         return self.dtype if name in self.op.RULES else dtypes.int64
@@ -151,14 +155,29 @@ class Concatenate(Column):
 
 @dataclass(frozen=True)
 class Chunks(Column):
-    """The tree of a chunk is no child: its fields belong to another record."""
-
     op = chunks.ChunksOp
 
     table: Buffer
     length: Number
     longest: Number
     chunk: Column
+
+    def regions(self) -> tuple[Column, ...]:
+        return (self.chunk,)
+
+
+@dataclass(frozen=True)
+class Dispatch(Column):
+    op = chunks.DispatchOp
+
+    table: Buffer
+    directory: Buffer
+    shift: Number
+    length: Number
+    trees: tuple[Column, ...]
+
+    def regions(self) -> tuple[Column, ...]:
+        return self.trees
 
 
 @dataclass(frozen=True)
@@ -268,7 +287,7 @@ def aligned(column: Column) -> list[Column]:
 
 def is_encoded(column: Column) -> bool:
     """Whether finding a row takes more than a load or two, and arithmetic."""
-    costly = Unpack, RunEnd, RunLength, Dictionary, Concatenate, Chunks, Patches
+    costly = Unpack, RunEnd, RunLength, Dictionary, Concatenate, Chunks, Dispatch, Patches
     return any(isinstance(node, costly) for node in walk(column))
 
 
@@ -281,6 +300,11 @@ def rewritten(tree: Tree, rewrite: Callable[[Any], Any]) -> Tree:
     children = {name: rewritten(child, rewrite) for name, child in tree.children().items()}
     result: Tree = rewrite(replace(tree, **children))
     return result
+
+
+def with_first_input(column: Column, child: Column) -> Column:
+    change: dict[str, Any] = {next(iter(column.inputs())): child}
+    return replace(column, **change)
 
 
 def with_leaves(tree: Tree, change: Callable[[Node, str, Any], Any]) -> Tree:
@@ -303,8 +327,8 @@ def has_nulls(column: Column) -> bool:
     match column:
         case Validity():
             return True
-        case Chunks():
-            return has_nulls(column.chunk)
+        case Chunks() | Dispatch():
+            return any(map(has_nulls, column.regions()))
         case Sparse(patches=Patches() as patches):
             return has_nulls(column.fill) or has_nulls(patches.values)
         case RunEnd():

@@ -9,6 +9,7 @@ from xdsl.ir import Region, SSAValue
 from gpucoop.builder import dtypes, forms
 from gpucoop.builder.arrays import ThreadData, to_vector
 from gpucoop.builder.coop import operators
+from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import (
     Value,
@@ -19,6 +20,7 @@ from gpucoop.builder.values import (
     is_number,
     require_integer,
 )
+from gpucoop.dialects.coop.groups import CLUSTER, GRID
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 
@@ -87,3 +89,25 @@ def optional_name(name: Any, role: str) -> StringAttr | None:
     if name is not None and not isinstance(name, str):
         raise InvalidTypeError(f"the {role} is given by its name, a string; got {describe(name)}")
     return None if name is None else StringAttr(name)
+
+
+def within_a_block(group: Any) -> Group:
+    if (kind := collective_group(group).type.kind) in (CLUSTER, GRID):
+        raise InvalidValueError(f"items move within groups up to a block; got the {kind}")
+    return collective_group(group)
+
+
+def items_of(given: Any, role: str) -> list[Value]:
+    """A thread's items, of one type."""
+    items = list(given) if isinstance(given, ThreadData | list) else [given]
+    if not items or not all(map(is_number, items)):
+        raise InvalidTypeError(
+            f"{role} must be a coop.ThreadData or numbers; got {describe(given)}"
+        )
+    dtype = common_dtype(*items)
+    return [cast(item, dtype) for item in items]
+
+
+def require_choice(role: str, given: Any, choices: Sequence[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        raise InvalidValueError(f"the {role} is one of {', '.join(choices)}; got {describe(given)}")

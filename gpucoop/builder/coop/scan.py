@@ -6,7 +6,13 @@ from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder.arrays import ThreadData, from_vector
 from gpucoop.builder.coop.groups import Group, collective_group, this_thread
-from gpucoop.builder.coop.operands import Operands, converts_exactly, counted, optional_name
+from gpucoop.builder.coop.operands import (
+    Operands,
+    converts_exactly,
+    counted,
+    optional_name,
+    require_choice,
+)
 from gpucoop.builder.coop.reduce import reduce
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, cast, describe, is_number
@@ -88,10 +94,8 @@ def _scan(
 
 
 def _provider(algorithm: Any) -> str | None:
-    if algorithm is not None and (not isinstance(algorithm, str) or algorithm not in _PROVIDERS):
-        raise InvalidValueError(
-            f"the algorithm is one of {', '.join(_PROVIDERS)}; got {algorithm!r}"
-        )
+    if algorithm is not None:
+        require_choice("algorithm", algorithm, list(_PROVIDERS))
     return _PROVIDERS.get(algorithm or "")
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gpucoop.builder import control, dtypes, math, reporting
 from gpucoop.builder.arithmetic import extreme
 from gpucoop.builder.arrays import Array, ThreadData
+from gpucoop.builder.codec.columns import ColumnArgument
 from gpucoop.builder.values import Value, cast, truth
 from gpucoop.errors import InvalidTypeError
 
@@ -45,7 +46,7 @@ def substitute(function: Any, arguments: Sequence[Any]) -> Any:
 def _is_run_time(thing: Any) -> bool:
     if isinstance(thing, tuple | list):
         return any(map(_is_run_time, thing))
-    return isinstance(thing, Value | Array | ThreadData)
+    return isinstance(thing, Value | Array | ThreadData | ColumnArgument)
 
 
 def _range(*bounds: Any) -> control.Range:
@@ -83,7 +84,10 @@ def _round(value: Value) -> Value:
 
 _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
     (range, _range),
-    (len, lambda sized: sized.shape[0] if isinstance(sized, Array) else len(sized)),
+    (
+        len,
+        lambda sized: sized.shape[0] if isinstance(sized, Array | ColumnArgument) else len(sized),
+    ),
     (min, _min),
     (max, _max),
     (any, _of_truths(operator.or_, False)),

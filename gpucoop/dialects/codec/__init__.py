@@ -1,9 +1,9 @@
 """Compressed columns: ops that describe how one is encoded, and ops that decode it.
 
 An op that gives a `!codec.column` does no work. It is a node of a tree, which `codec.load` decodes
-in a kernel and `codec.decode` in a host function. Its operands after the first go by name, and
-each such op can also take `patches`, which replace rows of its own result. Lengths, offsets and
-widths are `index` values. Arrays have one contiguous axis.
+in a kernel, and `codec.decode` or `codec.reduce` in a host function. Its operands after the first
+go by name, and each such op can also take `patches`, which replace rows of its own result. Lengths,
+offsets and widths are `index` values. Arrays have one contiguous axis.
 """
 
 from xdsl.ir import Dialect
@@ -33,10 +33,12 @@ Codec = Dialect(
         mappings.ValidityOp,
         base.PatchesOp,
         chunks.ChunksOp,
+        chunks.DispatchOp,
         chunks.FieldOp,
         chunks.YieldOp,
         decoding.LoadOp,
         decoding.DecodeOp,
+        decoding.ReduceOp,
     ],
     [base.ColumnType, base.PatchesType],
 )

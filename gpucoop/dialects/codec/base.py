@@ -5,11 +5,13 @@ from functools import cache
 from typing import ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, f32, f64, i1, i32, i64
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, ParametrizedAttribute, Region, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     OptionalDef,
+    RegionDef,
+    VariadicDef,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -134,8 +136,16 @@ class TreeOp(IRDLOperation):
             operands=list(map(given.get, names)),
             result_types=[result],
             attributes=attributes,
-            regions=[parser.parse_region() for _ in cls.get_irdl_definition().regions],
+            regions=[
+                cls._parse_regions(parser, each) for _, each in cls.get_irdl_definition().regions
+            ],
         )
+
+    @staticmethod
+    def _parse_regions(parser: Parser, definition: RegionDef) -> Region | list[Region]:
+        if isinstance(definition, VariadicDef):
+            return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_region)
+        return parser.parse_region()
 
     def print(self, printer: Printer) -> None:
         for position, (name, value) in enumerate(self.named_operands().items()):
@@ -144,8 +154,8 @@ class TreeOp(IRDLOperation):
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.results[0].type)
-        for region in self.regions:
-            printer.print_string(" ")
+        for position, region in enumerate(self.regions):
+            printer.print_string(", " if position else " ")
             printer.print_region(region)
 
 

@@ -1,7 +1,17 @@
 """The ops that decode a tree."""
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr, VectorType, i1
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    UnitAttr,
+    VectorType,
+    f64,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     attr_def,
@@ -9,6 +19,7 @@ from xdsl.irdl import (
     operand_def,
     opt_attr_def,
     opt_operand_def,
+    prop_def,
     result_def,
 )
 from xdsl.utils.exceptions import VerifyException
@@ -16,6 +27,10 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import types
 from gpucoop.dialects.codec.base import ColumnType, element_of, verify_row
 from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+
+LONGEST_VECTOR = 16
+"""So many neighbouring rows lie side by side in the FastLanes layout."""
+OPERATORS = ("count", "sum", "min", "max", "fmin", "fmax")
 
 
 @irdl_op_definition
@@ -97,3 +112,58 @@ class DecodeOp(IRDLOperation):
                 verify_row(f"the {name}", array)
                 if element_of(array) != wanted:
                     raise VerifyException(f"the {name} must be of {wanted}; got {array.type}")
+
+
+@irdl_op_definition
+class ReduceOp(IRDLOperation):
+    """Folds the rows of a column that are not null, and writes no decoded array.
+
+    The operator is `"count"`, `"sum"`, `"min"` or `"max"`; for floats also `"fmin"` and `"fmax"`,
+    which skip NaN. Integers are signed, unless they are `unsigned` or of `i1`. A count goes to a
+    `memref<i64>`, and an extreme to a 0-d array of the column's type. A sum of floats goes to a
+    `memref<f64>`. One of integers wraps in a `memref<i64>`, and is exact in a `memref<2xi64>`,
+    the low word first. Without rows the total is the operator's identity, which the optional
+    `count` tells apart. The bits are the same on every run and device.
+
+    ```mlir
+    %total = host.alloc : memref<f64>
+    %found = host.alloc : memref<i64>
+    codec.reduce "sum" %reals to %total count(%found : memref<i64>)
+      : !codec.column<f32> to memref<f64>
+    ```
+    """
+
+    name = "codec.reduce"
+
+    operator = prop_def(StringAttr)
+    column = operand_def(ColumnType)
+    total = operand_def(MemRefType)
+    count = opt_operand_def(MemRefType)
+    unsigned = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+
+    assembly_format = (
+        "$operator $column `to` $total (`count` `` `(` $count^ `:` type($count) `)`)? attr-dict "
+        "`:` type($column) `to` type($total)"
+    )
+
+    def verify_(self) -> None:
+        operator, element = self.operator.data, element_of(self.column)
+        if operator not in OPERATORS:
+            raise VerifyException(f"the operator is one of {', '.join(OPERATORS)}; got {operator}")
+        if operator in ("fmin", "fmax") and not types.is_float(element):
+            raise VerifyException(f"the operator {operator} needs floats; got {element}")
+        if self.unsigned is not None and types.is_float(element):
+            raise VerifyException(f"only integers are unsigned; got {element}")
+        if self.total.type not in (allowed := total_types(operator, element)):
+            wanted = " or a ".join(map(str, allowed))
+            raise VerifyException(f"this {operator} goes to a {wanted}; got {self.total.type}")
+        if self.count is not None and self.count.type != types.array_type(i64, []):
+            raise VerifyException(f"the count goes to a memref<i64>; got {self.count.type}")
+
+
+def total_types(operator: str, element: Attribute) -> list[types.ArrayType]:
+    """The last holds the most."""
+    if operator == "sum" and not types.is_float(element):
+        return [types.array_type(i64, []), types.array_type(i64, [2])]
+    return [types.array_type({"count": i64, "sum": f64}.get(operator, element), [])]

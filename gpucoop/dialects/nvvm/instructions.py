@@ -37,8 +37,9 @@ def verify_choice(choice: StringAttr, choices: tuple[str, ...]) -> None:
 class ShuffleOp(Instruction):
     """`shfl.sync`: the value of another lane. All lanes of the mask must execute it.
 
-    The source is lane `%lane` (`"idx"`), the own lane plus it (`"down"`), or xor it (`"bfly"`).
-    A source past the warp's end gives the own value, and one outside the mask gives garbage.
+    The source is lane `%lane` (`"idx"`), or the own lane plus it (`"down"`), minus it (`"up"`) or
+    xor it (`"bfly"`). A source outside the warp gives the own value, and one outside the mask gives
+    garbage.
 
     ```mlir
     %other = nvvm.shfl "bfly" %mask, %value, %lane
@@ -56,7 +57,7 @@ class ShuffleOp(Instruction):
     assembly_format = "$mode $mask `,` $value `,` $lane attr-dict"
 
     def verify_(self) -> None:
-        verify_choice(self.mode, ("idx", "down", "bfly"))
+        verify_choice(self.mode, ("idx", "down", "up", "bfly"))
 
 
 @irdl_op_definition

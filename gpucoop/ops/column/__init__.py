@@ -1,20 +1,29 @@
 """`gp.Column`: compressed rows that are decoded on the device."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 from gpucoop.errors import DeviceError, Error, InvalidTypeError, InvalidValueError
+from gpucoop.formats.literals import stored_number
 from gpucoop.formats.serialized import read_array
 from gpucoop.formats.types import ColumnType
+from gpucoop.jit.arguments import Composite, Placed
 from gpucoop.jit.explain import Explanation, explains
+from gpucoop.ops.column import wide
+from gpucoop.ops.column.arguments import placed
 from gpucoop.ops.column.decoded import Decoded
 from gpucoop.ops.column.decoding import Decoder
+from gpucoop.ops.column.plans import Plans, refuse_capture
+from gpucoop.ops.column.reducing import Reducer
 from gpucoop.ops.column.sources import Rows, Source
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.views import ArrayView
 
 
-class Column:
+class Column(Composite):
     """It comes from `gp.read_vortex`, `Column.from_vortex` or `gp.codec`, and never changes."""
 
     def __init__(self, rows: Rows, name: str | None = None) -> None:
@@ -24,7 +33,8 @@ class Column:
                 "for an array, use gp.codec.plain"
             )
         self._rows = rows
-        self._decoder = Decoder(rows)
+        self._decoder, self._reducer = Decoder(plans := Plans(rows)), Reducer(plans)
+        self._on_devices: dict[Device, Placed] = {}
         self.name = name
 
     @classmethod
@@ -75,14 +85,63 @@ class Column:
             with self._naming_errors():
                 raise
 
+    def sum(self, *, stream: Any = None, provider: str | None = None) -> Any:
+        """Of the rows that are not null; None if there is none. Integers wrap at 64 bits."""
+        return self._reduce("sum", stream, provider)
+
+    def min(self, *, stream: Any = None, provider: str | None = None) -> Any:
+        """Of the rows that are not null; None if there is none. NaN only if all are NaN."""
+        return self._reduce("min", stream, provider)
+
+    def max(self, *, stream: Any = None, provider: str | None = None) -> Any:
+        """As `min`."""
+        return self._reduce("max", stream, provider)
+
+    def mean(self, *, stream: Any = None, provider: str | None = None) -> Any:
+        """Of the rows that are not null; None if there is none."""
+        return self._reduce("mean", stream, provider)
+
+    def count(self, *, stream: Any = None, provider: str | None = None) -> int:
+        """The number of rows that are not null."""
+        return int(self._reduce("count", stream, provider))
+
+    def literal(self, value: Any) -> Any:
+        """The number that stands for a value in this column, such as 5 for 0.05 at scale 2."""
+        with self._naming_errors():
+            return stored_number(self.type, value)
+
+    def _reduce(self, method: str, stream: Any, provider: str | None) -> Any:
+        try:
+            if self._compares_words(method):
+                return wide.extreme(self, method, stream, provider)
+            return self._reducer.reduce(method, stream, provider)
+        except Error:
+            with self._naming_errors():
+                raise
+
+    def _compares_words(self, method: str) -> bool:
+        return method in ("min", "max") and self._rows.source.type.words > 1
+
+    @property
+    def _borrowed(self) -> list[ArrayView]:
+        return self._rows.source.borrowed
+
+    def _placed(self, device: Device, arrays: Sequence[ArrayView], stream: Any) -> Placed:
+        if device not in self._on_devices:
+            with self._naming_errors():
+                refuse_capture(device, arrays, stream)
+                self._on_devices.setdefault(device, placed(self._rows, device))
+        return self._on_devices[device]
+
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
         try:
             yield
         except Error as error:
             # A device error may be that of any earlier kernel.
+            prefix = f"column {self.name!r}: "
             if self.name is not None and not isinstance(error, DeviceError):
-                error.message, error.location = f"column {self.name!r}: {error.message}", None
+                error.message, error.location = prefix + error.message.removeprefix(prefix), None
             raise
 
     def __repr__(self) -> str:
@@ -98,7 +157,24 @@ class Column:
 def _explain(
     self: Column, *, out: Any = None, stream: Any = None, provider: str | None = None
 ) -> Explanation:
-    if not isinstance(self, Column):
-        raise InvalidTypeError(f"expected a gp.Column; got {type(self).__name__}")
-    with self._naming_errors():
+    with _checked(self)._naming_errors():
         return self._decoder.explain(out, stream, provider)
+
+
+def _explain_reduction(
+    method: str, /, self: Column, *, stream: Any = None, provider: str | None = None
+) -> Explanation:
+    with _checked(self)._naming_errors():
+        if self._compares_words(method):
+            return wide.explain(self, method, provider)
+        return self._reducer.explain(method, stream, provider)
+
+
+for _method in (Column.sum, Column.min, Column.max, Column.mean, Column.count):
+    explains(_method)(partial(_explain_reduction, _method.__name__))
+
+
+def _checked(column: Any) -> Column:
+    if not isinstance(column, Column):
+        raise InvalidTypeError(f"expected a gp.Column; got {type(column).__name__}")
+    return column

@@ -1,27 +1,23 @@
 """`Column.decode`: checks its arguments, plans once for each device, and runs the plan."""
 
-from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from gpucoop.builder.codec.outline import outline
 from gpucoop.dialects.codec.decoding import DecodeOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal
 from gpucoop.jit.library import Runner, require_provider
 from gpucoop.ops.arguments import note_change, result_argument
 from gpucoop.ops.column.decoded import Decoded
-from gpucoop.ops.column.plans import Plan, require_room
-from gpucoop.ops.column.sources import Rows
+from gpucoop.ops.column.plans import Plan, Plans, require_room, trees_of
 from gpucoop.runtime.device import Device, Step
-from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 
 
 class Decoder:
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
-        self._plans: dict[tuple[Device, str | None], Plan] = {}
+    def __init__(self, plans: Plans) -> None:
+        self._rows, self._plans = plans.rows, plans
         self._steps: dict[Device, list[Step]] = {}
         """Of the calls without arguments that have been made."""
 
@@ -40,9 +36,9 @@ class Decoder:
         return self._decoded(*results)
 
     def _again(self) -> list[Any] | None:
-        if (device := device_for(self._rows.source.borrowed[:1])) not in self._steps:
+        if (device := self._plans.device()) not in self._steps:
             return None
-        plan = self._plans[device, None]
+        plan = self._plans.get(device, None)
         return device.run_again(plan.results, self._steps[device], plan)
 
     def _decoded(self, values: Any, validity: Any = None) -> Decoded:
@@ -53,10 +49,8 @@ class Decoder:
         given, device, plan = self._prepare(out, stream, provider)
         made = [ArrayView.of(0, layout, 0) for layout in plan.results[len(given) :]]
         plan.run(rehearsal := Rehearsal(device), *given, *made)
-        counts: Counter[str] = Counter()
-        for kind, _, chunks in (launch for word in plan.words for launch in word):
-            counts[f"{rehearsal.provider_of(kind)}: {outline(kind.form)}"] += chunks
-        return replace(rehearsal.explanation(DecodeOp.name, prefer="staged"), trees=dict(counts))
+        trees = trees_of(chain(*plan.words), rehearsal)
+        return replace(rehearsal.explanation(DecodeOp.name, prefer="staged"), trees=trees)
 
     def _prepare(
         self, out: Any, stream: Any, provider: Any
@@ -64,17 +58,10 @@ class Decoder:
         require_provider(provider, DecodeOp.name)
         rows, type_ = self._rows, self._rows.source.type
         given = [] if out is None else [self._checked(out)]
-        device = device_for(given + rows.source.borrowed[:1])
+        device = self._plans.device(given)
         if not given:
             require_room(device, rows.length * type_.words * type_.dtype.itemsize, "its values")
-        if (device, provider) not in self._plans:
-            with device.call(given, stream, keeping=rows) as call:
-                if call.is_captured():
-                    raise InvalidValueError(
-                        "decode a column or a slice once before a CUDA graph captures that"
-                    )
-            self._plans.setdefault((device, provider), Plan.of(rows, device, provider))
-        return given, device, self._plans[device, provider]
+        return given, device, self._plans.get(device, provider, given, stream)
 
     def _checked(self, out: Any) -> ArrayView:
         view, source = result_argument(out, "out", "decode"), self._rows.source

@@ -1,9 +1,10 @@
 """Plans the decoding of some spans: a program and a table of chunks for each distinct tree."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,15 @@ from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array, array_of
-from gpucoop.builder.codec import ops, trees
+from gpucoop.builder.arrays import array_of
+from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.values import number_of
 from gpucoop.dialects import types
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.jit.library import compiled, host_function
 from gpucoop.ops.column.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
+from gpucoop.ops.column.consumers import Consumer, Decoding
 from gpucoop.ops.column.sources import Span
 from gpucoop.providers.decode import dictionaries
 from gpucoop.runtime.device import Device, Step
@@ -45,7 +47,12 @@ class Launch(NamedTuple):
 
     @property
     def results(self) -> int:
-        return 1 + self.kind.has_validity
+        return len(self.kind.results)
+
+    def feeding(self, consumer: Consumer) -> "Launch":
+        """The same chunks, for another op."""
+        kind = self.kind
+        return self._replace(kind=_kind(kind.form, kind.widths, consumer, kind.provider))
 
     @property
     def arguments(self) -> list[Any]:
@@ -59,7 +66,13 @@ class Launch(NamedTuple):
 def launches_for(
     spans: Sequence[Span], device: Device, has_validity: bool, provider: str | None
 ) -> Iterator[Launch]:
-    """The chunks have been placed on the device."""
+    length = sum(span.length for span in spans)
+    for batch, rows in batches_of(spans, device):
+        yield launch_of(batch, rows, length, has_validity, provider)
+
+
+def batches_of(spans: Sequence[Span], device: Device) -> Iterator[tuple[Column, Numbers]]:
+    """The spans of each form, and the rows at which they start. The chunks have been placed."""
     starts, lengths = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2).T
     records, rows = [span.chunk.records[device] for span in spans], starts_of(lengths)
     by_form: dict[int, list[int]] = defaultdict(list)
@@ -67,12 +80,18 @@ def launches_for(
         by_form[id(record.form)].append(number)
     for numbers in by_form.values():
         batch = batch_of(records[numbers[0]].form, np.array([records[n].entries for n in numbers]))
-        batch = _with_bounds(trees.sliced(batch, starts[numbers], lengths[numbers]))
-        batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
-        forced = provider or ("fused" if not staged and dictionaries.left_out(batch) else None)
-        form, table = _table(batch, rows[numbers], int(lengths.sum()))
-        widths = tuple(each.records.shape[1] for each in (table, *staged))
-        yield Launch(_kind(form, widths, has_validity, forced), [table, *staged], len(numbers))
+        yield trees.sliced(batch, starts[numbers], lengths[numbers]), rows[numbers]
+
+
+def launch_of(
+    batch: Column, rows: Numbers, length: int, has_validity: bool, provider: str | None
+) -> Launch:
+    batch = _with_bounds(batch)
+    batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
+    forced = provider or ("fused" if not staged and dictionaries.left_out(batch) else None)
+    form, table = _table(batch, rows, length)
+    widths = tuple(each.records.shape[1] for each in (table, *staged))
+    return Launch(_kind(form, widths, Decoding(has_validity), forced), [table, *staged], len(rows))
 
 
 def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
@@ -103,23 +122,31 @@ def _with_bounds(batch: Column) -> Column:
 def _with_own_tables(batch: Column, provider: str | None) -> tuple[Column, list[Table]]:
     """Gives what is to be staged a table of its own, with what chunks share in it once."""
     too_large, tables = [each.values for each in dictionaries.left_out(batch)], []
-    worthwhile = _FEW_TO_STAGE + _MOST_STAGED_FOR_A_ROW * int(length_of(batch).sum())
+    rows = None if provider else int(length_of(batch).sum())
 
     def stage(lookup: Column) -> Column:
         if not (trees.is_encoded(lookup) if provider else any(lookup is x for x in too_large)):
             return lookup
-        form, records = matrix_of(lookup)
-        records, which = distinct(records)
-        lengths = length_of(parts := batch_of(form, records))
-        if (total := sum(lengths.tolist())) > worthwhile and not provider:
-            return lookup  # So few rows look their values up one by one.
-        starts = starts_of(lengths)
+        if not (found := worth_staging(lookup, rows)):
+            return lookup
+        parts, which = found
+        lengths = length_of(parts)
+        starts, total = starts_of(lengths), sum(lengths.tolist())
         form, table = _table(_with_bounds(trees.sliced(parts, 0, lengths)), starts, total)
         tables.append(table)
         chunks = trees.Chunks(lookup.dtype, None, None, None, form)
         return trees.Slice(lookup.dtype, chunks, starts[which], lengths[which])
 
     return _with_lookups(batch, stage), tables
+
+
+def worth_staging(lookup: Column, rows: int | None) -> tuple[Column, Numbers] | None:
+    """Its distinct chunks, and which each is. None if so few rows had better look up their own."""
+    form, records = matrix_of(lookup)
+    records, which = distinct(records)
+    parts = batch_of(form, records)
+    most = math.inf if rows is None else _FEW_TO_STAGE + _MOST_STAGED_FOR_A_ROW * rows
+    return (parts, which) if sum(length_of(parts).tolist()) <= most else None
 
 
 def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
@@ -140,15 +167,15 @@ class Kind:
     form: Column
     widths: tuple[int, ...]
     """Of the records of each table."""
-    has_validity: bool
+    consumer: Consumer
     provider: str | None
 
+    @cached_property
+    def results(self) -> dict[str, Attribute]:
+        return self.consumer.results(self.form.dtype)
+
     def build(self) -> func.FuncOp:
-        parameters: dict[str, Attribute] = {
-            "values": types.array_type(self.form.dtype.ir_type, [None])
-        }
-        if self.has_validity:
-            parameters["validity"] = types.array_type(dtypes.bool.ir_type, [None])
+        parameters = dict(self.results)
         for n, width in enumerate(self.widths):
             parameters[f"table{n}"] = types.array_type(dtypes.int64.ir_type, [None, width])
             parameters |= {f"length{n}": IndexType(), f"longest{n}": IndexType()}
@@ -156,9 +183,8 @@ class Kind:
         set_argument_facts(main, [Facts(disjoint=name.startswith("table")) for name in parameters])
         return main
 
-    def _emit(self, values: SSAValue, *others: SSAValue) -> None:
-        arguments = iter(others)
-        valid = array_of(next(arguments)) if self.has_validity else None
+    def _emit(self, *given: SSAValue) -> None:
+        results, arguments = given[: len(self.results)], iter(given[len(self.results) :])
 
         def operands() -> dict[str, Any]:
             table, length, longest = (next(arguments) for _ in Table._fields)
@@ -178,7 +204,7 @@ class Kind:
 
         own = operands()
         column = trees.Chunks(self.form.dtype, chunk=_with_lookups(self.form, with_table), **own)
-        op = ops.decode(column, Array(values, column.dtype), valid)
+        op = self.consumer.emit(column, *results)
         op.provider = None if self.provider is None else StringAttr(self.provider)
 
 

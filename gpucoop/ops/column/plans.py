@@ -1,10 +1,13 @@
 """All that decoding some rows on a device takes, worked out once."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.outline import outline
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.library import Runner
 from gpucoop.ops.column.launches import Launch, launches_for
@@ -13,6 +16,7 @@ from gpucoop.ops.column.sources import Rows, Span
 from gpucoop.ops.copy import copy_views
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView, Layout, layout_from_bytes, layout_of
 
 
@@ -33,7 +37,7 @@ class Plan(NamedTuple):
         with device.call([], None, keeping=spans) as call:
             words = [
                 [
-                    _with_tables_uploaded(launch, Runner(device, call))
+                    with_tables_uploaded(launch, Runner(device, call))
                     for launch in launches_for(each, device, has_validity and not word, provider)
                 ]
                 for word, each in enumerate(spans)
@@ -53,7 +57,47 @@ class Plan(NamedTuple):
                 copy_views(runner, final, target)
 
 
-def _with_tables_uploaded(launch: Launch, runner: Runner) -> Launch:
+class Plans:
+    """Those of one column, which all its calls share."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._made: dict[tuple[Device, str | None], Plan] = {}
+
+    def device(self, arrays: Sequence[ArrayView] = ()) -> Device:
+        return device_for([*arrays, *self.rows.source.borrowed[:1]])
+
+    def get(
+        self,
+        device: Device,
+        provider: str | None,
+        arrays: Sequence[ArrayView] = (),
+        stream: Any = None,
+    ) -> Plan:
+        """The arrays and the stream are those of the call that wants it."""
+        if (device, provider) not in self._made:
+            refuse_capture(device, arrays, stream)
+            self._made.setdefault((device, provider), Plan.of(self.rows, device, provider))
+        return self._made[device, provider]
+
+
+def refuse_capture(device: Device, arrays: Sequence[ArrayView], stream: Any) -> None:
+    with device.call(arrays, stream, keeping=()) as call:
+        if call.is_captured():
+            raise InvalidValueError(
+                "use a column or a slice in this way once before a CUDA graph captures that"
+            )
+
+
+def trees_of(launches: Iterable[Launch], runner: Runner) -> dict[str, int]:
+    """For `explain`."""
+    counts: Counter[str] = Counter()
+    for kind, _, chunks in launches:
+        counts[f"{runner.provider_of(kind)}: {outline(kind.form)}"] += chunks
+    return dict(counts)
+
+
+def with_tables_uploaded(launch: Launch, runner: Runner) -> Launch:
     require_room(
         runner.device, sum(8 * each.length for each in launch.tables[1:]), "what it stages"
     )

@@ -5,6 +5,7 @@ each bit of a word, packed upwards into `width` words. Sixteen neighbouring rows
 neighbouring lanes at the same shift, so one vector of words yields a vector of rows.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gpucoop.builder import control
@@ -13,9 +14,8 @@ from gpucoop.builder.codec.trees import Unpack
 from gpucoop.builder.dtypes import int32, uint32
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.sources import BLOCK_ROWS
-from gpucoop.providers.codec.words import as_words, funnel
+from gpucoop.providers.words import as_words, funnel
 
-LONGEST_VECTOR = 16
 LINE_ROWS = 128
 _ORDER = 0x73516240
 """Where each sixteen rows of a line go in their lanes: 0, 4, 2, 6, 1, 5, 3, 7, a digit for each."""
@@ -52,14 +52,29 @@ class Packing(NamedTuple):
 
         The width is not 0, and the column is a multiple of the count.
         """
+        return self.read_lines(block, line, column, count, 1)
+
+    def read_lines(
+        self, block: Any, line: Any, column: Value, count: int, lines: int
+    ) -> list[Value]:
+        """As `read`, for several lines of a block in turn.
+
+        Their rows follow each other in a lane, so where one runs over into another word, the next
+        starts in that word. Only the last needs two loads.
+        """
         bits, lanes = self.words.dtype.bits, self.lanes
         lane = column % lanes
-        bit = ((_ORDER >> (column - lane) // 4 & 7) * 8 + line) * self.width
-        low, high = (
+        first = ((_ORDER >> (column - lane) // 4 & 7) * 8 + line) * self.width
+        starts = [first + each * self.width if each else first for each in range(lines)]
+        words = [
             as_words(list(self.words.load((block * self.width + at // bits) * lanes + lane, count)))
-            for at in (bit, bit + self.width - 1)
-        )
-        return [self._extract(a, b, bit % bits) for a, b in zip(low, high, strict=True)]
+            for at in (*starts, starts[-1] + self.width - 1)
+        ]
+        return [
+            self._extract(a, b, start % bits)
+            for start, (low, high) in zip(starts, pairwise(words), strict=True)
+            for a, b in zip(low, high, strict=True)
+        ]
 
     def _extract(self, low: Value, high: Value, shift: Value) -> Value:
         """Where a value ends in its low word, the high one is the same, and is masked away."""

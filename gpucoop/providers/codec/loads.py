@@ -13,9 +13,8 @@ from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.tracer import unrecorded
 from gpucoop.builder.values import cast, from_index
 from gpucoop.dialects import kernel
-from gpucoop.dialects.codec.decoding import LoadOp
+from gpucoop.dialects.codec.decoding import LONGEST_VECTOR, LoadOp
 from gpucoop.providers.codec import tiles
-from gpucoop.providers.codec.fastlanes import LONGEST_VECTOR
 from gpucoop.providers.codec.rows import Row, both
 from gpucoop.providers.codec.shares import Share, either
 from gpucoop.providers.provider import Needs, Provider
@@ -50,7 +49,7 @@ class Cooperative(LoadProvider):
 
     @unrecorded()
     def refusal(self, op: LoadOp, target: Target) -> str | None:
-        vector, nodes = op.vector.value.data, trees.aligned(tree_of(op.column))
+        vector, nodes = op.vector.value.data, tiles.decoded_nodes(tree_of(op.column))
         if op.group_type.size % WARP_SIZE:
             return "the group is not made of whole warps"
         if vector.bit_count() > 1 or vector > LONGEST_VECTOR:

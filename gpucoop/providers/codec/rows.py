@@ -13,7 +13,9 @@ from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.base import INDEX_ROWS
+from gpucoop.dialects.codec.chunks import START
 from gpucoop.dialects.codec.sources import BLOCK_ROWS
+from gpucoop.providers.codec.dispatch import chunk_of, with_tree
 from gpucoop.providers.codec.fastlanes import Packing
 
 _SECONDS_PER_DAY = 86400
@@ -70,6 +72,10 @@ def _unpatched(column: Column, row: Value) -> Row:
                 past < 0, lambda: row_at(head, row), lambda: row_at(tail, past)
             )
             return found
+        case trees.Dispatch():
+            record = column.table[chunk_of(column, row)]
+            within = row - int64(record[START])
+            return with_tree(column, record, lambda tree: row_at(tree, within), control.cond)
         case trees.Dictionary() | trees.RunLength():
             code = absolute_code(column, row_at(column.codes, row), row)
             check_codes(column, [code])

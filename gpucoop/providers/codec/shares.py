@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gpucoop.builder import control
+from gpucoop.builder import control, dtypes
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.dtypes import DType, bool, int32, int64, uint32
+from gpucoop.builder.dtypes import DType, int32, int64
 from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row
-from gpucoop.providers.codec.words import regrouped
 from gpucoop.providers.scratch import scratch_array
+from gpucoop.providers.words import for_a_branch, regrouped
 
 
 class Share(NamedTuple):
@@ -23,6 +23,8 @@ class Share(NamedTuple):
     """The places between these two lie in the column. What the others hold is arbitrary."""
     items: int
     vector: int
+    is_aligned: bool = False
+    """Whether `first` is known to be a multiple of the size, and that a divisor of a block's."""
 
     @classmethod
     def of(cls, team: Group, first: Value, items: int, vector: int, length: Any) -> "Share":
@@ -54,7 +56,7 @@ class Share(NamedTuple):
         return self.first + clamp(place, self.begin, self.end - 1)
 
     def moved(self, rows: Any) -> "Share":
-        return self._replace(first=self.first + rows)
+        return self._replace(first=self.first + rows, is_aligned=False)
 
     def pieces(self, items: Sequence[Any]) -> list[Sequence[Any]]:
         return [items[at : at + self.vector] for at in range(0, self.items, self.vector)]
@@ -63,17 +65,16 @@ class Share(NamedTuple):
 def either(
     condition: Any, if_true: Callable[[], list[Row]], if_false: Callable[[], list[Row]]
 ) -> list[Row]:
-    """A branch that gives rows. Narrow values cross it in words, or each would take a register."""
-    dtypes: list[DType] = []
+    """A branch that gives rows."""
+    seen: list[DType] = []
 
     def packed(rows: list[Row]) -> tuple[list[Value], list[Any]]:
         values = [row.value for row in rows]
-        dtypes.append(dtype := values[0].dtype)
-        packs = dtype.bits in (8, 16) and len(values) * dtype.bits % 32 == 0
-        return regrouped(values, uint32) if packs else values, [row.is_valid for row in rows]
+        seen.append(values[0].dtype)
+        return for_a_branch(values), [row.is_valid for row in rows]
 
     values, flags = control.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
-    values = values if len(values) == len(flags) else regrouped(values, dtypes[0])
+    values = values if len(values) == len(flags) else regrouped(values, seen[0])
     return list(map(Row, values, flags))
 
 
@@ -85,7 +86,7 @@ class SharedRows:
         self.spare = share.size
         """The place of a slot that anyone may write to, and no one reads."""
         self._values = scratch_array(share.team, share.size + 1, dtype)
-        self._flags = scratch_array(share.team, share.size + 1, bool) if has_nulls else None
+        self._flags = scratch_array(share.team, share.size + 1, dtypes.bool) if has_nulls else None
 
     def __getitem__(self, place: Value) -> Row:
         return Row(self._values[place], True if self._flags is None else self._flags[place])
@@ -100,7 +101,7 @@ class SharedRows:
         for start, piece in zip(self._share.starts(), self._share.pieces(rows), strict=True):
             self._values.store(start, [row.value for row in piece])
             if self._flags is not None:
-                self._flags.store(start, [cast(row.is_valid, bool) for row in piece])
+                self._flags.store(start, [cast(row.is_valid, dtypes.bool) for row in piece])
 
     def read(self) -> list[Row]:
         starts, vector = self._share.starts(), self._share.vector

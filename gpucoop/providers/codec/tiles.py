@@ -5,13 +5,18 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from gpucoop.builder import control, math
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Column
+from gpucoop.builder.dtypes import int32, int64
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects.codec.chunks import START, STOP
 from gpucoop.providers.codec import rows, runs, vectors
+from gpucoop.providers.codec.dispatch import chunk_of, with_tree
 from gpucoop.providers.codec.patches import Pending, patched
 from gpucoop.providers.codec.rows import Row, both, row_at
-from gpucoop.providers.codec.shares import Share, SharedRows
+from gpucoop.providers.codec.shares import Share, SharedRows, either
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
 _NEED_SLOTS = (trees.RunEnd, trees.Concatenate)
@@ -61,6 +66,8 @@ def _unpatched(column: Column, share: Share) -> list[Row]:
             return [row_at(bare, share.first + place) for place in share.places()]
         case trees.Concatenate():
             return _through_scratch(replace(column, patches=None), share)
+        case trees.Dispatch():
+            return _chunk_by_chunk(column, share)
         case trees.Dictionary() | trees.RunLength():
             return _looked_up(column, share)
     inputs = [rows_of(child, share) for child in column.inputs().values()]
@@ -80,6 +87,30 @@ def _looked_up(column: rows.Lookup, share: Share) -> list[Row]:
     return [rows.look_up(column, code) for code in codes]
 
 
+@func
+def _chunk_by_chunk(column: trees.Dispatch, share: Share) -> list[Row]:
+    """Each chunk decodes the whole share, and replaces the rows from its own first on."""
+    chunk, begin = chunk_of(column, share.first + share.begin), share.begin
+    found = [Row(cast(0, column.dtype))] * share.items
+    while begin < share.end:
+        record = column.table[chunk]
+        end = int32(math.minimum(int64(record[STOP]) - share.first, share.end))
+        part = share.moved(-int64(record[START]))._replace(begin=begin, end=end)
+        new = with_tree(column, record, partial(rows_of, share=part), either)
+        found = new if begin == share.begin else _joined(found, new, part)
+        chunk, begin = chunk + 1, end
+    return found
+
+
+def _joined(earlier: list[Row], later: list[Row], part: Share) -> list[Row]:
+    def choice(is_later: Value, old: Row, new: Row) -> Row:
+        return Row(
+            *(a if a is b else select(is_later, b, a) for a, b in zip(old, new, strict=True))
+        )
+
+    return list(map(choice, (place >= part.begin for place in part.places()), earlier, later))
+
+
 def each_by_itself(column: Column, share: Share) -> list[Row]:
     return [row_at(column, share.row_near(place)) for place in share.places()]
 
@@ -94,9 +125,17 @@ def _through_scratch(column: Column, share: Share) -> list[Row]:
     return slots.read()
 
 
+def decoded_nodes(column: Column) -> list[Column]:
+    """Those of which a warp decodes a share."""
+    nodes = trees.aligned(column)
+    return nodes + [
+        each for node in nodes for tree in node.regions() for each in decoded_nodes(tree)
+    ]
+
+
 def scratch_bytes(column: Column, items: int) -> int:
     """The most that a warp takes at a time: a slot for each row, and the marks of runs."""
-    nodes = trees.aligned(column)
+    nodes = decoded_nodes(column)
     if not any(each.patches or isinstance(each, _NEED_SLOTS) for each in nodes):
         return 0
     slot = max(each.dtype.itemsize + trees.has_nulls(each) for each in nodes)

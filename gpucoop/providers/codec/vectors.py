@@ -5,6 +5,7 @@ to the lane before it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gpucoop.builder import control, dtypes, instructions
@@ -17,8 +18,8 @@ from gpucoop.dialects.codec.sources import BLOCK_ROWS
 from gpucoop.providers.codec.fastlanes import LINE_ROWS, Packing
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.codec.shares import Share, either
-from gpucoop.providers.codec.words import as_words, funnel, regrouped
 from gpucoop.providers.geometry import lane_mask
+from gpucoop.providers.words import as_words, funnel, regrouped
 from gpucoop.target import WARP_SIZE
 
 Reader = Callable[[Any, int], list[Value]]
@@ -26,6 +27,20 @@ Reader = Callable[[Any, int], list[Value]]
 
 
 def unpacked(column: trees.Unpack, share: Share) -> list[Row]:
+    has_lines = share.is_aligned and share.team.count() * share.vector == LINE_ROWS
+    read = partial(_whole_lines if has_lines else _from_any_row, column, share)
+    zeros = [Row(cast(0, column.dtype))] * share.items
+    return either(int32(column.width) > 0, read, lambda: zeros)
+
+
+def _whole_lines(column: trees.Unpack, share: Share) -> list[Row]:
+    packing = Packing.of(column).from_block(share.first // BLOCK_ROWS)
+    line = int32(share.first) % BLOCK_ROWS // LINE_ROWS if share.size < BLOCK_ROWS else 0
+    words = packing.read_lines(0, line, share.starts()[0], share.vector, len(share.distances))
+    return list(map(Row, regrouped(words, column.dtype)))
+
+
+def _from_any_row(column: trees.Unpack, share: Share) -> list[Row]:
     low, high = ((share.first + at) // BLOCK_ROWS for at in (share.begin, share.end - 1))
     origin, last = int32(share.first - low * BLOCK_ROWS) & -share.vector, int32(high - low)
     packing = Packing.of(column).from_block(low)
@@ -37,8 +52,7 @@ def unpacked(column: trees.Unpack, share: Share) -> list[Row]:
         in_line = (origin + place + distance % LINE_ROWS) % LINE_ROWS
         return packing.read(block, in_block % BLOCK_ROWS // LINE_ROWS, in_line, share.vector)
 
-    zeros = [Row(cast(0, column.dtype))] * share.items
-    return either(packing.width > 0, lambda: _realigned(share, read, column.dtype), lambda: zeros)
+    return _realigned(share, read, column.dtype)
 
 
 def plain(column: trees.Plain, share: Share) -> list[Row]:
@@ -86,7 +100,8 @@ def _realigned(share: Share, read: Reader, dtype: DType) -> list[Row]:
             for own, later in pairs
         ]
 
-    aligned = control.cond(phase != 0, shifted, lambda: pieces) if share.vector > 1 else pieces
+    may_be_shifted = share.vector > 1 and not share.is_aligned
+    aligned = control.cond(phase != 0, shifted, lambda: pieces) if may_be_shifted else pieces
     return [Row(item) for words in aligned for item in regrouped(words, dtype)]
 
 

@@ -1,12 +1,12 @@
-"""The providers of `codec.decode`, the preferred first."""
+"""The providers of `codec.decode` and `codec.reduce`, the preferred first."""
 
-from gpucoop.dialects.codec.decoding import DecodeOp
+from gpucoop.providers.decode.consumers import Consumer
 from gpucoop.providers.decode.fused import Fused
 from gpucoop.providers.decode.staged import Staged
 from gpucoop.providers.provider import Provider
 
-PROVIDERS: tuple[type[Provider[DecodeOp]], ...] = (Fused, Staged)
+PROVIDERS: tuple[type[Provider[Consumer]], ...] = (Fused, Staged)
 
 
-def by_preference(op: DecodeOp) -> list[Provider[DecodeOp]]:
+def by_preference(op: Consumer) -> list[Provider[Consumer]]:
     return [provider() for provider in PROVIDERS]

@@ -7,19 +7,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.codec import ops, trees
-from gpucoop.builder.codec.records import Apart, bound
 from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_warp
-from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import int32, int64, uint8, uint32
+from gpucoop.builder.dtypes import int32, int64, uint8
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.codec.shares import Share, SharedRows
 from gpucoop.providers.decode.dictionaries import in_shared_memory
+from gpucoop.providers.decode.parts import Parts, tree_of_a_chunk
 from gpucoop.providers.decode.tiling import WARPS, Tiling
 from gpucoop.target import LINE_BYTES, WARP_SIZE
 
@@ -35,28 +33,21 @@ class Output(NamedTuple):
 
 
 def launch(column: Column, values: Array, valid: Array | None) -> None:
-    table, tree, longest = None, column, length_of(column)
-    if isinstance(column, trees.Chunks):
-        table, tree, longest = column.table, column.chunk, column.longest
-    tiling = Tiling.of(tree)
-    parts = int64(ceil_divide(longest, tiling.reach))
+    tiling = Tiling.of(tree_of_a_chunk(column))
+    parts = Parts.of(column, tiling.reach)
     outputs = [Output(*host.span(array)) for array in (values, valid) if array is not None]
-    arguments = Apart.of(tree), table, outputs, parts, tiling
-    blocks = parts if table is None else parts * table.shape[0]
-    host.launch(decode, blocks, WARPS * WARP_SIZE, *arguments, occupancy=tiling.occupancy)
+    threads = WARPS * WARP_SIZE
+    host.launch(decode, parts.blocks, threads, parts, outputs, tiling, occupancy=tiling.occupancy)
 
 
 @func
-def decode(tree: Apart, table: Any, outputs: list[Output], parts: Value, tiling: Tiling) -> None:
-    """Each chunk has so many blocks. Its last also takes the tile that misalignment adds."""
-    column, part = tree.joined(), block_idx.x
-    if table is not None:
-        chunk, part = divmod(uint32(part), uint32(parts))
-        column = bound(column, table[chunk])
-        outputs = [output.moved(int64(table[chunk, 0])) for output in outputs]
+def decode(parts: Parts, outputs: list[Output], tiling: Tiling) -> None:
+    """The last block of a chunk also takes the tile that misalignment adds."""
+    column, first, part = parts.own()
+    outputs = [output.moved(first) for output in outputs]
     edge = int64(part) * tiling.reach - outputs[0].first % (LINE_BYTES // column.dtype.itemsize)
     start, stop = math.maximum(edge, 0), length_of(column)
-    if part < parts - 1:
+    if part < parts.each - 1:
         stop = math.minimum(edge + tiling.reach, stop)
     if start < stop:
         own = trees.Slice(column.dtype, in_shared_memory(column), start, int32(stop - start))

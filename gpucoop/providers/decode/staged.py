@@ -8,22 +8,21 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Column, Node
-from gpucoop.dialects.codec.decoding import DecodeOp
 from gpucoop.providers.decode import kernel
-from gpucoop.providers.decode.fused import checked_operands
+from gpucoop.providers.decode.consumers import Consumer, checked
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
 
 
-class Staged(Provider[DecodeOp]):
+class Staged(Provider[Consumer]):
     name = "staged"
 
-    def refusal(self, op: DecodeOp, target: Target) -> str | None:
+    def refusal(self, op: Consumer, target: Target) -> str | None:
         return None
 
-    def emit(self, op: DecodeOp, target: Target) -> list[SSAValue]:
-        column, values, valid = checked_operands(op)
-        kernel.launch(_with_stages(column), values, valid)
+    def emit(self, op: Consumer, target: Target) -> list[SSAValue]:
+        column, launch = checked(op)
+        launch(_with_stages(column))
         return []
 
 

@@ -1,8 +1,9 @@
 """All values go to shared memory. One warp folds a run in each lane, scans those, and goes back."""
 
-from functools import reduce
-from itertools import accumulate
+import math
+from typing import Any
 
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
@@ -13,6 +14,8 @@ from gpucoop.providers.scan.scanning import Scan
 from gpucoop.providers.scratch import Slots, scratch
 from gpucoop.target import WARP_SIZE, Target
 
+_LONGEST_VECTOR = 4
+
 
 class Raking(ScanProvider):
     name = "raking"
@@ -22,32 +25,59 @@ class Raking(ScanProvider):
         return None if size > WARP_SIZE and not size % WARP_SIZE else "it needs several whole warps"
 
     def slot_count(self, scan: Scan) -> int:
-        return WARP_SIZE * _pitch(scan) + 1
+        return _Runs(scan).total + 1
 
     @func
     def scan(self, scan: Scan, own: Payload) -> tuple[Payload, Payload]:
-        group, run = scan.group, scan.size // WARP_SIZE
-        slots, last = scratch(group, self.slot_count(scan), scan.fields), self.slot_count(scan) - 1
-        position = scan.position(group.rank(), scan.size)
-        slot = position // run * _pitch(scan) + position % run
+        group, runs = scan.group, _Runs(scan)
+        slots, rank = scratch(group, self.slot_count(scan), scan.fields), group.rank()
+        slot = runs.slot(*divmod(scan.position(rank, scan.size), runs.length))
         slots[slot] = own
         group.sync()
-        if group.rank() < WARP_SIZE:
-            total = _rake(scan, slots, scan.position(group.rank(), WARP_SIZE) * _pitch(scan), run)
-            if group.rank() == 0:
-                slots[last] = total
+        if rank < WARP_SIZE:
+            lane = scan.position(rank, WARP_SIZE)
+            through = _rake(scan, slots, runs, lane)
+            if scan.wants_total and lane == WARP_SIZE - 1:
+                slots[runs.total] = through
         group.sync()
-        return slots[slot], slots[last]
+        return slots[slot], slots[runs.total] if scan.wants_total else own
 
 
-def _pitch(scan: Scan) -> int:
-    """An odd distance between the lanes' runs keeps them in different banks."""
-    return scan.size // WARP_SIZE | 1
+class _Runs:
+    """The lanes' first vectors lie side by side, then their second ones, and so on.
+
+    Each such plane is padded, so that the threads of a warp also meet in no bank.
+    """
+
+    def __init__(self, scan: Scan) -> None:
+        self.length = scan.size // WARP_SIZE
+        self.vector = math.gcd(self.length, _LONGEST_VECTOR)
+        self._pitch = (WARP_SIZE + ceil_divide(WARP_SIZE, self.length)) * self.vector
+        self.total: int = self.length // self.vector * self._pitch
+        """The slot after them."""
+
+    def slot(self, lane: Value, step: Any) -> Any:
+        return step // self.vector * self._pitch + lane * self.vector + step % self.vector
 
 
-def _rake(scan: Scan, slots: Slots, start: Value, run: int) -> Payload:
-    values = [slots[start + step] for step in range(run)]
-    before, total = scan.over_lanes(PHYSICAL_WARP, reduce(scan.combine, values))
-    for step, fold in enumerate(accumulate(values[:-1], scan.combine, initial=before)):
-        slots[start + step] = fold
-    return total
+def _rake(scan: Scan, slots: Slots, runs: _Runs, lane: Value) -> Payload:
+    """It gives the fold through the lane's run."""
+    starts = [runs.slot(lane, step) for step in range(0, runs.length, runs.vector)]
+    *within, whole = _prefixes(
+        scan, [each for at in starts for each in slots.load(at, runs.vector)]
+    )
+    before, through = scan.over_lanes(PHYSICAL_WARP, whole)
+    folds = [before, *(scan.combine(before, each) for each in within)]
+    for number, start in enumerate(starts):
+        slots.store(start, folds[number * runs.vector :][: runs.vector])
+    return through
+
+
+def _prefixes(scan: Scan, items: list[Payload]) -> list[Payload]:
+    """By halves, since the whole block waits for the last."""
+    if len(items) == 1:
+        return items
+    first, second = (
+        _prefixes(scan, half) for half in (items[: len(items) // 2], items[len(items) // 2 :])
+    )
+    return first + [scan.combine(first[-1], each) for each in second]

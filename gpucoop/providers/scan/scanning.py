@@ -1,6 +1,8 @@
 """One `coop.scan` as its providers see it: always forwards, and with a payload for "nothing"."""
 
-from gpucoop.builder import control, dtypes, instructions, math
+import operator
+
+from gpucoop.builder import control, dtypes, instructions
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.values import Number, Value, cast
@@ -19,6 +21,7 @@ class Scan:
         self.algebra = algebra = Algebra(op)
         self.group, self.size = algebra.group, algebra.size
         self.is_reverse = op.reverse is not None
+        self.wants_total = any(each.first_use for each in op.folds[len(op.values) :])
         self._is_flagged = algebra.operator is None
         self.fields = [*algebra.fields, *[dtypes.bool] * self._is_flagged]
 
@@ -51,21 +54,24 @@ class Scan:
         return dtypes.int32(count - 1 - rank if self.is_reverse else rank)  # type: ignore[no-any-return, operator]
 
     def over_lanes(self, lanes: Group, own: Payload) -> tuple[Payload, Payload]:
-        """In a group within a warp, the fold of the earlier lanes, and that of all."""
-        count, mask, first = lanes.count(), lane_mask(lanes), first_lane(lanes)
-        position = self.position(lanes.rank(), count)
-
-        def of_position(payload: Payload, wanted: Number) -> Payload:
-            lane = first + self.position(wanted, count)
-            return tuple(instructions.shuffle("idx", mask, field, lane) for field in payload)
+        """In a group within a warp, the fold of the earlier lanes, without the own and with it."""
+        count, mask = lanes.count(), lane_mask(lanes)
+        position, mode = self.position(lanes.rank(), count), "down" if self.is_reverse else "up"
 
         def back(payload: Payload, distance: int) -> Payload:
-            found = of_position(payload, math.maximum(position - distance, 0))
+            found = tuple(instructions.shuffle(mode, mask, field, distance) for field in payload)
             return self.only_if(position >= distance, found)
 
+        through = own
         for power in range((count - 1).bit_length()):
-            own = self.combine(back(own, 1 << power), own)
-        return back(own, 1), of_position(own, count - 1)
+            through = self.combine(back(through, 1 << power), through)
+        if self.algebra.operator == "sum" and not any(each.is_float for each in self.fields):
+            return tuple(map(operator.sub, through, own)), through
+        return back(through, 1), through
+
+    def of_last_lane(self, lanes: Group, payload: Payload) -> Payload:
+        lane = first_lane(lanes) + self.position(lanes.count() - 1, lanes.count())
+        return tuple(instructions.shuffle("idx", lane_mask(lanes), each, lane) for each in payload)
 
 
 def choose(condition: Number, if_true: Payload, if_false: Payload) -> Payload:

@@ -1,8 +1,11 @@
 """Scan each warp by shuffles. After one barrier, every thread folds the totals before its own."""
 
+from typing import Any
+
 from gpucoop.builder import control
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.dialects.coop.groups import LANES, GroupType
 from gpucoop.providers.algebra import Payload
@@ -24,21 +27,29 @@ class WarpScans(ScanProvider):
     @func
     def scan(self, scan: Scan, own: Payload) -> tuple[Payload, Payload]:
         if scan.group.type.fits_in_warp:
-            return scan.over_lanes(scan.group, own)
+            before, through = scan.over_lanes(scan.group, own)
+            return before, scan.of_last_lane(scan.group, through) if scan.wants_total else through
         rank, warps = scan.group.rank(), self.slot_count(scan)
         totals, warp = (
             scratch(scan.group, warps, scan.fields),
             scan.position(rank // WARP_SIZE, warps),
         )
-        in_warp, warp_total = _within_warps(scan, own)
-        if rank % WARP_SIZE == 0:
-            totals[warp] = warp_total
+        in_warp, through = _within_warps(scan, own)
+        if _ends_a_warp(scan, rank):
+            totals[warp] = through
         scan.group.sync()
         before, total = scan.nothing(), totals[0]
         for later in control.unroll(1, warps):
             before = choose(warp == later, total, before)
             total = scan.combine(total, totals[later])
         return scan.combine(before, in_warp), total
+
+
+def _ends_a_warp(scan: Scan, rank: Value) -> Any:
+    if scan.is_reverse:
+        return rank % WARP_SIZE == 0
+    is_last_lane = rank % WARP_SIZE == WARP_SIZE - 1
+    return is_last_lane | (rank == scan.size - 1) if scan.size % WARP_SIZE else is_last_lane
 
 
 @func

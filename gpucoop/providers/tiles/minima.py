@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.values import Value, apply, number_of
-from gpucoop.dialects import nvvm
+from gpucoop.builder.instructions import move_if
+from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects.tile.arithmetic import ArgminOp, ScanOp, StartOp
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, QUAD, type_of_minima, type_of_tile
 from gpucoop.providers.tiles import fragments
@@ -57,7 +57,7 @@ class _Best(NamedTuple):
 
 def _move_if(condition: Value, new: Value, old: Value) -> Value:
     if new.dtype is dtypes.float32:
-        return apply(nvvm.MoveIfOp, new.dtype, condition, new, old)
+        return move_if(condition, new, old)
     return select(condition, new, old)
 
 

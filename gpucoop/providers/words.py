@@ -24,6 +24,12 @@ def regrouped(items: list[Value], dtype: DType) -> list[Value]:
     ]
 
 
+def for_a_branch(items: list[Value]) -> list[Value]:
+    """Narrow items cross a branch in words. Else each takes a register, and must arrive first."""
+    bits = items[0].dtype.bits
+    return regrouped(items, uint32) if bits in (8, 16) and len(items) * bits % 32 == 0 else items
+
+
 def funnel(low: Value, high: Value, shift: Value) -> Value:
     """A word from this bit of two on. The shift is below the width of one."""
     if (bits := low.dtype.bits) == 64:

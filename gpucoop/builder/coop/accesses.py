@@ -1,0 +1,201 @@
+"""`coop.load` and `coop.store`."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import UnitAttr, VectorType
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array, ThreadData, from_vector, to_vector
+from gpucoop.builder.codec import ops as codec_ops
+from gpucoop.builder.codec.columns import ColumnArgument
+from gpucoop.builder.coop.groups import Group, index_in_block
+from gpucoop.builder.coop.moves import exchange
+from gpucoop.builder.coop.operands import (
+    converts_exactly,
+    items_of,
+    optional_name,
+    require_choice,
+    within_a_block,
+)
+from gpucoop.builder.dtypes import DType, int32, int64, uint64
+from gpucoop.builder.tracer import emit, verified
+from gpucoop.builder.values import (
+    Value,
+    cast,
+    describe,
+    is_number,
+    known_integer,
+    require_integer,
+    require_positive_constant,
+    to_index,
+)
+from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
+from gpucoop.dialects.coop import moves as ops
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.target import WARP_SIZE
+
+_ALGORITHMS = ("direct", "striped", "vectorize", "transpose", "warp_transpose")
+
+
+def load(
+    group: Group,
+    source: Array | ColumnArgument,
+    /,
+    items_per_thread: int | ThreadData,
+    *,
+    offset: Any = 0,
+    valid_items: Any = None,
+    oob_default: Any = None,
+    algorithm: str | None = None,
+) -> Any:
+    """Read a tile of a 1-d array or a column. It is blocked, unless the algorithm is "striped".
+
+    Of an array it gives a `ThreadData`. Of a column it gives two: the values, and which are valid.
+
+    Args:
+        items_per_thread: a number, or a `ThreadData` to fill.
+        offset: where the tiles of the block start. Those of smaller groups follow each other.
+        valid_items: how many leading items of the group's tile to read, if the array has them.
+        oob_default: the value of the other items, and of a column's nulls.
+        algorithm: "direct", "striped", "vectorize", "transpose" or "warp_transpose".
+    """
+    data = items_per_thread if isinstance(items_per_thread, ThreadData) else None
+    count = require_positive_constant(len(data) if data else items_per_thread, "items_per_thread")
+    if isinstance(source, ColumnArgument):
+        start, limit = _start(group, offset, count), _limit(group, valid_items, count)
+        words, valid = _decoded(group, source, start, count, _is_striped(algorithm), limit)
+        return _values(words, valid, _default(oob_default, source.dtype), data), ThreadData.of(
+            valid
+        )
+    place, default = (
+        _tile(group, source, offset, valid_items, count),
+        _default(oob_default, source.dtype),
+    )
+    op = ops.LoadOp.build(
+        operands=[*place, None if default is None else default.ssa],
+        result_types=[VectorType(source.dtype.ir_type, [count])],
+    )
+    _emit_access(op, algorithm)
+    return _filled(data, from_vector(op.items, source.dtype))
+
+
+def _filled(data: ThreadData | None, items: list[Value]) -> ThreadData:
+    data = data or ThreadData(len(items), items[0].dtype)
+    for position, item in enumerate(items):
+        data[position] = item
+    return data
+
+
+def store(
+    group: Group,
+    destination: Array,
+    items: Any,
+    /,
+    *,
+    offset: Any = 0,
+    valid_items: Any = None,
+    algorithm: str | None = None,
+) -> None:
+    """Write a tile to a 1-d array, as `load` reads one. The items are cast to the array's type."""
+    values = items_of(items, "items")
+    *place, valid = _tile(group, destination, offset, valid_items, len(values))
+    tile = to_vector([cast(item, destination.dtype) for item in values])
+    _emit_access(ops.StoreOp.build(operands=[*place, tile, valid]), algorithm)
+
+
+def _tile(group: Group, array: Any, offset: Any, valid_items: Any, items: int) -> list[SSAValue]:
+    """The group, the array, the tile's start, and how many of its items are valid."""
+    if not isinstance(array, Array) or array.ndim != 1:
+        raise InvalidTypeError(f"a tile lies in a 1-d array, such as x[row]; got {describe(array)}")
+    start, limit = _start(group, offset, items), _limit(group, valid_items, items)
+    count = _at_most(array.shape[0] - start, group.count() * items)
+    count = count if limit is None else math.minimum(count, limit)
+    return [group.emit(), array.ssa, to_index(start), count.ssa]
+
+
+def _start(group: Group, offset: Any, items: int) -> Value:
+    require_integer(offset, "the offset")
+    if (known_integer(offset) or 0) < 0:
+        raise InvalidValueError(f"the offset cannot be negative; got {offset}")
+    size = within_a_block(group).count() * items
+    return cast(cast(offset, int64) + index_in_block(group) * size, int64)
+
+
+def _limit(group: Group, valid_items: Any, items: int) -> Value | None:
+    if valid_items is None:
+        return None
+    require_integer(valid_items, "valid_items")
+    return _at_most(valid_items, group.count() * items)
+
+
+def _at_most(count: Any, most: int) -> Value:
+    return cast(math.clamp(count, 0, most), int32)
+
+
+def _default(number: Any, dtype: DType) -> Value | None:
+    if number is None:
+        return None
+    if not is_number(number) or not converts_exactly(number, dtype):
+        raise InvalidTypeError(f"oob_default is a {dtype}, as the array is; got {describe(number)}")
+    return cast(number, dtype)
+
+
+def _is_striped(algorithm: Any) -> bool:
+    if algorithm is not None:
+        require_choice("algorithm", algorithm, _ALGORITHMS)
+    return bool(algorithm == "striped")
+
+
+def _emit_access(op: ops.LoadOp | ops.StoreOp, algorithm: Any) -> None:
+    op.striped = UnitAttr() if _is_striped(algorithm) else None
+    op.provider = optional_name(algorithm, "algorithm")
+    verified(emit(op))
+
+
+def _decoded(
+    group: Group, column: ColumnArgument, start: Value, count: int, is_striped: bool, limit: Any
+) -> tuple[list[list[Value]], list[Value]]:
+    """A warp decodes vectors of a power of two. Other tiles come striped over it, and are moved."""
+    is_of_warps = group.count() % WARP_SIZE == 0
+    is_ready = is_striped and (group.count() == WARP_SIZE or not is_of_warps)
+    is_vector = not is_of_warps or (count.bit_count() == 1 and count <= LONGEST_VECTOR)
+
+    def in_order(items: list[Value]) -> list[Value]:
+        if not is_ready and not is_vector:
+            items = list(exchange(group, items, "warp_striped_to_blocked"))
+        return (
+            list(exchange(group, items, "blocked_to_striped"))
+            if is_striped and not is_ready
+            else items
+        )
+
+    vector = count if is_vector and not is_ready else 1
+    loaded = [codec_ops.load(group, tree, start, count, vector) for tree in column.words]
+    signs = [uint64] * (len(loaded) - 1) + [column.dtype]
+    words = [
+        in_order([x.view(dtype) for x in values])
+        for (values, _), dtype in zip(loaded, signs, strict=True)
+    ]
+    valid, rank = in_order(loaded[0][1]), group.rank()
+    if limit is not None:
+        places = (
+            rank + n * group.count() if is_striped else rank * count + n for n in range(count)
+        )
+        valid = [flag & (place < limit) for flag, place in zip(valid, places, strict=True)]
+    return words, valid
+
+
+def _values(words: list[list[Value]], valid: list[Value], default: Any, data: Any) -> Any:
+    if len(words) > 1 and data is not None:
+        raise InvalidTypeError(
+            "a decimal of over 18 digits has several words; give a count of items"
+        )
+    results = []
+    for number, items in enumerate(words):
+        if default is not None:
+            own = cast(default >> 63 if number else default, items[0].dtype)
+            items = [select(*pair, own) for pair in zip(valid, items, strict=True)]
+        results.append(_filled(data, items))
+    return tuple(results) if len(words) > 1 else results[0]

@@ -1,0 +1,126 @@
+"""Between Python's values and the numbers that a column stores for them."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from numbers import Integral, Rational, Real
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.formats.types import PER_SECOND, ColumnType
+
+_EPOCH = datetime(1970, 1, 1)
+_NANOSECONDS = {unit: 10**9 // count for unit, count in PER_SECOND.items()} | {"D": 86400 * 10**9}
+_MICROSECOND = timedelta(microseconds=1)
+_WIDEST_EXPONENT = 400
+"""No column tells numbers beyond this apart, and making a fraction of one could take hours."""
+
+
+def stored_number(type_: ColumnType, literal: Any) -> Any:
+    if type_.dtype.is_float:
+        with np.errstate(over="ignore"):
+            return type_.dtype.dtype.type(_float(literal, type_))
+    if type_.unit is not None:
+        number = Fraction(_nanoseconds(literal, type_), _NANOSECONDS[type_.unit])
+    else:
+        number = _fraction(literal, type_) * Fraction(10) ** (type_.scale or 0)
+    if number.denominator != 1:
+        raise InvalidValueError(f"{literal!r} lies between two values of {type_}; round it first")
+    whole = number.numerator
+    if not (abs(whole) < 10**type_.precision if type_.precision else type_.dtype.holds(whole)):
+        raise InvalidValueError(f"{literal!r} lies outside the range of {type_}")
+    return whole
+
+
+def _float(literal: Any, type_: ColumnType) -> float:
+    is_float = isinstance(literal, float | np.floating)
+    return float(literal if is_float else _fraction(literal, type_))
+
+
+def _fraction(literal: Any, type_: ColumnType) -> Fraction:
+    """A float counts as the decimal that it prints as, so 0.05 is five hundredths."""
+    if isinstance(literal, Integral | np.bool_):
+        return Fraction(int(literal))
+    if isinstance(literal, Rational):
+        return Fraction(literal)
+    if not isinstance(literal, Real | Decimal | str):
+        raise InvalidTypeError(f"a literal of {type_} is a number or its text; got {literal!r}")
+    try:
+        number = Decimal(str(literal))
+    except InvalidOperation:
+        raise InvalidValueError(f"{literal!r} is not a number") from None
+    if not number.is_finite() or abs(number.adjusted()) > _WIDEST_EXPONENT:
+        raise InvalidValueError(f"{literal!r} lies outside the range of {type_}")
+    return Fraction(number)
+
+
+def _nanoseconds(literal: Any, type_: ColumnType) -> int:
+    """Since the epoch, or since midnight."""
+    if isinstance(literal, str):
+        literal = _parsed(literal, type_)
+    if isinstance(literal, np.timedelta64 if type_.kind == "time" else np.datetime64):
+        return _of_numpy(literal)
+    if not isinstance(literal, time if type_.kind == "time" else date):
+        kinds = "a datetime.time" if type_.kind == "time" else "a date, a datetime"
+        raise InvalidTypeError(f"a literal of {type_} is {kinds} or ISO text; got {literal!r}")
+    if isinstance(literal, time):
+        moment = datetime.combine(_EPOCH, literal)
+    else:
+        moment = literal if isinstance(literal, datetime) else datetime.combine(literal, time())
+    if type_.zone is None and moment.tzinfo is not None:
+        raise InvalidValueError(f"{type_} has no time zone, and {literal!r} has one")
+    if type_.zone is not None and moment.tzinfo is None:
+        moment = moment.replace(tzinfo=_zone(type_.zone))
+    epoch = _EPOCH.replace(tzinfo=moment.tzinfo and UTC)
+    # pandas keeps the nanoseconds of its timestamps in an attribute.
+    return (moment - epoch) // _MICROSECOND * 1000 + int(getattr(literal, "nanosecond", 0))
+
+
+def _parsed(text: str, type_: ColumnType) -> time | datetime:
+    digits = text.partition(".")[2]
+    if digits[:7].isdigit() and digits[6:].partition("+")[0].partition("-")[0].strip("0Z"):
+        raise InvalidValueError(f"{text!r} is finer than microseconds; give one of NumPy's times")
+    try:
+        return (time if type_.kind == "time" else datetime).fromisoformat(text)
+    except ValueError:
+        raise InvalidValueError(f"{text!r} is not a {type_.kind} in ISO 8601 form") from None
+
+
+def _of_numpy(literal: Any) -> int:
+    unit, _ = np.datetime_data(literal.dtype)
+    if np.isnat(literal) or unit in ("ps", "fs", "as", "generic"):
+        raise InvalidValueError(f"{literal!r} is no whole number of nanoseconds")
+    unit = unit if unit in _NANOSECONDS else "s"
+    return int(literal.astype(f"{literal.dtype.char}8[{unit}]").view("i8")) * _NANOSECONDS[unit]
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        if name == "UTC" or name.startswith(("+", "-")):
+            return datetime.strptime(name.replace("UTC", "Z"), "%z").tzinfo or UTC
+        return ZoneInfo(name)
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        raise InvalidValueError(f"this system does not know the time zone {name!r}") from None
+
+
+def python_value(type_: ColumnType, number: Any) -> Any:
+    """Times that Python's classes cannot hold come as NumPy's."""
+    if type_.kind == "decimal":
+        return Decimal(f"{number}e{-(type_.scale or 0)}")
+    if type_.unit is None:
+        return number
+    if type_.unit != "ns":
+        with suppress(OverflowError):
+            return _of_time(type_, number * _NANOSECONDS[type_.unit] // 1000 * _MICROSECOND)
+    return np.array(number).astype(f"{'m' if type_.kind == 'time' else 'M'}8[{type_.unit}]")[()]
+
+
+def _of_time(type_: ColumnType, since: timedelta) -> Any:
+    moment = _EPOCH + since
+    if type_.kind != "timestamp":
+        return moment.date() if type_.kind == "date" else moment.time()
+    return moment.replace(tzinfo=UTC).astimezone(_zone(type_.zone)) if type_.zone else moment

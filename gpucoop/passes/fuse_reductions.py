@@ -1,0 +1,133 @@
+"""The `fuse-reductions` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+from xdsl.traits import is_side_effect_free
+
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.ops import tree_of
+from gpucoop.builder.host import extents_of, require
+from gpucoop.dialects import host
+from gpucoop.dialects.codec.base import TreeOp
+from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
+from gpucoop.dialects.codec.mappings import ValidityOp
+from gpucoop.dialects.codec.sources import PlainOp
+from gpucoop.dialects.flow import may_overlap
+from gpucoop.dialects.remarks import add_remark
+from gpucoop.passes.rewriting import before
+
+
+@dataclass(frozen=True)
+class FuseReductions(ModulePass):
+    """Has each `codec.reduce` of a decoded array reduce the encoded column, and drops the decode.
+
+    The reductions take the `codec.plain` of the values, under the `codec.validity` of the flags if
+    the column has nulls. Both must be allocations that nothing else uses, which then go away, and
+    nothing may write to the column before the last reduction. Where that is not so, or a provider
+    of the decode is forced, a remark says why the ops stay.
+    """
+
+    name = "fuse-reductions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for decode in [each for each in op.walk() if isinstance(each, DecodeOp)]:
+            readers = _readers(decode)
+            reductions = [each for each in readers if isinstance(each, ReduceOp)]
+            if not reductions:
+                continue
+            with before(decode):
+                column = tree_of(decode.column)
+                if not (obstacle := _obstacle(decode, readers, trees.has_nulls(column))):
+                    _check_lengths(decode, column)
+            if obstacle:
+                add_remark(
+                    decode, f"{decode.name} and {ReduceOp.name}", "apart", {"fused": obstacle}
+                )
+            else:
+                _fuse(decode, readers)
+
+
+def _readers(decode: DecodeOp) -> list[Operation]:
+    """The other ops that use the decoded arrays, directly or through trees."""
+    found: dict[Operation, None] = {}
+    pending = list(decode.operands[1:])
+    while pending:
+        for user in (use.operation for use in pending.pop().uses):
+            if user is not decode and user not in found:
+                found[user] = None
+                pending += user.results if isinstance(user, TreeOp) else ()
+    return list(found)
+
+
+def _obstacle(decode: DecodeOp, readers: list[Operation], has_nulls: bool) -> str | None:
+    reductions = [each for each in readers if isinstance(each, ReduceOp)]
+    are_own = all(isinstance(array.owner, host.AllocOp) for array in decode.operands[1:])
+    if not are_own or not all(isinstance(each, TreeOp | ReduceOp) for each in readers):
+        return "the decoded arrays are not allocations that only reductions read"
+    if decode.provider is not None:
+        return "a provider is forced"
+    if not all(_is_the_column(each.column, decode, has_nulls) for each in reductions):
+        return "a reduction is not of the plain values, under their validity if they have nulls"
+    return _disturbance(decode, set(reductions))
+
+
+def _is_the_column(column: SSAValue, decode: DecodeOp, has_nulls: bool) -> bool:
+    def is_plain(tree: SSAValue, array: SSAValue | None) -> bool:
+        return isinstance(tree.owner, PlainOp) and list(tree.owner.operands) == [array]
+
+    if isinstance(node := column.owner, ValidityOp) and node.patches is None:
+        return is_plain(node.data, decode.values) and is_plain(node.valid, decode.valid)
+    return not has_nulls and is_plain(column, decode.values)
+
+
+def _disturbance(decode: DecodeOp, waiting: set[ReduceOp]) -> str | None:
+    read, op = _arrays_of(decode.column), decode.next_op
+    while waiting and op is not None:
+        if isinstance(op, ReduceOp):
+            waiting.discard(op)
+            if waiting and any(may_overlap(a, b) for a in op.operands[1:] for b in read):
+                return "a total may overlap the column"
+        elif not (isinstance(op, host.AllocOp | TreeOp) or is_side_effect_free(op)):
+            break
+        op = op.next_op
+    return (
+        "the reductions do not follow the decode with only arithmetic between" if waiting else None
+    )
+
+
+def _arrays_of(column: SSAValue) -> list[SSAValue]:
+    arrays, seen, pending = [], set(), [column]
+    while pending:
+        if (value := pending.pop()) not in seen and isinstance(value.owner, TreeOp):
+            pending += (operand for op in value.owner.walk() for operand in op.operands)
+        elif value not in seen and isinstance(value.type, MemRefType):
+            arrays.append(value)
+        seen.add(value)
+    return arrays
+
+
+def _check_lengths(decode: DecodeOp, column: trees.Column) -> None:
+    """A program whose arrays have the wrong length is wrong when fused too."""
+    for array in decode.operands[1:]:
+        assert isinstance(array.owner, host.AllocOp)
+        length, (given,) = trees.length_of(column), extents_of(array.owner)
+        require(
+            length == given, "a column of ", length, " rows needs as many to decode to; got ", given
+        )
+
+
+def _fuse(decode: DecodeOp, readers: list[Operation]) -> None:
+    dead = [decode, *(array.owner for array in decode.operands[1:])]
+    for reader in readers:
+        if isinstance(reader, ReduceOp):
+            reader.operands[0] = decode.column
+        else:
+            dead.append(reader)
+    for op in dead:
+        assert isinstance(op, Operation)
+        Rewriter.erase_op(op, safe_erase=False)

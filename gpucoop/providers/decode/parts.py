@@ -1,0 +1,42 @@
+"""Deals the chunks of a column out to the blocks of a launch."""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.records import Apart, bound
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.builder.coordinates import block_idx
+from gpucoop.builder.dtypes import int64, uint32
+from gpucoop.builder.values import Value
+
+
+def tree_of_a_chunk(column: Column) -> Column:
+    return column.chunk if isinstance(column, trees.Chunks) else column
+
+
+class Parts(NamedTuple):
+    """Every chunk gets as many blocks as the longest needs."""
+
+    tree: Apart
+    table: Any
+    each: Value
+
+    @classmethod
+    def of(cls, column: Column, rows_of_a_block: int) -> "Parts":
+        is_chunked = isinstance(column, trees.Chunks)
+        table, longest = (column.table, column.longest) if is_chunked else (None, length_of(column))  # type: ignore[attr-defined]
+        each = int64(ceil_divide(longest, rows_of_a_block))
+        return cls(Apart.of(tree_of_a_chunk(column)), table, each)
+
+    @property
+    def blocks(self) -> Value:
+        blocks: Value = self.each if self.table is None else self.each * self.table.shape[0]
+        return blocks
+
+    def own(self) -> tuple[Column, Any, Value]:
+        """In the kernel: the block's chunk, the row where that starts, and the block's part."""
+        if self.table is None:
+            return self.tree.joined(), 0, block_idx.x
+        chunk, part = divmod(uint32(block_idx.x), uint32(self.each))
+        return bound(self.tree.joined(), self.table[chunk]), int64(self.table[chunk, 0]), part

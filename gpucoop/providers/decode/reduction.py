@@ -1,0 +1,176 @@
+"""The kernels of `codec.reduce`: each block folds a part of a chunk, and one block their totals.
+
+No row has to end up in its place. So a warp folds in the patches of all its tiles first, with a
+lane for each, and marks their rows; and then it folds the tiles without what is marked.
+"""
+
+from typing import Any
+
+from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array, array_of
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.builder.coop.groups import this_block, this_warp
+from gpucoop.builder.coop.reduce import reduce as reduce_over
+from gpucoop.builder.coordinates import block_idx
+from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects.codec.decoding import ReduceOp
+from gpucoop.dialects.codec.sources import BLOCK_ROWS
+from gpucoop.providers.algebra import Payload
+from gpucoop.providers.codec import tiles
+from gpucoop.providers.codec.fastlanes import LINE_ROWS
+from gpucoop.providers.codec.patches import candidates
+from gpucoop.providers.codec.rows import Row, both, row_at
+from gpucoop.providers.codec.shares import Share
+from gpucoop.providers.decode.dictionaries import in_shared_memory
+from gpucoop.providers.decode.parts import Parts, tree_of_a_chunk
+from gpucoop.providers.decode.peeling import Peeled, peeled, renumbered
+from gpucoop.providers.decode.totals import Totals
+from gpucoop.providers.scratch import scratch_array
+from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE
+
+_WARPS = 4
+_PACKED_BLOCKS = 8
+"""Those of a warp. It may get one more, since a chunk can start in the middle of one."""
+_VECTOR = LINE_ROWS // WARP_SIZE
+_PATCHES_AT_ONCE = 3
+"""For each lane, so that one wait serves a share of which a hundredth is patched."""
+_OCCUPANCY = 6
+
+
+def launch(column: Column, op: ReduceOp) -> None:
+    totals, parts = Totals.of(op), Parts.of(column, _WARPS * _PACKED_BLOCKS * BLOCK_ROWS)
+    is_wide = any(node.dtype.bits == 64 for node in trees.aligned(tree_of_a_chunk(column)))
+    partials = host.allocate([len(totals.fields), parts.blocks], int64)
+    arguments = parts, partials, totals, 16 if is_wide else 32
+    host.launch(reduce_parts, parts.blocks, _WARPS * WARP_SIZE, *arguments, occupancy=_OCCUPANCY)
+    count = None if op.count is None else array_of(op.count)
+    host.launch(finish, 1, MAX_BLOCK_THREADS, partials, array_of(op.total), count, totals)
+
+
+@func
+def reduce_parts(parts: Parts, partials: Array, totals: Totals, items: int) -> None:
+    chunk, _, part = parts.own()
+    column, start = renumbered(in_shared_memory(chunk))
+    share = _share_of_a_warp(int64(start), start + length_of(chunk), part, parts.each)
+    payload = totals.nothing()
+    if share.begin < share.end:
+        bare, patches = peeled(column)
+        marks = _cleared_marks(share) if patches else None
+        for each in patches:
+            payload = _with_patches(payload, each, share, marks, totals)
+            share.team.sync()
+        payload = _with_tiles(payload, bare, share, marks, totals, items)
+    payload = _of_the_block(payload, totals)
+    if this_block().rank() == 0:
+        for number, field in enumerate(payload):
+            partials[number, block_idx.x] = field.view(int64)
+
+
+def _share_of_a_warp(start: Value, stop: Value, part: Value, parts: Value) -> Share:
+    """The packed blocks that hold the rows are dealt out evenly."""
+    warp, origin = this_warp(), start & -BLOCK_ROWS
+    rows = ceil_divide(ceil_divide(stop - origin, BLOCK_ROWS), parts * _WARPS) * BLOCK_ROWS
+    first = origin + (int64(part) * _WARPS + warp.rank("block")) * rows
+    begin, end = (int32(math.clamp(row - first, 0, rows)) for row in (start, stop))
+    return Share(warp, first, begin, end, (_PACKED_BLOCKS + 1) * WARP_SIZE, _VECTOR)
+
+
+def _cleared_marks(share: Share) -> Array:
+    """A bit for each place. A lane has a word in each packed block, with its items in order."""
+    marks = scratch_array(share.team, share.items, uint32)
+    for first in range(0, share.items, WARP_SIZE):
+        marks[first + share.team.rank()] = 0
+    share.team.sync()
+    return marks
+
+
+@func
+def _with_patches(
+    payload: Payload, peeled: Peeled, share: Share, marks: Any, totals: Totals
+) -> Payload:
+    """A row that is marked already has a patch further out, which wins."""
+    patches, moved = peeled.patches, share.moved(peeled.patches.offset)
+    low, amount = candidates(patches.rows, patches.index, moved)
+    at_once, done = 1 if trees.is_encoded(patches.values) else _PATCHES_AT_ONCE, int32(0)
+    while done < amount:
+        numbers = [done + share.team.rank() + each * WARP_SIZE for each in range(at_once)]
+        clamped = [low + math.minimum(number, amount - 1) for number in numbers]
+        fetched = [(row_at(patches.rows, n).value, row_at(patches.values, n)) for n in clamped]
+        for number, (position, patch) in zip(numbers, fetched, strict=True):
+            place = int32(uint32(position) - uint32(moved.first))
+            if (number < amount) & share.holds(place) and _claim(marks, place):
+                row = peeled.outcome(share.first + place, patch)
+                payload = totals.combine(
+                    payload, totals.of_values([totals.value_of(row)], row.is_valid)
+                )
+        done += at_once * WARP_SIZE
+    return payload
+
+
+def _claim(marks: Array, place: Value) -> Any:
+    word = place // BLOCK_ROWS * WARP_SIZE + place % LINE_ROWS // _VECTOR
+    bit = uint32(1) << place % BLOCK_ROWS // LINE_ROWS * _VECTOR + place % _VECTOR
+    return atomic.or_(marks, word, bit) & bit == 0
+
+
+@func
+def _with_tiles(
+    payload: Payload, column: Column, share: Share, marks: Any, totals: Totals, items: int
+) -> Payload:
+    size, lane = items * WARP_SIZE, share.team.rank()
+    place = share.begin & -size
+    while place < share.end:
+        begin, end = math.maximum(share.begin - place, 0), math.minimum(share.end - place, size)
+        tile = Share(share.team, share.first + place, begin, end, items, _VECTOR, is_aligned=True)
+        wanted = uint32(2**items - 1)
+        if end - begin < size:
+            wanted = _below(end, tile) & ~_below(begin, tile)
+        if marks is not None:
+            word = marks[place // BLOCK_ROWS * WARP_SIZE + lane]
+            wanted &= ~(word >> (place & BLOCK_ROWS - size) // WARP_SIZE)
+        payload = totals.combine(payload, _of_tile(column, tile, wanted, totals))
+        place += size
+    return payload
+
+
+def _below(place: Value, tile: Share) -> Value:
+    """A bit for each of the caller's items that lie before the place."""
+    in_line = math.clamp(place % LINE_ROWS - tile.starts()[0], 0, _VECTOR)
+    return (cast(1, uint32) << place // LINE_ROWS * _VECTOR + in_line) - 1
+
+
+def _of_tile(column: Column, tile: Share, wanted: Value, totals: Totals) -> Payload:
+    """ptxas tests eight bits at once, but only where each test stands next to its use."""
+    values, flags = [], []
+    for item, (value, is_valid) in enumerate(tiles.rows_of(column, tile)):
+        flags.append(both(is_valid, wanted & 1 << item != 0))
+        values.append(totals.value_of(Row(value, flags[-1])))
+    count = sum(map(int32, flags)) if trees.has_nulls(column) else math.popcount(wanted)
+    return totals.of_values(values, count)
+
+
+def _of_the_block(payload: Payload, totals: Totals) -> Payload:
+    total: Payload = reduce_over(
+        this_block(), payload, lambda a, b: totals.combine(a, b), broadcast=False
+    )
+    return total
+
+
+@func
+def finish(partials: Array, total: Array, count: Any, totals: Totals) -> None:
+    block, payload = this_block(), totals.nothing()
+    for part in range(block.rank(), partials.shape[1], block.count()):
+        own = [partials[n, part].view(dtype) for n, dtype in enumerate(totals.fields)]
+        payload = totals.combine(payload, tuple(own))
+    payload = _of_the_block(payload, totals)
+    if block.rank() == 0:
+        if totals.is_exact:
+            total.store(0, payload[1:])
+        else:
+            total[()] = payload[-1]
+        if count is not None:
+            count[()] = payload[0]
