@@ -10,7 +10,9 @@ import cupy
 import torch
 
 
-def build_with_nvcc(header: Path, kernels: dict[str, str]) -> dict[str, cupy.RawKernel]:
+def build_with_nvcc(
+    header: Path, kernels: dict[str, str], occupancy: int | None = None
+) -> dict[str, cupy.RawKernel]:
     """Each kernel is given by its name, and by its parameters and body, which may use the header.
 
     They are built in several parts at once. The header defines `THREADS`, the size of a block.
@@ -21,7 +23,9 @@ def build_with_nvcc(header: Path, kernels: dict[str, str]) -> dict[str, cupy.Raw
     built = {}
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(count) as pool:
         jobs = [
-            pool.submit(_compile, _source(header, part), arch, Path(folder, f"peer{number}.cu"))
+            pool.submit(
+                _compile, _source(header, part, occupancy), arch, Path(folder, f"peer{number}.cu")
+            )
             for number, part in enumerate(parts)
         ]
         for part, job in zip(parts, jobs, strict=True):
@@ -31,8 +35,9 @@ def build_with_nvcc(header: Path, kernels: dict[str, str]) -> dict[str, cupy.Raw
     return built
 
 
-def _source(header: Path, kernels: dict[str, str]) -> str:
-    start = 'extern "C" __global__ __launch_bounds__(THREADS) void'
+def _source(header: Path, kernels: dict[str, str], occupancy: int | None) -> str:
+    bounds = f"THREADS, {occupancy}" if occupancy else "THREADS"
+    start = f'extern "C" __global__ __launch_bounds__({bounds}) void'
     definitions = (f"{start} {name}{rest}" for name, rest in kernels.items())
     return "\n".join([f'#include "{header.resolve()}"', *definitions])
 

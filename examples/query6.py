@@ -16,36 +16,33 @@ from gpucoop import coop
 
 PATH = Path(__file__).parent / "data" / "lineitem.vortex"
 COLUMNS = "l_shipdate", "l_discount", "l_quantity", "l_extendedprice"
-THREADS, ITEMS = 128, 8
+THREADS, ITEMS = 128, 16
 
 
 @gp.kernel
-def revenue(shipdate, discount, quantity, price, out):
-    block, grid, tile = coop.this_block(), coop.this_grid(), THREADS * ITEMS
+def add_revenue(shipdate, discount, quantity, price, out):
+    block, start = coop.this_block(), gp.block_idx.x * THREADS * ITEMS
+    columns = shipdate, discount, quantity, price
+    tiles, flags = zip(*[coop.load(block, column, ITEMS, offset=start) for column in columns])
     total = gp.int64(0)
-    for start in range(gp.block_idx.x * tile, len(price), gp.grid_dim.x * tile):
-        days, keep = coop.load(block, shipdate, ITEMS, offset=start)
-        for i, day in enumerate(days):
-            keep[i] &= shipdate.literal("1994-01-01") <= day < shipdate.literal("1995-01-01")
-        counts, valid = coop.load(block, quantity, ITEMS, offset=start)
-        for i, count in enumerate(counts):
-            keep[i] &= valid[i] & (count < quantity.literal(24))
-        rates, _ = coop.load(block, discount, ITEMS, offset=start, oob_default=0)
-        prices, _ = coop.load(block, price, ITEMS, offset=start, oob_default=0)
-        for i, rate in enumerate(rates):
-            if keep[i] and discount.literal(0.05) <= rate <= discount.literal(0.07):
-                total += prices[i] * rate
-    total = coop.sum(grid, total, broadcast=False)
-    if grid.rank() == 0:
-        out[()] = total
+    for (day, rate, count, cents), valid in zip(zip(*tiles), zip(*flags)):
+        if (
+            all(valid)
+            and shipdate.literal("1994-01-01") <= day < shipdate.literal("1995-01-01")
+            and discount.literal(0.05) <= rate <= discount.literal(0.07)
+            and count < quantity.literal(24)
+        ):
+            total += cents * rate
+    total = coop.sum(block, total, broadcast=False)
+    if block.rank() == 0:
+        gp.atomic.add(out, (), total)
 
 
-def query6(lineitem, out):
-    """`out` is a 0-d array of int64, of any library."""
-    *_, discount, _, price = columns = [lineitem[name] for name in COLUMNS]
-    most = revenue.resident_blocks(*columns, out, block=THREADS)
-    revenue[min(most, len(price) // (THREADS * ITEMS) + 1), THREADS](*columns, out)
-    return Decimal(out.item()).scaleb(-discount.type.scale - price.type.scale)
+def query6(lineitem, zero):
+    """`zero` is a 0-d array of int64, of any library."""
+    _, discount, _, price = columns = [lineitem[name] for name in COLUMNS]
+    add_revenue[-(-len(price) // (THREADS * ITEMS)), THREADS](*columns, zero)
+    return Decimal(zero.item()).scaleb(-discount.type.scale - price.type.scale)
 
 
 def with_pyarrow(table):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 import gpucoop as gp
-from benchmarks.chains import CHECKED_ROUNDS, THREADS, TYPES
+from benchmarks.chains import BLOCKS_PER_PROCESSOR, CHECKED_ROUNDS, THREADS, TYPES
 from gpucoop import coop
 
 HEADER = Path(__file__).with_name("chain.cuh")
@@ -31,8 +31,7 @@ def _fed(item: Any, own: Any, case: Case) -> Any:
     return own ^ (item & 1023) if case.type == "i32" else item * (1 / 4096) + own
 
 
-@gp.kernel
-def chain(x, ranks, out, rounds, case: gp.Const, collective, algorithm=None):
+def _chain(x, ranks, out, rounds, case: gp.Const, collective, algorithm=None):
     block, first = coop.this_block(), coop.this_grid().rank() * case.items
     items, own = x.load(first, case.items), x[first]
     places = ranks.load(block.rank() * case.items, case.items)
@@ -42,6 +41,11 @@ def chain(x, ranks, out, rounds, case: gp.Const, collective, algorithm=None):
         for i in gp.unroll(case.items):
             items[i] = results[i]
     out.store(first, items)
+
+
+OCCUPANCY = max(BLOCKS_PER_PROCESSOR)
+chain = gp.kernel(_chain)
+bounded_chain = gp.kernel(occupancy=OCCUPANCY)(_chain)
 
 
 def expected(

@@ -10,7 +10,15 @@ import torch
 from benchmarks import chains
 from benchmarks.chains import BLOCKS_PER_PROCESSOR, THREADS, symbol
 from benchmarks.collectives.cases import ITEM_COUNTS, ITEM_TYPES, report_targets
-from benchmarks.collectives.chain import HEADER, Case, chain, expected, shuffled_ranks
+from benchmarks.collectives.chain import (
+    HEADER,
+    OCCUPANCY,
+    Case,
+    bounded_chain,
+    chain,
+    expected,
+    shuffled_ranks,
+)
 from benchmarks.peers import build_with_nvcc
 from benchmarks.report import Report
 from gpucoop import coop
@@ -41,10 +49,11 @@ def cub_kernel(case: Case, algorithm: str) -> str:
 def measure(case: Case, blocks: int, cub: Any) -> dict[str, float]:
     x = chains.random_items(blocks * THREADS * case.items, case.type)
     arrays = x, shuffled_ranks(case), (out := torch.empty_like(x))
-    ours = partial(chain[blocks, THREADS], *arrays, case=case, collective=scan)
+    ours = partial(bounded_chain[blocks, THREADS], *arrays, case=case, collective=scan)
     runs: chains.Chains = {
         name or "default": partial(ours, algorithm=name) for name in (None, *ALGORITHMS)
     }
+    runs["unbounded"] = partial(chain[blocks, THREADS], *arrays, case=case, collective=scan)
     for algorithm in CUB_ALGORITHMS:
         runs[algorithm] = chains.cub_chain(cub[symbol(case, algorithm)], blocks, *arrays)
     return chains.nanoseconds_a_round(case, runs, out, expected(case, x, partial(oracle, case)))
@@ -52,7 +61,7 @@ def measure(case: Case, blocks: int, cub: Any) -> dict[str, float]:
 
 def run(report: Report) -> None:
     pairs = itertools.product(CASES, CUB_ALGORITHMS)
-    cub = build_with_nvcc(HEADER, {symbol(*pair): cub_kernel(*pair) for pair in pairs})
+    cub = build_with_nvcc(HEADER, {symbol(*pair): cub_kernel(*pair) for pair in pairs}, OCCUPANCY)
     processors = torch.cuda.get_device_properties().multi_processor_count
     results = {
         (case, load): measure(case, load * processors, cub)
@@ -79,12 +88,21 @@ def _at_best(times: dict[str, float]) -> float:
 
 
 def _report_times(report: Report, load: int, results: dict[Case, dict[str, float]]) -> None:
-    header = ["Sum", "Type", "Items", "Default over CUB's", "Best over CUB's", *ALGORITHMS]
+    header = [
+        "Sum",
+        "Type",
+        "Items",
+        "Default over CUB's",
+        "Without `occupancy`",
+        "Best over CUB's",
+        *ALGORITHMS,
+    ]
     header += [f"CUB {name.lower()}" for name in CUB_ALGORITHMS]
     rows = [
         [
             *case,
             f"{_by_default(times):.2f}",
+            f"{times[CUB_DEFAULT] / times['unbounded']:.2f}",
             f"{_at_best(times):.2f}",
             *(f"{times[name]:.0f}" for name in (*ALGORITHMS, *CUB_ALGORITHMS)),
         ]

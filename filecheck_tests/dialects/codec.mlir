@@ -36,3 +36,22 @@ kernel.func @load(%address: index, %n: index) block [32, 1, 1] {
     : !coop.group<warp>, !codec.column<i1> -> vector<4xi1>, vector<4xi1>
   kernel.return
 }
+
+func.func @two_trees(%table: memref<?x6xi64>, %chunks: memref<?xi32>, %n: index,
+                     %total: memref<2xi64>, %count: memref<i64>) {
+  // CHECK: %column = codec.dispatch %table, directory %chunks, shift %n, length %n : !codec.column<i8> {
+  // CHECK: }, {
+  %column = codec.dispatch %table, directory %chunks, shift %n, length %n : !codec.column<i8> {
+    %array = codec.field 3 : memref<?xi8>
+    %chunk = codec.plain %array : !codec.column<i8>
+    codec.yield %chunk : !codec.column<i8>
+  }, {
+    %value = codec.field 3 : i8
+    %chunk = codec.constant %value, length %n : !codec.column<i8>
+    codec.yield %chunk : !codec.column<i8>
+  }
+  // CHECK: codec.reduce "sum" %column to %total count(%count : memref<i64>) {unsigned} : !codec.column<i8> to memref<2xi64>
+  codec.reduce "sum" %column to %total count(%count : memref<i64>) {unsigned}
+    : !codec.column<i8> to memref<2xi64>
+  func.return
+}

@@ -175,7 +175,7 @@ kernel.func @k() block [64, 1, 1] {
 // -----
 
 kernel.func @k(%n: i32) block [64, 1, 1] {
-  // CHECK: error: expected one of idx, down, bfly; got 'left'
+  // CHECK: error: expected one of idx, down, up, bfly; got 'left'
   %r = nvvm.shfl "left" %n, %n, %n
   kernel.return
 }

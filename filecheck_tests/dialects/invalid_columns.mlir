@@ -90,3 +90,21 @@ kernel.func @k(%x: memref<?xi32>, %n: index) block [32, 1, 1] {
     : !coop.group<warp>, !codec.column<i32> -> vector<6xi32>, vector<6xi1>
   kernel.return
 }
+
+// -----
+
+func.func @main(%x: memref<?xi32>, %total: memref<i32>) {
+  %ints = codec.plain %x : !codec.column<i32>
+  // CHECK: error: this sum goes to a memref<i64> or a memref<2xi64>; got memref<i32>
+  codec.reduce "sum" %ints to %total : !codec.column<i32> to memref<i32>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: memref<?xi32>, %total: memref<i32>) {
+  %ints = codec.plain %x : !codec.column<i32>
+  // CHECK: error: the operator fmax needs floats; got i32
+  codec.reduce "fmax" %ints to %total : !codec.column<i32> to memref<i32>
+  func.return
+}

@@ -11,6 +11,7 @@ from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.tracer import is_tracing
 from gpucoop.dialects import text
 from gpucoop.dialects.kernel import Shape, launch_shape_problem
+from gpucoop.dialects.kernel.functions import OCCUPANCIES
 from gpucoop.dialects.remarks import Remark
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import Extents, extents
@@ -39,19 +40,28 @@ class Compiled:
 class _Entry(NamedTuple):
     captures: Captures
     program: Program
+    resident_blocks: Callable[[], int]
 
 
 class Kernel:
     """What `@gp.kernel` gives. Launch it as `kernel[grid, block](*arguments)`."""
 
-    def __init__(self, function: Callable[..., None], cluster: Extents, line_info: bool) -> None:
+    def __init__(
+        self,
+        function: Callable[..., None],
+        cluster: Extents,
+        line_info: bool,
+        occupancy: int | None = None,
+    ) -> None:
         self._function: Function[..., Any] = Function(function)
         functools.update_wrapper(self, function)
         self._name = function.__name__
         self._signature = Signature(self._name, self._function.signature, self._function.location)
         self._cluster = extents(cluster, "cluster")
         _check_shape((1, 1, 1), self._cluster)
-        self._line_info = line_info
+        if occupancy is not None and (type(occupancy) is not int or occupancy not in OCCUPANCIES):
+            raise InvalidValueError(f"the occupancy is 1 to {OCCUPANCIES[-1]}; got {occupancy!r}")
+        self._line_info, self._occupancy = line_info, occupancy
         self._entries: dict[Hashable, _Entry] = {}
         self._shortcuts: dict[tuple[Parameter, ...], Shortcut] = {}
         self._launch: Launch = self._launch_in_general
@@ -95,8 +105,7 @@ class Kernel:
         That is the largest grid whose blocks can synchronize, or reduce, together.
         """
         given = Arguments(self._signature, self._signature.bind(arguments, keywords))
-        (image,) = self._entry(extents(block, "block"), given).program.kernels
-        return given.device.resident_blocks(image)
+        return self._entry(extents(block, "block"), given).resident_blocks()
 
     def _launch_in_general(self, shape: tuple[Any, ...], /, *given: Any, **keywords: Any) -> None:
         grid, block, stream = shape
@@ -104,7 +113,7 @@ class Kernel:
         arguments = Arguments(self._signature, bound, stream)
         run_time, device = list(arguments.run_time()), arguments.device
         values = [*extents(grid, "grid"), *(value for _, value in run_time)]
-        captures, program = self._entry(extents(block, "block"), arguments)
+        captures, program, _ = self._entry(extents(block, "block"), arguments)
         for position in program.written:
             arguments.require_writable(*run_time[position - GRID_ARGUMENTS])
         with device.call(arguments.arrays, stream, keeping=arguments.placed or None) as call:
@@ -120,8 +129,9 @@ class Kernel:
         if entry is None or not entry.captures.are_current():
             module, main, captures = self._trace(block, given)
             options = Options(device.target, device.is_simulated, self._line_info)
-            entry = _Entry(captures, device.load(compile_module(module, main, options)))
-            self._entries[key] = entry
+            program = device.load(artifact := compile_module(module, main, options))
+            most = functools.cache(lambda: device.resident_blocks(*artifact.kernels))
+            entry = self._entries[key] = _Entry(captures, program, most)
         return entry
 
     def _trace(self, block: Shape, given: Arguments) -> Trace:
@@ -132,7 +142,9 @@ class Kernel:
             return self._function(*values[:positional], **keywords)
 
         _check_shape(block, self._cluster)
-        wanted = Specialization(block, self._cluster, names, given.kinds, given.are_disjoint)
+        wanted = Specialization(
+            block, self._cluster, names, given.kinds, given.are_disjoint, self._occupancy
+        )
         try:
             return trace(body, self._name, self._function.location, wanted)
         except Error as error:  # The message has the user's line; our own frames add nothing.
@@ -161,16 +173,22 @@ def _check_shape(block: Shape, cluster: Shape) -> None:
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel(
-    *, cluster: Extents = 1, line_info: bool = False
+    *, cluster: Extents = 1, line_info: bool = False, occupancy: int | None = None
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
-    function: Callable[..., None] | None = None, /, *, cluster: Extents = 1, line_info: bool = False
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    cluster: Extents = 1,
+    line_info: bool = False,
+    occupancy: int | None = None,
 ) -> Any:
     """Make a Python function a kernel.
 
     Args:
         cluster: the shape of a cluster, in blocks. More than one block needs sm_90.
         line_info: whether the PTX maps to source lines, for profilers.
+        occupancy: limits a thread's registers so that this many blocks fit on a multiprocessor.
     """
-    decorate = functools.partial(Kernel, cluster=cluster, line_info=line_info)
+    decorate = functools.partial(Kernel, cluster=cluster, line_info=line_info, occupancy=occupancy)
     return decorate if function is None else decorate(function)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IndexType, ModuleOp
+from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from gpucoop.builder.arrays import Array
@@ -31,6 +31,7 @@ class Specialization(NamedTuple):
     names: Sequence[str]
     kinds: Sequence[Any]
     are_disjoint: bool
+    occupancy: int | None
 
 
 class Trace(NamedTuple):
@@ -63,6 +64,8 @@ def trace(
     symbol = "main_kernel" if name == "main" else name
     function = kernel.FuncOp(symbol, wanted.block, wanted.cluster, Region(block))
     function.location = location_attribute(location)
+    if wanted.occupancy:
+        function.attributes["occupancy"] = IntegerAttr(wanted.occupancy, 64)
     main = _launching(function, [_facts(kind, wanted.are_disjoint) for kind in kinds])
     module = ModuleOp([function, main])
     verify(module)

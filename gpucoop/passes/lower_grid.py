@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, dtypes, host
@@ -13,7 +12,7 @@ from gpucoop.builder.arrays import Array, ThreadData, array_of
 from gpucoop.builder.coop.groups import this_block, this_grid
 from gpucoop.builder.instructions import word
 from gpucoop.builder.math import clamp
-from gpucoop.builder.tracer import emit, emit_plain
+from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import from_index
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.groups import GRID, SyncOp, WorkspaceOp
@@ -78,6 +77,6 @@ def _alternating(op: WorkspaceOp, function: kernel.FuncOp) -> Callable[[], list[
 
     def take_turn() -> list[SSAValue]:
         turn[0] ^= 1
-        return [emit(memref.CastOp.get(buffers[turn[0]].ssa, op.result.type)).dest]
+        return [buffers[turn[0]].ssa]
 
     return take_turn

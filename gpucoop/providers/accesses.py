@@ -7,17 +7,20 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from gpucoop.builder import control, dtypes
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import array_of, from_vector, to_vector
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.values import Value, cast, from_index
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.moves import LoadOp, StoreOp
+from gpucoop.dialects.flow import alignment_of_rows, array_roots
 from gpucoop.dialects.kernel import enclosing_kernel
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.providers.words import for_a_branch, regrouped
@@ -25,13 +28,23 @@ from gpucoop.target import SECTOR_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 Access: TypeAlias = LoadOp | StoreOp
 
+_MOST_BLOCKED_ACCESSES = 3
+
 
 def by_preference(op: Access) -> list["AccessProvider"]:
-    """Items that fit in a sector are coalesced as they are."""
+    """Items that fit in a sector are coalesced as they are, if a few accesses cover them."""
     blocked: list[AccessProvider] = [Vectorize(), Direct()]
     transposing: list[AccessProvider] = [WarpTranspose(), Transpose()]
     is_short = _items(op) * types.bytes_of(types.element_of(op.items.type)) <= SECTOR_BYTES
-    return [*(blocked + transposing if is_short else transposing + blocked), Striped()]
+    accesses = _items(op) // (Vectorize().vector(op) if _may_be_aligned(op.array) else 1)
+    is_coalesced = is_short and accesses <= _MOST_BLOCKED_ACCESSES
+    return [*(blocked + transposing if is_coalesced else transposing + blocked), Striped()]
+
+
+def _may_be_aligned(array: SSAValue) -> bool:
+    """A first guess. `infer-alignment` has the last word."""
+    arguments = (root for root in array_roots(array) if isinstance(root, BlockArgument))
+    return all(alignment_of_rows(each) == WIDEST_ACCESS_BYTES for each in arguments)
 
 
 def _items(op: Access) -> int:
@@ -50,6 +63,9 @@ class AccessProvider(Provider[Access]):
         """How many of those it accesses at once, where it has them all and they are aligned."""
         return 1
 
+    def writes_pairs(self, op: Access) -> bool:
+        return False
+
     def exchanged(self, group: Group, items: list[Value], mode: str) -> list[Value]:
         return items
 
@@ -58,7 +74,7 @@ class AccessProvider(Provider[Access]):
         tile = _Tile(op, self.places(group, _items(op)), self.vector(op))
         if isinstance(op, StoreOp):
             items = self.exchanged(group, from_vector(op.items, dtype), "blocked_to_striped")
-            control.cond(group.is_member(), lambda: tile.write(items))
+            control.cond(group.is_member(), lambda: tile.write(items, self.writes_pairs(op)))
             return []
         default = cast(0, dtype) if op.default is None else Value(op.default, dtype)
         read = control.cond(
@@ -99,7 +115,7 @@ class _Tile:
         items: list[Value] = self._whole_or_not(whole, one_by_one)
         return items if len(items) == len(self._places) else regrouped(items, default.dtype)
 
-    def write(self, items: list[Value]) -> None:
+    def write(self, items: list[Value], in_pairs: bool) -> None:
         def whole(starts: list[Value]) -> None:
             for number, start in enumerate(starts):
                 self._array.store(start, items[number * self._vector :][: self._vector])
@@ -108,7 +124,15 @@ class _Tile:
             for place, item in zip(self._places, items, strict=True):
                 self._if_valid(place, partial(self._array.store, items=[item]))
 
-        self._whole_or_not(whole, one_by_one)
+        self._whole_or_not(partial(self._write_pairs, items) if in_pairs else whole, one_by_one)
+
+    def _write_pairs(self, items: list[Value], indices: list[Value]) -> None:
+        """Of an odd number of neighbours, all but the first or the last form aligned pairs."""
+        is_odd, first = indices[0] % 2 != 0, indices[0] + 1 & -2
+        paired = [select(is_odd, later, own) for own, later in pairwise(items)]
+        for at in range(0, len(paired), 2):
+            self._array.store(first + at, paired[at : at + 2])
+        self._array[select(is_odd, indices[0], indices[-1])] = select(is_odd, items[0], items[-1])
 
 
 class Direct(AccessProvider):
@@ -124,6 +148,14 @@ class Vectorize(Direct):
     def vector(self, op: Access) -> int:
         size = types.bytes_of(types.element_of(op.items.type))
         return math.gcd(_items(op), WIDEST_ACCESS_BYTES // size)
+
+    def writes_pairs(self, op: Access) -> bool:
+        """The cache merges narrow reads, but each write goes on by itself."""
+        return (
+            _items(op) % 2 == 1
+            and _items(op) > _MOST_BLOCKED_ACCESSES
+            and _may_be_aligned(op.array)
+        )
 
 
 class Striped(AccessProvider):

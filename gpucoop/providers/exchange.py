@@ -29,11 +29,12 @@ class _Tile:
         self.group, self.items = Group(op.group_type), types.length_of(op.items.type)
         self.dtype = dtypes.from_ir(types.element_of(op.items.type))
         self.vector = math.gcd(self.items, WIDEST_ACCESS_BYTES // self.dtype.itemsize)
+        self._line = LINE_BYTES // self.dtype.itemsize
         self._padding = 0 if self.items // self.vector % 2 else self.vector
         self.slots = self.slot(op.group_type.size * self.items - 1) + 1
 
     def slot(self, number: Any) -> Any:
-        return number + number // (LINE_BYTES // self.dtype.itemsize) * self._padding
+        return number + number // self._line * self._padding
 
     def blocked(self) -> list[Value]:
         """The slot of each of the caller's vectors."""
@@ -41,8 +42,13 @@ class _Tile:
         return [self.slot(first + item) for item in range(0, self.items, self.vector)]
 
     def striped(self) -> list[Value]:
+        """Whole lines are added last, so that the slots are constants away from each other."""
         rank, size = self.group.rank(), self.group.count()
-        return [self.slot(rank + item * size) for item in range(self.items)]
+        distances = [
+            (each % self._line, each - each % self._line)
+            for each in range(0, self.items * size, size)
+        ]
+        return [self.slot(rank + within) + self.slot(lines) for within, lines in distances]
 
 
 class Shared(Provider[ExchangeOp]):

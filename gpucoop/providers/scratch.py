@@ -10,7 +10,7 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Number, Value
 from gpucoop.dialects import types
-from gpucoop.dialects.coop.groups import ScratchOp, WorkspaceOp
+from gpucoop.dialects.coop.groups import ScratchOp, WorkspaceOp, workspace_type
 
 
 class Slots:
@@ -52,7 +52,7 @@ def workspace(grid: Group, fields: Iterable[DType]) -> Slots:
     """A slot for each block, in global memory that belongs to this launch."""
 
     def array(dtype: DType) -> Array:
-        type_ = types.array_type(dtype.ir_type, [None])
+        type_ = workspace_type(dtype.ir_type)
         return Array(emit_plain(WorkspaceOp, [grid.emit()], [type_]).results[0], dtype)
 
     return Slots(map(array, fields))

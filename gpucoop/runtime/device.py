@@ -38,7 +38,6 @@ class Program:
     """An artifact, loaded on one device."""
 
     def __init__(self, artifact: Artifact, launchers: list[Launcher], services: Services) -> None:
-        self.kernels = artifact.kernels
         self.written = artifact.written
         self.needs_host = artifact.needs_host
         self.on_host = artifact.on_host
@@ -89,6 +88,19 @@ class Step(NamedTuple):
     program: Program
     results: int
     arguments: Sequence[Any]
+
+
+class Query(NamedTuple):
+    """A program that takes small arrays of constant shape, and then fixed arguments."""
+
+    program: Program
+    offsets: Sequence[int]
+    """Of those arrays, in the bytes of an answer."""
+    arguments: Sequence[Any]
+
+    def run(self, stream: Any, allocate: Callable[..., ArrayView], answer: int) -> None:
+        arrays = [(answer + offset,) for offset in self.offsets]
+        self.program.main(stream, allocate, *arrays, *self.arguments)
 
 
 class Device(ABC):
@@ -144,6 +156,10 @@ class Device(ABC):
         It gives the results, or None if the call must take the general path.
         """
         return None
+
+    @abstractmethod
+    def answer(self, queries: Sequence[Query], size: int, stream: Any) -> bytes:
+        """Run programs on our own memory, wait, and give the bytes that they have written."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...

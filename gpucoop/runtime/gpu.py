@@ -9,12 +9,14 @@ from typing import Any
 from gpucoop.backend.interface import KernelImage
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import driver, interop
+from gpucoop.runtime.desks import Desks
 from gpucoop.runtime.device import (
     Call,
     Device,
     DirectCall,
     Launcher,
     Program,
+    Query,
     Services,
     Step,
 )
@@ -28,6 +30,19 @@ from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.tensor_maps import encode_tensor_map
 from gpucoop.runtime.views import HOST, ArrayView, Layout
 from gpucoop.target import target_for_device
+
+
+class _Current:
+    """Makes a context the current one. Every call does, so this is no generator."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        call(cuda.cuCtxPushCurrent, self._context)
+
+    def __exit__(self, *error: object) -> None:
+        call(cuda.cuCtxPopCurrent)
 
 
 class Gpu(Device):
@@ -47,20 +62,16 @@ class Gpu(Device):
         super().__init__(target_for_device(major, minor), services)
         self._ordinal = ordinal
         self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))
-        self._context = call(cuda.cuDevicePrimaryCtxRetain, handle)
+        self._current = _Current(call(cuda.cuDevicePrimaryCtxRetain, handle))
+        self._desks = Desks(ordinal)
         self._functions: dict[KernelImage, Any] = {}
         self._borrowed: deque[tuple[Any, list[Any]]] = deque()
         self._borrowed_lock = threading.Lock()
         with self._as_current():
             self._mailbox = Mailbox()
 
-    @contextmanager
-    def _as_current(self) -> Iterator[None]:
-        call(cuda.cuCtxPushCurrent, self._context)
-        try:
-            yield
-        finally:
-            call(cuda.cuCtxPopCurrent)
+    def _as_current(self) -> "_Current":
+        return self._current
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
         # A module in use is never unloaded: a CUDA graph may outlive the kernel that it captured.
@@ -99,6 +110,28 @@ class Gpu(Device):
         with self._as_current():
             self._keep_until_done([keeping], stream)
         return list(map(work.export, views))
+
+    def answer(self, queries: Sequence[Query], size: int, stream: Any) -> bytes:
+        probe = interop.library_in_use() if stream is None else None
+        handle = (
+            probe.current_stream(self._ordinal)
+            if probe
+            else 0
+            if stream is None
+            else interop.stream_handle(stream)
+        )
+        with self._current:
+            if driver.is_capturing(handle):
+                raise InvalidValueError(
+                    "this call waits for its result, so no graph can capture it"
+                )
+            self._raise_any_report(handle)
+            memory = Memory(self._ordinal, handle, probe, self._as_current)
+            answer = self._desks.answer(
+                queries, size, GpuCall(memory, self._raise_any_report), handle
+            )
+            self._raise_any_report(handle)
+            return answer
 
     def _memcpy(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
         with self._as_current():  # In another context, the default stream is another one.

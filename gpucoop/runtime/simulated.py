@@ -21,6 +21,7 @@ from gpucoop.runtime.device import (
     Device,
     Launcher,
     Program,
+    Query,
     Services,
     has_blocks,
     require_resident,
@@ -100,6 +101,13 @@ class Simulator(Device):
         if stream is not None:
             stream_handle(stream)  # What a GPU would refuse is refused here too.
         return nullcontext(_SimulatedCall())
+
+    def answer(self, queries: Sequence[Query], size: int, stream: Any) -> bytes:
+        with self.call([], stream) as call:
+            memory = call.allocate((size,), np.uint8)
+            for query in queries:
+                query.run(None, call.allocate, memory.pointer)
+            return memory.as_numpy().tobytes()
 
     def free_bytes(self) -> int:
         return self.total_bytes

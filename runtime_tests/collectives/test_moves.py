@@ -202,3 +202,29 @@ def test_a_refusal(call, message):
         gp.kernel(lambda x: (call(coop.this_block(), x), None)[1]).compile(
             np.ones((2, 9)), block=40
         )
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_an_odd_number_of_items_is_written_in_pairs(start, device):
+    @gp.kernel
+    def copy(x, out, offset):
+        block = coop.this_block()
+        coop.store(block, out, coop.load(block, x, 7), offset=offset, algorithm="vectorize")
+
+    x, out = numbered("i4", 7 * 32), np.zeros(7 * 32 + 2, "i4")
+    copy[1, 32](x, out, start)
+    np.testing.assert_array_equal(out, np.pad(x, (start, 2 - start)))
+    assert copy.compile(x, out, start, block=32).ptx.count("st.global.v2") == 3
+
+
+@pytest.mark.parametrize(
+    ("items", "first", "wanted"),
+    [(8, 0, "vectorize"), (3, 0, "vectorize"), (7, 0, "warp_transpose"), (8, 1, "warp_transpose")],
+)
+def test_the_default_takes_few_accesses(items, first, wanted):
+    @gp.kernel
+    def read(x, out):
+        out.store(0, coop.load(coop.this_block(), x, items))
+
+    x = np.zeros(99, "f4")
+    assert read.compile(x[first:], x, block=64).remarks[0].choice == wanted

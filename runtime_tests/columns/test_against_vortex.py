@@ -1,9 +1,11 @@
 """The vortex package writes, and says what is right."""
 
+import runpy
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from sample import noise, table
 from support import ROOT, random_bits
@@ -121,3 +123,33 @@ def test_a_real_file(path, device):
     for name, column in gp.read_vortex(path).items():
         if not pa.types.is_string_view(wanted[name].type):
             assert_as_in_vortex(column, wanted[name].combine_chunks())
+
+
+@pytest.mark.parametrize("method", ["max", "sum", "min"])
+@pytest.mark.parametrize("digits", [38, 76])
+@pytest.mark.sampled(3)
+def test_decimals_of_several_words(digits, method, device):
+    pairs = zip(A.tolist(), B.tolist(), strict=True)
+    numbers = [(a % 7 - 3) * 10 ** (digits - 6) + b * 2**34 if b % 9 else None for a, b in pairs]
+    column = gp.Column.from_vortex(vortex.array(array := decimals(numbers, digits, 4)))
+    assert getattr(column, method)() == getattr(pc, method)(array).as_py()
+
+
+@pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
+@pytest.mark.sampled(4)
+def test_reductions_of_a_real_file(path, device):
+    wanted = columns_of(path)
+    for name, column in gp.read_vortex(path).items():
+        if not pa.types.is_string_view(wanted[name].type):
+            assert column.max() == pc.max(wanted[name]).as_py()
+            if column.type.unit is None:
+                assert column.sum() == pytest.approx(
+                    pc.sum(wanted[name]).as_py(),
+                    rel=Decimal("1e-12") if column.type.scale else 1e-12,
+                )
+
+
+def test_query_6(device):
+    example = runpy.run_path(str(ROOT / "examples" / "query6.py"))
+    found = example["query6"](gp.read_vortex(example["PATH"]), np.zeros((), np.int64))
+    assert found == example["with_pyarrow"](columns_of(example["PATH"]))

@@ -101,3 +101,32 @@ def test_a_tree_is_checked_when_it_is_decoded(numbers, message, run_on):
     inputs = np.zeros(1920, "i2"), np.zeros(640, "i4"), *np.int64(numbers)
     with pytest.raises(SystemExit, match=message):
         run_on(ROOT / "examples" / "decode.mlir", *inputs)
+
+
+def test_the_example_of_a_decode_that_feeds_a_reduction(run_on):
+    values, example = narrow("i4", 32, ROWS), ROOT / "examples" / "column_sum.mlir"
+    assert run_on(example, packed(values, 32), *np.int64([32, ROWS])) == [values.view("u4").sum()]
+    with pytest.raises(SystemExit, match=r"the width lies in 0\.\.32; got 33"):
+        run_on(example, packed(values, 32), *np.int64([33, ROWS]))
+
+
+def test_a_reduction_of_patches_without_an_index_and_of_nothing(run_on):
+    program = """func.func @main(%x: memref<?xi8>, %rows: memref<?xi32>, %fixes: memref<?xi8>,
+        %start: index, %length: index) -> (memref<i8>, memref<i64>) {
+      %zero = arith.constant 0 : index
+      %0 = codec.plain %rows : !codec.column<i32>
+      %1 = codec.plain %fixes : !codec.column<i8>
+      %2 = codec.patches %0, values %1, offset %zero : !codec.patches<i8>
+      %3 = codec.plain %x : !codec.column<i8>
+      %4 = codec.zigzag %3, patches %2 : !codec.column<i8>
+      %5 = codec.slice %4, start %start, length %length : !codec.column<i8>
+      %least = host.alloc : memref<i8>
+      %count = host.alloc : memref<i64>
+      codec.reduce "min" %5 to %least count(%count : memref<i64>) : !codec.column<i8> to memref<i8>
+      func.return %least, %count : memref<i8>, memref<i64>
+    }"""
+    x, rows = np.full(ROWS, 8, "i1"), np.int32([2, 3, 1100])
+    x[3] = 99
+    for start, length, least in ((3, 1097, 4), (3, 1098, -6), (0, 3, -9), (9, 0, 127)):
+        found = run_on(program, x, rows, np.int8([-9, 7, -6]), *np.int64([start, length]))
+        assert found == [least, length]

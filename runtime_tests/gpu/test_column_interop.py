@@ -3,12 +3,13 @@
 import gc
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import gpucoop as gp
-from gpucoop import codec
+from gpucoop import codec, coop
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -117,3 +118,66 @@ def test_without_any_array_library():
         subprocess.check_output([sys.executable, "-c", script], text=True)
         == "[1 3 5] [1, 3, 5] False\n"
     )
+
+
+@gp.kernel
+def copy_rows(column, out):
+    block, start = coop.this_block(), gp.block_idx.x * 512
+    coop.store(block, out, coop.load(block, column, 4, offset=start)[0], offset=start)
+
+
+def test_a_kernel_keeps_its_column_and_a_graph_captures_it(torch):
+    column, out = codec.plain(np.arange(2**20, dtype="i4")), torch.zeros(2**20, device="cuda")
+    copy_rows[2048, 128](column, out)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        copy_rows[2048, 128](column, out)
+        with pytest.raises(gp.Error, match="once before a CUDA graph captures"):
+            copy_rows[2048, 128](column[1:], out)
+    out.zero_()
+    graph.replay()
+    assert out.tolist() == list(range(2**20))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(100_000_000)
+        copy_rows[2048, 128](column, out.zero_())
+    del column
+    gc.collect()
+    litter = [torch.zeros(size, dtype=torch.int32, device="cuda") for size in (16, 2**20) * 4]
+    torch.cuda.synchronize()
+    assert out.tolist() == list(range(2**20))
+    assert not any(each.any() for each in litter)
+
+
+def test_a_kernel_cannot_write_to_what_its_column_is_made_of(torch):
+    memory = torch.arange(512, device="cuda")
+    with pytest.raises(gp.Error, match="'out', and that array overlaps one that a column is made"):
+        copy_rows[1, 128](codec.frame(memory, 1), memory)
+
+
+def test_a_reduction_follows_its_stream_and_is_not_captured(torch):
+    source, stream = torch.zeros(2**20, dtype=torch.int32, device="cuda"), torch.cuda.Stream()
+    column = codec.frame(source, 1)
+    assert column.sum() == 2**20
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(50_000_000)
+        source += 2
+        assert column.sum() == 3 * 2**20
+        torch.cuda._sleep(50_000_000)
+        source += 2
+    assert column.sum(stream=stream) == 5 * 2**20
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        source += 1
+        with pytest.raises(gp.Error, match="waits for its result, so no graph can capture it"):
+            column.sum()
+
+
+def test_reductions_from_several_threads():
+    columns = [codec.sequence(n, 1, 10**6, "int64") for n in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda column: {column.sum() for _ in range(200)}, columns))
+    assert found == [{sum(range(n, n + 10**6))} for n in range(8)]
+
+
+def test_reducing_over_2_to_the_32_rows():
+    column = codec.sequence(0, 1, length := 2**33 + 5, "int64")
+    assert (column.mean(), column[:-1].max()) == ((length - 1) / 2, length - 2)
+    assert column.sum() == (length * (length - 1) // 2 + 2**63) % 2**64 - 2**63

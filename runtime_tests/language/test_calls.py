@@ -260,3 +260,12 @@ def test_a_file_edited_since_its_import_is_refused(tmp_path):
     file.write_text("def write(out):\n    out[0] = 22\n")
     with pytest.raises(gp.CompileError, match="changed since write was imported"):
         gp.kernel(function)
+
+
+def test_occupancy_limits_the_registers():
+    def nothing():
+        pass
+
+    assert ".minnctapersm 6" in gp.kernel(occupancy=6)(nothing).compile(block=256).ptx
+    with pytest.raises(ValueError, match="the occupancy is 1 to 32; got 0"):
+        gp.kernel(occupancy=0)(nothing)

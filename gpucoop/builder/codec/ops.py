@@ -131,7 +131,7 @@ def _operand(node: Node, name: str, part: Any) -> SSAValue:
 
 
 def load(
-    group: Group, column: Column, first: Any, items: int, vector: int
+    group: Group, column: Column, first: Any, items: int, vector: int, *, not_negative: bool = False
 ) -> tuple[list[Value], list[Value]]:
     """`codec.load`: the values of the caller's rows, and whether each is valid."""
     op = decoding.LoadOp.build(
@@ -139,7 +139,7 @@ def load(
         result_types=[VectorType(each, [items]) for each in (column.dtype.ir_type, i1)],
         attributes={"vector": IntegerAttr(vector, 64)},
     )
-    emit(op)
+    emit(op).not_negative = UnitAttr() if not_negative else None
     return from_vector(op.values, column.dtype), from_vector(op.valid, dtypes.bool)
 
 

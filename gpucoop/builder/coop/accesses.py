@@ -171,8 +171,12 @@ def _decoded(
             else items
         )
 
+    start &= int64.highest  # A negative offset then lies past the end.
     vector = count if is_vector and not is_ready else 1
-    loaded = [codec_ops.load(group, tree, start, count, vector) for tree in column.words]
+    loaded = [
+        codec_ops.load(group, tree, start, count, vector, not_negative=True)
+        for tree in column.words
+    ]
     signs = [uint64] * (len(loaded) - 1) + [column.dtype]
     words = [
         in_order([x.view(dtype) for x in values])

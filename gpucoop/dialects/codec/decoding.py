@@ -42,7 +42,8 @@ class LoadOp(CollectiveOp):
     A team has a contiguous part, and deals it out to its members `vector` rows at a time. So with
     a vector of 1 the items are striped over a warp, and with a vector of all items they are
     blocked. A row that is null, or outside the column, is not valid and has no defined value.
-    The attribute `provider` forces `"cooperative"` or `"by_rows"`.
+    The attribute `not_negative` promises that of the first row, and `provider` forces
+    `"cooperative"` or `"by_rows"`.
 
     ```mlir
     %items, %valid = codec.load %group, %ints at %row {vector = 4}
@@ -58,6 +59,7 @@ class LoadOp(CollectiveOp):
     values = result_def(VectorType)
     valid = result_def(VectorType)
     vector = attr_def(IntegerAttr)
+    not_negative = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
     assembly_format = (

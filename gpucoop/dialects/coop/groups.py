@@ -399,7 +399,7 @@ class WorkspaceOp(CollectiveOp):
     `lower-grid` has each launch allocate it. Between two visits here the grid must synchronize.
 
     ```mlir
-    %totals = coop.workspace %grid : !coop.group<grid>, memref<?xf32>
+    %totals = coop.workspace %grid : !coop.group<grid>, memref<?xf32, strided<[1], offset: ?>>
     ```
     """
 
@@ -413,5 +413,9 @@ class WorkspaceOp(CollectiveOp):
     def verify_(self) -> None:
         if self.group_type.kind != GRID:
             raise VerifyException(f"workspace belongs to the grid; got {self.group_type}")
-        if self.result.type != types.array_type(types.element_of(self.result.type), [None]):
-            raise VerifyException(f"expected an array like memref<?xf32>; got {self.result.type}")
+        if self.result.type != (wanted := workspace_type(types.element_of(self.result.type))):
+            raise VerifyException(f"expected a {wanted}; got {self.result.type}")
+
+
+def workspace_type(element: Attribute) -> types.ArrayType:
+    return types.array_type(element, [None], [1], offset=None)

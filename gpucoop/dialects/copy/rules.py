@@ -54,8 +54,10 @@ def subset_problem(
 
 
 def extents_problem(shape: Sequence[int]) -> str | None:
-    problems = (subset_problem(axis, None, extent, None, None) for axis, extent in enumerate(shape))
-    return next(filter(None, problems), None)
+    for axis, extent in enumerate(shape):
+        if extent < 0:
+            return subset_problem(axis, None, extent, None, None)
+    return None
 
 
 class Footprint(NamedTuple):

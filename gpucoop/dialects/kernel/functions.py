@@ -40,6 +40,8 @@ from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
+OCCUPANCIES = range(1, 33)
+
 
 @irdl_op_definition
 class FuncOp(IRDLOperation):
@@ -117,7 +119,7 @@ class FuncOp(IRDLOperation):
             raise VerifyException(
                 f"shared_bytes is a multiple of 16 below 2^20; got {self.shared_bytes}"
             )
-        if "occupancy" in self.attributes and (self.occupancy or 0) not in range(1, 33):
+        if "occupancy" in self.attributes and (self.occupancy or 0) not in OCCUPANCIES:
             raise VerifyException(f"occupancy is 1 to 32; got {self.attributes['occupancy']}")
         if not isinstance(self.body.block.last_op, ReturnOp):
             raise VerifyException("a kernel ends with kernel.return")

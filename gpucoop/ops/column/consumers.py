@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.codec import ops
-from gpucoop.builder.codec.trees import Column
+from gpucoop.builder.codec.trees import Column, bits_type
 from gpucoop.builder.dtypes import DType
 from gpucoop.dialects import types
 from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp, total_types
@@ -32,6 +32,10 @@ class Reducing(NamedTuple):
 
     def total_type(self, dtype: DType) -> types.ArrayType:
         return total_types(self.operator, dtype.ir_type)[-1 if self.is_exact else 0]
+
+    def total_dtype(self, dtype: DType) -> DType:
+        total = dtypes.from_ir(self.total_type(dtype).element_type)
+        return bits_type(total) if self.is_unsigned else total
 
     def results(self, dtype: DType) -> dict[str, Attribute]:
         return {

@@ -67,7 +67,13 @@ class Packing(NamedTuple):
         first = ((_ORDER >> (column - lane) // 4 & 7) * 8 + line) * self.width
         starts = [first + each * self.width if each else first for each in range(lines)]
         words = [
-            as_words(list(self.words.load((block * self.width + at // bits) * lanes + lane, count)))
+            as_words(
+                list(
+                    self.words.load(
+                        block * (self.width * lanes) + (at // bits * lanes + lane), count
+                    )
+                )
+            )
             for at in (*starts, starts[-1] + self.width - 1)
         ]
         return [

@@ -10,13 +10,17 @@ from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.codec.trees import Column
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
+from gpucoop.builder.dtypes import int32
+from gpucoop.builder.instructions import shuffle
 from gpucoop.builder.tracer import unrecorded
-from gpucoop.builder.values import cast, from_index
+from gpucoop.builder.values import Value, cast, from_index
 from gpucoop.dialects import kernel
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR, LoadOp
 from gpucoop.providers.codec import tiles
+from gpucoop.providers.codec.narrowing import narrowed
 from gpucoop.providers.codec.rows import Row, both
 from gpucoop.providers.codec.shares import Share, either
+from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.target import WARP_SIZE, Target
 
@@ -27,21 +31,35 @@ class LoadProvider(Provider[LoadOp]):
         """Some row of the share lies in the column."""
 
     def emit(self, op: LoadOp, target: Target) -> list[SSAValue]:
-        column, group, items = tree_of(op.column), Group(op.group_type), op.items_per_thread
+        group, items = Group(op.group_type), op.items_per_thread
+        column, widen = narrowed(tree_of(op.column))
         team = PHYSICAL_WARP if group.count() % WARP_SIZE == 0 else group
         first = from_index(op.first)
         if team.count() < group.count():
-            first += (group.rank() - team.rank()) * items
+            first += _uniform(group.rank() - team.rank()) * items
         share = Share.of(team, first, items, op.vector.value.data, trees.length_of(column))
+        if op.not_negative is not None:
+            share = share._replace(begin=int32(0))
         has_work = both(group.is_member(), share.begin < share.end)
-        nothing = [Row(cast(0, column.dtype))] * items
-        rows = either(has_work, lambda: self.rows_of(column, share), lambda: nothing)
-        values = to_vector([row.value for row in rows])
+        rows = either(
+            has_work, lambda: self.rows_of(column, share), lambda: _any_rows(column, share)
+        )
+        values = to_vector([widen(row).value for row in rows])
         if op.valid.first_use is None:
             return [values, values]
         pairs = zip(rows, share.places(), strict=True)
         valid = [both(row.is_valid, share.holds(place)) for row, place in pairs]
         return [values, to_vector([cast(each, dtypes.bool) for each in valid])]
+
+
+def _any_rows(column: Column, share: Share) -> list[Row]:
+    """Not constants: LLVM would fold those, and move what uses the rows into the other branch."""
+    return [Row(cast(share.first, column.dtype))] * share.items
+
+
+def _uniform(value: Value) -> Value:
+    """ptxas knows that a warp agrees on a shuffle's result, and keeps such values only once."""
+    return shuffle("idx", lane_mask(PHYSICAL_WARP), value, 0)
 
 
 class Cooperative(LoadProvider):

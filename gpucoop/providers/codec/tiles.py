@@ -90,16 +90,16 @@ def _looked_up(column: rows.Lookup, share: Share) -> list[Row]:
 @func
 def _chunk_by_chunk(column: trees.Dispatch, share: Share) -> list[Row]:
     """Each chunk decodes the whole share, and replaces the rows from its own first on."""
-    chunk, begin = chunk_of(column, share.first + share.begin), share.begin
-    found = [Row(cast(0, column.dtype))] * share.items
-    while begin < share.end:
-        record = column.table[chunk]
+    found, begin = [Row(cast(0, column.dtype))] * share.items, share.begin
+    while True:
+        record = column.table[chunk_of(column, share.first + begin)]
         end = int32(math.minimum(int64(record[STOP]) - share.first, share.end))
         part = share.moved(-int64(record[START]))._replace(begin=begin, end=end)
         new = with_tree(column, record, partial(rows_of, share=part), either)
         found = new if begin == share.begin else _joined(found, new, part)
-        chunk, begin = chunk + 1, end
-    return found
+        if end >= share.end:
+            return found
+        begin = end
 
 
 def _joined(earlier: list[Row], later: list[Row], part: Share) -> list[Row]:

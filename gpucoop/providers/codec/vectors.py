@@ -22,6 +22,8 @@ from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.words import as_words, funnel, regrouped
 from gpucoop.target import WARP_SIZE
 
+_NEAR_BLOCKS = 1024
+
 Reader = Callable[[Any, int], list[Value]]
 """Gives the words of the piece at a place plus a distance, counted from the aligned start."""
 
@@ -34,9 +36,14 @@ def unpacked(column: trees.Unpack, share: Share) -> list[Row]:
 
 
 def _whole_lines(column: trees.Unpack, share: Share) -> list[Row]:
-    packing = Packing.of(column).from_block(share.first // BLOCK_ROWS)
+    # With an index that changes, a loop keeps 32 bits for each word's place and not 64.
+    block = share.first // BLOCK_ROWS
+    packing, block = (
+        Packing.of(column).from_block(block & -_NEAR_BLOCKS),
+        int32(block) % _NEAR_BLOCKS,
+    )
     line = int32(share.first) % BLOCK_ROWS // LINE_ROWS if share.size < BLOCK_ROWS else 0
-    words = packing.read_lines(0, line, share.starts()[0], share.vector, len(share.distances))
+    words = packing.read_lines(block, line, share.starts()[0], share.vector, len(share.distances))
     return list(map(Row, regrouped(words, column.dtype)))
 
 

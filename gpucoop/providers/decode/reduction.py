@@ -7,14 +7,14 @@ lane for each, and marks their rows; and then it folds the tiles without what is
 from typing import Any
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.coop.reduce import reduce as reduce_over
 from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.dtypes import int32, int64, uint32, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.decoding import ReduceOp
@@ -33,12 +33,12 @@ from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE
 
 _WARPS = 4
-_PACKED_BLOCKS = 8
+_PACKED_BLOCKS = 16
 """Those of a warp. It may get one more, since a chunk can start in the middle of one."""
 _VECTOR = LINE_ROWS // WARP_SIZE
 _PATCHES_AT_ONCE = 3
-"""For each lane, so that one wait serves a share of which a hundredth is patched."""
-_OCCUPANCY = 6
+"""For each lane, so that a warp seldom waits for them."""
+_OCCUPANCY = 7
 
 
 def launch(column: Column, op: ReduceOp) -> None:
@@ -73,7 +73,8 @@ def reduce_parts(parts: Parts, partials: Array, totals: Totals, items: int) -> N
 def _share_of_a_warp(start: Value, stop: Value, part: Value, parts: Value) -> Share:
     """The packed blocks that hold the rows are dealt out evenly."""
     warp, origin = this_warp(), start & -BLOCK_ROWS
-    rows = ceil_divide(ceil_divide(stop - origin, BLOCK_ROWS), parts * _WARPS) * BLOCK_ROWS
+    blocks = uint64(ceil_divide(stop - origin, BLOCK_ROWS * _WARPS))
+    rows = int32(ceil_divide(blocks, uint64(parts))) * BLOCK_ROWS
     first = origin + (int64(part) * _WARPS + warp.rank("block")) * rows
     begin, end = (int32(math.clamp(row - first, 0, rows)) for row in (start, stop))
     return Share(warp, first, begin, end, (_PACKED_BLOCKS + 1) * WARP_SIZE, _VECTOR)
@@ -122,24 +123,23 @@ def _with_tiles(
     payload: Payload, column: Column, share: Share, marks: Any, totals: Totals, items: int
 ) -> Payload:
     size, lane = items * WARP_SIZE, share.team.rank()
-    place = share.begin & -size
-    while place < share.end:
+    place, last = share.begin & -size, share.end - 1 & -size
+    wanted, at_last = ~_below(share.begin - place, lane), _below(share.end - last, lane)
+    while place <= last:
         begin, end = math.maximum(share.begin - place, 0), math.minimum(share.end - place, size)
         tile = Share(share.team, share.first + place, begin, end, items, _VECTOR, is_aligned=True)
-        wanted = uint32(2**items - 1)
-        if end - begin < size:
-            wanted = _below(end, tile) & ~_below(begin, tile)
+        wanted &= select(place == last, at_last, uint32(2**items - 1))
         if marks is not None:
             word = marks[place // BLOCK_ROWS * WARP_SIZE + lane]
             wanted &= ~(word >> (place & BLOCK_ROWS - size) // WARP_SIZE)
         payload = totals.combine(payload, _of_tile(column, tile, wanted, totals))
-        place += size
+        place, wanted = place + size, ~uint32(0)
     return payload
 
 
-def _below(place: Value, tile: Share) -> Value:
-    """A bit for each of the caller's items that lie before the place."""
-    in_line = math.clamp(place % LINE_ROWS - tile.starts()[0], 0, _VECTOR)
+def _below(place: Value, lane: Value) -> Value:
+    """A bit for each of a lane's items that lie before a place of the tile."""
+    in_line = math.clamp(place % LINE_ROWS - lane * _VECTOR, 0, _VECTOR)
     return (cast(1, uint32) << place // LINE_ROWS * _VECTOR + in_line) - 1
 
 

@@ -1,7 +1,6 @@
 """What `codec.reduce` does to the numbers."""
 
 import operator
-from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -15,9 +14,6 @@ from gpucoop.dialects.codec.base import element_of
 from gpucoop.dialects.codec.decoding import ReduceOp
 from gpucoop.providers.algebra import COMBINE, Payload, identity
 from gpucoop.providers.codec.rows import Row
-
-_CHAIN = 8
-"""A thread folds runs of so many rows side by side, so that few operations wait for another."""
 
 
 class Totals(NamedTuple):
@@ -56,10 +52,11 @@ class Totals(NamedTuple):
         if self.operator == "count":
             return (int64(count),)
         if self.is_exact and self.dtype.bits == 64:
-            return int64(count), *_folded(list(map(self._payload, values)), self.combine)[1:]
-        if self.operator == "sum" and self.dtype.bits >= (0 if self.dtype.is_float else 32):
+            return int64(count), *reduce(self.combine, map(self._payload, values))[1:]
+        # A few integers of under 32 bits cannot overflow those.
+        if self.operator == "sum" and (self.dtype.is_float or self.dtype.bits >= 32):
             values = [cast(value, self.fields[1]) for value in values]
-        return int64(count), *self._payload(_folded(values, COMBINE[self.operator]))[1:]
+        return int64(count), *self._payload(reduce(COMBINE[self.operator], values))[1:]
 
     def value_of(self, row: Row) -> Value:
         """One that changes no total, if the row is not valid."""
@@ -83,8 +80,3 @@ class Totals(NamedTuple):
         wide = cast(value, self.fields[1])
         upper = [wide >> 63 if wide.dtype.is_signed else uint64(0)] if self.is_exact else []
         return int64(0), wide, *upper
-
-
-def _folded(items: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
-    chains = (items[first : first + _CHAIN] for first in range(0, len(items), _CHAIN))
-    return reduce(combine, (reduce(combine, chain) for chain in chains))

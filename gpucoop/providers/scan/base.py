@@ -1,7 +1,6 @@
 """What all Scan providers share: membership, the prefix, and each thread's own items."""
 
 from abc import abstractmethod
-from functools import reduce
 from itertools import accumulate
 
 from xdsl.dialects.builtin import VectorType
@@ -48,12 +47,13 @@ class ScanProvider(Provider[ScanOp]):
     def _folds(self, op: ScanOp, scan: Scan) -> tuple[list[Payload], Payload]:
         order = -1 if scan.is_reverse else 1
         items = _own_items(scan)[::order]
-        before, total = self.scan(scan, reduce(scan.combine, items))
+        within = list(accumulate(items, scan.combine))
+        before, total = self.scan(scan, within[-1])
         if op.initial:
             given = map(Value, op.initial, scan.algebra.stored)
             before = scan.combine(scan.something(tuple(map(cast, given, scan.fields))), before)
-        taken = items if op.exclusive is None else items[:-1]
-        folds = list(accumulate(taken, scan.combine, initial=before))
+        taken = within if op.exclusive is None else within[:-1]
+        folds = [before, *(scan.combine(before, each) for each in taken)]
         return folds[-len(items) :][::order], total
 
 
