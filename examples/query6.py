@@ -16,7 +16,7 @@ from gpucoop import coop
 
 PATH = Path(__file__).parent / "data" / "lineitem.vortex"
 COLUMNS = "l_shipdate", "l_discount", "l_quantity", "l_extendedprice"
-THREADS, ITEMS = 128, 16
+THREADS, ITEMS = 128, 8
 
 
 @gp.kernel

@@ -31,6 +31,8 @@ class Peeled(NamedTuple):
     patches: trees.Patches
     outcome: Callable[[Value, Row], Row]
     """Takes a row and its patch, and gives what the whole tree makes of that."""
+    is_cheap: bool
+    """Whether all that takes only a few instructions."""
 
 
 def peeled(column: Column) -> tuple[Column, list[Peeled]]:
@@ -39,7 +41,12 @@ def peeled(column: Column) -> tuple[Column, list[Peeled]]:
     Patches of codes stay, since what lies under them need not be a code at all.
     """
     bare = replace(column, patches=None)
-    own = [Peeled(column.patches, partial(_as_patched, bare))] if column.patches else []
+    own = []
+    if (patches := column.patches) is not None:
+        is_costly = trees.has_nulls(column) or any(
+            map(trees.is_encoded, patches.children().values())
+        )
+        own = [Peeled(patches, partial(_as_patched, bare), not is_costly)]
     if not isinstance(column, trees.Mapping) or isinstance(column, trees.Dictionary):
         return bare, own
     child, *others = column.inputs().values()
@@ -48,7 +55,10 @@ def peeled(column: Column) -> tuple[Column, list[Peeled]]:
     def lifted(outcome: Callable[[Value, Row], Row], row: Value, patch: Row) -> Row:
         return mapped(column, outcome(row, patch), *(row_at(each, row) for each in others))
 
-    raised = [each._replace(outcome=partial(lifted, each.outcome)) for each in lower]
+    raised = [
+        Peeled(each.patches, partial(lifted, each.outcome), each.is_cheap and not others)
+        for each in lower
+    ]
     return trees.with_first_input(bare, inner), own + raised
 
 

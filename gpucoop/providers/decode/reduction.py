@@ -36,8 +36,8 @@ _WARPS = 4
 _PACKED_BLOCKS = 16
 """Those of a warp. It may get one more, since a chunk can start in the middle of one."""
 _VECTOR = LINE_ROWS // WARP_SIZE
-_PATCHES_AT_ONCE = 3
-"""For each lane, so that a warp seldom waits for them."""
+_PATCHES_AT_ONCE = 6
+"""For each lane, so that a warp waits once where a hundredth of its rows is patched."""
 _OCCUPANCY = 7
 
 
@@ -96,7 +96,7 @@ def _with_patches(
     """A row that is marked already has a patch further out, which wins."""
     patches, moved = peeled.patches, share.moved(peeled.patches.offset)
     low, amount = candidates(patches.rows, patches.index, moved)
-    at_once, done = 1 if trees.is_encoded(patches.values) else _PATCHES_AT_ONCE, int32(0)
+    at_once, done = _PATCHES_AT_ONCE if peeled.is_cheap else 1, int32(0)
     while done < amount:
         numbers = [done + share.team.rank() + each * WARP_SIZE for each in range(at_once)]
         clamped = [low + math.minimum(number, amount - 1) for number in numbers]
