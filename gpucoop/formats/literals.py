@@ -1,5 +1,6 @@
 """Between Python's values and the numbers that a column stores for them."""
 
+import math
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal, InvalidOperation
@@ -37,8 +38,14 @@ def stored_number(type_: ColumnType, literal: Any) -> Any:
 
 
 def _float(literal: Any, type_: ColumnType) -> float:
-    is_float = isinstance(literal, float | np.floating)
-    return float(literal if is_float else _fraction(literal, type_))
+    if not isinstance(literal, Real | Decimal | str | np.bool_):
+        raise InvalidTypeError(f"a literal of {type_} is a number or its text; got {literal!r}")
+    try:
+        return float(literal)
+    except OverflowError:
+        return math.inf if literal > 0 else -math.inf  # type: ignore[operator]
+    except ValueError:
+        raise InvalidValueError(f"{literal!r} is not a number") from None
 
 
 def _fraction(literal: Any, type_: ColumnType) -> Fraction:
@@ -75,6 +82,10 @@ def _nanoseconds(literal: Any, type_: ColumnType) -> int:
         raise InvalidValueError(f"{type_} has no time zone, and {literal!r} has one")
     if type_.zone is not None and moment.tzinfo is None:
         moment = moment.replace(tzinfo=_zone(type_.zone))
+        if moment.utcoffset() != moment.replace(fold=1 - moment.fold).utcoffset():
+            raise InvalidValueError(
+                f"in {type_.zone} the clocks skip or repeat {literal}; give its offset"
+            )
     epoch = _EPOCH.replace(tzinfo=moment.tzinfo and UTC)
     # pandas keeps the nanoseconds of its timestamps in an attribute.
     return (moment - epoch) // _MICROSECOND * 1000 + int(getattr(literal, "nanosecond", 0))
@@ -83,7 +94,9 @@ def _nanoseconds(literal: Any, type_: ColumnType) -> int:
 def _parsed(text: str, type_: ColumnType) -> time | datetime:
     digits = text.partition(".")[2]
     if digits[:7].isdigit() and digits[6:].partition("+")[0].partition("-")[0].strip("0Z"):
-        raise InvalidValueError(f"{text!r} is finer than microseconds; give one of NumPy's times")
+        raise InvalidValueError(
+            f"{text!r} is finer than microseconds; give a numpy.datetime64, in UTC"
+        )
     try:
         return (time if type_.kind == "time" else datetime).fromisoformat(text)
     except ValueError:

@@ -90,7 +90,10 @@ class Kernel:
     def compile(
         self, /, *arguments: Any, block: Extents, arch: str = DEFAULT_ARCHITECTURE, **keywords: Any
     ) -> Compiled:
-        """Compile for arguments like these. It needs no GPU, and runs nothing."""
+        """Compile for arguments like these. It needs no GPU, and does not run the kernel.
+
+        A column is put on the current device as for a launch, since that settles its trees.
+        """
         options = Options(target_named(arch), line_info=self._line_info)
         given = Arguments(self._signature, self._signature.bind(arguments, keywords))
         module, main, _ = self._trace(extents(block, "block"), given)

@@ -29,7 +29,8 @@ class FuseReductions(ModulePass):
     The reductions take the `codec.plain` of the values, under the `codec.validity` of the flags if
     the column has nulls. Both must be allocations that nothing else uses, which then go away, and
     nothing may write to the column before the last reduction. Where that is not so, or a provider
-    of the decode is forced, a remark says why the ops stay.
+    of the decode is forced, a remark says why the ops stay. A sum of floats then adds in the order
+    that suits the encoding, and so may round differently.
     """
 
     name = "fuse-reductions"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from gpucoop.runtime.device import Call, Query
-from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.driver import call, cuda, outside_capture
 from gpucoop.runtime.views import ArrayView, layout_of
 from gpucoop.target import LINE_BYTES
 
@@ -44,13 +44,14 @@ class Desks:
         try:
             desk = spare.pop()
         except IndexError:
-            desk = _Desk(self._device, room)
+            with outside_capture():
+                desk = _Desk(self._device, room)
         try:
             for query in queries:
                 desk.used = 0
                 query.run(stream, partial(desk.allocate, work), desk.answer)
         finally:
             call(cuda.cuStreamSynchronize, stream)
-        answer = ctypes.string_at(desk.answer, size)
-        spare.append(desk)
+            answer = ctypes.string_at(desk.answer, size)
+            spare.append(desk)
         return answer

@@ -112,15 +112,12 @@ class Gpu(Device):
         return list(map(work.export, views))
 
     def answer(self, queries: Sequence[Query], size: int, stream: Any) -> bytes:
-        probe = interop.library_in_use() if stream is None else None
-        handle = (
-            probe.current_stream(self._ordinal)
-            if probe
-            else 0
-            if stream is None
-            else interop.stream_handle(stream)
-        )
-        with self._current:
+        if stream is not None:
+            probe, handle = None, interop.stream_handle(stream)
+        else:
+            probe = interop.library_in_use()
+            handle = probe.current_stream(self._ordinal) if probe else 0
+        with self._as_current():
             if driver.is_capturing(handle):
                 raise InvalidValueError(
                     "this call waits for its result, so no graph can capture it"

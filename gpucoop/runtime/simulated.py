@@ -33,6 +33,7 @@ from gpucoop.target import Target
 
 _PROCESSORS = 3  # Few, so that the blocks of a persistent kernel go round more than once.
 _RESIDENT_THREADS = 2**16  # Each takes a few pages of the host's memory.
+_PROCESSORS_OF_A_LARGE_GPU, _MOST_BLOCKS_OF_A_PROCESSOR, _RESERVED_SHARED_BYTES = 132, 32, 1024
 
 
 def _transfer(stream: None, destination: ArrayView, source: ArrayView) -> None:
@@ -88,8 +89,12 @@ class Simulator(Device):
         return launch
 
     def resident_blocks(self, image: KernelImage) -> int:
-        """No more than Hopper holds: at most 32 on each of 132 multiprocessors."""
-        blocks = min(_RESIDENT_THREADS // math.prod(image.block), 32 * 132)
+        """No more than a large GPU holds, though that may also run out of registers."""
+        threads, room = math.prod(image.block), self.target.shared_bytes + _RESERVED_SHARED_BYTES
+        each = min(
+            _MOST_BLOCKS_OF_A_PROCESSOR, room // (image.shared_bytes + _RESERVED_SHARED_BYTES)
+        )
+        blocks = min(_RESIDENT_THREADS // threads, each * _PROCESSORS_OF_A_LARGE_GPU)
         return blocks - blocks % math.prod(image.cluster)
 
     def holds(self, view: ArrayView) -> bool:

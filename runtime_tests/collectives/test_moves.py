@@ -173,7 +173,7 @@ def test_every_collective_within_a_role(each_order):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda block, x: coop.load(block, x, 2), r"a 1-d array, such as x\[row\]; got <2-d"),
+        (lambda block, x: coop.load(block, x, 2), r"a 1-d array, such as x\[row\].*; got <2-d"),
         (lambda block, x: coop.load(block, x[0], 0), "items_per_thread must be positive"),
         (lambda block, x: coop.load(block, x[0], 2, offset=0.5), "the offset must be an integer"),
         (lambda block, x: coop.load(block, x[0], 2, algorithm="fast"), "one of direct, striped"),

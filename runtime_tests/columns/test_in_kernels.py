@@ -179,6 +179,7 @@ def run(body, column, *others):
         (lambda c, _: coop.store(coop.this_block(), c, [1]), "1-d array.*got a compressed column"),
         (lambda c, _: coop.load(coop.this_cluster(), c, 1), "up to a block; got the cluster"),
         (lambda c, _: coop.load(coop.this_block(), c, 1, oob_default=0.5), "oob_default is a"),
+        (lambda c, _: c.sum(), "in a kernel a column has a len, a type, a dtype and literal"),
         (lambda c, _: c.literal(0.055), r"0.055 lies between two values of decimal\(9, 2\)"),
         (lambda c, _: c.literal(gp.thread_idx.x), "a literal is known when compiling"),
     ],
@@ -187,3 +188,25 @@ def test_refused(body, message, simulator):
     with pytest.raises(gp.Error, match=message) as caught:
         run(body, codec.decimal(np.int32([1]), 9, 2))
     assert caught.value.location.file == __file__
+
+
+def test_an_offset_outside_the_column_reads_nothing(device):
+    case, values, valid = two_trees(), np.zeros((64, 2), "i4"), np.ones((64, 2), bool)
+    launch = copy_tiles[1, 64]
+    launch(coop.this_block, None, case.column, 2**63 - 1, None, values, valid, 2)
+    assert not valid.any()
+    with pytest.raises(gp.DeviceError, match="the offset cannot be negative; got -1"):
+        launch(coop.this_block, None, case.column, -1, None, values, valid, 2)
+
+
+def test_the_words_of_a_wide_decimal_compare_with_a_literal(device):
+    @gp.kernel
+    def compare(column, out):
+        block, ten = coop.this_block(), column.literal(10)
+        (low, high), _ = coop.load(block, column, 1, oob_default=ten)
+        row = low[0], high[0]
+        out.store((block.rank(), 0), [row < ten, row == ten, ten <= row])
+
+    unscaled, out = np.int64([-(2**63), -1, 99, 100, 101]), np.zeros((6, 3), bool)
+    compare[1, 6](codec.decimal(unscaled, 30, 1), out)
+    assert out.tolist() == [[n < 100, n == 100, n >= 100] for n in [*unscaled, 100]]

@@ -49,6 +49,9 @@ def test_both_ways(arrow, value, spellings):
 
 def test_a_float_is_rounded_as_the_column_would():
     assert column_of(pa.float32()).literal(0.1).dtype == np.float32
+    assert [column_of(pa.float32()).literal(each) for each in (10**309, "inf", 1e300)] == [
+        np.inf
+    ] * 3
 
 
 def test_a_time_beyond_pythons_comes_as_numpys():
@@ -68,6 +71,7 @@ def test_a_time_beyond_pythons_comes_as_numpys():
         (pa.date32(), 8766, "a date, a datetime or ISO text; got 8766"),
         (pa.date32(), "1994-01-01 12:00", "between two values"),
         (pa.date32(), "1/1/1994", "ISO 8601"),
+        (BERLIN, "2024-03-31T02:30", "the clocks skip or repeat"),
         (pa.timestamp("s"), "2024-01-01T00:00Z", "has no time zone"),
         (pa.timestamp("ns"), "2024-01-01T00:00:00.000000001", "finer than microseconds"),
         (pa.timestamp("ns"), "2300-01-01", "outside the range"),

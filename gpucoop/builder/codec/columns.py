@@ -1,12 +1,45 @@
 """A compressed column as a kernel sees it."""
 
+import operator
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partialmethod
 from typing import Any, NoReturn
 
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.codec import trees
-from gpucoop.builder.dtypes import DType, int64
-from gpucoop.builder.values import Value
+from gpucoop.builder.dtypes import DType, int64, uint64
+from gpucoop.builder.values import Value, describe
 from gpucoop.errors import InvalidTypeError
+
+
+class Words(tuple[Any, ...]):
+    """An integer of several words, the lowest first. It compares by value with any such tuple."""
+
+    @classmethod
+    def of(cls, number: Any, count: int) -> "Words":
+        if count == 1:
+            return cls([number])
+        if not isinstance(number, int):
+            raise InvalidTypeError(f"expected a literal of {count} words; got {describe(number)}")
+        *lower, top = (number >> 64 * word for word in range(count))
+        return cls([*(uint64(each % 2**64) for each in lower), int64(top)])
+
+    def _compare(self, other: Any, relation: Callable[[Any, Any], Any]) -> Any:
+        """The highest word that differs decides."""
+        if not isinstance(other, tuple) or len(other) != len(self):
+            raise InvalidTypeError(f"expected a tuple of {len(self)} words; got {describe(other)}")
+        holds = relation(0, 0)
+        for own, given in zip(self, other, strict=True):
+            holds = select(own == given, holds, relation(own, given))
+        return holds
+
+    __lt__ = partialmethod(_compare, relation=operator.lt)
+    __le__ = partialmethod(_compare, relation=operator.le)
+    __gt__ = partialmethod(_compare, relation=operator.gt)
+    __ge__ = partialmethod(_compare, relation=operator.ge)
+    __eq__ = partialmethod(_compare, relation=operator.eq)
+    __ne__ = partialmethod(_compare, relation=operator.ne)
 
 
 class ColumnArgument(ABC):
@@ -23,6 +56,11 @@ class ColumnArgument(ABC):
 
     @abstractmethod
     def literal(self, value: Any) -> Any: ...
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"in a kernel a column has a len, a type, a dtype and literal; got {name}"
+        )
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise InvalidTypeError(

@@ -9,7 +9,8 @@ from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, ThreadData, from_vector, to_vector
 from gpucoop.builder.codec import ops as codec_ops
-from gpucoop.builder.codec.columns import ColumnArgument
+from gpucoop.builder.codec.columns import ColumnArgument, Words
+from gpucoop.builder.codec.rules import MOST_ROWS
 from gpucoop.builder.coop.groups import Group, index_in_block
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.coop.operands import (
@@ -20,6 +21,7 @@ from gpucoop.builder.coop.operands import (
     within_a_block,
 )
 from gpucoop.builder.dtypes import DType, int32, int64, uint64
+from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import (
     Value,
@@ -66,15 +68,10 @@ def load(
     if isinstance(source, ColumnArgument):
         start, limit = _start(group, offset, count), _limit(group, valid_items, count)
         words, valid = _decoded(group, source, start, count, _is_striped(algorithm), limit)
-        return _values(words, valid, _default(oob_default, source.dtype), data), ThreadData.of(
-            valid
-        )
-    place, default = (
-        _tile(group, source, offset, valid_items, count),
-        _default(oob_default, source.dtype),
-    )
+        return _values(words, valid, oob_default, data), ThreadData.of(valid)
+    place = _tile(group, source, offset, valid_items, count)
     op = ops.LoadOp.build(
-        operands=[*place, None if default is None else default.ssa],
+        operands=[*place, None if oob_default is None else _default(oob_default, source.dtype).ssa],
         result_types=[VectorType(source.dtype.ir_type, [count])],
     )
     _emit_access(op, algorithm)
@@ -108,7 +105,10 @@ def store(
 def _tile(group: Group, array: Any, offset: Any, valid_items: Any, items: int) -> list[SSAValue]:
     """The group, the array, the tile's start, and how many of its items are valid."""
     if not isinstance(array, Array) or array.ndim != 1:
-        raise InvalidTypeError(f"a tile lies in a 1-d array, such as x[row]; got {describe(array)}")
+        raise InvalidTypeError(
+            "a tile lies in a 1-d array, such as x[row], or is loaded from a column that is an "
+            f"argument of the kernel; got {describe(array)}"
+        )
     start, limit = _start(group, offset, items), _limit(group, valid_items, items)
     count = _at_most(array.shape[0] - start, group.count() * items)
     count = count if limit is None else math.minimum(count, limit)
@@ -134,11 +134,11 @@ def _at_most(count: Any, most: int) -> Value:
     return cast(math.clamp(count, 0, most), int32)
 
 
-def _default(number: Any, dtype: DType) -> Value | None:
-    if number is None:
-        return None
+def _default(number: Any, dtype: DType) -> Value:
     if not is_number(number) or not converts_exactly(number, dtype):
-        raise InvalidTypeError(f"oob_default is a {dtype}, as the array is; got {describe(number)}")
+        raise InvalidTypeError(
+            f"oob_default is a {dtype}, as the items are; got {describe(number)}"
+        )
     return cast(number, dtype)
 
 
@@ -171,7 +171,8 @@ def _decoded(
             else items
         )
 
-    start &= int64.highest  # A negative offset then lies past the end.
+    check(start >= 0, "the offset cannot be negative; got ", start)
+    start = cast(math.minimum(uint64(start), MOST_ROWS), int64)
     vector = count if is_vector and not is_ready else 1
     loaded = [
         codec_ops.load(group, tree, start, count, vector, not_negative=True)
@@ -196,10 +197,15 @@ def _values(words: list[list[Value]], valid: list[Value], default: Any, data: An
         raise InvalidTypeError(
             "a decimal of over 18 digits has several words; give a count of items"
         )
-    results = []
-    for number, items in enumerate(words):
-        if default is not None:
-            own = cast(default >> 63 if number else default, items[0].dtype)
-            items = [select(*pair, own) for pair in zip(valid, items, strict=True)]
-        results.append(_filled(data, items))
+    if default is not None:
+        defaults = default if isinstance(default, Words) else Words.of(default, len(words))
+        pairs = zip(words, defaults, strict=True)
+        words = [
+            [
+                select(flag, item, _default(own, item.dtype))
+                for flag, item in zip(valid, items, strict=True)
+            ]
+            for items, own in pairs
+        ]
+    results = [_filled(data, items) for items in words]
     return tuple(results) if len(words) > 1 else results[0]

@@ -125,7 +125,8 @@ class ReduceOp(IRDLOperation):
     `memref<i64>`, and an extreme to a 0-d array of the column's type. A sum of floats goes to a
     `memref<f64>`. One of integers wraps in a `memref<i64>`, and is exact in a `memref<2xi64>`,
     the low word first. Without rows the total is the operator's identity, which the optional
-    `count` tells apart. The bits are the same on every run and device.
+    `count` tells apart. Rows that a `codec.chunks` leaves out count as null. The order in which
+    floats are added depends on the tree, and not on the run or the device.
 
     ```mlir
     %total = host.alloc : memref<f64>

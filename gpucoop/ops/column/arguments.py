@@ -6,7 +6,7 @@ from typing import Any
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.columns import ColumnArgument
+from gpucoop.builder.codec.columns import ColumnArgument, Words
 from gpucoop.builder.codec.trees import Column, bits_type
 from gpucoop.builder.values import Value, cast, describe
 from gpucoop.errors import InvalidTypeError
@@ -81,7 +81,6 @@ class InKernel(ColumnArgument):
                 "host with column.literal(...), or annotate the parameter with gp.Const"
             )
         number = stored_number(self.type, value)
-        if len(self.words) == 1:
-            return cast(number, self.dtype)
-        *lower, top = (number >> 64 * word for word in range(len(self.words)))
-        return *(dtypes.uint64(each % 2**64) for each in lower), dtypes.int64(top)
+        return (
+            cast(number, self.dtype) if len(self.words) == 1 else Words.of(number, len(self.words))
+        )

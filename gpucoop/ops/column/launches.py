@@ -21,7 +21,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.jit.library import compiled, host_function
 from gpucoop.ops.column.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
-from gpucoop.ops.column.consumers import Consumer, Decoding
+from gpucoop.ops.column.endings import Decoding, Ending
 from gpucoop.ops.column.sources import Span
 from gpucoop.providers.decode import dictionaries
 from gpucoop.runtime.device import Device, Step
@@ -49,10 +49,10 @@ class Launch(NamedTuple):
     def results(self) -> int:
         return len(self.kind.results)
 
-    def feeding(self, consumer: Consumer) -> "Launch":
+    def feeding(self, ending: Ending) -> "Launch":
         """The same chunks, for another op."""
         kind = self.kind
-        return self._replace(kind=_kind(kind.form, kind.widths, consumer, kind.provider))
+        return self._replace(kind=_kind(kind.form, kind.widths, ending, kind.provider))
 
     @property
     def arguments(self) -> list[Any]:
@@ -167,12 +167,12 @@ class Kind:
     form: Column
     widths: tuple[int, ...]
     """Of the records of each table."""
-    consumer: Consumer
+    ending: Ending
     provider: str | None
 
     @cached_property
     def results(self) -> dict[str, Attribute]:
-        return self.consumer.results(self.form.dtype)
+        return self.ending.results(self.form.dtype)
 
     def build(self) -> func.FuncOp:
         parameters = dict(self.results)
@@ -204,7 +204,7 @@ class Kind:
 
         own = operands()
         column = trees.Chunks(self.form.dtype, chunk=_with_lookups(self.form, with_table), **own)
-        op = self.consumer.emit(column, *results)
+        op = self.ending.emit(column, *results)
         op.provider = None if self.provider is None else StringAttr(self.provider)
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.outline import outline
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.library import Runner
@@ -32,8 +31,7 @@ class Plan(NamedTuple):
     def of(cls, rows: Rows, device: Device, provider: str | None) -> "Plan":
         spans = [rows.spans(word) for word in range(rows.source.type.words)]
         place((span.chunk for word in spans for span in word), device)
-        forms = {id(span.chunk.form): span.chunk.form for span in spans[0]}
-        has_validity = any(map(trees.has_nulls, forms.values()))
+        has_validity = rows.has_nulls()
         with device.call([], None, keeping=spans) as call:
             words = [
                 [

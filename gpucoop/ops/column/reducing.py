@@ -14,7 +14,7 @@ from gpucoop.formats.literals import python_value
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.explain import Explanation, Rehearsal
 from gpucoop.jit.library import require_provider
-from gpucoop.ops.column.consumers import Reducing
+from gpucoop.ops.column.endings import Reducing
 from gpucoop.ops.column.launches import Launch
 from gpucoop.ops.column.plans import Plans, trees_of
 from gpucoop.runtime.device import Device, Query
@@ -58,9 +58,9 @@ class Reducer:
             steps = self._steps(device, method, stream, provider)
             self._ready[key] = steps, [_query(step, device) for step in steps]
         steps, queries = self._ready[key]
-        answer = device.answer(queries, len(steps) * _ANSWER_BYTES, stream)
         if not steps:
             return self._rows.length if method == "count" else None
+        answer = device.answer(queries, len(steps) * _ANSWER_BYTES, stream)
         return _outcome(method, self._rows.source.type, steps, answer)
 
     def explain(self, method: str, stream: Any, provider: str | None) -> Explanation:
@@ -73,22 +73,21 @@ class Reducer:
         return replace(rehearsal.explanation(ReduceOp.name, prefer="staged"), trees=trees)
 
     def _steps(self, device: Device, method: str, stream: Any, provider: str | None) -> list[_Step]:
-        """None if the result is known without them."""
+        """There are none if the result is known without them."""
         type_ = self._rows.source.type
         steps: list[_Step] = []
         if method == "sum" and type_.unit is not None:
             raise InvalidTypeError(f"a {type_.kind} has a min, a max and a mean, but no sum")
-        plan = self._plans.get(device, provider, (), stream)
-        has_nulls = len(plan.results) > 1
-        for word, launches in enumerate(
-            plan.words[:has_nulls] if method == "count" else plan.words
-        ):
+        if method == "count" and not self._rows.has_nulls():
+            return []
+        words = self._plans.get(device, provider, (), stream).words
+        for word, launches in enumerate(words[:1] if method == "count" else words):
             dtype = type_.dtype if word == type_.words - 1 else dtypes.uint64
-            consumer = _consumer(method, type_, dtype)
-            element = np.dtype(consumer.total_dtype(dtype))
-            for launch in (each.feeding(consumer) for each in launches):
+            ending = _ending(method, type_, dtype)
+            element = np.dtype(ending.total_dtype(dtype))
+            for launch in (each.feeding(ending) for each in launches):
                 steps.append(
-                    _Step(launch, word, len(steps) * _ANSWER_BYTES, element, consumer.is_exact)
+                    _Step(launch, word, len(steps) * _ANSWER_BYTES, element, ending.is_exact)
                 )
         return steps
 
@@ -97,7 +96,7 @@ def _query(step: _Step, device: Device) -> Query:
     return Query(step.launch.step(device).program, step.offsets, step.launch.arguments)
 
 
-def _consumer(method: str, type_: ColumnType, dtype: DType) -> Reducing:
+def _ending(method: str, type_: ColumnType, dtype: DType) -> Reducing:
     if method == "count":
         return Reducing("count")
     if dtype.is_float:

@@ -122,6 +122,11 @@ class Rows(NamedTuple):
     def part(self, start: int, length: int) -> "Rows":
         return Rows(self.source, self.start + start, length)
 
+    def has_nulls(self) -> bool:
+        """Whether the encodings allow any."""
+        forms = {id(span.chunk.form): span.chunk.form for span in self.spans(0)}
+        return any(map(trees.has_nulls, forms.values()))
+
     def spans(self, word: int) -> list[Span]:
         return list(self.source.spans(word, self.start, self.start + self.length))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.codec.columns import Words
 from gpucoop.builder.coop.accesses import load
 from gpucoop.builder.coop.groups import this_block, this_grid
 from gpucoop.builder.coop.reduce import reduce as reduce_over
@@ -27,9 +28,7 @@ def _better(method: str) -> Callable[[Any, Any], Any]:
     """Of two rows, each its validity and then its words, the lowest first."""
 
     def choose(a: Any, b: Any) -> Any:
-        wins = bool_(False)
-        for x, y in zip(a[1:], b[1:], strict=True):
-            wins = select(x == y, wins, y < x if method == "min" else y > x)
+        wins = Words(b[1:]) < a[1:] if method == "min" else Words(b[1:]) > a[1:]
         return tuple(select(b[0] & (wins | ~a[0]), y, x) for x, y in zip(a, b, strict=True))
 
     return choose

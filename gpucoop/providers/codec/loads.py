@@ -46,7 +46,7 @@ class LoadProvider(Provider[LoadOp]):
         )
         values = to_vector([widen(row).value for row in rows])
         if op.valid.first_use is None:
-            return [values, values]
+            return [values, values]  # Nothing uses the second result, so anything can replace it.
         pairs = zip(rows, share.places(), strict=True)
         valid = [both(row.is_valid, share.holds(place)) for row, place in pairs]
         return [values, to_vector([cast(each, dtypes.bool) for each in valid])]

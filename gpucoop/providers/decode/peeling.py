@@ -1,4 +1,4 @@
-"""Rewrites a tree for a reduction, to which neither the numbers nor the order of rows matter."""
+"""Rewrites a tree for a reduction, which may number the rows and order them as it likes."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -47,4 +47,4 @@ class Reducing(NamedTuple):
         return ops.reduce(self.operator, column, total, count, unsigned=self.is_unsigned)
 
 
-Consumer: TypeAlias = Decoding | Reducing
+Ending: TypeAlias = Decoding | Reducing
