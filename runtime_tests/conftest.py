@@ -66,6 +66,12 @@ def simulator(monkeypatch):
     monkeypatch.setenv("GPUCOOP_DEVICE", "sim")
 
 
+@pytest.fixture
+def unchecked(simulator, monkeypatch):
+    """The simulator without its race checker."""
+    monkeypatch.setenv("GPUCOOP_CHECK_RACES", "0")
+
+
 @pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
 def gpu(monkeypatch):
     monkeypatch.setenv("GPUCOOP_DEVICE", "cuda")

@@ -71,3 +71,8 @@ def assemble(ptxas, ptx, arch, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stderr
+
+
+def forget_compiled_kernels(monkeypatch, mark):
+    """Until the test ends, nothing is taken for compiled that was not so under this mark."""
+    monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", str(mark).encode())

@@ -24,11 +24,21 @@ class Site(NamedTuple):
 
     kind: Literal[
         "assert", "print", "barrier", "collective", "wait",
-        "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma",
+        "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma", "access",
     ]  # fmt: skip
     format: str
     """Of a message; for a product, the type of its operands."""
     location: Location | None
+
+
+class Watch(NamedTuple):
+    """What the simulator's race checker must know of a kernel."""
+
+    granule: int
+    """The bytes of the narrowest element in shared memory."""
+    reach: int
+    """The threads that a barrier can join, other than those of a whole block or cluster."""
+    mbarriers: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,7 @@ class KernelImage:
     sites: tuple[Site, ...]
     is_cooperative: bool
     """Whether its blocks wait for each other, so that all must be resident."""
+    watch: Watch | None = None
 
     @property
     def parameter_offsets(self) -> list[int]:

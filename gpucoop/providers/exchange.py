@@ -1,12 +1,13 @@
 """The provider of `coop.exchange`: through shared memory, with wide blocked accesses."""
 
 import math
+from functools import partial
 from typing import Any
 
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, dtypes
-from gpucoop.builder.arrays import from_vector, to_vector
+from gpucoop.builder.arrays import Array, from_vector, to_vector
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
@@ -14,7 +15,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.coop.moves import ExchangeOp
 from gpucoop.dialects.kernel import enclosing_kernel
 from gpucoop.providers.provider import Needs, Provider
-from gpucoop.providers.scratch import scratch_array
+from gpucoop.providers.scratch import even_if_unwritten, scratch_array
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target, padded
 
 
@@ -88,6 +89,11 @@ def _exchange(tile: _Tile, items: list[Value], ranks: Any, to_blocked: bool) -> 
         for number, slot in enumerate(tile.blocked()):
             slots.store(slot, items[number * vector : (number + 1) * vector])
     tile.group.sync()
+    read = partial(_read, tile, slots, to_blocked)
+    return read() if ranks is None else even_if_unwritten(read)
+
+
+def _read(tile: _Tile, slots: Array, to_blocked: bool) -> list[Value]:
     if to_blocked:
-        return [item for slot in tile.blocked() for item in slots.load(slot, vector)]
+        return [item for slot in tile.blocked() for item in slots.load(slot, tile.vector)]
     return [slots[slot] for slot in tile.striped()]

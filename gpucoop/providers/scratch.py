@@ -1,16 +1,23 @@
 """Memory for a provider's own use."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
+from typing import Any, TypeVar
+
+from xdsl.dialects import memref, vector
+from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder import instructions
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import emit_plain
+from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.builder.values import Number, Value
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.groups import ScratchOp, WorkspaceOp, workspace_type
+from gpucoop.dialects.kernel import MAY_BE_UNWRITTEN
+
+Read = TypeVar("Read")
 
 
 class Slots:
@@ -42,6 +49,17 @@ def scratch_array(group: Group, count: int, dtype: DType) -> Array:
     """An array of the group's own. `plan-storage` keeps it safe from earlier and later users."""
     type_ = types.array_type(dtype.ir_type, [count], space=types.SHARED)
     return Array(emit_plain(ScratchOp, [group.emit()], [type_]).results[0], dtype)
+
+
+def even_if_unwritten(read: Callable[[], Read]) -> Read:
+    """Tells the race checker that what `read` loads from unwritten shared memory does no harm."""
+    block = current_tracer().block
+    earlier, result = block.last_op, read()
+    for op in takewhile(lambda op: op is not earlier, reversed(block.ops)):
+        for each in op.walk():
+            if isinstance(each, memref.LoadOp | vector.LoadOp):
+                each.attributes[MAY_BE_UNWRITTEN] = UnitAttr()
+    return result
 
 
 def scratch(group: Group, count: int, fields: Iterable[DType]) -> Slots:

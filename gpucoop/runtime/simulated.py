@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -13,7 +13,8 @@ from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.simulator import native
 from gpucoop.backend.simulator.copy_engine import encode_tensor_map
 from gpucoop.backend.simulator.layout import POISON
-from gpucoop.backend.simulator.machine import simulate
+from gpucoop.backend.simulator.machine import Settings, simulate
+from gpucoop.backend.simulator.races.library import compile_checker
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
 from gpucoop.runtime.device import (
@@ -44,13 +45,19 @@ def _clear(stream: None, destination: ArrayView) -> None:
     destination.as_numpy()[...] = 0
 
 
-def _is_descending() -> bool:
-    order = os.environ.get("GPUCOOP_THREAD_ORDER") or "ascending"
-    if order not in ("ascending", "descending"):
-        raise InvalidValueError(
-            f"GPUCOOP_THREAD_ORDER is 'ascending' or 'descending'; got {order!r}"
-        )
-    return order == "descending"
+def _is_set(variable: str, default: str, other: str) -> bool:
+    """Whether it has the other of its two values."""
+    value = os.environ.get(variable) or default
+    if value not in (default, other):
+        raise InvalidValueError(f"{variable} is {default!r} or {other!r}; got {value!r}")
+    return value == other
+
+
+def _settings() -> Settings:
+    return Settings(
+        descending=_is_set("GPUCOOP_THREAD_ORDER", "ascending", "descending"),
+        checks_races=not _is_set("GPUCOOP_CHECK_RACES", "1", "0"),
+    )
 
 
 class _SimulatedCall(Call):
@@ -78,13 +85,14 @@ class Simulator(Device):
         )
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
-        kernel = native.LinkedKernel(image, _scheduler())
+        builds = [native.compile_scheduler, *[compile_checker] * bool(image.watch)]
+        kernel = native.LinkedKernel(image, list(map(_library, builds)))
 
         def launch(stream: None, x: int, y: int, z: int, parameters: bytes) -> None:
             if has_blocks(image, (x, y, z)):
                 if image.is_cooperative:
                     require_resident(image, (x, y, z), self.resident_blocks(image))
-                simulate(kernel, (x, y, z), parameters, descending=_is_descending())
+                simulate(kernel, (x, y, z), parameters, _settings())
 
         return launch
 
@@ -122,5 +130,5 @@ class Simulator(Device):
 
 
 @cache
-def _scheduler() -> bytes:
-    return disk.cached(disk.key_for("scheduler", native.host_triple()), native.compile_scheduler)
+def _library(build: Callable[[], bytes]) -> bytes:
+    return disk.cached(disk.key_for(build.__name__, native.host_triple()), build)

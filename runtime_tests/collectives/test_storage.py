@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from groups import GROUPS
+from support import forget_compiled_kernels
 
 import gpucoop as gp
 from gpucoop import coop
@@ -15,10 +16,6 @@ def budget(request, monkeypatch, tmp_path):
     if request.param == "tight":
         monkeypatch.setattr(pipeline, "PlanStorage", lambda arch: plan_storage.PlanStorage(arch, 0))
         forget_compiled_kernels(monkeypatch, tmp_path)
-
-
-def forget_compiled_kernels(monkeypatch, tmp_path):
-    monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", bytes(tmp_path))
 
 
 def run_a_tangle(name, provider):
@@ -78,7 +75,8 @@ def test_that_test_fails_if_reuse_is_not_planned(simulator, monkeypatch, tmp_pat
     find_lifetimes = plan_storage.find_lifetimes
     monkeypatch.setattr(plan_storage, "find_lifetimes", without_draining)
     forget_compiled_kernels(monkeypatch, tmp_path)
-    assert not run_a_tangle("block256", None)
+    with pytest.raises(gp.DeviceError, match="data race"):
+        run_a_tangle("block256", None)
 
 
 def test_groups_of_different_kinds_in_one_loop(each_order):

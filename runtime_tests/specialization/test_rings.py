@@ -184,7 +184,7 @@ def test_a_load_sees_what_the_block_stored_before(device):
     np.testing.assert_array_equal(x, wanted)
 
 
-def test_reading_a_released_stage_is_wrong_on_the_simulator(simulator, monkeypatch):
+def test_reading_a_released_stage_is_wrong_on_the_simulator(unchecked, monkeypatch):
     x, out = aligned((2, 128), "i4"), np.zeros(128, "i4")
     for order in ("ascending", "descending"):
         monkeypatch.setenv("GPUCOOP_THREAD_ORDER", order)
@@ -192,6 +192,12 @@ def test_reading_a_released_stage_is_wrong_on_the_simulator(simulator, monkeypat
         assert (out == x[0]).all()
         scripted[1, 128](x, out, 2, "take release read take release")
         assert (out != x[0]).any()
+
+
+def test_reading_a_released_stage_is_a_race(simulator):
+    x, out = aligned((2, 128), "i4"), np.zeros(128, "i4")
+    with pytest.raises(gp.DeviceError, match=r"(?s)data race(?=.*ring\.fill)(?=.*= stage\[)"):
+        scripted[1, 128](x, out, 2, "take release read take release")
 
 
 def test_a_load_lands_only_when_it_is_waited_for(simulator):

@@ -66,7 +66,7 @@ def test_threads_fill_on_sm_80(monkeypatch):
     check_gather(numbered(np.float32), copier="threads")
 
 
-def test_a_stage_that_is_released_before_its_product_is_wrong(simulator):
+def test_a_stage_that_is_released_before_its_product_is_wrong(simulator, monkeypatch):
     @gp.kernel
     def hasty(a, out):
         block, ring = (
@@ -80,7 +80,11 @@ def test_a_stage_that_is_released_before_its_product_is_wrong(simulator):
         tile.store(out, tile.matmul(block, stage, stage))
         ring.take(block)
 
-    hasty[1, 128](np.ones((64, 16), np.float16), out := np.zeros((64, 64)))
+    a, out = np.ones((64, 16), np.float16), np.zeros((64, 64))
+    with pytest.raises(gp.DeviceError, match=r"(?s)data race.*tile\.matmul.*ring\.fill"):
+        hasty[1, 128](a, out)
+    monkeypatch.setenv("GPUCOOP_CHECK_RACES", "0")
+    hasty[1, 128](a, out)
     assert np.isnan(out).any()
 
 

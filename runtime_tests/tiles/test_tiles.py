@@ -150,7 +150,7 @@ def test_a_swizzled_array_is_indexed_as_any_other(device):
     np.testing.assert_array_equal(out, x)
 
 
-def test_the_simulator_finds_a_tile_outside_shared_memory(simulator):
+def test_the_simulator_finds_a_tile_outside_shared_memory(unchecked):
     @gp.kernel
     def beyond(out, row):
         stage = gp.shared_array((16, 16), gp.float16, swizzled=True)
@@ -160,7 +160,7 @@ def test_the_simulator_finds_a_tile_outside_shared_memory(simulator):
         beyond[1, 32](np.zeros((16, 16)), 8)
 
 
-def test_the_simulator_finds_a_product_that_some_warps_skip(simulator):
+def test_the_simulator_finds_a_product_that_some_warps_skip(unchecked):
     @gp.kernel
     def partly(out):
         block, stage = coop.this_block(), gp.shared_array((64, 16), gp.float16, swizzled=True)

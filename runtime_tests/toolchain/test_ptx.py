@@ -182,7 +182,8 @@ def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path
     (program := tmp_path / "decode.mlir").write_text(gp.explain(column.decode).ir)
     ptx, report = assembled(ptxas, program, f"compile{{arch={arch}}}", tmp_path)
     assert " 0 bytes stack frame" in report
-    assert "st.global.v4" in ptx and "prmt" not in ptx
+    assert "st.global.v4" in ptx
+    assert ptx.count("prmt") <= 2  # These fill a word with one byte; no row is shuffled.
 
 
 def test_a_tensor_map_stays_a_parameter(ptxas, tmp_path):

@@ -130,7 +130,7 @@ def test_a_block_of_a_cluster_that_leaves_early():
         leave[4, 8](np.zeros(1))
 
 
-def test_unwritten_memory_is_poison_in_every_block():
+def test_unwritten_memory_is_poison_in_every_block(unchecked):
     @gp.kernel
     def peek(out):
         tile = gp.shared_array(1, gp.float32)
@@ -141,7 +141,7 @@ def test_unwritten_memory_is_poison_in_every_block():
     assert np.isnan(out).all()
 
 
-def test_the_other_thread_order_shows_a_missing_barrier(monkeypatch):
+def test_the_other_thread_order_shows_a_missing_barrier(unchecked, monkeypatch):
     @gp.kernel
     def racy(out):
         tile = gp.shared_array(1, gp.float32)

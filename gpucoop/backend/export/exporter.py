@@ -111,6 +111,9 @@ class Exporter(ABC):
     def before_op(self, op: Operation) -> None:  # noqa: B027
         """Called before each op is exported."""
 
+    def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:  # noqa: B027
+        """Called before each part of a load or a store."""
+
     def before_next_round(self) -> None:  # noqa: B027
         """Called at the back edge of each loop."""
 

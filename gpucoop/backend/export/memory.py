@@ -63,14 +63,16 @@ def _read(exporter: Exporter, array: SSAValue, pointer: LLVM, **how: Any) -> LLV
 @rules(memref.LoadOp)
 def _load(exporter: Exporter, op: memref.LoadOp) -> LLVM:
     pointer = address(exporter, op.memref, op.indices)
+    exporter.before_access(op, pointer, types.bytes_of(op.res.type))
     loaded = _read(exporter, op.memref, pointer, typ=stored_type(op.res.type))
     return _from_memory(exporter, loaded, op.res.type)
 
 
 @rules(memref.StoreOp)
 def _store(exporter: Exporter, op: memref.StoreOp) -> None:
-    value = _to_memory(exporter, exporter[op.value])
-    exporter.builder.store(value, address(exporter, op.memref, op.indices))
+    pointer = address(exporter, op.memref, op.indices)
+    exporter.before_access(op, pointer, types.bytes_of(op.value.type))
+    exporter.builder.store(_to_memory(exporter, exporter[op.value]), pointer)
 
 
 def _pieces(
@@ -93,6 +95,7 @@ def _pieces(
         else:
             distance = exporter.builder.mul(I64(start), stride)
             pointer = exporter.offset(first, distance, stored_type(type_.element_type))
+        exporter.before_access(op, pointer, count * element_bytes)
         pieces.append((pointer, range(start, start + count), count * element_bytes))
         start += count
     return pieces

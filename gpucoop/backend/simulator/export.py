@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from llvmlite import ir
@@ -28,8 +29,11 @@ from gpucoop.backend.export.memory import address, allocate_local
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.backend.simulator import export_matrices, halves, native
 from gpucoop.backend.simulator.layout import MACHINE, POISON, THREAD, Product, offset_of
+from gpucoop.backend.simulator.races.hooks import Hooks
+from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
+from gpucoop.dialects.views import access_of
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
 
 _ROUNDS_BETWEEN_YIELDS = 4096
@@ -47,13 +51,19 @@ class SimulatorExporter(Exporter):
     def __init__(self, function: kernel.FuncOp, target: Target) -> None:
         super().__init__(function, target, native.host_triple())
         self.symbol += "_kernel"  # Keeps it apart from the scheduler's own functions.
-        entry = ir.Function(self.module, ir.FunctionType(VOID, [POINTER]), self.symbol)
+        self.races = Hooks(self)
+
+    def export(self) -> None:
+        self.enter(ir.Function(self.module, ir.FunctionType(VOID, [POINTER]), self.symbol))
+        self.export_body(self._parameters())
+
+    def enter(self, entry: LLVM) -> None:
+        """Start a function whose first argument is the thread's record."""
         self.begin(entry)
         self.thread = entry.args[0]
         self._machine = self.of_thread("machine", POINTER)
-        self._rounds = self.stack_slot(function, 4)
+        self._rounds = self.stack_slot(self.function, 4)
         self.builder.store(I32(0), self._rounds)
-        self.export_body(self._parameters())
 
     def _parameters(self) -> Iterator[LLVM]:
         slots, position = self.of_machine("parameters", POINTER), 0
@@ -100,6 +110,13 @@ class SimulatorExporter(Exporter):
         overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
         return builder.select(overflows, type_(1), divisor)
 
+    def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:
+        access = access_of(op)
+        assert access is not None
+        self.races.access(
+            op, access.array, pointer, size, Access.WRITES if access.writes else Access.READS
+        )
+
     def before_next_round(self) -> None:
         """Yield now and then, for the sake of spin waits and of Ctrl-C."""
         builder = self.builder
@@ -145,7 +162,9 @@ class SimulatorExporter(Exporter):
 
 def compile_for_simulator(function: kernel.FuncOp, target: Target) -> KernelImage:
     exporter = SimulatorExporter(function, target)
-    return exporter.image(native.compile_for_host(str(exporter.module), 1))
+    exporter.export()
+    image = exporter.image(native.compile_for_host(str(exporter.module), 1))
+    return replace(image, watch=exporter.races.watch)
 
 
 @rules(kernel.ThreadIndexOp)
@@ -214,21 +233,26 @@ def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
 
 @rules(nvvm.WarpBarrierOp)
 def _warp_barrier(exporter: SimulatorExporter, op: nvvm.WarpBarrierOp) -> None:
-    exporter.meet(op, exporter[op.mask], I32(0))
+    with exporter.races.meeting_of_lanes(exporter[op.mask]):
+        exporter.meet(op, exporter[op.mask], I32(0))
 
 
 @rules(nvvm.BarrierOp)
 def _barrier(exporter: SimulatorExporter, op: nvvm.BarrierOp) -> None:
     number = exporter.builder.urem(exporter[op.number], I32(NAMED_BARRIERS))
-    threads = I32(exporter.function.threads) if op.threads is None else exporter[op.threads]
-    exporter.wait_at(
-        op, exporter.offset(exporter.of_thread("barriers", POINTER), number, I32), threads
-    )
+    barrier = exporter.offset(exporter.of_thread("barriers", POINTER), number, I32)
+    if op.threads is None:
+        exporter.races.pass_block()
+        exporter.wait_at(op, barrier, I32(exporter.function.threads))
+    else:
+        with exporter.races.meeting_by_number(number, exporter[op.threads]):
+            exporter.wait_at(op, barrier, exporter[op.threads])
 
 
 @rules(nvvm.ClusterBarrierOp)
 def _cluster_barrier(exporter: SimulatorExporter, op: nvvm.ClusterBarrierOp) -> None:
     threads = exporter.function.threads * math.prod(exporter.function.cluster)
+    exporter.races.pass_cluster()
     exporter.wait_at(op, exporter.of_thread("cluster_barrier", POINTER), I32(threads), I64(threads))
 
 
@@ -254,7 +278,9 @@ def _mbarrier_init(exporter: SimulatorExporter, op: nvvm.MbarrierInitOp) -> None
 @rules(nvvm.MbarrierSyncOp)
 def _mbarrier_sync(exporter: SimulatorExporter, op: nvvm.MbarrierSyncOp) -> None:
     arrivals, expected = _mbarrier_words(exporter, op)
-    exporter.wait_at(op, arrivals, exporter.builder.load(expected, typ=I32))
+    threads = exporter.builder.load(expected, typ=I32)
+    with exporter.races.meeting_at(arrivals, threads):
+        exporter.wait_at(op, arrivals, threads)
 
 
 @rules(nvvm.MbarrierArriveOp)
@@ -263,6 +289,7 @@ def _arrive(exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp) -> None:
         I32(0) if op.size is None else exporter[op.size],
         _mbarrier_words(exporter, op)[0],
     )
+    exporter.races.publish(barrier)
     exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
 
 
@@ -270,6 +297,7 @@ def _arrive(exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp) -> None:
 def _wait(exporter: SimulatorExporter, op: nvvm.MbarrierWaitOp) -> None:
     site, barrier = I64(exporter.add_site(op, "wait")), _mbarrier_words(exporter, op)[0]
     exporter.call("gpucoop_wait", VOID, exporter.thread, barrier, exporter[op.parity], site)
+    exporter.races.acquire(barrier, exporter[op.parity])
 
 
 def _to_copy_engine(exporter: SimulatorExporter, op: Operation, barrier: LLVM, *what: LLVM) -> None:
@@ -279,6 +307,15 @@ def _to_copy_engine(exporter: SimulatorExporter, op: Operation, barrier: LLVM, *
     exporter.call("gpucoop_start_load", VOID, exporter.thread, barrier, I64(site))
 
 
+def _start_load(
+    exporter: SimulatorExporter, op: nvvm.BulkLoadOp | nvvm.TensorLoadOp, barrier: LLVM, *what: LLVM
+) -> None:
+    """To the race checker the thread writes the data now, and then arrives."""
+    exporter.races.access(op, op.destination, what[0], what[1], Access.WRITES)
+    exporter.races.publish(barrier)
+    _to_copy_engine(exporter, op, barrier, *what)
+
+
 @rules(nvvm.BulkLoadOp)
 def _bulk_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp) -> None:
     source, itemsize = exporter[op.source], types.bytes_of(types.element_of(op.source.type))
@@ -286,7 +323,7 @@ def _bulk_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp) -> None:
         exporter.builder.mul(source.shape[0], I64(itemsize)),
         _mbarrier_words(exporter, op)[0],
     )
-    _to_copy_engine(exporter, op, barrier, exporter[op.destination].pointer, size, source.pointer)
+    _start_load(exporter, op, barrier, exporter[op.destination].pointer, size, source.pointer)
 
 
 @rules(nvvm.TensorLoadOp)
@@ -294,7 +331,7 @@ def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
     destination = exporter.offset(exporter[op.destination].pointer, op.bytes.start)
     origin = (exporter.builder.sext(exporter[each], I64) for each in op.origin)
     what = destination, I64(len(op.bytes)), exporter[op.map], *origin
-    _to_copy_engine(exporter, op, _mbarrier_words(exporter, op)[0], *what)
+    _start_load(exporter, op, _mbarrier_words(exporter, op)[0], *what)
 
 
 @rules(nvvm.CopyAsyncOp)
@@ -304,6 +341,7 @@ def _copy_async(exporter: SimulatorExporter, op: nvvm.CopyAsyncOp) -> None:
         address(exporter, op.destination, op.place),
         address(exporter, op.source, op.origin),
     )
+    exporter.races.access(op, op.destination, destination, op.size.value.data, Access.WRITES)
     present = exporter.builder.zext(exporter[op.present], I64)
     _to_copy_engine(
         exporter, op, exporter.thread, destination, I64(op.size.value.data), source, present
@@ -336,7 +374,12 @@ def _rsqrt(exporter: SimulatorExporter, op: nvvm.RsqrtOp) -> LLVM:
     return exporter.builder.fdiv(F32(1), exporter.overloaded("sqrt", exporter[op.operand]))
 
 
-@rules(kernel.FenceOp, nvvm.ProxyFenceOp, nvvm.SetRegistersOp)
+@rules(kernel.FenceOp)
+def _fence(exporter: SimulatorExporter, op: kernel.FenceOp) -> None:
+    exporter.races.fence()
+
+
+@rules(nvvm.ProxyFenceOp, nvvm.SetRegistersOp)
 def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
     """Fibers take turns on one processor, so accesses are in order, and registers plentiful."""
 
@@ -345,6 +388,12 @@ def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
 def _atomic(exporter: SimulatorExporter, op: kernel.AtomicOp) -> LLVM:
     """No other fiber can run between the load and the store."""
     pointer = address(exporter, op.array, op.indices)
+    flags = {"load": Access.READS, "exchange": Access.WRITES}.get(
+        op.kind.data, Access.READS | Access.WRITES
+    )
+    exporter.races.access(
+        op, op.array, pointer, types.bytes_of(op.result.type), flags | Access.ATOMIC
+    )
     old = exporter.builder.load(pointer, typ=scalar_type(op.result.type))
     if op.values:
         exporter.builder.store(_updated(exporter, op, old), pointer)

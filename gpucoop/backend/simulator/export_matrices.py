@@ -7,8 +7,10 @@ from gpucoop.backend.export.exporter import F32, I32, I64, LLVM, VOID, Rules
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.export.swizzles import descriptors
 from gpucoop.backend.simulator.layout import Product
+from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm
-from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
+from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
 
 if TYPE_CHECKING:
     from gpucoop.backend.simulator.export import SimulatorExporter
@@ -19,7 +21,9 @@ rules = Rules()
 @rules(nvvm.LoadMatricesOp)
 def _load_matrices(exporter: "SimulatorExporter", op: nvvm.LoadMatricesOp) -> list[LLVM]:
     builder, lane = exporter.builder, exporter.of_thread("lane", I32)
-    exporter.meet(op, I32(-1), exporter.shared_address(address(exporter, op.array, op.indices)))
+    named = address(exporter, op.array, op.indices)
+    exporter.races.access(op, op.array, named, WIDEST_ACCESS_BYTES, Access.READS)
+    exporter.meet(op, I32(-1), exporter.shared_address(named))
     row, word = builder.udiv(lane, I32(4)), builder.urem(lane, I32(4))
     own = exporter.offset(exporter.shared_base(), word, I32)
     starts = (exporter.offered_by(builder.add(row, I32(8 * matrix))) for matrix in range(4))
@@ -51,7 +55,11 @@ def _wgmma(exporter: "SimulatorExporter", op: nvvm.WgmmaOp) -> list[LLVM]:
     _put(exporter, 0, [exporter[each] for each in op.addends] or [F32(0)] * count)
     _put(exporter, Product.SHAPE, [*shape, builder.udiv(rank, I32(WARP_SIZE))])
     _put(exporter, Product.RIGHT, descriptors(exporter, op, op.right))
+    exporter.races.operand_of_product(op, op.right, range(2 * count))
     if op.has_shared_left:
+        exporter.races.operand_of_product(
+            op, op.left[0], range(op.first_row, op.first_row + WGMMA_ROWS)
+        )
         _put(exporter, Product.LEFT, descriptors(exporter, op, op.left[0], op.first_row))
     else:
         _put(exporter, Product.LEFT, [exporter[each] for each in op.left])

@@ -1,6 +1,9 @@
 """The records that Python, the scheduler and a simulated kernel share."""
 
+import mmap
+import sys
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +13,8 @@ from gpucoop.target import WARP_SIZE
 
 POISON = 0xFF
 """Fills memory that nothing has written: NaN as any float, and -1 as any integer."""
+
+_UNRESERVED = mmap.MAP_PRIVATE | (0x4000 if sys.platform == "linux" else 0)  # MAP_NORESERVE
 
 PHASE_OFFSET, EXPECTED_OFFSET, AWAITED_OFFSET = 2, 4, 6
 """An mbarrier is four 16-bit numbers: arrivals, phase, the arrivals expected, and bytes / 16."""
@@ -70,6 +75,7 @@ MACHINE = np.dtype(
         *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
         *_words("cursor", "progress", "unfinished"),
         *_words("has_used_engines"),
+        *_words("races"),  # The race checker's state, or null.
         *_words("reporter"),  # The thread that has filled `values`.
         ("values", np.int64, MAX_REPORTED_VALUES),
     ]
@@ -79,3 +85,8 @@ MACHINE = np.dtype(
 def offset_of(record: np.dtype[np.void], field: str) -> int:
     assert record.fields is not None
     return int(record.fields[field][1])
+
+
+def untouched_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
+    """Whole pages of zeros, of which only those that are touched cost anything."""
+    return np.frombuffer(mmap.mmap(-1, size or 1, flags=_UNRESERVED), np.uint8)

@@ -1,31 +1,34 @@
 """Sets up the fibers of a launch, runs the scheduler, and answers what it reports."""
 
 import math
-import mmap
-import sys
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucoop.backend.interface import Site
 from gpucoop.backend.simulator import diagnosis, native, tensor_cores
 from gpucoop.backend.simulator.copy_engine import CopyEngine
-from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product
+from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product, untouched_bytes
 from gpucoop.backend.simulator.native import LinkedKernel
+from gpucoop.backend.simulator.races import state as races
 from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
 from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROUP_SIZE
 
 _SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.
 _RESUMPTIONS_BETWEEN_PAUSES = 20_000  # Python can see Ctrl-C only during a pause.
-_UNRESERVED = mmap.MAP_PRIVATE | (0x4000 if sys.platform == "linux" else 0)  # MAP_NORESERVE
+
+
+class Settings(NamedTuple):
+    descending: bool
+    checks_races: bool
 
 
 def simulate(
-    kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, *, descending: bool
+    kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, settings: Settings
 ) -> None:
-    machine = _Machine(kernel, grid, parameters, descending)
+    machine = _Machine(kernel, grid, parameters, settings)
     address = machine.record.ctypes.data
     while (event := kernel.run(address, _RESUMPTIONS_BETWEEN_PAUSES)) != Event.FINISHED:
         if event == Event.REPORTED:
@@ -41,7 +44,11 @@ class _Machine:
     """The state of a cooperative grid, or else of one cluster, which all clusters use in turn."""
 
     def __init__(
-        self, kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, descending: bool
+        self,
+        kernel: LinkedKernel,
+        grid: tuple[int, int, int],
+        parameters: bytes,
+        settings: Settings,
     ) -> None:
         self._image = image = kernel.image
         self._grid = grid
@@ -53,7 +60,7 @@ class _Machine:
         self.threads = np.zeros(count, THREAD)
         self._parameters = np.frombuffer(parameters, np.uint8)
         self._block_bytes = -(-image.shared_bytes // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
-        self._memory = _aligned_bytes(blocks * self._block_bytes)
+        self._memory = untouched_bytes(blocks * self._block_bytes)
         self._barriers = np.zeros((blocks, NAMED_BARRIERS), np.int32)
         self._cluster_barriers = np.zeros(blocks, np.int32)
         self._place_threads()
@@ -67,12 +74,15 @@ class _Machine:
             "memory_bytes": blocks * self._block_bytes,
             "block_bytes": self._block_bytes,
             "cluster_count": math.prod(grid) // blocks,
-            "first": count - 1 if descending else 0,
-            "direction": -1 if descending else 1,
+            "first": count - 1 if settings.descending else 0,
+            "direction": -1 if settings.descending else 1,
             # As if a cluster before the first had just ended.
             "cluster": -1,
             "cursor": -1,
         }
+        if image.watch and settings.checks_races:
+            self._races = races.new_state(image, image.watch, blocks, self._memory)
+            fields["races"] = self._races.ctypes.data
         for name, value in (
             *fields.items(),
             *zip(("grid_x", "grid_y", "grid_z"), grid, strict=True),
@@ -97,7 +107,7 @@ class _Machine:
         # An odd number of cache lines apart, the stacks' tops do not fight for one cache set.
         size = ((self._image.stack_bytes + _SPARE_STACK_BYTES) // 64 | 1) * 64
         self._stacks = (
-            _aligned_bytes(len(self.threads) * size).view(np.int64).reshape(-1, size // 8)
+            untouched_bytes(len(self.threads) * size).view(np.int64).reshape(-1, size // 8)
         )
         frames = self._stacks[:, -switch.frame_words :]
         frames[:, switch.return_word] = fiber
@@ -105,6 +115,11 @@ class _Machine:
 
     def answer_report(self) -> None:
         thread = self.threads[int(self.record["reporter"])]
+        if thread["site"] == races.FOUND:
+            byte, *accesses = self.record["values"].tolist()
+            raise races.explain(
+                self._image, [byte % self._block_bytes, *accesses], self._name_of_thread
+            )
         site = self._image.sites[thread["site"]]
         if site.kind in ("print", "assert"):
             self._show(site, thread)
@@ -135,10 +150,12 @@ class _Machine:
         if site.kind == "print":
             print(text)
             return
+        raise DeviceError(f"{text} ({self._name_of_thread(thread['index'])})", site.location)
+
+    def _name_of_thread(self, index: int) -> str:
+        thread = self.threads[index]
         place = tuple(int(thread[axis]) for axis in "xyz")
-        raise DeviceError(
-            f"{text} (thread {place} of {self.name_of_block(thread['block'])})", site.location
-        )
+        return f"thread {place} of {self.name_of_block(thread['block'])}"
 
     def name_of_block(self, running_block: int) -> str:
         shape = np.array(self._image.cluster)
@@ -147,8 +164,3 @@ class _Machine:
         corner = np.unravel_index(cluster, tuple(self._grid // shape), order="F")
         place = corner * shape + np.unravel_index(rank_in_cluster, tuple(shape), order="F")
         return f"block {tuple(map(int, place))}"
-
-
-def _aligned_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
-    """Whole pages, of which only those that are touched cost anything."""
-    return np.frombuffer(mmap.mmap(-1, size or 1, flags=_UNRESERVED), np.uint8)

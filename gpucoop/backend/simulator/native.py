@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import threading
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from string import Template
@@ -82,16 +83,16 @@ _link_lock = threading.Lock()
 
 
 class LinkedKernel:
-    """A simulated kernel and the scheduler, in this process's memory for as long as this lives."""
+    """A simulated kernel and what it calls, in this process's memory for as long as this lives."""
 
-    def __init__(self, image: KernelImage, scheduler: bytes) -> None:
+    def __init__(self, image: KernelImage, libraries: Sequence[bytes]) -> None:
         self.image = image
         with _link_lock:
             llvm.initialize_native_target()
             llvm.initialize_native_asmprinter()
             machine = llvm.Target.from_triple(host_triple()).create_target_machine(jit=True)
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-            for code in (scheduler, image.code):
+            for code in (*libraries, image.code):
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             self.kernel, self.fiber, run = (

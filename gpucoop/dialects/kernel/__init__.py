@@ -14,6 +14,7 @@ from gpucoop.dialects.kernel.functions import (
     kernels_of,
 )
 from gpucoop.dialects.kernel.memory import (
+    MAY_BE_UNWRITTEN,
     ArrayAtOp,
     AtomicOp,
     FenceOp,
@@ -36,6 +37,7 @@ __all__ = [
     "BLOCK_AXES",
     "GRID_AXES",
     "MAX_REPORTED_VALUES",
+    "MAY_BE_UNWRITTEN",
     "ArrayAtOp",
     "AssertOp",
     "AssertionOp",

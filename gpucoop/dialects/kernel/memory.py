@@ -28,13 +28,18 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
 
+MAY_BE_UNWRITTEN = "kernel.may_be_unwritten"
+"""An attribute of a load that is content with any value where shared memory was never written."""
+
 
 @irdl_op_definition
 class SharedOp(IRDLOperation):
     """An uninitialized array in the block's shared memory.
 
     `plan-storage` gives each its place, `at` a byte offset that is a multiple of 16, or of eight
-    times the width of its swizzle.
+    times the width of its swizzle. The simulator reports races here, and reads of what nothing has
+    written. With the attribute `kernel.discarded` a load may read such bytes, and a store is not
+    checked.
 
     ```mlir
     %padded = kernel.shared : memref<32x33xf32, "shared">

@@ -24,7 +24,7 @@ _ITEMS_FOR_A_RUN = 16
 
 
 def expanded(column: trees.RunEnd, share: Share) -> list[Row]:
-    slots = SharedRows(share, column.dtype, has_nulls=trees.has_nulls(column))
+    slots = SharedRows(share, column.dtype, has_nulls=trees.has_nulls(column), extra=WARP_SIZE)
     marks, lane = scratch_array(share.team, WARP_SIZE, uint32), share.team.rank()
     marks[lane] = 0
     share.team.sync()
@@ -60,8 +60,9 @@ def _mark(column: trees.RunEnd, share: Share, slots: SharedRows, marks: Array) -
             stop = int32(clamp(int64(end) - share.first, 0, share.end))
             turned = _of_lane(share, stop, (lane - 1) % WARP_SIZE)
             start, carried = select(lane == 0, carried, turned), turned
-            # Under the branch, the value would be asked for only once the end has arrived.
-            slots[select(start < stop, start, slots.spare)] = row
+            # An empty run goes to the lane's extra slot: under the branch, the value would be
+            # asked for only once the end has arrived.
+            slots[select(start < stop, start, share.size + lane)] = row
             if start < stop:
                 atomic.or_(marks, start // WARP_SIZE, uint32(1) << start % WARP_SIZE)
         number += at_once.stop

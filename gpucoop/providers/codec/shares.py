@@ -79,14 +79,12 @@ def either(
 
 
 class SharedRows:
-    """A slot of scratch for each place of a share."""
+    """A slot of scratch for each place of a share, and `extra` slots after those."""
 
-    def __init__(self, share: Share, dtype: DType, *, has_nulls: Any) -> None:
-        self._share = share
-        self.spare = share.size
-        """The place of a slot that anyone may write to, and no one reads."""
-        self._values = scratch_array(share.team, share.size + 1, dtype)
-        self._flags = scratch_array(share.team, share.size + 1, dtypes.bool) if has_nulls else None
+    def __init__(self, share: Share, dtype: DType, *, has_nulls: Any, extra: int = 0) -> None:
+        self._share, count = share, share.size + extra
+        self._values = scratch_array(share.team, count, dtype)
+        self._flags = scratch_array(share.team, count, dtypes.bool) if has_nulls else None
 
     def __getitem__(self, place: Value) -> Row:
         return Row(self._values[place], True if self._flags is None else self._flags[place])

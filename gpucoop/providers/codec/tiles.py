@@ -134,9 +134,9 @@ def decoded_nodes(column: Column) -> list[Column]:
 
 
 def scratch_bytes(column: Column, items: int) -> int:
-    """The most that a warp takes at a time: a slot for each row, and the marks of runs."""
+    """The most that a warp takes at a time: a slot for each row and lane, and the marks of runs."""
     nodes = decoded_nodes(column)
     if not any(each.patches or isinstance(each, _NEED_SLOTS) for each in nodes):
         return 0
     slot = max(each.dtype.itemsize + trees.has_nulls(each) for each in nodes)
-    return WARP_SIZE * (items * slot + 4) + 2 * WIDEST_ACCESS_BYTES
+    return WARP_SIZE * ((items + 1) * slot + 4) + 2 * WIDEST_ACCESS_BYTES

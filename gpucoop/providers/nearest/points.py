@@ -14,6 +14,7 @@ from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
 from gpucoop.providers.matrices.base import batch_index
 from gpucoop.providers.nearest.plan import Plan
+from gpucoop.providers.scratch import even_if_unwritten
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
@@ -73,7 +74,7 @@ class Dense(NamedTuple):
 
     def load(self, plan: Plan, group: Group, stage: Array, batch: Any, band: int) -> Tile:
         def element(row: Value, column: Value) -> Value:
-            bits = stage[skew + row * features + column]
+            bits = even_if_unwritten(lambda: stage[skew + row * features + column])
             return select(column < features, bits, 0).view(self.x.dtype)
 
         # Every group's rows start equally far into their 16 bytes.

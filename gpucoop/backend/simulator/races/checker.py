@@ -1,0 +1,179 @@
+"""The race checker, in the kernel language. It is compiled for the processor, once.
+
+Each thread has a time, which goes up whenever it arrives at a barrier. An access is ordered before
+a thread if that has heard, through any chain of barriers, of a time at least as late as the access.
+
+- Barriers of a whole block or cluster are most common, and cost the same for any size: each thread
+  leaves its time in its own record.
+- Every other barrier has a vector clock. It spans the thread's warp, or if the kernel has barriers
+  of several warps its block: that is the reach.
+
+A fast thread can arrive again before a slow one has left, so every barrier has two turns.
+
+A granule of memory remembers its last write, and two of the reads or atomics since, from different
+warps if there are such. So each report is a true race, but a few races go unreported.
+"""
+
+from enum import auto
+from typing import Any
+
+from gpucoop.backend.simulator.races.state import (
+    SITE_SHIFT,
+    THREAD_SHIFT,
+    Access,
+    Clock,
+    Header,
+    Numbered,
+    Shadow,
+    Thread,
+)
+from gpucoop.builder import math
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.reporting import check
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.target import WARP_SIZE
+
+_TICK_BITS = 32
+"""The higher bits of a time count the clusters, so that nothing is cleared between two."""
+
+
+class Action(Numbered):
+    """With the two operands that each takes."""
+
+    ACCESS = auto()
+    """An address and a size. It also takes a `who` without the thread."""
+    PASS = auto()
+    """`Thread.BLOCK` or `Thread.CLUSTER`."""
+    ARRIVE = auto()
+    """A key, and the number of threads that meet."""
+    LEAVE = auto()
+    """The same key."""
+    PUBLISH = auto()
+    """A key and a turn."""
+    ACQUIRE = auto()
+    """Likewise."""
+
+
+@func
+def check_races(
+    state: Array, thread: Value, cluster: Value, action: Value, a: Value, b: Value, who: Value
+) -> None:
+    own = _Checker(state, thread, cluster + 1 << _TICK_BITS)
+    own.record[Thread.TIME] = math.maximum(own.record[Thread.TIME], own.start)
+    if action == Action.ACCESS:
+        own.access(a - state[Header.MEMORY], b, who | thread << THREAD_SHIFT)
+    elif action == Action.PASS:
+        own.pass_together(a)
+    elif action == Action.ARRIVE:
+        own.arrive(own.clock(a), b)
+    elif action == Action.PUBLISH:
+        own.publish(own.clock(a), b)
+    else:
+        own.acquire(own.clock(a), own.record[Thread.MEETING_TURN] if action == Action.LEAVE else b)
+
+
+class _Checker:
+    """As one thread sees it."""
+
+    def __init__(self, state: Array, thread: Value, start: Value) -> None:
+        self.state, self.thread, self.start = state, thread, start
+        self.reach, self.threads = state[Header.REACH], state[Header.BLOCK_THREADS]
+        self.record = self.record_of(thread)
+        self.known = self.record[Thread.WORDS :]
+
+    def record_of(self, thread: Value) -> Any:
+        return self.state[self.state[Header.THREADS] + thread * (Thread.WORDS + self.reach) :]
+
+    @func
+    def pass_together(self, level: Value) -> None:
+        self.record[level] ^= 1
+        self.record[level + 1 + self.record[level]] = self.record[Thread.TIME]
+        self.record[Thread.TIME] += 1
+
+    @func
+    def clock(self, key: Value) -> Any:
+        """Should the clocks run out, the last serves all further barriers."""
+        state = self.state
+        entry = state[Header.CLOCK_OF_KEY] + key
+        if state[entry] == 0:
+            state[entry] = math.minimum(state[Header.NEXT_CLOCK], state[Header.LAST_CLOCK])
+            state[Header.NEXT_CLOCK] += Clock.WORDS + 2 * self.reach
+        return state[state[entry] :]
+
+    @func
+    def arrive(self, clock: Array, expected: Value) -> None:
+        self.record[Thread.MEETING_TURN] = clock[Clock.TURN]
+        self.publish(clock, clock[Clock.TURN])
+        clock[Clock.ARRIVALS] += 1
+        if clock[Clock.ARRIVALS] >= expected:
+            clock[Clock.ARRIVALS], clock[Clock.TURN] = 0, clock[Clock.TURN] ^ 1
+
+    @func
+    def publish(self, clock: Array, turn: Value) -> None:
+        self.known[self._rank() % self.reach] = self.record[Thread.TIME]
+        self.record[Thread.TIME] += 1
+        self._merge(clock[Clock.WORDS + turn * self.reach :], self.known)
+
+    def acquire(self, clock: Array, turn: Value) -> None:
+        self._merge(self.known, clock[Clock.WORDS + turn * self.reach :])
+
+    @func
+    def _merge(self, into: Array, other: Array) -> None:
+        for n in range(self.reach):
+            into[n] = math.maximum(into[n], other[n])
+
+    def _rank(self) -> Any:
+        return self.thread % self.threads
+
+    @func
+    def access(self, byte: Value, size: Value, who: Value) -> None:
+        bits = self.state[Header.GRANULE_BITS]
+        for granule in range(byte >> bits, (byte + size - 1 >> bits) + 1):
+            shadow = self.state[self.state[Header.SHADOW] + granule * Shadow.WORDS :]
+            self._access(shadow, granule << bits, who)
+
+    @func
+    def _access(self, shadow: Array, byte: Value, who: Value) -> None:
+        is_written = shadow[Shadow.WRITE] >= self.start
+        needs_value = who & (Access.READS | Access.MAY_BE_UNWRITTEN) == Access.READS
+        check(is_written | ~needs_value, byte, who, who * 0)
+        for entry in range(0, Shadow.WORDS, 2):
+            time, other = shadow[entry], shadow[entry + 1]
+            conflicts = (who | other) & Access.WRITES != 0 and who & other & Access.ATOMIC == 0
+            check(not conflicts or self._is_ordered(time, other), byte, who, other)
+        is_write = who & Access.WRITES != 0 and (who & Access.ATOMIC == 0 or not is_written)
+        if not is_write and self._is_worth_keeping(shadow):
+            shadow.store(Shadow.EARLIER, [shadow[Shadow.LATEST], shadow[Shadow.LATEST + 1]])
+        shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [self.record[Thread.TIME], who])
+
+    @func
+    def _is_worth_keeping(self, shadow: Array) -> Any:
+        """Whether the latest read is to replace the earlier one."""
+        latest, earlier = (shadow[entry + 1] for entry in (Shadow.LATEST, Shadow.EARLIER))
+        if self._is_ordered(shadow[Shadow.LATEST], latest):
+            return False
+        is_far = _thread_of(latest) // WARP_SIZE != self.thread // WARP_SIZE
+        return is_far or self._is_ordered(shadow[Shadow.EARLIER], earlier)
+
+    @func
+    def _is_ordered(self, time: Value, who: Value) -> Any:
+        other = _thread_of(who)
+        if time < self.start or other == self.thread:
+            return True
+        first = self.thread - self._rank()
+        if not first <= other < first + self.threads:
+            return self._has_passed(Thread.CLUSTER, other, time)
+        if self._has_passed(Thread.BLOCK, other, time) or self._has_passed(
+            Thread.CLUSTER, other, time
+        ):
+            return True
+        place = other - (self.thread - self._rank() % self.reach)
+        return 0 <= place < self.reach and time <= self.known[place]
+
+    def _has_passed(self, level: int, other: Value, time: Value) -> Any:
+        return time <= self.record_of(other)[level + 1 + self.record[level]]
+
+
+def _thread_of(who: Value) -> Any:
+    return (who & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT

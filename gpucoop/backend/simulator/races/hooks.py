@@ -1,0 +1,136 @@
+"""What a simulated kernel tells the race checker."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Operation, SSAValue
+
+from gpucoop.backend.export.exporter import I1, I16, I32, I64, LLVM, POINTER, VOID
+from gpucoop.backend.interface import Watch
+from gpucoop.backend.simulator.layout import PHASE_OFFSET
+from gpucoop.backend.simulator.races.checker import Action
+from gpucoop.backend.simulator.races.state import (
+    BARRIERS_OF_A_BLOCK,
+    MBARRIER_BYTES,
+    SITE_SHIFT,
+    Access,
+    Key,
+    Thread,
+)
+from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.tile.arithmetic import STEP_BYTES
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
+
+if TYPE_CHECKING:
+    from gpucoop.backend.simulator.export import SimulatorExporter
+
+SYMBOL = "gpucoop_check_races"
+
+
+def watch_of(function: kernel.FuncOp) -> Watch | None:
+    """None if the kernel has no shared memory."""
+    ops = list(function.walk())
+    arrays = [op.result.type for op in ops if isinstance(op, kernel.SharedOp)]
+    if not arrays:
+        return None
+    barriers = {op.barriers for op in ops if isinstance(op, nvvm.MbarrierOp)}
+    spans_warps = barriers or any(
+        isinstance(op, kernel.FenceOp) or (isinstance(op, nvvm.BarrierOp) and op.threads)
+        for op in ops
+    )
+    return Watch(
+        granule=min(types.bytes_of(types.element_of(each)) for each in arrays),
+        reach=function.threads if spans_warps else WARP_SIZE,
+        mbarriers=sum(types.bytes_of(each.type) // MBARRIER_BYTES for each in barriers),
+    )
+
+
+class Hooks:
+    def __init__(self, exporter: "SimulatorExporter") -> None:
+        self._exporter = exporter
+        self.watch = watch_of(exporter.function)
+
+    def _tell(self, action: Action, a: LLVM, b: LLVM = 0, who: int = 0) -> None:
+        if self.watch is not None:
+            operands = map(self._word, (action, a, b, who))
+            self._exporter.call(SYMBOL, VOID, self._exporter.thread, *operands)
+
+    def _word(self, number: LLVM) -> LLVM:
+        builder = self._exporter.builder
+        if isinstance(number, int):
+            return I64(int(number))
+        return (builder.ptrtoint if number.type == POINTER else builder.zext)(number, I64)
+
+    def access(
+        self, op: Operation, array: SSAValue, pointer: LLVM, size: LLVM, flags: Access
+    ) -> None:
+        if types.space_of(types.type_of_array(array)) not in (types.SHARED, types.CLUSTER):
+            return
+        if kernel.MAY_BE_UNWRITTEN in op.attributes:
+            flags |= Access.MAY_BE_UNWRITTEN
+        who = self._exporter.add_site(op, "access") << SITE_SHIFT | flags
+        self._tell(Action.ACCESS, pointer, size, who)
+
+    def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
+        """Each thread of the warpgroup answers for a part. Only whole panels are checked."""
+        exporter, type_ = self._exporter, types.type_of_array(array)
+        builder, width = exporter.builder, types.swizzle_of(type_)
+        size = len(rows) * width // WARPGROUP_SIZE
+        rank = builder.urem(exporter.of_thread("index"), I64(WARPGROUP_SIZE))
+        own = exporter.offset(exporter[array].pointer, builder.mul(rank, I64(size)))
+        for panel in range(op.steps.value.data * STEP_BYTES // width):
+            start = (panel * type_.get_shape()[0] + rows.start) * width
+            self.access(op, array, exporter.offset(own, start), size, Access.READS)
+
+    def pass_block(self) -> None:
+        self._tell(Action.PASS, Thread.BLOCK)
+
+    def pass_cluster(self) -> None:
+        self._tell(Action.PASS, Thread.CLUSTER)
+
+    @contextmanager
+    def _meeting(self, key: LLVM, threads: LLVM) -> Iterator[None]:
+        self._tell(Action.ARRIVE, key, threads)
+        yield
+        self._tell(Action.LEAVE, key)
+
+    def meeting_of_lanes(self, mask: LLVM) -> AbstractContextManager[None]:
+        """Groups that meet at the same time have different first lanes."""
+        exporter, builder = self._exporter, self._exporter.builder
+        warp = builder.sub(exporter.of_thread("index"), exporter.of_thread("lane"))
+        first = builder.add(warp, self._word(exporter.overloaded("cttz", mask, I1(0))))
+        return self._meeting(self._key(Key.LANES, first), exporter.overloaded("ctpop", mask))
+
+    def meeting_by_number(self, number: LLVM, threads: LLVM) -> AbstractContextManager[None]:
+        return self._meeting(self._named(number), threads)
+
+    def meeting_at(self, mbarrier: LLVM, threads: LLVM) -> AbstractContextManager[None]:
+        return self._meeting(self._at(mbarrier), threads)
+
+    def publish(self, mbarrier: LLVM) -> None:
+        builder = self._exporter.builder
+        phase = builder.load(self._exporter.offset(mbarrier, PHASE_OFFSET), typ=I16)
+        self._tell(Action.PUBLISH, self._at(mbarrier), builder.and_(phase, I16(1)))
+
+    def acquire(self, mbarrier: LLVM, parity: LLVM) -> None:
+        self._tell(Action.ACQUIRE, self._at(mbarrier), self._exporter.builder.and_(parity, I32(1)))
+
+    def fence(self) -> None:
+        """It is taken to order all that went before any earlier fence of the block."""
+        for action in (Action.PUBLISH, Action.ACQUIRE):
+            self._tell(action, self._named(BARRIERS_OF_A_BLOCK - 1))
+
+    def _named(self, number: LLVM) -> LLVM:
+        builder = self._exporter.builder
+        first = builder.mul(self._exporter.of_thread("block"), I64(BARRIERS_OF_A_BLOCK))
+        return self._key(Key.NAMED, builder.add(first, self._word(number)))
+
+    def _at(self, mbarrier: LLVM) -> LLVM:
+        builder = self._exporter.builder
+        byte = builder.sub(self._word(mbarrier), self._exporter.of_machine("memory"))
+        return self._key(Key.MBARRIER, builder.udiv(byte, I64(MBARRIER_BYTES)))
+
+    def _key(self, kind: Key, number: LLVM) -> LLVM:
+        builder = self._exporter.builder
+        return builder.add(builder.mul(number, I64(len(Key))), I64(int(kind)))

@@ -1,0 +1,72 @@
+"""Takes the barriers out of library kernels, one at a time. The race checker must miss none."""
+
+import numpy as np
+import pytest
+from support import forget_compiled_kernels
+
+import gpucoop as gp
+from gpucoop import coop
+from gpucoop.dialects import nvvm
+from gpucoop.jit import library
+from gpucoop.passes.pipeline import Compile
+
+
+def transposed_copy():
+    x = np.arange(70 * 90, dtype=np.float32).reshape(70, 90)
+    gp.copyto(out := np.zeros((90, 70), np.float32), x.T, provider="transpose")
+    np.testing.assert_array_equal(out, x.T)
+
+
+def rms_norm():
+    x = np.full((3, 8192), 2, np.float32)
+    np.testing.assert_allclose(gp.rms_norm(x, x[0], provider="plain"), x, 1e-5)
+
+
+def running_sums():
+    @gp.kernel
+    def scan(x):
+        block = coop.this_block()
+        for row in x:
+            sums = coop.inclusive_sum(block, coop.load(block, row, 16, algorithm="direct"))
+            coop.store(block, row, sums, algorithm="transpose")
+
+    scan[1, 256](x := np.ones((3, 4096), np.int32))
+    assert (x == np.arange(1, 4097)).all()
+
+
+def exchanges_that_reuse_their_scratch():
+    @gp.kernel
+    def riffle(x, rounds):
+        block = coop.this_block()
+        for _ in range(rounds):
+            items = coop.load(block, x, 16, algorithm="direct")
+            coop.store(
+                block, x, coop.exchange(block, items, "blocked_to_striped"), algorithm="direct"
+            )
+
+    riffle[1, 256](x := np.arange(4096, dtype=np.int32), 3)  # Each turns 12 bits by 4.
+    np.testing.assert_array_equal(x, np.arange(4096))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [transposed_copy, rms_norm, running_sums, exchanges_that_reuse_their_scratch],
+)
+def test_each_missing_barrier_is_reported(call, simulator, monkeypatch, tmp_path):
+    def compile_and_damage(self, context, module):
+        compile_whole(self, context, module)
+        barriers = [op for op in module.walk() if isinstance(op, nvvm.BarrierOp)]
+        counts.append(len(barriers))
+        if barriers and missing is not None:
+            barriers[missing].parent.erase_op(barriers[missing])
+
+    compile_whole, counts, missing = Compile.apply, [], None
+    monkeypatch.setattr(Compile, "apply", compile_and_damage)
+    monkeypatch.setattr(library, "compiled", library.compiled.__wrapped__)
+    forget_compiled_kernels(monkeypatch, tmp_path)
+    call()
+    assert max(counts) > 0
+    for missing in range(max(counts)):
+        forget_compiled_kernels(monkeypatch, tmp_path / str(missing))
+        with pytest.raises(gp.DeviceError, match=r"data race|which nothing has written yet"):
+            call()
