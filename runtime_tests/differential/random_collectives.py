@@ -116,7 +116,7 @@ def _fold(draw, group):
         arguments += f", dtype=gp.{dtype}"
     valid = draw(one_of([None, None, length // 2 + 1, f"(key * 7 + {{small}}) % {length} + 1"]))
     if valid is None:
-        return payload, dtype, arguments, [f"valid = {length}"]
+        return payload, dtype, arguments, []
     return payload, dtype, f"{arguments}, valid_items=valid", [f"valid = {valid}"]
 
 
@@ -137,18 +137,23 @@ def _reduction(draw, group):
     return [*lines, f"result = coop.reduce({arguments})"], stores
 
 
+def _scan_options(draw, start, *, needs_start, is_tuple):
+    """`carried` is a `ThreadData` of the start."""
+    choices = [[f"initial_value={start}"]] + [[]] * (not needs_start)
+    if not is_tuple:
+        choices += [[*each, "aggregate_output=carried"] for each in choices]
+        choices += [["running_prefix=carried"]] * 2
+    options = [*draw(one_of(choices)), f"reverse={draw(st.booleans())}"]
+    return "".join(f", {option}" for option in options)
+
+
 def _scan(draw, group):
     payload, dtype, arguments, lines = _fold(draw, group)
     kind = draw(one_of(["inclusive", "exclusive"]))
     stores = payload.stores(dtype, "PLACE < valid" if "valid_items" in arguments else "True")
     start = Payload(dtype, None, payload.fields).of("key % 5 + 1")
-    options = [f"initial_value={start}"]
-    options += ["reverse=False"] * (kind == "inclusive" or "'sum'" in arguments)
-    options += ["running_prefix=carried"] * (payload.fields == 1)
-    chosen = [draw(one_of(options)), draw(one_of(["", "", "reverse=True"]))]
-    if payload.fields == 1 and "carried" not in chosen[0] and draw(st.booleans()):
-        chosen.append("aggregate_output=carried")
-    arguments += "".join(f", {each}" for each in chosen if each not in ("", "reverse=False"))
+    needs_start = kind == "exclusive" and "'sum'" not in arguments
+    arguments += _scan_options(draw, start, needs_start=needs_start, is_tuple=payload.fields > 1)
     if "carried" in arguments:
         lines.append(f"carried = coop.ThreadData.of([{start}])")
         stores.append(_store(dtype, "carried[0]"))

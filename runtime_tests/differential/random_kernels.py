@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from hypothesis import strategies as st
@@ -15,15 +15,12 @@ from support import edge_cases, random_bits
 GRID = 2
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Program:
-    source: str
+    source: str = field(repr=False)
     block: tuple
     array_names: list
     rows: int
-
-    def __repr__(self):
-        return f"<kernel[{GRID}, {self.block}] of\n\n{self.source}>"
 
     def arrays(self):
         """An array is named for its type, and has a column for each thread."""
@@ -48,7 +45,10 @@ def _inputs(dtype, threads):
 def program_of(body, block):
     """Loads the variables that the body names, and gives each store a row of its own."""
     variables = sorted(set(re.findall(r"\b([a-z]+\d*)_([ab])\b", "\n".join(body))))
-    loads = [f"{t}_{letter} = in_{t}[{'ab'.index(letter)}, thread]" for t, letter in variables]
+    loads = [
+        f"{dtype}_{letter} = in_{dtype}[{'ab'.index(letter)}, thread]"
+        for dtype, letter in variables
+    ]
     rows = itertools.count()
     text = "\n".join(indented(["thread = gp.int32(coop.this_grid().rank())", *loads, *body]))
     text = re.sub("ROW", lambda _: str(next(rows)), text)

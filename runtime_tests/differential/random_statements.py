@@ -119,14 +119,14 @@ def _loop(draw, place):
     header = place.lines(draw, draw(one_of(LOOPS)))
     scope = place.scope.with_leaf("integer", f"gp.int32({place.name})")
     inner = place.inner("x", scope=scope, jumps=("break", "continue", *place.jumps))
-    return header + indented(_block(draw, inner, 3))
+    body = _block(draw, inner, 1) + _jump(draw, inner) * draw(one_of([0, 1, 1]))
+    return header + indented(body + _block(draw, replace(inner, name=f"{place.name}y"), 2))
 
 
 @st.composite
 def _statements(draw, place):
     simple = [_assignment, _assignment, _store, _store, _swap, _meeting, _jump]
-    kind = draw(one_of([*simple, *[_branch, _loop] * 4]))
-    return (kind if place.depth or kind in simple else draw(one_of(simple)))(draw, place)
+    return draw(one_of(simple + [_branch, _loop] * 3 * place.depth))(draw, place)
 
 
 def _block(draw, place, most):

@@ -44,7 +44,7 @@ def check(program):
     arrays = dict(zip(program.array_names, actual, strict=True))
     for (name, array), wanted in zip(arrays.items(), expected, strict=True):
         for row, thread in differences(array, wanted)[:1]:
-            inputs = {n: each[:, thread].tolist() for n, each in arrays.items() if "in_" in n}
+            inputs = {key: arrays[key][:, thread].tolist() for key in arrays if "in_" in key}
             pytest.fail(
                 f"{name}[{row}, {thread}] is {array[row, thread]}, and should be "
                 f"{wanted[row, thread]}; that thread has {inputs}",
@@ -64,6 +64,7 @@ def search(family, seed):
     )
     @hypothesis.given(program=FAMILIES[family])
     def matches_the_oracle(program):
+        hypothesis.note(f"kernel[{GRID}, {program.block}] of:\n\n{program.source}")
         check(program)
 
     matches_the_oracle()
