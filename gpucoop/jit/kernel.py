@@ -3,18 +3,18 @@
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
 from gpucoop.builder.syntax.captures import Captures
-from gpucoop.builder.syntax.functions import Function
+from gpucoop.builder.syntax.functions import Decorated, Function
 from gpucoop.builder.tracer import is_tracing
 from gpucoop.dialects import text
 from gpucoop.dialects.kernel import Shape, launch_shape_problem
 from gpucoop.dialects.kernel.functions import OCCUPANCIES
 from gpucoop.dialects.remarks import Remark
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.jit.arguments import Extents, extents
+from gpucoop.jit.arguments import Const, Extents, extents
 from gpucoop.jit.calls import Arguments
 from gpucoop.jit.shortcut import Launch, Parameter, Shortcut
 from gpucoop.jit.signature import Signature
@@ -43,8 +43,10 @@ class _Entry(NamedTuple):
     resident_blocks: Callable[[], int]
 
 
-class Kernel:
+class Kernel(Decorated):
     """What `@gp.kernel` gives. Launch it as `kernel[grid, block](*arguments)`."""
+
+    __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
 
     def __init__(
         self,
@@ -162,6 +164,16 @@ class Kernel:
             self._shortcuts[pattern] = Shortcut(pattern, self._signature, self._launch)
             self._launch = self._shortcuts[pattern].launch
         return self._shortcuts[pattern]
+
+    def _contents(self) -> tuple[Function[..., Any], dict[str, Any]]:
+        options = {"line_info": self._line_info, "occupancy": self._occupancy}
+        return self._function, {"cluster": self._cluster, **options}
+
+    def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
+        for name, annotation in function.__annotations__.items():
+            if annotation == Const:  # It is known by its identity, which a pickle does not keep.
+                function.__annotations__[name] = Const
+        Kernel.__init__(self, function, **options)
 
     def __repr__(self) -> str:
         return f"<gpucoop kernel {self._name}>"

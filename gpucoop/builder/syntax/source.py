@@ -1,6 +1,7 @@
-"""Finds the syntax tree of a Python function, in a file or in a notebook cell."""
+"""Finds the syntax tree of a Python function: in a file, in a notebook cell or in a pickle."""
 
 import ast
+import hashlib
 import linecache
 import time
 from functools import lru_cache
@@ -13,14 +14,14 @@ from gpucoop.errors import CompileError, Location
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _STARTED = time.time()
+_PICKLED = " (pickled "
 
 
 def definition_of(function: FunctionType) -> Definition | None:
     """The node that defines the function, or None if its source is not to be had."""
     code = function.__code__
     linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, function.__globals__)
-    text = "".join(lines)
+    text = "".join(lines_around(function))
     candidates = [
         node
         for node in _definitions(text).get(code.co_firstlineno, ())
@@ -34,6 +35,39 @@ def definition_of(function: FunctionType) -> Definition | None:
             Location(code.co_filename, code.co_firstlineno, 1),
         )
     return found
+
+
+def lines_around(function: FunctionType) -> list[str]:
+    """Those of its whole file or cell."""
+    return linecache.getlines(function.__code__.co_filename, function.__globals__)
+
+
+def text_alone(definition: Definition | None, lines: list[str]) -> str:
+    """A module with nothing but the definition, at the lines and columns that it had."""
+    if definition is None:
+        return ""
+    if isinstance(definition, ast.Lambda):
+        margin = "\n" * (definition.lineno - 1) + " " * definition.col_offset
+        return f"({margin.removeprefix(' ')}{ast.get_source_segment(''.join(lines), definition)})"
+    above = _first_line(definition) - 1
+    opening = "if True:" if definition.col_offset else ""
+    return opening + "\n" * above + "".join(lines[above : definition.end_lineno])
+
+
+def adopt_text(function: FunctionType, origin: str, text: str) -> None:
+    """Make this the function's source. Here, its origin may be another file, or none."""
+    digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+    file = f"{origin.partition(_PICKLED)[0]}{_PICKLED}{digest})"
+    lines = [f"{line}\n" for line in text.split("\n")]
+    linecache.cache[file] = len(text), None, lines, file  # Without a time, it is never dropped.
+    function.__code__ = _in_file(function.__code__, file)
+
+
+def _in_file(code: CodeType, file: str) -> CodeType:
+    inner = (
+        _in_file(each, file) if isinstance(each, CodeType) else each for each in code.co_consts
+    )
+    return code.replace(co_filename=file, co_consts=tuple(inner))
 
 
 def _was_edited(code: CodeType, text: str) -> bool:
@@ -59,9 +93,12 @@ def _definitions(text: str) -> dict[int, list[Definition]]:
     found: dict[int, list[Definition]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.Lambda):
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            found.setdefault(first, []).append(node)
+            found.setdefault(_first_line(node), []).append(node)
     return found
+
+
+def _first_line(node: Definition) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
 def _covers(node: Definition, code: CodeType) -> bool:

@@ -12,7 +12,7 @@ from gpucoop.formats.serialized import read_array
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Composite, Placed
 from gpucoop.jit.explain import Explanation, explains
-from gpucoop.ops.column import wide
+from gpucoop.ops.column import pickling, wide
 from gpucoop.ops.column.arguments import placed
 from gpucoop.ops.column.decoded import Decoded
 from gpucoop.ops.column.decoding import Decoder
@@ -25,6 +25,8 @@ from gpucoop.runtime.views import ArrayView
 
 class Column(Composite):
     """It comes from `gp.read_vortex`, `Column.from_vortex` or `gp.codec`, and never changes."""
+
+    __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
 
     def __init__(self, rows: Rows, name: str | None = None) -> None:
         if not isinstance(rows, Rows):
@@ -143,6 +145,16 @@ class Column(Composite):
             if self.name is not None and not isinstance(error, DeviceError):
                 error.message, error.location = prefix + error.message.removeprefix(prefix), None
             raise
+
+    def __copy__(self) -> "Column":
+        return self[:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._naming_errors():
+            return pickling.state_of(self._rows) | {"name": self.name}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Column.__init__(self, pickling.rows_of(state), state["name"])
 
     def __repr__(self) -> str:
         try:

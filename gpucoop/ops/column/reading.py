@@ -26,6 +26,9 @@ class _Columns(Mapping[str, Column]):
     def __len__(self) -> int:
         return len(self._columns)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self._columns,)  # A stored pickle must not depend on this class's name.
+
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.values())) or "<no columns>"
 
