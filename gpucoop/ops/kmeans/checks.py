@@ -9,6 +9,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.ops.arguments import float_argument, result_argument
+from gpucoop.ops.distributed import refuse_dask_array
 from gpucoop.ops.kmeans.seeding import METHODS
 from gpucoop.ops.nearest import Search
 from gpucoop.runtime.views import ArrayView
@@ -47,6 +48,7 @@ def checked_problem(
         raise InvalidValueError(
             "the metric of kmeans is sqeuclidean, euclidean or cosine; got 'inner_product'"
         )
+    refuse_dask_array(x, "gp.kmeans", "gp.KMeans does")
     x, k = float_argument(x, "x", "kmeans"), checked_integer(k, "k", 1, dtypes.int32.highest)
     if len(x.shape) < 2 or not x.shape[-1]:
         raise InvalidValueError(f"x is (..., rows, features), with features; got {x.shape}")

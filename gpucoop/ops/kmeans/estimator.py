@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Self
+from contextlib import contextmanager
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn import exceptions
@@ -15,19 +16,19 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpucoop.builder.dtypes import DType, int32, is_float_type, sum_dtype
+from gpucoop.builder.dtypes import int32, is_float_type
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.jit.library import Runner
-from gpucoop.ops.arguments import new_array_like
+from gpucoop.errors import Error, InvalidValueError
+from gpucoop.ops.distributed import is_dask_array
 from gpucoop.ops.kmeans import validation
 from gpucoop.ops.kmeans.checks import checked_integer, checked_tolerance, require_method
-from gpucoop.ops.kmeans.dataset import Dataset
-from gpucoop.ops.kmeans.fitting import Fit, Fitter
+from gpucoop.ops.kmeans.fitting import Fit, Fitter, Settings, fitter_of
+from gpucoop.ops.kmeans.predicting import distances_of, labels_of
 from gpucoop.ops.nearest import Search
-from gpucoop.runtime.interop import view_of
-from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
+
+if TYPE_CHECKING:
+    from gpucoop.ops.distributed.fitting import DistributedFitter
 
 _FORMAT_VERSION = 1
 """Of a pickle's state. `__setstate__` must go on reading every version that was ever written."""
@@ -55,7 +56,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         precision, workspace_limit, provider: as for `gp.kmeans`.
 
     Attributes:
-        cluster_centers_, labels_: NumPy arrays, wherever X was.
+        cluster_centers_, labels_: NumPy arrays, wherever X was; but for a Dask array, the labels
+            are a lazy one.
         inertia_: the weighted sum of the rows' squared distances to their centres.
         n_iter_: the iterations of the best start.
     """
@@ -95,11 +97,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self._check_parameters()
         self.__dict__.pop("cluster_centers_", None)  # They may not fit the new feature count.
         x, k, init = validation.checked_rows(self, X, reset=True), self.n_clusters, self.init
-        if x.shape[0] < k:
-            raise InvalidValueError(f"{k} clusters need as many rows; got n_samples={x.shape[0]}")
+        _require_rows(x.shape[0], k)
         if not isinstance(init, str):
             init = validation.checked_centroids(init, (k, x.shape[1]))
         with self._fitter(x, _float_type(x), sample_weight) as fitter:
+            _require_rows(fitter.rows, k)  # A Dask array may not have known its length.
             best = self._best_fit(fitter, init)
         if (found := np.count_nonzero(best.counts)) < k:
             message = f"only {found} of {k} clusters have rows"
@@ -111,19 +113,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def predict(self, X: Any) -> Any:
         """The label of each row's nearest centre, as int32."""
         x, dtype = self._checked_query(X)
-        labels = _new_result(X, x, (x.shape[0],), int32)
-        with self._fitter(x, dtype) as fitter:
-            fitter.write_labels(self.cluster_centers_, view_of(labels))
-        return labels
+        if not is_dask_array(x):
+            return labels_of(X, x, self._settings(dtype), self.cluster_centers_)
+        from gpucoop.ops.distributed.predicting import lazy_labels
+
+        return lazy_labels(x, self._settings(dtype), self.cluster_centers_)
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance from each row to each centre."""
         x, _ = self._checked_query(X)
-        dtype = self._exact_type(x)
-        distances = _new_result(X, x, (x.shape[0], self._n_features_out), sum_dtype(dtype))
-        with self._fitter(x, dtype) as fitter:
-            fitter.write_distances(self.cluster_centers_, view_of(distances))
-        return distances
+        settings = self._settings(self._exact_type(x))
+        if not is_dask_array(x):
+            return distances_of(X, x, settings, self.cluster_centers_)
+        from gpucoop.ops.distributed.predicting import lazy_distances
+
+        return lazy_distances(x, settings, self.cluster_centers_)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X."""
@@ -161,19 +165,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             is_exact = (centres.astype(dtype := _float_type(x)) == centres).all()
         return dtype if is_exact else centres.dtype
 
-    @contextmanager
-    def _fitter(self, x: Any, dtype: np.dtype[Any], sample_weight: Any = None) -> Iterator[Fitter]:
+    def _settings(self, dtype: np.dtype[Any]) -> Settings:
         search = Search.checked("sqeuclidean", self.precision, self.workspace_limit, self.provider)
-        weights = validation.checked_weights(sample_weight, x.shape[0])
         limit = self.memory_limit
         limit = None if limit is None else checked_integer(limit, "memory_limit", 1)
-        device = device_for(arrays := [x] if isinstance(x, ArrayView) else [])
-        with device.call(arrays, None) as call:
-            runner = Runner(device, call)
-            data = Dataset(runner, x, weights, dtype, limit or runner.device.free_bytes() // 2)
-            yield Fitter(runner, search, data)
+        return Settings(search, dtype, limit)
 
-    def _best_fit(self, fitter: Fitter, init: Any) -> Fit:
+    @contextmanager
+    def _fitter(
+        self, x: Any, dtype: np.dtype[Any], sample_weight: Any
+    ) -> Iterator["Fitter | DistributedFitter"]:
+        settings = self._settings(dtype)
+        if is_dask_array(x):
+            yield _distributed_fitter(x, sample_weight, settings)
+            return
+        weights = validation.checked_weights(sample_weight, x.shape[0])
+        with fitter_of(x, weights, settings) as fitter:
+            yield fitter
+
+    def _best_fit(self, fitter: "Fitter | DistributedFitter", init: Any) -> Fit:
         with validation.as_our_errors():
             random = check_random_state(self.random_state)
         tolerance, best = self.tol * fitter.variance(), None
@@ -221,10 +231,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "init": validation.on_host(self.init),
-            "format_version": _FORMAT_VERSION,
-        }
+        state = vars(self) | {"init": validation.on_host(self.init)}
+        if is_dask_array(state.get("labels_")):
+            del state["labels_"]  # Its graph holds the rows, or needs a cluster that does.
+        return state | {"format_version": _FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -242,9 +252,21 @@ def _float_type(x: Any) -> np.dtype[Any]:
     return np.dtype(element if is_float_type(element) else np.float64)
 
 
-def _new_result(given: Any, checked: Any, shape: tuple[int, ...], dtype: DType) -> Any:
-    """On the device for a torch or CuPy array there, and else NumPy's."""
-    if isinstance(checked, ArrayView):
-        with suppress(InvalidTypeError):
-            return new_array_like(given, None, shape, dtype)
-    return np.empty(shape, dtype.dtype)
+def _require_rows(rows: float, k: int) -> None:
+    if rows < k:
+        raise InvalidValueError(f"{k} clusters need as many rows; got n_samples={rows}")
+
+
+def _distributed_fitter(x: Any, weights: Any, settings: Settings) -> "DistributedFitter":
+    from gpucoop.ops.distributed.fitting import DistributedFitter
+    from gpucoop.ops.distributed.rows import Rows
+
+    if not (rows := Rows(x)).count:
+        raise InvalidValueError("X must have rows; got n_samples=0")
+    if isinstance(weights, Real):
+        rows.weigh(validation.checked_weights(weights, 1).item())
+    elif is_dask_array(weights):
+        rows.weigh(weights)
+    elif weights is not None:
+        rows.weigh(validation.checked_weights(weights, rows.count))
+    return DistributedFitter(x, rows, settings)

@@ -6,6 +6,7 @@ results and the inertia have those of float32.
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ from gpucoop.ops.kmeans.seeding import pick_seeds
 from gpucoop.ops.kmeans.sorting import count_labels
 from gpucoop.ops.nearest import Search, nearest_views, pairwise_views
 from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
@@ -33,14 +35,56 @@ _NOT_FINITE = "X contains NaN, infinity, or a value whose square is too large fo
 
 class Fit(NamedTuple):
     centroids: HostArray
-    labels: HostArray
+    labels: Any
     counts: HostArray
     inertia: float
     iterations: int
 
 
+class Settings(NamedTuple):
+    search: Search
+    dtype: np.dtype[Any]
+    """The type to search in."""
+    memory_limit: int | None
+
+
+@contextmanager
+def fitter_of(x: Any, weights: Any, settings: Settings) -> Iterator["Fitter"]:
+    device = device_for(arrays := [x] if isinstance(x, ArrayView) else [])
+    with device.call(arrays, None) as call:
+        runner, limit = Runner(device, call), settings.memory_limit or device.free_bytes() // 2
+        yield Fitter(runner, settings.search, Dataset(runner, x, weights, settings.dtype, limit))
+
+
+def converge(
+    step: Callable[[], tuple[HostArray, bool]],
+    refill: Callable[[HostArray], None],
+    max_iter: int,
+    tolerance: float,
+    report: Callable[[float], None],
+) -> tuple[HostArray, int]:
+    """Takes steps like `Lloyd.watched_step`, and gives the last one's moves and their number.
+
+    The tolerance is for the sum of the squared moves, which is reported after each step.
+    """
+    were_empty, iterations = 0, 0
+    while iterations < max_iter:
+        moves, is_settled = step()
+        iterations += 1
+        empty = np.flatnonzero(np.isnan(moves))
+        report(shift := float(np.nansum(moves)))
+        # If a refill did not help, there are fewer distinct rows than clusters.
+        if 0 < len(empty) < (were_empty or math.inf):
+            refill(empty)
+        elif is_settled or shift <= tolerance:
+            break
+        were_empty = len(empty)
+    return moves, iterations
+
+
 class Fitter:
     def __init__(self, runner: Runner, search: Search, data: Dataset) -> None:
+        self.rows: int = data.rows
         self._runner, self._search, self._data = runner, search, data
         self._wide = sum_dtype(data.dtype).dtype
 
@@ -54,11 +98,28 @@ class Fitter:
 
         lloyd = self._moving(origin, unweighted)
         mean = self._unrounded(lloyd, self._on_host(lloyd.step()))
-        return self._survey(mean, pieces=unweighted)[1] / int(data.rows * data.features)
+        return self.survey(mean, pieces=unweighted)[1] / int(data.rows * data.features)
 
     def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
         sample = self._data.sample(k, random)
         return self._on_host(pick_seeds(self._runner, sample, k, method, _seed(random)))
+
+    def further_seeds(
+        self, centroids: HostArray, count: int, random: np.random.RandomState
+    ) -> HostArray:
+        """k-means++ goes on from the centroids that there are."""
+        runner, sample = self._runner, self._data.sample(len(centroids), random)
+        given = self._on_device(centroids, self._data.dtype)
+        labels = runner.allocate(sample.x.shape[:2], np.int32)
+        nearest_views(runner, self._search, sample.x, given, labels, None)
+        new = pick_seeds(runner, sample, count, "k-means++", _seed(random), (given, labels))
+        return self._on_host(new)
+
+    def sums(self, centroids: HostArray) -> tuple[HostArray, int]:
+        """Each cluster's weighted sum and then its weight; and a fingerprint of the labels."""
+        fingerprint = zeros(self._runner, (1,), np.int64)
+        copies = download(self._runner, self._lloyd(centroids).sums(fingerprint))
+        return copies.sum(axis=(0, 1)), int(self._on_host(fingerprint))
 
     def fit(
         self,
@@ -68,25 +129,36 @@ class Fitter:
         random: np.random.RandomState,
         report: Callable[[float], None],
     ) -> Fit:
-        """The tolerance is for the sum of the squared moves, which is reported after each step."""
-        lloyd, were_empty, iterations = self._moving(seeds), 0, 0
-        while iterations < max_iter:
-            moves, is_settled = lloyd.watched_step()
-            iterations += 1
-            empty = np.flatnonzero(np.isnan(moves))
-            report(shift := float(np.nansum(moves)))
-            # If a refill did not help, there are fewer distinct rows than clusters.
-            if 0 < len(empty) < (were_empty or math.inf):
-                self._refill(lloyd.centroids, empty, random)
-            elif is_settled or shift <= tolerance:
-                break
-            were_empty = len(empty)
+        lloyd = self._moving(seeds)
+
+        def refill(empty: HostArray) -> None:
+            refilled = self._on_host(lloyd.centroids)
+            refilled[empty] = self.further_seeds(refilled, len(empty), random)
+            copy_views(self._runner, lloyd.centroids, view_of(refilled[None]))
+
+        moves, iterations = converge(lloyd.watched_step, refill, max_iter, tolerance, report)
         centroids, labels = self._unrounded(lloyd, moves[0]), np.empty(self._data.rows, np.int32)
-        counts, inertia = self._survey(centroids, view_of(labels))
+        counts, inertia = self.survey(centroids, view_of(labels))
         return Fit(centroids, labels, counts, inertia, iterations)
 
     def inertia(self, centroids: HostArray) -> float:
-        return self._survey(centroids)[1]
+        return self.survey(centroids)[1]
+
+    def survey(
+        self, centroids: HostArray, out: ArrayView | None = None, pieces: Pieces | None = None
+    ) -> tuple[HostArray, float]:
+        """The counts and the inertia. The labels go to `out`."""
+        runner, lloyd = self._runner, self._lloyd(centroids, pieces)
+        unrounded = self._on_device(centroids, self._wide)
+        counts = zeros(runner, lloyd.centroids.shape[:2], np.int64)
+        total = zeros(runner, (1,), np.float64)
+        for first, piece, labels in self._checked(lloyd, counts):
+            add_inertia(runner, piece, (unrounded, labels), total)
+            if out:
+                copy_views(runner, self._rows(out, first, piece), labels)
+        if not math.isfinite(inertia := float(self._on_host(total))):
+            raise InvalidValueError(_NOT_FINITE)
+        return self._on_host(counts), inertia
 
     def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
         for first, piece, labels in self._checked(self._lloyd(centroids)):
@@ -132,34 +204,6 @@ class Fitter:
             yield first, piece, labels
         if self._on_host(counts).sum() < self._data.rows:
             raise InvalidValueError(_NOT_FINITE)
-
-    def _survey(
-        self, centroids: HostArray, out: ArrayView | None = None, pieces: Pieces | None = None
-    ) -> tuple[HostArray, float]:
-        """The counts and the inertia. The labels go to `out`."""
-        runner, lloyd = self._runner, self._lloyd(centroids, pieces)
-        unrounded = self._on_device(centroids, self._wide)
-        counts = zeros(runner, lloyd.centroids.shape[:2], np.int64)
-        total = zeros(runner, (1,), np.float64)
-        for first, piece, labels in self._checked(lloyd, counts):
-            add_inertia(runner, piece, (unrounded, labels), total)
-            if out:
-                copy_views(runner, self._rows(out, first, piece), labels)
-        if not math.isfinite(inertia := float(self._on_host(total))):
-            raise InvalidValueError(_NOT_FINITE)
-        return self._on_host(counts), inertia
-
-    def _refill(self, centroids: ArrayView, empty: HostArray, random: Any) -> None:
-        """k-means++ goes on from the centroids that there are."""
-        runner, sample = self._runner, self._data.sample(centroids.shape[1], random)
-        labels = runner.allocate(sample.x.shape[:2], np.int32)
-        nearest_views(runner, self._search, sample.x, centroids, labels, None)
-        new = pick_seeds(
-            runner, sample, len(empty), "k-means++", _seed(random), (centroids, labels)
-        )
-        refilled = self._on_host(centroids)
-        refilled[empty] = self._on_host(new)
-        copy_views(runner, centroids, view_of(refilled[None]))
 
     def _rows(self, out: ArrayView, first: int, piece: Points) -> ArrayView:
         """The piece's part of a packed result."""

@@ -56,14 +56,19 @@ class Lloyd:
                 yield first, piece, labels
                 first += rows
 
-    def step(self, fingerprint: ArrayView | None = None) -> ArrayView:
-        """Gives how far each centroid moved, squared, or NaN for one without rows."""
-        runner, centroids = self._runner, self.centroids
-        sums = new_sums(runner, *centroids.shape)
+    def sums(self, fingerprint: ArrayView | None = None) -> ArrayView:
+        """Of the rows that are nearest to each centroid, laid out as `new_sums` has them."""
+        runner = self._runner
+        sums = new_sums(runner, *self.centroids.shape)
         for first, piece, labels in self.assignments():
             add_rows(runner, piece, labels, sums)
             if fingerprint:
                 add_fingerprint(runner, labels, np.int64(first), fingerprint)
+        return sums
+
+    def step(self, fingerprint: ArrayView | None = None) -> ArrayView:
+        """Gives how far each centroid moved, squared, or NaN for one without rows."""
+        runner, centroids, sums = self._runner, self.centroids, self.sums(fingerprint)
         moves = runner.allocate(centroids.shape[:2], np.float64)
         for each in filter(None, [self.means, centroids]):  # The last one's moves are kept.
             move_centroids(runner, sums, each, moves, self._search.metric == "cosine")

@@ -1,5 +1,6 @@
 """Checks the estimator's data by scikit-learn's rules, without reading or converting X."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
@@ -13,6 +14,7 @@ from gpucoop.builder.dtypes import is_float_type
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
+from gpucoop.ops.distributed import is_dask_array
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.views import HOST, ArrayView
 
@@ -30,7 +32,13 @@ def as_our_errors() -> Iterator[None]:
 
 @as_our_errors()
 def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
-    """A view of device memory, or else something that gives host arrays when it is indexed."""
+    """A view of device memory, or else something that gives host arrays when it is indexed.
+
+    A Dask array stays as it is.
+    """
+    if is_dask_array(x):
+        _check_stand_in(estimator, _shape_of_dask_array(x), x.dtype, reset)
+        return x
     if (view := _foreign_view(x, "X")) and view.device == HOST:
         x, view = view.as_numpy(), None
     if view:
@@ -39,11 +47,25 @@ def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
         element = x.dtype
     else:
         return validate_data(estimator, x, reset=reset, ensure_all_finite=False)
-    # scikit-learn would read it all, and has only the shape and the kind of number to judge.
-    stand_in = np.zeros((), np.float64 if is_float_type(element) else element)
-    shape = tuple(min(extent, 1) for extent in x.shape[:1]) + tuple(x.shape[1:])
-    validate_data(estimator, np.broadcast_to(stand_in, shape), reset=reset)
+    _check_stand_in(estimator, x.shape, element, reset)
     return x
+
+
+def _check_stand_in(estimator: Any, shape: Any, element: np.dtype[Any], reset: bool) -> None:
+    """scikit-learn would read it all, and has only the shape and the kind of number to judge."""
+    stand_in = np.zeros((), np.float64 if is_float_type(element) else element)
+    shape = tuple(min(extent, 1) for extent in shape[:1]) + tuple(shape[1:])
+    validate_data(estimator, np.broadcast_to(stand_in, shape), reset=reset)
+
+
+def _shape_of_dask_array(x: Any) -> tuple[int, ...]:
+    """With 1 for an extent that is not known."""
+    from gpucoop.ops.distributed.graphs import require_known_features
+
+    require_known_features(x, "X")
+    if x.dtype.kind not in "biu" and not is_float_type(x.dtype):
+        raise InvalidTypeError(f"X holds real numbers; got a Dask array of {x.dtype}")
+    return tuple(1 if math.isnan(extent) else extent for extent in x.shape)
 
 
 @as_our_errors()
@@ -74,6 +96,7 @@ def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
 
 def on_host(array: Any) -> Any:
     """Another library's array as NumPy's, with no floats of 16 bits. Anything else stays."""
+    array = array.compute() if is_dask_array(array) else array
     if not (view := _foreign_view(array, "array")):
         return array
     copyto(copy := np.empty(view.shape, view.layout.element), array)

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 from gpucoop.builder import dtypes
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT, NearestOp
+from gpucoop.errors import InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.jit.library import Runner
 from gpucoop.ops.arguments import array_argument, new_array_like, note_change
 from gpucoop.ops.batches import as_batch, merged
 from gpucoop.ops.copy import copy_views
+from gpucoop.ops.distributed import is_dask_array, refuse_dask_array
 from gpucoop.ops.nearest.arguments import Arguments
 from gpucoop.ops.nearest.packing import nearest_views
 from gpucoop.ops.nearest.programs import Search, pairwise_views
@@ -39,7 +41,8 @@ def nearest(
     """For each row of `x`, the index of the nearest centroid and the distance to it.
 
     Args:
-        x: (..., rows, features) of float16, bfloat16, float32 or float64.
+        x: (..., rows, features) of float16, bfloat16, float32 or float64. For a Dask array, the
+            results are lazy Dask arrays.
         centroids: (..., count, features) of the same dtype. The leading axes broadcast.
         metric: "sqeuclidean", "euclidean", "cosine", or "inner_product", where the largest wins.
         distances: whether to compute them; if not, that field of the result is None.
@@ -51,6 +54,13 @@ def nearest(
         provider: "direct", "wgmma", "mma" or "unfused", to force one.
     """
     search = Search.checked(metric, precision, workspace_limit, provider)
+    if is_dask_array(x):
+        from gpucoop.ops.distributed.searching import lazy_nearest
+
+        if out is not None or stream is not None:
+            raise InvalidValueError("for a Dask array, nearest takes no `out` and no `stream`")
+        return lazy_nearest(x, centroids, search, distances, label_dtype)
+    centroids = centroids.compute() if is_dask_array(centroids) else centroids
     given = Arguments.checked(x, centroids, distances, label_dtype, out)
     results = [
         view or array_argument(new_array_like(x, stream, given.shape, dtype), "out", "nearest")
@@ -81,6 +91,8 @@ def _explain(
     def stand_in(dtype: dtypes.DType) -> ArrayView:
         return given.x.at(0, layout_of(dtype.dtype, given.shape))
 
+    for each in (x, centroids):
+        refuse_dask_array(each, "gp.explain", "pass it one block, as an array in memory")
     search = Search.checked(metric, precision, workspace_limit, provider)
     given = Arguments.checked(x, centroids, distances, label_dtype, out)
     results = [view or stand_in(dtype) for view, dtype in given.results]

@@ -1,0 +1,86 @@
+"""Lloyd's iteration over blocks. The client holds the centroids, and needs no GPU."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpucoop.builder.dtypes import sum_dtype
+from gpucoop.ops.distributed import seeding
+from gpucoop.ops.distributed.partials import Sums, Survey, on_block, without_weights
+from gpucoop.ops.distributed.predicting import lazy_labels
+from gpucoop.ops.distributed.rows import Rows
+from gpucoop.ops.kmeans.fitting import Fit, HostArray, Settings, converge
+
+
+class DistributedFitter:
+    """It does for a Dask array what `Fitter` does for the rows of one machine."""
+
+    def __init__(self, x: Any, rows: Rows, settings: Settings) -> None:
+        self.rows = rows.count
+        self._x, self._blocks, self._settings = x, rows, settings
+        self._wide = sum_dtype(settings.dtype).dtype
+
+    def variance(self) -> float:
+        origin = np.zeros((1, self._blocks.features), self._wide)
+        means = self._pass(Sums, origin, is_weighted=False).means
+        # There is no mean if no row is finite, which the survey then reports.
+        survey = self._pass(Survey, means if len(means) else origin, is_weighted=False)
+        return float(survey.inertia / (self.rows * self._blocks.features))
+
+    def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
+        if method == "random":
+            found = seeding.random_seeds(self._blocks, self._settings, k, random)
+        else:
+            none = np.empty((0, self._blocks.features), self._settings.dtype)
+            found = seeding.spread_seeds(self._blocks, self._settings, k, none, random)
+        return np.resize(found, (k, self._blocks.features))  # Too few are repeated.
+
+    def fit(
+        self,
+        seeds: HostArray,
+        max_iter: int,
+        tolerance: float,
+        random: np.random.RandomState,
+        report: Callable[[float], None],
+    ) -> Fit:
+        lloyd = _Lloyd(partial(self._pass, Sums), seeds.astype(self._settings.dtype), self._wide)
+
+        def refill(empty: HostArray) -> None:
+            arguments = len(empty), lloyd.centroids, random
+            new = seeding.spread_seeds(self._blocks, self._settings, *arguments)
+            lloyd.move(empty[: len(new)], new)
+
+        _, iterations = converge(lloyd.watched_step, refill, max_iter, tolerance, report)
+        counts, inertia = self._pass(Survey, lloyd.means)
+        # They come from the caller's array, so that the model keeps no blocks alive.
+        labels = lazy_labels(self._x, self._settings, lloyd.means)
+        return Fit(lloyd.means, labels, counts, inertia, iterations)
+
+    def inertia(self, centroids: HostArray) -> float:
+        return float(self._pass(Survey, centroids).inertia)
+
+    def _pass(self, kind: Any, centroids: HostArray, is_weighted: bool = True) -> Any:
+        task = partial(on_block, self._settings, partial(kind.of, centroids))
+        task = task if is_weighted else partial(without_weights, task)
+        return self._blocks.reduced(dict.fromkeys(self._blocks.lengths, task), kind.combined)
+
+
+class _Lloyd:
+    def __init__(self, sums: Callable[[HostArray], Sums], seeds: HostArray, wide: Any) -> None:
+        self.centroids, self.means = seeds, seeds.astype(wide)
+        """In the rows' type for the search, and in one that rounds them less for the result."""
+        self._sums = sums
+        self._fingerprint: int | None = None
+
+    def watched_step(self) -> tuple[HostArray, bool]:
+        """The squared moves, with NaN for an empty cluster, and whether no label has changed."""
+        sums, before = self._sums(self.centroids), self.centroids.astype(np.float64)
+        self.move(sums.weights > 0, sums.means)
+        moves = np.square(self.centroids.astype(np.float64) - before).sum(axis=1)
+        previous, self._fingerprint = self._fingerprint, sums.fingerprint
+        return np.where(sums.weights > 0, moves, np.nan), previous == sums.fingerprint
+
+    def move(self, clusters: HostArray, means: HostArray) -> None:
+        self.centroids[clusters] = self.means[clusters] = means

@@ -1,0 +1,53 @@
+"""Builds Dask graphs with a task for each block."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import dask.array as da
+from dask.array.utils import meta_from_array
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+from gpucoop.errors import InvalidValueError
+from gpucoop.ops.distributed.scheduling import layer_name
+
+Tasks: TypeAlias = dict[Hashable, tuple[Any, ...]]
+
+_FAN_IN = 8
+
+
+def require_known_features(x: Any, name: str) -> None:
+    if x.ndim > 1 and math.isnan(x.shape[-1]):
+        raise InvalidValueError(
+            f"the number of features of {name} is unknown; call its compute_chunk_sizes() first"
+        )
+
+
+def with_whole_rows(x: Any) -> Any:
+    """The parts of a row have to meet on one worker."""
+    return x if x.numblocks[-1] == 1 else x.rechunk({x.ndim - 1: -1}, method="tasks")
+
+
+def graph_of(
+    name: str, tasks: Tasks, inputs: Sequence[Any], annotations: dict[str, Any] | None = None
+) -> Any:
+    layer = MaterializedLayer(tasks, annotations=annotations)
+    return HighLevelGraph.from_collections(name, layer, dependencies=inputs)
+
+
+def array_like(x: Any, name: str, graph: Any, chunks: Sequence[Any], dtype: Any) -> Any:
+    """Its blocks are of the same library as those of `x`."""
+    return da.Array(graph, name, tuple(chunks), meta=meta_from_array(x, len(chunks), dtype))
+
+
+def combined(graph: Any, name: str, combine: Callable[[list[Any]], Any]) -> Any:
+    """Computes a layer's results and combines them on the workers, in an order that is fixed."""
+    keys = list(graph.layers[name])
+    while len(keys) > 1:
+        below, name = Delayed(keys[0], graph, layer=name), layer_name()
+        groups = (keys[first : first + _FAN_IN] for first in range(0, len(keys), _FAN_IN))
+        tasks: Tasks = {(name, number): (combine, group) for number, group in enumerate(groups)}
+        graph, keys = graph_of(name, tasks, [below]), list(tasks)
+    # Optimizing would drop the annotations.
+    return Delayed(keys[0], graph, layer=name).compute(optimize_graph=False)

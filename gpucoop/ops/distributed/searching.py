@@ -1,0 +1,88 @@
+"""`gp.nearest` as a lazy search of each block."""
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+
+from gpucoop.errors import InvalidValueError
+from gpucoop.ops.distributed import graphs, is_dask_array
+from gpucoop.ops.distributed.blocks import host_copy, taking_turns
+from gpucoop.ops.distributed.scheduling import current_client, forbid_stealing, layer_name
+from gpucoop.ops.nearest import Nearest, Search, nearest
+from gpucoop.ops.nearest.arguments import Arguments
+
+
+def lazy_nearest(
+    x: Any, centroids: Any, search: Search, distances: Any, label_dtype: Any
+) -> Nearest:
+    # As a task's second input, the centroids could draw the task and its block to their worker.
+    centroids = centroids.compute() if is_dask_array(centroids) else centroids
+    centroids = host_copy(centroids, "centroids", "nearest")
+    given = Arguments.checked(_stand_in(x, centroids), centroids, distances, label_dtype, None)
+    dtypes = [dtype.dtype for _, dtype in given.results]
+    options = search._asdict() | {"distances": bool(distances), "label_dtype": dtypes[0]}
+    x, added = graphs.with_whole_rows(x), len(given.shape) - (x.ndim - 1)
+    name = layer_name("nearest", x.name, centroids, options)
+    tasks: graphs.Tasks = {
+        (name, *[0] * added, *place): (partial(_search_block, own, options), (x.name, *place, 0))
+        for place, own in _centroids_of_blocks(x, centroids)
+    }
+    pairs = Delayed(next(iter(tasks)), graphs.graph_of(name, tasks, [x]), layer=name)
+    chunks = _chunks_of_results(x, given.shape)
+    results = [_field(x, pairs, number, chunks, dtype) for number, dtype in enumerate(dtypes)]
+    forbid_stealing(current_client())
+    return Nearest(results[0], results[1] if distances else None)
+
+
+def _search_block(centroids: Any, options: dict[str, Any], block: Any) -> tuple[Any, Any]:
+    with taking_turns():
+        labels, distances = nearest(block, centroids, **options)
+    return labels, distances
+
+
+def _stand_in(x: Any, centroids: Any) -> Any:
+    """An array without memory, so that bad arguments are an error now, and not at `compute`."""
+    graphs.require_known_features(x, "x")
+    if any(map(math.isnan, x.shape[:-2])) and math.prod(centroids.shape[:-2]) != 1:
+        raise InvalidValueError(
+            f"a batch of centroids needs known batch axes in x; got the shape {x.shape}. "
+            "Call its compute_chunk_sizes() first"
+        )
+    shape = [1 if math.isnan(extent) else extent for extent in x.shape]
+    return np.broadcast_to(np.zeros((), x.dtype), shape)
+
+
+def _centroids_of_blocks(x: Any, centroids: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """The place of each block, and the centroids of its part of the batch."""
+    shared_axes = range(-min(x.ndim, centroids.ndim), -2)
+    edges = {
+        axis: list(accumulate(x.chunks[axis], initial=0))
+        for axis in shared_axes
+        if centroids.shape[axis] == x.shape[axis] != 1
+    }
+    for place in np.ndindex(x.numblocks):
+        cuts = [slice(None)] * centroids.ndim
+        for axis, along in edges.items():
+            cuts[axis] = slice(along[place[axis]], along[place[axis] + 1])
+        # One object for all tasks is pickled once.
+        yield place[:-1], centroids[tuple(cuts)] if edges else centroids
+
+
+def _chunks_of_results(x: Any, shape: tuple[int, ...]) -> list[tuple[Any, ...]]:
+    """Those of x, and one chunk along each axis over which x is broadcast."""
+    own = [(1,)] * (len(shape) - (x.ndim - 1)) + list(x.chunks[:-1])
+    return [(extent,) if each == (1,) else each for each, extent in zip(own, shape, strict=True)]
+
+
+def _field(x: Any, pairs: Any, number: int, chunks: list[tuple[Any, ...]], dtype: Any) -> Any:
+    (source,) = pairs.__dask_layers__()
+    name, take = layer_name(source, number), operator.itemgetter(number)
+    places = np.ndindex(*map(len, chunks))
+    tasks: graphs.Tasks = {(name, *place): (take, (source, *place)) for place in places}
+    return graphs.array_like(x, name, graphs.graph_of(name, tasks, [pairs]), chunks, dtype)
