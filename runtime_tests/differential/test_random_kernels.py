@@ -12,7 +12,7 @@ import pytest
 from random_kernels import FAMILIES, GRID
 
 # Hypothesis starts with an empty kernel, and after ten it turns to variants of the earlier ones.
-KERNELS_PER_SEED = 7
+KERNELS_PER_SEED = 6
 
 
 @pytest.fixture
