@@ -4,6 +4,9 @@ import argparse
 import importlib
 import sys
 
+from benchmarks.chart import CHART, chart
+from benchmarks.page import write_report
+
 FAMILIES = ["reduce", "collectives", "copy", "rms_norm", "nearest", "decode", "fusion"]
 
 
@@ -12,7 +15,9 @@ def main() -> None:
     parser.add_argument("family", choices=FAMILIES)
     parser.add_argument("--only", nargs="+", metavar="PART", help="run only these parts")
     parser.add_argument(
-        "--write", action="store_true", help="put the report in docs/performance.md"
+        "--write",
+        action="store_true",
+        help="put the report in docs/performance.md, and redraw the chart",
     )
     options = parser.parse_args()
     if options.only and options.write:
@@ -25,12 +30,13 @@ def main() -> None:
         sys.exit(f"the benchmarks need a GPU, nvcc, torch, Triton, CuPy and their peers: {error}")
     if unknown := set(options.only or ()) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}; got {', '.join(unknown)}")
-    report = Report(options.family)
+    report = Report()
     for name in options.only or parts:
         parts[name](report)
     print(report.markdown())
     if options.write:
-        report.write_to_docs()
+        write_report(options.family, report.markdown())
+        CHART.write_text(chart())
     sys.exit(0 if report.meets_targets else 1)
 
 

@@ -1,17 +1,12 @@
 """Collects a family's targets and tables, and renders them as its part of docs/performance.md."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 
-_PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-
 
 class Report:
-    def __init__(self, family: str) -> None:
-        self._family = family
+    def __init__(self) -> None:
         self._targets: list[list[str]] = []
         self._sections: list[str] = []
         self.meets_targets = True
@@ -33,14 +28,6 @@ class Report:
         card = f"Measured on one {torch.cuda.get_device_name()}, with torch {torch.__version__}."
         targets = _table(["Figure", "Target", "Measured"], self._targets)
         return "\n\n".join([card, targets, *self._sections])
-
-    def write_to_docs(self) -> None:
-        begin, end = (f"<!-- {word} benchmark: {self._family} -->" for word in ("begin", "end"))
-        block = f"{begin}\n{self.markdown()}\n{end}"
-        page, found = re.subn(f"{begin}.*{end}", lambda _: block, _PAGE.read_text(), flags=re.S)
-        if not found:
-            raise SystemExit(f"{_PAGE} needs the lines {begin} and {end}")
-        _PAGE.write_text(page)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
