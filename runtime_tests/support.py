@@ -76,3 +76,9 @@ def assemble(ptxas, ptx, arch, tmp_path):
 def forget_compiled_kernels(monkeypatch, mark):
     """Until the test ends, nothing is taken for compiled that was not so under this mark."""
     monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", str(mark).encode())
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done

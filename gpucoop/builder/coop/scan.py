@@ -1,6 +1,6 @@
 """The inclusive and the exclusive scans."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from xdsl.dialects.builtin import UnitAttr
 
@@ -22,7 +22,21 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 _PROVIDERS = {"warp_scans": "warp_scans", "raking": "raking", "raking_memoize": "raking"}
 
 
-def inclusive_scan(group: Group, value: Any, /, scan_op: Any = None, **options: Any) -> Any:
+class ScanOptions(TypedDict, total=False):
+    """All four scans take these. `inclusive_scan` explains them."""
+
+    initial_value: Any
+    running_prefix: Any
+    aggregate_output: Any
+    reverse: bool
+    valid_items: Any
+    dtype: Any
+    algorithm: str | None
+
+
+def inclusive_scan(
+    group: Group, value: Any, /, scan_op: Any = None, **options: Unpack[ScanOptions]
+) -> Any:
     """For each item of a blocked tile, the fold of all items up to it.
 
     Args:
@@ -39,17 +53,19 @@ def inclusive_scan(group: Group, value: Any, /, scan_op: Any = None, **options: 
     return _scan(group, value, scan_op, False, **options)
 
 
-def exclusive_scan(group: Group, value: Any, /, scan_op: Any = None, **options: Any) -> Any:
+def exclusive_scan(
+    group: Group, value: Any, /, scan_op: Any = None, **options: Unpack[ScanOptions]
+) -> Any:
     """As `inclusive_scan`, without the item itself. All but a sum need a value to start from."""
     return _scan(group, value, scan_op, True, **options)
 
 
-def inclusive_sum(group: Group, value: Any, /, **options: Any) -> Any:
+def inclusive_sum(group: Group, value: Any, /, **options: Unpack[ScanOptions]) -> Any:
     """`inclusive_scan` with the sum as its operator."""
     return _scan(group, value, None, False, **options)
 
 
-def exclusive_sum(group: Group, value: Any, /, **options: Any) -> Any:
+def exclusive_sum(group: Group, value: Any, /, **options: Unpack[ScanOptions]) -> Any:
     """`exclusive_scan` with the sum as its operator."""
     return _scan(group, value, None, True, **options)
 

@@ -1,0 +1,166 @@
+"""Every code block of the manual is run, or held against the code that it describes."""
+
+import ast
+import inspect
+import os
+import re
+import runpy
+import shutil
+import sys
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, output_of
+
+import gpucoop as gp
+from gpucoop.builder.coop import scan
+from gpucoop.passes.pipeline import pipeline
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = Path(sys.executable).parent
+
+
+def blocks_of(language, page):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def each_page_with(language):
+    pages = [page for page in PAGES if blocks_of(language, page)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def is_synopsis(block):
+    return block.startswith(("gp.", "coop."))
+
+
+def named(path):
+    path = path.replace("column.", "Column.").removeprefix("gp").lstrip(".")
+    return reduce(getattr, filter(None, path.split(".")), gp)
+
+
+def test_no_block_is_of_a_kind_that_nothing_tests():
+    for page in PAGES:
+        kinds = {"mlir"} if page.name == "ir-reference.md" else {"python", "sh", "text"}
+        assert set(re.findall(r"^ *```(.*)", page.read_text(), re.MULTILINE)[::2]) <= kinds
+    texts = [(page.name, block) for page in PAGES for block in blocks_of("text", page)]
+    others = [name for name, block in texts if not is_synopsis(block)]
+    assert others == ["architecture.md", "kernel-language.md"]
+
+
+@each_page_with("python")
+def test_python_runs(page, device, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (script := tmp_path / "page.py").write_text("\n".join(blocks_of("python", page)))
+    runpy.run_path(str(script))
+
+
+@each_page_with("sh")
+@pytest.mark.skipif(
+    not (COMMANDS / "gpucoop-opt").exists() or not shutil.which("make"),
+    reason="it needs make, and the package installed",
+)
+def test_commands_run(page, simulator, tmp_path):
+    for name in ("examples", "Makefile", "pyproject.toml"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    # This environment stands in for the one that make would set up.
+    options = f"make --old-file=.venv/ready BIN={COMMANDS}"
+    environment = os.environ | {"PATH": f"{COMMANDS}{os.pathsep}{os.environ['PATH']}"}
+    for line in "".join(blocks_of("sh", page)).splitlines():
+        line = line.replace("make test", "make --dry-run test")  # That is what runs this.
+        done = output_of(re.sub("^make", options, line), shell=True, cwd=tmp_path, env=environment)
+        assert done.stdout or (tmp_path / line.split(" -o ")[1]).exists()
+
+
+def parameters_of(function):
+    """With the keywords that it passes on as `**options`."""
+    real = dict(inspect.signature(function).parameters)
+    real.pop("self", None)
+    if real.pop("options", None):
+        shared = inspect.signature(scan._scan).parameters
+        real |= {name: shared[name] for name in scan.ScanOptions.__annotations__}
+    return real
+
+
+@each_page_with("text")
+def test_a_synopsis_has_the_real_parameters(page):
+    synopses = "".join(filter(is_synopsis, blocks_of("text", page)))
+    for path, listed in re.findall(r"([\w.]+)\((.*?)\)", synopses, re.DOTALL):
+        real = parameters_of(named(path))
+        shown = [each.strip().partition("=") for each in listed.split(",")]
+        names = [name for name, _, _ in shown if name not in ("*", "...")]
+        assert names == list(real)[: len(names) if "..." in listed else None], path
+        for name, _, default in shown:
+            if default:
+                value = 512 << 20 if default == "512 MiB" else ast.literal_eval(default)
+                assert real[name].default == value, (path, name)
+
+
+def test_the_diagram_has_the_passes_in_order():
+    (diagram,) = blocks_of("text", ROOT / "docs" / "architecture.md")
+    steps = re.findall(r"^  -> ([a-z][a-z, -]*?)(?:  |$)", diagram, re.MULTILINE)
+    assert ", ".join(steps).split(", ") == [each.name for each in pipeline("sm_90a")]
+
+
+def test_the_race_is_reported_as_shown(simulator, tmp_path):
+    page = ROOT / "docs" / "kernel-language.md"
+    (source,) = (block for block in blocks_of("python", page) if "def reverse" in block)
+    (script := tmp_path / "reverse.py").write_text(source)
+    with pytest.raises(gp.DeviceError) as caught:
+        runpy.run_path(str(script), {"gp": gp}, "__main__")["reverse"][1, 64](np.zeros(64, "f4"))
+    assert [f"{caught.value}\n".replace(f"{tmp_path}/", "")] == blocks_of("text", page)
+
+
+def test_the_worked_example_is_the_librarys_kernel():
+    from gpucoop.providers.norm.tma import rms_norm_tma
+
+    assert inspect.getsource(rms_norm_tma) in (ROOT / "docs" / "specialization.md").read_text()
+
+
+def test_the_chart_is_current():
+    script = "from benchmarks.chart import *; assert CHART.read_text() == chart()"
+    output_of(sys.executable, "-c", script, cwd=ROOT)
+
+
+def promised(heading):
+    """The words that a table of the page on compatibility has for each module or class."""
+    table = (ROOT / "docs" / "compatibility.md").read_text().split(f"| {heading} |")[1]
+    words = {}
+    for owner, listed in re.findall(r"^\| `(.*?)` .*?`(.*?)`", table.split("\n\n")[0], re.M):
+        words.setdefault(owner, set()).update(listed.split())
+    return words
+
+
+def test_the_promise_covers_exactly_the_public_names():
+    modules = {f"gp.{name}": named(name) for name in dir(gp) if inspect.ismodule(named(name))}
+    public = {path: set(module.__all__) for path, module in modules.items()}
+    assert promised("Module") == public | {"gp": set(dir(gp))}
+
+
+def test_every_promised_member_exists():
+    for path, members in promised("Class").items():
+        assigned = named(path).__init__.__code__.co_names + getattr(
+            named(path), "__match_args__", ()
+        )
+        assert members <= {*dir(named(path)), *assigned}, path
+
+
+def test_the_manual_explains_every_public_name():
+    manual = "".join(page.read_text() for page in PAGES if page.name != "compatibility.md")
+    names = set().union(*promised("Module").values(), *promised("Class").values())
+    missing = [name for name in names if not re.search(rf"\b{name}\b", manual)]
+    between_those_named = r"u?int(16|32)"
+    assert [name for name in missing if not re.fullmatch(between_those_named, name)] == []
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, (page.name, path, anchor)
