@@ -1,0 +1,105 @@
+"""The CPU meaning of mbarriers and of asynchronous loads. Python moves the data."""
+
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Operation
+
+from gpucoop.backend.export.exporter import I32, I64, LLVM, VOID, Rules
+from gpucoop.backend.export.memory import address
+from gpucoop.backend.simulator.races.state import Access
+from gpucoop.dialects import nvvm, types
+
+if TYPE_CHECKING:
+    from gpucoop.backend.simulator.export import SimulatorExporter
+
+rules = Rules()
+
+
+def _mbarrier_words(exporter: "SimulatorExporter", op: nvvm.MbarrierOp) -> tuple[LLVM, LLVM]:
+    """Where an mbarrier keeps its arrivals, and the number that it waits for."""
+    arrivals = exporter.offset(exporter[op.barriers].pointer, exporter[op.number], I64)
+    return arrivals, exporter.offset(arrivals, 1, I32)
+
+
+@rules(nvvm.MbarrierInitOp)
+def _mbarrier_init(exporter: "SimulatorExporter", op: nvvm.MbarrierInitOp) -> None:
+    arrivals, expected = _mbarrier_words(exporter, op)
+    exporter.builder.store(I32(0), arrivals)
+    exporter.builder.store(exporter[op.threads], expected)
+
+
+@rules(nvvm.MbarrierSyncOp)
+def _mbarrier_sync(exporter: "SimulatorExporter", op: nvvm.MbarrierSyncOp) -> None:
+    arrivals, expected = _mbarrier_words(exporter, op)
+    threads = exporter.builder.load(expected, typ=I32)
+    with exporter.races.meeting_at(arrivals, threads):
+        exporter.wait_at(op, arrivals, threads)
+
+
+@rules(nvvm.MbarrierArriveOp)
+def _arrive(exporter: "SimulatorExporter", op: nvvm.MbarrierArriveOp) -> None:
+    size = I32(0) if op.size is None else exporter[op.size]
+    barrier = _mbarrier_words(exporter, op)[0]
+    exporter.races.publish(barrier)
+    exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
+
+
+@rules(nvvm.MbarrierWaitOp)
+def _wait(exporter: "SimulatorExporter", op: nvvm.MbarrierWaitOp) -> None:
+    site, barrier = I64(exporter.add_site(op, "wait")), _mbarrier_words(exporter, op)[0]
+    exporter.call("gpucoop_wait", VOID, exporter.thread, barrier, exporter[op.parity], site)
+    exporter.races.acquire(barrier, exporter[op.parity])
+
+
+def _to_copy_engine(
+    exporter: "SimulatorExporter", op: Operation, barrier: LLVM, *what: LLVM
+) -> None:
+    for position, word in enumerate([barrier, *what]):
+        exporter.builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
+    site = exporter.add_site(op, op.name.removeprefix("nvvm.").replace("_", " "))
+    exporter.call("gpucoop_start_load", VOID, exporter.thread, barrier, I64(site))
+
+
+def _start_load(
+    exporter: "SimulatorExporter",
+    op: nvvm.BulkLoadOp | nvvm.TensorLoadOp,
+    barrier: LLVM,
+    *what: LLVM,
+) -> None:
+    """To the race checker the thread writes the data now, and then arrives."""
+    exporter.races.access(op, op.destination, what[0], what[1], Access.WRITES)
+    exporter.races.publish(barrier)
+    _to_copy_engine(exporter, op, barrier, *what)
+
+
+@rules(nvvm.BulkLoadOp)
+def _bulk_load(exporter: "SimulatorExporter", op: nvvm.BulkLoadOp) -> None:
+    source, itemsize = exporter[op.source], types.bytes_of(types.element_of(op.source.type))
+    size = exporter.builder.mul(source.shape[0], I64(itemsize))
+    barrier = _mbarrier_words(exporter, op)[0]
+    _start_load(exporter, op, barrier, exporter[op.destination].pointer, size, source.pointer)
+
+
+@rules(nvvm.TensorLoadOp)
+def _tensor_load(exporter: "SimulatorExporter", op: nvvm.TensorLoadOp) -> None:
+    destination = exporter.offset(exporter[op.destination].pointer, op.bytes.start)
+    origin = (exporter.builder.sext(exporter[each], I64) for each in op.origin)
+    what = destination, I64(len(op.bytes)), exporter[op.map], *origin
+    _start_load(exporter, op, _mbarrier_words(exporter, op)[0], *what)
+
+
+@rules(nvvm.CopyAsyncOp)
+def _copy_async(exporter: "SimulatorExporter", op: nvvm.CopyAsyncOp) -> None:
+    """Until it is given a barrier, the copy belongs to its thread."""
+    destination = address(exporter, op.destination, op.place)
+    source = address(exporter, op.source, op.origin)
+    exporter.races.access(op, op.destination, destination, op.size.value.data, Access.WRITES)
+    present = exporter.builder.zext(exporter[op.present], I64)
+    _to_copy_engine(
+        exporter, op, exporter.thread, destination, I64(op.size.value.data), source, present
+    )
+
+
+@rules(nvvm.AwaitCopiesOp)
+def _await_copies(exporter: "SimulatorExporter", op: nvvm.AwaitCopiesOp) -> None:
+    _to_copy_engine(exporter, op, _mbarrier_words(exporter, op)[0], exporter.thread)
