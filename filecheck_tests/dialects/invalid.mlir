@@ -137,7 +137,7 @@ kernel.func @k(%v: f32) block [64, 1, 1] {
 
 kernel.func @k(%v: f32) block [64, 1, 1] {
   %g = coop.this_block : !coop.group<block>
-  // CHECK: error: the operator is one of sum, product, {{.*}}; got mean
+  // CHECK: error: the operator is one of sum, product, {{.*}}; got 'mean'
   %r = coop.reduce mean %g, %v : !coop.group<block>, f32
   kernel.return
 }

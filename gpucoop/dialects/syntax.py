@@ -1,10 +1,16 @@
-"""Pieces of custom syntax that several ops share."""
+"""Pieces of syntax that several ops share."""
 
 from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+
+def verify_choice(role: str, word: str, choices: Sequence[str]) -> None:
+    if word not in choices:
+        raise VerifyException(f"{role} is one of {', '.join(choices)}; got {word!r}")
 
 
 def parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[UnresolvedOperand]:

@@ -27,6 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import types
 from gpucoop.dialects.codec.base import ColumnType, element_of, verify_row
 from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+from gpucoop.dialects.syntax import verify_choice
 
 LONGEST_VECTOR = 16
 """So many neighbouring rows lie side by side in the FastLanes layout."""
@@ -152,8 +153,7 @@ class ReduceOp(IRDLOperation):
 
     def verify_(self) -> None:
         operator, element = self.operator.data, element_of(self.column)
-        if operator not in OPERATORS:
-            raise VerifyException(f"the operator is one of {', '.join(OPERATORS)}; got {operator}")
+        verify_choice("the operator", operator, OPERATORS)
         if operator in ("fmin", "fmax") and not types.is_float(element):
             raise VerifyException(f"the operator {operator} needs floats; got {element}")
         if self.unsigned is not None and types.is_float(element):

@@ -27,6 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+from gpucoop.dialects.syntax import verify_choice
 
 _INTEGER_OPERATORS = ("umin", "umax", "and", "or", "xor")
 _FLOAT_OPERATORS = ("fmin", "fmax")
@@ -97,8 +98,7 @@ class FoldOp(CollectiveOp):
             raise VerifyException(f"every field needs the same number of items; got {lengths}")
 
     def _verify_operator(self, operator: str) -> None:
-        if operator not in OPERATORS:
-            raise VerifyException(f"the operator is one of {', '.join(OPERATORS)}; got {operator}")
+        verify_choice("the operator", operator, OPERATORS)
         if self.combiner.blocks:
             raise VerifyException("a reduction has an operator or a region, not both")
         for type_ in self.fields:

@@ -22,6 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.kernel import Shape, verify_shared_array
+from gpucoop.dialects.syntax import verify_choice
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 THREAD, LANES, WARP, WARPS, ROLE, BLOCK, CLUSTER, GRID = KINDS = (
@@ -113,8 +114,7 @@ class GroupType(ParametrizedAttribute, TypeAttribute):
         return is_same_span and (self.size == self.span or self.size % other.size == 0)
 
     def verify(self) -> None:
-        if self.kind not in KINDS:
-            raise VerifyException(f"a group's kind is one of {', '.join(KINDS)}; got {self.kind}")
+        verify_choice("a group's kind", self.kind, KINDS)
         if self.size != _FIXED_SIZES.get(self.kind, self.size):
             raise VerifyException(f"a {self.kind} group cannot have {self.size} threads")
         if self.kind == LANES and not 1 <= self.size <= WARP_SIZE:

@@ -23,13 +23,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+from gpucoop.dialects.syntax import verify_choice
 
 ORDERS = ("blocked", "striped")
-
-
-def _verify_choice(role: str, given: StringAttr, choices: tuple[str, ...]) -> None:
-    if given.data not in choices:
-        raise VerifyException(f"the {role} is one of {', '.join(choices)}; got {given.data!r}")
 
 
 class AccessOp(CollectiveOp):
@@ -138,7 +134,7 @@ class ExchangeOp(CollectiveOp):
 
     def verify_(self) -> None:
         self.verify_within_a_block()
-        _verify_choice("order", self.order, ORDERS)
+        verify_choice("the order", self.order.data, ORDERS)
         if not isinstance(self.items.type, VectorType):
             raise VerifyException(f"the items are a vector; got {self.items.type}")
         wanted = VectorType(i32, [types.length_of(self.items.type)])
@@ -174,6 +170,6 @@ class ShuffleOp(CollectiveOp):
 
     def verify_(self) -> None:
         self.verify_within_a_block()
-        _verify_choice("mode", self.mode, ("offset", "rotate"))
+        verify_choice("the mode", self.mode.data, ("offset", "rotate"))
         if not types.is_element(self.value.type):
             raise VerifyException(f"a shuffle takes a number; got {self.value.type}")

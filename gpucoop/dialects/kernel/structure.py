@@ -20,6 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects.kernel.functions import ReturnOp
 from gpucoop.dialects.kernel.shapes import AXES
+from gpucoop.dialects.syntax import verify_choice
 
 GRID_AXES = tuple(f"block_idx.{axis}" for axis in AXES)
 BLOCK_AXES = tuple(f"thread_idx.{axis}" for axis in AXES)
@@ -53,10 +54,7 @@ class ParallelOp(IRDLOperation):
         return self.axis_name.data in BLOCK_AXES
 
     def verify_(self) -> None:
-        if self.axis_name.data not in (names := GRID_AXES + BLOCK_AXES):
-            raise VerifyException(
-                f"the axis is one of {', '.join(names)}; got {self.axis_name.data}"
-            )
+        verify_choice("the axis", self.axis_name.data, GRID_AXES + BLOCK_AXES)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -31,6 +31,7 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
+from gpucoop.dialects.syntax import verify_choice
 
 SQEUCLIDEAN, EUCLIDEAN, COSINE, INNER_PRODUCT = METRICS = (
     "sqeuclidean",
@@ -60,8 +61,7 @@ def _rank_of_matrices(array: SSAValue) -> int:
 
 def _verify_inputs(metric: StringAttr, x: SSAValue, centroids: SSAValue) -> tuple[int, Attribute]:
     """Gives the inputs' rank, and the type of their distances."""
-    if metric.data not in METRICS:
-        raise VerifyException(f"the metric is one of {', '.join(METRICS)}; got {metric.data!r}")
+    verify_choice("the metric", metric.data, METRICS)
     rank, element = _rank_of_matrices(x), types.element_of(x.type)
     _verify_array(x, "x is", rank, (f16, bf16, f32, f64))
     _verify_array(centroids, "the centroids are, like x,", rank, [element])
