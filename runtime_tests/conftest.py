@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 from gpucoop.runtime.selection import why_no_gpu
 from gpucoop.tools import run
 
-# The same examples on every run and on every device. A compile makes any deadline meaningless.
+# The same examples on every run, and with `@seed` on every device. A compile outlasts any deadline.
 settings.register_profile(
     "seeded",
     derandomize=True,

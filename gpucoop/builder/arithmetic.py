@@ -75,12 +75,24 @@ def divide(left: Number, right: Number) -> Value:
 def floor_divide(left: Number, right: Number) -> Value:
     a, b = promoted(left, right, at_least=dtypes.int32)
     if a.dtype.is_float:
-        # Dividing what the remainder leaves is exact enough to round to the right whole number.
-        exact = compute(math_dialect.RoundEvenOp, (a - modulo(a, b)) / b)
-        return select(b == 0, a / b, exact)
+        return _floor_divide_floats(a, b)
     if (bits := _exact_log2(b)) is not None:
         return a >> bits
     return apply(arith.FloorDivSIOp if a.dtype.is_signed else arith.DivUIOp, a.dtype, a, b)
+
+
+def _floor_divide_floats(a: Value, b: Value) -> Value:
+    """What the remainder leaves divides to nearly a whole number. A tie goes down, as in Python."""
+    from gpucoop.builder import math
+
+    if a.dtype.bits < 32:
+        return cast(cast(a, dtypes.float32) // cast(b, dtypes.float32), a.dtype)
+    remainder, plain = math.fmod(a, b), a / b
+    quotient = (a - remainder) / b
+    quotient = select(_has_wrong_sign(remainder, b), quotient - 1, quotient)
+    whole = math.floor(quotient)
+    whole = select(quotient - whole > 0.5, whole + 1, whole)
+    return select(b == 0, plain, select(quotient == 0, math.copysign(quotient, plain), whole))
 
 
 def modulo(left: Number, right: Number) -> Value:
@@ -96,8 +108,11 @@ def modulo(left: Number, right: Number) -> Value:
         return apply(arith.RemUIOp, a.dtype, a, b)
     else:
         remainder = apply(arith.RemSIOp, a.dtype, a, b)
-    has_wrong_sign = (remainder != 0) & ((remainder < 0) != (b < 0))
-    return select(has_wrong_sign, remainder + b, remainder)
+    return select(_has_wrong_sign(remainder, b), remainder + b, remainder)
+
+
+def _has_wrong_sign(remainder: Value, divisor: Value) -> Value:
+    return (remainder != 0) & ((remainder < 0) != (divisor < 0))
 
 
 def _exact_log2(divisor: Value) -> int | None:
@@ -191,12 +206,17 @@ def _may_be_negative(number: Number) -> bool:
     return dtype_of(number).is_signed and (known is None or known < 0)
 
 
+def _counts_as_signed(number: Number) -> bool:
+    """A result's type may depend on a literal's value, but not on that of a typed constant."""
+    return _may_be_negative(number) if is_weak(number) else dtype_of(number).is_signed
+
+
 def extreme(wants_least: bool, left: Number, right: Number) -> Value:
     """Python's `min` or `max`: the first operand, unless the second beats it."""
     is_beaten = less(right, left) if wants_least else less(left, right)
     chosen = select(is_beaten, right, left)
     is_mixed = not chosen.dtype.is_float and not chosen.dtype.is_signed
-    if wants_least and is_mixed and any(map(_may_be_negative, (left, right))):
+    if wants_least and is_mixed and any(map(_counts_as_signed, (left, right))):
         # The least of a signed and an unsigned number always fits the signed type.
         return chosen.view(dtypes.integer(chosen.dtype.bits, signed=True))
     return chosen

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from sample import PATH, table
 
@@ -113,6 +113,7 @@ PLACES = st.one_of(
 
 
 @settings(max_examples=150)
+@seed(0)
 @given(st.dictionaries(PLACES, st.integers(0, 255), min_size=1, max_size=12))
 def test_damage_gives_an_error_or_some_values(device, tmp_path, changes):
     """On the simulator, an access out of bounds would be a DeviceError of other words."""

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from arenas import copy_in_both
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from support import FLOATS, INTEGERS
 
@@ -46,6 +46,7 @@ SHAPES = st.one_of(
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "c16"])
 @settings(max_examples=30)
+@seed(0)
 @given(shape=SHAPES, data=st.data())
 @pytest.mark.sampled(5)
 def test_random_views(operand, dtype, shape, data):
@@ -59,6 +60,7 @@ def test_random_views(operand, dtype, shape, data):
 
 
 @settings(max_examples=40)
+@seed(0)
 @given(shape=SHAPES, data=st.data())
 def test_random_overlaps(arena, shape, data):
     cuts = [data.draw(views(shape)) for _ in range(2)]

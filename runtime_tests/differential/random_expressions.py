@@ -85,8 +85,7 @@ FORMS = {
         "({floating} / {float_operand})",
         "({float_operand} / {number})",
         "({floating} % {float_operand})",
-        # Only these agree with Python: not halves, infinite divisors, vast quotients or zeros.
-        "((gp.float32(gp.int16({integer})) / 8 // gp.int8({integer})) + 0.0)",
+        "({floating} // {float_operand})",
         "gp.math.fmod({floating}, {float_operand})",
         "(-{floating})",
         "abs({floating})",

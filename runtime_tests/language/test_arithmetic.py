@@ -62,12 +62,22 @@ def test_float_operators_round_as_numpy_does(dtype):
     check_against_numpy(functions + COMPARISONS, *operands(dtype), dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_float_modulo_and_floor_division(dtype):
-    a, b = operands(dtype)
-    assert_same(on_device(operator.mod, dtype, a, b), a % b)
-    a, b = all_pairs(np.arange(-30, 30, dtype=dtype) / 10, np.array([0.1, -0.3, 2, 0], dtype))
-    assert_same(on_device(operator.floordiv, dtype, a, b), a // b, signed_zeros=False)
+    tenths = all_pairs(np.arange(-30, 30) / 10, [0.1, -0.3, 2, 0])
+    near_ties = [169, -8424, -2e7], [-1.5, 7, 1.5]
+    with np.errstate(over="ignore"):
+        a, b = (
+            np.concatenate([own, *(np.array(each).astype(dtype) for each in more)])
+            for own, *more in zip(operands(dtype), tenths, near_ties, strict=True)
+        )
+    check_against_numpy([operator.mod, operator.floordiv], a, b, dtype)
+
+
+def test_the_type_of_a_minimum_is_the_same_for_a_constant():
+    least = gp.func(lambda a, b: (min(gp.int32(5), b) - 6, min(a, b) - 6))
+    results = on_device(least, np.int64, np.int32([5]), np.uint32([9]), results=2)
+    assert results.tolist() == [[-1], [-1]]
 
 
 @pytest.mark.parametrize("signed", [np.int8, np.int32, np.int64])
