@@ -7,9 +7,9 @@ import pickle
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.errors import BackendError
 
 
@@ -49,12 +49,14 @@ class _Worker:
         return answer
 
     def stop(self) -> None:
+        """It may have been stopped before."""
         self._process.kill()
-        with contextlib.suppress(OSError), self._errors, self._process:
+        self._errors.close()
+        with contextlib.suppress(OSError), self._process:
             pass
 
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 _workers: dict[int, _Worker] = {}
 """By process id: a forked child must not talk to its parent's worker."""
 

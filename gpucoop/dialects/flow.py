@@ -103,9 +103,9 @@ def _passed(region: Region, position: int) -> SSAValue:
     return terminator(region).operands[position]
 
 
-def array_roots(array: SSAValue) -> set[SSAValue]:
-    """The arguments and allocations that an array may be a view of."""
-    roots, seen, pending = set(), {array}, [array]
+def array_roots(*arrays: SSAValue) -> set[SSAValue]:
+    """The arguments and allocations that any of the arrays may be a view of."""
+    roots, seen, pending = set(), set(arrays), list(arrays)
     while pending:
         value = pending.pop()
         is_view = isinstance(value.owner, _VIEWS)
@@ -128,5 +128,6 @@ def written_arguments(function: kernel.FuncOp, *, count_atomic_loads: bool = Fal
     for op in function.walk():
         access = access_of(op)
         if access and (access.writes or (count_atomic_loads and isinstance(op, kernel.AtomicOp))):
-            written |= array_roots(access.array)
-    return {argument.index for argument in function.body.block.args if argument in written}
+            written.add(access.array)
+    roots = array_roots(*written)
+    return {argument.index for argument in function.body.block.args if argument in roots}

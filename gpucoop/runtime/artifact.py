@@ -1,7 +1,8 @@
 """Compiles a module into all that is needed to run it."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import functools
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -44,6 +45,8 @@ class Artifact:
     host_remarks: tuple[Remark, ...]
     remarks: tuple[Remark, ...]
     """Those of the kernels."""
+    programs: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+    """By device. Whoever holds the artifact thus keeps it loaded."""
 
 
 def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
@@ -78,11 +81,12 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
 
 
 def _written_by(main: func.FuncOp) -> tuple[int, ...]:
-    roots: set[SSAValue] = set()
+    written: list[SSAValue] = []
+    written_by_kernel = functools.cache(written_arguments)
     for op in main.walk():
         if isinstance(op, host.LaunchOp):
-            for position in written_arguments(op.launched):
-                roots |= array_roots(op.arguments[position])
+            written += [op.arguments[position] for position in written_by_kernel(op.launched)]
         elif isinstance(op, host.TransferOp | host.ClearOp):
-            roots |= array_roots(op.destination)
+            written.append(op.destination)
+    roots = array_roots(*written)
     return tuple(argument.index for argument in main.body.block.args if argument in roots)

@@ -1,10 +1,8 @@
 """The disk cache. It is keyed by everything that a result depends on, so it cannot go stale."""
 
-import contextlib
 import hashlib
 import os
 import pickle
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -13,9 +11,13 @@ import llvmlite
 import platformdirs
 import xdsl
 
+from gpucoop.errors import InvalidValueError
+from gpucoop.runtime.cache_folder import CacheFolder
+
 Entry = TypeVar("Entry")
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_DEFAULT_MEGABYTES = 512
 
 
 def _digest_of_sources() -> bytes:
@@ -36,26 +38,26 @@ def key_for(*parts: object) -> str:
 
 def cached(key: str, build: Callable[[], Entry]) -> Entry:
     """The stored entry; or, if there is none or it is damaged, a new one."""
-    folder = Path(os.environ.get("GPUCOOP_CACHE_DIR") or platformdirs.user_cache_dir("gpucoop"))
-    with contextlib.suppress(OSError):
-        stored = (folder / key).read_bytes()
-        if stored[:_DIGEST_BYTES] == _seal(key, stored[_DIGEST_BYTES:]):
-            found: Entry = pickle.loads(stored[_DIGEST_BYTES:])
-            return found
+    folder = _folder()
+    stored = folder.read(key)
+    if stored[:_DIGEST_BYTES] == _seal(key, stored[_DIGEST_BYTES:]):
+        found: Entry = pickle.loads(stored[_DIGEST_BYTES:])
+        return found
     entry = build()
-    with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
-        content = pickle.dumps(entry)
-        _write_atomically(folder / key, _seal(key, content) + content)
+    content = pickle.dumps(entry)
+    folder.write(key, _seal(key, content) + content)
     return entry
+
+
+def _folder() -> CacheFolder:
+    path = os.environ.get("GPUCOOP_CACHE_DIR") or platformdirs.user_cache_dir("gpucoop")
+    megabytes = os.environ.get("GPUCOOP_CACHE_MEGABYTES") or str(_DEFAULT_MEGABYTES)
+    if not megabytes.isdecimal():
+        raise InvalidValueError(
+            f"GPUCOOP_CACHE_MEGABYTES is a whole number, or 0 for no cache; got {megabytes!r}"
+        )
+    return CacheFolder(Path(path), int(megabytes) * 10**6)
 
 
 def _seal(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(content)
-        draft.replace(path)

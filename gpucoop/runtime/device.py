@@ -2,18 +2,23 @@
 
 import math
 import struct
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.dialects.kernel import AXES
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import CompileError, InvalidValueError
 from gpucoop.runtime import host_library
 from gpucoop.runtime.artifact import Artifact
 from gpucoop.runtime.views import ArrayView, Layout
 from gpucoop.target import MAX_GRID_SHAPE, Target
+
+_loading = fork_safe_lock()
 
 Launcher: TypeAlias = Callable[[Any, int, int, int, bytes], object]
 """Takes the stream, the three extents of the grid, and the packed arguments."""
@@ -44,8 +49,17 @@ class Program:
         namespace = host_library.NAMES | services._asdict()
         for n, (image, launch) in enumerate(zip(artifact.kernels, launchers, strict=True)):
             namespace |= {f"pack_{n}": struct.Struct(image.parameters).pack, f"launch_{n}": launch}
-        exec(compile(artifact.host_source, "<gpucoop host function>", "exec"), namespace)
+        exec(_compile_host_function(artifact.host_source), namespace)
         self.main: Callable[..., list[Any]] = namespace["main"]
+
+
+def _compile_host_function(source: str) -> CodeType:
+    try:
+        return compile(source, "<gpucoop host function>", "exec")
+    except SyntaxError as error:
+        if not error.msg.startswith("too many"):  # Python's words for each limit on nesting.
+            raise
+        raise CompileError(f"the host function is nested too deeply: {error.msg}") from None
 
 
 class Call(ABC):
@@ -112,13 +126,20 @@ class Device(ABC):
         self.services = services
         self.unavailable: dict[str, str] = {}
         """Why each provider that is struck off, named as "op provider", cannot run here."""
-        self._programs: dict[str, Program] = {}
+        self._programs = weakref.WeakValueDictionary[str, Program]()
 
     def load(self, artifact: Artifact) -> Program:
-        if artifact.key not in self._programs:
-            launchers = [self._load_kernel(image) for image in artifact.kernels]
-            self._programs[artifact.key] = Program(artifact, launchers, self.services)
-        return self._programs[artifact.key]
+        """The program stays loaded for as long as it, its function or the artifact lives."""
+        program: Program | None = artifact.programs.get(self)
+        if program is None:
+            with _loading:
+                program = self._programs.get(artifact.key) or self._load_program(artifact)
+                artifact.programs[self] = self._programs[artifact.key] = program
+        return program
+
+    def _load_program(self, artifact: Artifact) -> Program:
+        launchers = [self._load_kernel(image) for image in artifact.kernels]
+        return Program(artifact, launchers, self.services)
 
     @abstractmethod
     def _load_kernel(self, image: KernelImage) -> Launcher: ...

@@ -13,6 +13,7 @@ from gpucoop.errors import DriverError
 from gpucoop.runtime import driver
 from gpucoop.runtime.device import Launcher, has_blocks, require_resident
 from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.modules import Function, Module
 from gpucoop.target import MAX_GRID_SHAPE
 
 _LOG_BYTES = 4096
@@ -34,7 +35,7 @@ class _ParameterBuffer(threading.local):
         )
 
 
-def load_function(image: KernelImage) -> Any:
+def load_function(image: KernelImage) -> Function:
     module = _load_module(image.code)
     try:
         function = call(cuda.cuModuleGetFunction, module, image.symbol.encode())
@@ -43,7 +44,7 @@ def load_function(image: KernelImage) -> Any:
     except DriverError:
         call(cuda.cuModuleUnload, module)
         raise
-    return function
+    return Function(image, function, Module(module))
 
 
 def _load_module(ptx: bytes) -> Any:
@@ -56,26 +57,25 @@ def _load_module(ptx: bytes) -> Any:
     return module
 
 
-def resident_blocks(image: KernelImage, function: Any, processors: int) -> int:
+def resident_blocks(function: Function, processors: int) -> int:
+    image, handle = function.image, function.handle
     if image.cluster == (1, 1, 1):
         ask = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
-        return processors * int(call(ask, function, math.prod(image.block), image.shared_bytes))
+        return processors * int(call(ask, handle, math.prod(image.block), image.shared_bytes))
     launch = cuda.CUlaunchConfig()
     launch.gridDimX, launch.gridDimY, launch.gridDimZ = image.cluster
     launch.blockDimX, launch.blockDimY, launch.blockDimZ = image.block
     launch.sharedMemBytes = image.shared_bytes
-    clusters = int(call(cuda.cuOccupancyMaxActiveClusters, function, launch))
+    clusters = int(call(cuda.cuOccupancyMaxActiveClusters, handle, launch))
     return clusters * math.prod(image.cluster)
 
 
 def launcher(
-    image: KernelImage,
-    function: Any,
-    hidden: tuple[int, ...],
-    own_context: Callable[[], AbstractContextManager[None]],
+    function: Function, own_context: Callable[[], AbstractContextManager[None]]
 ) -> Launcher:
-    buffer = _ParameterBuffer(image, hidden)
-    launch_kernel = cuda.cuLaunchKernel
+    image, streams = function.image, function.module.streams
+    buffer = _ParameterBuffer(image, function.hidden_arguments)
+    launch_kernel, is_capturing = cuda.cuLaunchKernel, cuda.cuStreamIsCapturing
     (width, height, depth), shared = image.block, image.shared_bytes
     most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
 
@@ -85,8 +85,11 @@ def launcher(
         ):
             slots, address = buffer.bytes_and_address
             slots[:] = parameters
-            # The bindings make an object of a stream's number, which None spares them.
-            request = function, x, y, z, width, height, depth, shared, stream or None, address, 0
+            queue = streams[stream]
+            # The default stream cannot be captured, so it is spared the question.
+            if stream and any(is_capturing(queue)):
+                function.module.is_captured = True
+            request = function.handle, x, y, z, width, height, depth, shared, queue, address, 0
             # The driver refuses a launch from another context, so that is not checked up front.
             if launch_kernel(*request)[0]:
                 with own_context():
@@ -96,14 +99,11 @@ def launcher(
 
 
 def cooperative_launcher(
-    image: KernelImage,
-    function: Any,
-    hidden: tuple[int, ...],
-    own_context: Callable[[], AbstractContextManager[None]],
-    most_blocks: int,
+    function: Function, own_context: Callable[[], AbstractContextManager[None]], most_blocks: int
 ) -> Launcher:
     """The driver starts such a launch only when all its blocks fit, whatever else is running."""
-    buffer = _ParameterBuffer(image, hidden)
+    image, module = function.image, function.module
+    buffer = _ParameterBuffer(image, function.hidden_arguments)
 
     def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
         if has_blocks(image, (x, y, z)):
@@ -112,6 +112,9 @@ def cooperative_launcher(
             slots[:] = parameters
             shape = x, y, z, *image.block, image.shared_bytes
             with own_context():
-                call(cuda.cuLaunchCooperativeKernel, function, *shape, stream, address)
+                queue = module.streams[stream]
+                if stream and any(cuda.cuStreamIsCapturing(queue)):
+                    module.is_captured = True
+                call(cuda.cuLaunchCooperativeKernel, function.handle, *shape, queue, address)
 
     return launch

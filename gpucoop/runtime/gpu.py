@@ -26,6 +26,7 @@ from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.mailbox import Mailbox
 from gpucoop.runtime.memcpy import memcpy
 from gpucoop.runtime.memory import Memory
+from gpucoop.runtime.modules import Modules
 from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.tensor_maps import encode_tensor_map
 from gpucoop.runtime.views import HOST, ArrayView, Layout
@@ -64,28 +65,26 @@ class Gpu(Device):
         self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))
         self._current = _Current(call(cuda.cuDevicePrimaryCtxRetain, handle))
         self._desks = Desks(ordinal)
-        self._functions: dict[KernelImage, Any] = {}
         self._borrowed: deque[tuple[Any, list[Any]]] = deque()
         self._borrowed_lock = threading.Lock()
         with self._as_current():
             self._mailbox = Mailbox()
+        self._modules = Modules(self._mailbox)
 
     def _as_current(self) -> "_Current":
         return self._current
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
-        # A module in use is never unloaded: a CUDA graph may outlive the kernel that it captured.
-        with self._as_current(), driver.outside_capture():
-            function = self._functions[image] = load_function(image)
-        hidden = self._mailbox.register(image) if image.can_report else ()
+        if (function := self._modules.functions.get(image)) is None:
+            with self._as_current(), driver.outside_capture():
+                function = self._modules.adopt(image, load_function(image))
         if not image.is_cooperative:
-            return launcher(image, function, hidden, self._as_current)
-        most = self.resident_blocks(image)
-        return cooperative_launcher(image, function, hidden, self._as_current, most)
+            return launcher(function, self._as_current)
+        return cooperative_launcher(function, self._as_current, self.resident_blocks(image))
 
     def resident_blocks(self, image: KernelImage) -> int:
         with self._as_current():
-            return resident_blocks(image, self._functions[image], self.services.PROCESSORS)
+            return resident_blocks(self._modules.functions[image], self.services.PROCESSORS)
 
     def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
         places = {(view.device, view.probe and view.probe.current_stream) for view in arrays}
@@ -169,6 +168,8 @@ class Gpu(Device):
             if len(resident) < len(arrays) and driver.is_capturing(handle):
                 raise InvalidValueError("a CUDA graph can capture calls on device arrays only")
             self._raise_any_report(handle)
+            if self._modules.is_sweep_due:
+                self._modules.sweep(handle)
             borrowed = [interop.borrow(view, handle) for view in resident if not view.probe]
             borrowed += [] if keeping is None else [keeping]
             for other in other_streams:
@@ -203,6 +204,6 @@ class Gpu(Device):
 
     def synchronize(self) -> None:
         with self._as_current():
-            call(cuda.cuCtxSynchronize)
+            self._modules.wait_and_sweep()
             self._keep_until_done([], 0)
         self._mailbox.raise_report()

@@ -1,6 +1,7 @@
 """Where kernels on a GPU leave their errors: a few words of host memory that they can write."""
 
 import ctypes
+import itertools
 import threading
 
 from gpucoop.backend.interface import REPORT_BYTES, SLOT_BYTES, KernelImage
@@ -18,21 +19,28 @@ class Mailbox:
         self.words = self._bytes.cast("q")
         """The first is 0 until a kernel reports."""
         self.words[0] = 0
-        self._senders: list[KernelImage] = []
+        self._senders: dict[int, KernelImage] = {}
+        self._numbers = itertools.count(1)
         self._lock = threading.Lock()
 
     def register(self, image: KernelImage) -> tuple[int, int]:
         """The hidden arguments with which a kernel reports."""
         with self._lock:
-            self._senders.append(image)
-            return self._device_address, len(self._senders)
+            self._senders[number := next(self._numbers)] = image
+            return self._device_address, number
+
+    def forget(self, number: int) -> None:
+        """For a kernel that will not run again. It stays known if its report is still here."""
+        with self._lock:
+            if self.words[0] >> 32 != number:
+                del self._senders[number]
 
     def raise_report(self) -> None:
         """Raise what has been reported, and empty the box. No kernel may still be running."""
         with self._lock:
             tag, values, self.words[0] = self.words[0], bytes(self._bytes[SLOT_BYTES:]), 0
-        if tag:
-            image = self._senders[(tag >> 32) - 1]
+            image = self._senders[tag >> 32] if tag else None
+        if image:
             site = image.sites[tag & 0xFFFFFFFF]
             message = f"{render(site.format, values)} (in a launch of {image.name})"
             raise DeviceError(message, site.location)

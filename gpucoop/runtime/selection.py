@@ -2,10 +2,10 @@
 
 import os
 import sys
-import threading
 from collections.abc import Sequence
 from functools import cache
 
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.errors import DriverError, InvalidValueError
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.simulated import Simulator
@@ -13,7 +13,7 @@ from gpucoop.runtime.views import HOST, ArrayView
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
 
 _devices: dict[int | str, Device] = {}
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def device_for(arrays: Sequence[ArrayView]) -> Device:
