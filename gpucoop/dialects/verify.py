@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import arith, func, memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType, i1
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
@@ -24,6 +24,7 @@ from gpucoop.dialects.swizzles import swizzle_problem
 from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.tile.layouts import SpreadType
 from gpucoop.dialects.tile.searches import MatrixOp
+from gpucoop.target import MAX_LOCAL_BYTES
 
 _DEVICE_DIALECTS = ("kernel", "coop", "tile", "nvvm", "vector")
 _SPACES = {
@@ -62,12 +63,17 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
             raise error_at(op, "control flow is written with scf, so a region has one block")
         for block in region.blocks:
             _verify_types(op, block.arg_types, on_device)
-            inside = set() if op.has_trait(IsolatedFromAbove) else set(visible)
-            inside.update(block.args)
-            for nested in block.ops:
-                _verify_tree(nested, inside, on_device)
-                inside.update(nested.results)
+            _verify_block(block, set() if op.has_trait(IsolatedFromAbove) else visible, on_device)
     verify_op(op)
+
+
+def _verify_block(block: Block, visible: set[SSAValue], on_device: bool) -> None:
+    """Leaves the set as it was. A copy for each block would take quadratic time."""
+    visible.update(block.args)
+    for op in block.ops:
+        _verify_tree(op, visible, on_device)
+        visible.update(op.results)
+    visible.difference_update(block.args, *(op.results for op in block.ops))
 
 
 def _is_host_op(op: Operation) -> bool:
@@ -110,10 +116,21 @@ def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bo
             raise error_at(op, problem)
         elif not types.is_supported(type_):
             raise error_at(op, f"the type {type_} is not supported")
+        elif isinstance(type_, MemRefType | VectorType) and (problem := _size_problem(type_)):
+            raise error_at(op, f"{problem}; got {type_}")
         elif isinstance(type_, MemRefType) and types.space_of(type_) not in _SPACES[on_device]:
             raise error_at(op, f"the {'device' if on_device else 'host'} cannot reach {type_}")
         elif isinstance(type_, VectorType) and op.dialect_name() in ("arith", "math"):
             raise error_at(op, f"{op.name} works on scalars here; take the vector apart first")
+
+
+def _size_problem(type_: types.ArrayType | VectorType) -> str | None:
+    if isinstance(type_, VectorType):
+        most = MAX_LOCAL_BYTES // types.bytes_of(type_.element_type)
+        return None if 0 < types.length_of(type_) <= most else f"a vector has 1 to {most} elements"
+    numbers = (*types.shape_of(type_), *types.strides_of(type_))
+    fits = all(-(2**63) <= (number or 0) < 2**63 for number in numbers)
+    return None if fits else "extents and strides must fit 64 bits"
 
 
 def _swizzle_problem(type_: types.ArrayType) -> str | None:

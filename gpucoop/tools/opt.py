@@ -1,145 +1,16 @@
 """`gpucoop-opt`: runs passes on a file, and prints the result as IR, LLVM IR or PTX."""
 
-import argparse
-import sys
-import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import metadata
-from pathlib import Path
-from typing import IO
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, StringAttr
-from xdsl.utils.exceptions import ArgSpecParseError
-from xdsl.utils.target import Target as OutputFormat
-from xdsl.xdsl_opt_main import xDSLOptMain
-
-from gpucoop.backend.ptx import GpuExporter, compile_for_gpu
-from gpucoop.dialects import text
-from gpucoop.dialects.kernel import BLOCK_AXES, GRID_AXES, kernels_of
-from gpucoop.dialects.remarks import remarks_of, strings_from_attribute
-from gpucoop.dialects.verify import verify
-from gpucoop.errors import Error, InvalidValueError
-from gpucoop.passes.launch_shape import LaunchShape
-from gpucoop.passes.pipeline import ALL_PASSES
-from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
-from gpucoop.tools.files import read_text, run_command
-
-_SEPARATOR = "// -----"
-
-
-@dataclass(frozen=True)
-class _DeviceCode(OutputFormat):
-    arch: str | None = None
-    """By default, the one that `compile` was given."""
-    line_info: bool = False
-
-    def target_of(self, module: ModuleOp) -> Target:
-        noted = module.attributes.get("kernel.arch")
-        compiled_for = noted.data if isinstance(noted, StringAttr) else DEFAULT_ARCHITECTURE
-        return target_named(self.arch or compiled_for)
-
-
-@dataclass(frozen=True)
-class _Llvm(_DeviceCode):
-    name = "llvm"
-
-    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        for function in kernels_of(module):
-            exporter = GpuExporter(function, self.target_of(module), line_info=self.line_info)
-            print(exporter.module, file=output)
-
-
-@dataclass(frozen=True)
-class _Ptx(_DeviceCode):
-    name = "ptx"
-
-    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        for function in kernels_of(module):
-            image = compile_for_gpu(function, self.target_of(module), line_info=self.line_info)
-            output.write(image.code.decode())
-
-
-@dataclass(frozen=True)
-class _LaunchShape(OutputFormat):
-    """Each kernel's parallel dimension map, its shapes and its remarks."""
-
-    name = "launch-shape"
-
-    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        LaunchShape().apply(ctx, module)  # It leaves alone the kernels that it has settled before.
-        for function in kernels_of(module):
-            found = strings_from_attribute(function.attributes["dimensions"])
-            lines = [f"{axis}: {found.get(axis, 'unused')}" for axis in GRID_AXES + BLOCK_AXES]
-            if isinstance(compute := function.attributes.get("compute_block"), DenseArrayBase):
-                lines.append(f"compute block: {list(compute.get_values())}")
-            lines.append(f"launched block: {list(function.block) or 'unknown'}")
-            report = "\n".join([*lines, *map(str, remarks_of(function))])
-            print(f"@{function.sym_name.data}\n{textwrap.indent(report, '  ')}", file=output)
-
-
-class OptTool(xDSLOptMain):
-    def register_all_dialects(self) -> None:
-        self.ctx = text.make_context()
-
-    def register_all_passes(self) -> None:
-        for each in ALL_PASSES:
-            self.register_pass(each.name, lambda each=each: each)  # type: ignore[misc]
-
-    def register_all_targets(self) -> None:
-        super().register_all_targets()  # type: ignore[no-untyped-call]
-        self.available_targets = {
-            "mlir": self.available_targets["mlir"],
-            "llvm": lambda: _Llvm,
-            "ptx": lambda: _Ptx,
-            "launch-shape": lambda: _LaunchShape,
-        }
-
-    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
-        try:
-            self.version_format = f"gpucoop {metadata.version('gpucoop')} on xDSL {{xdsl_version}}"  # type: ignore[misc]
-        except metadata.PackageNotFoundError:
-            self.version_format = "gpucoop, not installed, on xDSL {xdsl_version}"  # type: ignore[misc]
-        super().register_all_arguments(arg_parser)
-
-    def setup_pipeline(self) -> None:
-        try:
-            super().setup_pipeline()  # type: ignore[no-untyped-call]
-        except (ValueError, ArgSpecParseError) as error:
-            names = ", ".join(self.available_passes)
-            raise InvalidValueError(f"{str(error).strip()}\nThe passes are {names}") from None
-
-    def run(self) -> None:
-        """As xDSL's, but errors name a source line, and no output is left half written."""
-        source, name = read_text(self.args.input_file)
-        outputs, lines_before = [], 0
-        for chunk in source.split(_SEPARATOR) if self.args.split_input_file else [source]:
-            try:
-                outputs.append(self._process(text.parse(chunk, name, lines_before)))
-            except Error as error:
-                if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
-                    raise
-                # Without the source line, which would let a check match its own text.
-                outputs.append(f"{error.location}: error: {error.message}\n")
-            lines_before += chunk.count("\n")
-        result = f"{_SEPARATOR}\n".join(outputs)
-        if self.args.output_file is None:
-            sys.stdout.write(result)
-        else:
-            Path(self.args.output_file).write_text(result)
-
-    def _process(self, module: ModuleOp) -> str:
-        self.apply_passes(module)
-        verify(module)
-        try:
-            return self.output_resulting_program(module)
-        except ValueError as error:
-            raise InvalidValueError(str(error)) from None
+from gpucoop.tools.endings import ending_cleanly
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command("gpucoop-opt", lambda: OptTool(__doc__ or "", arguments).run())
+    with ending_cleanly("gpucoop-opt"):
+        # The compiler is slow to import, so Ctrl-C may well come now.
+        from gpucoop.tools.optimizer import OptTool
+
+        OptTool(__doc__ or "", arguments).run()
 
 
 if __name__ == "__main__":
