@@ -8,11 +8,12 @@ from benchmarks.chart import CHART, chart
 from benchmarks.page import write_report
 
 FAMILIES = ["reduce", "collectives", "copy", "rms_norm", "nearest", "decode", "fusion"]
+WITHOUT_GPU = ["compile_time"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("family", choices=FAMILIES)
+    parser.add_argument("family", choices=FAMILIES + WITHOUT_GPU)
     parser.add_argument("--only", nargs="+", metavar="PART", help="run only these parts")
     parser.add_argument(
         "--write",
@@ -30,7 +31,7 @@ def main() -> None:
         sys.exit(f"the benchmarks need a GPU, nvcc, torch, Triton, CuPy and their peers: {error}")
     if unknown := set(options.only or ()) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}; got {', '.join(unknown)}")
-    report = Report()
+    report = Report(needs_gpu=options.family not in WITHOUT_GPU)
     for name in options.only or parts:
         parts[name](report)
     print(report.markdown())

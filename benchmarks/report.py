@@ -1,12 +1,12 @@
 """Collects a family's targets and tables, and renders them as its part of docs/performance.md."""
 
+import platform
 from collections.abc import Sequence
-
-import torch
 
 
 class Report:
-    def __init__(self) -> None:
+    def __init__(self, *, needs_gpu: bool = True) -> None:
+        self._needs_gpu = needs_gpu
         self._targets: list[list[str]] = []
         self._sections: list[str] = []
         self.meets_targets = True
@@ -25,9 +25,18 @@ class Report:
         self._sections.append(f"### {title}\n\n{_table(header, rows)}")
 
     def markdown(self) -> str:
-        card = f"Measured on one {torch.cuda.get_device_name()}, with torch {torch.__version__}."
         targets = _table(["Figure", "Target", "Measured"], self._targets)
-        return "\n\n".join([card, targets, *self._sections])
+        return "\n\n".join([_machine(self._needs_gpu), targets, *self._sections])
+
+
+def _machine(needs_gpu: bool) -> str:
+    if not needs_gpu:
+        return (
+            f"Measured on one {platform.machine()} core, with Python {platform.python_version()}."
+        )
+    import torch
+
+    return f"Measured on one {torch.cuda.get_device_name()}, with torch {torch.__version__}."
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -64,8 +64,16 @@ def _usable(result: State, role: str) -> State:
     return result
 
 
-def branch(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    """As `cond`, but parts that the two sides disagree on come back as `Unusable`."""
+def branch(
+    condition: Any,
+    if_true: Callable[[], Any],
+    if_false: Callable[[], Any],
+    align: Callable[[list[Any]], list[Any]] = list,
+) -> Any:
+    """As `cond`, but parts that the two sides disagree on come back as `Unusable`.
+
+    Once both sides are traced, `align` may revise their results.
+    """
     condition = truth(condition)
     if not isinstance(condition, Value):
         return if_true() if condition else if_false()
@@ -73,6 +81,7 @@ def branch(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], An
     for block, side in zip(blocks, (if_true, if_false), strict=True):
         with tracer.inside(block):
             results.append(side())
+    results = align(results)
     form = forms.join(*results)
     for block, result in zip(blocks, results, strict=True):
         with tracer.inside(block):

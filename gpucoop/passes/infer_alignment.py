@@ -1,6 +1,7 @@
 """The `infer-alignment` pass."""
 
 import math
+from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref, scf
@@ -68,13 +69,20 @@ class _Divisors:
                 each for region in op.regions for block in region.blocks for each in block.args
             ]
             values += op.results
-        changed = True
-        while changed:
-            changed = False
-            for value in values:
-                found = self._derive(value)
-                changed |= found != self._known.get(value)
+        self._readers: defaultdict[SSAValue, set[SSAValue]] = defaultdict(set)
+        self._read: list[SSAValue] = []
+        self._settle(deque(values))
+
+    def _settle(self, pending: deque[SSAValue]) -> None:
+        """A value is derived again only when one that it was derived from has fallen."""
+        while pending:
+            self._read.clear()
+            found = self._derive(value := pending.popleft())
+            for source in self._read:
+                self._readers[source].add(value)
+            if found != self._known.get(value):
                 self._known[value] = found
+                pending.extend(self._readers.pop(value, ()))
 
     def of_address(self, array: SSAValue, indices: list[Index]) -> int:
         base, *strides = self._get(array)
@@ -82,6 +90,7 @@ class _Divisors:
         return math.gcd(base, *steps)
 
     def _get(self, value: SSAValue) -> tuple[int, ...]:
+        self._read.append(value)
         rank = value.type.get_num_dims() if isinstance(value.type, MemRefType) else 0
         return self._known.get(value) or (WIDEST,) * (1 + rank)
 

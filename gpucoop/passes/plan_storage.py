@@ -14,9 +14,11 @@ from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.groups import CLUSTER, GroupType, ScratchOp
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
-from gpucoop.passes.scratch_lifetimes import Lifetime, find_lifetimes
+from gpucoop.passes.scratch_lifetimes import Lifetime, Outline
 from gpucoop.passes.shared_layout import reserve, unplaced_arrays
 from gpucoop.target import padded
+
+_MOST_TRIALS = 64
 
 
 @dataclass(frozen=True)
@@ -85,44 +87,62 @@ class _Plan(NamedTuple):
 
 
 def _plan(arrays: list[ScratchOp], budget: int) -> _Plan:
-    lifetimes = find_lifetimes(arrays)
+    outline = Outline(arrays)
+    lifetimes = outline.lifetimes()
     # Two buffers are enough only if a barrier parts each use from the one after the next.
     needed = [
         each
         for each in arrays
         if each in lifetimes[each].draining and not lifetimes[each].has_barrier
     ]
-    plan = _lay_out(arrays, needed)
-    optional = []
-    for array in sorted(arrays, key=_size, reverse=True):
-        if plan.size > budget and plan.lifetimes[array].draining:
-            optional.append(array)
-            plan = _lay_out(arrays, needed + optional)
-    for array in reversed(optional):
-        without = _lay_out(arrays, [each for each in plan.barriers_before if each is not array])
+    plan = _lay_out(outline, needed)
+    optional: list[list[ScratchOp]] = []
+    for batch in _batches(sorted(arrays, key=_size, reverse=True)):
+        if plan.size > budget and (added := [a for a in batch if plan.lifetimes[a].draining]):
+            optional.append(added)
+            plan = _lay_out(outline, plan.barriers_before + added)
+    for dropped in map(set, reversed(optional)):
+        without = _lay_out(outline, [each for each in plan.barriers_before if each not in dropped])
         if without.size <= max(budget, plan.size):
             plan = without
     return plan
 
 
-def _lay_out(arrays: list[ScratchOp], barriers_before: list[ScratchOp]) -> _Plan:
+def _batches(arrays: list[ScratchOp]) -> list[list[ScratchOp]]:
+    """Each trial lays out all arrays, so among very many, barriers are tried several at a time."""
+    count = -(-len(arrays) // _MOST_TRIALS)
+    return [arrays[start : start + count] for start in range(0, len(arrays), count)]
+
+
+def _lay_out(outline: Outline, barriers_before: list[ScratchOp]) -> _Plan:
     """Give each array the lowest bytes that no array it may meet has."""
-    lifetimes = find_lifetimes(arrays, barriers_before)
+    lifetimes = outline.lifetimes(barriers_before)
     meets = {array: each.live_with | each.draining for array, each in lifetimes.items()}
-    alternating = {array for array in arrays if array in meets[array]}
-    spans: dict[ScratchOp, tuple[int, int]] = {}
-    for array in arrays:
-        size, start = _size(array) * (2 if array in alternating else 1), 0
-        taken = (
-            span for other, span in spans.items() if other in meets[array] or array in meets[other]
-        )
-        for low, high in sorted(taken):
-            if start + size > low:
-                start = max(start, high)
-        spans[array] = start, start + size
-    offsets = {array: start for array, (start, _) in spans.items()}
-    total = max(end for _, end in spans.values())
+    alternating = {array for array in meets if array in meets[array]}
+    offsets: dict[ScratchOp, int] = {}
+    # For each span of bytes, the arrays that lie there, and all that those meet.
+    spans: dict[tuple[int, int], tuple[set[ScratchOp], set[ScratchOp]]] = {}
+    for array, others in meets.items():
+        size = _size(array) * (2 if array in alternating else 1)
+        taken = [
+            span
+            for span, (there, met) in spans.items()
+            if not there.isdisjoint(others) or array in met
+        ]
+        start = offsets[array] = _first_gap(taken, size)
+        there, met = spans.setdefault((start, start + size), (set(), set()))
+        there.add(array)
+        met |= others
+    total = max(end for _, end in spans)
     return _Plan(lifetimes, barriers_before, alternating, offsets, total)
+
+
+def _first_gap(taken: list[tuple[int, int]], size: int) -> int:
+    start = 0
+    for low, high in sorted(taken):
+        if start + size > low and high > start:
+            start = high
+    return start
 
 
 def _size(array: ScratchOp) -> int:

@@ -6,6 +6,7 @@ done with it, but a slower member of its group may not be, until a barrier that 
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeAlias
 
 from xdsl.dialects import scf
@@ -30,16 +31,39 @@ class Lifetime:
     """The arrays that may still be draining when this one starts. In a loop, itself too."""
 
 
-def find_lifetimes(
-    arrays: Sequence[ScratchOp], barriers_before: Collection[ScratchOp] = ()
-) -> dict[ScratchOp, Lifetime]:
-    """The lifetimes as they would be with a barrier added before the start of some arrays."""
-    analysis = _Analysis(arrays, barriers_before)
-    analysis.through_op(enclosing_kernel(arrays[0]), frozenset())
-    return analysis.lifetimes
+class Outline:
+    """What matters to some arrays in their kernel, found once for all the plans that are tried."""
+
+    def __init__(self, arrays: Sequence[ScratchOp]) -> None:
+        self.function = enclosing_kernel(arrays[0])
+        self.group: GroupType = arrays[0].group_type
+        positions = {op: position for position, op in enumerate(self.function.walk())}
+        self.extents = {array: _extent(array, positions) for array in arrays}
+        barriers = [op for op in positions if isinstance(op, SyncOp)]
+        steps = _with_ancestors([*barriers, *chain(*self.extents.values())])
+        self.steps: dict[Block | None, list[Operation]] = {}
+        """Of each block, the ops that are or hold a barrier or an end of a lifetime."""
+        for op in sorted(steps & positions.keys(), key=positions.__getitem__):
+            self.steps.setdefault(op.parent, []).append(op)
+
+    def lifetimes(self, barriers_before: Collection[ScratchOp] = ()) -> dict[ScratchOp, Lifetime]:
+        """The lifetimes as they would be with a barrier added before the start of some arrays."""
+        analysis = _Analysis(self, barriers_before)
+        analysis.through_op(self.function, frozenset())
+        return analysis.lifetimes
 
 
-def _extent(array: ScratchOp) -> Lifetime:
+def _with_ancestors(ops: Sequence[Operation]) -> set[Operation]:
+    found: set[Operation] = set()
+    pending = list(ops)
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += filter(None, [op.parent_op()])
+    return found
+
+
+def _extent(array: ScratchOp, positions: dict[Operation, int]) -> tuple[Operation, Operation]:
     block, users, views = array.parent, set(), [array.results[0]]
     assert block is not None
     while views:
@@ -50,14 +74,14 @@ def _extent(array: ScratchOp) -> Lifetime:
             carrier = user.parent_op() if user.next_op is None else user
             assert carrier is not None
             views.extend(each for each in carrier.results if isinstance(each.type, MemRefType))
-    ordered = [op for op in block.ops if op in users] or [array]
-    return Lifetime(ordered[0], ordered[-1])
+    ordered = sorted(filter(None, users), key=positions.__getitem__) or [array]
+    return ordered[0], ordered[-1]
 
 
 class _Analysis:
-    def __init__(self, arrays: Sequence[ScratchOp], barriers_before: Collection[ScratchOp]) -> None:
-        self._group: GroupType = arrays[0].group_type
-        self.lifetimes = {array: _extent(array) for array in arrays}
+    def __init__(self, outline: Outline, barriers_before: Collection[ScratchOp]) -> None:
+        self._group, self._steps = outline.group, outline.steps
+        self.lifetimes = {array: Lifetime(*ends) for array, ends in outline.extents.items()}
         self._barriers_before = {self.lifetimes[array].first for array in barriers_before}
         self._live: set[ScratchOp] = set()
         self._starting: dict[Operation, list[ScratchOp]] = {}
@@ -67,7 +91,7 @@ class _Analysis:
             self._ending.setdefault(lifetime.last, []).append(array)
 
     def _through_block(self, block: Block, draining: Draining) -> Draining:
-        for op in block.ops:
+        for op in self._steps.get(block, ()):
             if op in self._barriers_before:
                 draining = frozenset()
             for array in self._starting.get(op, ()):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import select
@@ -31,40 +31,33 @@ class UnrollLoops(KernelPass):
     name = "unroll-loops"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        for op in list(function.walk()):
-            if not isinstance(op, scf.ForOp) or not _has_uniform_run_time_count(op):
-                continue
-            if (factor := _factor(op)) > 1:
-                replace(op, partial(_unroll, op, factor))
+        ops = list(function.walk())
+        loops = [op for op in ops if isinstance(op, scf.ForOp) and _has_run_time_count(op)]
+        uniform = _uniform_values(function, ops) if loops else set()
+        for loop in [each for each in loops if uniform.issuperset((each.lb, each.ub))]:
+            if (factor := _factor(loop)) > 1:
+                replace(loop, partial(_unroll, loop, factor))
 
 
-def _has_uniform_run_time_count(loop: scf.ForOp) -> bool:
+def _has_run_time_count(loop: scf.ForOp) -> bool:
     is_constant = None not in map(types.constant_integer, (loop.lb, loop.ub))
     has_plain_step = 0 < (types.constant_integer(loop.step) or 0) <= _LARGEST_STEP
     is_wide = types.bits_of(loop.step.type) >= 32
-    return not is_constant and has_plain_step and is_wide and _are_uniform(loop)
+    return not is_constant and has_plain_step and is_wide
 
 
-def _are_uniform(loop: scf.ForOp) -> bool:
-    """Whether the bounds are the same in all threads that can wait for each other."""
+def _uniform_values(function: kernel.FuncOp, ops: list[Operation]) -> set[SSAValue]:
+    """Those that are the same in all threads that can wait for each other."""
     sources: tuple[type[Operation], ...] = (memref.DimOp, kernel.GridExtentOp)
-    if kernel.enclosing_kernel(loop).cluster == (1, 1, 1):
+    if function.cluster == (1, 1, 1):
         sources += (kernel.BlockIndexOp,)
-    pending: list[SSAValue] = [loop.lb, loop.ub]
-    seen = set(pending)
-    while pending:
-        value = pending.pop()
-        if isinstance(value, BlockArgument):
-            if not isinstance(value.block.parent_op(), kernel.FuncOp):
-                return False
-            continue
-        op = value.owner
-        assert isinstance(op, Operation)
-        if op.dialect_name() != "arith" and not isinstance(op, sources):
-            return False
-        pending += set(op.operands) - seen
-        seen.update(op.operands)
-    return True
+    uniform = set[SSAValue](function.body.block.args)
+    for op in ops:
+        if (op.dialect_name() == "arith" or isinstance(op, sources)) and uniform.issuperset(
+            op.operands
+        ):
+            uniform.update(op.results)
+    return uniform
 
 
 def _factor(loop: scf.ForOp) -> int:

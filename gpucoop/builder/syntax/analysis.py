@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 _NEW_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp)
 
@@ -31,6 +32,16 @@ def may_break(body: list[ast.stmt]) -> bool:
 
 def may_return(body: list[ast.stmt]) -> bool:
     return any(isinstance(node, ast.Return) for node in _walk(body))
+
+
+def split_at_jumps(body: list[ast.stmt], most: int) -> list[list[ast.stmt]]:
+    """Runs of statements, in each of which at most so many may jump."""
+    if len(body) <= most:
+        return [body]
+    jumps = (ast.Return, ast.Break, ast.Continue)
+    jumping = [n for n, each in enumerate(body) if any(isinstance(x, jumps) for x in _walk([each]))]
+    cuts = [0, *jumping[most::most], len(body)]
+    return [body[start:stop] for start, stop in pairwise(cuts)]
 
 
 def always_jumps(body: list[ast.stmt]) -> bool:

@@ -1,4 +1,4 @@
-"""The variables of one call, and the source locations of its errors."""
+"""The names that one call can read, and the source locations of its errors."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from gpucoop.builder import forms
 from gpucoop.builder.syntax import captures
 from gpucoop.builder.syntax.source import location_in
+from gpucoop.builder.syntax.variables import Variables
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.errors import CompileError, Error, InvalidTypeError, InvalidValueError
 
@@ -25,7 +26,7 @@ class Frame:
     ) -> None:
         self.function = function
         """The real function in whose text the code stands, and whose outer names it sees."""
-        self.variables = variables
+        self.variables = Variables(variables)
         self.local_names = local_names
         self.parent = parent
         self._is_own = captures.is_own(function)

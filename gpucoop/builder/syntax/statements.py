@@ -7,7 +7,9 @@ the statements that follow run under a branch on it.
 
 import ast
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from gpucoop.builder import control, reporting
@@ -28,12 +30,14 @@ _RUNNING = {SKIPPING: False, LEAVING: False, RETURNED: False}
 _ONE_SIDED = Unusable("is assigned on only some of the paths that lead here")
 _LOOP_LOCAL = Unusable("is assigned only inside a loop, which may not run; assign it before")
 
+_MOST_NESTED_JUMPS = 64
+
 Action = Callable[[], None]
 
 
 class Executor:
     def __init__(self, frame: Frame, define: Callable[[Definition, Frame], Any]) -> None:
-        self._frame = frame
+        self._frame, self._variables = frame, frame.variables
         self._define = define
         self._evaluator = Evaluator(frame, define)
         self._guessed: list[set[str]] = []
@@ -42,21 +46,24 @@ class Executor:
         They are good for the statements that the jump skips, and no further.
         """
 
-    @property
-    def _variables(self) -> dict[str, Any]:
-        return self._frame.variables
-
     def call(self, definition: Definition) -> Any:
         """Run a function's body, and give what it returns."""
         if isinstance(definition, ast.Lambda):
             return self._evaluator.evaluate(definition.body)
-        self._variables.update(_RUNNING, **{RESULT: IRRELEVANT})
-        self._run([*definition.body, ast.copy_location(ast.Return(None), definition)])
+        self._variables.update({**_RUNNING, RESULT: IRRELEVANT})
+        self._run_body([*definition.body, ast.copy_location(ast.Return(None), definition)])
         result = self._variables[RESULT]
         if unusable := find_unusable(result):
             with self._frame.at(definition):
                 raise InvalidTypeError(f"what {definition.name} returns {unusable.reason}")
         return None if result is IRRELEVANT else result
+
+    def _run_body(self, body: list[ast.stmt]) -> None:
+        """What follows a jump nests inside a branch, so after very many the nesting starts anew."""
+        first, *others = analysis.split_at_jumps(body, _MOST_NESTED_JUMPS)
+        self._run(first)
+        for statements in others:
+            self._unless_skipping(partial(self._run, statements))
 
     def _run(self, statements: list[ast.stmt]) -> None:
         for position, statement in enumerate(statements):
@@ -64,7 +71,7 @@ class Executor:
                 return self._unless_skipping(lambda: self._run(statements[position:]))  # noqa: B023
             with self._frame.at(statement):
                 if isinstance(statement, ast.If):
-                    if self._if(statement, statements[position + 1 :]):
+                    if self._if(statement, lambda: statements[position + 1 :]):  # noqa: B023
                         return None
                 else:
                     self._execute(statement)
@@ -91,7 +98,7 @@ class Executor:
                 self._variables.update({SKIPPING: True, LEAVING: True})
             case ast.Return():
                 result = node.value and evaluate(node.value)
-                self._variables.update(dict.fromkeys(_RUNNING, True), **{RESULT: result})
+                self._variables.update(dict.fromkeys(_RUNNING, True) | {RESULT: result})
             case ast.Assert():
                 self._assert(node)
             case ast.FunctionDef():
@@ -120,17 +127,18 @@ class Executor:
             message = self._evaluator.evaluate(node.msg) if node.msg else ast.unparse(node.test)
             reporting.check(holds, "assertion failed: ", message)
 
-    def _if(self, node: ast.If, rest: list[ast.stmt]) -> bool:
+    def _if(self, node: ast.If, rest: Callable[[], list[ast.stmt]]) -> bool:
         """Execute an `if`. Returns whether that took care of the statements after it too."""
         condition = self._evaluator.condition(node.test)
         body, otherwise = node.body, node.orelse
         # When one side always jumps away, what follows belongs to the other, and needs no flag.
         is_run_time = isinstance(condition, Value)
         if takes_rest := is_run_time and analysis.always_jumps(body):
-            otherwise = [*otherwise, *rest]
+            otherwise = [*otherwise, *rest()]
         elif takes_rest := is_run_time and analysis.always_jumps(otherwise):
-            body = [*body, *rest]
-        self._branch(condition, lambda: self._run(body), lambda: self._run(otherwise))
+            body = [*body, *rest()]
+        run = self._run if takes_rest else self._run_body
+        self._branch(condition, lambda: run(body), lambda: run(otherwise))
         return takes_rest
 
     def _unless_skipping(self, action: Action) -> None:
@@ -148,27 +156,35 @@ class Executor:
     def _branch(self, condition: Any, if_true: Action, if_false: Action) -> None:
         if not isinstance(condition, Value):
             return if_true() if condition else if_false()
-        before = self._variables
-        names = sorted({*before, *self._frame.local_names})
+        names: list[str] = []
 
-        def side(action: Action) -> Callable[[], tuple[Any, ...]]:
-            def trace() -> tuple[Any, ...]:
-                self._frame.variables = dict(before)
+        def side(action: Action) -> dict[str, Any]:
+            with self._variables.trial() as changes:
                 action()
-                return tuple(map(self._at_end_of_path, names))
+            return changes
 
-            return trace
+        def align(sides: list[dict[str, Any]]) -> list[Any]:
+            names.extend(self._names_to_merge(sides))
+            return [tuple(self._at_end_of_path(each, name) for name in names) for each in sides]
 
-        merged = control.branch(condition, side(if_true), side(if_false))
-        self._frame.variables = dict(zip(names, merged, strict=True))
+        merged = control.branch(condition, partial(side, if_true), partial(side, if_false), align)
+        self._variables.update(dict(zip(names, merged, strict=True)))
         return None
 
-    def _at_end_of_path(self, name: str) -> Any:
+    def _names_to_merge(self, sides: list[dict[str, Any]]) -> list[str]:
+        """Those that a side assigns. If both return, a loop must learn that all are irrelevant."""
+        ends_loop = self._guessed and all(each.get(RETURNED) is True for each in sides)
+        return sorted(set().union(*sides, self._variables if ends_loop else ()))
+
+    def _at_end_of_path(self, changes: dict[str, Any], name: str) -> Any:
         """What a variable contributes where paths meet."""
-        if self._variables[RETURNED] is True and name not in (*_RUNNING, RESULT):
+        returned, skipping, found = (
+            changes.get(each, self._variables.get(each, _ONE_SIDED))
+            for each in (RETURNED, SKIPPING, name)
+        )
+        if returned is True and name not in (*_RUNNING, RESULT):
             return IRRELEVANT
-        found = self._variables.get(name, _ONE_SIDED)
-        if self._variables[SKIPPING] is True and find_unusable(found) and name != RESULT:
+        if skipping is True and find_unusable(found) and name != RESULT:
             self._guessed[-1].add(name)
             return IRRELEVANT
         return found
@@ -191,7 +207,7 @@ class Executor:
     def _round(self, node: ast.For | ast.While, item: Any = None) -> None:
         if isinstance(node, ast.For):
             self._evaluator.assign(node.target, item)
-        self._run(node.body)
+        self._run_body(node.body)
         self._forget_guesses()
         self._variables[SKIPPING] = self._variables[LEAVING]
 
@@ -220,9 +236,9 @@ class Executor:
         state = _LoopState(self._frame, node, always_runs=False)
 
         def body(index: Value, carried: tuple[Any, ...]) -> tuple[Any, ...]:
-            state.enter(carried)
-            self._round(node, item(index))
-            return state.carried()
+            with state.entered(carried):
+                self._round(node, item(index))
+                return state.carried()
 
         has_left = state.has_left if LEAVING in state.names else None
         state.leave(control.count(range_, body, state.carried(), has_left))
@@ -232,14 +248,14 @@ class Executor:
         state = _LoopState(self._frame, node, always_runs=is_endless)
 
         def goes_on(carried: tuple[Any, ...]) -> Any:
-            state.enter(carried)
             test = self._evaluator.condition
-            return control.cond(state.has_left(carried), lambda: False, lambda: test(node.test))
+            with state.entered(carried):
+                return control.cond(state.has_left(carried), lambda: False, lambda: test(node.test))
 
         def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
-            state.enter(carried)
-            self._round(node)
-            return state.carried()
+            with state.entered(carried):
+                self._round(node)
+                return state.carried()
 
         state.leave(control.repeat(goes_on, body, state.carried()))
         if is_endless and not analysis.may_break(node.body):
@@ -250,26 +266,30 @@ class _LoopState:
     """The variables that a run-time loop carries from one round to the next."""
 
     def __init__(self, frame: Frame, node: ast.For | ast.While, *, always_runs: bool) -> None:
-        self._frame = frame
+        self._variables = variables = frame.variables
         assigned = analysis.assigned_names([node])
         fresh = IRRELEVANT if always_runs else _LOOP_LOCAL
-        self._unset = [n for n in assigned if find_unusable(frame.variables.get(n, _LOOP_LOCAL))]
-        self._before = frame.variables = frame.variables | dict.fromkeys(self._unset, fresh)
-        self.names = [name for name in assigned if not isinstance(self._before[name], Unusable)]
+        self._unset = [n for n in assigned if find_unusable(variables.get(n, _LOOP_LOCAL))]
+        variables.update(dict.fromkeys(self._unset, fresh))
+        self.names = [name for name in assigned if not isinstance(variables[name], Unusable)]
         if analysis.may_return(node.body):
             self.names += [LEAVING, RETURNED, RESULT]
         elif analysis.may_break(node.body):
             self.names += [LEAVING]
 
     def carried(self) -> tuple[Any, ...]:
-        return tuple(self._frame.variables[name] for name in self.names)
+        return tuple(self._variables[name] for name in self.names)
 
     def has_left(self, carried: tuple[Any, ...]) -> Any:
         return carried[self.names.index(LEAVING)] if LEAVING in self.names else False
 
-    def enter(self, carried: tuple[Any, ...]) -> None:
-        self.leave(carried)
-        self._frame.variables.update(_RUNNING, **dict.fromkeys(self._unset, _LOOP_LOCAL))
+    @contextmanager
+    def entered(self, carried: tuple[Any, ...]) -> Iterator[None]:
+        """For one trace of the loop, which leaves the variables as they were before it."""
+        with self._variables.trial():
+            self.leave(carried)
+            self._variables.update(_RUNNING | dict.fromkeys(self._unset, _LOOP_LOCAL))
+            yield
 
     def leave(self, carried: tuple[Any, ...]) -> None:
-        self._frame.variables = self._before | dict(zip(self.names, carried, strict=True))
+        self._variables.update(dict(zip(self.names, carried, strict=True)))

@@ -1,0 +1,49 @@
+"""The variables of one call."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+_UNSET = object()
+
+
+class Variables(Mapping[str, Any]):
+    """Changes can be taken back, so a branch or a loop costs nothing for the names it leaves be."""
+
+    def __init__(self, initial: Mapping[str, Any]) -> None:
+        self._values = dict(initial)
+        self._replaced: list[dict[str, Any]] = [{}]
+        """For each open trial, what the names that it has assigned held before."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values.get(name, default)
+
+    def __setitem__(self, name: str, thing: Any) -> None:
+        self._replaced[-1].setdefault(name, self._values.get(name, _UNSET))
+        self._values[name] = thing
+
+    def update(self, things: Mapping[str, Any]) -> None:
+        for name, thing in things.items():
+            self[name] = thing
+
+    @contextmanager
+    def trial(self) -> Iterator[dict[str, Any]]:
+        """At its end, what has been assigned is undone, and moves to the dict that this gives."""
+        changes: dict[str, Any] = {}
+        self._replaced.append({})
+        try:
+            yield changes
+        finally:
+            for name, old in self._replaced.pop().items():
+                changes[name] = self._values.pop(name)
+                if old is not _UNSET:
+                    self._values[name] = old
