@@ -152,7 +152,7 @@ MISTAKES = {
     "must not be negative": lambda: fit(ROWS, -da.ones(200)),
     "must not be all zero": lambda: fit(ROWS, da.zeros(200)),
     "sample_weight contains NaN": lambda: fit(ROWS, da.full(200, np.nan)),
-    "X contains NaN": lambda: fit(ROWS * np.float32("nan")),
+    "X contains NaN": lambda: fit(da.full((9, 3), np.float32("nan"))),
 }
 
 

@@ -141,7 +141,7 @@ class Function(Decorated, Generic[Parameters, Result]):  # Pickles by value stor
         return self, {}
 
     def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
-        Function.__init__(self, function)
+        type(self).__init__(self, function)
 
     def _with_sources(self) -> dict[str, Any]:
         """A plain function that it names may be a callback, whose source is needed as well."""
