@@ -7,7 +7,8 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
 from gpucoop.builder.syntax.captures import Captures
-from gpucoop.builder.syntax.functions import Decorated, Function
+from gpucoop.builder.syntax.functions import Function
+from gpucoop.builder.syntax.pickling import Contents, Decorated
 from gpucoop.builder.tracer import is_tracing
 from gpucoop.dialects import text
 from gpucoop.dialects.kernel import Shape, launch_shape_problem
@@ -165,9 +166,9 @@ class Kernel(Decorated):
             self._launch = self._shortcuts[pattern].launch
         return self._shortcuts[pattern]
 
-    def _contents(self) -> tuple[Function[..., Any], dict[str, Any]]:
+    def _contents(self) -> Contents:
         options = {"line_info": self._line_info, "occupancy": self._occupancy}
-        return self._function, {"cluster": self._cluster, **options}
+        return self._function._contents()._replace(options={"cluster": self._cluster, **options})
 
     def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
         for name, annotation in function.__annotations__.items():

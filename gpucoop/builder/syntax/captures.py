@@ -75,16 +75,16 @@ def watch(function: Any) -> None:
     if function in captures._watched or is_own(function):
         return
     captures._watched.add(function)
-    global_names = _names_in(function.__code__) & function.__globals__.keys()
+    global_names = names_in(function.__code__) & function.__globals__.keys()
     for name in (*function.__code__.co_freevars, *global_names):
         found = read_outer(function, name)
         if getattr(found, "__module__", None) == function.__module__:
             watch(found)
 
 
-def _names_in(code: CodeType) -> set[str]:
+def names_in(code: CodeType) -> set[str]:
     nested = (each for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*map(_names_in, nested))
+    return set(code.co_names).union(*map(names_in, nested))
 
 
 def _contents(cell: CellType) -> Any:
