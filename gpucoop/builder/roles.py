@@ -12,7 +12,7 @@ from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import describe, require_positive_constant
 from gpucoop.dialects import kernel
-from gpucoop.dialects.coop.groups import GroupType, role_groups
+from gpucoop.dialects.coop.group_types import GroupType, role_groups
 from gpucoop.dialects.kernel import shapes
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.errors import CompileError, InvalidValueError, Location

@@ -17,7 +17,7 @@ from gpucoop.dialects import host, kernel, types, views
 from gpucoop.dialects.codec.base import TREE_TYPES
 from gpucoop.dialects.codec.chunks import ChunksOp
 from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
-from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.swizzles import swizzle_problem

@@ -15,7 +15,8 @@ from gpucoop.builder.math import clamp
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import from_index
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.coop.groups import GRID, SyncOp, WorkspaceOp
+from gpucoop.dialects.coop.group_types import GRID
+from gpucoop.dialects.coop.groups import SyncOp, WorkspaceOp
 from gpucoop.dialects.host import LaunchOp
 from gpucoop.passes.rewriting import KernelPass, add_argument, at_start, replace
 

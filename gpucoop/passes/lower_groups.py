@@ -13,8 +13,8 @@ from gpucoop.builder.instructions import word
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.builder.values import Number, Value, cast, to_index
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.coop import groups
-from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.coop import group_types, groups
+from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
@@ -68,15 +68,15 @@ def _rank_in_block() -> Value:
 
 def _rank_in_parent(group: GroupType) -> Value:
     rank = _rank_in_block()
-    return rank % WARP_SIZE if group.kind == groups.LANES else rank - group.first
+    return rank % WARP_SIZE if group.kind == group_types.LANES else rank - group.first
 
 
 def _rank(group: GroupType) -> Number:
-    if group.kind in (groups.BLOCK, groups.ROLE):
+    if group.kind in (group_types.BLOCK, group_types.ROLE):
         return _rank_in_parent(group)
-    if group.kind not in (groups.CLUSTER, groups.GRID):
+    if group.kind not in (group_types.CLUSTER, group_types.GRID):
         return _rank_in_parent(group) % group.size
-    if group.kind == groups.GRID:
+    if group.kind == group_types.GRID:
         block = linear_index(block_idx, grid_dim)
     else:
         shape = current_tracer().cluster_shape
@@ -96,7 +96,7 @@ class _Barriers:
 
     def assign(self, op: groups.SyncOp) -> None:
         group = op.group_type
-        if group.kind == groups.GRID:
+        if group.kind == group_types.GRID:
             raise error_at(op, "a barrier of the grid needs lower-grid first")
         needs_own = WARP_SIZE < group.size < self._function.threads
         if not needs_own or group in self._first_numbers or group in self._mbarriers:
@@ -132,7 +132,7 @@ class _Barriers:
 
     def _wait_as_member(self, group: Group) -> None:
         type_ = group.type
-        if type_.kind == groups.CLUSTER:
+        if type_.kind == group_types.CLUSTER:
             _emit_only(nvvm.ClusterBarrierOp)
         elif type_ in self._mbarriers:
             _emit_only(nvvm.MbarrierSyncOp, self._mbarriers[type_], word(index_in_block(group)).ssa)

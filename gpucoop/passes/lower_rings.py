@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.coop import rings
-from gpucoop.dialects.coop.groups import BLOCK, GroupType
+from gpucoop.dialects.coop.group_types import BLOCK, GroupType
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.locations import error_at, location_of

@@ -11,7 +11,8 @@ from gpucoop.builder.coop.groups import Group, index_in_block, this_cluster
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import Number, Value, to_index
 from gpucoop.dialects import kernel, types
-from gpucoop.dialects.coop.groups import CLUSTER, GroupType, ScratchOp
+from gpucoop.dialects.coop.group_types import CLUSTER, GroupType
+from gpucoop.dialects.coop.groups import ScratchOp
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
 from gpucoop.passes.scratch_lifetimes import Lifetime, Outline

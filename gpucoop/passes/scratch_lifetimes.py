@@ -13,7 +13,8 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, Region
 
-from gpucoop.dialects.coop.groups import GroupType, IsMemberOp, ScratchOp, SyncOp
+from gpucoop.dialects.coop.group_types import GroupType
+from gpucoop.dialects.coop.groups import IsMemberOp, ScratchOp, SyncOp
 from gpucoop.dialects.kernel import enclosing_kernel
 
 Draining: TypeAlias = frozenset[ScratchOp]

@@ -3,7 +3,7 @@
 from gpucoop.builder import dtypes
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.values import Value, cast
-from gpucoop.dialects.coop.groups import LANES, THREAD
+from gpucoop.dialects.coop.group_types import LANES, THREAD
 from gpucoop.target import WARP_SIZE
 
 

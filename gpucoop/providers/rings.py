@@ -24,7 +24,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit, emit_plain
 from gpucoop.builder.values import Number, Value, from_index, to_index
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.rings import Source
 from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT, box_of
 from gpucoop.providers import tile_copies

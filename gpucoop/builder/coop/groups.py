@@ -19,8 +19,9 @@ from gpucoop.builder.values import (
     from_index,
     require_positive_constant,
 )
+from gpucoop.dialects.coop import group_types
 from gpucoop.dialects.coop import groups as ops
-from gpucoop.dialects.coop.groups import (
+from gpucoop.dialects.coop.group_types import (
     BLOCK,
     CLUSTER,
     GRID,
@@ -100,13 +101,13 @@ class Group:
                 raise InvalidValueError(f"a warp has {WARP_SIZE} lanes; got groups of {count}")
             type_ = GroupType(LANES, count)
         elif self.type.kind in (ROLE, BLOCK):
-            _refuse(ops.whole_warps_problem(self.type.size))
+            _refuse(group_types.whole_warps_problem(self.type.size))
             if self.type.kind == BLOCK and current_tracer().role is not None:
                 raise InvalidValueError("inside a role, cut the role's own group and not the block")
             type_ = GroupType(WARPS, count * WARP_SIZE, self.type.size, self.type.first)
         else:
             raise InvalidValueError(f"group_by cuts a warp, a block or a role; got {self}")
-        _refuse(ops.mapping_problem(type_, exhaustive))
+        _refuse(group_types.mapping_problem(type_, exhaustive))
         return Group(type_)
 
     def emit(self) -> SSAValue:
@@ -186,7 +187,7 @@ def _refuse(problem: str | None) -> None:
 
 def _launch_group(kind: str) -> Group:
     tracer = current_tracer()
-    return Group(ops.launch_group(kind, tracer.block_shape, tracer.cluster_shape))
+    return Group(group_types.launch_group(kind, tracer.block_shape, tracer.cluster_shape))
 
 
 def this_thread() -> Group:
@@ -194,7 +195,7 @@ def this_thread() -> Group:
 
 
 def this_warp() -> Group:
-    _refuse(ops.whole_warps_problem(math.prod(current_tracer().block_shape)))
+    _refuse(group_types.whole_warps_problem(math.prod(current_tracer().block_shape)))
     return _launch_group(WARP)
 
 

@@ -20,7 +20,7 @@ from gpucoop.builder.values import (
     is_number,
     require_integer,
 )
-from gpucoop.dialects.coop.groups import CLUSTER, GRID
+from gpucoop.dialects.coop.group_types import CLUSTER, GRID
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 

@@ -26,7 +26,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.codec.base import ColumnType, element_of, verify_row
-from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+from gpucoop.dialects.coop.group_types import GroupType
+from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
 
 LONGEST_VECTOR = 16

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.coop import folds, groups, moves, rings
+from gpucoop.dialects.coop import folds, group_types, groups, moves, rings
 
 Coop = Dialect(
     "coop",
@@ -31,5 +31,5 @@ Coop = Dialect(
         rings.TakeOp,
         rings.ReleaseOp,
     ],
-    [groups.GroupType, rings.RingType],
+    [group_types.GroupType, rings.RingType],
 )

@@ -26,7 +26,8 @@ from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
-from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+from gpucoop.dialects.coop.group_types import GroupType
+from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
 
 _INTEGER_OPERATORS = ("umin", "umax", "and", "or", "xor")

@@ -22,7 +22,8 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
-from gpucoop.dialects.coop.groups import CollectiveOp, GroupType
+from gpucoop.dialects.coop.group_types import GroupType
+from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
 
 ORDERS = ("blocked", "striped")

@@ -32,7 +32,8 @@ from xdsl.traits import MemoryAllocEffect
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, syntax, types
-from gpucoop.dialects.coop.groups import BLOCK, ROLE, WARPS, CollectiveOp, GroupType
+from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARPS, GroupType
+from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.swizzles import swizzle_problem
 from gpucoop.dialects.tensor_maps import box_of, box_problem
 from gpucoop.target import WIDEST_ACCESS_BYTES

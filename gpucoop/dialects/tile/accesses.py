@@ -18,7 +18,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
-from gpucoop.dialects.coop.groups import BLOCK, ROLE, WARP, WARPS, CollectiveOp, GroupType
+from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARP, WARPS, GroupType
+from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.tile.layouts import SpreadType, TileType, type_of_tile
 from gpucoop.target import WARP_SIZE
 

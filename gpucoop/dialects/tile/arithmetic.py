@@ -23,7 +23,7 @@ from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, types
-from gpucoop.dialects.coop.groups import GroupType
+from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.tile.accesses import HolderOp
 from gpucoop.dialects.tile.layouts import (
     PRODUCT_RUN,

@@ -6,8 +6,8 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from gpucoop.dialects import kernel
-from gpucoop.dialects.coop import groups
-from gpucoop.dialects.coop.groups import GroupType, type_of_group
+from gpucoop.dialects.coop import group_types, groups
+from gpucoop.dialects.coop.group_types import GroupType, type_of_group
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.verify import verify_op
 from gpucoop.passes.launch_shape.roles import role_of
@@ -32,23 +32,25 @@ def _require_clusters(op: Operation, target: Target) -> None:
 
 
 def _level(op: groups.ThisGroupOp, function: kernel.FuncOp, target: Target) -> GroupType:
-    if op.KIND == groups.ROLE:
+    if op.KIND == group_types.ROLE:
         if (role := role_of(op)) is None:
             raise error_at(op, f"{op.name} belongs inside a role")
-        return groups.role_groups(function.threads)[role]
-    if op.KIND == groups.CLUSTER:
+        return group_types.role_groups(function.threads)[role]
+    if op.KIND == group_types.CLUSTER:
         _require_clusters(op, target)
-    if op.KIND == groups.WARP and (problem := groups.whole_warps_problem(function.threads)):
+    if op.KIND == group_types.WARP and (
+        problem := group_types.whole_warps_problem(function.threads)
+    ):
         raise error_at(op, problem)
-    return groups.launch_group(op.KIND, function.block, function.cluster)
+    return group_types.launch_group(op.KIND, function.block, function.cluster)
 
 
 def _mapping(op: groups.GroupByOp) -> GroupType:
     parent, written = type_of_group(op.group), type_of_group(op.result)
-    span = parent.size if written.kind == groups.WARPS else 0
+    span = parent.size if written.kind == group_types.WARPS else 0
     complete = GroupType(written.kind, written.size, span, parent.first)
-    problem = groups.whole_warps_problem(parent.size)
-    if problem := problem or groups.mapping_problem(complete, exhaustive=op.partial is None):
+    problem = group_types.whole_warps_problem(parent.size)
+    if problem := problem or group_types.mapping_problem(complete, exhaustive=op.partial is None):
         raise error_at(op, problem)
     return complete
 

@@ -8,7 +8,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from gpucoop.builder.coordinates import thread_idx
 from gpucoop.builder.tracer import emit
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.coop import groups, rings
+from gpucoop.dialects.coop import group_types, groups, rings
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.kernel import shapes
 from gpucoop.dialects.locations import error_at
@@ -18,7 +18,7 @@ from gpucoop.passes.rewriting import replace
 from gpucoop.target import Target
 
 LOADER, COMPUTE = 0, 1
-_BEYOND_A_ROLE = (groups.BLOCK, groups.CLUSTER, groups.GRID)
+_BEYOND_A_ROLE = (group_types.BLOCK, group_types.CLUSTER, group_types.GRID)
 
 
 def role_of(op: Operation) -> int | None:
@@ -74,7 +74,7 @@ def _outside_problem(op: Operation) -> str | None:
 
 def _inside_problem(op: Operation, role: int) -> str | None:
     has_group = isinstance(op, groups.GroupOp | groups.GroupByOp)
-    if has_group and (kind := groups.type_of_group(op.operands[0]).kind) in _BEYOND_A_ROLE:
+    if has_group and (kind := group_types.type_of_group(op.operands[0]).kind) in _BEYOND_A_ROLE:
         would_hang = "; the other role would never arrive" * isinstance(op, groups.CollectiveOp)
         return f"inside a role, use the role's own group and not the whole {kind}{would_hang}"
     is_wide = isinstance(op, nvvm.BarrierOp) and op.threads is None
@@ -101,7 +101,7 @@ def lower_roles(roles: kernel.RolesOp, target: Target) -> None:
     function = kernel.enclosing_kernel(roles)
     compute = function.block
     axis, registers = padded_axis(roles, compute), _registers(roles, function.threads, target)
-    for region, group in zip(roles.regions, groups.role_groups(function.threads), strict=True):
+    for region, group in zip(roles.regions, group_types.role_groups(function.threads), strict=True):
         for op in region.walk():
             if isinstance(op, rings.FillOp):
                 op.role = group

@@ -9,7 +9,7 @@ from gpucoop.builder import control
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.values import cast
 from gpucoop.dialects.coop.folds import ReduceOp
-from gpucoop.dialects.coop.groups import CLUSTER, GRID
+from gpucoop.dialects.coop.group_types import CLUSTER, GRID
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed

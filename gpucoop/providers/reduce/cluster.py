@@ -9,7 +9,7 @@ from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.coop.folds import ALGORITHMS
-from gpucoop.dialects.coop.groups import CLUSTER
+from gpucoop.dialects.coop.group_types import CLUSTER
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed

@@ -10,7 +10,7 @@ from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.coop.folds import ALGORITHMS
-from gpucoop.dialects.coop.groups import GRID
+from gpucoop.dialects.coop.group_types import GRID
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, parts_needed

@@ -7,7 +7,7 @@ from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.coop.folds import ScanOp
-from gpucoop.dialects.coop.groups import LANES, GroupType
+from gpucoop.dialects.coop.group_types import LANES, GroupType
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.scan.base import ScanProvider
 from gpucoop.providers.scan.scanning import Scan, choose
