@@ -15,7 +15,7 @@ from gpucoop.dialects.coop.group_types import CLUSTER, GroupType
 from gpucoop.dialects.coop.groups import ScratchOp
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
-from gpucoop.passes.scratch_lifetimes import Lifetime, Outline
+from gpucoop.passes.scratch_lifetimes import Lifetime, Outline, find_lifetimes
 from gpucoop.passes.shared_layout import reserve, unplaced_arrays
 from gpucoop.target import padded
 
@@ -89,7 +89,7 @@ class _Plan(NamedTuple):
 
 def _plan(arrays: list[ScratchOp], budget: int) -> _Plan:
     outline = Outline(arrays)
-    lifetimes = outline.lifetimes()
+    lifetimes = find_lifetimes(outline)
     # Two buffers are enough only if a barrier parts each use from the one after the next.
     needed = [
         each
@@ -117,7 +117,7 @@ def _batches(arrays: list[ScratchOp]) -> list[list[ScratchOp]]:
 
 def _lay_out(outline: Outline, barriers_before: list[ScratchOp]) -> _Plan:
     """Give each array the lowest bytes that no array it may meet has."""
-    lifetimes = outline.lifetimes(barriers_before)
+    lifetimes = find_lifetimes(outline, barriers_before)
     meets = {array: each.live_with | each.draining for array, each in lifetimes.items()}
     alternating = {array for array in meets if array in meets[array]}
     offsets: dict[ScratchOp, int] = {}

@@ -47,11 +47,14 @@ class Outline:
         for op in sorted(steps & positions.keys(), key=positions.__getitem__):
             self.steps.setdefault(op.parent, []).append(op)
 
-    def lifetimes(self, barriers_before: Collection[ScratchOp] = ()) -> dict[ScratchOp, Lifetime]:
-        """The lifetimes as they would be with a barrier added before the start of some arrays."""
-        analysis = _Analysis(self, barriers_before)
-        analysis.through_op(self.function, frozenset())
-        return analysis.lifetimes
+
+def find_lifetimes(
+    outline: Outline, barriers_before: Collection[ScratchOp] = ()
+) -> dict[ScratchOp, Lifetime]:
+    """The lifetimes as they would be with a barrier added before the start of some arrays."""
+    analysis = _Analysis(outline, barriers_before)
+    analysis.through_op(outline.function, frozenset())
+    return analysis.lifetimes
 
 
 def _with_ancestors(ops: Sequence[Operation]) -> set[Operation]:
