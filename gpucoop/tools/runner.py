@@ -13,7 +13,7 @@ from gpucoop.builder import dtypes
 from gpucoop.dialects import text, types
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.locations import location_of
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.runtime.artifact import Options, compile_module
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
@@ -40,8 +40,11 @@ def run(options: argparse.Namespace) -> None:
         )
     )
     try:
-        results = device.run(program, arguments, None)
-    except (ArithmeticError, MemoryError) as error:
+        with np.errstate(all="ignore"):
+            results = device.run(program, arguments, None)
+    except Error:
+        raise
+    except (ArithmeticError, MemoryError, ValueError) as error:  # The last is NumPy's for a shape.
         raise InvalidValueError(f"@{options.function} failed: {error}", location_of(main)) from None
     device.synchronize()
     _write(list(map(_result, results, outputs)), options.output)

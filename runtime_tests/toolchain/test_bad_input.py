@@ -84,6 +84,15 @@ def test_a_host_function_deeper_than_python_allows(run_on):
         run_on(host(body))
 
 
+@pytest.mark.parametrize("shape", [f"{2**40}x{2**40}", f"{2**55}", "1x" * 70 + "1"], ids=len)
+def test_an_array_that_cannot_be_made(run_on, shape):
+    array = f"memref<{shape}xi8>"
+    body = f"%x = host.alloc : {array} func.return %x : {array}"
+    with pytest.raises(SystemExit, match="@main failed") as ending:
+        run_on(f"func.func @main() -> {array} {{ {body} }}")
+    brief(ending.value)
+
+
 def mutated(source, chance):
     start = chance.randrange(len(source))
     number = chance.choice(list(re.finditer(rb"(?<![%\w])\d+|\?", source)))
