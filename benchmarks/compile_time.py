@@ -3,6 +3,7 @@
 import gc
 import os
 import runpy
+import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,7 +16,9 @@ import numpy as np
 import gpucoop as gp
 from benchmarks.report import Report
 from gpucoop.backend import llvm_process
-from gpucoop.runtime import artifact
+from gpucoop.dialects.kernel import kernels_of
+from gpucoop.passes.pipeline import Compile
+from gpucoop.runtime.device import Device
 
 # Each is repeated, with its number for {n}.
 STEPS = {
@@ -41,11 +44,18 @@ def generated(x, out):
 # Rows of so many features of a type. The fused searches are the largest kernels of the library.
 _SEARCHES = [(128, np.float16), (1024, np.float16), (16, np.float32), (128, np.float32)]
 _GROWTH, _MOST_GROWTH_OF_COST = 10, 1.5
+_PATIENCE_SECONDS = 20
+
+
+class _TooSlow(Exception):
+    """LLVM has used up our patience."""
 
 
 class Measurement(NamedTuple):
     ops: int
     seconds: float
+    request: tuple[Any, ...]
+    """What LLVM would have been asked to do."""
 
 
 def compilation(step: str, count: int, folder: Path) -> Callable[[], Any]:
@@ -56,14 +66,22 @@ def compilation(step: str, count: int, folder: Path) -> Callable[[], Any]:
     return lambda: kernel.compile(np.zeros(8, np.float32), np.zeros(8, np.float32), block=256)
 
 
-def _measure(work: Callable[[], Any], back_end: str = "compile_for_gpu") -> Measurement:
-    """The size of the largest lowered kernel, and this process's time, which leaves out LLVM's."""
+def _measure(work: Callable[[], Any]) -> Measurement:
+    """The size of the largest lowered kernel, and the time of all but LLVM."""
+    sizes, lower = [], Compile.apply
+
+    def lower_and_count(self: Compile, context: Any, module: Any) -> None:
+        lower(self, context, module)
+        sizes.extend(sum(1 for _ in each.walk()) for each in kernels_of(module))
+
     gc.collect()
-    with mock.patch.object(artifact, back_end, wraps=getattr(artifact, back_end)) as spy:
+    with (
+        mock.patch.object(Compile, "apply", lower_and_count),
+        mock.patch.object(llvm_process, "generate_code", return_value=b"") as llvm,
+    ):
         start = time.process_time()
         work()
-        seconds = time.process_time() - start
-    return Measurement(max(len(list(each.args[0].walk())) for each in spy.call_args_list), seconds)
+        return Measurement(max(sizes), time.process_time() - start, llvm.call_args.args)
 
 
 def _largest_library_kernel() -> int:
@@ -71,28 +89,39 @@ def _largest_library_kernel() -> int:
         x, centroids = np.ones((4096, features), dtype), np.ones((1024, features), dtype)
         return lambda: gp.explain(gp.nearest, x, centroids)
 
-    return max(_measure(search(*each), "compile_for_simulator").ops for each in _SEARCHES)
+    with mock.patch.object(Device, "load"):  # There is no code to load.
+        return max(_measure(search(*each)).ops for each in _SEARCHES)
 
 
-def _with_llvm(work: Callable[[], Any]) -> tuple[Measurement, float]:
-    """A child's time is counted once it has ended, so LLVM's includes starting its process."""
+def _llvm_seconds(request: tuple[Any, ...]) -> str:
+    """A child's time is counted once it has ended, so this includes starting LLVM's process."""
+
+    def give_up(*_: object) -> None:
+        raise _TooSlow
+
     llvm_process._stop()
-    start = os.times().children_user
-    ours = _measure(work)
+    start, qualifier = os.times().children_user, ""
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(_PATIENCE_SECONDS)
+    try:
+        llvm_process.generate_code(*request)
+    except _TooSlow:
+        qualifier = "over "
+    signal.alarm(0)
     llvm_process._stop()
-    return ours, os.times().children_user - start
+    return f"{qualifier}{os.times().children_user - start:.1f}"
 
 
 def _row(report: Report, name: str, ops: int, folder: Path) -> list[object]:
     few, more = (_measure(compilation(STEPS[name], count, folder)).ops for count in (2, 6))
     count = ops * 4 // (more - few)
-    (small, small_llvm), (large, large_llvm) = (
-        _with_llvm(compilation(STEPS[name], each, folder)) for each in (count, _GROWTH * count)
-    )
+    small, large = both = [
+        _measure(compilation(STEPS[name], each, folder)) for each in (count, _GROWTH * count)
+    ]
     growth = (large.seconds / large.ops) / (small.seconds / small.ops)
     report.at_most(f"Our time for an op, large over small: {name}", growth, _MOST_GROWTH_OF_COST)
-    times = small.seconds, large.seconds, small_llvm, large_llvm
-    return [name, small.ops, large.ops, *(f"{each:.1f}" for each in times)]
+    ours = [f"{each.seconds:.1f}" for each in both]
+    return [name, small.ops, large.ops, *ours, *(_llvm_seconds(each.request) for each in both)]
 
 
 def growth(report: Report) -> None:
