@@ -267,6 +267,7 @@ def _assert(exporter: GpuExporter, op: kernel.AssertOp) -> None:
     builder, (mailbox, kernel_number) = exporter.builder, exporter.entry.args[-2:]
     with builder.if_then(builder.not_(exporter[op.condition]), likely=False):
         tag = builder.or_(builder.shl(kernel_number, I64(32)), I64(exporter.add_site(op, "assert")))
-        has_claimed = builder.extract_value(builder.cmpxchg(mailbox, I64(0), tag, "monotonic"), 1)
-        with builder.if_then(has_claimed):
+        # PCIe has no atomics of the system's scope, and llvmlite has no argument for a scope.
+        claim = builder.cmpxchg(mailbox, I64(0), tag, 'syncscope("device") monotonic', "monotonic")
+        with builder.if_then(builder.extract_value(claim, 1)):
             exporter.store_reported_values(op, exporter.offset(mailbox, SLOT_BYTES))

@@ -186,6 +186,15 @@ def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path
     assert ptx.count("prmt") <= 2  # These fill a word with one byte; no row is shuffled.
 
 
+def test_a_report_to_the_host_is_atomic_for_the_device_only():
+    @gp.kernel
+    def positive(x):
+        assert x[0] > 0
+
+    (claim,) = re.findall(r"atom\S*", positive.compile(np.zeros(1), block=1).ptx)
+    assert ".gpu" in claim
+
+
 def test_a_tensor_map_stays_a_parameter(ptxas, tmp_path):
     @gp.kernel
     def corner(x):
