@@ -18,6 +18,7 @@ from gpucoop import codec
 from gpucoop.dialects import text
 from gpucoop.jit.library import Runner
 from gpucoop.ops.column import placement
+from gpucoop.ops.column.decoding import Decoder
 
 
 def joined(cases):
@@ -31,6 +32,7 @@ def programs(monkeypatch):
     """The kind of each program that is run."""
     seen, run = [], Runner.run
     monkeypatch.setattr(Runner, "run", lambda *given: (seen.append(given[1]), run(*given))[1])
+    monkeypatch.setattr(Decoder, "_again", lambda self: None)  # With torch, it skips the runner.
     return seen
 
 

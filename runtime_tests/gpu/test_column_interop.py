@@ -92,7 +92,7 @@ def test_a_result_outlives_the_stream_that_it_was_made_on():
     assert cupy.from_dlpack(decoded.values).tolist() == list(range(5000))
 
 
-def test_over_2_to_the_32_rows(torch):
+def test_over_2_to_the_32_rows(torch, plenty_of_memory):
     """Words of all ones hold the value 1 in every row."""
     length = 2**32 + 5000
     words = torch.full((-(-length // 1024) * 128,), 255, dtype=torch.uint8, device="cuda")

@@ -57,7 +57,7 @@ def test_every_label_of_many(torch, whole_numbers, check, provider, rows, count,
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-def test_over_2_to_the_31_rows(torch, provider):
+def test_over_2_to_the_31_rows(torch, plenty_of_memory, provider):
     period = torch.arange(7, device="cuda", dtype=torch.float16)[:, None]
     x = period.repeat(2**31 // 7 + 1000, 1)
     labels, _ = gp.nearest(x, period.flip(0), distances=False, provider=provider)
@@ -65,7 +65,7 @@ def test_over_2_to_the_31_rows(torch, provider):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
-def test_over_2_to_the_31_centroids(torch, provider):
+def test_over_2_to_the_31_centroids(torch, plenty_of_memory, provider):
     centroids = torch.zeros(2**31 + 1000, 1, device="cuda", dtype=torch.float16)
     centroids[2**31 + 5], centroids[-1], centroids[2**30 + 1] = 9, 9, -9
     x = torch.tensor([[8], [-8], [1]], device="cuda", dtype=torch.float16)
