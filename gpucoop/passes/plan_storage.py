@@ -19,7 +19,7 @@ from gpucoop.passes.scratch_lifetimes import Lifetime, Outline, find_lifetimes
 from gpucoop.passes.shared_layout import reserve, unplaced_arrays
 from gpucoop.target import padded
 
-_MOST_TRIALS = 64
+_MOST_PLACEMENTS, _FEWEST_TRIALS = 64 * 64, 8
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,8 @@ def _plan(arrays: list[ScratchOp], budget: int) -> _Plan:
 
 def _batches(arrays: list[ScratchOp]) -> list[list[ScratchOp]]:
     """Each trial lays out all arrays, so among very many, barriers are tried several at a time."""
-    count = -(-len(arrays) // _MOST_TRIALS)
+    trials = max(_MOST_PLACEMENTS // len(arrays), _FEWEST_TRIALS)
+    count = -(-len(arrays) // trials)
     return [arrays[start : start + count] for start in range(0, len(arrays), count)]
 
 

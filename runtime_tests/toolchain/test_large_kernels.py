@@ -78,7 +78,8 @@ def test_jumps_mean_the_same_where_their_nesting_starts_anew(device, monkeypatch
 
 
 def test_barriers_tried_in_batches_keep_scratch_within_its_budget(compilation, monkeypatch):
-    monkeypatch.setattr(plan_storage, "_MOST_TRIALS", 2)
+    monkeypatch.setattr(plan_storage, "_MOST_PLACEMENTS", 0)
+    monkeypatch.setattr(plan_storage, "_FEWEST_TRIALS", 2)
     layouts, lay_out = [], plan_storage._lay_out
     monkeypatch.setattr(plan_storage, "_lay_out", lambda *a: layouts.append(1) or lay_out(*a))
     one, many = (compilation("items = coop.exchange(block, items)", n)() for n in (1, 4))
