@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 _NEW_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp)
@@ -23,6 +24,13 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
         or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     ]
     return list(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=1024)
+def local_names(definition: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
+    """A helper is inlined many times, so this is remembered."""
+    body = definition.body if isinstance(definition, ast.FunctionDef) else []
+    return frozenset(assigned_names(body))
 
 
 def may_break(body: list[ast.stmt]) -> bool:

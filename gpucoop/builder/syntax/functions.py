@@ -91,8 +91,7 @@ def _call(
     parent: Frame | None,
 ) -> Any:
     bound.apply_defaults()
-    body = definition.body if isinstance(definition, ast.FunctionDef) else []
-    frame = Frame(function, dict(bound.arguments), frozenset(analysis.assigned_names(body)), parent)
+    frame = Frame(function, dict(bound.arguments), analysis.local_names(definition), parent)
     return Executor(frame, Closure).call(definition)
 
 
