@@ -1,4 +1,4 @@
-"""Takes the barriers out of library kernels, one at a time. The race checker must miss none."""
+"""Takes the block's barriers out of library kernels, one at a time. The checker must miss none."""
 
 import numpy as np
 import pytest

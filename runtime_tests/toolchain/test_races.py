@@ -1,12 +1,13 @@
 """The race checker reports what it should, and only that."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import gpucoop as gp
-from gpucoop import coop
+from gpucoop import coop, tile
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -108,14 +109,14 @@ def test_neighbouring_bytes_do_not_race_and_overlapping_vectors_do(order):
 def test_the_next_round_of_a_loop_overwrites_what_is_still_read(order):
     @gp.kernel
     def rotate(x, rounds):
-        tile, i = gp.shared_array(64, x.dtype), gp.thread_idx.x
+        cells, i = gp.shared_array(64, x.dtype), gp.thread_idx.x
         for _ in range(rounds):
-            tile[i] = x[i]
+            cells[i] = x[i]
             coop.this_block().sync()
-            x[i] = tile[(i + 1) % 64]
+            x[i] = cells[(i + 1) % 64]
 
-    rotate[3, 64](x := np.arange(64), 1)
-    np.testing.assert_array_equal(x, np.roll(np.arange(64), -3))
+    rotate[1, 64](x := np.arange(64), 1)
+    np.testing.assert_array_equal(x, np.roll(np.arange(64), -1))
     with pytest.raises(gp.DeviceError, match="data race"):
         rotate[1, 64](x, 2)
 
@@ -141,8 +142,8 @@ def test_atomics_race_with_a_plain_read_but_not_with_each_other(order, waits):
             count[1, 64](np.zeros(64))
 
 
-@pytest.mark.parametrize("fences", [True, False])
-def test_a_flag_needs_its_fences(order, fences):
+@pytest.mark.parametrize("fences", ["both", "the writer's", "the reader's"])
+def test_a_flag_needs_both_fences(order, fences):
     @gp.kernel
     def signal(out):
         block, words = coop.this_block(), gp.shared_array(2, gp.int32)
@@ -151,22 +152,62 @@ def test_a_flag_needs_its_fences(order, fences):
         block.sync()
         if block.rank() == 0:
             words[1] = 7
-            if fences:
+            if fences != "the reader's":
                 gp.atomic.fence()
             gp.atomic.exchange(words, 0, 1)
         if block.rank() == 32:
             while gp.atomic.load(words, 0) == 0:
                 pass
-            if fences:
+            if fences != "the writer's":
                 gp.atomic.fence()
             out[0] = words[1]
 
-    if fences:
+    if fences == "both":
         signal[1, 64](out := np.zeros(1))
         assert out[0] == 7
     else:
         with pytest.raises(gp.DeviceError, match="data race on byte 4"):
             signal[1, 64](np.zeros(1))
+
+
+@pytest.mark.parametrize("locks", [True, False])
+def test_fences_alone_are_no_lock(order, locks):
+    @gp.kernel
+    def count(lock):
+        block, total = coop.this_block(), gp.shared_array(1, gp.int32)
+        if block.rank() == 0:
+            total[0] = 0
+        block.sync()
+        while locks and gp.atomic.compare_exchange(lock, 0, 0, 1) != 0:
+            pass
+        gp.atomic.fence()
+        total[0] += 1
+        gp.atomic.fence()
+        if locks:
+            gp.atomic.exchange(lock, 0, 0)
+        block.sync()
+        assert total[0] == 64
+
+    with nullcontext() if locks else pytest.raises(gp.DeviceError, match="data race"):
+        count[2, 64](np.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize("depth", [32, 48, 64])
+def test_the_tensor_cores_read_the_columns_that_count_and_no_others(order, depth):
+    @gp.kernel
+    def product(a, out, late):
+        block, right = coop.this_block(), gp.shared_array((32, 64), a.dtype, swizzled=True)
+        row, column = block.rank() // 4, block.rank() % 4 * 16
+        right.store((row, column), a.load((0, 0), 16))
+        block.sync()
+        if block.rank() == 100:
+            right[29, late] = 1
+        tile.store(out, tile.matmul(block, tile.load(block, a, (64, depth)), right))
+
+    a, out = np.ones((64, 64), np.float16), np.zeros((64, 32), np.float32)
+    for late in range(0, 64, 8):
+        with pytest.raises(gp.DeviceError, match="data race") if late < depth else nullcontext():
+            product[1, 128](a, out, late)
 
 
 @gp.kernel
@@ -178,7 +219,7 @@ def peek(out):
 
 
 def test_what_an_earlier_block_wrote_is_unwritten_in_the_next():
-    message = r"thread \(0, 0, 0\) of block \(1, 0, 0\) reads byte 0 .* nothing has written yet"
+    message = r"thread \(0, 0, 0\) of block \(1, 0, 0\) reads byte 0 .* nothing has written yet.*"
     with pytest.raises(gp.DeviceError, match=rf"{message}\n +out\[gp.block_idx.x\] = cell"):
         peek[2, 1](np.zeros(2))
 

@@ -303,6 +303,7 @@ def _atomic(exporter: SimulatorExporter, op: kernel.AtomicOp) -> LLVM:
     exporter.races.access(
         op, op.array, pointer, types.bytes_of(op.result.type), flags | Access.ATOMIC
     )
+    exporter.races.atomic()
     old = exporter.builder.load(pointer, typ=scalar_type(op.result.type))
     if op.values:
         exporter.builder.store(_updated(exporter, op, old), pointer)

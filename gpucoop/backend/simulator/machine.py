@@ -12,6 +12,7 @@ from gpucoop.backend.simulator.copy_engine import CopyEngine
 from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product, untouched_bytes
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.backend.simulator.races import state as races
+from gpucoop.backend.simulator.races.messages import explain_race
 from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
 from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROUP_SIZE
@@ -117,7 +118,7 @@ class _Machine:
         thread = self.threads[int(self.record["reporter"])]
         if thread["site"] == races.FOUND:
             byte, *accesses = self.record["values"].tolist()
-            raise races.explain(
+            raise explain_race(
                 self._image, [byte % self._block_bytes, *accesses], self._name_of_thread
             )
         site = self._image.sites[thread["site"]]

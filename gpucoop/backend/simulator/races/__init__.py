@@ -1,5 +1,5 @@
 """Finds races in shared memory, and reads of shared memory that nothing has written.
 
-`checker.py` has the algorithm, `hooks.py` the calls that a simulated kernel makes to it, and
-`state.py` its memory and its messages.
+`checker.py` has the algorithm, `state.py` its memory, and `library.py` compiles it. `hooks.py` has
+the calls that a simulated kernel makes to it, and `messages.py` words what it finds.
 """

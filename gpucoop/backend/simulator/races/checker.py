@@ -53,6 +53,10 @@ class Action(Numbered):
     """A key and a turn."""
     ACQUIRE = auto()
     """Likewise."""
+    FENCE = auto()
+    """The key of the block's fences."""
+    ATOMIC = auto()
+    """Likewise."""
 
 
 @func
@@ -69,6 +73,8 @@ def check_races(
         own.arrive(own.clock(a), b)
     elif action == Action.PUBLISH:
         own.publish(own.clock(a), b)
+    elif action >= Action.FENCE:
+        own.signal(own.clock(a), action)
     else:
         own.acquire(own.clock(a), own.record[Thread.MEETING_TURN] if action == Action.LEAVE else b)
 
@@ -110,13 +116,25 @@ class _Checker:
             clock[Clock.ARRIVALS], clock[Clock.TURN] = 0, clock[Clock.TURN] ^ 1
 
     @func
-    def publish(self, clock: Array, turn: Value) -> None:
+    def publish(self, clock: Array, turn: Value | int) -> None:
         self.known[self._rank() % self.reach] = self.record[Thread.TIME]
         self.record[Thread.TIME] += 1
         self._merge(clock[Clock.WORDS + turn * self.reach :], self.known)
 
-    def acquire(self, clock: Array, turn: Value) -> None:
+    def acquire(self, clock: Array, turn: Value | int) -> None:
         self._merge(self.known, clock[Clock.WORDS + turn * self.reach :])
+
+    @func
+    def signal(self, clock: Array, action: Value) -> None:
+        """A fence and then an atomic release, and an atomic and then a fence acquire.
+
+        It is not followed which atomic sees which, so each acquires what the whole block released.
+        """
+        previous, self.record[Thread.SIGNAL] = self.record[Thread.SIGNAL], action
+        if previous == Action.FENCE and action == Action.ATOMIC:
+            self.publish(clock, 0)
+        elif previous == Action.ATOMIC and action == Action.FENCE:
+            self.acquire(clock, 0)
 
     @func
     def _merge(self, into: Array, other: Array) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import product
 from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.backend.export.exporter import I1, I16, I32, I64, LLVM, POINTER, VOID
+from gpucoop.backend.export.swizzles import swizzled_address
 from gpucoop.backend.interface import Watch
 from gpucoop.backend.simulator.layout import PHASE_OFFSET
 from gpucoop.backend.simulator.races.checker import Action
@@ -20,7 +22,7 @@ from gpucoop.backend.simulator.races.state import (
 )
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
-from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
 
 if TYPE_CHECKING:
     from gpucoop.backend.simulator.export import SimulatorExporter
@@ -50,6 +52,7 @@ class Hooks:
     def __init__(self, exporter: "SimulatorExporter") -> None:
         self._exporter = exporter
         self.watch = watch_of(exporter.function)
+        self._has_fences = any(isinstance(op, kernel.FenceOp) for op in exporter.function.walk())
 
     def _tell(self, action: Action, a: LLVM, b: LLVM = 0, who: int = 0) -> None:
         if self.watch is not None:
@@ -73,15 +76,22 @@ class Hooks:
         self._tell(Action.ACCESS, pointer, size, who)
 
     def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
-        """Each thread of the warpgroup answers for a part. Only whole panels are checked."""
+        """Each thread of the warpgroup answers for a part."""
         exporter, type_ = self._exporter, types.type_of_array(array)
         builder, width = exporter.builder, types.swizzle_of(type_)
-        size = len(rows) * width // WARPGROUP_SIZE
+        row_bytes, size = op.steps.value.data * STEP_BYTES, len(rows) * width // WARPGROUP_SIZE
         rank = builder.urem(exporter.of_thread("index"), I64(WARPGROUP_SIZE))
         own = exporter.offset(exporter[array].pointer, builder.mul(rank, I64(size)))
-        for panel in range(op.steps.value.data * STEP_BYTES // width):
+        for panel in range(row_bytes // width):
             start = (panel * type_.get_shape()[0] + rows.start) * width
             self.access(op, array, exporter.offset(own, start), size, Access.READS)
+        # Of a last panel that is not used whole, the swizzle scatters the pieces.
+        rest = range(row_bytes - row_bytes % width, row_bytes, WIDEST_ACCESS_BYTES)
+        for byte, first in product(rest, range(0, len(rows), WARPGROUP_SIZE)):
+            turn = builder.urem(builder.add(rank, I64(first)), I64(len(rows)))
+            column = I64(byte // types.bytes_of(type_.element_type))
+            piece = swizzled_address(exporter, array, builder.add(turn, I64(rows.start)), column)
+            self.access(op, array, piece, WIDEST_ACCESS_BYTES, Access.READS)
 
     def pass_block(self) -> None:
         self._tell(Action.PASS, Thread.BLOCK)
@@ -96,11 +106,14 @@ class Hooks:
         self._tell(Action.LEAVE, key)
 
     def meeting_of_lanes(self, mask: LLVM) -> AbstractContextManager[None]:
-        """Groups that meet at the same time have different first lanes."""
+        """A group is known by its first lane and its size."""
         exporter, builder = self._exporter, self._exporter.builder
         warp = builder.sub(exporter.of_thread("index"), exporter.of_thread("lane"))
         first = builder.add(warp, self._word(exporter.overloaded("cttz", mask, I1(0))))
-        return self._meeting(self._key(Key.LANES, first), exporter.overloaded("ctpop", mask))
+        size = exporter.overloaded("ctpop", mask)
+        absent = builder.sub(I64(WARP_SIZE), self._word(size))
+        number = builder.add(builder.mul(absent, exporter.of_machine("thread_count")), first)
+        return self._meeting(self._key(Key.LANES, number), size)
 
     def meeting_by_number(self, number: LLVM, threads: LLVM) -> AbstractContextManager[None]:
         return self._meeting(self._named(number), threads)
@@ -117,9 +130,12 @@ class Hooks:
         self._tell(Action.ACQUIRE, self._at(mbarrier), self._exporter.builder.and_(parity, I32(1)))
 
     def fence(self) -> None:
-        """It is taken to order all that went before any earlier fence of the block."""
-        for action in (Action.PUBLISH, Action.ACQUIRE):
-            self._tell(action, self._named(BARRIERS_OF_A_BLOCK - 1))
+        self._tell(Action.FENCE, self._named(BARRIERS_OF_A_BLOCK - 1))
+
+    def atomic(self) -> None:
+        """In any memory, it may be the flag between two fences."""
+        if self._has_fences:
+            self._tell(Action.ATOMIC, self._named(BARRIERS_OF_A_BLOCK - 1))
 
     def _named(self, number: LLVM) -> LLVM:
         builder = self._exporter.builder

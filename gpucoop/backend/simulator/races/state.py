@@ -1,7 +1,6 @@
 """The race checker's memory: one array of 64-bit words, whose header says where its parts are."""
 
 import math
-from collections.abc import Callable, Sequence
 from enum import IntEnum, IntFlag, auto
 from typing import Any
 
@@ -9,14 +8,15 @@ import numpy as np
 
 from gpucoop.backend.interface import KernelImage, Watch
 from gpucoop.backend.simulator.layout import untouched_bytes
-from gpucoop.errors import DeviceError
-from gpucoop.target import NAMED_BARRIERS
+from gpucoop.target import NAMED_BARRIERS, WARP_SIZE
 
 FOUND = -1
 """The site from which the checker reports."""
 BARRIERS_OF_A_BLOCK = NAMED_BARRIERS + 1
 """Fences count as one more."""
 MBARRIER_BYTES = 8
+_GROUPS_FOR_A_LANE = 4
+"""Cut in every possible way, a warp has fewer than 128 groups."""
 
 
 class Numbered(IntEnum):
@@ -49,7 +49,9 @@ class Thread(IntEnum):
     BLOCK = 2
     """A turn, and then the time of the thread's latest arrival in each of the two turns."""
     CLUSTER = 5
-    WORDS = 8
+    SIGNAL = 8
+    """Whether a fence or an atomic came last."""
+    WORDS = 9
 
 
 class Clock(IntEnum):
@@ -90,8 +92,8 @@ THREAD_SHIFT, SITE_SHIFT = 4, 32
 
 def new_state(image: KernelImage, watch: Watch, blocks: int, memory: Any) -> Any:
     threads = blocks * math.prod(image.block)
-    keys = len(Key) * max(threads, blocks * BARRIERS_OF_A_BLOCK, len(memory) // MBARRIER_BYTES)
-    clocks = threads + blocks * (BARRIERS_OF_A_BLOCK + watch.mbarriers)
+    keys = len(Key) * max(threads * WARP_SIZE, len(memory) // MBARRIER_BYTES)
+    clocks = _GROUPS_FOR_A_LANE * threads + blocks * (BARRIERS_OF_A_BLOCK + watch.mbarriers)
     sizes = [
         len(Header),
         threads * (Thread.WORDS + watch.reach),
@@ -104,26 +106,3 @@ def new_state(image: KernelImage, watch: Watch, blocks: int, memory: Any) -> Any
     constants = memory.ctypes.data, watch.granule.bit_length() - 1, watch.reach, threads // blocks
     state[: len(Header)] = *constants, *starts
     return state
-
-
-def explain(image: KernelImage, report: Sequence[int], name: Callable[[int], str]) -> DeviceError:
-    """The report has the byte, the `who` of the access, and that of the other or 0."""
-    byte, own, other = report[:3]
-    place = f"byte {byte} of shared memory"
-    site = image.sites[own >> SITE_SHIFT]
-
-    def access(who: int) -> str:
-        verb = "updates" if who & Access.ATOMIC else "writes"
-        thread = name(who % (1 << SITE_SHIFT) >> THREAD_SHIFT)
-        return f"{thread} {verb if who & Access.WRITES else 'reads'}"
-
-    if not other:
-        return DeviceError(f"{access(own)} {place}, which nothing has written yet", site.location)
-    where = image.sites[other >> SITE_SHIFT].location
-    there = f", at {where}{where.excerpt()}" if where else ""
-    here = " here" if site.location else ""
-    return DeviceError(
-        f"data race on {place}, with no barrier between two accesses"
-        f"\n  first {access(other)} it{there}\n  then {access(own)} it{here}",
-        site.location,
-    )

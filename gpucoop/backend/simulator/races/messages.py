@@ -1,0 +1,33 @@
+"""Turns what the race checker reports into an error."""
+
+from collections.abc import Callable, Sequence
+
+from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.simulator.races.state import SITE_SHIFT, THREAD_SHIFT, Access
+from gpucoop.errors import DeviceError
+
+
+def explain_race(
+    image: KernelImage, report: Sequence[int], name: Callable[[int], str]
+) -> DeviceError:
+    """The report has the byte, the `who` of the access, and that of the other or 0."""
+    byte, own, other = report[:3]
+    place = f"byte {byte} of shared memory"
+    site = image.sites[own >> SITE_SHIFT]
+
+    def access(who: int) -> str:
+        verb = "updates" if who & Access.ATOMIC else "writes"
+        thread = name(who % (1 << SITE_SHIFT) >> THREAD_SHIFT)
+        return f"{thread} {verb if who & Access.WRITES else 'reads'}"
+
+    if not other:
+        message = f"{access(own)} {place}, which nothing has written yet; is a barrier missing?"
+        return DeviceError(message, site.location)
+    where = image.sites[other >> SITE_SHIFT].location
+    there = f", at {where}{where.excerpt()}" if where else ""
+    here = " here" if site.location else ""
+    return DeviceError(
+        f"data race on {place}, with no barrier between two accesses"
+        f"\n  first {access(other)} it{there}\n  then {access(own)} it{here}",
+        site.location,
+    )
