@@ -9,15 +9,17 @@ import numpy as np
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.ops.distributed import is_dask_array
 from gpucoop.runtime.interop import is_array, stream_handle, view_of
 from gpucoop.runtime.views import HOST, ArrayView
 
 
 def array_argument(array: Any, name: str, call: str) -> ArrayView:
     if not is_array(array):
+        kind = "a Dask array" if is_dask_array(array) else type(array).__name__
         raise InvalidTypeError(
             f"argument {name!r} of {call} must be an array (NumPy, torch, CuPy, JAX, DLPack); "
-            f"got {type(array).__name__}"
+            f"got {kind}"
         )
     if _is_tensor(array) and array.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise InvalidValueError(

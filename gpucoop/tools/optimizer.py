@@ -3,6 +3,7 @@
 import argparse
 import sys
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -26,6 +27,8 @@ from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
 from gpucoop.tools.files import read_text
 
 _SEPARATOR = "// -----"
+_WITHOUT_EFFECT = ("frontend", "allow_unregistered_dialect", "no_implicit_module", "shrink")
+"""Options of xDSL's that are accepted, for the scripts that pass them."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,12 @@ class _LaunchShape(OutputFormat):
 
 
 class OptTool(xDSLOptMain):
+    def __init__(self, description: str, arguments: Sequence[str] | None) -> None:
+        try:
+            super().__init__(description, arguments)
+        except ArgSpecParseError as error:  # It is no Exception.
+            raise InvalidValueError(str(error).strip()) from None
+
     def register_all_dialects(self) -> None:
         self.ctx = text.make_context()
 
@@ -101,6 +110,9 @@ class OptTool(xDSLOptMain):
         except metadata.PackageNotFoundError:
             self.version_format = "gpucoop, not installed, on xDSL {xdsl_version}"  # type: ignore[misc]
         super().register_all_arguments(arg_parser)
+        for action in arg_parser._actions:
+            if action.dest in _WITHOUT_EFFECT:
+                action.help = argparse.SUPPRESS
 
     def setup_pipeline(self) -> None:
         try:

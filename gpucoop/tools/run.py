@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gpucoop.tools.endings import ending_cleanly
 
@@ -19,7 +20,10 @@ def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _extents(given: str) -> tuple[int, ...]:
-    return tuple(map(int, given.split(",")))
+    with suppress(ValueError):
+        if min(extents := tuple(map(int, given.split(",")))) > 0 and len(extents) <= 3:
+            return extents
+    raise argparse.ArgumentTypeError(f"expected up to three positive integers; got {given!r}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -62,8 +62,10 @@ def _load(path: str) -> np.ndarray[Any, Any]:
         # Mapping checks the header against the file's size, and takes no memory.
         with warnings.catch_warnings(action="ignore"):
             return np.lib.format.open_memmap(path, mode="r")
-    except OSError:
-        raise
+    except OSError as error:
+        if error.filename is not None:
+            raise
+        raise InvalidValueError(f"{path} must be a file on disk: {error.strerror}") from None
     except Exception as error:  # A damaged header fails in many ways.
         raise InvalidValueError(f"{path} is no valid .npy file: {error}") from None
 

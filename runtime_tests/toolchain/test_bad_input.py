@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT
 
-from gpucoop.tools import opt, optimizer
+from gpucoop.tools import opt, optimizer, run
 
 EXAMPLE = (ROOT / "examples" / "reduce.mlir").read_text()
 DEEP = 5000
@@ -162,6 +162,20 @@ def test_damaged_arrays(run_on, content):
     with pytest.raises(SystemExit, match=r"input0\.npy") as ending:
         run_on(host(parameters="%x: memref<?x?xi1>"), content)
     brief(ending.value)
+
+
+@pytest.mark.parametrize("options", [("-t", "ptx{"), ("-t", ""), ("-f", "{"), ("-p", "compile{")])
+def test_a_malformed_option(optimize, options):
+    with pytest.raises(SystemExit) as ending:
+        optimize(EXAMPLE, *options)
+    brief(ending.value)
+
+
+@pytest.mark.parametrize("block", ["a", "0,1", "1,1,1,1"])
+def test_a_malformed_block(block, capsys):
+    with pytest.raises(SystemExit):
+        run.main(["program.mlir", "--block", block])
+    assert f"up to three positive integers; got '{block}'" in capsys.readouterr().err
 
 
 def test_a_bug_of_ours_is_named_as_one(optimize, monkeypatch):
