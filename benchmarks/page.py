@@ -8,7 +8,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
 def _find(family: str) -> re.Match[str]:
     begin, end = (f"<!-- {word} benchmark: {family} -->" for word in ("begin", "end"))
-    found = re.search(f"{begin}\n(.*){end}", PAGE.read_text(), re.S)
+    found = re.search(f"{begin}\n(.*){end}", PAGE.read_text("utf-8"), re.S)
     if not found:
         raise SystemExit(f"{PAGE} needs the lines {begin} and {end}")
     return found
@@ -20,4 +20,4 @@ def report_of(family: str) -> str:
 
 def write_report(family: str, report: str) -> None:
     old = _find(family)
-    PAGE.write_text(f"{old.string[: old.start(1)]}{report}\n{old.string[old.end(1) :]}")
+    PAGE.write_text(f"{old.string[: old.start(1)]}{report}\n{old.string[old.end(1) :]}", "utf-8")

@@ -69,7 +69,8 @@ class CacheFolder:
         total = sum(file.blocks for file in files)
         goal = self._most_blocks * _SHARE_KEPT
         for file in files:
-            if time.time() - file.last_used > _DRAFT_SECONDS if file.is_draft else total > goal:
+            is_abandoned = time.time() - file.last_used > _DRAFT_SECONDS
+            if is_abandoned if file.is_draft else total > goal:
                 with suppress(OSError):
                     file.path.unlink(missing_ok=True)
                     total -= file.blocks

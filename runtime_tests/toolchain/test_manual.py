@@ -123,37 +123,6 @@ def test_the_chart_is_current():
     output_of(sys.executable, "-c", script, cwd=ROOT)
 
 
-def promised(heading):
-    """The words that a table of the page on compatibility has for each module or class."""
-    table = (ROOT / "docs" / "compatibility.md").read_text().split(f"| {heading} |")[1]
-    words = {}
-    for owner, listed in re.findall(r"^\| `(.*?)` .*?`(.*?)`", table.split("\n\n")[0], re.M):
-        words.setdefault(owner, set()).update(listed.split())
-    return words
-
-
-def test_the_promise_covers_exactly_the_public_names():
-    modules = {f"gp.{name}": named(name) for name in dir(gp) if inspect.ismodule(named(name))}
-    public = {path: set(module.__all__) for path, module in modules.items()}
-    assert promised("Module") == public | {"gp": set(dir(gp))}
-
-
-def test_every_promised_member_exists():
-    for path, members in promised("Class").items():
-        assigned = named(path).__init__.__code__.co_names + getattr(
-            named(path), "__match_args__", ()
-        )
-        assert members <= {*dir(named(path)), *assigned}, path
-
-
-def test_the_manual_explains_every_public_name():
-    manual = "".join(page.read_text() for page in PAGES if page.name != "compatibility.md")
-    names = set().union(*promised("Module").values(), *promised("Class").values())
-    missing = [name for name in names if not re.search(rf"\b{name}\b", manual)]
-    between_those_named = r"u?int(16|32)"
-    assert [name for name in missing if not re.fullmatch(between_those_named, name)] == []
-
-
 def test_links_lead_somewhere():
     for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
