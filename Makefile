@@ -1,6 +1,8 @@
 # Every target sets up .venv first, if it is missing or older than pyproject.toml.
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles what it imports, and keeps that. pip would take a minute to compile everything.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint reference
 
@@ -9,7 +11,6 @@ demo: .venv/ready
 	$(BIN)/gpucoop-run examples/reduce.mlir examples/data/digits.npy
 
 test: .venv/ready
-	$(BIN)/python -m compileall -q gpucoop
 	PATH="$(CURDIR)/$(BIN):$$PATH" lit --verbose filecheck_tests
 	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_OPTIONS)
 
@@ -27,5 +28,5 @@ reference: .venv/ready
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.[dev]'
 	touch $@

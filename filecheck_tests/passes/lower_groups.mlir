@@ -16,9 +16,9 @@ kernel.func @barriers() block [256, 1, 1] cluster [2, 1, 1] {
   // CHECK: nvvm.warp_barrier
   coop.sync %lanes : !coop.group<lanes, 7>
   // Barriers 1 to 4, and then 5 and 6.
+  // CHECK: %[[PAIR:.*]] = arith.constant 64 : i32
   // CHECK: %[[ONE:.*]] = arith.constant 1 : i32
   // CHECK-NEXT: %[[FIRST:.*]] = arith.addi %[[ONE]]
-  // CHECK-NEXT: %[[PAIR:.*]] = arith.constant 64 : i32
   // CHECK-NEXT: nvvm.barrier %[[FIRST]], %[[PAIR]]
   coop.sync %pair : !coop.group<warps, 64>
   // CHECK: %[[FIVE:.*]] = arith.constant 5 : i32

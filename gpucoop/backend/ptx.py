@@ -33,6 +33,7 @@ from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.formats import as_c_format
 from gpucoop.dialects.locations import location_of
 from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
+from gpucoop.dialects.walks import find_ops
 from gpucoop.target import SHARED_ALIGNMENT, WARP_SIZE, Target
 
 _ADDRESS_SPACES = {types.LOCAL: 0, types.GLOBAL: 1, types.SHARED: 3, types.CLUSTER: 7}
@@ -72,7 +73,7 @@ class GpuExporter(Exporter):
         super().__init__(function, target, "nvptx64-nvidia-cuda")
         pointer = self.pointer_type(types.GLOBAL)
         groups = [parameter_types(type_, pointer) for type_ in function.body.block.arg_types]
-        if any(isinstance(op, kernel.AssertOp) for op in function.walk()):
+        if find_ops(function, kernel.AssertOp):
             groups.append([pointer, I64])
         signature = ir.FunctionType(VOID, [type_ for group in groups for type_ in group])
         self.entry = ir.Function(self.module, signature, self.symbol)
@@ -88,7 +89,7 @@ class GpuExporter(Exporter):
         shapes = {"reqntid": self.function.block}
         if self.function.cluster != (1, 1, 1):
             shapes["cluster_dim"] = self.function.cluster
-        if any(isinstance(op, nvvm.SetRegistersOp) for op in self.function.walk()):
+        if find_ops(self.function, nvvm.SetRegistersOp):
             shapes["minctasm"] = (1,)  # Else ptxas cannot tell the count at entry, and ignores it.
         elif self.function.occupancy:
             most = self.target.resident_threads // self.function.threads

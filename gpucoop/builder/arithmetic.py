@@ -4,6 +4,7 @@ from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation
 
@@ -24,6 +25,9 @@ from gpucoop.builder.values import (
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 _CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
+_INTEGER_PREDICATES = {
+    name: IntegerAttr(number, 64) for number, name in enumerate(arith.CMPI_COMPARISON_OPERATIONS)
+}
 
 
 def promoted(*numbers: Number, at_least: DType | None = None) -> list[Value]:
@@ -193,7 +197,7 @@ def _compare(relation: str, left: Number, right: Number) -> Value:
         predicate = "une" if relation == "ne" else f"o{relation}"
         return Value(emit(arith.CmpfOp(a.ssa, b.ssa, predicate)).result, dtypes.bool)
     sign = "" if relation in ("eq", "ne") else "s" if dtype.is_signed else "u"
-    result = Value(emit(arith.CmpiOp(a.ssa, b.ssa, sign + relation)).result, dtypes.bool)
+    result = apply(arith.CmpiOp, dtypes.bool, a, b, predicate=_INTEGER_PREDICATES[sign + relation])
     # Promotion to an unsigned type would make a negative number compare as a large one.
     for number, answer in ((left, relation != "eq"), (right, relation == "ne")):
         if not dtype.is_signed and _may_be_negative(number):

@@ -1,6 +1,6 @@
 """The state of a trace: where the next op goes, and which values it can see."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -31,6 +31,7 @@ class Tracer:
         self.role: GroupType | None = None
         self.module: Block | None = None
         """Where the kernels go that host code launches."""
+        self._constants: dict[Hashable, SSAValue] = {}
         self._open = [root]
         self._outer_is_visible = False
         self._callback_depth = 0
@@ -86,6 +87,13 @@ class Tracer:
             raise CompileError(_OUTSIDE_CALLBACK if self._callback_depth else _ESCAPED)
         self.block.add_op(self._locate(op))
         return op
+
+    def constant(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
+        """Half of all ops would be constants, if one that is in sight were not used again."""
+        known = self._constants.get(key)
+        if known is None or known.owner.parent not in self._open:
+            known = self._constants[key] = self.append(make()).results[0]
+        return known
 
     def prepend(self, op: OpType) -> OpType:
         """Put an op without operands at the very start, where all later code can see it."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -12,11 +12,13 @@ from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import emit, emit_plain
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.dialects.types import constant_integer
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 Number: TypeAlias = "Value | float | np.generic"
+
+_INDEX = IndexType()
 
 
 def _operator(name: str, *, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
@@ -184,19 +186,32 @@ def as_value(number: Number) -> Value:
 
 def constant(number: float, dtype: DType) -> Value:
     """A constant. Integers wrap, and floats round or saturate, as in a run-time cast."""
-    attribute: Any
     if dtype.is_float:
         with np.errstate(over="ignore"):
-            attribute = FloatAttr(float(dtype.dtype.type(float(number))), dtype.ir_type)
-    else:
-        if dtype is dtypes.bool:
-            number = bool(number)
-        elif isinstance(number, float):
-            number = 0 if math.isnan(number) else min(max(number, dtype.lowest), dtype.highest)
-        attribute = IntegerAttr(int(number), dtype.bits, truncate_bits=True)
-    return Value(
-        emit_plain(arith.ConstantOp, (), [dtype.ir_type], value=attribute).results[0], dtype
-    )
+            rounded = float(dtype.dtype.type(float(number)))
+        attribute = FloatAttr(rounded, dtype.ir_type)  # type: ignore[call-overload]
+        return apply(arith.ConstantOp, dtype, value=attribute)
+    if dtype is dtypes.bool:
+        number = bool(number)
+    elif isinstance(number, float):
+        number = 0 if math.isnan(number) else min(max(number, dtype.lowest), dtype.highest)
+    return Value(_integer(int(number), dtype.bits), dtype)
+
+
+def _integer(number: int, bits: int | None) -> SSAValue:
+    """Without a width, an `index`."""
+
+    def make() -> Operation:
+        value = _integer_attribute(number, bits)
+        return arith.ConstantOp.create(result_types=[value.type], properties={"value": value})
+
+    return current_tracer().constant((number, bits), make)
+
+
+@lru_cache(maxsize=4096)
+def _integer_attribute(number: int, bits: int | None) -> IntegerAttr[Any]:
+    """xDSL takes longer to verify one than to make its op."""
+    return IntegerAttr(number, bits, truncate_bits=True) if bits else IntegerAttr(number, _INDEX)
 
 
 def known_integer(number: Number) -> int | None:
@@ -262,7 +277,7 @@ def require_positive_constant(number: Any, role: str) -> int:
 
 def from_index(index: SSAValue, dtype: DType = dtypes.int64) -> Value:
     """An `index` of the IR as a number. The caller knows that it fits."""
-    return Value(emit(arith.IndexCastOp(index, dtype.ir_type)).result, dtype)
+    return Value(emit_plain(arith.IndexCastOp, [index], [dtype.ir_type]).results[0], dtype)
 
 
 def number_of(scalar: SSAValue) -> Value:
@@ -273,10 +288,9 @@ def number_of(scalar: SSAValue) -> Value:
 
 def to_index(number: Number) -> SSAValue:
     if not isinstance(number, Value):
-        value = IntegerAttr(int(number), IndexType())
-        return emit(arith.ConstantOp(value)).result
+        return _integer(int(number), None)
     if not number.dtype.is_signed:
         number = cast(number, dtypes.int64)
     if isinstance(origin := number.ssa.owner, arith.IndexCastOp):
         return origin.input
-    return emit(arith.IndexCastOp(number.ssa, IndexType())).result
+    return emit_plain(arith.IndexCastOp, [number.ssa], [_INDEX]).results[0]

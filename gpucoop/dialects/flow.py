@@ -9,6 +9,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 from gpucoop.dialects import host, kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.views import access_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _VIEWS = (memref.SubviewOp, memref.CastOp, nvvm.MapSharedOp, host.ViewOp, host.SpanOp)
@@ -54,7 +55,7 @@ def enclosing_function(op: Operation) -> Operation:
 
 def launches_of(function: kernel.FuncOp) -> list[host.LaunchOp]:
     hosts = (op for op in (function.parent.ops if function.parent else ()) if op is not function)
-    launches = (op for each in hosts for op in each.walk() if isinstance(op, host.LaunchOp))
+    launches = (op for each in hosts for op in find_ops(each, host.LaunchOp))
     return [op for op in launches if op.callee.root_reference == function.sym_name]
 
 
@@ -125,7 +126,7 @@ def may_overlap(a: SSAValue, b: SSAValue) -> bool:
 def written_arguments(function: kernel.FuncOp, *, count_atomic_loads: bool = False) -> set[int]:
     """The positions of the arguments that a kernel may write to."""
     written: set[SSAValue] = set()
-    for op in function.walk():
+    for op in ops_in(function):
         access = access_of(op)
         if access and (access.writes or (count_atomic_loads and isinstance(op, kernel.AtomicOp))):
             written.add(access.array)

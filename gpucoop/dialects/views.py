@@ -13,6 +13,11 @@ from gpucoop.dialects.tile import accesses
 
 Index: TypeAlias = SSAValue | int
 
+ACCESSES = (
+    *(memref.LoadOp, memref.StoreOp, vector.LoadOp, vector.StoreOp),
+    *(accesses.StoreOp, kernel.AtomicOp),
+)
+
 
 class Access(NamedTuple):
     array: SSAValue
@@ -23,6 +28,8 @@ class Access(NamedTuple):
 
 
 def access_of(op: Operation) -> Access | None:
+    if type(op) not in ACCESSES:  # Far quicker than to fail every case.
+        return None
     match op:
         case memref.LoadOp() | memref.StoreOp():
             return Access(op.memref, op.indices, isinstance(op, memref.StoreOp))

@@ -49,7 +49,8 @@ class Explanation:
 def explain(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Explanation:
     """Tell which provider a library call would use, why no other, and what memory it would take.
 
-    It raises what the call would raise for its arguments, and moves no data.
+    It raises what the call would raise for its arguments, and reads and writes none of the arrays.
+    A column's bytes do go to the device, as in its first call.
     """
     if inspect.ismethod(function) and function.__func__ in _explainers:
         return explain(function.__func__, function.__self__, *arguments, **keywords)

@@ -9,9 +9,10 @@ from xdsl.ir import Operation
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.reporting import check
-from gpucoop.builder.values import Value, number_of
+from gpucoop.builder.values import Value, cast, number_of
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.views import Access, Index, access_of, slices_of
+from gpucoop.dialects.views import ACCESSES, Access, Index, access_of, slices_of
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import KernelPass, before
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -34,10 +35,22 @@ class CheckAccesses(KernelPass):
     name = "check-accesses"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        for op in list(function.walk()):
-            if access_of(op) or isinstance(op, (*_WITH_OWN_RULES, *types.INTEGER_DIVISIONS)):
+        for op in find_ops(function, *ACCESSES, *_WITH_OWN_RULES, *types.INTEGER_DIVISIONS):
+            if not _is_plainly_inside(access_of(op)):
                 with before(op):
                     _check(op)
+
+
+def _is_plainly_inside(access: Access | None) -> bool:
+    """As most accesses of a thread's own items are."""
+    if access is None:
+        return False
+    shape = types.shape_of(types.type_of_array(access.array))
+    indices = map(types.constant_integer, access.indices)
+    return access.length == 1 and all(
+        index is not None and 0 <= index < (extent or 0)
+        for index, extent in zip(indices, shape, strict=True)
+    )
 
 
 def _check(op: Operation) -> None:
@@ -47,6 +60,7 @@ def _check(op: Operation) -> None:
         shape = array_of(op.source).shape
         for axis, (each, extent) in enumerate(zip(slices_of(op), shape, strict=True)):
             first, size = _number(each.offset), _number(each.size)
+            _check_when_run(size >= 0, f"the extent of axis {axis} cannot be negative; got ", size)
             last = first + (size - 1) * _number(each.step)
             _check_index(first, axis, extent, is_excused=(size == 0) & (first >= 0))
             if each.is_kept:
@@ -97,12 +111,19 @@ def _check_access(access: Access) -> None:
 def _check_index(
     index: Value | int, axis: int, extent: Value | int, is_excused: Value | bool = False
 ) -> None:
-    holds = (index >= 0) & (index < extent)
+    holds = _unsigned(index) < _unsigned(extent)  # A negative index is then beyond any extent.
     if is_excused is not False:
         holds = holds | is_excused
-    # A constant index that is out of bounds is no error in a branch that is never taken.
-    holds = dtypes.bool(False) if holds is False else holds
-    check(holds, "index ", index, f" is out of bounds for axis {axis} with size ", extent)
+    _check_when_run(holds, "index ", index, f" is out of bounds for axis {axis} with size ", extent)
+
+
+def _check_when_run(holds: Value | bool, *message: object) -> None:
+    """What is wrong with constants is no error in a branch that is never taken."""
+    check(dtypes.bool(False) if holds is False else holds, *message)
+
+
+def _unsigned(number: Value | int) -> Value | int:
+    return cast(number, dtypes.uint64) if isinstance(number, Value) else number % 2**64
 
 
 def _number(index: Index) -> Value | int:

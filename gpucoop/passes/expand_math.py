@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects import kernel
+from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import KernelPass, replace
 from gpucoop.providers.math import EXPANSIONS
 
@@ -20,7 +21,7 @@ class ExpandMath(KernelPass):
     name = "expand-math"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        for op in list(function.walk()):
+        for op in ops_in(function):
             if expansion := EXPANSIONS.get(op.name):
                 replace(op, partial(_expand, op, expansion))
 

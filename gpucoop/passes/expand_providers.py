@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from gpucoop.dialects import kernel
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark, strings_from_attribute
+from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import GroupPass, HostPass, replace
 from gpucoop.passes.select_providers import Selector
 from gpucoop.providers import has_providers
@@ -44,7 +45,7 @@ class ExpandHostProviders(HostPass):
 def _expand_all(function: Operation, target: Target) -> None:
     selector = Selector(function, target)
     for depth in itertools.count():
-        if not (pending := list(filter(has_providers, function.walk()))):
+        if not (pending := list(filter(has_providers, ops_in(function)))):
             return
         if depth == _MOST_NESTED:
             raise error_at(pending[0], f"the providers left for {pending[0].name} only pass it on")

@@ -10,6 +10,7 @@ from gpucoop.builder.codec import rules, trees
 from gpucoop.builder.codec.ops import emit_tree, tree_of
 from gpucoop.builder.reporting import check
 from gpucoop.dialects.codec.decoding import DecodeOp, LoadOp, ReduceOp
+from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import before
 
 
@@ -23,7 +24,7 @@ class FoldSlices(ModulePass):
     name = "fold-slices"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for user in [each for each in op.walk() if isinstance(each, DecodeOp | LoadOp | ReduceOp)]:
+        for user in [each for each in ops_in(op) if isinstance(each, DecodeOp | LoadOp | ReduceOp)]:
             with before(user):
                 tree = tree_of(user.column)
                 slices = [node for node in trees.walk(tree) if isinstance(node, trees.Slice)]

@@ -15,6 +15,7 @@ from gpucoop.dialects import host
 from gpucoop.dialects.flow import may_overlap
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.searches import NearestOp, PairwiseOp, RowArgminOp
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import before
 
 
@@ -32,9 +33,7 @@ class FuseNearest(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         hosts = (each for each in op.ops if each.dialect_name() == "func")
-        for argmin in [
-            each for one in hosts for each in one.walk() if isinstance(each, RowArgminOp)
-        ]:
+        for argmin in [each for one in hosts for each in find_ops(one, RowArgminOp)]:
             users = (use.operation for use in argmin.scores.uses)
             product = next((each for each in users if _writes(each, argmin.scores)), None)
             if not isinstance(product, PairwiseOp):

@@ -19,6 +19,7 @@ from gpucoop.dialects.codec.mappings import ValidityOp
 from gpucoop.dialects.codec.sources import PlainOp
 from gpucoop.dialects.flow import may_overlap
 from gpucoop.dialects.remarks import add_remark
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import before
 
 
@@ -36,7 +37,7 @@ class FuseReductions(ModulePass):
     name = "fuse-reductions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for decode in [each for each in op.walk() if isinstance(each, DecodeOp)]:
+        for decode in find_ops(op, DecodeOp):
             readers = _readers(decode)
             reductions = [each for each in readers if isinstance(each, ReduceOp)]
             if not reductions:

@@ -13,6 +13,7 @@ from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import incoming
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.views import Access, Index, access_of, slices_of
+from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import KernelPass
 from gpucoop.target import WIDEST_ACCESS_BYTES as WIDEST
 
@@ -32,7 +33,7 @@ class InferAlignment(KernelPass):
 
     def apply_to(self, function: kernel.FuncOp) -> None:
         accesses = {
-            op: each for op in function.walk() if (each := access_of(op)) and each.length > 1
+            op: each for op in ops_in(function) if (each := access_of(op)) and each.length > 1
         }
         if accesses:
             divisors = _Divisors(function)
@@ -64,7 +65,7 @@ class _Divisors:
         self._facts = dict(zip(function.body.block.args, argument_facts(function), strict=True))
         self._known: dict[SSAValue, tuple[int, ...]] = {}
         values: list[SSAValue] = []
-        for op in function.walk():
+        for op in ops_in(function):
             values += [
                 each for region in op.regions for block in region.blocks for each in block.args
             ]

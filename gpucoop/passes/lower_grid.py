@@ -18,6 +18,7 @@ from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.group_types import GRID
 from gpucoop.dialects.coop.groups import SyncOp, WorkspaceOp
 from gpucoop.dialects.host import LaunchOp
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import KernelPass, add_argument, at_start, replace
 
 _BEYOND_ANY_DEVICE = 2**16
@@ -36,7 +37,7 @@ class LowerGrid(KernelPass):
 
     def apply_to(self, function: kernel.FuncOp) -> None:
         counter = None
-        for op in list(function.walk()):
+        for op in find_ops(function, WorkspaceOp, SyncOp):
             if isinstance(op, WorkspaceOp):
                 replace(op, _alternating(op, function))
             elif isinstance(op, SyncOp) and op.group_type.kind == GRID:

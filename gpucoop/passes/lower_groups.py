@@ -17,6 +17,7 @@ from gpucoop.dialects.coop import group_types, groups
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.providers.geometry import lane_mask
@@ -34,23 +35,17 @@ class LowerGroups(GroupPass):
 
     def apply_to(self, function: kernel.FuncOp) -> None:
         barriers = _Barriers(function, self.target)
-        for op in list(function.walk()):
-            if isinstance(op, groups.SyncOp):
-                barriers.assign(op)
-                replace(op, partial(barriers.wait, op.group_type))
-        for op in list(function.walk()):
-            if isinstance(op, groups.RankOp | groups.IsMemberOp):
-                replace(op, partial(_query, op))
-        for op in reversed(list(function.walk())):
-            if _is_unused_group(op):
-                Rewriter.erase_op(op)
+        for sync in find_ops(function, groups.SyncOp):
+            barriers.assign(sync)
+            replace(sync, partial(barriers.wait, sync.group_type))
+        for query in find_ops(function, groups.RankOp, groups.IsMemberOp):
+            replace(query, partial(_query, query))
+        for group in reversed(find_ops(function, groups.ThisGroupOp, groups.GroupByOp)):
+            if group.results[0].first_use is None:
+                Rewriter.erase_op(group)
 
 
-def _is_unused_group(op: Operation) -> bool:
-    return isinstance(op, groups.ThisGroupOp | groups.GroupByOp) and op.result.first_use is None
-
-
-def _query(op: groups.RankOp | groups.IsMemberOp) -> list[SSAValue]:
+def _query(op: groups.GroupOp) -> list[SSAValue]:
     group = op.group_type
     if isinstance(op, groups.RankOp):
         return [to_index(_rank(group))]

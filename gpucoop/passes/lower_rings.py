@@ -18,6 +18,7 @@ from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tensor_maps import TensorMapType, box_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import GroupPass, add_argument, at_start, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.providers.rings import Layout, Stages, publish_barriers
@@ -36,7 +37,7 @@ class LowerRings(GroupPass):
     name = "lower-rings"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        found, target = [op for op in function.walk() if isinstance(op, rings.RingOp)], self.target
+        found, target = find_ops(function, rings.RingOp), self.target
         if not found:
             return
         layouts = {ring: _layout_of(ring, target) for ring in found}
@@ -58,7 +59,7 @@ class LowerRings(GroupPass):
 
 
 def _users_of(ring: rings.RingOp) -> list[Operation]:
-    return [op for op in kernel.enclosing_kernel(ring).walk() if ring.result in op.operands]
+    return [op for op in ops_in(kernel.enclosing_kernel(ring)) if ring.result in op.operands]
 
 
 def _layout_of(ring: rings.RingOp, target: Target) -> Layout:

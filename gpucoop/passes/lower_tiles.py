@@ -17,6 +17,7 @@ from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tile import accesses, arithmetic
 from gpucoop.dialects.tile.layouts import SpreadType
 from gpucoop.dialects.views import access_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import GroupPass, before, replace
 
 
@@ -31,7 +32,7 @@ class LowerTiles(GroupPass):
     name = "lower-tiles"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        ops = list(function.walk())
+        ops = ops_in(function)
         if not any(op.dialect_name() == "tile" for op in ops):
             return
         _fence_stores(ops)
@@ -60,10 +61,10 @@ def _expand(ops: list[Operation]) -> None:
 
 def _dissolve(function: kernel.FuncOp) -> None:
     """Only packs and unpacks are left, and most cancel out."""
-    for op in list(function.walk()):
-        if isinstance(op, accesses.UnpackOp) and isinstance(op.whole.owner, accesses.PackOp):
-            Rewriter.replace_op(op, [], op.whole.owner.registers)
-    for op in list(function.walk()):
+    for unpack in find_ops(function, accesses.UnpackOp):
+        if isinstance(unpack.whole.owner, accesses.PackOp):
+            Rewriter.replace_op(unpack, [], unpack.whole.owner.registers)
+    for op in ops_in(function):
         if isinstance(op, accesses.PackOp) and op.result.first_use is None:
             Rewriter.erase_op(op)
         elif isinstance(op, accesses.PackOp | accesses.UnpackOp):

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from gpucoop.dialects import copy
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import replace
 
 
@@ -21,8 +22,8 @@ class NormalizeCopies(ModulePass):
     name = "normalize-copies"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for each in list(op.walk()):
-            if isinstance(each, copy.StridedOp) and each.promises is None:
+        for each in find_ops(op, copy.StridedOp):
+            if each.promises is None:
                 # Like a family's providers, this is imported when its op is first met.
                 from gpucoop.providers.copy.normal_form import check_and_normalize
 

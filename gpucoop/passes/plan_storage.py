@@ -14,6 +14,7 @@ from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.group_types import CLUSTER, GroupType
 from gpucoop.dialects.coop.groups import ScratchOp
 from gpucoop.dialects.remarks import add_remark
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
 from gpucoop.passes.scratch_lifetimes import Lifetime, Outline, find_lifetimes
 from gpucoop.passes.shared_layout import reserve, unplaced_arrays
@@ -42,9 +43,8 @@ class PlanStorage(GroupPass):
             _place(array, reserve(array, size, self.target, alignment))
         # Groups of different types drift apart freely, so each type has bytes of its own.
         by_group: dict[GroupType, list[ScratchOp]] = {}
-        for op in function.walk():
-            if isinstance(op, ScratchOp):
-                by_group.setdefault(op.group_type, []).append(op)
+        for op in find_ops(function, ScratchOp):
+            by_group.setdefault(op.group_type, []).append(op)
         for group, arrays in by_group.items():
             self._place_scratch(function, group, arrays, is_last=group is list(by_group)[-1])
 

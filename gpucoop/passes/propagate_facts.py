@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 from gpucoop.dialects import host, kernel
 from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
 from gpucoop.dialects.flow import array_roots, facts_of
+from gpucoop.dialects.walks import find_ops
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,8 @@ class PropagateFacts(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         launches: dict[kernel.FuncOp, list[list[Facts]]] = {}
-        for launch in op.walk():
-            if isinstance(launch, host.LaunchOp):
-                launches.setdefault(launch.launched, []).append(_at_launch(launch))
+        for launch in find_ops(op, host.LaunchOp):
+            launches.setdefault(launch.launched, []).append(_at_launch(launch))
         for function, seen in launches.items():
             always = [reduce(Facts.common, each) for each in zip(*seen, strict=True)]
             set_argument_facts(

@@ -17,6 +17,7 @@ from gpucoop.dialects.coop.groups import GroupOp
 from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
 from gpucoop.dialects.flow import enclosing_function, launches_of
 from gpucoop.dialects.locations import error_at, location_of
+from gpucoop.dialects.walks import find_ops
 from gpucoop.errors import Error, Location
 from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
 
@@ -51,8 +52,8 @@ class GroupPass(TargetPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in kernel.kernels_of(op):
             function.require_block()
-        for user in op.walk():
-            if isinstance(user, GroupOp) and not user.group_type.is_complete:
+        for user in find_ops(op, GroupOp):
+            if not user.group_type.is_complete:
                 raise error_at(user, f"{self.name} needs complete groups; run launch-shape first")
         super().apply(ctx, op)
 

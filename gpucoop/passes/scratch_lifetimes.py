@@ -16,6 +16,7 @@ from xdsl.ir import Block, Operation, Region
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.groups import IsMemberOp, ScratchOp, SyncOp
 from gpucoop.dialects.kernel import enclosing_kernel
+from gpucoop.dialects.walks import find_ops, ops_in
 
 Draining: TypeAlias = frozenset[ScratchOp]
 
@@ -38,9 +39,9 @@ class Outline:
     def __init__(self, arrays: Sequence[ScratchOp]) -> None:
         self.function = enclosing_kernel(arrays[0])
         self.group: GroupType = arrays[0].group_type
-        positions = {op: position for position, op in enumerate(self.function.walk())}
+        positions = {op: position for position, op in enumerate(ops_in(self.function))}
         self.extents = {array: _extent(array, positions) for array in arrays}
-        barriers = [op for op in positions if isinstance(op, SyncOp)]
+        barriers = find_ops(self.function, SyncOp)
         steps = _with_ancestors([*barriers, *chain(*self.extents.values())])
         self.steps: dict[Block | None, list[Operation]] = {}
         """Of each block, the ops that are or hold a barrier or an end of a lifetime."""

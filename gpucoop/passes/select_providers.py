@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation
 from gpucoop.dialects import kernel
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import strings_from_attribute, strings_to_attribute
+from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import GroupPass, HostPass
 from gpucoop.passes.shared_layout import declared_bytes
 from gpucoop.providers import has_providers, providers_for
@@ -45,7 +46,7 @@ class SelectHostProviders(HostPass):
 
 def _select_all(function: Operation, target: Target) -> None:
     selector = Selector(function, target)
-    for op in filter(has_providers, function.walk()):
+    for op in filter(has_providers, ops_in(function)):
         selector.select(op)
 
 

@@ -5,11 +5,12 @@ from xdsl.ir import Operation
 
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.walks import find_ops
 from gpucoop.target import Target, padded
 
 
 def unplaced_arrays(function: kernel.FuncOp) -> list[kernel.SharedOp]:
-    return [op for op in function.walk() if isinstance(op, kernel.SharedOp) and op.offset is None]
+    return [op for op in find_ops(function, kernel.SharedOp) if op.offset is None]
 
 
 def declared_bytes(function: kernel.FuncOp) -> int:

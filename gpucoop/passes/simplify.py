@@ -1,8 +1,8 @@
 """The `simplify` pass."""
 
-from collections import ChainMap
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import arith, math, scf
@@ -11,11 +11,12 @@ from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
-from xdsl.traits import IsolatedFromAbove, is_side_effect_free
+from xdsl.traits import IsolatedFromAbove, MemoryEffect, NoMemoryEffect, is_side_effect_free
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.flow import terminator
+from gpucoop.dialects.walks import find_ops
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,10 @@ class Simplify(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _remove_dead(op)
         for function in kernel.kernels_of(op):
-            for each in list(function.walk()):
-                if isinstance(each, arith.AddfOp | arith.SubfOp):
-                    _fuse(each)
+            for each in find_ops(function, arith.AddfOp, arith.SubfOp):
+                _fuse(each)
         for function in op.ops:
-            _merge_repeats(function, ChainMap())
+            _merge_repeats(function, {})
 
 
 def _remove_dead(around: Operation) -> None:
@@ -48,18 +48,31 @@ def _remove_dead(around: Operation) -> None:
                 Rewriter.erase_op(op)
 
 
-def _merge_repeats(around: Operation, visible: ChainMap[Hashable, Operation]) -> None:
+def _merge_repeats(around: Operation, visible: dict[Hashable, Operation]) -> None:
     """Not xDSL's `cse`, which takes two regions for equal when only the types in them differ."""
+    known = {} if around.has_trait(IsolatedFromAbove) else visible
     for block in (block for region in around.regions for block in region.blocks):
-        known = ChainMap() if around.has_trait(IsolatedFromAbove) else visible.new_child()
+        from_outside = len(known)
         for op in list(block.ops):
             if op.regions:
                 _merge_repeats(op, known)
-            elif op.results and is_side_effect_free(op):
+            elif op.results and _has_no_effect(op):
                 attributes = (*op.properties.items(), *op.attributes.items())
-                key = (op.name, tuple(op.operands), tuple(op.result_types), attributes)
+                key = (op.name, *op.operands, op.result_types, attributes)
                 if (first := known.setdefault(key, op)) is not op:
                     Rewriter.replace_op(op, [], first.results)
+        while len(known) > from_outside:
+            known.popitem()
+
+
+def _has_no_effect(op: Operation) -> bool:
+    return _is_always_pure(type(op)) or is_side_effect_free(op)
+
+
+@cache
+def _is_always_pure(op_type: type[Operation]) -> bool:
+    effects = op_type.get_traits_of_type(MemoryEffect)  # type: ignore[type-abstract]
+    return bool(effects) and all(isinstance(each, NoMemoryEffect) for each in effects)
 
 
 def _without_unused_results(op: scf.IfOp) -> scf.IfOp:
@@ -80,7 +93,7 @@ def _may_contract(op: arith.FloatingPointLikeBinaryOperation) -> bool:
     return FastMathFlag.ALLOW_CONTRACT in op.fastmath.data and types.bits_of(op.result.type) >= 32
 
 
-def _fuse(op: arith.AddfOp | arith.SubfOp) -> None:
+def _fuse(op: arith.FloatingPointLikeBinaryOperation) -> None:
     for product, other in ((op.rhs, op.lhs), (op.lhs, op.rhs)):
         multiply = product.owner
         if not isinstance(multiply, arith.MulfOp) or not product.has_one_use():

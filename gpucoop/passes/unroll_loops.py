@@ -12,6 +12,7 @@ from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, number_of, to_index
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import access_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import KernelPass, replace
 
 _FACTORS = (16, 8, 4, 2)
@@ -31,9 +32,8 @@ class UnrollLoops(KernelPass):
     name = "unroll-loops"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        ops = list(function.walk())
-        loops = [op for op in ops if isinstance(op, scf.ForOp) and _has_run_time_count(op)]
-        uniform = _uniform_values(function, ops) if loops else set()
+        loops = list(filter(_has_run_time_count, find_ops(function, scf.ForOp)))
+        uniform = _uniform_values(function) if loops else set()
         for loop in [each for each in loops if uniform.issuperset((each.lb, each.ub))]:
             if (factor := _factor(loop)) > 1:
                 replace(loop, partial(_unroll, loop, factor))
@@ -46,13 +46,13 @@ def _has_run_time_count(loop: scf.ForOp) -> bool:
     return not is_constant and has_plain_step and is_wide
 
 
-def _uniform_values(function: kernel.FuncOp, ops: list[Operation]) -> set[SSAValue]:
+def _uniform_values(function: kernel.FuncOp) -> set[SSAValue]:
     """Those that are the same in all threads that can wait for each other."""
     sources: tuple[type[Operation], ...] = (memref.DimOp, kernel.GridExtentOp)
     if function.cluster == (1, 1, 1):
         sources += (kernel.BlockIndexOp,)
     uniform = set[SSAValue](function.body.block.args)
-    for op in ops:
+    for op in ops_in(function):
         if (op.dialect_name() == "arith" or isinstance(op, sources)) and uniform.issuperset(
             op.operands
         ):

@@ -17,6 +17,7 @@ from gpucoop.backend.simulator.native import host_triple
 from gpucoop.dialects import host, kernel, text, types
 from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.remarks import Remark, remarks_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.pipeline import Compile
 from gpucoop.runtime import cache
@@ -66,7 +67,7 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
         images = [compile_for_simulator(each, target) for each in kernels]
     else:
         images = [compile_for_gpu(each, target, line_info=options.line_info) for each in kernels]
-    allocates = any(isinstance(op, host.AllocOp | host.ClearOp) for op in main.walk())
+    allocates = bool(find_ops(main, host.AllocOp, host.ClearOp))
     on_host = tuple(each.index for each in main.body.block.args if types.is_on_host(each.type))
     return Artifact(
         key=key,
@@ -83,7 +84,7 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
 def _written_by(main: func.FuncOp) -> tuple[int, ...]:
     written: list[SSAValue] = []
     written_by_kernel = functools.cache(written_arguments)
-    for op in main.walk():
+    for op in ops_in(main):
         if isinstance(op, host.LaunchOp):
             written += [op.arguments[position] for position in written_by_kernel(op.launched)]
         elif isinstance(op, host.TransferOp | host.ClearOp):

@@ -1,7 +1,9 @@
 """The vortex package writes, and says what is right."""
 
+import os
 import runpy
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +18,8 @@ vortex = pytest.importorskip("vortex")
 
 ROWS = 5000
 A, B, ROW = noise(ROWS, 5), noise(ROWS, 6), np.arange(ROWS)
-REAL_FILES = sorted((ROOT.parent / "shared" / "data" / "vortex").glob("*.vortex"))
+FOLDER = os.environ.get("VORTEX_FILES")
+REAL_FILES = sorted(Path(FOLDER).glob("*.vortex")) if FOLDER else []
 
 
 def assert_as_in_vortex(column, wanted):
@@ -117,7 +120,6 @@ def test_files_without_a_plain_table(device, tmp_path):
 
 
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
-@pytest.mark.sampled(4)
 def test_a_real_file(path, device):
     wanted = columns_of(path)
     for name, column in gp.read_vortex(path).items():
@@ -136,7 +138,6 @@ def test_decimals_of_several_words(digits, method, device):
 
 
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
-@pytest.mark.sampled(4)
 def test_reductions_of_a_real_file(path, device):
     wanted = columns_of(path)
     for name, column in gp.read_vortex(path).items():

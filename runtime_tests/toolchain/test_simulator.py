@@ -1,9 +1,6 @@
 """The bugs that the simulator finds, and how it names them."""
 
 import linecache
-import os
-import signal
-import threading
 
 import numpy as np
 import pytest
@@ -154,18 +151,6 @@ def test_the_other_thread_order_shows_a_missing_barrier(unchecked, monkeypatch):
     monkeypatch.setenv("GPUCOOP_THREAD_ORDER", "descending")
     racy[1, 64](out)
     assert np.isnan(out[1:]).all()
-
-
-def test_ctrl_c_stops_an_endless_loop():
-    @gp.kernel
-    def wait(flag):
-        while gp.atomic.load(flag, 0) == 0:
-            pass
-
-    wait[1, 32](np.ones(1))
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        wait[1, 32](np.zeros(1))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.formats import conversion_letters
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.dialects.walks import find_ops
 from gpucoop.target import MAX_LOCAL_BYTES, WIDEST_ACCESS_BYTES, Target
 
 LLVM: TypeAlias = Any
@@ -272,6 +273,7 @@ class Exporter(ABC):
 
     def image(self, code: bytes) -> KernelImage:
         function = self.function
+        values = sum(len(block.instructions) for block in self.builder.function.blocks)
         return KernelImage(
             name=function.sym_name.data,
             symbol=self.symbol,
@@ -280,8 +282,8 @@ class Exporter(ABC):
             cluster=function.cluster,
             shared_bytes=function.shared_bytes,
             # At worst, every value is spilled to a slot of its own.
-            stack_bytes=self._local_bytes + WIDEST_ACCESS_BYTES * len(self._values),
+            stack_bytes=self._local_bytes + WIDEST_ACCESS_BYTES * values,
             parameters="".join(map(parameter_format, function.body.block.arg_types)),
             sites=tuple(self.sites),
-            is_cooperative=any(isinstance(op, nvvm.GridBarrierOp) for op in function.walk()),
+            is_cooperative=bool(find_ops(function, nvvm.GridBarrierOp)),
         )

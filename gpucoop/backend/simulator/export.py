@@ -161,9 +161,10 @@ class SimulatorExporter(Exporter):
 
 
 def compile_for_simulator(function: kernel.FuncOp, target: Target) -> KernelImage:
+    """Unoptimized: on the inputs of a test, LLVM's passes would cost more than they save."""
     exporter = SimulatorExporter(function, target)
     exporter.export()
-    image = exporter.image(native.compile_for_host(str(exporter.module), 1))
+    image = exporter.image(native.compile_for_host(str(exporter.module), 0))
     return replace(image, watch=exporter.races.watch)
 
 

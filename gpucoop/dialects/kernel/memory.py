@@ -38,8 +38,7 @@ class SharedOp(IRDLOperation):
 
     `plan-storage` gives each its place, `at` a byte offset that is a multiple of 16, or of eight
     times the width of its swizzle. The simulator reports races here, and reads of what nothing has
-    written. With the attribute `kernel.discarded` a load may read such bytes, and a store is not
-    checked.
+    written. A load with the attribute `kernel.may_be_unwritten` may read such bytes.
 
     ```mlir
     %padded = kernel.shared : memref<32x33xf32, "shared">

@@ -16,6 +16,7 @@ from gpucoop.dialects.coop.group_types import BLOCK, CLUSTER, ROLE
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.flow import launches_of, terminator
 from gpucoop.dialects.locations import error_at, location_of
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes import rewriting
 from gpucoop.passes.launch_shape.extents import Extent, extent_of, largest
 from gpucoop.target import WARP_SIZE
@@ -42,9 +43,8 @@ UNBOUND = Dimension(Extent.of_constant(1), is_exact=True)
 
 def find_dimensions(function: kernel.FuncOp) -> DimensionMap:
     loops: dict[str, list[kernel.ParallelOp]] = {}
-    for op in function.walk():
-        if isinstance(op, kernel.ParallelOp):
-            loops.setdefault(op.axis_name.data, []).append(op)
+    for op in find_ops(function, kernel.ParallelOp):
+        loops.setdefault(op.axis_name.data, []).append(op)
     dimensions = {}
     for axis, bound in loops.items():
         for inner in (op for loop in bound for op in _guarded_ops(loop) if op in bound):
@@ -62,7 +62,7 @@ def find_dimensions(function: kernel.FuncOp) -> DimensionMap:
 def _needs_whole_warps(function: kernel.FuncOp) -> bool:
     """Collectives work best on whole warps, though a given block shape may overrule that."""
     allows_it = not function.block or function.block[0] % WARP_SIZE == 0
-    return allows_it and any(isinstance(op, CollectiveOp) for op in function.walk())
+    return allows_it and bool(find_ops(function, CollectiveOp))
 
 
 def constant_block(dimensions: DimensionMap) -> kernel.Shape:

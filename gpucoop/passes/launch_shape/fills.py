@@ -7,11 +7,12 @@ from gpucoop.dialects import kernel
 from gpucoop.dialects.coop import groups, rings
 from gpucoop.dialects.flow import incoming, terminator
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.walks import find_ops
 
 
 def check_fills(function: kernel.FuncOp) -> None:
-    for fill in function.walk():
-        if isinstance(fill, rings.FillOp) and _may_differ_by_thread(_deciders(fill)):
+    for fill in find_ops(function, rings.FillOp):
+        if _may_differ_by_thread(_deciders(fill)):
             raise error_at(
                 fill,
                 "all threads of the role or block reach a fill, and the first does the work; this "

@@ -10,6 +10,7 @@ from gpucoop.dialects.coop import group_types, groups
 from gpucoop.dialects.coop.group_types import GroupType, type_of_group
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.verify import verify_op
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.launch_shape.roles import role_of
 from gpucoop.target import Target
 
@@ -17,12 +18,12 @@ from gpucoop.target import Target
 def complete_groups(function: kernel.FuncOp, target: Target) -> None:
     if math.prod(function.cluster) > 1:
         _require_clusters(function, target)
-    for op in list(function.walk()):
+    for op in find_ops(function, groups.ThisGroupOp, groups.GroupByOp, groups.CollectiveOp):
         if isinstance(op, groups.ThisGroupOp):
             _complete(op, _level(op, function, target))
         elif isinstance(op, groups.GroupByOp):
             _complete(op, _mapping(op))
-        elif isinstance(op, groups.CollectiveOp):
+        else:
             verify_op(op)  # Some of its rules need the group's size.
 
 

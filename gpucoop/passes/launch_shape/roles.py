@@ -14,6 +14,7 @@ from gpucoop.dialects.kernel import shapes
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.views import access_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import replace
 from gpucoop.target import Target
 
@@ -31,13 +32,13 @@ def role_of(op: Operation) -> int | None:
 
 def find_roles(function: kernel.FuncOp) -> kernel.RolesOp | None:
     """The kernel's roles, once it is known that nothing in or around them would hang."""
-    found = [op for op in function.walk() if isinstance(op, kernel.RolesOp)]
+    found = find_ops(function, kernel.RolesOp)
     if not found:
         return None
     if len(found) > 1:
         raise error_at(found[1], "a kernel is split into roles only once")
     _require_last(found[0])
-    for op in function.walk():
+    for op in ops_in(function):
         role = role_of(op)
         if problem := _outside_problem(op) if role is None else _inside_problem(op, role):
             raise error_at(op, problem)

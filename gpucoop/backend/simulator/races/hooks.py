@@ -22,6 +22,7 @@ from gpucoop.backend.simulator.races.state import (
 )
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
+from gpucoop.dialects.walks import find_ops
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
 
 if TYPE_CHECKING:
@@ -32,15 +33,12 @@ SYMBOL = "gpucoop_check_races"
 
 def watch_of(function: kernel.FuncOp) -> Watch | None:
     """None if the kernel has no shared memory."""
-    ops = list(function.walk())
-    arrays = [op.result.type for op in ops if isinstance(op, kernel.SharedOp)]
+    arrays = [op.result.type for op in find_ops(function, kernel.SharedOp)]
     if not arrays:
         return None
-    barriers = {op.barriers for op in ops if isinstance(op, nvvm.MbarrierOp)}
-    spans_warps = barriers or any(
-        isinstance(op, kernel.FenceOp) or (isinstance(op, nvvm.BarrierOp) and op.threads)
-        for op in ops
-    )
+    barriers = {op.barriers for op in find_ops(function, nvvm.MbarrierOp)}
+    has_named = any(op.threads for op in find_ops(function, nvvm.BarrierOp))
+    spans_warps = barriers or has_named or find_ops(function, kernel.FenceOp)
     return Watch(
         granule=min(types.bytes_of(types.element_of(each)) for each in arrays),
         reach=function.threads if spans_warps else WARP_SIZE,
@@ -52,7 +50,7 @@ class Hooks:
     def __init__(self, exporter: "SimulatorExporter") -> None:
         self._exporter = exporter
         self.watch = watch_of(exporter.function)
-        self._has_fences = any(isinstance(op, kernel.FenceOp) for op in exporter.function.walk())
+        self._has_fences = bool(find_ops(exporter.function, kernel.FenceOp))
 
     def _tell(self, action: Action, a: LLVM, b: LLVM = 0, who: int = 0) -> None:
         if self.watch is not None:
