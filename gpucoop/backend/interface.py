@@ -31,6 +31,15 @@ class Site(NamedTuple):
     location: Location | None
 
 
+class SharedArray(NamedTuple):
+    """A packed array at a constant place in shared memory."""
+
+    offset: int
+    shape: tuple[int, ...]
+    element_bytes: int
+    location: Location
+
+
 class Watch(NamedTuple):
     """What the simulator's race checker must know of a kernel."""
 
@@ -39,6 +48,8 @@ class Watch(NamedTuple):
     reach: int
     """The threads that a barrier can join, other than those of a whole block or cluster."""
     mbarriers: int
+    arrays: dict[int, SharedArray]
+    """By site, for the accesses whose array is known."""
 
 
 @dataclass(frozen=True)

@@ -32,12 +32,29 @@ def hand_over(out, writer, reader, group: gp.Const):
 
 
 def test_a_report_has_both_lines_and_both_threads(order):
-    with pytest.raises(gp.DeviceError, match="data race on byte 0 of shared memory") as caught:
+    with pytest.raises(gp.DeviceError, match=r"data race on element \[0\] of the shared") as caught:
         hand_over[1, 64](np.zeros(1), 3, 40, None)
     text = str(caught.value)
     assert re.search(r"thread \(3, 0, 0\) of block \(0, 0, 0\) writes it.*\n +cell\[0\] = 7", text)
     assert re.search(r"thread \(40, 0, 0\) of .* reads it.*\n +out\[0\] = cell\[0\]", text)
-    assert len(set(re.findall(r"test_races\.py:(\d+)", text))) == 2
+    assert len(set(re.findall(r"test_races\.py:(\d+)", text))) == 3
+
+
+@pytest.mark.parametrize(
+    ("swizzled", "place"), [(False, r"element \[5, 7\] of the shared array"), (True, r"byte \d+")]
+)
+def test_a_report_names_the_element_of_the_whole_array(swizzled, place):
+    @gp.kernel
+    def collide():
+        gp.shared_array(3, gp.int8)[gp.thread_idx.x] = 1
+        cells = gp.shared_array((8, 32), gp.float32, swizzled=swizzled)
+        if swizzled:
+            cells[5, 7] = 1
+        else:
+            cells[2:, 1::2][3, 3] = 1
+
+    with pytest.raises(gp.DeviceError, match=f"data race on {place}"):
+        collide[1, 2]()
 
 
 @pytest.mark.parametrize(
@@ -166,7 +183,7 @@ def test_a_flag_needs_both_fences(order, fences):
         signal[1, 64](out := np.zeros(1))
         assert out[0] == 7
     else:
-        with pytest.raises(gp.DeviceError, match="data race on byte 4"):
+        with pytest.raises(gp.DeviceError, match=r"data race on element \[1\]"):
             signal[1, 64](np.zeros(1))
 
 
@@ -219,7 +236,7 @@ def peek(out):
 
 
 def test_what_an_earlier_block_wrote_is_unwritten_in_the_next():
-    message = r"thread \(0, 0, 0\) of block \(1, 0, 0\) reads byte 0 .* nothing has written yet.*"
+    message = r"thread \(0, 0, 0\) of block \(1, 0, 0\) reads element .* nothing has written yet.*"
     with pytest.raises(gp.DeviceError, match=rf"{message}\n +out\[gp.block_idx.x\] = cell"):
         peek[2, 1](np.zeros(2))
 

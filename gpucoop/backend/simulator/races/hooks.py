@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gpucoop.backend.export.exporter import I1, I16, I32, I64, LLVM, POINTER, VOID
 from gpucoop.backend.export.swizzles import swizzled_address
-from gpucoop.backend.interface import Watch
+from gpucoop.backend.interface import SharedArray, Watch
 from gpucoop.backend.simulator.layout import PHASE_OFFSET
 from gpucoop.backend.simulator.races.checker import Action
 from gpucoop.backend.simulator.races.state import (
@@ -21,6 +21,8 @@ from gpucoop.backend.simulator.races.state import (
     Thread,
 )
 from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.flow import array_roots
+from gpucoop.dialects.locations import location_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.dialects.walks import find_ops
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
@@ -43,7 +45,19 @@ def watch_of(function: kernel.FuncOp) -> Watch | None:
         granule=min(types.bytes_of(types.element_of(each)) for each in arrays),
         reach=function.threads if spans_warps else WARP_SIZE,
         mbarriers=sum(types.bytes_of(each.type) // MBARRIER_BYTES for each in barriers),
+        arrays={},
     )
+
+
+def _whole_of(view: SSAValue) -> SharedArray | None:
+    """None for scratch whose place varies, and where the index cannot be read off the byte."""
+    op, *others = (root.owner for root in array_roots(view))
+    if others or not isinstance(op, kernel.SharedOp) or op.offset is None:
+        return None
+    type_, offset = types.type_of_array(op.result), types.constant_integer(op.offset)
+    if offset is None or types.swizzle_of(type_) or not (location := location_of(op)):
+        return None
+    return SharedArray(offset, type_.get_shape(), types.bytes_of(type_.element_type), location)
 
 
 class Hooks:
@@ -70,8 +84,10 @@ class Hooks:
             return
         if kernel.MAY_BE_UNWRITTEN in op.attributes:
             flags |= Access.MAY_BE_UNWRITTEN
-        who = self._exporter.add_site(op, "access") << SITE_SHIFT | flags
-        self._tell(Action.ACCESS, pointer, size, who)
+        site = self._exporter.add_site(op, "access")
+        if self.watch and (whole := _whole_of(array)):
+            self.watch.arrays[site] = whole
+        self._tell(Action.ACCESS, pointer, size, site << SITE_SHIFT | flags)
 
     def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
         """Each thread of the warpgroup answers for a part."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from gpucoop.backend.interface import KernelImage
+import numpy as np
+
+from gpucoop.backend.interface import KernelImage, SharedArray
 from gpucoop.backend.simulator.races.state import SITE_SHIFT, THREAD_SHIFT, Access
 from gpucoop.errors import DeviceError
 
@@ -12,7 +14,7 @@ def explain_race(
 ) -> DeviceError:
     """The report has the byte, the `who` of the access, and that of the other or 0."""
     byte, own, other = report[:3]
-    place = f"byte {byte} of shared memory"
+    place = _place(byte, image.watch.arrays.get(own >> SITE_SHIFT) if image.watch else None)
     site = image.sites[own >> SITE_SHIFT]
 
     def access(who: int) -> str:
@@ -31,3 +33,12 @@ def explain_race(
         f"\n  first {access(other)} it{there}\n  then {access(own)} it{here}",
         site.location,
     )
+
+
+def _place(byte: int, array: SharedArray | None) -> str:
+    element = (byte - array.offset) // array.element_bytes if array else -1
+    # The edge of a tile, or a copy by the engine, can be outside its array.
+    if array is None or not 0 <= element < np.prod(array.shape):
+        return f"byte {byte} of shared memory"
+    index = list(map(int, np.unravel_index(element, array.shape)))
+    return f"element {index} of the shared array from {array.location}"
