@@ -1,4 +1,4 @@
-"""Takes the block's barriers out of library kernels, one at a time. The checker must miss none."""
+"""Takes the barriers out of library kernels, one at a time. The checker must miss none."""
 
 import numpy as np
 import pytest
@@ -48,14 +48,51 @@ def exchanges_that_reuse_their_scratch():
     np.testing.assert_array_equal(x, np.arange(4096))
 
 
+def exchange_in_warps():
+    @gp.kernel
+    def riffle(x):
+        warp = coop.this_warp()
+        coop.store(warp, x, coop.exchange(warp, x.load(4 * warp.rank(), 4)), algorithm="striped")
+
+    riffle[1, 32](x := np.arange(128, dtype=np.int32))
+    np.testing.assert_array_equal(np.sort(x), np.arange(128))
+
+
+def sums_in(group, threads, cluster=1):
+    def sums():
+        @gp.kernel(cluster=cluster)
+        def count(out):
+            out[coop.this_grid().rank()] = coop.sum(group(), 1.0)
+
+        count[cluster, threads](out := np.zeros(cluster * threads))
+        assert (out == 64).all()
+
+    return sums
+
+
+def pairs():
+    return coop.this_block().group_by(2)
+
+
 @pytest.mark.parametrize(
-    "call",
-    [transposed_copy, rms_norm, running_sums, exchanges_that_reuse_their_scratch],
+    ("call", "kind"),
+    [
+        (transposed_copy, nvvm.BarrierOp),
+        (rms_norm, nvvm.BarrierOp),
+        (running_sums, nvvm.BarrierOp),
+        (exchanges_that_reuse_their_scratch, nvvm.BarrierOp),
+        (exchange_in_warps, nvvm.WarpBarrierOp),
+        (sums_in(pairs, 128), nvvm.BarrierOp),
+        (sums_in(pairs, 1024), nvvm.MbarrierSyncOp),
+        (sums_in(coop.this_cluster, 32, cluster=2), nvvm.ClusterBarrierOp),
+    ],
 )
-def test_each_missing_barrier_is_reported(call, simulator, monkeypatch, tmp_path):
+def test_each_missing_barrier_is_reported(call, kind, simulator, monkeypatch, tmp_path):
     def compile_and_damage(self, context, module):
         compile_whole(self, context, module)
-        barriers = [op for op in module.walk() if isinstance(op, nvvm.BarrierOp)]
+        barriers = [op for op in module.walk() if isinstance(op, kind)]
+        if kind is nvvm.ClusterBarrierOp:
+            del barriers[0]  # It waits for the other blocks to start, and orders no accesses.
         counts.append(len(barriers))
         if barriers and missing is not None:
             barriers[missing].parent.erase_op(barriers[missing])
