@@ -3,7 +3,6 @@
 import gc
 import os
 import runpy
-import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,8 +16,8 @@ import gpucoop as gp
 from benchmarks.report import Report
 from gpucoop.backend import llvm_process
 from gpucoop.dialects.kernel import kernels_of
+from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.pipeline import Compile
-from gpucoop.runtime.device import Device
 
 # Each is repeated, with its number for {n}.
 STEPS = {
@@ -44,18 +43,13 @@ def generated(x, out):
 # Rows of so many features of a type. The fused searches are the largest kernels of the library.
 _SEARCHES = [(128, np.float16), (1024, np.float16), (16, np.float32), (128, np.float32)]
 _GROWTH, _MOST_GROWTH_OF_COST = 10, 1.5
-_PATIENCE_SECONDS = 20
-
-
-class _TooSlow(Exception):
-    """LLVM has used up our patience."""
 
 
 class Measurement(NamedTuple):
     ops: int
+    """Of the largest kernel, after lowering."""
     seconds: float
-    request: tuple[Any, ...]
-    """What LLVM would have been asked to do."""
+    llvm_seconds: float
 
 
 def compilation(step: str, count: int, folder: Path) -> Callable[[], Any]:
@@ -67,21 +61,26 @@ def compilation(step: str, count: int, folder: Path) -> Callable[[], Any]:
 
 
 def _measure(work: Callable[[], Any]) -> Measurement:
-    """The size of the largest lowered kernel, and the time of all but LLVM."""
-    sizes, lower = [], Compile.apply
+    sizes, waits, lower, generate = [], [], Compile.apply, llvm_process.generate_code
 
     def lower_and_count(self: Compile, context: Any, module: Any) -> None:
         lower(self, context, module)
-        sizes.extend(sum(1 for _ in each.walk()) for each in kernels_of(module))
+        sizes.extend(len(ops_in(each)) for each in kernels_of(module))
+
+    def generate_and_time(*request: Any) -> bytes:
+        start = time.perf_counter()
+        code = generate(*request)
+        waits.append(time.perf_counter() - start)
+        return code
 
     gc.collect()
     with (
         mock.patch.object(Compile, "apply", lower_and_count),
-        mock.patch.object(llvm_process, "generate_code", return_value=b"") as llvm,
+        mock.patch.object(llvm_process, "generate_code", generate_and_time),
     ):
-        start = time.process_time()
+        start = time.perf_counter()
         work()
-        return Measurement(max(sizes), time.process_time() - start, llvm.call_args.args)
+        return Measurement(max(sizes), time.perf_counter() - start, sum(waits))
 
 
 def _largest_library_kernel() -> int:
@@ -89,39 +88,22 @@ def _largest_library_kernel() -> int:
         x, centroids = np.ones((4096, features), dtype), np.ones((1024, features), dtype)
         return lambda: gp.explain(gp.nearest, x, centroids)
 
-    with mock.patch.object(Device, "load"):  # There is no code to load.
-        return max(_measure(search(*each)).ops for each in _SEARCHES)
-
-
-def _llvm_seconds(request: tuple[Any, ...]) -> str:
-    """A child's time is counted once it has ended, so this includes starting LLVM's process."""
-
-    def give_up(*_: object) -> None:
-        raise _TooSlow
-
-    llvm_process._stop()
-    start, qualifier = os.times().children_user, ""
-    signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(_PATIENCE_SECONDS)
-    try:
-        llvm_process.generate_code(*request)
-    except _TooSlow:
-        qualifier = "over "
-    signal.alarm(0)
-    llvm_process._stop()
-    return f"{qualifier}{os.times().children_user - start:.1f}"
+    return max(_measure(search(*each)).ops for each in _SEARCHES)
 
 
 def _row(report: Report, name: str, ops: int, folder: Path) -> list[object]:
-    few, more = (_measure(compilation(STEPS[name], count, folder)).ops for count in (2, 6))
-    count = ops * 4 // (more - few)
-    small, large = both = [
-        _measure(compilation(STEPS[name], each, folder)) for each in (count, _GROWTH * count)
-    ]
+    def measure(count: int) -> Measurement:
+        return _measure(compilation(STEPS[name], count, folder))
+
+    count = ops * 4 // (measure(6).ops - measure(2).ops)
+    # A shared machine's speed drifts, so the small kernel is timed on both sides of the large.
+    *before, large = map(measure, [*[count] * (_GROWTH // 2), _GROWTH * count])
+    after = map(measure, [count] * (_GROWTH // 2))
+    small = Measurement(*np.mean([*before, *after], axis=0))
     growth = (large.seconds / large.ops) / (small.seconds / small.ops)
-    report.at_most(f"Our time for an op, large over small: {name}", growth, _MOST_GROWTH_OF_COST)
-    ours = [f"{each.seconds:.1f}" for each in both]
-    return [name, small.ops, large.ops, *ours, *(_llvm_seconds(each.request) for each in both)]
+    report.at_most(f"Time for an op, large over small: {name}", growth, _MOST_GROWTH_OF_COST)
+    times = small.seconds, large.seconds, small.llvm_seconds, large.llvm_seconds
+    return [name, int(small.ops), large.ops, *(f"{each:.1f}" for each in times)]
 
 
 def growth(report: Report) -> None:
@@ -129,8 +111,16 @@ def growth(report: Report) -> None:
     with mock.patch.dict(os.environ, settings), tempfile.TemporaryDirectory() as folder:
         ops = _largest_library_kernel()
         rows = [_row(report, name, ops, Path(folder)) for name in STEPS]
-    header = ["Kernel", "Ops, small", "large", "Ours, small", "large", "LLVM, small", "large"]
-    report.table(f"Processor seconds; the largest library kernel has {ops} ops", header, rows)
+    header = [
+        "Kernel",
+        "Ops, small",
+        "large",
+        "Seconds, small",
+        "large",
+        "Of those in LLVM, small",
+        "large",
+    ]
+    report.table(f"The largest library kernel has {ops} ops", header, rows)
 
 
 PARTS = {"growth": growth}

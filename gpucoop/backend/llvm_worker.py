@@ -30,6 +30,8 @@ def serve() -> None:
     import llvmlite.binding as llvm
 
     llvm.set_option("gpucoop", "--nvptx-short-ptr")  # Shared addresses then take one register.
+    # CodeGenPrepare would start over after each change, which takes quadratic time.
+    llvm.set_option("gpucoop", "--cgpp-huge-func=0")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
