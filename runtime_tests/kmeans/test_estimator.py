@@ -31,8 +31,9 @@ def digits():
 
 
 @pytest.fixture
-def KMeans(device):
-    """For long runs. The simulator's tensor cores are slow, and other tests have them."""
+def KMeans(device, monkeypatch):
+    """For long runs. Simulated tensor cores and race checks are slow, and other tests have them."""
+    monkeypatch.setenv("GPUCOOP_CHECK_RACES", "0")
     return partial(gp.KMeans, provider="unfused" if device == "sim" else None)
 
 
