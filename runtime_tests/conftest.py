@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 # Compiling makes many small objects, and the default would spend a third of the time on them.
 gc.set_threshold(100_000, 20, 20)
 
-needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU")
+needs_gpu = pytest.mark.gpu, pytest.mark.skipif(why_no_gpu() is not None, reason="there is no GPU")
 
 
 def pytest_addoption(parser):
@@ -39,8 +39,7 @@ def pytest_collection_modifyitems(config, items):
     seen = Counter()
     for item in items:
         marker = item.get_closest_marker("sampled")
-        is_on_gpu = marker and item.callspec.params.get("device") == "cuda"
-        if marker and not is_on_gpu and not config.getoption("--exhaustive"):
+        if marker and not item.get_closest_marker("gpu") and not config.getoption("--exhaustive"):
             if seen[item.function] * 0.618034 % 1 * marker.args[0] >= 1:
                 item.add_marker(pytest.mark.skip(reason="`make test-all` runs this case"))
             seen[item.function] += 1

@@ -19,7 +19,8 @@ _DECODED_BYTES = 10**9
 
 
 def columns() -> Iterator[tuple[str, gp.Column]]:
-    paths = sorted(Path(os.environ.get("VORTEX_FILES", "../shared/data/vortex")).glob("*.vortex"))
+    folder = os.environ.get("VORTEX_FILES")
+    paths = sorted(Path(folder).glob("*.vortex")) if folder else []
     if not paths:
         raise SystemExit("set VORTEX_FILES to a folder of Vortex files")
     for path in paths:
