@@ -6,6 +6,7 @@ plugin that picks a share, and fails the test during which the log has grown.
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,7 @@ _TOOLS = {
     "racecheck": "--racecheck-num-workers 2",
     "synccheck": "",
 }
+_GOOD_ENDINGS = "status 0\n", "status 5\n"  # The second is that of a share without tests.
 
 
 @gp.kernel
@@ -44,6 +46,11 @@ def racing(x):
 
 
 PLANTED = {"memcheck": (stray, "Invalid __global__ write"), "racecheck": (racing, "Race reported")}
+
+
+def _findings(log):
+    """A log without the lines that even a clean one may have."""
+    return re.sub(r"^=+ (COMPUTE-SANITIZER|\w+ SUMMARY: 0 .*)\n", "", log, flags=re.MULTILINE)
 
 
 def pytest_addoption(parser):
@@ -69,13 +76,13 @@ def no_findings(findings):
     try:
         gp.synchronize()
     finally:
-        if text := findings.read():
+        if text := _findings(findings.read()):
             pytest.fail(text[:4000], pytrace=False)
 
 
 def _start(tool, stem, *arguments, **variables):
     """Python under the tool. The findings go to `stem`.log, and the output to `stem`.txt."""
-    (log := stem.with_suffix(".log")).touch()
+    (log := stem.with_suffix(".log")).write_text("")
     options = f"--tool {tool} {_COMMON} {_TOOLS[tool]}".split()
     command = ["compute-sanitizer", *options, "--log-file", log, sys.executable, "-u", __file__]
     with stem.with_suffix(".txt").open("w") as output:
@@ -103,22 +110,24 @@ def _run_shares(tool, folder, count, options):
         # Workers share one cache, and take turns at the tests that fill the GPU.
         return stem, _start(tool, stem, "--part=share", *own, *options, PYTEST_XDIST_WORKER=str(n))
 
-    is_clean = True
+    is_clean, passed = True, 0
     for stem, process in [start(n) for n in range(count)]:
         process.wait()
         log, output = _read(stem)
         # A finding may reach the log after the last test, and a crash leaves no status.
-        has_passed = not log and output.endswith("status 0\n")
+        has_passed = not _findings(log) and output.endswith(_GOOD_ENDINGS)
         print(f"{stem}.txt:", *output.splitlines()[-2:], "" if has_passed else f"FAILED\n{log}")
         is_clean &= has_passed
-    return 0 if is_clean else 1
+        passed += sum(map(int, re.findall(r"^=.* (\d+) passed", output, re.MULTILINE)))
+    print(f"{passed} tests passed under {tool}")
+    return 0 if is_clean and passed else 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("tool", choices=_TOOLS)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
-    parser.add_argument("--folder", type=Path, help="a new one for the logs")
+    parser.add_argument("--folder", type=Path, help="for the logs")
     parser.add_argument("--part", help=argparse.SUPPRESS)
     own, others = parser.parse_known_args()
     if own.part == "fault":

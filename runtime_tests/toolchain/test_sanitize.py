@@ -13,6 +13,7 @@ import gpucoop as gp
 STAND_IN = """#!/bin/sh
 while [ "$1" != --log-file ]; do shift; done
 export LOG="$2"
+echo "========= COMPUTE-SANITIZER" >> "$LOG"
 shift 2
 exec "$@"
 """
@@ -23,6 +24,7 @@ def test_clean(): pass
 def test_faulty(): print("Barrier error", file=open(os.environ["LOG"], "a"), flush=True)
 def test_crashing(): os._exit(0)
 def test_also_clean(): pass
+def test_skipped(): pytest.skip()
 """
 
 
@@ -45,7 +47,15 @@ def test_a_finding_or_a_crash_fails_its_own_share(run, tmp_path):
     assert "ERROR test_some.py::test_faulty" in (tmp_path / "logs" / "1.txt").read_text()
 
 
-def test_a_tool_that_misses_the_planted_fault_is_refused(run):
+@pytest.mark.parametrize(("name", "status"), [("also_clean", 0), ("skipped", 1)])
+@pytest.mark.sampled(2)
+def test_a_share_may_be_empty_but_some_test_must_pass(run, name, status):
+    assert run("synccheck", "--workers=2", "-k", name).returncode == status
+
+
+def test_a_tool_that_misses_the_planted_fault_is_refused(run, tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs" / "planted.log").write_text("Race reported in an earlier run")
     assert "racecheck missed the fault in `racing`" in run("racecheck").stderr
 
 
