@@ -27,8 +27,10 @@ kernel.func @all(%x: memref<?xf32> {kernel.align = 16, kernel.small}, %n: i32) b
   kernel.print "plain"
   kernel.print "%d%% of %.2f" (%n, %a : i32, f32)
   // CHECK: kernel.assert %true, "got %u" (%i : index)
+  // CHECK-NEXT: kernel.expect %true, "holds"
   // CHECK-NEXT: kernel.return
   %true = arith.constant true
   kernel.assert %true, "got %u" (%i : index)
+  kernel.expect %true, "holds"
   kernel.return
 }

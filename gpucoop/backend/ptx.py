@@ -262,6 +262,11 @@ def _print(exporter: GpuExporter, op: kernel.PrintOp) -> None:
     exporter.call("vprintf", I32, exporter.builder.addrspacecast(format_, POINTER), words)
 
 
+@rules(kernel.ExpectOp)
+def _unchecked(exporter: GpuExporter, op: kernel.ExpectOp) -> None:
+    """LLVM drops the condition too."""
+
+
 @rules(kernel.AssertOp)
 def _assert(exporter: GpuExporter, op: kernel.AssertOp) -> None:
     """The first thread to fail claims the mailbox. A trap would ruin the whole context."""

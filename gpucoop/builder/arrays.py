@@ -30,6 +30,8 @@ from gpucoop.dialects.swizzles import swizzle_problem, widest_swizzle
 from gpucoop.dialects.views import Index, Slice, slices_of
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
+_NEGATIVE_BOUND = "a negative bound of a slice is out of bounds; got %d"
+
 
 class _Container:
     """Python would compare these by identity, and say nothing."""
@@ -151,13 +153,9 @@ class Array(_Container):
         if not isinstance(part, slice):
             return Slice(_as_index(self._checked(part, axis)), 1, 1, is_kept=False)
         step = 1 if part.step is None else require_positive_constant(part.step, "a slice's step")
-        for bound in (part.start, part.stop):
-            if bound is not None:
-                require_integer(bound, "a slice's bound")
-                _require_not_negative(bound)
         extent = self._extent(axis)
-        start = 0 if part.start is None else _wide(part.start)
-        stop = extent if part.stop is None else _least(_wide(part.stop), extent)
+        start = 0 if part.start is None else _slice_bound(part.start)
+        stop = extent if part.stop is None else _least(_slice_bound(part.stop), extent)
         length = stop if part.start is None else stop - _least(start, stop)
         size = length if step == 1 else (length + (step - 1)) // step
         return Slice(_as_index(start), _as_index(size), step, is_kept=True)
@@ -197,8 +195,17 @@ def _require_not_negative(index: Number) -> None:
         raise InvalidValueError(f"a negative index is out of bounds; got {index}")
 
 
-def _wide(bound: Any) -> Value | int:
-    return cast(bound, dtypes.int64) if isinstance(bound, Value) else int(bound)
+def _slice_bound(bound: Any) -> Value | int:
+    """As an int64. A negative one would give an empty view, and no access would show the fault."""
+    dtype = require_integer(bound, "a slice's bound")
+    _require_not_negative(bound)
+    if not isinstance(bound, Value):
+        return min(int(bound), dtypes.int64.highest)
+    if dtype is dtypes.uint64:
+        bound = math.minimum(bound, dtypes.int64.highest)
+    elif dtype.is_signed and current_tracer().block_shape:
+        emit(kernel.ExpectOp((bound >= 0).ssa, _NEGATIVE_BOUND, [bound.ssa]))
+    return cast(bound, dtypes.int64)
 
 
 def _least(a: Value | int, b: Value | int) -> Value | int:

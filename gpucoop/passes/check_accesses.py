@@ -111,7 +111,10 @@ def _check_access(access: Access) -> None:
 def _check_index(
     index: Value | int, axis: int, extent: Value | int, is_excused: Value | bool = False
 ) -> None:
-    holds = _unsigned(index) < _unsigned(extent)  # A negative index is then beyond any extent.
+    if isinstance(index, Value) and isinstance(extent, int) and extent >= 0:
+        holds: Value | bool = cast(index, dtypes.uint64) < extent  # A negative one is then huge.
+    else:
+        holds = (index >= 0) & (index < extent)
     if is_excused is not False:
         holds = holds | is_excused
     _check_when_run(holds, "index ", index, f" is out of bounds for axis {axis} with size ", extent)
@@ -120,10 +123,6 @@ def _check_index(
 def _check_when_run(holds: Value | bool, *message: object) -> None:
     """What is wrong with constants is no error in a branch that is never taken."""
     check(dtypes.bool(False) if holds is False else holds, *message)
-
-
-def _unsigned(number: Value | int) -> Value | int:
-    return cast(number, dtypes.uint64) if isinstance(number, Value) else number % 2**64
 
 
 def _number(index: Index) -> Value | int:

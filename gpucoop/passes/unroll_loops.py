@@ -18,7 +18,10 @@ from gpucoop.passes.rewriting import KernelPass, replace
 _FACTORS = (16, 8, 4, 2)
 _MOST_INSTRUCTIONS = 320
 _LARGEST_STEP = 2**20
-_COSTLESS = (arith.ConstantOp, arith.IndexCastOp, arith.BitcastOp, kernel.SharedOp, scf.YieldOp)
+_COSTLESS = (
+    *(arith.ConstantOp, arith.IndexCastOp, arith.BitcastOp),
+    *(kernel.SharedOp, kernel.ExpectOp, scf.YieldOp),
+)
 
 
 @dataclass(frozen=True)

@@ -209,3 +209,13 @@ def test_one_warp_can_spin_on_another(each_order):
     for _ in each_order():
         hand_over[1, 96](np.zeros(1, np.int32), message := np.zeros(3, int))
         assert message.tolist() == [42, 42, 42]
+
+
+def test_bounds_beyond_63_bits_are_past_the_end(device):
+    @gp.kernel
+    def lengths(out, far):
+        out.store(0, [len(out[1:far]), len(out[far:]), len(out[: 2**63]), len(out[2**63 :])])
+
+    for far in (2**63, 2**64 - 1):
+        lengths[1, 1](out := np.zeros(4, np.int64), np.uint64(far))
+        assert out.tolist() == [3, 0, 4, 0]

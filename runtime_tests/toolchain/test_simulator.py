@@ -54,6 +54,22 @@ def atomic_past_the_end(x):
     gp.atomic.add(x, (gp.thread_idx.x, 0), 1)  # here
 
 
+@caught("a negative bound of a slice is out of bounds; got -1")
+def negative_stop(x):
+    for item in x[0, 1 : gp.block_idx.x - 1]:  # here
+        x[1, 0] = item
+
+
+@caught("a negative bound of a slice is out of bounds; got -2")
+def negative_stop_with_a_step(x):
+    x[1, 0] = len(x[0, : gp.int8(gp.block_idx.x - 2) : 3])  # here
+
+
+@caught("a negative bound of a slice is out of bounds; got -1")
+def negative_start_of_a_view_that_is_only_measured(x):
+    x[1, 0] = len(x[0, gp.block_idx.x - 1 :])  # here
+
+
 @caught("integer division by zero")
 def zero_divisor(x):
     x[0, 0] = 7 // gp.thread_idx.x  # here
@@ -151,6 +167,34 @@ def test_the_other_thread_order_shows_a_missing_barrier(unchecked, monkeypatch):
     monkeypatch.setenv("GPUCOOP_THREAD_ORDER", "descending")
     racy[1, 64](out)
     assert np.isnan(out[1:]).all()
+
+
+@pytest.mark.parametrize(
+    ("view", "message"),
+    [
+        ("kernel.array_at %address, %n : memref<?xf32>", "index 1 is out of bounds .* size -2"),
+        (
+            "memref.subview %x[0] [%n] [1] : memref<4xf32> to memref<?xf32>",
+            "the extent of axis 0 cannot be negative; got -2",
+        ),
+    ],
+)
+def test_no_index_fits_a_negative_extent(run_on, view, message):
+    program = f"""
+    kernel.func @k(%x: memref<4xf32>, %n: index) block [1, 1, 1] {{
+      %one = arith.constant 1 : index
+      %address = "memref.extract_aligned_pointer_as_index"(%x) : (memref<4xf32>) -> index
+      %view = {view}
+      %item = memref.load %view[%one] : memref<?xf32>
+      memref.store %item, %x[%one] : memref<4xf32>
+      kernel.return
+    }}
+    func.func @main(%x: memref<4xf32>, %n: index) {{
+      host.launch @k grid [1, 1, 1] (%x, %n) : memref<4xf32>, index
+      func.return
+    }}"""
+    with pytest.raises(SystemExit, match=message):
+        run_on(program, np.zeros(4, np.float32), np.int64(-2))
 
 
 @pytest.mark.parametrize(

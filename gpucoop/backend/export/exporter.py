@@ -251,7 +251,7 @@ class Exporter(ABC):
         self.sites.append(Site(kind, format_, location_of(op)))
         return len(self.sites) - 1
 
-    def store_reported_values(self, op: kernel.PrintOp | kernel.AssertOp, words: LLVM) -> None:
+    def store_reported_values(self, op: kernel.PrintOp | kernel.AssertionOp, words: LLVM) -> None:
         """Write the values of a format as 64-bit integers and doubles."""
         letters = conversion_letters(op.format.data)
         for position, (operand, letter) in enumerate(zip(op.values, letters, strict=True)):

@@ -150,7 +150,7 @@ class SimulatorExporter(Exporter):
     def has_lane(self, mask: LLVM, lane: LLVM) -> LLVM:
         return self.builder.trunc(self.builder.lshr(mask, lane), I1)
 
-    def report(self, op: kernel.PrintOp | kernel.AssertOp, kind: str) -> None:
+    def report(self, op: kernel.PrintOp | kernel.AssertionOp, kind: str) -> None:
         self.store_reported_values(op, self.in_machine("values"))
         self.call("gpucoop_report", VOID, self.thread, I64(self.add_site(op, kind)))
 
@@ -332,8 +332,8 @@ def _print(exporter: SimulatorExporter, op: kernel.PrintOp) -> None:
     exporter.report(op, "print")
 
 
-@rules(kernel.AssertOp)
-def _assert(exporter: SimulatorExporter, op: kernel.AssertOp) -> None:
+@rules(kernel.AssertOp, kernel.ExpectOp)
+def _assert(exporter: SimulatorExporter, op: kernel.AssertionOp) -> None:
     builder = exporter.builder
     with builder.if_then(builder.not_(exporter[op.condition]), likely=False):
         exporter.report(op, "assert")

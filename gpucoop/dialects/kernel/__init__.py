@@ -26,6 +26,7 @@ from gpucoop.dialects.kernel.messages import (
     MAX_REPORTED_VALUES,
     AssertionOp,
     AssertOp,
+    ExpectOp,
     FormatOp,
     PrintOp,
 )
@@ -44,6 +45,7 @@ __all__ = [
     "AtomicOp",
     "AxisOp",
     "BlockIndexOp",
+    "ExpectOp",
     "FenceOp",
     "FormatOp",
     "FuncOp",
@@ -81,5 +83,6 @@ Kernel = Dialect(
         RemainderOp,
         PrintOp,
         AssertOp,
+        ExpectOp,
     ],
 )

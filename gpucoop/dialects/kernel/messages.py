@@ -82,3 +82,15 @@ class AssertOp(AssertionOp):
     """
 
     name = "kernel.assert"
+
+
+@irdl_op_definition
+class ExpectOp(AssertionOp):
+    """An assertion that only the simulator checks, as it does indices. A GPU runs no code for it.
+
+    ```mlir
+    kernel.expect %fits, "row %d is too long" (%row : index)
+    ```
+    """
+
+    name = "kernel.expect"

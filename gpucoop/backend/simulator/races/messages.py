@@ -14,7 +14,9 @@ def explain_race(
 ) -> DeviceError:
     """The report has the byte, the `who` of the access, and that of the other or 0."""
     byte, own, other = report[:3]
-    place = _place(byte, image.watch.arrays.get(own >> SITE_SHIFT) if image.watch else None)
+    arrays = image.watch.arrays if image.watch else {}
+    known = (arrays.get(who >> SITE_SHIFT) for who in (own, other) if who)
+    place = _place(byte, next(filter(None, known), None))
     site = image.sites[own >> SITE_SHIFT]
 
     def access(who: int) -> str:
