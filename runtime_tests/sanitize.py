@@ -1,12 +1,13 @@
 """Runs the GPU's tests under a tool of compute-sanitizer. Other options go to pytest.
 
-Each share of the tests gets a process, a sanitizer and a log of its own. This file is also the
-plugin that picks a share, and fails the test during which the log has grown.
+Each of pytest-xdist's workers runs under a sanitizer, with a log of its own. This file is also the
+plugin that fails the test during which that log has grown.
 """
 
 import argparse
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -26,11 +27,14 @@ _COMMON = (
     "--num-cuda-barriers 256"  # Its own count is too low for rings.
 )
 _TOOLS = {
-    "memcheck": "--destroy-on-device-error kernel",
+    "memcheck": "--destroy-on-device-error kernel --padding 512",
     "racecheck": "--racecheck-num-workers 2",
     "synccheck": "",
 }
-_GOOD_ENDINGS = "status 0\n", "status 5\n"  # The second is that of a share without tests.
+# A worker that crashes is replaced by the same command, so only its shell can name its log.
+_WITH_OWN_LOG = (
+    'export SANITIZER_LOG="$0/$$.log"; exec compute-sanitizer --log-file "$SANITIZER_LOG" "$@"'
+)
 
 
 @gp.kernel
@@ -53,20 +57,9 @@ def _findings(log):
     return re.sub(r"^=+ (COMPUTE-SANITIZER|\w+ SUMMARY: 0 .*)\n", "", log, flags=re.MULTILINE)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--share", nargs=2, type=int, help="which share to run, and of how many")
-    parser.addoption("--findings", help="the sanitizer's log")
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config, items):
-    own, count = config.getoption("--share")
-    items[:] = items[own::count]
-
-
 @pytest.fixture(scope="session")
-def findings(request):
-    with open(request.config.getoption("--findings"), errors="replace") as log:
+def findings():
+    with open(os.environ["SANITIZER_LOG"], errors="replace") as log:
         yield log
 
 
@@ -80,67 +73,58 @@ def no_findings(findings):
             pytest.fail(text[:4000], pytrace=False)
 
 
-def _start(tool, stem, *arguments, **variables):
-    """Python under the tool. The findings go to `stem`.log, and the output to `stem`.txt."""
-    (log := stem.with_suffix(".log")).write_text("")
+class _Passes:
+    count = 0
+
+    def pytest_runtest_logreport(self, report):
+        self.count += report.when == "call" and report.passed
+
+
+def _python_under(tool, logs):
+    """The command for a Python whose findings go to a new file in the folder `logs`."""
     options = f"--tool {tool} {_COMMON} {_TOOLS[tool]}".split()
-    command = ["compute-sanitizer", *options, "--log-file", log, sys.executable, "-u", __file__]
-    with stem.with_suffix(".txt").open("w") as output:
-        streams = {"stdout": output, "stderr": output}
-        return subprocess.Popen([*command, tool, *arguments], env=os.environ | variables, **streams)
+    return ["sh", "-c", _WITH_OWN_LOG, str(logs), *options, sys.executable]
 
 
-def _read(stem):
-    return [stem.with_suffix(each).read_text(errors="replace") for each in (".log", ".txt")]
+def _findings_in(logs):
+    found = {path: _findings(path.read_text(errors="replace")) for path in logs.glob("*.log")}
+    return {path: text for path, text in found.items() if text}
 
 
-def _require_sight(tool, folder):
+def _require_sight(tool, logs):
     """A tool that does not see our kernels would pass every test."""
     kernel, finding = PLANTED[tool]
-    _start(tool, stem := folder / "planted", "--part=fault", GPUCOOP_DEVICE="cuda").wait()
-    log, output = _read(stem)
-    if finding not in log:
-        sys.exit(f"{tool} missed the fault in `{kernel.__name__}`:\n{log}{output[-2000:]}")
+    command = [*_python_under(tool, logs), __file__, tool, "--plant"]
+    variables = os.environ | {"GPUCOOP_DEVICE": "cuda"}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    if finding not in (found := "".join(_findings_in(logs).values())):
+        sys.exit(f"{tool} missed the fault in `{kernel.__name__}`:\n{found}{done.stderr[-2000:]}")
 
 
-def _run_shares(tool, folder, count, options):
-    def start(n):
-        stem = folder / str(n)
-        own = "--share", str(n), str(count), f"--findings={stem}.log", f"--basetemp={stem}"
-        # Workers share one cache, and take turns at the tests that fill the GPU.
-        return stem, _start(tool, stem, "--part=share", *own, *options, PYTEST_XDIST_WORKER=str(n))
-
-    is_clean, passed = True, 0
-    for stem, process in [start(n) for n in range(count)]:
-        process.wait()
-        log, output = _read(stem)
-        # A finding may reach the log after the last test, and a crash leaves no status.
-        has_passed = not _findings(log) and output.endswith(_GOOD_ENDINGS)
-        print(f"{stem}.txt:", *output.splitlines()[-2:], "" if has_passed else f"FAILED\n{log}")
-        is_clean &= has_passed
-        passed += sum(map(int, re.findall(r"^=.* (\d+) passed", output, re.MULTILINE)))
-    print(f"{passed} tests passed under {tool}")
-    return 0 if is_clean and passed else 1
+def _run_tests(tool, logs, workers, options):
+    start = f"{workers}*popen//python={shlex.join(_python_under(tool, logs))}"
+    own = ["-p", "sanitize", "-m", "gpu", "--dist=worksteal", f"--tx={start}"]
+    status = pytest.main([*own, *options], plugins=[passes := _Passes()])
+    # A finding may reach a log after that worker's last test.
+    if found := _findings_in(logs):
+        return f"{tool} has findings in {', '.join(map(str, found))}"
+    return status if passes.count else f"no test passed under {tool}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("tool", choices=_TOOLS)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
-    parser.add_argument("--folder", type=Path, help="for the logs")
-    parser.add_argument("--part", help=argparse.SUPPRESS)
+    parser.add_argument("--plant", action="store_true", help=argparse.SUPPRESS)
     own, others = parser.parse_known_args()
-    if own.part == "fault":
+    if own.plant:
         return PLANTED[own.tool][0][1, 64](np.zeros(64, np.float32))
-    if own.part == "share":
-        return print("status", int(pytest.main(["-p", "sanitize", "-v", "-m", "gpu", *others])))
     if shutil.which("compute-sanitizer") is None:
         return "compute-sanitizer is not on the PATH; it comes with the CUDA toolkit"
-    folder = own.folder or Path(tempfile.mkdtemp(prefix=f"{own.tool}-"))
-    folder.mkdir(parents=True, exist_ok=True)
     if own.tool in PLANTED:
-        _require_sight(own.tool, folder)
-    return _run_shares(own.tool, folder.resolve(), own.workers, others)
+        with tempfile.TemporaryDirectory() as logs:
+            _require_sight(own.tool, Path(logs))
+    return _run_tests(own.tool, Path(tempfile.mkdtemp(prefix=f"{own.tool}-")), own.workers, others)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The runner of compute-sanitizer, with a stand-in for that program."""
 
-import os
 import subprocess
 import sys
 
@@ -11,11 +10,11 @@ import sanitize
 import gpucoop as gp
 
 STAND_IN = """#!/bin/sh
-while [ "$1" != --log-file ]; do shift; done
 export LOG="$2"
-echo "========= COMPUTE-SANITIZER" >> "$LOG"
-shift 2
-exec "$@"
+echo "========= COMPUTE-SANITIZER" > "$LOG"
+while [ "$1" != "$PYTHON" ]; do shift; done
+"$@"
+[ -z "$LATE" ] || echo "$LATE" >> "$LOG"
 """
 TESTS = """
 import os, pytest
@@ -29,33 +28,42 @@ def test_skipped(): pytest.skip()
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
     (program := tmp_path / "compute-sanitizer").write_text(STAND_IN)
     program.chmod(0o755)
     (tmp_path / "test_some.py").write_text(TESTS)
-    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    options = {"cwd": tmp_path, "env": os.environ | variables, "capture_output": True, "text": True}
-    command = [sys.executable, sanitize.__file__, "--folder=logs"]
-    return lambda *arguments: subprocess.run([*command, *arguments], **options)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("PYTHON", sys.executable)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    options = {"cwd": tmp_path, "capture_output": True, "text": True}
+    command, own = [sys.executable, sanitize.__file__], ["-p", "xdist.plugin", "--workers=1"]
+    return lambda *arguments: subprocess.run([*command, *arguments, *own], **options)
 
 
-def test_a_finding_or_a_crash_fails_its_own_share(run, tmp_path):
-    done = run("synccheck", "--workers=3")
-    shares = done.stdout.split(".txt:")[1:]
-    assert (done.returncode, ["FAILED" in each for each in shares]) == (1, [False, True, True])
-    assert "2 passed" in shares[0]
-    assert "ERROR test_some.py::test_faulty" in (tmp_path / "logs" / "1.txt").read_text()
+def test_a_finding_or_a_crash_fails_its_own_test_and_the_others_still_run(run):
+    done = run("synccheck", "-rA")
+    assert done.returncode == 1
+    for outcome, name in ("ERROR", "faulty"), ("FAILED", "crashing"), ("PASSED", "also_clean"):
+        assert f"{outcome} test_some.py::test_{name}" in done.stdout
 
 
-@pytest.mark.parametrize(("name", "status"), [("also_clean", 0), ("skipped", 1)])
-@pytest.mark.sampled(2)
-def test_a_share_may_be_empty_but_some_test_must_pass(run, name, status):
-    assert run("synccheck", "--workers=2", "-k", name).returncode == status
+@pytest.mark.parametrize(
+    ("name", "late", "complaint"),
+    [
+        ("also_clean", "", ""),
+        ("skipped", "", "no test passed"),
+        ("also_clean", "Barrier error", "has findings in"),
+    ],
+)
+@pytest.mark.sampled(3)
+def test_some_test_must_pass_and_the_logs_must_stay_clean(run, monkeypatch, name, late, complaint):
+    monkeypatch.setenv("LATE", late)
+    done = run("synccheck", "-k", name)
+    assert (done.returncode, complaint in done.stderr) == (bool(complaint), True)
 
 
-def test_a_tool_that_misses_the_planted_fault_is_refused(run, tmp_path):
-    (tmp_path / "logs").mkdir()
-    (tmp_path / "logs" / "planted.log").write_text("Race reported in an earlier run")
+def test_a_tool_that_misses_the_planted_fault_is_refused(run):
     assert "racecheck missed the fault in `racing`" in run("racecheck").stderr
 
 
