@@ -179,6 +179,7 @@ def test_the_other_thread_order_shows_a_missing_barrier(unchecked, monkeypatch):
         ),
     ],
 )
+@pytest.mark.parametrize("device", ["sim"], indirect=True)
 def test_no_index_fits_a_negative_extent(run_on, view, message):
     program = f"""
     kernel.func @k(%x: memref<4xf32>, %n: index) block [1, 1, 1] {{
