@@ -83,7 +83,8 @@ def _copy_async(exporter: Exporter, op: nvvm.CopyAsyncOp) -> None:
 
 @rules(nvvm.AwaitCopiesOp)
 def _await_copies(exporter: Exporter, op: nvvm.AwaitCopiesOp) -> None:
-    instruction(exporter, "cp.async.mbarrier.arrive.shared.b64 [$0]", _barrier(exporter, op))
+    mode = "" if op.arrives is None else ".noinc"
+    instruction(exporter, f"cp.async.mbarrier.arrive{mode}.shared.b64 [$0]", _barrier(exporter, op))
 
 
 @rules(nvvm.ProxyFenceOp)

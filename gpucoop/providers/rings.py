@@ -68,8 +68,8 @@ class Layout:
 
     @property
     def arrivals(self) -> int:
-        """At a full stage."""
-        return self.filler.size if self.by_threads else len(self.buffers)
+        """At a full stage. A thread that fills it arrives for its copies, and for its stores."""
+        return 2 * self.filler.size if self.by_threads else len(self.buffers)
 
     @property
     def needs_fences(self) -> bool:
@@ -142,8 +142,8 @@ class Stages:
             check(is_aligned, *message)
             arguments = Group(self._layout.filler), array, origin, array_of(destination)
             control.cond(is_aligned, partial(tile_copies.copy_tile, *arguments))
-        if any(map(tile_copies.is_asynchronous, arrays)):
-            self._at(nvvm.AwaitCopiesOp, stage)
+        # Before CUDA 13.1, synccheck miscounts copies that are not an arrival, and ends the kernel.
+        self._at(nvvm.AwaitCopiesOp, stage).properties["arrives"] = UnitAttr()
         if self._layout.needs_fences and not all(map(tile_copies.is_asynchronous, arrays)):
             emit_plain(nvvm.ProxyFenceOp)
         self._at(nvvm.MbarrierArriveOp, stage)

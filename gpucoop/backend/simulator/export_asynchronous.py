@@ -36,12 +36,15 @@ def _mbarrier_sync(exporter: "SimulatorExporter", op: nvvm.MbarrierSyncOp) -> No
         exporter.wait_at(op, arrivals, threads)
 
 
+def _arrive_at(exporter: "SimulatorExporter", barrier: LLVM, size: LLVM) -> None:
+    exporter.races.publish(barrier)
+    exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
+
+
 @rules(nvvm.MbarrierArriveOp)
 def _arrive(exporter: "SimulatorExporter", op: nvvm.MbarrierArriveOp) -> None:
     size = I32(0) if op.size is None else exporter[op.size]
-    barrier = _mbarrier_words(exporter, op)[0]
-    exporter.races.publish(barrier)
-    exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
+    _arrive_at(exporter, _mbarrier_words(exporter, op)[0], size)
 
 
 @rules(nvvm.MbarrierWaitOp)
@@ -102,4 +105,7 @@ def _copy_async(exporter: "SimulatorExporter", op: nvvm.CopyAsyncOp) -> None:
 
 @rules(nvvm.AwaitCopiesOp)
 def _await_copies(exporter: "SimulatorExporter", op: nvvm.AwaitCopiesOp) -> None:
-    _to_copy_engine(exporter, op, _mbarrier_words(exporter, op)[0], exporter.thread)
+    barrier = _mbarrier_words(exporter, op)[0]
+    _to_copy_engine(exporter, op, barrier, exporter.thread)
+    if op.arrives is not None:
+        _arrive_at(exporter, barrier, I32(0))

@@ -205,14 +205,19 @@ class CopyAsyncOp(Instruction):
 class AwaitCopiesOp(MbarrierOp):
     """`cp.async.mbarrier.arrive`: the barrier's phase also waits for this thread's `cp_async`.
 
+    With `arrive`, which is `.noinc`, their end is one of the arrivals that the barrier counts. It
+    does not order the thread's plain stores, although the race checker takes it to.
+
     ```mlir
-    nvvm.await_copies %barriers[%id] : memref<16xi64, "shared">
+    nvvm.await_copies %barriers[%id] arrive : memref<16xi64, "shared">
     ```
     """
 
     name = "nvvm.await_copies"
 
-    assembly_format = f"{_BARRIER} attr-dict `:` type($barriers)"
+    arrives = opt_prop_def(UnitAttr)
+
+    assembly_format = f"{_BARRIER} (`arrive` $arrives^)? attr-dict `:` type($barriers)"
 
 
 @irdl_op_definition
