@@ -24,7 +24,7 @@ _COMMON = (
     "--report-api-errors no --check-exit-code no "  # Tests provoke the one, and report the other.
     "--target-processes application-only --require-cuda-init no "
     "--launch-timeout 0 --max-connections 100 "
-    "--num-cuda-barriers 256"  # Its own count is too low for rings.
+    "--num-cuda-barriers 4096"  # Its own count is too low for rings.
 )
 _TOOLS = {
     "memcheck": "--destroy-on-device-error kernel --padding 512",
@@ -73,6 +73,15 @@ def no_findings(findings):
             pytest.fail(text[:4000], pytrace=False)
 
 
+def pytest_runtest_logfinish():
+    """A fault that ends the context would fail every later test, so a new worker takes those."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        try:
+            gp.synchronize()
+        except gp.Error:
+            os._exit(1)
+
+
 class _Passes:
     count = 0
 
@@ -103,7 +112,8 @@ def _require_sight(tool, logs):
 
 def _run_tests(tool, logs, workers, options):
     start = f"{workers}*popen//python={shlex.join(_python_under(tool, logs))}"
-    own = ["-p", "sanitize", "-m", "gpu", "--dist=worksteal", f"--tx={start}"]
+    marks = "gpu and not threads" if tool == "racecheck" else "gpu"
+    own = ["-p", "sanitize", "-m", marks, "--dist=worksteal", f"--tx={start}"]
     status = pytest.main([*own, *options], plugins=[passes := _Passes()])
     # A finding may reach a log after that worker's last test.
     if found := _findings_in(logs):

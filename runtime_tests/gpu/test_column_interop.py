@@ -170,6 +170,7 @@ def test_a_reduction_follows_its_stream_and_is_not_captured(torch):
             column.sum()
 
 
+@pytest.mark.threads
 def test_reductions_from_several_threads():
     columns = [codec.sequence(n, 1, 10**6, "int64") for n in range(8)]
     with ThreadPoolExecutor(8) as pool:

@@ -132,6 +132,7 @@ def test_a_kernel_in_a_notebook_cell(monkeypatch):
     assert x[0] == -1
 
 
+@pytest.mark.threads
 def test_threads_launch_at_once():
     @gp.kernel
     def add(x, amount):

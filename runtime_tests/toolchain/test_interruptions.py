@@ -59,6 +59,7 @@ def ctrl_c():
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.threads
 def test_threads_compile_and_launch_at_once(device):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, [1, 1, 2, 3] * 10))

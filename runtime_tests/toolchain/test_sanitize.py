@@ -17,12 +17,15 @@ while [ "$1" != "$PYTHON" ]; do shift; done
 [ -z "$LATE" ] || echo "$LATE" >> "$LOG"
 """
 TESTS = """
-import os, pytest
+import os, pytest, gpucoop as gp
 pytestmark = pytest.mark.gpu
 def test_clean(): pass
 def test_faulty(): print("Barrier error", file=open(os.environ["LOG"], "a"), flush=True)
 def test_crashing(): os._exit(0)
-def test_also_clean(): pass
+def test_ruinous():
+    def synchronize(): raise gp.Error("the launch failed")
+    gp.synchronize = synchronize
+def test_also_clean(): gp.synchronize()
 def test_skipped(): pytest.skip()
 """
 
@@ -44,7 +47,8 @@ def run(tmp_path, monkeypatch):
 def test_a_finding_or_a_crash_fails_its_own_test_and_the_others_still_run(run):
     done = run("synccheck", "-rA")
     assert done.returncode == 1
-    for outcome, name in ("ERROR", "faulty"), ("FAILED", "crashing"), ("PASSED", "also_clean"):
+    outcomes = {"faulty": "ERROR", "crashing": "FAILED", "ruinous": "ERROR", "also_clean": "PASSED"}
+    for name, outcome in outcomes.items():
         assert f"{outcome} test_some.py::test_{name}" in done.stdout
 
 
