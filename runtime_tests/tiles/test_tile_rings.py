@@ -100,3 +100,31 @@ def test_refusals(options, arch, message):
     x, origins = numbered(np.float32), np.zeros((1, 3), int)
     with pytest.raises(gp.Error, match=message):
         gather.compile(x, origins, x, tuple(options.items()), block=128, arch=arch)
+
+
+@pytest.mark.parametrize("arrival", ["arrive", ""], ids=["by the copy", "by the thread"])
+def test_a_phase_waits_for_the_copies_of_a_thread(run_on, arrival):
+    slots, barriers = 'memref<4xf32, "shared">', 'memref<1xi64, "shared">'
+    program = f"""
+    kernel.func @k(%x: memref<4xf32>) block [1, 1, 1] {{
+      %slots = kernel.shared : {slots}
+      %barriers = kernel.shared : {barriers}
+      %first = arith.constant 0 : index
+      %last = arith.constant 3 : index
+      %zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %size = arith.constant 4 : i32
+      nvvm.mbarrier_init %barriers[%zero], %one : {barriers}
+      nvvm.cp_async 4 of %x[%last], %size to %slots[%first] : memref<4xf32> to {slots}
+      nvvm.await_copies %barriers[%zero] {arrival} : {barriers}
+      {"" if arrival else f"nvvm.mbarrier_arrive %barriers[%zero] : {barriers}"}
+      nvvm.mbarrier_wait %barriers[%zero], %zero : {barriers}
+      %item = memref.load %slots[%first] : {slots}
+      memref.store %item, %x[%first] : memref<4xf32>
+      kernel.return
+    }}
+    func.func @main(%x: memref<4xf32>) -> memref<4xf32> {{
+      host.launch @k grid [1, 1, 1] (%x) : memref<4xf32>
+      func.return %x : memref<4xf32>
+    }}"""
+    assert run_on(program, np.arange(4, dtype=np.float32))[0].tolist() == [3, 1, 2, 3]
