@@ -187,6 +187,37 @@ def test_a_flag_needs_both_fences(order, fences):
             signal[1, 64](np.zeros(1))
 
 
+@pytest.mark.parametrize("writes_late", [False, True])
+def test_a_flag_releases_itself_and_what_precedes_the_fence(order, writes_late):
+    @gp.kernel
+    def signal(out):
+        block, words = coop.this_block(), gp.shared_array(34, gp.int32)
+        rank, flag, late = block.rank(), 32, 33
+        if rank == 0:
+            words.store(flag, [0, 0])
+        block.sync()
+        if rank < 32:
+            words[rank] = rank
+            gp.atomic.fence()
+            coop.this_warp().sync()
+        if rank == 0:
+            words[late] = 7
+            gp.atomic.exchange(words, flag, 1)
+        if rank == 32:
+            while gp.atomic.load(words, flag) == 0:
+                pass
+            gp.atomic.fence()
+            words[flag] = 0
+            out[0] = words[0] + words[late if writes_late else 31]
+
+    if writes_late:
+        with pytest.raises(gp.DeviceError, match=r"data race on element \[33\]"):
+            signal[1, 64](np.zeros(1))
+    else:
+        signal[1, 64](out := np.zeros(1))
+        assert out[0] == 31
+
+
 @pytest.mark.parametrize("locks", [True, False])
 def test_fences_alone_are_no_lock(order, locks):
     @gp.kernel

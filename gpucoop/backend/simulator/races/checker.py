@@ -2,6 +2,8 @@
 
 Each thread has a time, which goes up whenever it arrives at a barrier. An access is ordered before
 a thread if that has heard, through any chain of barriers, of a time at least as late as the access.
+A plain access is dated one tick ahead, and only a barrier or a fence catches up with it. So the
+atomic that sets a flag releases itself and what came before the fence, but nothing in between.
 
 - Barriers of a whole block or cluster are most common, and cost the same for any size: each thread
   leaves its time in its own record.
@@ -65,6 +67,8 @@ def check_races(
 ) -> None:
     own = _Checker(state, thread, cluster + 1 << _TICK_BITS)
     own.record[Thread.TIME] = math.maximum(own.record[Thread.TIME], own.start)
+    if action != Action.ACCESS and action != Action.ATOMIC:
+        own.record[Thread.TIME] += 1
     if action == Action.ACCESS:
         own.access(a - state[Header.MEMORY], b, who | thread << THREAD_SHIFT)
     elif action == Action.PASS:
@@ -163,7 +167,8 @@ class _Checker:
         is_write = who & Access.WRITES != 0 and (who & Access.ATOMIC == 0 or not is_written)
         if not is_write and self._is_worth_keeping(shadow):
             shadow.store(Shadow.EARLIER, [shadow[Shadow.LATEST], shadow[Shadow.LATEST + 1]])
-        shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [self.record[Thread.TIME], who])
+        date = self.record[Thread.TIME] + (who & Access.ATOMIC == 0)
+        shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [date, who])
 
     @func
     def _is_worth_keeping(self, shadow: Array) -> Any:
