@@ -1,9 +1,10 @@
 """The names that `gpucoop` offers besides its errors. Importing them loads the compiler."""
 
+import gpucoop.atomic as atomic
 import gpucoop.codec as codec
 import gpucoop.coop as coop
+import gpucoop.math as math
 import gpucoop.tile as tile
-from gpucoop.builder import atomic, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import cond, for_loop, unroll, while_loop

@@ -1,6 +1,7 @@
 """The page on compatibility lists what there is, and the other pages show each of its names."""
 
 import dis
+import importlib
 import inspect
 import re
 from operator import attrgetter
@@ -29,6 +30,8 @@ def test_the_promise_covers_exactly_the_public_names():
     modules = {f"gp.{name}": named(name) for name in dir(gp) if inspect.ismodule(named(name))}
     public = {path: set(module.__all__) for path, module in modules.items()}
     assert promised("Module") == public | {"gp": set(dir(gp))}
+    for path, module in modules.items():
+        assert importlib.import_module(path.replace("gp.", "gpucoop.")) is module
 
 
 def test_every_promised_member_exists():
