@@ -34,10 +34,14 @@ _SPACES = {
 
 
 def verify(module: ModuleOp) -> None:
+    names: set[str] = set()
     for op in module.ops:
         if not isinstance(op, kernel.FuncOp | func.FuncOp):
             raise error_at(op, f"a module holds kernel.func and func.func; got {op.name}")
         _verify_tree(op, set(), on_device=isinstance(op, kernel.FuncOp))
+        if (name := op.sym_name.data) in names:
+            raise error_at(op, f"@{name} is defined twice")
+        names.add(name)
     verify_op(module)
 
 

@@ -48,6 +48,7 @@ def optimize(tmp_path):
 
 MALFORMED = {
     "empty": ("", "Could not parse"),
+    "one name twice": (f"{host()}\n{host()}", "5:1: @main is defined twice"),
     "first character": ("`", "1:1: Unexpected character"),
     "binary": (bytes(range(250, 0, -1)), "is not text: byte 0 is no UTF-8"),
     "NUL": (EXAMPLE + "\0", "is not text: .* is NUL"),
