@@ -56,7 +56,7 @@ def _folder() -> CacheFolder:
         raise InvalidValueError(
             f"GPUCOOP_CACHE_MEGABYTES is a whole number, or 0 for no cache; got {megabytes!r}"
         )
-    return CacheFolder(Path(path), int(megabytes) * 10**6)
+    return CacheFolder(Path(os.path.expanduser(path)), int(megabytes) * 10**6)
 
 
 def _seal(key: str, content: bytes) -> bytes:

@@ -137,6 +137,13 @@ def test_something_else_in_the_place_of_an_entry(folder, make):
     assert len(list(folder.iterdir())) == 2  # With the tally, and no draft.
 
 
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GPUCOOP_CACHE_DIR", "~/kernels")
+    is_stored(0)
+    assert list(tmp_path.glob("kernels/*.gpucoop"))
+
+
 def test_a_read_only_cache_is_still_read(folder, monkeypatch):
     def use():
         os.chdir(folder)  # Other users may not pass through the folders above.
