@@ -107,7 +107,8 @@ def _require_sight(tool, logs):
     variables = os.environ | {"GPUCOOP_DEVICE": "cuda"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if finding not in (found := "".join(_findings_in(logs).values())):
-        sys.exit(f"{tool} missed the fault in `{kernel.__name__}`:\n{found}{done.stderr[-2000:]}")
+        cause = "could not run" if done.returncode else "missed"
+        sys.exit(f"{tool} {cause} the fault in `{kernel.__name__}`:\n{found}{done.stderr[-2000:]}")
 
 
 def _run_tests(tool, logs, workers, options):
@@ -118,6 +119,7 @@ def _run_tests(tool, logs, workers, options):
     # A finding may reach a log after that worker's last test.
     if found := _findings_in(logs):
         return f"{tool} has findings in {', '.join(map(str, found))}"
+    shutil.rmtree(logs)
     return status if passes.count else f"no test passed under {tool}"
 
 

@@ -1,17 +1,26 @@
 """Inputs and small kernels that several test files use."""
 
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import gpucoop as gp
 
 ROOT = Path(__file__).parents[1]
 
+POISON = 12346
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = [np.dtype(each) for each in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
+
+
+def compose(first, second):
+    """Affine maps modulo 2^32: associative, and far from commutative."""
+    assert first[0] != POISON and second[0] != POISON
+    return first[0] * second[0], first[1] * second[0] + second[1]
 
 
 def random_bits(dtype, count, seed=0):
@@ -82,3 +91,20 @@ def output_of(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+@contextmanager
+def two_workers(threads):
+    """A client of a Dask cluster of processes, which listens on this machine only."""
+    distributed = pytest.importorskip("dask.distributed")
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=threads,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client

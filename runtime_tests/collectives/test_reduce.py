@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from groups import GROUPS
-from support import FLOATS, INTEGERS, assert_same, edge_cases, random_bits
+from support import FLOATS, INTEGERS, POISON, assert_same, compose, edge_cases, random_bits
 
 import gpucoop as gp
 from gpucoop import coop
@@ -16,8 +16,6 @@ pytestmark = [
     pytest.mark.usefixtures("device"),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
 ]
-
-POISON = 12345
 
 
 def providers_for(shape):
@@ -31,12 +29,6 @@ def providers_for(shape):
 
 EVERY_WAY = [(name, each) for name, shape in GROUPS.items() for each in providers_for(shape)]
 IN_ORDER = [way for way in EVERY_WAY if way[1] not in ("redux", "raking_commutative_only")]
-
-
-def compose(first, second):
-    """Affine maps modulo 2^32: associative, and far from commutative."""
-    assert first[0] != POISON and second[0] != POISON
-    return first[0] * second[0], first[1] * second[0] + second[1]
 
 
 def check_all_forms(name, provider, operation, fields, oracle, each_order):

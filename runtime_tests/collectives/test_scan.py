@@ -6,14 +6,13 @@ import itertools
 import numpy as np
 import pytest
 from groups import GROUPS, WITHIN_A_BLOCK
-from support import assert_same, random_bits
+from support import POISON, assert_same, compose, random_bits
 
 import gpucoop as gp
 from gpucoop import coop
 
 pytestmark = pytest.mark.usefixtures("device")
 
-POISON = 12346
 WAYS = [(name, "warp_scans") for name in WITHIN_A_BLOCK]
 WAYS += [(name, "raking") for name in ("warps3of7", "block256", "warps2of4")]
 FORMS = [  # Exclusive, reverse, items, with a prefix.
@@ -22,12 +21,6 @@ FORMS = [  # Exclusive, reverse, items, with a prefix.
     (False, True, 3, True),
     (True, True, 1, False),
 ]
-
-
-def compose(first, second):
-    """Affine maps modulo 2^32: associative, and far from commutative."""
-    assert first[0] != POISON and second[0] != POISON
-    return first[0] * second[0], first[1] * second[0] + second[1]
 
 
 def add(first, second):

@@ -9,6 +9,7 @@ import uuid
 import numpy as np
 import pytest
 from blockwise import K, assert_as_in_sklearn, blobs, squared_distances
+from support import two_workers
 
 import gpucoop as gp
 
@@ -25,16 +26,7 @@ WEIGHTS = np.random.default_rng(0).uniform(0, 2, len(X))
 def client(private_cache):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPUCOOP_DEVICE", "sim")
-        cluster = distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-        )
-        with cluster, distributed.Client(cluster) as client:
+        with two_workers(threads=1) as client:
             yield client
 
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from support import two_workers
 
 import gpucoop as gp
 
@@ -20,17 +21,7 @@ def cupy():
 
 @pytest.fixture
 def client(gpu):
-    distributed = pytest.importorskip("dask.distributed")
-    cluster = distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=2,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,
-    )
-    with cluster, distributed.Client(cluster) as client:
+    with two_workers(threads=2) as client:
         yield client
 
 

@@ -4,11 +4,12 @@ import gc
 import math
 import os
 
+import numpy as np
 import pytest
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.runtime.driver import cuda
+from gpucoop.runtime.driver import call, cuda
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -57,6 +58,13 @@ def free_bytes(torch):
     return torch.cuda.mem_get_info()[0]
 
 
+def held_bytes(torch):
+    """What this process has taken from torch and from the driver's pool."""
+    pool = call(cuda.cuDeviceGetMemPool, torch.cuda.current_device())
+    used = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_CURRENT
+    return torch.cuda.memory_allocated() + int(call(cuda.cuMemPoolGetAttribute, pool, used))
+
+
 def test_100_000_launches(torch):
     kernel, stream = gp.kernel(adds), torch.cuda.Stream()
     ones = torch.ones(32, dtype=torch.int64, device="cuda")
@@ -70,12 +78,14 @@ def test_100_000_launches(torch):
             for _ in range(4):
                 kernel[1, 1, stream](counts[1], 1)
             totals[2, 32](ones, counts[2])  # Each of these allocates workspace.
+        for _ in range(rounds // 100):
+            kernel[1, 1](np.zeros(1, np.int64), 1)  # Its copy is not in torch's memory.
 
     launch(500)
-    before, allocated = free_bytes(torch), torch.cuda.memory_allocated()
+    before, held = free_bytes(torch), held_bytes(torch)
     launch(10_000)
     assert free_bytes(torch) >= before - SLACK_BYTES
-    assert torch.cuda.memory_allocated() <= allocated
+    assert held_bytes(torch) <= held
     assert [each.item() for each in counts] == [5 * 10_500, 4 * 10_500, 64 * 10_500]
 
 

@@ -83,10 +83,11 @@ def parameters_of(function):
     return real
 
 
-@each_page_with("text")
-def test_a_synopsis_has_the_real_parameters(page):
-    synopses = "".join(filter(is_synopsis, blocks_of("text", page)))
-    for path, listed in re.findall(r"([\w.]+)\((.*?)\)", synopses, re.DOTALL):
+def test_a_synopsis_has_the_real_parameters():
+    synopses = [block for page in PAGES for block in blocks_of("text", page) if is_synopsis(block)]
+    calls = re.findall(r"([\w.]+)\((.*?)\)", "".join(synopses), re.DOTALL)
+    assert len(calls) >= len(synopses) > 0
+    for path, listed in calls:
         real = parameters_of(named(path))
         shown = [each.strip().partition("=") for each in listed.split(",")]
         names = [name for name, _, _ in shown if name not in ("*", "...")]

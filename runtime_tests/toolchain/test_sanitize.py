@@ -13,6 +13,7 @@ STAND_IN = """#!/bin/sh
 export LOG="$2"
 echo "========= COMPUTE-SANITIZER" > "$LOG"
 while [ "$1" != "$PYTHON" ]; do shift; done
+[ "$4" != --plant ] || { echo "$SEEN" >> "$LOG"; exit; }
 "$@"
 [ -z "$LATE" ] || echo "$LATE" >> "$LOG"
 """
@@ -67,8 +68,10 @@ def test_some_test_must_pass_and_the_logs_must_stay_clean(run, monkeypatch, name
     assert (done.returncode, complaint in done.stderr) == (bool(complaint), True)
 
 
-def test_a_tool_that_misses_the_planted_fault_is_refused(run):
+def test_the_tool_must_see_the_planted_fault(run, monkeypatch):
     assert "racecheck missed the fault in `racing`" in run("racecheck").stderr
+    monkeypatch.setenv("SEEN", "========= Error: Race reported between")
+    assert run("racecheck", "-k", "also_clean").returncode == 0
 
 
 @pytest.mark.parametrize(
