@@ -21,6 +21,7 @@ from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.pipeline import Compile
 from gpucoop.runtime import cache
+from gpucoop.runtime.collector import collector_paused
 from gpucoop.target import Target
 
 
@@ -50,6 +51,7 @@ class Artifact:
     """By device. Whoever holds the artifact thus keeps it loaded."""
 
 
+@collector_paused()
 def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
     """Compile a verified module, or find it in the cache. The module is used up."""
     triple = host_triple() if options.is_simulated else None
