@@ -31,6 +31,12 @@ _TOOLS = {
     "racecheck": "--racecheck-num-workers 2",
     "synccheck": "",
 }
+# A huge test would take racecheck too long, and leave no room for synccheck's tables of barriers.
+_MARKS = {
+    "memcheck": "gpu",
+    "racecheck": "gpu and not huge and not threads",
+    "synccheck": "gpu and not huge",
+}
 # A worker that crashes is replaced by the same command, so only its shell can name its log.
 _WITH_OWN_LOG = (
     'export SANITIZER_LOG="$0/$$.log"; exec compute-sanitizer --log-file "$SANITIZER_LOG" "$@"'
@@ -113,8 +119,7 @@ def _require_sight(tool, logs):
 
 def _run_tests(tool, logs, workers, options):
     start = f"{workers}*popen//python={shlex.join(_python_under(tool, logs))}"
-    marks = "gpu and not threads" if tool == "racecheck" else "gpu"
-    own = ["-p", "sanitize", "-m", marks, "--dist=worksteal", f"--tx={start}"]
+    own = ["-p", "sanitize", "-m", _MARKS[tool], "--dist=worksteal", f"--tx={start}"]
     status = pytest.main([*own, *options], plugins=[passes := _Passes()])
     # A finding may reach a log after that worker's last test.
     if found := _findings_in(logs):

@@ -92,6 +92,7 @@ def test_a_result_outlives_the_stream_that_it_was_made_on():
     assert cupy.from_dlpack(decoded.values).tolist() == list(range(5000))
 
 
+@pytest.mark.huge
 def test_over_2_to_the_32_rows(torch, plenty_of_memory):
     """Words of all ones hold the value 1 in every row."""
     length = 2**32 + 5000
@@ -178,6 +179,7 @@ def test_reductions_from_several_threads():
     assert found == [{sum(range(n, n + 10**6))} for n in range(8)]
 
 
+@pytest.mark.huge
 def test_reducing_over_2_to_the_32_rows():
     column = codec.sequence(0, 1, length := 2**33 + 5, "int64")
     assert (column.mean(), column[:-1].max()) == ((length - 1) / 2, length - 2)

@@ -120,6 +120,7 @@ def test_a_lazy_conjugate_is_refused(torch):
         ("general", (2**29 + 1, 3, 3), lambda x: x.mT),
     ],
 )
+@pytest.mark.huge
 def test_more_than_2_to_the_32_elements(torch, plenty_of_memory, provider, shape, view):
     source = view(torch.randint(1, 256, shape, dtype=torch.uint8, device="cuda"))
     out = torch.zeros(source.shape, dtype=torch.uint8, device="cuda")

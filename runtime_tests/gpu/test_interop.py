@@ -198,6 +198,7 @@ def test_warm_calls_notice_every_change(library):
         shift[-1, 1](*device)
 
 
+@pytest.mark.huge
 def test_more_than_four_billion_elements(torch, plenty_of_memory):
     x = torch.zeros(2**32 + 1000, dtype=torch.uint8, device="cuda")
     add[-(-len(x) // 1024), 1024](torch.ones(1, dtype=torch.uint8, device="cuda").expand(len(x)), x)

@@ -103,6 +103,7 @@ def test_explain_gives_what_torch_allocates(torch, blobs):
     assert stated == pytest.approx(peak, abs=256)  # Each allocation is padded to 16 bytes.
 
 
+@pytest.mark.huge
 def test_more_than_two_billion_rows(torch, plenty_of_memory):
     x = torch.ones(2**31 + 1000, 1, device="cuda", dtype=torch.float16)
     x[-500:] = 9

@@ -65,6 +65,7 @@ def held_bytes(torch):
     return torch.cuda.memory_allocated() + int(call(cuda.cuMemPoolGetAttribute, pool, used))
 
 
+@pytest.mark.huge
 def test_100_000_launches(torch):
     kernel, stream = gp.kernel(adds), torch.cuda.Stream()
     ones = torch.ones(32, dtype=torch.int64, device="cuda")
@@ -89,6 +90,7 @@ def test_100_000_launches(torch):
     assert [each.item() for each in counts] == [5 * 10_500, 4 * 10_500, 64 * 10_500]
 
 
+@pytest.mark.huge
 def test_1000_compiles(torch, loaded):
     """For time's sake most come from the cache, but each loads a module of its own."""
     x, most, amounts = torch.zeros(1, dtype=torch.int64, device="cuda"), 0, [*range(2, 102)] * 10

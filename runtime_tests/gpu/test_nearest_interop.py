@@ -57,6 +57,7 @@ def test_every_label_of_many(torch, whole_numbers, check, provider, rows, count,
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.huge
 def test_over_2_to_the_31_rows(torch, plenty_of_memory, provider):
     period = torch.arange(7, device="cuda", dtype=torch.float16)[:, None]
     x = period.repeat(2**31 // 7 + 1000, 1)
@@ -65,6 +66,7 @@ def test_over_2_to_the_31_rows(torch, plenty_of_memory, provider):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
+@pytest.mark.huge
 def test_over_2_to_the_31_centroids(torch, plenty_of_memory, provider):
     centroids = torch.zeros(2**31 + 1000, 1, device="cuda", dtype=torch.float16)
     centroids[2**31 + 5], centroids[-1], centroids[2**30 + 1] = 9, 9, -9

@@ -28,6 +28,8 @@ def test_ruinous():
     gp.synchronize = synchronize
 def test_also_clean(): gp.synchronize()
 def test_skipped(): pytest.skip()
+@pytest.mark.huge
+def test_huge(): pass
 """
 
 
@@ -51,6 +53,7 @@ def test_a_finding_or_a_crash_fails_its_own_test_and_the_others_still_run(run):
     outcomes = {"faulty": "ERROR", "crashing": "FAILED", "ruinous": "ERROR", "also_clean": "PASSED"}
     for name, outcome in outcomes.items():
         assert f"{outcome} test_some.py::test_{name}" in done.stdout
+    assert " test_some.py::test_huge" not in done.stdout
 
 
 @pytest.mark.parametrize(
