@@ -149,6 +149,25 @@ def test_a_running_prefix_goes_from_tile_to_tile(reverse, each_order):
         assert out.tolist() == [term for _, term in wanted]
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("dtype", "large"), [(gp.float16, 2048), (gp.bfloat16, 256)])
+def test_a_running_prefix_of_half_floats_is_rounded_once(dtype, large, reverse):
+    """`large + 1` is the first whole number that the type lacks, and `large + 2` it has."""
+
+    @gp.kernel
+    def carry(items, out):
+        block = coop.this_block()
+        prefix, total = coop.ThreadData.of([dtype(1)]), coop.ThreadData(1, gp.float32)
+        options = {"running_prefix": prefix, "aggregate_output": total, "reverse": reverse}
+        rank = block.rank()
+        out[0, rank] = coop.inclusive_sum(block, items[rank], dtype=dtype, **options)
+        out[1, rank], out[2, rank] = prefix[0], total[0]
+
+    carry[1, 2](np.array([large + 0.25, 1], "f4"), out := np.zeros((3, 2), "f4"))
+    folds = [large + 2, 2] if reverse else [large, large + 2]
+    assert out.tolist() == [folds, [large + 2] * 2, [large] * 2]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

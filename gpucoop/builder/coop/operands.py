@@ -1,5 +1,6 @@
 """The arguments that several collectives take."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,20 @@ class Operands:
             else operators.ir_operator(self.name, self.fields)
         )
 
+    def unrounded_fields(self) -> list[DType]:
+        """A built-in operator combines half floats as float32."""
+        widens = self.name is not None
+        return [
+            dtypes.float32 if widens and field.is_float and field.bits < 32 else field
+            for field in self.fields
+        ]
+
+    def values_as(self, fields: list[DType]) -> list[SSAValue]:
+        """`values`, cast once more."""
+        if fields == self.fields:
+            return self.values
+        return list(map(_operand, self.parts, self.fields, fields))
+
     def pack(self, fields: list[Any]) -> Any:
         """In the shape that the author chose."""
         is_tuple = isinstance(self._value, tuple)
@@ -65,10 +80,11 @@ def _field_dtypes(parts: tuple[Any, ...], dtype: Any, operator: str | None) -> l
     return [dtypes.int32 if counts and field is dtypes.bool else field for field in fields]
 
 
-def _operand(part: Any, dtype: DType) -> SSAValue:
+def _operand(part: Any, *casts: DType) -> SSAValue:
     if isinstance(part, ThreadData):
-        return to_vector([cast(item, dtype) for item in part])
-    return cast(part, dtype).ssa
+        return to_vector([functools.reduce(cast, casts, item) for item in part])
+    number: Value = functools.reduce(cast, casts, part)
+    return number.ssa
 
 
 def converts_exactly(number: Any, dtype: DType) -> bool:

@@ -14,6 +14,7 @@ from gpucoop.builder.coop.operands import (
     require_choice,
 )
 from gpucoop.builder.coop.reduce import reduce
+from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, cast, describe, is_number
 from gpucoop.dialects.coop.folds import ScanOp
@@ -93,20 +94,27 @@ def _scan(
     group, given = collective_group(group), Operands(value, scan_op, dtype)
     prefix = _cells(running_prefix, given, "running_prefix")
     initial = _initial(initial_value, prefix, given, is_exclusive)
+    # A running prefix takes in the total before that is rounded, as the last fold does.
+    fields = given.unrounded_fields() if prefix else given.fields
+    initial = list(map(cast, initial, fields))
     operands = {"initial": [each.ssa for each in initial], "valid_items": counted(valid_items)}
-    op = emit(ScanOp.of(group.emit(), given.values, given.operator, **operands))
+    op = emit(ScanOp.of(group.emit(), given.values_as(fields), given.operator, **operands))
     op.exclusive, op.reverse = (UnitAttr() if each else None for each in (is_exclusive, reverse))
     op.provider = optional_name(_provider(algorithm), "algorithm")
     count = len(verified(op).values)
-    totals = list(map(Value, op.folds[count:], given.fields))
-    _fill(_cells(aggregate_output, given, "aggregate_output"), totals)
+    totals = list(map(Value, op.folds[count:], fields))
+    _fill(_cells(aggregate_output, given, "aggregate_output"), totals, given)
     if prefix:
         pairs = zip(totals, initial, strict=True) if reverse else zip(initial, totals, strict=True)
-        _fill(prefix, reduce(this_thread(), given.pack(list(map(ThreadData.of, pairs))), scan_op))
-    folds = zip(map(from_vector, op.folds, given.fields), given.parts, strict=True)
-    return given.pack(
-        [items[0] if is_number(part) else ThreadData.of(items) for items, part in folds]
-    )
+        both = given.pack(list(map(ThreadData.of, pairs)))
+        _fill(prefix, reduce(this_thread(), both, scan_op), given)
+    folds = map(from_vector, op.folds[:count], fields)
+    return given.pack(list(map(_shaped_as, given.parts, folds, given.fields)))
+
+
+def _shaped_as(part: Any, folds: list[Value], dtype: DType) -> Value | ThreadData:
+    items = [cast(fold, dtype) for fold in folds]
+    return items[0] if is_number(part) else ThreadData.of(items)
 
 
 def _provider(algorithm: Any) -> str | None:
@@ -149,8 +157,7 @@ def _cells(cells: Any, given: Operands, role: str) -> list[ThreadData]:
     return parts
 
 
-def _fill(cells: list[ThreadData], values: Any) -> None:
-    for cell, value in zip(
-        cells, values if isinstance(values, tuple | list) else [values], strict=False
-    ):
-        cell[0] = value
+def _fill(cells: list[ThreadData], values: Any, given: Operands) -> None:
+    parts = values if isinstance(values, tuple | list) else [values]
+    for cell, value, field in zip(cells, parts, given.fields, strict=False):
+        cell[0] = cast(value, field)
