@@ -45,10 +45,10 @@ def check(program):
     for (name, array), wanted in zip(arrays.items(), expected, strict=True):
         for row, thread in differences(array, wanted)[:1]:
             inputs = {key: arrays[key][:, thread].tolist() for key in arrays if "in_" in key}
-            pytest.fail(
+            # Not `pytest.fail`, whose short form leaves out the note with the kernel's source.
+            raise AssertionError(
                 f"{name}[{row}, {thread}] is {array[row, thread]}, and should be "
-                f"{wanted[row, thread]}; that thread has {inputs}",
-                pytrace=False,
+                f"{wanted[row, thread]}; that thread has {inputs}"
             )
 
 
@@ -64,7 +64,7 @@ def search(family, seed):
     )
     @hypothesis.given(program=FAMILIES[family])
     def matches_the_oracle(program):
-        hypothesis.note(f"kernel[{GRID}, {program.block}] of:\n\n{program.source}")
+        hypothesis.note(f"seed {seed}: kernel[{GRID}, {program.block}] of:\n\n{program.source}")
         check(program)
 
     matches_the_oracle()
