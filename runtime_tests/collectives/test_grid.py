@@ -5,15 +5,10 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from support import random_bits
+from support import compose, random_bits
 
 import gpucoop as gp
 from gpucoop import coop
-
-
-def compose(first, then):
-    """Of the maps x -> a * x + b, which do not commute."""
-    return first[0] * then[0], first[1] * then[0] + then[1]
 
 
 def composition(a, b):
