@@ -34,7 +34,7 @@ _TOOLS = {
 # A huge test would take racecheck too long, and leave no room for synccheck's tables of barriers.
 _MARKS = {
     "memcheck": "gpu",
-    "racecheck": "gpu and not huge and not threads",
+    "racecheck": "gpu and not (huge or heavy or threads)",
     "synccheck": "gpu and not huge",
 }
 # A worker that crashes is replaced by the same command, so only its shell can name its log.

@@ -21,6 +21,7 @@ def wanted(torch, x, rounds):
     return x.sum() + len(x) * torch.arange(rounds, device="cuda")
 
 
+@pytest.mark.heavy
 def test_two_streams_do_not_share_workspace(torch):
     xs = [torch.randint(10**6, (40 * 128,), device="cuda") for _ in range(2)]
     outs = [torch.zeros(20, 500, dtype=torch.int64, device="cuda") for _ in range(2)]

@@ -36,18 +36,28 @@ def check(torch):
     return check
 
 
+LARGE = [
+    (300_001, 1000, 128, "float16"),
+    (300_001, 1000, 100, "bfloat16"),
+    (2_000_001, 50, 32, "float16"),
+    (100_001, 700, 777, "float16"),
+    (100_001, 700, 200, "float32"),
+    (50, 1_000_001, 128, "float16"),
+    (50, 300_001, 70, "float32"),
+]
+# Long along one axis each, and yet small enough for racecheck.
+MODERATE = [
+    (70_001, 50, 32, "float16"),
+    (50, 40_001, 128, "bfloat16"),
+    (1001, 300, 777, "float16"),
+    (1001, 300, 200, "float32"),
+]
+
+
 @pytest.mark.parametrize("provider", PROVIDERS)
 @pytest.mark.parametrize(
     ("rows", "count", "features", "dtype"),
-    [
-        (300_001, 1000, 128, "float16"),
-        (300_001, 1000, 100, "bfloat16"),
-        (2_000_001, 50, 32, "float16"),
-        (100_001, 700, 777, "float16"),
-        (100_001, 700, 200, "float32"),
-        (50, 1_000_001, 128, "float16"),
-        (50, 300_001, 70, "float32"),
-    ],
+    [*(pytest.param(*case, marks=pytest.mark.heavy) for case in LARGE), *MODERATE],
 )
 def test_every_label_of_many(torch, whole_numbers, check, provider, rows, count, features, dtype):
     """Each block goes round its rings many times, which is where a race would show."""

@@ -201,6 +201,7 @@ def test_more_clusters_than_distinct_rows(device):
     assert sorted(counts) == [0, 0, 10, 10] and squared_distances(x, centroids).min(0).max() == 0
 
 
+@pytest.mark.heavy
 def test_many_rows_stay_within_the_workspace_limit(device):
     """The unfused search of all rows at once would take 1.5 times the limit, or more."""
     rows, limit = (2_000_000, 2**29) if device == "cuda" else (8000, 2**21)
