@@ -29,7 +29,8 @@ _COMMON = (
 _TOOLS = {
     "memcheck": "--destroy-on-device-error kernel --padding 512",
     "racecheck": "--racecheck-num-workers 2",
-    "synccheck": "",
+    # It holds device memory for each launch in the queue: 64 GB for one test of many small ones.
+    "synccheck": "--force-synchronization-limit 16",
 }
 # A huge test would take racecheck too long, and leave no room for synccheck's tables of barriers.
 _MARKS = {
