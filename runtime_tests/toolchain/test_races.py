@@ -8,6 +8,7 @@ import pytest
 
 import gpucoop as gp
 from gpucoop import coop, tile
+from gpucoop.builder import instructions
 
 pytestmark = pytest.mark.usefixtures("simulator")
 
@@ -55,6 +56,20 @@ def test_a_report_names_the_element_of_the_whole_array(swizzled, place):
 
     with pytest.raises(gp.DeviceError, match=f"data race on {place}"):
         collide[1, 2]()
+
+
+@pytest.mark.parametrize("holder", [0, 1, 2])
+def test_a_report_names_the_block_of_the_cluster_that_holds_the_element(order, holder):
+    @gp.kernel(cluster=3)
+    def collide(holder):
+        cells = instructions.peer(gp.shared_array(4, gp.int32), holder)
+        coop.this_cluster().sync()
+        if gp.block_idx.x >= 4:
+            cells[2] = 1
+
+    place = rf"element \[2\] of the shared array from \S+ in block \({3 + holder}, 0, 0\),"
+    with pytest.raises(gp.DeviceError, match=f"data race on {place}"):
+        collide[6, 1](holder)
 
 
 @pytest.mark.parametrize(

@@ -117,10 +117,7 @@ class _Machine:
     def answer_report(self) -> None:
         thread = self.threads[int(self.record["reporter"])]
         if thread["site"] == races.FOUND:
-            byte, *accesses = self.record["values"].tolist()
-            raise explain_race(
-                self._image, [byte % self._block_bytes, *accesses], self._name_of_thread
-            )
+            raise self._explain_race(*self.record["values"].tolist()[:3])
         site = self._image.sites[thread["site"]]
         if site.kind in ("print", "assert"):
             self._show(site, thread)
@@ -128,6 +125,11 @@ class _Machine:
             self._multiply(site, thread)
         else:
             self.copy_engine.answer(site, self.record["values"].tolist())
+
+    def _explain_race(self, byte: int, own: int, other: int) -> DeviceError:
+        block, byte = divmod(byte, self._block_bytes)
+        holder = self.name_of_block(block)
+        return explain_race(self._image, (byte, own, other), holder, self._name_of_thread)
 
     def _multiply(self, site: Site, first: Any) -> None:
         """Every lane's fragments lie at the same place in its stack."""

@@ -1,6 +1,7 @@
 """Turns what the race checker reports into an error."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from gpucoop.errors import DeviceError
 
 
 def explain_race(
-    image: KernelImage, report: Sequence[int], name: Callable[[int], str]
+    image: KernelImage, report: tuple[int, int, int], holder: str, name: Callable[[int], str]
 ) -> DeviceError:
-    """The report has the byte, the `who` of the access, and that of the other or 0."""
-    byte, own, other = report[:3]
+    """The report has a byte of `holder`, the `who` of the access, and that of the other or 0."""
+    byte, own, other = report
     arrays = image.watch.arrays if image.watch else {}
     known = (arrays.get(who >> SITE_SHIFT) for who in (own, other) if who)
     place = _place(byte, next(filter(None, known), None))
+    if math.prod(image.cluster) > 1:  # Only then can a thread reach another block's memory.
+        place += f" in {holder}"
     site = image.sites[own >> SITE_SHIFT]
 
     def access(who: int) -> str:
@@ -40,7 +43,7 @@ def explain_race(
 def _place(byte: int, array: SharedArray | None) -> str:
     element = (byte - array.offset) // array.element_bytes if array else -1
     # The edge of a tile, or a copy by the engine, can be outside its array.
-    if array is None or not 0 <= element < np.prod(array.shape):
+    if array is None or not 0 <= element < math.prod(array.shape):
         return f"byte {byte} of shared memory"
     index = list(map(int, np.unravel_index(element, array.shape)))
     return f"element {index} of the shared array from {array.location}"
