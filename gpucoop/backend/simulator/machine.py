@@ -117,7 +117,7 @@ class _Machine:
     def answer_report(self) -> None:
         thread = self.threads[int(self.record["reporter"])]
         if thread["site"] == races.FOUND:
-            raise self._explain_race(*self.record["values"].tolist()[:3])
+            raise self._explain_race()
         site = self._image.sites[thread["site"]]
         if site.kind in ("print", "assert"):
             self._show(site, thread)
@@ -126,8 +126,9 @@ class _Machine:
         else:
             self.copy_engine.answer(site, self.record["values"].tolist())
 
-    def _explain_race(self, byte: int, own: int, other: int) -> DeviceError:
-        block, byte = divmod(byte, self._block_bytes)
+    def _explain_race(self) -> DeviceError:
+        offset, own, other = self.record["values"].tolist()[:3]
+        block, byte = divmod(offset, self._block_bytes)
         holder = self.name_of_block(block)
         return explain_race(self._image, (byte, own, other), holder, self._name_of_thread)
 
