@@ -92,8 +92,8 @@ def test_100_000_launches(torch):
 
 @pytest.mark.huge
 def test_1000_compiles(torch, loaded):
-    """For time's sake most come from the cache, but each loads a module of its own."""
-    x, most, amounts = torch.zeros(1, dtype=torch.int64, device="cuda"), 0, [*range(2, 102)] * 10
+    """Each amount makes a kernel of its own, which no cache has."""
+    x, most, amounts = torch.zeros(1, dtype=torch.int64, device="cuda"), 0, range(100_000, 101_000)
     for amount in range(-20, 0):
         gp.kernel(adds)[1, 1](x, amount)
     before = free_bytes(torch)
