@@ -23,6 +23,7 @@ from gpucoop.passes.pipeline import Compile
 STEPS = {
     "arithmetic": "a, b = a * b + {n}, a - b",
     "branches and loops": "if a > {n}:\n    a *= x[{n}]\nfor j in range(len(x)):\n    a += x[j]",
+    "loops over items": "for j in range(8):\n    items[j] += items[7 - j] * {n}",
     "a variable for each branch": "v{n} = a * x[{n}]\nif a > {n}:\n    v{n} += 1\na = v{n}",
     "early returns": "if a > {n}:\n    return\na *= x[{n}]",
     "sums and scans": "a += coop.sum(block, a)\na += coop.inclusive_sum(block, a)",

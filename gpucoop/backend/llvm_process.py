@@ -81,10 +81,12 @@ def start() -> None:
         _worker()
 
 
-def generate_code(text: str, cpu: str, features: str, level: int) -> bytes:
+def generate_code(
+    text: str, cpu: str, features: str, level: int, skips_loops: bool = False
+) -> bytes:
     """Optimize a module of LLVM IR, and give its PTX or its object file."""
     with _lock:
-        answer = _worker().ask((text, cpu, features, level))
+        answer = _worker().ask((text, cpu, features, level, skips_loops))
     if isinstance(answer, str):
         raise BackendError(f"LLVM failed, which is a bug in gpucoop: {answer.strip()}")
     return answer

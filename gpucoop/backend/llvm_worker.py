@@ -6,9 +6,10 @@ from standard input until that closes.
 
 import pickle
 import sys
+from typing import Any
 
 
-def generate(text: str, cpu: str, features: str, level: int) -> bytes:
+def generate(text: str, cpu: str, features: str, level: int, skips_loops: bool) -> bytes:
     """PTX for a module with the NVPTX triple, and an object file for any other."""
     import llvmlite.binding as llvm
 
@@ -19,9 +20,23 @@ def generate(text: str, cpu: str, features: str, level: int) -> bytes:
     )
     module.data_layout = str(machine.target_data)
     module.verify()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
-    passes.getModulePassManager().run(module, passes)
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
+    (_local_passes() if skips_loops else builder.getModulePassManager()).run(module, builder)
+    llvm.set_option("gpucoop", f"--disable-lsr={skips_loops}")  # The code generator's loop pass.
     return bytes(machine.emit_assembly(module).encode() if is_ptx else machine.emit_object(module))
+
+
+def _local_passes() -> Any:
+    """Their time is linear in the number of loops."""
+    import llvmlite.binding as llvm
+
+    passes = llvm.create_new_module_pass_manager()
+    for _ in range(2):  # An index may have to be folded before its array can go to registers.
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+    passes.add_post_order_function_attributes_pass()  # Finds the arrays that are only read.
+    return passes
 
 
 def serve() -> None:

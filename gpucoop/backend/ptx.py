@@ -1,10 +1,13 @@
 """Exports a kernel for the GPU, and has LLVM turn it into PTX."""
 
+from collections.abc import Callable
+from typing import Any
+
 from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, f16
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.backend import llvm_process, ptx_asynchronous, ptx_matrices
+from gpucoop.backend import llvm_process, many_loops, ptx_asynchronous, ptx_matrices
 from gpucoop.backend.export import COMMON_RULES
 from gpucoop.backend.export.exporter import (
     F32,
@@ -67,10 +70,13 @@ def _native_type(type_: Attribute) -> LLVM:
 
 
 class GpuExporter(Exporter):
-    rules = rules
+    rules: dict[type[Operation], Callable[[Any, Any], Any]] = rules
 
     def __init__(self, function: kernel.FuncOp, target: Target, *, line_info: bool) -> None:
         super().__init__(function, target, "nvptx64-nvidia-cuda")
+        self.skips_loops = many_loops.has_too_many(function)
+        if self.skips_loops:
+            self.rules = rules | many_loops.rules
         pointer = self.pointer_type(types.GLOBAL)
         groups = [parameter_types(type_, pointer) for type_ in function.body.block.arg_types]
         if find_ops(function, kernel.AssertOp):
@@ -142,9 +148,9 @@ class GpuExporter(Exporter):
 
 def compile_for_gpu(function: kernel.FuncOp, target: Target, *, line_info: bool) -> KernelImage:
     exporter = GpuExporter(function, target, line_info=line_info)
-    return exporter.image(
-        llvm_process.generate_code(str(exporter.module), target.name, "+ptx80", 3)
-    )
+    text, level = str(exporter.module), 1 if exporter.skips_loops else 3
+    code = llvm_process.generate_code(text, target.name, "+ptx80", level, exporter.skips_loops)
+    return exporter.image(code)
 
 
 @rules(*_REGISTERS)

@@ -11,6 +11,8 @@ import oracle
 import pytest
 from random_kernels import FAMILIES, GRID
 
+from gpucoop.backend import many_loops
+
 # Hypothesis starts with an empty kernel, and after ten it turns to variants of the earlier ones.
 KERNELS_PER_SEED = 6
 
@@ -73,4 +75,12 @@ def search(family, seed):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_kernels_match_the_oracle(family, seeds):
     for seed in seeds:
+        search(family, seed)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_compiled_as_kernels_of_very_many_loops_are(family, gpu, monkeypatch):
+    monkeypatch.setenv("GPUCOOP_CACHE_MEGABYTES", "0")
+    monkeypatch.setattr(many_loops, "_MOST_LOOPS", -1)
+    for seed in range(3):
         search(family, seed)

@@ -7,7 +7,7 @@ tuples, and arrays a pointer with extents and strides.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, VectorType
@@ -72,7 +72,7 @@ def parameter_types(type_: Attribute, pointer: LLVM) -> list[LLVM]:
 class Exporter(ABC):
     """Exports one kernel. A subclass adds the rules and the hooks of its machine."""
 
-    rules: ClassVar[dict[type[Operation], Callable[[Any, Any], Any]]]
+    rules: dict[type[Operation], Callable[[Any, Any], Any]]
 
     def __init__(self, function: kernel.FuncOp, target: Target, triple: str) -> None:
         function.require_block()
@@ -85,6 +85,7 @@ class Exporter(ABC):
         self.sites: list[Site] = []
         self._values: dict[SSAValue, Any] = {}
         self._entry: LLVM = None
+        self._slots: dict[tuple[Operation, int], LLVM] = {}
         self._local_bytes = 0
 
     @abstractmethod
@@ -233,12 +234,15 @@ class Exporter(ABC):
         self.builder.position_at_end(done)
 
     def stack_slot(self, user: Operation, size: int) -> LLVM:
+        """An op that is exported for each round of a loop gets the same slot each time."""
+        if (user, size) in self._slots:
+            return self._slots[user, size]
         self._local_bytes += size + WIDEST_ACCESS_BYTES
         if self._local_bytes > MAX_LOCAL_BYTES:
             raise error_at(
                 user, f"a thread has at most {MAX_LOCAL_BYTES} bytes of its own; got {size} more"
             )
-        slot = self._entry.alloca(ir.ArrayType(I8, size))
+        slot = self._slots[user, size] = self._entry.alloca(ir.ArrayType(I8, size))
         slot.align, slot.type = WIDEST_ACCESS_BYTES, POINTER
         return slot
 

@@ -1,0 +1,63 @@
+"""Keeps a kernel of very many loops from LLVM's loop passes, whose time is quadratic in them.
+
+The driver optimizes loops too, but does not move a local array into registers. So the short loops
+that use one are written out here.
+"""
+
+from typing import Any
+
+from xdsl.dialects import scf
+from xdsl.ir import Operation
+
+from gpucoop.backend.export import control
+from gpucoop.backend.export.exporter import Exporter, Rules, scalar_type
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.remarks import add_remark
+from gpucoop.dialects.views import access_of
+from gpucoop.dialects.walks import find_ops, ops_in
+
+_MOST_LOOPS = 128
+"""Near here, LLVM's time overtakes that of the rest of a compile."""
+_MOST_WRITTEN_OPS = 2048
+
+rules = Rules()
+
+
+def has_too_many(function: kernel.FuncOp) -> bool:
+    """If so, it leaves a remark."""
+    count = len(find_ops(function, scf.ForOp, scf.WhileOp))
+    if count > _MOST_LOOPS:
+        why = f"it gets kernels of at most {_MOST_LOOPS} loops; this has {count}"
+        add_remark(function, "optimization of loops", "by the driver alone", {"by LLVM": why})
+    return count > _MOST_LOOPS
+
+
+@rules(scf.ForOp)
+def _for(exporter: Exporter, op: scf.ForOp) -> Any:
+    counters = _constant_range(op)
+    if not counters or _written_ops(op) > _MOST_WRITTEN_OPS or not _uses_local_array(op):
+        return control.rules[scf.ForOp](exporter, op)
+    carried = [exporter[each] for each in op.iter_args]
+    for counter in map(scalar_type(op.step.type), counters):
+        carried = exporter.export_block(op.body.block, [counter, *carried])
+    return carried
+
+
+def _constant_range(op: Operation) -> range | None:
+    if not isinstance(op, scf.ForOp):
+        return None
+    start, stop, step = map(types.constant_integer, (op.lb, op.ub, op.step))
+    if start is None or stop is None or step is None or step <= 0:
+        return None
+    return range(start, stop, step)
+
+
+def _written_ops(op: Operation) -> int:
+    """A bound on the ops that this one becomes."""
+    rounds = len((_constant_range(op) or range(1))[:_MOST_WRITTEN_OPS])
+    return 1 + rounds * sum(_written_ops(each) for region in op.regions for each in region.ops)
+
+
+def _uses_local_array(loop: scf.ForOp) -> bool:
+    arrays = (access.array for access in map(access_of, ops_in(loop)) if access)
+    return any(types.space_of(types.type_of_array(each)) == types.LOCAL for each in arrays)
