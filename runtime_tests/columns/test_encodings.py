@@ -39,6 +39,11 @@ def test_every_width(bits, device):
         check_with_slices(Case(column, np.concatenate(chunks)))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_narrow_values_over_several_blocks(dtype, device):
+    check_with_slices(patched_integers(dtype, 3, 40_960))
+
+
 def test_the_layout_on_one_bit(device):
     """In 3-bit packing, the 33rd word starts with the high bit of row 320."""
     words = np.zeros(96, np.uint32)

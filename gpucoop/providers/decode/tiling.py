@@ -9,10 +9,9 @@ from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
 WARPS = 4
 
-_NARROW, _WIDE = (4, 10), (6, 8)
-"""The pieces of a thread, and the blocks of a multiprocessor, for values below 64 bits and of 64.
-A tile has a fixed cost, which the fewer rows of wide pieces would not pay for."""
-_ROUNDS = 2
+_BYTES, _NARROW, _WIDE = (5, 9, 1), (4, 10, 2), (6, 8, 2)
+"""A thread's pieces, a multiprocessor's blocks and a block's rounds, for values of 8 bits, below 64
+and of 64. A tile has a fixed cost, which the fewer rows of wide pieces would not pay for."""
 _ROWS_FOR_A_VALUE = 8
 """A block that decodes a dictionary goes round until it has written so many rows for each."""
 _MOST_NODES_IN_FEW_REGISTERS = 24
@@ -28,13 +27,15 @@ class Tiling(NamedTuple):
     def of(cls, tree: Column) -> "Tiling":
         nodes = trees.aligned(tree)
         size = max(node.dtype.itemsize for node in nodes)
-        pieces, occupancy = _WIDE if size == 8 else _NARROW
+        has_runs = any(isinstance(node, trees.RunEnd) for node in nodes)
+        narrow = _BYTES if size == 1 and not has_runs else _NARROW
+        pieces, occupancy, fewest_rounds = _WIDE if size == 8 else narrow
         items = pieces * (vector := WIDEST_ACCESS_BYTES // size)
-        if any(isinstance(node, trees.RunEnd) for node in nodes):
+        if has_runs:
             items = min(items, WARP_SIZE)
         rounds = dictionaries.cached_values(tree) * _ROWS_FOR_A_VALUE // (items * WARP_SIZE * WARPS)
         is_small = len(list(trees.walk(tree))) <= _MOST_NODES_IN_FEW_REGISTERS
-        return cls(vector, items, max(rounds, _ROUNDS), occupancy if is_small else 0)
+        return cls(vector, items, max(rounds, fewest_rounds), occupancy if is_small else 0)
 
     @property
     def rows(self) -> int:
