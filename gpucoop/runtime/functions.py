@@ -89,11 +89,11 @@ def launcher(
             # The default stream cannot be captured, so it is spared the question.
             if stream and any(is_capturing(queue)):
                 function.module.is_captured = True
-            request = function.handle, x, y, z, width, height, depth, shared, queue, address, 0
+            handle = function.handle
             # The driver refuses a launch from another context, so that is not checked up front.
-            if launch_kernel(*request)[0]:
+            if launch_kernel(handle, x, y, z, width, height, depth, shared, queue, address, 0)[0]:
                 with own_context():
-                    call(launch_kernel, *request)
+                    call(launch_kernel, handle, x, y, z, *image.block, shared, queue, address, 0)
 
     return launch
 
