@@ -82,11 +82,11 @@ def start() -> None:
 
 
 def generate_code(
-    text: str, cpu: str, features: str, level: int, skips_loops: bool = False
+    text: str, cpu: str, features: str, level: int, loop_passes: bool = True
 ) -> bytes:
     """Optimize a module of LLVM IR, and give its PTX or its object file."""
     with _lock:
-        answer = _worker().ask((text, cpu, features, level, skips_loops))
+        answer = _worker().ask((text, cpu, features, level, loop_passes))
     if isinstance(answer, str):
         raise BackendError(f"LLVM failed, which is a bug in gpucoop: {answer.strip()}")
     return answer

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 
-def generate(text: str, cpu: str, features: str, level: int, skips_loops: bool) -> bytes:
+def generate(text: str, cpu: str, features: str, level: int, loop_passes: bool) -> bytes:
     """PTX for a module with the NVPTX triple, and an object file for any other."""
     import llvmlite.binding as llvm
 
@@ -21,8 +21,8 @@ def generate(text: str, cpu: str, features: str, level: int, skips_loops: bool) 
     module.data_layout = str(machine.target_data)
     module.verify()
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
-    (_local_passes() if skips_loops else builder.getModulePassManager()).run(module, builder)
-    llvm.set_option("gpucoop", f"--disable-lsr={skips_loops}")  # The code generator's loop pass.
+    (builder.getModulePassManager() if loop_passes else _local_passes()).run(module, builder)
+    llvm.set_option("gpucoop", f"--disable-lsr={not loop_passes}")  # The code generator's own.
     return bytes(machine.emit_assembly(module).encode() if is_ptx else machine.emit_object(module))
 
 

@@ -23,13 +23,13 @@ _MOST_WRITTEN_OPS = 2048
 rules = Rules()
 
 
-def has_too_many(function: kernel.FuncOp) -> bool:
-    """If so, it leaves a remark."""
+def choose_loop_passes(function: kernel.FuncOp) -> bool:
+    """Whether LLVM is to run them. A remark explains a no."""
     count = len(find_ops(function, scf.ForOp, scf.WhileOp))
     if count > _MOST_LOOPS:
         why = f"it gets kernels of at most {_MOST_LOOPS} loops; this has {count}"
         add_remark(function, "optimization of loops", "by the driver alone", {"by LLVM": why})
-    return count > _MOST_LOOPS
+    return count <= _MOST_LOOPS
 
 
 @rules(scf.ForOp)
@@ -55,7 +55,8 @@ def _constant_range(op: Operation) -> range | None:
 def _written_ops(op: Operation) -> int:
     """A bound on the ops that this one becomes."""
     rounds = len((_constant_range(op) or range(1))[:_MOST_WRITTEN_OPS])
-    return 1 + rounds * sum(_written_ops(each) for region in op.regions for each in region.ops)
+    inner = (each for region in op.regions for block in region.blocks for each in block.ops)
+    return 1 + rounds * sum(map(_written_ops, inner))
 
 
 def _uses_local_array(loop: scf.ForOp) -> bool:

@@ -74,8 +74,8 @@ class GpuExporter(Exporter):
 
     def __init__(self, function: kernel.FuncOp, target: Target, *, line_info: bool) -> None:
         super().__init__(function, target, "nvptx64-nvidia-cuda")
-        self.skips_loops = many_loops.has_too_many(function)
-        if self.skips_loops:
+        self.loop_passes = many_loops.choose_loop_passes(function)
+        if not self.loop_passes:
             self.rules = rules | many_loops.rules
         pointer = self.pointer_type(types.GLOBAL)
         groups = [parameter_types(type_, pointer) for type_ in function.body.block.arg_types]
@@ -148,8 +148,9 @@ class GpuExporter(Exporter):
 
 def compile_for_gpu(function: kernel.FuncOp, target: Target, *, line_info: bool) -> KernelImage:
     exporter = GpuExporter(function, target, line_info=line_info)
-    text, level = str(exporter.module), 1 if exporter.skips_loops else 3
-    code = llvm_process.generate_code(text, target.name, "+ptx80", level, exporter.skips_loops)
+    # Above level 1 the code generator runs GVN, which is as slow as a loop pass.
+    text, level = str(exporter.module), 3 if exporter.loop_passes else 1
+    code = llvm_process.generate_code(text, target.name, "+ptx80", level, exporter.loop_passes)
     return exporter.image(code)
 
 

@@ -93,7 +93,8 @@ def launcher(
             # The driver refuses a launch from another context, so that is not checked up front.
             if launch_kernel(handle, x, y, z, width, height, depth, shared, queue, address, 0)[0]:
                 with own_context():
-                    call(launch_kernel, handle, x, y, z, *image.block, shared, queue, address, 0)
+                    shape = x, y, z, width, height, depth, shared
+                    call(launch_kernel, handle, *shape, queue, address, 0)
 
     return launch
 

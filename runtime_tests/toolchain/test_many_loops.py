@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from support import assemble
+from support import ROOT, assemble
 
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.backend import many_loops
+from gpucoop.tools import opt
 
 
 def repeated(x, out, pairs: gp.Const):
@@ -14,7 +15,8 @@ def repeated(x, out, pairs: gp.Const):
     items = x.load(4 * i, 4)
     for n in gp.unroll(pairs):
         for j in range(1, 4, 2):
-            items[j] += items[j - 1] + n
+            if n != j:
+                items[j] += items[j - 1] + n
         for j in range(i % 3):
             items[0] ^= x[j]
     out.store(4 * i, items)
@@ -26,7 +28,7 @@ def nested(x, out):
         other = coop.ThreadData(4)
         for k in range(4):
             other[k] = items[3 - k] * j
-        items[j] += other[j]
+        items[j] += coop.sum(coop.this_block(), other[j])
     out.store(0, items)
 
 
@@ -57,7 +59,8 @@ def test_its_results(device):
     gp.kernel(repeated)[1, 32](x, out, 65)
     wanted = x.reshape(32, 4).copy()
     for n in range(65):
-        wanted[:, 1::2] += wanted[:, ::2] + n
+        for j in {1, 3} - {n}:
+            wanted[:, j] += wanted[:, j - 1] + n
         wanted[2::3, 0] ^= x[0] ^ x[1]
     np.testing.assert_array_equal(out, wanted.ravel())
 
@@ -81,5 +84,16 @@ def test_other_kernels_are_compiled_as_before_it(most_loops):
 def test_only_short_loops_are_written_out(most_loops):
     most_loops(0)
     short, endless = compiled(nested).ptx, compiled(long).ptx
-    assert ".local" not in short and "bra" not in short
-    assert ".local" in endless and "bra" in endless
+    assert ".local" not in short and short.count("redux.sync") == 3
+    assert ".local" in endless
+
+
+@pytest.mark.parametrize("example", ["copy", "nearest"])
+def test_the_kernels_of_the_library_assemble_this_way(example, most_loops, ptxas, tmp_path):
+    most_loops(-1)
+    source, output = ROOT / "examples" / f"{example}.mlir", tmp_path / "all.ptx"
+    opt.main([str(source), "-p", "compile", "-t", "ptx", "-o", str(output)])
+    _, *kernels = output.read_text().split(".version")
+    assert kernels
+    for kernel in kernels:
+        assemble(ptxas, f".version{kernel}", "sm_90a", tmp_path)

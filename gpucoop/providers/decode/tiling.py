@@ -9,12 +9,21 @@ from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
 WARPS = 4
 
-_BYTES, _NARROW, _WIDE = (5, 9, 1), (4, 10, 2), (6, 8, 2)
-"""A thread's pieces, a multiprocessor's blocks and a block's rounds, for values of 8 bits, below 64
-and of 64. A tile has a fixed cost, which the fewer rows of wide pieces would not pay for."""
 _ROWS_FOR_A_VALUE = 8
 """A block that decodes a dictionary goes round until it has written so many rows for each."""
 _MOST_NODES_IN_FEW_REGISTERS = 24
+
+
+class _Shape(NamedTuple):
+    pieces: int
+    """Of a thread."""
+    occupancy: int
+    fewest_rounds: int
+
+
+_BYTES, _NARROW, _WIDE = _Shape(5, 9, 1), _Shape(4, 10, 2), _Shape(6, 8, 2)
+"""For values of 8 bits, below 64 and of 64. A tile has a fixed cost, which the fewer rows of wide
+pieces would not pay for."""
 
 
 class Tiling(NamedTuple):
