@@ -38,6 +38,7 @@ _MARKS = {
     "racecheck": "gpu and not (huge or heavy or threads)",
     "synccheck": "gpu and not huge",
 }
+_MOST_SHOWN = 4000
 # A worker that crashes is replaced by the same command, so only its shell can name its log.
 _WITH_OWN_LOG = (
     'export SANITIZER_LOG="$0/$$.log"; exec compute-sanitizer --log-file "$SANITIZER_LOG" "$@"'
@@ -77,7 +78,7 @@ def no_findings(findings):
         gp.synchronize()
     finally:
         if text := _findings(findings.read()):
-            pytest.fail(text[:4000], pytrace=False)
+            pytest.fail(text[:_MOST_SHOWN], pytrace=False)
 
 
 def pytest_runtest_logfinish():
@@ -122,9 +123,11 @@ def _run_tests(tool, logs, workers, options):
     start = f"{workers}*popen//python={shlex.join(_python_under(tool, logs))}"
     own = ["-p", "sanitize", "-m", _MARKS[tool], "--dist=worksteal", f"--tx={start}"]
     status = pytest.main([*own, *options], plugins=[passes := _Passes()])
-    # A finding may reach a log after that worker's last test.
+    # A finding may reach a log after that worker's last test, or as the worker dies.
     if found := _findings_in(logs):
-        return f"{tool} has findings in {', '.join(map(str, found))}"
+        return "\n".join(
+            f"{tool} has findings in {path}:\n{text[:_MOST_SHOWN]}" for path, text in found.items()
+        )
     shutil.rmtree(logs)
     return status if passes.count else f"no test passed under {tool}"
 

@@ -53,6 +53,7 @@ def test_a_finding_or_a_crash_fails_its_own_test_and_the_others_still_run(run):
     outcomes = {"faulty": "ERROR", "crashing": "FAILED", "ruinous": "ERROR", "also_clean": "PASSED"}
     for name, outcome in outcomes.items():
         assert f"{outcome} test_some.py::test_{name}" in done.stdout
+    assert "has findings in" in done.stderr and "Barrier error" in done.stderr
     assert " test_some.py::test_huge" not in done.stdout
 
 
