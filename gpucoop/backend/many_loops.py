@@ -60,5 +60,4 @@ def _written_ops(op: Operation) -> int:
 
 
 def _uses_local_array(loop: scf.ForOp) -> bool:
-    arrays = (access.array for access in map(access_of, ops_in(loop)) if access)
-    return any(types.space_of(types.type_of_array(each)) == types.LOCAL for each in arrays)
+    return any(access.is_local for access in map(access_of, ops_in(loop)) if access)

@@ -1,8 +1,5 @@
 """Exports a kernel for the GPU, and has LLVM turn it into PTX."""
 
-from collections.abc import Callable
-from typing import Any
-
 from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, f16
 from xdsl.ir import Attribute, Operation
@@ -70,13 +67,13 @@ def _native_type(type_: Attribute) -> LLVM:
 
 
 class GpuExporter(Exporter):
-    rules: dict[type[Operation], Callable[[Any, Any], Any]] = rules
+    rules = rules
 
     def __init__(self, function: kernel.FuncOp, target: Target, *, line_info: bool) -> None:
         super().__init__(function, target, "nvptx64-nvidia-cuda")
         self.loop_passes = many_loops.choose_loop_passes(function)
         if not self.loop_passes:
-            self.rules = rules | many_loops.rules
+            self.rules = Rules(rules | many_loops.rules)
         pointer = self.pointer_type(types.GLOBAL)
         groups = [parameter_types(type_, pointer) for type_ in function.body.block.arg_types]
         if find_ops(function, kernel.AssertOp):

@@ -26,6 +26,10 @@ class Access(NamedTuple):
     length: int = 1
     """How many consecutive elements of the last axis it touches."""
 
+    @property
+    def is_local(self) -> bool:
+        return types.space_of(types.type_of_array(self.array)) == types.LOCAL
+
 
 def access_of(op: Operation) -> Access | None:
     if type(op) not in ACCESSES:  # Far quicker than to fail every case.

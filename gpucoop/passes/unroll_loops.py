@@ -74,7 +74,7 @@ def _factor(loop: scf.ForOp) -> int:
 
 def _is_instruction(op: Operation) -> bool:
     if access := access_of(op):
-        return types.space_of(types.type_of_array(access.array)) != types.LOCAL
+        return not access.is_local
     return not isinstance(op, _COSTLESS) and op.dialect_name() != "vector"
 
 

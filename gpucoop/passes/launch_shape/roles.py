@@ -7,7 +7,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from gpucoop.builder.coordinates import thread_idx
 from gpucoop.builder.tracer import emit
-from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects import kernel, nvvm
 from gpucoop.dialects.coop import group_types, groups, rings
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.kernel import shapes
@@ -59,11 +59,7 @@ def _require_last(roles: kernel.RolesOp) -> None:
 
 def _outside_problem(op: Operation) -> str | None:
     access = access_of(op)
-    writes = (
-        access
-        and access.writes
-        and types.space_of(types.type_of_array(access.array)) != types.LOCAL
-    )
+    writes = access and access.writes and not access.is_local
     is_a_threads = isinstance(op, kernel.ThreadIndexOp | groups.GroupOp | rings.FillOp)
     if writes or is_a_threads or _binds_threads(op):
         return (
