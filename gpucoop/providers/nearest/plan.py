@@ -67,7 +67,6 @@ class Plan(NamedTuple):
     """Whether a group's rows come as one run of memory, and not as a tile."""
     point_copier: str = "threads"
     centroid_copier: str = "threads"
-    most_point_stages: int = 4
     point_stages: int = 1
     """For each group."""
     centroid_stages: int = 1

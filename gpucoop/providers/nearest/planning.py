@@ -13,8 +13,6 @@ from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.target import WARPGROUP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 _MOST_STAGES, _ENOUGH_STAGES = 8, 4
-_MOST_QUEUED_BYTES = 32 * 1024
-"""Of a group's rows, where memory is the limit. Asking further ahead only slows it."""
 _DRIVERS_BYTES = 1024
 """Of shared memory, for each block. A target's limit has room for the first block's."""
 
@@ -87,10 +85,11 @@ def _for_few_centroids(plan: Plan, count: int) -> Plan:
         and _band_registers(plan) <= 8
         and columns <= 64
     )
-    if not (is_light and plan.point_copier == plan.centroid_copier == "tma"):
-        return plan
-    plan = plan._replace(groups=4, bands=4)
-    return plan._replace(most_point_stages=_MOST_QUEUED_BYTES // plan.point_stage_bytes)
+    return (
+        plan._replace(groups=4, bands=4)
+        if is_light and plan.point_copier == plan.centroid_copier == "tma"
+        else plan
+    )
 
 
 def _is_aligned(array: Array) -> bool:
@@ -119,7 +118,7 @@ def _with_stages(plan: Plan, target: Target) -> Plan:
     room = (target.shared_bytes + _DRIVERS_BYTES) // plan.occupancy - _DRIVERS_BYTES
     counts = [(n, n) for n in range(2, _MOST_STAGES + 1)]
     if plan.is_resident:
-        most = 1 if plan.is_raw else plan.most_point_stages
+        most = 1 if plan.is_raw else _ENOUGH_STAGES
         counts = [(1, n) for n in range(2, _ENOUGH_STAGES)]
         counts += [
             (m, n) for m in range(1, most + 1) for n in range(_ENOUGH_STAGES, _MOST_STAGES + 1)
