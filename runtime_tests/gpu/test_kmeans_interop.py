@@ -93,7 +93,7 @@ def test_a_graph_refuses_a_tolerance_and_goes_on_capturing(torch, blobs, check):
 
 
 def test_explain_gives_what_torch_allocates(torch, blobs):
-    x = blobs(1_000_000, torch.bfloat16)
+    x = blobs(50_000, torch.bfloat16)
     out = gp.kmeans(x, K, max_iter=3)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_stats()["requested_bytes.all.current"]

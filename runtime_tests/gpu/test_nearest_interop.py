@@ -66,6 +66,12 @@ def test_every_label_of_many(torch, whole_numbers, check, provider, rows, count,
         check(gp.nearest(x, centroids, provider=provider), x, centroids)
 
 
+def test_a_light_search_reuses_the_stages_of_its_ring(whole_numbers, check):
+    """Its blocks take so many rows at once that the moderate case above fills only one stage."""
+    x, centroids = whole_numbers(600_001, 32), whole_numbers(10, 32)
+    check(gp.nearest(x, centroids), x, centroids)
+
+
 @pytest.mark.parametrize("provider", PROVIDERS)
 @pytest.mark.huge
 def test_over_2_to_the_31_rows(torch, plenty_of_memory, provider):
