@@ -186,6 +186,21 @@ def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path
     assert ptx.count("prmt") <= 2  # These fill a word with one byte; no row is shuffled.
 
 
+@pytest.mark.parametrize("kind", ["booleans", "nullable booleans", "nullable bytes", "dictionary"])
+def test_a_decoder_of_bytes_assembles_without_spills(ptxas, kind, simulator, tmp_path):
+    words = np.zeros(384, np.uint8)
+    flags, codes = gp.codec.bits(words, 1000), gp.codec.unpack(words, 3, 1000)
+    column = {
+        "booleans": flags,
+        "nullable booleans": gp.codec.validity(flags, gp.codec.bits(words.copy(), 1000)),
+        "nullable bytes": gp.codec.validity(codes, flags),
+        "dictionary": gp.codec.dictionary(codes, words[:8]),
+    }[kind]
+    (program := tmp_path / "decode.mlir").write_text(gp.explain(column.decode).ir)
+    _, report = assembled(ptxas, program, "compile{arch=sm_90a}", tmp_path)
+    assert " 0 bytes spill stores" in report
+
+
 def test_a_report_to_the_host_is_atomic_for_the_device_only():
     @gp.kernel
     def positive(x):

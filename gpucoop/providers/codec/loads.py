@@ -1,10 +1,11 @@
 """`codec.load`: by warps that work together, or by each thread on its own."""
 
 from abc import abstractmethod
+from typing import Any
 
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import dtypes
+from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import to_vector
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.ops import tree_of
@@ -16,7 +17,7 @@ from gpucoop.builder.tracer import unrecorded
 from gpucoop.builder.values import Value, cast, from_index
 from gpucoop.dialects import kernel
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR, LoadOp
-from gpucoop.providers.codec import tiles
+from gpucoop.providers.codec import flags, tiles
 from gpucoop.providers.codec.narrowing import narrowed
 from gpucoop.providers.codec.rows import Row, both
 from gpucoop.providers.codec.shares import Share, either
@@ -47,9 +48,20 @@ class LoadProvider(Provider[LoadOp]):
         values = to_vector([widen(row).value for row in rows])
         if op.valid.first_use is None:
             return [values, values]  # Nothing uses the second result, so anything can replace it.
-        pairs = zip(rows, share.places(), strict=True)
-        valid = [both(row.is_valid, share.holds(place)) for row, place in pairs]
+        valid = _valid_and_inside(rows, share)
         return [values, to_vector([cast(each, dtypes.bool) for each in valid])]
+
+
+def _valid_and_inside(rows: list[Row], share: Share) -> list[Any]:
+    valid = [row.is_valid for row in rows]
+    if all(each is True for each in valid):
+        return list(map(share.holds, share.places()))
+    words = control.cond(
+        share.is_whole(),
+        lambda: flags.packed(valid),
+        lambda: flags.packed(list(map(both, valid, share.inside()))),
+    )
+    return flags.unpacked(words, len(rows))
 
 
 def _any_rows(column: Column, share: Share) -> list[Row]:

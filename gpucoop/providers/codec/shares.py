@@ -8,6 +8,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType, int32, int64
 from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Value, cast
+from gpucoop.providers.codec import flags
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.scratch import scratch_array
 from gpucoop.providers.words import for_a_branch, regrouped
@@ -48,8 +49,16 @@ class Share(NamedTuple):
     def places(self) -> list[Value]:
         return [start + item for start in self.starts() for item in range(self.vector)]
 
+    def is_whole(self) -> Value:
+        return self.end - self.begin == self.size
+
     def holds(self, place: Value) -> Value:
         return (place >= self.begin) & (place < self.end)
+
+    def inside(self) -> list[Value]:
+        """`holds` for each of `places`, without the places, for which a loop keeps registers."""
+        bounds = [(self.begin - start, self.end - start) for start in self.starts()]
+        return [(begin <= n) & (end > n) for begin, end in bounds for n in range(self.vector)]
 
     def row_near(self, place: Any) -> Value:
         """The row at a place, or the nearest that lies in the column."""
@@ -66,16 +75,17 @@ def either(
     condition: Any, if_true: Callable[[], list[Row]], if_false: Callable[[], list[Row]]
 ) -> list[Row]:
     """A branch that gives rows."""
-    seen: list[DType] = []
+    seen: list[list[Row]] = []
 
     def packed(rows: list[Row]) -> tuple[list[Value], list[Any]]:
-        values = [row.value for row in rows]
-        seen.append(values[0].dtype)
-        return for_a_branch(values), [row.is_valid for row in rows]
+        seen.append(rows)
+        pack = flags.packed if rows[0].value.dtype is dtypes.bool else for_a_branch
+        return pack([row.value for row in rows]), flags.packed([row.is_valid for row in rows])
 
-    values, flags = control.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
-    values = values if len(values) == len(flags) else regrouped(values, seen[0])
-    return list(map(Row, values, flags))
+    values, valid = control.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
+    count, dtype = len(seen[0]), seen[0][0].value.dtype
+    values = flags.unpacked(values, count) if dtype is dtypes.bool else regrouped(values, dtype)
+    return list(map(Row, values, flags.unpacked(valid, count)))
 
 
 class SharedRows:

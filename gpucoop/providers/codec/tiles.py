@@ -79,7 +79,7 @@ def _looked_up(column: rows.Lookup, share: Share) -> list[Row]:
     codes = [rows.absolute_code(column, code, share.row_near(place)) for code, place in pairs]
 
     def check_those_inside() -> None:
-        pairs = zip(codes, map(share.holds, share.places()), strict=True)
+        pairs = zip(codes, share.inside(), strict=True)
         rows.check_codes(column, [Row(code, both(valid, holds)) for (code, valid), holds in pairs])
 
     highest = reduce(math.maximum, (code.value for code in codes))

@@ -11,9 +11,10 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.codec import ops, trees
 from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_warp
-from gpucoop.builder.dtypes import int32, int64, uint8
+from gpucoop.builder.dtypes import int32, int64
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value, cast
+from gpucoop.builder.values import Value
+from gpucoop.providers.codec import flags
 from gpucoop.providers.codec.rows import Row
 from gpucoop.providers.codec.shares import Share, SharedRows
 from gpucoop.providers.decode.dictionaries import in_shared_memory
@@ -70,8 +71,9 @@ def _decode_part(column: trees.Slice, outputs: list[Output], edge: Value, tiling
 @func
 def _store(output: Output, share: Share, items: Sequence[Value]) -> None:
     memory, dtype = output.memory, output.memory.dtype
-    bits = [cast(item, uint8) if item.dtype is dtypes.bool else item.view(dtype) for item in items]
-    if share.end - share.begin == share.size and output.first % share.vector == 0:
+    are_flags = items[0].dtype is dtypes.bool
+    bits = flags.as_bytes(items) if are_flags else [item.view(dtype) for item in items]
+    if share.is_whole() and output.first % share.vector == 0:
         row = memory[output.first & -share.vector :]
         for start, piece in zip(share.starts(), share.pieces(bits), strict=True):
             row.store(start, piece)

@@ -21,9 +21,16 @@ class _Shape(NamedTuple):
     fewest_rounds: int
 
 
-_BYTES, _NARROW, _WIDE = _Shape(5, 9, 1), _Shape(4, 10, 2), _Shape(6, 8, 2)
-"""For values of 8 bits, below 64 and of 64. A tile has a fixed cost, which the fewer rows of wide
-pieces would not pay for."""
+_PACKED_BYTES, _BYTES = _Shape(5, 9, 1), _Shape(3, 8, 2)
+"""For bytes that stay four to a register, and for those that may take one each."""
+_NARROW, _WIDE = _Shape(4, 10, 2), _Shape(6, 8, 2)
+"""For values below 64 bits and of 64. A tile has a fixed cost, which the fewer rows of wide pieces
+would not pay for."""
+_KEEP_BYTES_PACKED = (trees.Unpack, trees.Bits, trees.Frame, trees.Slice)
+
+
+def _shape_for_bytes(nodes: list[Column]) -> _Shape:
+    return _PACKED_BYTES if all(isinstance(node, _KEEP_BYTES_PACKED) for node in nodes) else _BYTES
 
 
 class Tiling(NamedTuple):
@@ -37,8 +44,9 @@ class Tiling(NamedTuple):
         nodes = trees.aligned(tree)
         size = max(node.dtype.itemsize for node in nodes)
         has_runs = any(isinstance(node, trees.RunEnd) for node in nodes)
-        narrow = _BYTES if size == 1 and not has_runs else _NARROW
-        pieces, occupancy, fewest_rounds = _WIDE if size == 8 else narrow
+        pieces, occupancy, fewest_rounds = _NARROW if size < 8 else _WIDE
+        if size == 1 and not has_runs:
+            pieces, occupancy, fewest_rounds = _shape_for_bytes(nodes)
         items = pieces * (vector := WIDEST_ACCESS_BYTES // size)
         if has_runs:
             items = min(items, WARP_SIZE)

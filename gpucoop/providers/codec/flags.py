@@ -1,0 +1,40 @@
+"""Booleans as the bits of words.
+
+A GPU has few registers for single booleans, and takes several instructions to move one in or out.
+LLVM folds a packing of what was unpacked, so flags that a column stores as bits never leave words.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from gpucoop.builder.dtypes import uint8, uint32
+from gpucoop.builder.values import Value, cast
+from gpucoop.providers.words import regrouped
+
+_IN_A_WORD = 16
+_SPREADER, _LOWEST_OF_EACH_BYTE = 0x00204081, 0x01010101
+"""Four bits times the first have a copy of bit `n` at bit `8 * n`, and no carry."""
+
+
+def packed(flags: Sequence[Any]) -> list[Any]:
+    """What is known to be true stays known."""
+    return [_word(flags[at : at + _IN_A_WORD]) for at in range(0, len(flags), _IN_A_WORD)]
+
+
+def unpacked(words: Sequence[Any], count: int) -> list[Any]:
+    return [words[n // _IN_A_WORD] & 1 << n % _IN_A_WORD != 0 for n in range(count)]
+
+
+def as_bytes(flags: Sequence[Value]) -> list[Value]:
+    """Each is 0 or 1."""
+    nibbles = (word >> at & 15 for word in packed(flags) for at in range(0, _IN_A_WORD, 4))
+    words = [nibble * _SPREADER & _LOWEST_OF_EACH_BYTE for nibble in nibbles]
+    return regrouped(words, uint8)[: len(flags)]
+
+
+def _word(flags: Sequence[Any]) -> Any:
+    if all(flag is True for flag in flags):
+        return (1 << len(flags)) - 1
+    return reduce(or_, (cast(flag, uint32) << n for n, flag in enumerate(flags)))
