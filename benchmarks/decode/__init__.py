@@ -2,4 +2,4 @@
 
 from benchmarks.decode import files, synthetic
 
-PARTS = {"synthetic": synthetic.run, "files": files.run}
+PARTS = {"synthetic": synthetic.run, "bytes": synthetic.run_bytes, "files": files.run}

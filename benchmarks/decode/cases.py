@@ -17,6 +17,7 @@ class Case(NamedTuple):
     column: gp.Column
     values: torch.Tensor
     buffers: list[torch.Tensor]
+    valid: torch.Tensor | None = None
 
 
 def _random(dtype: torch.dtype, low: int, high: int, count: int = ROWS) -> torch.Tensor:
@@ -55,22 +56,22 @@ def bit_packed(dtype: torch.dtype, width: int, *, is_patched: bool) -> Case:
     )
 
 
-def framed(dtype: torch.dtype, width: int) -> Case:
-    column, values, buffers = bit_packed(dtype, width, is_patched=True)
-    return Case(codec.frame(column, _REFERENCE), values + _REFERENCE, buffers)
+def framed(dtype: torch.dtype, width: int, reference: int = _REFERENCE) -> Case:
+    column, values, buffers, _ = bit_packed(dtype, width, is_patched=True)
+    return Case(codec.frame(column, reference), values + reference, buffers)
 
 
 def alp(real: torch.dtype, integer: torch.dtype, width: int, e: int, f: int) -> Case:
-    column, integers, buffers = framed(integer, width)
+    column, integers, buffers, _ = framed(integer, width)
     rounded = np.dtype(f"f{real.itemsize}").type
     values = integers.to(real) * float(rounded(f"1e{f}")) * float(rounded(f"1e-{e}"))
     patches = _patch(values, lambda n: torch.randn(n, dtype=real, device="cuda"))
     return Case(codec.alp(column, e, f, patches=patches), values, buffers + patches)
 
 
-def dictionary() -> Case:
-    column, codes, buffers = bit_packed(torch.uint8, 7, is_patched=False)
-    known = _random(torch.int32, 0, 2**31, 128)
+def dictionary(dtype: torch.dtype = torch.int32) -> Case:
+    column, codes, buffers, _ = bit_packed(torch.uint8, 7, is_patched=False)
+    known = _random(dtype, 0, torch.iinfo(dtype).max + 1, 128)
     return Case(codec.dictionary(column, known), known[codes.int()], [*buffers, known])
 
 
@@ -79,6 +80,18 @@ def runs() -> Case:
     known = _random(torch.int32, 0, 2**31, len(ends))
     values = known.repeat_interleave(ends.diff(prepend=ends.new_zeros(1)), output_size=ROWS)
     return Case(codec.run_end(ends := ends.int(), known, ROWS), values, [ends, known])
+
+
+def booleans() -> Case:
+    bits = _random(torch.uint8, 0, 256, ROWS // 8)
+    values = bits[:, None] >> torch.arange(8, dtype=torch.uint8, device="cuda") & 1
+    return Case(codec.bits(bits, ROWS), values.view(-1).bool(), [bits])
+
+
+def nullable(case: Case) -> Case:
+    flags = booleans()
+    column = codec.validity(case.column, flags.column)
+    return Case(column, case.values, case.buffers + flags.buffers, flags.values)
 
 
 RUN_END = "run-end of 32 bits, mean run 16"
@@ -91,4 +104,11 @@ CASES: dict[str, Callable[[], Case]] = {
     "float64 ALP* of a frame of 24 bits*": lambda: alp(torch.float64, torch.int64, 24, 14, 12),
     "dictionary of 128 x 32 bits, 7-bit codes": dictionary,
     RUN_END: runs,
+}
+BYTE_CASES: dict[str, Callable[[], Case]] = {
+    "booleans": booleans,
+    "nullable booleans": lambda: nullable(booleans()),
+    "nullable 3 of 8 bits*": lambda: nullable(bit_packed(torch.uint8, 3, is_patched=True)),
+    "frame of 3 of 8 bits*": lambda: framed(torch.uint8, 3, 100),
+    "dictionary of 128 x 8 bits, 7-bit codes": lambda: dictionary(torch.uint8),
 }

@@ -1,11 +1,11 @@
-"""Eight columns of one chunk each, whole and sliced, in time on the device."""
+"""Columns of one chunk each, whole and sliced, in time on the device."""
 
 import time
 
 import torch
 
 import gpucoop as gp
-from benchmarks.decode.cases import CASES, RUN_END, Case
+from benchmarks.decode.cases import BYTE_CASES, CASES, RUN_END, Case
 from benchmarks.decode.limit import memcpy_bytes_per_second
 from benchmarks.report import Report
 from benchmarks.timing import device_seconds
@@ -13,17 +13,21 @@ from benchmarks.timing import device_seconds
 _START = 1500
 
 
-def _check(column: gp.Column, wanted: torch.Tensor) -> None:
+def _check(case: Case, start: int) -> None:
+    wanted, rows = case.values[start:], slice(None)
     torch.empty_like(wanted).view(torch.uint8).fill_(0xA5)  # The result gets this memory.
-    found = torch.from_dlpack(column.decode().values)
-    assert torch.equal(found.view(torch.uint8), wanted.view(torch.uint8))
+    decoded = case.column[start:].decode()
+    if case.valid is not None:
+        assert torch.equal(torch.from_dlpack(decoded.validity), rows := case.valid[start:])
+    found = torch.from_dlpack(decoded.values)
+    assert torch.equal(found[rows].view(torch.uint8), wanted[rows].view(torch.uint8))
 
 
 def measure(case: Case) -> dict[str, float]:
     columns = {"whole": case.column, "sliced": case.column[_START:]}
-    _check(columns["whole"], case.values)
-    _check(columns["sliced"], case.values[_START:])
-    size = case.values.nbytes + sum(buffer.nbytes for buffer in case.buffers)
+    _check(case, 0)
+    _check(case, _START)
+    size = sum(each.nbytes for each in (case.values, case.valid, *case.buffers) if each is not None)
     times = device_seconds({name: column.decode for name, column in columns.items()})
     return times | {"limit": size / memcpy_bytes_per_second()}
 
@@ -55,3 +59,14 @@ def run(report: Report) -> None:
         f"2^28 values (* = 1% patches), with memcpy at {memcpy_bytes_per_second() / 1e9:.0f} GB/s"
     )
     report.table(title, [*header, "First call, ms"], rows)
+
+
+def run_bytes(report: Report) -> None:
+    """These have the most rows for each byte of memory, and so the most instructions."""
+    rows = []
+    for name, make in BYTE_CASES.items():
+        times = measure(make())
+        limit, whole = (f"{times[key] * 1e3:.3f}" for key in ("limit", "whole"))
+        rows.append([name, limit, whole, f"{times['whole'] / times['limit']:.2f}"])
+    header = ["Column", "Limit, ms", "gpucoop, ms", "Over the limit"]
+    report.table("2^28 values of one byte, in other encodings", header, rows)
