@@ -67,7 +67,7 @@ def copy_tiles(make: gp.Const, algorithm, column, offset, limit, values, valid, 
         items,
         offset=start,
         valid_items=limit,
-        oob_default=DEFAULT,
+        oob_default=values.dtype(DEFAULT),
         algorithm=algorithm,
     )
     values.store((rank, 0), found)
@@ -89,7 +89,7 @@ def assert_loads(case, group, items, algorithm=None, offset=0, limit=None):
     )
     np.testing.assert_array_equal(valid, wanted)
     np.testing.assert_array_equal(
-        values, np.where(wanted, np.pad(case.values, padding)[rows], DEFAULT)
+        values, np.where(wanted, np.pad(case.values, padding)[rows], values.dtype.type(DEFAULT))
     )
 
 
@@ -101,6 +101,13 @@ def test_a_tile_has_the_order_of_an_arrays(group, items, algorithm, each_order):
     case = two_trees()
     for offset, _ in zip((0, 699), each_order(), strict=True):
         assert_loads(case, group, items, algorithm, offset, GROUPS[group][1] * items - (offset > 0))
+
+
+@pytest.mark.parametrize("items", [16, 17, 35])
+def test_flags_that_fill_a_word_or_more(items, device):
+    flags = random_bits("u1", 3001) > 99
+    case = with_nulls(Case(codec.bits(np.packbits(flags, bitorder="little"), len(flags)), flags))
+    assert_loads(case, "warp", items, offset=5)
 
 
 def test_runs_dictionaries_and_constants_in_one_column(device):

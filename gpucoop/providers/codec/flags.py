@@ -14,12 +14,13 @@ from gpucoop.builder.values import Value, cast
 from gpucoop.providers.words import regrouped
 
 _IN_A_WORD = 16
+"""The rows of the longest piece, which one read of a column's bits gives."""
 _SPREADER, _LOWEST_OF_EACH_BYTE = 0x00204081, 0x01010101
 """Four bits times the first have a copy of bit `n` at bit `8 * n`, and no carry."""
 
 
 def packed(flags: Sequence[Any]) -> list[Any]:
-    """What is known to be true stays known."""
+    """Words with a bit for each flag. One whose flags are all known to be true is an int."""
     return [_word(flags[at : at + _IN_A_WORD]) for at in range(0, len(flags), _IN_A_WORD)]
 
 

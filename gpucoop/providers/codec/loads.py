@@ -53,9 +53,10 @@ class LoadProvider(Provider[LoadOp]):
 
 
 def _valid_and_inside(rows: list[Row], share: Share) -> list[Any]:
+    """Masking takes stored flags out of their words, so a whole share skips it."""
     valid = [row.is_valid for row in rows]
     if all(each is True for each in valid):
-        return list(map(share.holds, share.places()))
+        return list(map(share.holds, share.places()))  # LLVM folds these where it knows a bound.
     words = control.cond(
         share.is_whole(),
         lambda: flags.packed(valid),

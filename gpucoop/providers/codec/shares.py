@@ -56,7 +56,7 @@ class Share(NamedTuple):
         return (place >= self.begin) & (place < self.end)
 
     def inside(self) -> list[Value]:
-        """`holds` for each of `places`, without the places, for which a loop keeps registers."""
+        """`holds` for each of `places`. A loop would keep each place in a register of its own."""
         bounds = [(self.begin - start, self.end - start) for start in self.starts()]
         return [(begin <= n) & (end > n) for begin, end in bounds for n in range(self.vector)]
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpucoop.builder import dtypes
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import Column
 from gpucoop.providers.decode import dictionaries
@@ -22,15 +23,16 @@ class _Shape(NamedTuple):
 
 
 _PACKED_BYTES, _BYTES = _Shape(5, 9, 1), _Shape(3, 8, 2)
-"""For bytes that stay four to a register, and for those that may take one each."""
+"""For one-byte values that share registers all the way, and for those that may take one each."""
 _NARROW, _WIDE = _Shape(4, 10, 2), _Shape(6, 8, 2)
 """For values below 64 bits and of 64. A tile has a fixed cost, which the fewer rows of wide pieces
 would not pay for."""
-_KEEP_BYTES_PACKED = (trees.Unpack, trees.Bits, trees.Frame, trees.Slice)
 
 
-def _shape_for_bytes(nodes: list[Column]) -> _Shape:
-    return _PACKED_BYTES if all(isinstance(node, _KEEP_BYTES_PACKED) for node in nodes) else _BYTES
+def _works_on_words(node: Column) -> bool:
+    if isinstance(node, trees.Plain):
+        return node.dtype is not dtypes.bool  # Each byte is tested by itself.
+    return isinstance(node, (trees.Unpack, trees.Bits, trees.Frame, trees.Slice))
 
 
 class Tiling(NamedTuple):
@@ -46,7 +48,8 @@ class Tiling(NamedTuple):
         has_runs = any(isinstance(node, trees.RunEnd) for node in nodes)
         pieces, occupancy, fewest_rounds = _NARROW if size < 8 else _WIDE
         if size == 1 and not has_runs:
-            pieces, occupancy, fewest_rounds = _shape_for_bytes(nodes)
+            is_packed = all(map(_works_on_words, nodes))
+            pieces, occupancy, fewest_rounds = _PACKED_BYTES if is_packed else _BYTES
         items = pieces * (vector := WIDEST_ACCESS_BYTES // size)
         if has_runs:
             items = min(items, WARP_SIZE)
