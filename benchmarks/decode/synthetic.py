@@ -11,11 +11,14 @@ from benchmarks.report import Report
 from benchmarks.timing import device_seconds
 
 _START = 1500
+_HEADER = ["Column", "Limit, ms", "gpucoop, ms", "Over the limit", "Sliced over whole"]
 
 
 def _check(case: Case, start: int) -> None:
     wanted, rows = case.values[start:], slice(None)
-    torch.empty_like(wanted).view(torch.uint8).fill_(0xA5)  # The result gets this memory.
+    outputs = [each[start:] for each in (case.values, case.valid) if each is not None]
+    spoilt = [torch.empty_like(each).view(torch.uint8).fill_(0xA5) for each in outputs]
+    del spoilt  # The results get this memory.
     decoded = case.column[start:].decode()
     if case.valid is not None:
         assert torch.equal(torch.from_dlpack(decoded.validity), rows := case.valid[start:])
@@ -54,11 +57,10 @@ def run(report: Report) -> None:
     report.at_most("Over the limit, worst of the first seven", max(ratios.values()), 1.15)
     report.at_most("Over the limit, run-end", of_runs, 1.35)
     report.at_most(f"Sliced at {_START} over whole, worst", max(slowdowns), 1.1)
-    header = ["Column", "Limit, ms", "gpucoop, ms", "Over the limit", "Sliced over whole"]
     title = (
         f"2^28 values (* = 1% patches), with memcpy at {memcpy_bytes_per_second() / 1e9:.0f} GB/s"
     )
-    report.table(title, [*header, "First call, ms"], rows)
+    report.table(title, [*_HEADER, "First call, ms"], rows)
 
 
 def run_bytes(report: Report) -> None:
@@ -67,6 +69,6 @@ def run_bytes(report: Report) -> None:
     for name, make in BYTE_CASES.items():
         times = measure(make())
         limit, whole = (f"{times[key] * 1e3:.3f}" for key in ("limit", "whole"))
-        rows.append([name, limit, whole, f"{times['whole'] / times['limit']:.2f}"])
-    header = ["Column", "Limit, ms", "gpucoop, ms", "Over the limit"]
-    report.table("2^28 values of one byte, in other encodings", header, rows)
+        ratios = times["whole"] / times["limit"], times["sliced"] / times["whole"]
+        rows.append([name, limit, whole, *(f"{ratio:.2f}" for ratio in ratios)])
+    report.table("2^28 values of one byte, in other encodings", _HEADER, rows)
