@@ -7,6 +7,8 @@ from llvmlite import ir
 from gpucoop.backend.export.exporter import I32, LLVM
 from gpucoop.errors import Location
 
+_FLAGS = "llvm.module.flags"
+
 
 class LineInfo:
     def __init__(self, function: LLVM, start: Location) -> None:
@@ -29,7 +31,8 @@ class LineInfo:
         )
         function.set_metadata("dbg", self._subprogram)
         module.add_named_metadata("llvm.dbg.cu", unit)
-        module.add_named_metadata("llvm.module.flags", [I32(2), "Debug Info Version", I32(3)])
+        if _FLAGS not in module.namedmetadata:  # An earlier kernel has set them.
+            module.add_named_metadata(_FLAGS, [I32(2), "Debug Info Version", I32(3)])
 
     def _file(self, name: str) -> LLVM:
         path = PurePath(name)

@@ -1,4 +1,6 @@
-"""Exports a kernel for the GPU, and has LLVM turn it into PTX."""
+"""Exports kernels for the GPU, and has LLVM turn them into PTX."""
+
+from collections.abc import Sequence
 
 from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, f16
@@ -69,8 +71,13 @@ def _native_type(type_: Attribute) -> LLVM:
 class GpuExporter(Exporter):
     rules = rules
 
-    def __init__(self, function: kernel.FuncOp, target: Target, *, line_info: bool) -> None:
-        super().__init__(function, target, "nvptx64-nvidia-cuda")
+    def __init__(
+        self, function: kernel.FuncOp, target: Target, module: LLVM, *, line_info: bool
+    ) -> None:
+        super().__init__(function, target, module.triple)
+        self.module = module
+        while self.symbol in module.globals:  # Two kernels' names may differ only in punctuation.
+            self.symbol += "_"
         self.loop_passes = many_loops.choose_loop_passes(function)
         if not self.loop_passes:
             self.rules = Rules(rules | many_loops.rules)
@@ -143,12 +150,28 @@ class GpuExporter(Exporter):
         return self.call(f"llvm.nvvm.{name}", result_type, *arguments)
 
 
+class GpuModule:
+    """Some kernels, as one module of LLVM IR."""
+
+    def __init__(
+        self, functions: Sequence[kernel.FuncOp], target: Target, *, line_info: bool
+    ) -> None:
+        self.llvm, self._target = ir.Module("gpucoop"), target
+        self.llvm.triple = "nvptx64-nvidia-cuda"
+        self.exporters = [
+            GpuExporter(each, target, self.llvm, line_info=line_info) for each in functions
+        ]
+
+    def ptx(self) -> bytes:
+        loop_passes = all(each.loop_passes for each in self.exporters)
+        # Above level 1 the code generator runs GVN, which is as slow as a loop pass.
+        text, level = str(self.llvm), 3 if loop_passes else 1
+        return llvm_process.generate_code(text, self._target.name, "+ptx80", level, loop_passes)
+
+
 def compile_for_gpu(function: kernel.FuncOp, target: Target, *, line_info: bool) -> KernelImage:
-    exporter = GpuExporter(function, target, line_info=line_info)
-    # Above level 1 the code generator runs GVN, which is as slow as a loop pass.
-    text, level = str(exporter.module), 3 if exporter.loop_passes else 1
-    code = llvm_process.generate_code(text, target.name, "+ptx80", level, exporter.loop_passes)
-    return exporter.image(code)
+    module = GpuModule([function], target, line_info=line_info)
+    return module.exporters[0].image(module.ptx())
 
 
 @rules(*_REGISTERS)
