@@ -1,19 +1,19 @@
-"""Reads text, however an editor or a shell has saved it."""
+"""Reads text, however an editor or a shell has saved it, and writes outputs whole."""
 
-import codecs
+import errno
+import json
 import os
+import shutil
 import sys
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import FileError, InvalidValueError
 
 _LARGEST_QUOTED_BYTES = 2**26
-# The mark of UTF-32 starts with that of UTF-16.
-_MARKED_ENCODINGS = {
-    "UTF-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "UTF-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 def read_text(path: str | None) -> tuple[str, str]:
@@ -32,13 +32,42 @@ def line_of(path: str, number: int) -> str:
 
 
 def _decoded(content: bytes, name: str) -> str:
-    marked = (each for each, marks in _MARKED_ENCODINGS.items() if content.startswith(marks))
-    encoding = next(marked, "UTF-8")
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        problem = f"byte {error.start} is no {encoding}"
+        problem = f"byte {error.start} is no {error.encoding.upper()}"
         raise InvalidValueError(f"{name} is not text: {problem}") from None
     if "\0" in text:
         raise InvalidValueError(f"{name} is not text: character {text.index(chr(0))} is NUL")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """A file to write to, which takes the place of the one at the path once it is complete."""
+    target = Path(os.path.realpath(path))  # A link stays one.
+    is_stream = os.path.exists(path) and not target.is_file()  # As a pipe or a device is.
+    try:
+        with open(path, "wb") if is_stream else _draft_of(target) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[BinaryIO]:
+    if target.exists() and not os.access(target, os.W_OK):  # Renaming would not heed that.
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    draft = target.with_name(f".gpucoop-{uuid.uuid4().hex}")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())  # Some file systems report a full disk only now.
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import IO
 
 from xdsl.context import Context
@@ -15,7 +14,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.target import Target as OutputFormat
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from gpucoop.backend.ptx import GpuExporter, compile_for_gpu
+from gpucoop.backend.ptx import GpuModule
 from gpucoop.dialects import text
 from gpucoop.dialects.kernel import BLOCK_AXES, GRID_AXES, kernels_of
 from gpucoop.dialects.remarks import remarks_of, strings_from_attribute
@@ -23,8 +22,8 @@ from gpucoop.dialects.verify import verify
 from gpucoop.errors import Error, InvalidValueError
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.pipeline import ALL_PASSES
-from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
-from gpucoop.tools.files import read_text
+from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+from gpucoop.tools.files import read_text, replacing
 
 _SEPARATOR = "// -----"
 _WITHOUT_EFFECT = ("frontend", "allow_unregistered_dialect", "no_implicit_module", "shrink")
@@ -37,10 +36,11 @@ class _DeviceCode(OutputFormat):
     """By default, the one that `compile` was given."""
     line_info: bool = False
 
-    def target_of(self, module: ModuleOp) -> Target:
+    def exported(self, module: ModuleOp) -> GpuModule:
         noted = module.attributes.get("kernel.arch")
         compiled_for = noted.data if isinstance(noted, StringAttr) else DEFAULT_ARCHITECTURE
-        return target_named(self.arch or compiled_for)
+        target = target_named(self.arch or compiled_for)
+        return GpuModule(kernels_of(module), target, line_info=self.line_info)
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,7 @@ class _Llvm(_DeviceCode):
     name = "llvm"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        for function in kernels_of(module):
-            exporter = GpuExporter(function, self.target_of(module), line_info=self.line_info)
-            print(exporter.module, file=output)
+        print(self.exported(module).llvm, file=output)
 
 
 @dataclass(frozen=True)
@@ -58,9 +56,7 @@ class _Ptx(_DeviceCode):
     name = "ptx"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        for function in kernels_of(module):
-            image = compile_for_gpu(function, self.target_of(module), line_info=self.line_info)
-            output.write(image.code.decode())
+        output.write(self.exported(module).ptx().decode())
 
 
 @dataclass(frozen=True)
@@ -138,7 +134,8 @@ class OptTool(xDSLOptMain):
         if self.args.output_file is None:
             sys.stdout.write(result)
         else:
-            Path(self.args.output_file).write_text(result, encoding="utf-8")
+            with replacing(self.args.output_file) as file:
+                file.write(result.encode())
 
     def _process(self, module: ModuleOp) -> str:
         self.apply_passes(module)

@@ -1,4 +1,4 @@
-"""`gpucoop-run`: runs a file's host function on arrays from .npy files."""
+"""`gpucoop-run`: runs a file's host function on arrays from .npy and .npz files."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from gpucoop.tools.endings import ending_cleanly
 def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="gpucoop-run", description=__doc__)
     parser.add_argument("program", help="a .mlir file")
-    parser.add_argument("inputs", nargs="*", help="a .npy file for each argument; 0-d for a scalar")
+    parser.add_argument("inputs", nargs="*", help=".npy or .npz files; a scalar is a 0-d array")
     parser.add_argument("-o", "--output", help="a .npz file for the results; else they are printed")
     parser.add_argument("--function", default="main", help="the host function (default: main)")
     parser.add_argument(

@@ -1,39 +1,44 @@
 """The work of `gpucoop-run`."""
 
 import argparse
-import warnings
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.dtypes import DType
 from gpucoop.dialects import text, types
 from gpucoop.dialects.facts import Facts, set_argument_facts
+from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.runtime.artifact import Options, compile_module
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
-from gpucoop.tools.files import read_text
+from gpucoop.tools.files import read_text, replacing
+from gpucoop.tools.inputs import Input, read_inputs
+from gpucoop.tools.signs import Signs
 
 
 def run(options: argparse.Namespace) -> None:
     module = text.parse(*read_text(options.program))
     main = _host_function(module, options.function)
-    inputs = main.body.block.arg_types
-    if len(inputs) != len(options.inputs):
+    parameters, wanted = main.body.block.args, main.body.block.arg_types
+    inputs = read_inputs(options.inputs, [each.name_hint for each in parameters])
+    if len(inputs) != len(parameters):
         raise InvalidValueError(
-            f"@{options.function} takes {len(inputs)} inputs; got {len(options.inputs)}",
+            f"@{options.function} takes {len(parameters)} inputs; got {len(inputs)}",
             location_of(main),
         )
-    arguments = [_argument(path, type_) for path, type_ in zip(options.inputs, inputs, strict=True)]
-    set_argument_facts(main, list(map(_facts, arguments, inputs)))
+    arguments = list(map(_argument, inputs, wanted))
+    set_argument_facts(main, list(map(_facts, arguments, wanted)))
+    result_dtypes = _result_dtypes(module, main, inputs)
     arrays = [each for each in arguments if isinstance(each, ArrayView)]
-    device, outputs = device_for(arrays), main.function_type.outputs.data
+    device = device_for(arrays)
     program = device.load(
         compile_module(
             module, main, Options(device.target, device.is_simulated, block=options.block)
@@ -47,7 +52,7 @@ def run(options: argparse.Namespace) -> None:
     except (ArithmeticError, MemoryError, ValueError) as error:  # The last is NumPy's for a shape.
         raise InvalidValueError(f"@{options.function} failed: {error}", location_of(main)) from None
     device.synchronize()
-    _write(list(map(_result, results, outputs)), options.output)
+    _write(list(map(_result, results, result_dtypes)), options.output)
 
 
 def _host_function(module: ModuleOp, name: str) -> func.FuncOp:
@@ -57,21 +62,8 @@ def _host_function(module: ModuleOp, name: str) -> func.FuncOp:
     raise InvalidValueError(f"the file defines no func.func @{name}")
 
 
-def _load(path: str) -> np.ndarray[Any, Any]:
-    try:
-        # Mapping checks the header against the file's size, and takes no memory.
-        with warnings.catch_warnings(action="ignore"):
-            return np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        if error.filename is not None:
-            raise
-        raise InvalidValueError(f"{path} must be a file on disk: {error.strerror}") from None
-    except Exception as error:  # A damaged header fails in many ways.
-        raise InvalidValueError(f"{path} is no valid .npy file: {error}") from None
-
-
-def _argument(path: str, type_: Attribute) -> Any:
-    array, wanted = _load(path), dtypes.from_ir(types.element_of(type_))
+def _argument(given: Input, type_: Attribute) -> Any:
+    (name, array), wanted = given, dtypes.from_ir(types.element_of(type_))
     # The IR's integers have no sign, and .npy has no name for bfloat16.
     kinds = "V" if wanted is dtypes.bfloat16 else "iu" if wanted.is_signed else wanted.dtype.kind
     shape = types.shape_of(type_) if isinstance(type_, MemRefType) else ()
@@ -80,11 +72,11 @@ def _argument(path: str, type_: Attribute) -> Any:
     )
     if not fits or array.dtype.kind not in kinds or array.itemsize != wanted.itemsize:
         raise InvalidTypeError(
-            f"{path} must hold a {type_}; got {array.dtype} of shape {array.shape}"
+            f"{name} must hold a {type_}; got {array.dtype} of shape {array.shape}"
         )
     array = np.array(array, order="C")
     if array.dtype.kind == "b" and (array.view(np.uint8) > 1).any():
-        raise InvalidValueError(f"{path} is no valid .npy file: a bool is neither 0 nor 1")
+        raise InvalidValueError(f"{name} is damaged: a bool is neither 0 nor 1")
     array = (array if array.dtype.isnative else array.byteswap()).view(wanted.dtype)
     if not isinstance(type_, MemRefType):
         return float(array) if wanted.is_float else int(array)
@@ -95,7 +87,7 @@ def _argument(path: str, type_: Attribute) -> Any:
             for stride, actual, extent in axes
         ):
             return view
-    raise InvalidTypeError(f"{path} is packed, so it cannot have the strides of {type_}")
+    raise InvalidTypeError(f"{name} is packed, so it cannot have the strides of {type_}")
 
 
 def _facts(argument: Any, type_: Attribute) -> Facts:
@@ -112,8 +104,21 @@ def _facts(argument: Any, type_: Attribute) -> Facts:
     )
 
 
-def _result(result: Any, type_: Attribute) -> np.ndarray[Any, Any]:
-    return np.asarray(result, dtypes.from_ir(types.element_of(type_)).dtype)
+def _result_dtypes(module: ModuleOp, main: func.FuncOp, inputs: list[Input]) -> list[DType]:
+    arrays = (each.array for each in inputs)
+    signs = Signs(module, dict(zip(main.body.block.args, arrays, strict=True)))
+
+    def dtype_of(result: SSAValue) -> DType:
+        dtype = dtypes.from_ir(types.element_of(result.type))
+        is_unsigned = dtype.dtype.kind == "i" and signs.is_unsigned(result)
+        return dtypes.integer(dtype.bits, signed=False) if is_unsigned else dtype
+
+    return list(map(dtype_of, terminator(main.body).operands))
+
+
+def _result(result: Any, dtype: DType) -> np.ndarray[Any, Any]:
+    """The program gives all integers as signed."""
+    return np.asarray(result, dtypes.from_ir(dtype.ir_type).dtype).view(dtype.dtype)
 
 
 def _write(results: list[np.ndarray[Any, Any]], path: str | None) -> None:
@@ -121,5 +126,5 @@ def _write(results: list[np.ndarray[Any, Any]], path: str | None) -> None:
         for result in results:
             print(result)
         return
-    with open(path, "wb") as file:
+    with replacing(path) as file:
         np.savez(file, *results)

@@ -52,7 +52,6 @@ MALFORMED = {
     "first character": ("`", "1:1: Unexpected character"),
     "binary": (bytes(range(250, 0, -1)), "is not text: byte 0 is no UTF-8"),
     "NUL": (EXAMPLE + "\0", "is not text: .* is NUL"),
-    "unmarked UTF-16": (EXAMPLE.encode("utf-16-le"), "is not text"),
     "cut UTF-16": (EXAMPLE.encode("utf-16")[:-1], "is no UTF-16"),
     "terminal commands": ('"\x1b[2J"() : () -> ()', r"\?\[2J"),
     "regions": (host(TRUE + "scf.if %true {" * DEEP + "}" * DEEP), "3:.* nested too deeply"),
@@ -118,7 +117,7 @@ def test_mutated_examples(optimize, example):
     assert messages
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_marks_and_line_ends_change_nothing(optimize, encoding):
     def outcomes(save):
         with pytest.raises(SystemExit) as ending:
@@ -154,6 +153,7 @@ DAMAGED = {
     "negative": with_header(shape=(-2, 3)),
     "countless empty items": with_header(descr="|V0", shape=(2**30, 2**30)),
     "long dtype": with_header(descr="x" * 5000),
+    "cut archive": b"PK\3\4" + GOOD,
     "objects": saved(np.array([[None]])),
 }
 
