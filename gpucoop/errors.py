@@ -58,7 +58,7 @@ class UnknownNameError(Error, KeyError):
 
 
 class FileError(Error, OSError):
-    """A file cannot be opened."""
+    """A file cannot be opened, read or written."""
 
 
 class MissingExtraError(Error, ImportError):

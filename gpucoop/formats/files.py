@@ -1,14 +1,11 @@
 """A Vortex file: its footer, and the bytes of its segments when they are asked for."""
 
-import os
-import stat
 import struct
-import threading
-import weakref
 
 from gpucoop.errors import FormatError
 from gpucoop.formats.blobs import Blob
 from gpucoop.formats.flatbuffers import Table, entry
+from gpucoop.formats.reader import Reader
 
 _MAGIC = b"VTXF"
 _ENDING = struct.Struct("<HH4s")
@@ -16,11 +13,8 @@ _ENDING = struct.Struct("<HH4s")
 
 class File:
     def __init__(self, path: str | bytes) -> None:
-        self._file = open(path, "rb")  # noqa: SIM115 - It stays open for as long as its columns live.
-        weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
-        status = os.fstat(self._file.fileno())
-        self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self._reader = Reader(path)
+        self._size = self._reader.size
         postscript = self._postscript()
         self.type, self.layout, footer = (self._part(postscript.table(n)) for n in (0, 1, 3))
         self._encodings, self._layouts = (
@@ -32,11 +26,11 @@ class File:
         self._blobs: dict[int, Blob] = {}
 
     def _read(self, offset: int, size: int) -> bytes:
-        if 0 <= offset <= self._size - size:
-            with self._lock:
-                self._file.seek(offset)
-                if len(data := self._file.read(size)) == size:
-                    return data
+        if (
+            0 <= offset <= self._size - size
+            and len(data := self._reader.read(offset, size)) == size
+        ):
+            return data
         raise FormatError(f"it is truncated or corrupt: it has no {size} bytes at {offset}")
 
     def _postscript(self) -> Table:
@@ -63,5 +57,5 @@ class File:
             offset, size, _, *coding = entry(self._segments, number, "the segment")
             if any(coding):
                 raise FormatError("compressed and encrypted segments are not supported")
-            self._blobs[number] = Blob(self._read(offset, size), self._encodings)
+            self._blobs.setdefault(number, Blob(self._read(offset, size), self._encodings))
         return self._blobs[number]

@@ -1,10 +1,15 @@
 """Vortex files, whole and damaged, without the vortex package."""
 
+import os
+import pickle
 import struct
 import sys
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import pytest
+from children import in_a_child
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from sample import PATH, table
@@ -83,12 +88,73 @@ def test_a_path_that_is_no_file(tmp_path):
         assert isinstance(caught.value, gp.Error)
 
 
-def test_a_file_that_shrinks_once_it_is_open(simulator, tmp_path):
-    (path := tmp_path / "shrinking.vortex").write_bytes(DATA)
-    columns = gp.read_vortex(path)
-    path.write_bytes(DATA[:10])
-    with pytest.raises(gp.Error, match="column 'patched': it is truncated"):
-        columns["patched"].decode()
+PATCHED = table()["patched"].to_numpy()
+
+
+def with_other_values():
+    """The same file, but for bytes of the column "patched", which comes first."""
+    return DATA[: SEGMENTS[0].start + 64] + bytes(64) + DATA[SEGMENTS[0].start + 128 :]
+
+
+def keeping_the_times(path):
+    status = path.stat()
+    path.write_bytes(with_other_values())
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda path: path.write_bytes(DATA[:10]),
+        lambda path: path.write_bytes(with_other_values()),
+        lambda path: (path.write_bytes(with_other_values()), path.unlink()),
+        keeping_the_times,
+    ],
+    ids=["shrunk", "rewritten", "rewritten and deleted", "as by cp -p"],
+)
+def test_a_file_that_changes_once_it_is_open(simulator, tmp_path, change):
+    (path := tmp_path / "table.vortex").write_bytes(DATA)
+    unread, read = (gp.read_vortex(path)["patched"] for _ in range(2))
+    pickle.dumps(read)
+    change(path)
+    for _ in range(2):
+        with pytest.raises(gp.Error, match=r"column 'patched': .*table.vortex has changed since"):
+            unread.decode()
+    assert (read.decode().values == PATCHED).all()
+
+
+def replace_with_another(path):
+    (other := path.with_name("other")).write_bytes(with_other_values())
+    other.replace(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        Path.unlink,
+        replace_with_another,
+        lambda path: path.rename(path.with_name("moved")),
+        lambda path: path.chmod(0o400),
+        lambda path: path.with_name("linked").hardlink_to(path),
+    ],
+    ids=["deleted", "replaced", "renamed", "protected", "linked"],
+)
+def test_a_file_that_keeps_its_bytes_stays_readable(simulator, tmp_path, change):
+    (path := tmp_path / "table.vortex").write_bytes(DATA)
+    column = gp.read_vortex(path)["patched"]
+    change(path)
+    assert (column.decode().values == PATCHED).all()
+
+
+def test_forked_processes_read_one_open_file_at_once():
+    file = File(PATH)
+
+    def reads(segments):
+        for each in segments * 2000:
+            assert file._read(each.start, len(each)) == DATA[each.start : each.stop]
+
+    waits = [in_a_child(partial(reads, SEGMENTS[first::3])) for first in range(3)]
+    assert [wait() for wait in waits] == [0, 0, 0]
 
 
 def test_metadata_that_shares_its_parts_cannot_take_long():

@@ -39,6 +39,8 @@ def read_vortex(path: Any) -> Mapping[str, Column]:
         raise InvalidTypeError(f"read_vortex takes a path; got {type(path).__name__}")
     try:
         length, columns = contents_of(File(os.fspath(path)))
+    except FileError:
+        raise
     except OSError as error:
         raise FileError(f"{os.fsdecode(path)}: {error.strerror}") from None
     except ValueError as error:
