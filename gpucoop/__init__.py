@@ -5,6 +5,7 @@ import importlib.util as _import_tools
 import typing as _typing
 
 from gpucoop import errors as _errors
+from gpucoop.backend import locks as _locks
 from gpucoop.errors import CompileError as CompileError
 from gpucoop.errors import DeviceError as DeviceError
 from gpucoop.errors import Error as Error
@@ -27,11 +28,15 @@ else:
         return globals()[name]
 
     def _public_module() -> _typing.Any:
-        return _importlib.import_module("gpucoop._public")
+        return _imported("gpucoop._public")
+
+    def _imported(name: str) -> _typing.Any:
+        with _locks.holding_off_forks():
+            return _importlib.import_module(name)
 
     def _estimator_module() -> _typing.Any:
         try:
-            return _importlib.import_module("gpucoop.ops.kmeans.estimator")
+            return _imported("gpucoop.ops.kmeans.estimator")
         except ImportError as error:
             if not (error.name or "").startswith("sklearn"):
                 raise

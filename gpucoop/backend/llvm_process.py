@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpucoop.backend.locks import fork_safe_lock
+from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.errors import BackendError
 
 
@@ -77,7 +77,7 @@ def _stop() -> None:
 
 def start() -> None:
     """Let the worker load LLVM while the caller does something else."""
-    with _lock:
+    with holding_off_forks(), _lock:
         _worker()
 
 
@@ -85,7 +85,7 @@ def generate_code(
     text: str, cpu: str, features: str, level: int, loop_passes: bool = True
 ) -> bytes:
     """Optimize a module of LLVM IR, and give its PTX or its object file."""
-    with _lock:
+    with holding_off_forks(), _lock:
         answer = _worker().ask((text, cpu, features, level, loop_passes))
     if isinstance(answer, str):
         raise BackendError(f"LLVM failed, which is a bug in gpucoop: {answer.strip()}")

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from gpucoop.backend import llvm_process
 from gpucoop.backend.host_code import host_source
 from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.locks import holding_off_forks
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.backend.simulator.export import compile_for_simulator
 from gpucoop.backend.simulator.native import host_triple
@@ -51,6 +52,7 @@ class Artifact:
     """By device. Whoever holds the artifact thus keeps it loaded."""
 
 
+@holding_off_forks()
 @collector_paused()
 def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
     """Compile a verified module, or find it in the cache. The module is used up."""

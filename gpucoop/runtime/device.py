@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from gpucoop.backend.interface import KernelImage
-from gpucoop.backend.locks import fork_safe_lock
+from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.dialects.kernel import AXES
 from gpucoop.errors import CompileError, InvalidValueError
 from gpucoop.runtime import host_library
@@ -132,7 +132,7 @@ class Device(ABC):
         """The program stays loaded for as long as it, its function or the artifact lives."""
         program: Program | None = artifact.programs.get(self)
         if program is None:
-            with _loading:
+            with holding_off_forks(), _loading:
                 program = self._programs.get(artifact.key) or self._load_program(artifact)
                 artifact.programs[self] = self._programs[artifact.key] = program
         return program

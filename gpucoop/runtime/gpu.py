@@ -1,12 +1,12 @@
 """A GPU as a device."""
 
-import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import driver, interop
 from gpucoop.runtime.desks import Desks
@@ -66,7 +66,7 @@ class Gpu(Device):
         self._current = _Current(call(cuda.cuDevicePrimaryCtxRetain, handle))
         self._desks = Desks(ordinal)
         self._borrowed: deque[tuple[Any, list[Any]]] = deque()
-        self._borrowed_lock = threading.Lock()
+        self._borrowed_lock = fork_safe_lock()
         with self._as_current():
             self._mailbox = Mailbox()
         self._modules = Modules(self._mailbox)

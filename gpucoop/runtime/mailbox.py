@@ -2,9 +2,9 @@
 
 import ctypes
 import itertools
-import threading
 
 from gpucoop.backend.interface import REPORT_BYTES, SLOT_BYTES, KernelImage
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
 from gpucoop.runtime.driver import call, cuda, outside_capture
@@ -21,7 +21,7 @@ class Mailbox:
         self.words[0] = 0
         self._senders: dict[int, KernelImage] = {}
         self._numbers = itertools.count(1)
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def register(self, image: KernelImage) -> tuple[int, int]:
         """The hidden arguments with which a kernel reports."""

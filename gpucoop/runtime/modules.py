@@ -6,7 +6,6 @@ destroyed. So a dropped module waits until calls have brought each of its stream
 the user synchronizes. One that was ever captured stays for good.
 """
 
-import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.runtime import driver
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.mailbox import Mailbox
@@ -59,7 +59,7 @@ class Modules:
         self.functions = weakref.WeakValueDictionary[KernelImage, Function]()
         self._mailbox = mailbox
         self._dropped: deque[Module] = deque()
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self.is_sweep_due = False
         """Unloading may wait for the GPU, so it is left to a call that has had to load anyway."""
 

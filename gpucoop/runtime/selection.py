@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 
-from gpucoop.backend.locks import fork_safe_lock
+from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.errors import DriverError, InvalidValueError
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.simulated import Simulator
@@ -20,7 +20,7 @@ def device_for(arrays: Sequence[ArrayView]) -> Device:
     """The GPU that holds the arrays; for host arrays the current GPU, or else the simulator."""
     for view in arrays:
         if view.device != HOST:
-            return _devices.get(view.device) or _device(view.device)
+            return _device(view.device)
     setting = os.environ.get("GPUCOOP_DEVICE", "")
     kind, _, arch = setting.partition(":")
     if kind == "sim":
@@ -44,7 +44,9 @@ def synchronize() -> None:
 
 
 def _device(name: int | str) -> Device:
-    with _lock:
+    if name in _devices:
+        return _devices[name]
+    with holding_off_forks(), _lock:
         if name not in _devices:
             _devices[name] = Simulator(target_named(name)) if isinstance(name, str) else _gpu(name)
         return _devices[name]
@@ -59,6 +61,7 @@ def _gpu(ordinal: int) -> Device:
 
 
 @cache
+@holding_off_forks()
 def why_no_gpu() -> str | None:
     try:
         from gpucoop.runtime.driver import call, cuda

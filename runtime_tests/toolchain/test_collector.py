@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -63,10 +64,9 @@ def test_it_runs_again_after_compiles_that_overlap():
 
 def test_it_runs_in_a_child_that_was_forked_while_a_thread_compiled(compile_with):
     meeting = threading.Barrier(2, timeout=60)
-    thread = threading.Thread(target=compile_with, args=[lambda: (meeting.wait(), meeting.wait())])
+    thread = threading.Thread(target=compile_with, args=[lambda: (meeting.wait(), time.sleep(0.2))])
     thread.start()
     meeting.wait()
     wait = in_a_child(lambda: sys.exit(0 if gc.isenabled() else 1))
-    meeting.wait()
     thread.join()
     assert wait() == 0

@@ -1,5 +1,6 @@
 """Threads, forks and Ctrl-C leave the compiler and the simulator in working order."""
 
+import importlib
 import os
 import pickle
 import signal
@@ -9,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from children import in_a_child
@@ -16,7 +18,10 @@ from children import in_a_child
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.backend import llvm_process
+from gpucoop.backend.locks import holding_off_forks
+from gpucoop.backend.simulator import native
 from gpucoop.runtime import device as devices
+from gpucoop.runtime.views import Layout
 
 ENDLESS = """
 kernel.func @spin(%x: memref<i1>) block [1, 1, 1] {
@@ -65,20 +70,75 @@ def test_threads_compile_and_launch_at_once(device):
         list(pool.map(check, [1, 1, 2, 3] * 10))
 
 
-@pytest.mark.parametrize(("module", "name"), [(llvm_process, "_lock"), (devices, "_loading")])
-def test_a_fork_while_another_thread_compiles(simulator, module, name):
-    def compiles():
-        with getattr(module, name):
-            has_started.set()
-            time.sleep(0.1)
+LOCKS = {
+    "llvm": llvm_process._lock,
+    "loading": devices._loading,
+    "linking": native._link_lock,
+    "llvmlite": llvm.ffi.lib._lock,
+    "property": getattr(Layout.unaligned_kind, "lock", threading.Lock()),
+}
 
-    check(amount := 10 * len(name))
+
+def in_a_thread(work):
+    """Starts the work, and waits until it calls the function that it is given."""
     has_started = threading.Event()
-    threading.Thread(target=compiles).start()
+    thread = threading.Thread(target=work, args=[lambda: (has_started.set(), time.sleep(0.2))])
+    thread.start()
     has_started.wait()
-    wait = in_a_child(lambda: (check(amount), check(amount + 1)))
+    return thread
+
+
+@pytest.mark.parametrize("name", LOCKS)
+def test_a_fork_while_another_thread_holds_a_lock(simulator, name):
+    def holds(pause):
+        with LOCKS[name]:
+            pause()
+
+    def child():
+        adds[1, 4](x := np.zeros(77, np.int32), amount + 1)  # No other test has this layout.
+        assert x.sum() == 4 * (amount + 1)
+
+    check(amount := 10 + 10 * list(LOCKS).index(name))
+    in_a_thread(holds)
+    wait = in_a_child(child)
     check(amount + 2)
     assert wait() == 0
+
+
+def test_a_fork_while_a_compile_imports_a_module(simulator, tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text("import os\nos.pause_here()\nAMOUNT = 70")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    @gp.kernel
+    def imports(x):
+        x[0] = importlib.import_module("slow_to_import").AMOUNT
+
+    def launch():
+        imports[1, 1](x := np.zeros(1))
+        assert x == 70
+
+    def compiles(pause):
+        monkeypatch.setattr(os, "pause_here", pause, raising=False)
+        launch()
+
+    thread = in_a_thread(compiles)
+    assert in_a_child(launch)() == 0
+    thread.join()
+
+
+def test_threads_that_compile_in_turns_do_not_starve_a_fork():
+    def works(pause):
+        while not has_forked.is_set() and time.monotonic() < deadline:
+            with holding_off_forks():
+                pause()
+
+    has_forked, deadline = threading.Event(), time.monotonic() + 30
+    threads = [in_a_thread(works), time.sleep(0.1), in_a_thread(works)][::2]
+    wait = in_a_child(lambda: None)
+    has_forked.set()
+    assert time.monotonic() < deadline and wait() == 0
+    for thread in threads:
+        thread.join()
 
 
 def test_ctrl_c_while_llvm_works(simulator, monkeypatch, ctrl_c):

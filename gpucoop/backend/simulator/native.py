@@ -2,7 +2,6 @@
 
 import ctypes
 import platform
-import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ import llvmlite.binding as llvm
 
 from gpucoop.backend import llvm_process
 from gpucoop.backend.interface import KernelImage
+from gpucoop.backend.locks import fork_safe_lock, take_for_forks
 from gpucoop.backend.simulator import layout
 from gpucoop.errors import BackendError
 
@@ -79,7 +79,8 @@ def compile_scheduler() -> bytes:
     return compile_for_host(Template(source).substitute(names), 2)
 
 
-_link_lock = threading.Lock()
+_link_lock = fork_safe_lock()
+take_for_forks(llvm.ffi.lib._lock)  # Every call of llvmlite takes it.
 
 
 class LinkedKernel:

@@ -1,12 +1,12 @@
 """Puts chunks on a device, once. They stay there for as long as a column refers to them."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.builder.codec.trees import Column
 from gpucoop.errors import DeviceError, FormatError
 from gpucoop.formats.stored import Buffer
@@ -22,7 +22,7 @@ from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 _UPLOAD_BYTES = 64 * 2**20
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 class Record(NamedTuple):
@@ -35,7 +35,7 @@ class Record(NamedTuple):
 
 def place(chunks: Iterable[Chunk], device: Device) -> None:
     """Gives each chunk a record for the device. If any is new, it waits for the device."""
-    with _lock:
+    with holding_off_forks(), _lock:
         by_form: dict[tuple[int, bool], list[Chunk]] = defaultdict(list)
         for chunk in dict.fromkeys(chunks):
             if device not in chunk.records:

@@ -1,6 +1,5 @@
 """The chunks of a column, which are read when their rows are first wanted."""
 
-import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
@@ -68,7 +67,6 @@ class Source:
         """The device arrays that it is made of."""
         self._load = cache(load)
         self._spans: dict[tuple[int, int], tuple[list[int], list[Span]]] = {}
-        self._lock = threading.Lock()
 
     @classmethod
     def of(
@@ -99,10 +97,10 @@ class Source:
 
     def spans(self, word: int, start: int, stop: int) -> Iterator[Span]:
         for number, low, high in _covering(self._edges, start, stop):
-            with self._lock:
-                if (number, word) not in self._spans:
-                    spans = list(self._load()[1][number].spans(word))
-                    self._spans[number, word] = _edges(spans), spans
+            if (number, word) not in self._spans:
+                spans = list(self._load()[1][number].spans(word))
+                # If two threads have read them, both go on with those of the first.
+                self._spans.setdefault((number, word), (_edges(spans), spans))
             edges, spans = self._spans[number, word]
             for each, first, last in _covering(edges, low, high):
                 yield Span(spans[each].chunk, spans[each].start + first, last - first)

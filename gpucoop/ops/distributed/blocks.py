@@ -1,17 +1,17 @@
 """What every task does with its block."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.runtime.views import HOST
 
-_turn = threading.Lock()
+_turn = fork_safe_lock()
 
 
 @contextmanager
