@@ -9,6 +9,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
+from gpucoop.backend.locks import holding_off_forks
 from gpucoop.builder.tracer import Tracer, emit
 from gpucoop.dialects.remarks import strings_to_attribute
 from gpucoop.dialects.verify import verify
@@ -39,6 +40,7 @@ def host_function(parameters: dict[str, Attribute], body: Callable[..., object])
     return main
 
 
+@holding_off_forks()
 def module_of(kind: Kind) -> tuple[ModuleOp, func.FuncOp]:
     module = (main := kind.build()).parent_op()
     assert isinstance(module, ModuleOp)

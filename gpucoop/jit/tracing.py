@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
+from gpucoop.backend.locks import holding_off_forks
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.captures import Captures
 from gpucoop.builder.tracer import Tracer, emit
@@ -40,6 +41,7 @@ class Trace(NamedTuple):
     captures: Captures
 
 
+@holding_off_forks()
 def trace(
     body: Callable[[list[Any]], Any], name: str, location: Location, wanted: Specialization
 ) -> Trace:
