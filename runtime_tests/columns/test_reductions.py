@@ -47,8 +47,7 @@ def assert_reduces(case, method, **options):
     elif method == "mean":
         assert found == float(Fraction(sum(numbers), len(numbers)))
     else:
-        wanted = present.sum(dtype="i8" if present.dtype.kind == "i" else "u8").item()
-        assert (found, type(found)) == (wanted, int)
+        assert (found, type(found)) == (sum(numbers), int)
 
 
 def finite_alp(dtype):
@@ -144,6 +143,21 @@ def test_nan_is_skipped_by_extremes_and_not_by_sums(device):
 def test_where_all_is_null_there_is_none(device):
     column = codec.constant(None, 5000, np.int32)
     assert [getattr(column, method)() for method in METHODS] == [None] * 4 + [0]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_sums_beyond_64_bits(dtype, device):
+    info = np.iinfo(dtype)
+    for value in (17 * 10**17, info.max, info.min, 2**32 - 1, info.min + 2**32 - 1):
+        for rows in (10, ROWS):
+            assert codec.plain(np.full(rows, value, dtype)).sum() == value * rows
+    assert_reduces(plain(random_bits(dtype, ROWS)), "sum")
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("value", [-(2**31), 2**31 - 1])
+def test_narrow_integers_add_up_beyond_64_bits(value):
+    assert codec.constant(value, 2**33 + 5, np.int32).sum() == value * (2**33 + 5)
 
 
 def test_decimals_are_exact(device):

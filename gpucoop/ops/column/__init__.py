@@ -88,7 +88,7 @@ class Column(Composite):
                 raise
 
     def sum(self, *, stream: Any = None, provider: str | None = None) -> Any:
-        """Of the rows that are not null; None if there is none. Integers wrap at 64 bits."""
+        """Of the rows that are not null; None if there is none. That of integers is exact."""
         return self._reduce("sum", stream, provider)
 
     def min(self, *, stream: Any = None, provider: str | None = None) -> Any:

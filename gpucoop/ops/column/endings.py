@@ -28,10 +28,9 @@ class Decoding(NamedTuple):
 class Reducing(NamedTuple):
     operator: str
     is_unsigned: bool = False
-    is_exact: bool = False
 
     def total_type(self, dtype: DType) -> types.ArrayType:
-        return total_types(self.operator, dtype.ir_type)[-1 if self.is_exact else 0]
+        return total_types(self.operator, dtype.ir_type)[-1]
 
     def total_dtype(self, dtype: DType) -> DType:
         total = dtypes.from_ir(self.total_type(dtype).element_type)

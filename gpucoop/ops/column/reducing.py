@@ -83,12 +83,11 @@ class Reducer:
         words = self._plans.get(device, provider, (), stream).words
         for word, launches in enumerate(words[:1] if method == "count" else words):
             dtype = type_.dtype if word == type_.words - 1 else dtypes.uint64
-            ending = _ending(method, type_, dtype)
+            ending = _ending(method, dtype)
             element = np.dtype(ending.total_dtype(dtype))
+            is_exact = ending.operator == "sum" and not dtype.is_float
             for launch in (each.feeding(ending) for each in launches):
-                steps.append(
-                    _Step(launch, word, len(steps) * _ANSWER_BYTES, element, ending.is_exact)
-                )
+                steps.append(_Step(launch, word, len(steps) * _ANSWER_BYTES, element, is_exact))
         return steps
 
 
@@ -96,16 +95,12 @@ def _query(step: _Step, device: Device) -> Query:
     return Query(step.launch.step(device).program, step.offsets, step.launch.arguments)
 
 
-def _ending(method: str, type_: ColumnType, dtype: DType) -> Reducing:
+def _ending(method: str, dtype: DType) -> Reducing:
     if method == "count":
         return Reducing("count")
     if dtype.is_float:
         return Reducing({"min": "fmin", "max": "fmax"}.get(method, "sum"))
-    if method in ("min", "max"):
-        return Reducing(method, not dtype.is_signed)
-    return Reducing(
-        "sum", not dtype.is_signed, is_exact=method == "mean" or type_.kind == "decimal"
-    )
+    return Reducing("sum" if method == "mean" else method, not dtype.is_signed)
 
 
 def _outcome(method: str, type_: ColumnType, steps: list[_Step], answer: bytes) -> Any:
@@ -119,10 +114,7 @@ def _outcome(method: str, type_: ColumnType, steps: list[_Step], answer: bytes) 
     total = sum(totals[1:], totals[0])
     if method == "mean":
         return _mean(type_, total, count)
-    if type_.kind == "decimal" or type_.dtype.is_float:
-        return python_value(type_, total)
-    lowest = -(2**63) if type_.dtype.is_signed else 0
-    return (total - lowest) % 2**64 + lowest
+    return python_value(type_, total)
 
 
 def _mean(type_: ColumnType, total: Any, count: int) -> Any:

@@ -44,8 +44,8 @@ _OCCUPANCY = 7
 def launch(column: Column, op: ReduceOp) -> None:
     totals, parts = Totals.of(op), Parts.of(column, _WARPS * _PACKED_BLOCKS * BLOCK_ROWS)
     is_wide = any(node.dtype.bits == 64 for node in trees.aligned(tree_of_a_chunk(column)))
-    partials = host.allocate([len(totals.fields), parts.blocks], int64)
-    arguments = parts, partials, totals, 16 if is_wide else 32
+    partials = host.allocate([len(totals.of_a_block().fields), parts.blocks], int64)
+    arguments = parts, partials, totals.of_a_block(), 16 if is_wide else 32
     host.launch(reduce_parts, parts.blocks, _WARPS * WARP_SIZE, *arguments, occupancy=_OCCUPANCY)
     count = None if op.count is None else array_of(op.count)
     host.launch(finish, 1, MAX_BLOCK_THREADS, partials, array_of(op.total), count, totals)
@@ -106,7 +106,7 @@ def _with_patches(
             if (number < amount) & share.holds(place) and _claim(marks, place):
                 row = peeled.outcome(share.first + place, patch)
                 payload = totals.combine(
-                    payload, totals.of_values([totals.value_of(row)], row.is_valid)
+                    payload, totals.of_terms([totals.terms_of(row)], row.is_valid)
                 )
         done += at_once * WARP_SIZE
     return payload
@@ -145,12 +145,12 @@ def _below(place: Value, lane: Value) -> Value:
 
 def _of_tile(column: Column, tile: Share, wanted: Value, totals: Totals) -> Payload:
     """ptxas tests eight bits at once, but only where each test stands next to its use."""
-    values, flags = [], []
+    terms, flags = [], []
     for item, (value, is_valid) in enumerate(tiles.rows_of(column, tile)):
         flags.append(both(is_valid, wanted & 1 << item != 0))
-        values.append(totals.value_of(Row(value, flags[-1])))
+        terms.append(totals.terms_of(Row(value, flags[-1])))
     count = sum(map(int32, flags)) if trees.has_nulls(column) else math.popcount(wanted)
-    return totals.of_values(values, count)
+    return totals.of_terms(terms, count)
 
 
 def _of_the_block(payload: Payload, totals: Totals) -> Payload:
@@ -164,11 +164,11 @@ def _of_the_block(payload: Payload, totals: Totals) -> Payload:
 def finish(partials: Array, total: Array, count: Any, totals: Totals) -> None:
     block, payload = this_block(), totals.nothing()
     for part in range(block.rank(), partials.shape[1], block.count()):
-        own = [partials[n, part].view(dtype) for n, dtype in enumerate(totals.fields)]
-        payload = totals.combine(payload, tuple(own))
+        own = [partials[n, part].view(dtype) for n, dtype in enumerate(totals.of_a_block().fields)]
+        payload = totals.combine(payload, totals.from_a_block(tuple(own)))
     payload = _of_the_block(payload, totals)
     if block.rank() == 0:
-        if totals.is_exact:
+        if totals.words == "exact":
             total.store(0, payload[1:])
         else:
             total[()] = payload[-1]
