@@ -1,4 +1,7 @@
-"""Layer norm by Welford's method, which stays accurate where the mean dwarfs the spread."""
+"""Layer norm by Welford's method, which stays accurate where the mean dwarfs the spread.
+
+The moments are float64, since the square of a float32 or a bfloat16 can overflow a float32.
+"""
 
 import numpy as np
 
@@ -11,7 +14,7 @@ VECTOR = 8
 @gp.func
 def moments(items, count):
     """Of the first `count` items, as `merge` takes them. The other items are zeros."""
-    mean = sum([gp.float32(item) for item in items]) / max(count, 1)
+    mean = sum([gp.float64(item) for item in items]) / max(count, 1)
     gaps = [item - mean if i < count else 0 for i, item in enumerate(items)]
     return count, mean, sum([gap * gap for gap in gaps])
 
@@ -28,11 +31,11 @@ def merge(a, b):
 def layer_norm(x, weight, bias, out, eps):
     block, row = coop.this_block(), gp.block_idx.x
     starts = range(0, x.shape[1], block.count() * VECTOR)
-    own = gp.float32(0), gp.float32(0), gp.float32(0)
+    own = gp.float64(0), gp.float64(0), gp.float64(0)
     for start in starts:
         items = coop.load(block, x[row], VECTOR, offset=start, oob_default=0)
         left = x.shape[1] - start - block.rank() * VECTOR
-        own = merge(own, moments(items, gp.float32(min(max(left, 0), VECTOR))))
+        own = merge(own, moments(items, gp.float64(min(max(left, 0), VECTOR))))
     count, mean, squares = coop.reduce(block, own, merge)
     scale = gp.math.rsqrt(squares / count + eps)
     for start in starts:
@@ -47,6 +50,7 @@ if __name__ == "__main__":
         1000 + random.random((4, 3000), np.float32),
         random.random((2, 3000), np.float32),
     )
+    x[0] *= 1e30
     layer_norm[len(x), 128](x, weight, bias, out := np.empty_like(x), 1e-5)
     exact = x - x.mean(1, np.float64, keepdims=True)
     wanted = exact / np.sqrt(exact.var(1, keepdims=True) + 1e-5) * weight + bias

@@ -38,8 +38,8 @@ kernel.func @rms_norm(%x: !matrix, %weight: memref<?xbf16>, %out: !matrix, %N: i
     %thread, %has_work = kernel.parallel %threads on thread_idx.x
     %turn, %has_turn = kernel.parallel %c2 on thread_idx.y
     scf.if %has_turn {
-      %zero = arith.constant 0.0 : f32
-      %eps = arith.constant 1.0e-6 : f32
+      %zero = arith.constant 0.0 : f64  // The square of a bf16 can overflow an f32.
+      %eps = arith.constant 1.0e-6 : f64
       %offset = arith.muli %turn, %blocks : index
       %first = arith.addi %block, %offset : index
       %step = arith.muli %blocks, %c2 : index
@@ -48,22 +48,23 @@ kernel.func @rms_norm(%x: !matrix, %weight: memref<?xbf16>, %out: !matrix, %N: i
       %stop = arith.select %has_work, %N, %c0 : index
       scf.for %r = %first to %rows step %step {
         %stage = coop.take %group, %ring : !group -> !stage
-        %own = scf.for %v = %start to %stop step %stride iter_args(%outer = %zero) -> (f32) {
+        %own = scf.for %v = %start to %stop step %stride iter_args(%outer = %zero) -> (f64) {
           %end = arith.addi %v, %c8 : index
-          %sum = scf.for %i = %v to %end step %c1 iter_args(%inner = %outer) -> (f32) {
+          %sum = scf.for %i = %v to %end step %c1 iter_args(%inner = %outer) -> (f64) {
             %item = memref.load %stage[%i] : !stage
-            %wide = arith.extf %item : bf16 to f32
-            %next = math.fma %wide, %wide, %inner : f32
-            scf.yield %next : f32
+            %wide = arith.extf %item : bf16 to f64
+            %next = math.fma %wide, %wide, %inner : f64
+            scf.yield %next : f64
           }
-          scf.yield %sum : f32
+          scf.yield %sum : f64
         }
-        %total = coop.reduce sum %group, %own : !group, f32
+        %total = coop.reduce sum %group, %own : !group, f64
         %count = arith.index_cast %N : index to i32
-        %length = arith.sitofp %count : i32 to f32
-        %mean = arith.divf %total, %length : f32
-        %padded = arith.addf %mean, %eps : f32
-        %scale = math.rsqrt %padded : f32
+        %length = arith.sitofp %count : i32 to f64
+        %mean = arith.divf %total, %length : f64
+        %padded = arith.addf %mean, %eps : f64
+        %wide_scale = math.rsqrt %padded : f64
+        %scale = arith.truncf %wide_scale : f64 to f32
         scf.for %v = %start to %stop step %stride {
           %end = arith.addi %v, %c8 : index
           scf.for %i = %v to %end step %c1 {

@@ -32,7 +32,7 @@
 // IR: nvvm.setmaxnreg "dec" 40
 // IR: nvvm.bulk_load
 // IR: nvvm.setmaxnreg "inc" 232
-// IR: coop.reduce sum {{.*}} : !coop.group<warps, 128 of 256>, f32
+// IR: coop.reduce sum {{.*}} : !coop.group<warps, 128 of 256>, f64
 // IR: host.assert %{{.*}}, "the loops on thread_idx.x expect the extent ceil(ceil(ceil(N/8)/4)/32)*32 = %d; found 128
 // IR: host.launch @rms_norm
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr, f32
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr, f64
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
@@ -39,7 +39,7 @@ def rms_norm(
     stream: Any = None,
     provider: str | None = None,
 ) -> Any:
-    """`x * rsqrt(mean(x * x) + eps) * weight` over the last axis, computed in float32.
+    """`x * rsqrt(mean(x * x) + eps) * weight` over the last axis, for numbers of any size.
 
     Args:
         x: an array of float16, bfloat16 or float32, with at least one axis.
@@ -200,7 +200,7 @@ class _Kind(NamedTuple):
             op.whole_vectors = UnitAttr() if self.has_whole_vectors else None
             op.provider = None if self.provider is None else StringAttr(self.provider)
 
-        main = host_function({"eps": f32} | {n: kind.ir_type() for n, kind in self.arrays}, body)
+        main = host_function({"eps": f64} | {n: kind.ir_type() for n, kind in self.arrays}, body)
         apart = {"out": not self.is_in_place}
         facts = (kind.facts(disjoint=apart.get(name, False)) for name, kind in self.arrays)
         set_argument_facts(main, [Facts(), *facts])

@@ -115,6 +115,42 @@ def test_special_values_stay_in_their_rows(provider):
         assert_normalized(gp.rms_norm(x, None, provider=provider), x, None)
 
 
+def of_every_size(length, dtype):
+    """Rows from the least number to the greatest. In every third, one item dwarfs the others."""
+    info = ml_dtypes.finfo(dtype)
+    ends = np.log2([float(info.smallest_subnormal), float(info.max)])
+    sizes = 2 ** np.linspace(*ends, 40 if length < 5000 else 8)
+    x = np.random.default_rng(0).uniform(-1, 1, (len(sizes), length)) * sizes[:, None]
+    x[1::3] *= 1e-25
+    x[:, -1] = np.minimum(sizes, float(info.max))
+    return x.astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("provider", "length", "dtype"),
+    [
+        ("plain", 3, np.float32),
+        ("tma", 4096, BFLOAT16),
+        ("plain", 4096, BFLOAT16),
+        ("plain", 70001, BFLOAT16),
+        ("tma", 136, np.float32),
+        ("plain", 136, np.float16),
+        ("tma", 136, np.float16),
+    ],
+)
+@pytest.mark.sampled(2)
+def test_the_whole_range_of_the_type(provider, length, dtype):
+    x, weight = of_every_size(length, dtype), np.linspace(-1, 1, length, dtype=np.float32)
+    for eps in (1e-6, 0.0, 1e-60, 3e38):
+        out = x.copy()
+        assert_normalized(gp.rms_norm(out, weight, eps, out=out, provider=provider), x, weight, eps)
+
+
+def test_a_square_that_overflows_and_an_eps_that_underflows():
+    out = gp.rms_norm(np.float32([[1e20, 1, 1], [0, 0, 0]]), None, 1e-300)
+    np.testing.assert_allclose(out, np.array([[1, 1e-20, 1e-20], [0, 0, 0]]) * 3**0.5, rtol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(0, 8), (3, 0), (2, 0, 8)])
 def test_empty_arrays(shape):
     x = np.zeros(shape, np.float32)
@@ -172,7 +208,7 @@ def test_bad_arguments_change_nothing(arguments, kind, message):
 
 @pytest.mark.parametrize("length", [4096, 3200])
 def test_the_example_in_ir(run_on, length):
-    x, weight = random((9, length), BFLOAT16), random((length,), BFLOAT16, 1)
+    x, weight = of_every_size(length, BFLOAT16)[3::4], random((length,), BFLOAT16, 1)
     (out,) = run_on(ROOT / "examples" / "rms_norm.mlir", x, weight, options=["--block", "128,2"])
     assert_normalized(out.view(BFLOAT16), x, weight)
 

@@ -114,9 +114,10 @@ def test_the_race_is_reported_as_shown(simulator, tmp_path):
 
 
 def test_the_worked_example_is_the_librarys_kernel():
-    from gpucoop.providers.norm.tma import rms_norm_tma
+    from gpucoop.providers.norm import tma
 
-    assert inspect.getsource(rms_norm_tma) in (ROOT / "docs" / "specialization.md").read_text()
+    for function in (tma.rms_norm_tma, tma.is_in_range, tma.normalize_rescaled):
+        assert inspect.getsource(function) in (ROOT / "docs" / "specialization.md").read_text()
 
 
 def test_the_chart_is_current():

@@ -18,7 +18,7 @@ class Norm:
     def __init__(self, op: RmsOp) -> None:
         self.x, self.out = array_of(op.input), array_of(op.output)
         self.weight = None if op.weight is None else array_of(op.weight)
-        self.eps = Value(op.eps, dtypes.float32)
+        self.eps = Value(op.eps, dtypes.from_ir(op.eps.type))
         self.vector = WIDEST_ACCESS_BYTES // self.x.dtype.itemsize
         """How many elements of x make one access."""
         length = types.shape_of(self.x.type)[1]

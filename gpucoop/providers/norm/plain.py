@@ -4,9 +4,11 @@ A row stays in registers between its two passes, unless it is too long for that.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from gpucoop.builder import control, host, math
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_block, this_warp
@@ -16,12 +18,15 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
+from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE, Target
 
 _ITEMS = 16
 _MOST_ITEMS = 32
 _MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
+_REGISTERS, _OTHER_REGISTERS = 2**16, 24
+"""Those of a multiprocessor, and those that a thread needs besides its items."""
 
 
 class Split(NamedTuple):
@@ -59,7 +64,15 @@ class Plain(NormProvider):
         threads = split.threads if split.threads > WARP_SIZE else _BLOCK_OF_SHORT_ROWS
         blocks = (rows + (threads // split.threads - 1)) // (threads // split.threads)
         arguments = norm.x, norm.weight, norm.out, norm.eps, split
-        control.cond(length > 0, lambda: host.launch(rms_norm, blocks, threads, *arguments))
+        launch = partial(host.launch, occupancy=_occupancy(split, threads))
+        control.cond(length > 0, lambda: launch(rms_norm, blocks, threads, *arguments))
+
+
+def _occupancy(split: Split, threads: int) -> int:
+    """Left alone, ptxas takes too many registers for single elements, and spills for short rows."""
+    if not split.fits or (split.vector > 1 and split.threads >= WARP_SIZE):
+        return 0
+    return _REGISTERS // (threads * (split.vector * split.batches + _OTHER_REGISTERS))
 
 
 def _group_of(threads: int) -> Group:
@@ -87,23 +100,26 @@ def rms_norm(x: Array, weight: Any, out: Array, eps: Value, split: Split) -> Non
         pairs = zip(starts(first), vectors, strict=True)
         return sum(sum(x * x for x in items) if start < length else 0 for start, items in pairs)
 
-    def write(first: Any, vectors: Sequence[Sequence[Value]], scale: Value) -> None:
+    def write(first: Any, vectors: Sequence[Sequence[Value]], scale: Value, end: Value) -> None:
         for start, items in zip(starts(first), vectors, strict=True):
-            if start < length:
+            if start < end:
                 gains = [1] * len(items) if weight is None else weight.load(start, len(items))
                 out.store((row, start), [a * scale * b for a, b in zip(items, gains, strict=True)])
 
     if split.fits:
         vectors = read(x[row], 0)
-        write(0, vectors, _scale(group, sum_of_squares(0, vectors), length, eps))
+        squares = sum_of_squares(0, vectors)
     else:
-        total = float32(0)
+        squares = float32(0)
         for first in range(0, length, split.reach):
-            total += sum_of_squares(first, read(x[row], first))
-        scale = _scale(group, total, length, eps)
-        for first in range(0, length, split.reach):
-            write(first, read(x[row], first), scale)
-
-
-def _scale(group: Group, squares: Value, length: Value, eps: Value) -> Value:
-    return math.rsqrt(reduce.sum(group, squares) / length + eps)
+            squares += sum_of_squares(first, read(x[row], first))
+    mean_square = reduce.sum(group, squares) / float32(length) + float32(eps)
+    # For a rare row, nothing is written here. A branch around this would make ptxas spill.
+    scale, end = math.rsqrt(mean_square), select(is_in_range(mean_square), length, 0)
+    if split.fits:
+        write(0, vectors, scale, end)
+    else:
+        for first in range(0, end, split.reach):
+            write(first, read(x[row], first), scale, end)
+    if end == 0:
+        normalize_rescaled(group, x[row], weight, out[row], eps, mean_square < 1)

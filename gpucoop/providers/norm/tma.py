@@ -12,6 +12,7 @@ from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
+from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.target import WARP_SIZE, Target
 
 _ITEMS = 32
@@ -55,8 +56,12 @@ def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, split: Split) -> None:
             squares = float32(0)
             for start, items in zip(starts, own, strict=True):
                 squares += sum(item * item for item in items) if start < length else 0
-            scale = math.rsqrt(coop.sum(group, squares) / length + eps)
+            mean_square = coop.sum(group, squares) / float32(length) + float32(eps)
+            if not is_in_range(mean_square):
+                normalize_rescaled(group, x[row], weight, out[row], eps, mean_square < 1)
+                continue
 
+            scale = math.rsqrt(mean_square)
             for start, items, gain in zip(starts, own, gains, strict=True):
                 if start < length:
                     out.store((row, start), [items[i] * scale * gain[i] for i in range(vector)])
