@@ -129,7 +129,17 @@ def python_value(type_: ColumnType, number: Any) -> Any:
     if type_.unit != "ns":
         with suppress(OverflowError):
             return _of_time(type_, number * _NANOSECONDS[type_.unit] // 1000 * _MICROSECOND)
-    return np.array(number).astype(f"{'m' if type_.kind == 'time' else 'M'}8[{type_.unit}]")[()]
+    return numpy_values(type_, np.array(number))[()]
+
+
+def numpy_values(type_: ColumnType, numbers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """What an array of stored numbers means. A decimal's words lie along its second axis."""
+    if type_.kind == "decimal":
+        unscaled = (int.from_bytes(row.tobytes(), "little", signed=True) for row in numbers)
+        return np.array([python_value(type_, each) for each in unscaled], object)
+    if type_.unit is None:
+        return numbers
+    return numbers.astype(f"{'m' if type_.kind == 'time' else 'M'}8[{type_.unit}]")
 
 
 def _of_time(type_: ColumnType, since: timedelta) -> Any:

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Hashable
 from functools import cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.runtime.masks import is_masked, mask_error
 from gpucoop.runtime.views import HOST, ArrayView, Probe, layout_from_bytes, layout_of
 
 _DLPACK_HOST_DEVICES = (1, 3)  # Plain and pinned memory.
@@ -18,6 +19,8 @@ LEGACY_STREAM = 1  # The protocols' name for the stream that the driver calls 0.
 @cache
 def viewer_for(kind: type) -> Callable[[Any], ArrayView] | None:
     """The function that views arrays of this type; None if it is no array type."""
+    if is_masked(kind):
+        return _refuse_masked
     if issubclass(kind, np.ndarray):
         return _view_numpy
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
@@ -41,6 +44,10 @@ def view_of(array: Any) -> ArrayView:
             f"{type(array).__name__}. For any other value, annotate the parameter with gp.Const"
         )
     return (viewer_for(array.__class__) or _view_foreign)(array)
+
+
+def _refuse_masked(array: Any) -> NoReturn:
+    raise mask_error("this array")
 
 
 def _view_numpy(array: np.ndarray[Any, Any]) -> ArrayView:

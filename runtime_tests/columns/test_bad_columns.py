@@ -54,7 +54,11 @@ def nested(step, times):
         (lambda: nested(lambda x: codec.run_length(INTS, INTS, x), 5), "at most 4 deep"),
         (lambda: codec.constant(1e10, 9, "float16"), "must be a value of float16"),
         (lambda: codec.constant(10**400, 9, "float64"), "must be a value of float64"),
-        (lambda: codec.plain(np.ma.array(INTS)), "pass its data and its mask to codec.validity"),
+        (lambda: codec.plain(np.ma.array(INTS)), "pass the data and the mask to codec.validity"),
+        (
+            lambda: codec.unpack(WORDS, 3, 9, patches=(INTS, codec.validity(INTS, INTS > 0))),
+            "these patches cannot make a row null",
+        ),
         (lambda: codec.plain(pa.array([1, None])), "Int64Array cannot be shared"),
         (lambda: codec.run_end(codec.constant(None, 4, "int8"), INTS, 4), "`ends` cannot have nu"),
         (lambda: codec.sparse(0, (INTS, INTS)), "argument 'fill' of a column must be an array"),

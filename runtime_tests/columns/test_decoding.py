@@ -1,5 +1,8 @@
 """What `decode` does around its kernels: results, chunks, stages, and memory."""
 
+from datetime import date
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from encoders import (
@@ -16,8 +19,10 @@ from support import random_bits
 import gpucoop as gp
 from gpucoop import codec
 from gpucoop.dialects import text
+from gpucoop.formats.types import ColumnType
 from gpucoop.jit.library import Runner
 from gpucoop.ops.column import placement
+from gpucoop.ops.column.decoded import Decoded
 from gpucoop.ops.column.decoding import Decoder
 
 
@@ -150,3 +155,21 @@ def test_rows_past_2_to_the_32(device):
     )
     with pytest.raises(gp.Error, match="its values would take 8,796,093,022,208 bytes"):
         column.decode()
+
+
+def test_numpy_takes_a_result_without_nulls(device):
+    numbers = np.int64([5, -7, 86_400])
+    column = codec.validity(numbers, np.array([True, True, False]))
+    np.testing.assert_array_equal(np.asarray(column[:2].decode()), numbers[:2], strict=True)
+    assert np.array(codec.plain(numbers).decode(), float).tolist() == [5, -7, 86_400]
+    with pytest.raises(gp.Error, match="1 rows are null, from row 2 on"):
+        np.asarray(column.decode())
+
+
+def test_numpy_gets_what_decimals_and_times_mean():
+    words = np.int64([[-985, -1], [0, 1]])
+    wide = np.asarray(Decoded(words, None, ColumnType.decimal(30, 2)))
+    assert wide.tolist() == [Decimal("-9.85"), Decimal("184467440737095516.16")]
+    assert np.asarray(Decoded(words[:, 0], None, ColumnType.decimal(9, 2)))[0] == wide[0]
+    days = np.asarray(Decoded(np.int32([-1]), None, ColumnType.temporal("date", "D")))
+    assert days.tolist() == [date(1969, 12, 31)]

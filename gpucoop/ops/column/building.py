@@ -117,7 +117,7 @@ def sparse(fill: Any, patches: Any) -> Column:
     below = Operand(fill, "fill")
     words = (
         trees.Sparse(below.bits, below.tree(word), patches=own)
-        for word, own in enumerate(operands.patches(patches, below.type))
+        for word, own in enumerate(operands.patches(patches, below.type, may_be_null=True))
     )
     return _column(below.type, *words)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.errors import MissingExtraError
+from gpucoop.errors import InvalidValueError, MissingExtraError
+from gpucoop.formats.literals import numpy_values
 from gpucoop.formats.types import ColumnType
 from gpucoop.ops.copy import copyto
 from gpucoop.runtime.interop import view_of
@@ -21,6 +22,17 @@ class Decoded:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        """A copy on the host, with decimals as `Decimal` and times as NumPy's."""
+        if copy is False:
+            raise InvalidValueError("a decoded column reaches NumPy only as a copy")
+        if self.validity is not None and not (valid := _on_host(self.validity)).all():
+            raise InvalidValueError(
+                f"an array has no nulls, and {np.count_nonzero(~valid)} rows are null, from row "
+                f"{valid.argmin()} on; take .values with .validity, or .to_arrow()"
+            )
+        return np.asarray(numpy_values(self.type, _on_host(self.values)), dtype)
 
     def to_arrow(self) -> Any:
         """A copy on the host, as a `pyarrow.Array` of the type that Vortex gives."""

@@ -58,7 +58,9 @@ def _tree_of(column: Column, word: int) -> trees.Column:
     return stored.joined(parts, bits_type(column.type.dtype))
 
 
-def patches(given: Any, wanted: ColumnType) -> list[trees.Patches | None]:
+def patches(
+    given: Any, wanted: ColumnType, *, may_be_null: bool = False
+) -> list[trees.Patches | None]:
     """For each word of the values."""
     if given is None:
         return [None] * wanted.words
@@ -67,13 +69,16 @@ def patches(given: Any, wanted: ColumnType) -> list[trees.Patches | None]:
     rows, values = Operand.numbers(given[0], "patches[0]"), Operand(given[1], "patches[1]")
     if values.type != wanted:
         raise InvalidTypeError(f"the values of these patches are of {wanted}; got {values.type}")
+    if not may_be_null and trees.has_nulls(values.tree()):
+        raise InvalidValueError(
+            "these patches cannot make a row null; got values that allow nulls. "
+            "Those of codec.sparse can"
+        )
     return [stored.patches(rows.tree(), values.tree(word), 0) for word in range(wanted.words)]
 
 
 def buffer(array: Any, name: str) -> tuple[Buffer, DType]:
     """A host array is copied, so that the column never changes."""
-    if isinstance(array, np.ma.MaskedArray):
-        raise InvalidTypeError(f"`{name}` is masked; pass its data and its mask to codec.validity")
     view = array_argument(array, name, "a column")
     if len(view.shape) != 1:
         raise InvalidValueError(f"`{name}` has one axis; got the shape {view.shape}")

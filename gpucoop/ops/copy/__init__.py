@@ -15,6 +15,7 @@ from gpucoop.ops.copy.planning import Plan, Request, Side, plan_copy
 from gpucoop.ops.shortcuts import Shortcuts
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import is_array
+from gpucoop.runtime.masks import refuse_masks
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -70,10 +71,12 @@ def _explain(
     return rehearsal.explanation(StridedOp.name)
 
 
-def copy_views(runner: Runner, destination: ArrayView, source: ArrayView) -> None:
+def copy_views(
+    runner: Runner, destination: ArrayView, source: ArrayView, casting: Casting = "no"
+) -> None:
     """A copy within another library call, between arrays that do not overlap."""
     sides = _side(destination, runner.device), _side(source, runner.device)
-    _execute(runner, plan_copy(Request(*sides, "no")), [destination, source], None)
+    _execute(runner, plan_copy(Request(*sides, casting)), [destination, source], None)
 
 
 class _Job(NamedTuple):
@@ -109,6 +112,7 @@ def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job
 
 def _converted(data: Any, element: np.dtype[Any], casting: Casting) -> np.ndarray[Any, Any]:
     """Python data as an array. NumPy itself converts a number, whose rules go by its value."""
+    refuse_masks(data, "a part of the source")
     try:
         if (array := np.asarray(data)).ndim == 0 and (np.isscalar(data) or isinstance(data, int)):
             np.copyto(array := np.zeros((), element), data, casting)

@@ -11,13 +11,16 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 from gpucoop.errors import InvalidValueError
 from gpucoop.ops.distributed.scheduling import layer_name
+from gpucoop.runtime.masks import refuse_masks
 
 Tasks: TypeAlias = dict[Hashable, tuple[Any, ...]]
 
 _FAN_IN = 8
 
 
-def require_known_features(x: Any, name: str) -> None:
+def check_dask_array(x: Any, name: str) -> None:
+    """For what can be told without computing it."""
+    refuse_masks(x._meta, name)
     if x.ndim > 1 and math.isnan(x.shape[-1]):
         raise InvalidValueError(
             f"the number of features of {name} is unknown; call its compute_chunk_sizes() first"

@@ -48,7 +48,7 @@ def _search_block(centroids: Any, options: dict[str, Any], block: Any) -> tuple[
 
 def _stand_in(x: Any, centroids: Any) -> Any:
     """An array without memory, so that bad arguments are an error now, and not at `compute`."""
-    graphs.require_known_features(x, "x")
+    graphs.check_dask_array(x, "x")
     if any(map(math.isnan, x.shape[:-2])) and math.prod(centroids.shape[:-2]) != 1:
         raise InvalidValueError(
             f"a batch of centroids needs known batch axes in x; got the shape {x.shape}. "

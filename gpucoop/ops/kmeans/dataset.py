@@ -17,6 +17,7 @@ from gpucoop.ops.copy import copy_views
 from gpucoop.ops.kmeans.buffers import THREADS, device_copy
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.masks import refuse_masks
 from gpucoop.runtime.views import ArrayView
 
 _BATCH_BYTES = 2**28
@@ -86,6 +87,7 @@ class Dataset:
 
 
 def _packed(rows: Any, dtype: Any) -> ArrayView:
+    refuse_masks(rows, "X")  # As those of a netCDF variable are, once they are read.
     return view_of(np.ascontiguousarray(rows, dtype)[None])
 
 

@@ -16,6 +16,7 @@ from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.ops.distributed import is_dask_array
 from gpucoop.runtime.interop import is_array
+from gpucoop.runtime.masks import refuse_masks
 from gpucoop.runtime.views import HOST, ArrayView
 
 
@@ -36,6 +37,7 @@ def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
 
     A Dask array stays as it is.
     """
+    refuse_masks(x, "X")
     if is_dask_array(x):
         _check_stand_in(estimator, _shape_of_dask_array(x), x.dtype, reset)
         return x
@@ -60,9 +62,9 @@ def _check_stand_in(estimator: Any, shape: Any, element: np.dtype[Any], reset: b
 
 def _shape_of_dask_array(x: Any) -> tuple[int, ...]:
     """With 1 for an extent that is not known."""
-    from gpucoop.ops.distributed.graphs import require_known_features
+    from gpucoop.ops.distributed.graphs import check_dask_array
 
-    require_known_features(x, "X")
+    check_dask_array(x, "X")
     if x.dtype.kind not in "biu" and not is_float_type(x.dtype):
         raise InvalidTypeError(f"X holds real numbers; got a Dask array of {x.dtype}")
     return tuple(1 if math.isnan(extent) else extent for extent in x.shape)
@@ -74,6 +76,7 @@ def checked_weights(weights: Any, rows: int) -> Any:
         return None
     if isinstance(weights, Real):
         weights = np.broadcast_to(float(weights), rows)
+    refuse_masks(weights, "sample_weight")
     weights = check_array(on_host(weights), ensure_2d=False, input_name="sample_weight")
     if weights.shape != (rows,):
         raise InvalidValueError(f"sample_weight has the shape {(rows,)}; got {weights.shape}")
@@ -86,7 +89,8 @@ def checked_weights(weights: Any, rows: int) -> Any:
 
 @as_our_errors()
 def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
-    if not (found := np.shape(init := on_host(init))):
+    refuse_masks(init := on_host(init), "init")
+    if not (found := np.shape(init)):
         given = "a callable, which is not supported" if callable(init) else repr(init)
         raise InvalidTypeError(f"init is a method's name or an array of centres; got {given}")
     if found != shape:
