@@ -165,3 +165,12 @@ def test_a_mistake_is_named(message):
 def test_dask_is_not_imported_without_need():
     script = "import sys, gpucoop as gp; gp.nearest, gp.KMeans;sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_rows_of_16_bits_end_at_unrounded_centres():
+    """Between the rounded centres 1025 and 1027, the row 1026 would stay with the first."""
+    x = np.zeros((8, 8), np.float16)
+    x[:, 0] = 1024, 1024, 1024, 1025, 1026, 1027, 1027, 1028
+    model = gp.KMeans(2, init=x[[3, 5]]).fit(da.from_array(x, (5, 8)))
+    assert model.cluster_centers_[:, 0].tolist() == [1024.25, 1027]
+    assert model.labels_.compute().tolist() == [0] * 4 + [1] * 4

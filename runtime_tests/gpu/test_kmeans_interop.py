@@ -140,3 +140,21 @@ def test_the_estimator_takes_integers_of_cupy(torch, blobs, check):
     labels = model.predict(given)
     assert isinstance(labels, cupy.ndarray)
     check(x.double(), model.cluster_centers_, labels)
+
+
+def test_a_bad_weight_is_raised_later_and_a_graph_refills(torch):
+    x, weights = torch.ones(100, 8, device="cuda"), torch.ones(100, device="cuda")
+    x[:3] += torch.eye(3, 8, device="cuda")
+    gp.kmeans(x, 4, init=x[-4:], weights=weights)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = gp.kmeans(x, 4, init=x[-4:], weights=weights)
+    graph.replay()
+    gp.synchronize()
+    assert sorted(result.counts.tolist()) == [1, 1, 1, 97]
+    weights[7] = -1
+    graph.replay()
+    with pytest.raises(gp.DeviceError, match="not negative; got -1 for row 7"):
+        gp.synchronize()
+    with pytest.raises(gp.DeviceError, match="not negative; got -1 for row 7"):
+        gp.kmeans(x, 4, weights=weights)
+        gp.synchronize()

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import ROOT
 
 import gpucoop as gp
+from gpucoop.ops.kmeans.fitting import converge
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -96,6 +97,13 @@ def test_empty_clusters_are_refilled(device, memory_limit):
     assert np.bincount(model.labels_).tolist() == [50] * 4
 
 
+def test_streamed_rows_refill_from_beyond_the_sample(device):
+    x, weights = np.zeros((400, 4)), np.arange(400) >= 100
+    x[[150, 151, 399]], x[:100] = np.eye(3, 4), 9
+    model = gp.KMeans(4, memory_limit=2400, random_state=0).fit(x, sample_weight=weights)
+    assert sorted(np.bincount(model.labels_[100:])) == [1, 1, 1, 297]
+
+
 def test_too_few_distinct_rows_end_with_a_warning(device):
     x = np.tile(blobs(2, 2, 4, np.float64), (7, 1))
     with pytest.warns(ConvergenceWarning, match="^only 2 of 4 clusters have rows$"):
@@ -152,20 +160,31 @@ def test_the_centres_are_not_rounded_to_the_rows_type(device):
 def test_rows_of_16_bits_get_unrounded_means(device):
     x = np.outer([1000, 1000.5, 2000, 2001], np.ones(8))
     ours = gp.KMeans(2, init=x[::2]).fit(rows := x.astype(np.float16))
-    assert_same_fit(ours, theirs := cluster.KMeans(2, init=x[::2]).fit(x))
+    theirs = cluster.KMeans(2, init=x[::2]).fit(x)
+    np.testing.assert_array_equal(ours.cluster_centers_, theirs.cluster_centers_)
+    assert ours.inertia_ == theirs.inertia_
     assert ours.cluster_centers_.dtype == np.float32 and ours.score(rows) == -ours.inertia_
     np.testing.assert_allclose(ours.transform(rows), theirs.transform(x), rtol=1e-6)
 
 
-def test_rows_of_16_bits_are_predicted_as_they_were_labelled(device):
-    """Float16 has only whole numbers here. The means are 1024.6 and 1027.33, so 1026 is nearer to
+@pytest.mark.parametrize("limits", [{}, {"memory_limit": 1000, "workspace_limit": 2048}])
+def test_rows_of_16_bits_get_the_nearest_of_the_unrounded_centres(device, limits):
+    """Float16 has only whole numbers here. With the means 1024.6 and 1027.33, 1026 is nearer to
     the second, but ties between the rounded ones."""
-    x = np.zeros((8, 8), np.float16)
-    x[:, 0] = 1024, 1024, 1024, 1025, 1026, 1027, 1027, 1028
-    model = pickle.loads(pickle.dumps(gp.KMeans(2, init=x[[3, 5]]).fit(x)))
-    np.testing.assert_allclose(model.cluster_centers_[:, 0], [1024.6, 1027 + 1 / 3], rtol=1e-7)
-    assert model.predict(x).tolist() == model.labels_.tolist() == [0] * 5 + [1] * 3
-    assert model.transform(x)[4].argmin() == 1
+    x = np.zeros((56, 8), np.float16)
+    x[:, 0] = [1024, 1024, 1024, 1025, 1026, 1027, 1027, 1028] * 7
+    model = gp.KMeans(2, init=x[[3, 5]], **limits).fit(x)
+    assert model.cluster_centers_[:, 0].tolist() == [1024.25, 1027]
+    assert model.predict(x).tolist() == model.labels_.tolist() == [0, 0, 0, 0, 1, 1, 1, 1] * 7
+    model.cluster_centers_[:, 0] = 1024.6, 1027 + 1 / 3
+    assert model.predict(x)[4] == model.transform(x)[4].argmin() == 1
+
+
+def test_refilling_goes_on_while_the_centres_move():
+    """The first refill fills one cluster and empties another."""
+    steps, refilled = iter([[np.nan, 1], [1, np.nan], [1, 1], [0, 0]]), []
+    converge(lambda: (np.array(next(steps)), False), refilled.extend, 9, 0, lambda shift: None)
+    assert refilled == [0, 1]
 
 
 def test_verbose_shows_a_progress_bar(device, capsys):
@@ -194,6 +213,8 @@ def test_verbose_shows_a_progress_bar(device, capsys):
         ({"memory_limit": 0}, None, "memory_limit is at least 1"),
         ({"random_state": "seed"}, None, "cannot be used to seed"),
         ({}, [1, -1], "must not be negative"),
+        ({}, [1, np.nan], "sample_weight contains NaN"),
+        ({}, np.nan, "sample_weight contains NaN"),
         ({}, [1, np.inf], "sample_weight contains infinity"),
     ],
 )

@@ -9,6 +9,10 @@ from clustering import assert_consistent, blobs, lloyd, means, squared_distances
 
 import gpucoop as gp
 from gpucoop.jit.library import Runner
+from gpucoop.ops.kmeans.buffers import device_copy
+from gpucoop.ops.kmeans.weights import check_on_device
+from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.simulated import _SimulatedCall
 
 
@@ -78,11 +82,20 @@ def test_results_that_are_not_given_are_made(device, given):
 
 def test_weights(device):
     x, weights = noise(400, 8, dtype=float), np.random.default_rng(1).uniform(0, 3, 400)
-    given = weights.copy()
-    given[:4], weights[:4] = [0, -1, np.nan, np.inf], 0
-    result = gp.kmeans(x, 5, init=x[:5], weights=given, max_iter=3)
+    weights[:2] = 0, -0.0
+    result = gp.kmeans(x, 5, init=x[:5], weights=weights, max_iter=3)
     np.testing.assert_allclose(result.centroids, lloyd(x, x[:5], 3, weights), atol=1e-6)
     assert_consistent(x, *result)
+
+
+@pytest.mark.parametrize("bad", [-1, np.nan, np.inf])
+def test_a_bad_weight_on_the_device_is_recorded_there(device, bad):
+    (weights := np.ones((2, 300), np.float16))[1, 299] = bad
+    refusal = pytest.raises(gp.DeviceError, match=f"not negative; got {bad} for row 299")
+    with refusal, (device := device_for([])).call([], None) as call:
+        runner = Runner(device, call)
+        check_on_device(runner, device_copy(runner, view_of(weights)))
+        gp.synchronize()
 
 
 def test_one_row_of_weights_serves_a_batch(device):
@@ -107,8 +120,16 @@ def test_cosine_clusters_directions_whatever_the_lengths(device):
     np.testing.assert_allclose(centroids, unit(means(unit(x), labels, centroids)), atol=1e-6)
 
 
+@pytest.mark.parametrize("size", [1e30, 1e-30])
+def test_cosine_scales_rows_whose_squares_leave_float32(device, size):
+    x = noise(3, 8) * np.float32(size)
+    for init in (x, "random"):
+        seeds = gp.kmeans(x, 3, "cosine", init=init, max_iter=0).centroids
+        assert squared_distances(unit(x), seeds).min(1).max() < 1e-12
+
+
 def test_cosine_scales_given_centroids_that_stay_empty(device):
-    x = np.abs(noise(50, 8))
+    x = np.abs(noise(1, 8)) * np.float32(2) ** np.arange(-25, 25, dtype=np.float32)[:, None]
     init = np.stack([x[0], -7 * x[1], 0 * x[2]])
     centroids, _, counts = gp.kmeans(x, 3, "cosine", init=init, max_iter=1)
     assert counts.tolist() == [50, 0, 0]
@@ -123,13 +144,46 @@ def test_cosine_takes_no_zero_row_as_a_seed(device, init):
     assert squared_distances(seeds, unit(x[:3])).min(1).max() < 1e-12
 
 
-def test_an_empty_cluster_stays_and_bad_rows_are_left_out(device):
-    x = blobs(100, 2, 8)
-    init = np.concatenate([x[:2], np.full((1, 8), 50, np.float32)])
-    x[[10, 11], 3] = np.nan, np.inf
-    centroids, labels, counts = gp.kmeans(x, 3, init=init, max_iter=2)
-    assert labels[10:12].tolist() == [-1, -1] and counts.tolist() == [49, 49, 0]
-    np.testing.assert_allclose(centroids, lloyd(np.delete(x, [10, 11], 0), init, 2), atol=1e-6)
+def test_an_empty_cluster_takes_the_farthest_row_that_is_fit(device):
+    x, weights = blobs(100, 2, 8, float), np.ones(100)
+    init = np.concatenate([x[:2], np.full((1, 8), 50.0)])
+    x[[10, 11], 3], x[[20, 21], 0], weights[20] = (np.nan, np.inf), x[[20, 21], 0] + (2, 1), 0
+    centroids, labels, counts = gp.kmeans(x, 3, init=init, weights=weights, max_iter=1)
+    assert labels[10:12].tolist() == [-1, -1] and counts.tolist() == [49, 48, 1]
+    wanted = lloyd(np.delete(x, [10, 11], 0), init, 1, np.delete(weights, [10, 11]))
+    np.testing.assert_allclose(centroids, [*wanted[:2], x[21]])
+
+
+@pytest.mark.parametrize("options", [{"max_iter": 3}, {"tol": 1e9}, {"workspace_limit": 1024}])
+def test_repeated_seeds_give_way_to_the_other_rows(device, options):
+    x = np.repeat(noise(4, 8, dtype=float), [1, 97, 1, 1], axis=0)
+    assert gp.kmeans(x, 4, init="random", max_iter=0).counts.tolist().count(0) >= 2
+    result = gp.kmeans(x, 4, init="random", **{"max_iter": 4} | options)
+    assert sorted(result.counts) == [1, 1, 1, 97]
+    assert_consistent(x, *result)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
+def test_each_problem_refills_with_distinct_rows(device, metric):
+    """The first has 30 rows, 20 times each. The second has no empty cluster."""
+    x = np.stack([np.tile(noise(30, 8), (20, 1)), blobs(600, 12, 8)])
+    init = np.stack([x[0, [0] * 12], x[1, :12]])
+    centroids, labels, counts = gp.kmeans(x, 12, metric, init=init, max_iter=1)
+    rows = unit(x[0]) if metric == "cosine" else x[0]
+    assert squared_distances(centroids[0, 1:], rows).min(1).max() < 1e-12
+    assert (counts[0, 1:] >= 20).all() and (labels[1] == np.arange(600) % 12).all()
+
+
+def test_rounding_is_no_reason_to_refill(device):
+    x = np.tile(noise(2, 8, dtype=float) / 3, (49, 1))
+    init = np.concatenate([x[:2], np.full((1, 8), 50.0)])
+    centroids, _, counts = gp.kmeans(x, 3, init=init, max_iter=1)
+    assert counts.tolist() == [49, 49, 0] and (centroids[2] == 50).all()
+
+
+def test_many_clusters_are_refilled_among_many_rows(gpu):
+    x = np.tile(noise(3000, 32, dtype=np.float16), (100, 1))
+    assert gp.kmeans(x, 2000, init=x[[0] * 2000], max_iter=3).counts.min() >= 100
 
 
 def test_a_tolerance_stops_it(device):
@@ -163,13 +217,13 @@ def test_seeds_are_distinct_finite_rows_that_the_seed_decides(device, init):
     assert [len(each) for each in picks] == [12] * 4 and len(set(picks)) == 4
 
 
-@pytest.mark.parametrize("finite", [150, 1])
+@pytest.mark.parametrize("finite", [150, 100, 30, 1])
 def test_random_seeds_go_on_looking_for_finite_rows(device, finite):
     x = noise(300, 8, dtype=float)
     x[:-finite] = np.nan
     seeds = gp.kmeans(x, 100, init="random", max_iter=0).centroids
     assert (squared_distances(seeds, x[-finite:]).min(1) == 0).all()
-    assert len(np.unique(seeds, axis=0)) > finite // 2
+    assert len(np.unique(seeds, axis=0)) == min(finite, 100)
 
 
 def test_random_seeding_ends_if_no_row_is_finite(device):
@@ -251,6 +305,9 @@ BAD_CALLS = [
     ({"init": X[:3]}, ValueError, r"init has the shape \(2, 8\)"),
     ({"init": X[:2].astype(float)}, TypeError, "init is float32"),
     ({"weights": np.ones(5)}, ValueError, r"weights has the shape \(6,\)"),
+    ({"weights": np.float32([1, 1, -2, 1, 1, 1])}, ValueError, "not negative; got -2 for row 2"),
+    ({"weights": np.full(6, np.nan, ml_dtypes.bfloat16)}, ValueError, "got nan for row 0"),
+    ({"weights": np.full(6, np.inf)}, ValueError, "are finite, .* got inf"),
     ({"seed": -1}, ValueError, "seed is from 0"),
     ({"max_iter": -1}, ValueError, "max_iter is at least 0"),
     ({"tol": np.nan}, ValueError, "tol is finite"),

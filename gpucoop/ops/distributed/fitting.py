@@ -11,7 +11,7 @@ from gpucoop.ops.distributed import seeding
 from gpucoop.ops.distributed.partials import Sums, Survey, on_block, without_weights
 from gpucoop.ops.distributed.predicting import lazy_labels
 from gpucoop.ops.distributed.rows import Rows
-from gpucoop.ops.kmeans.fitting import Fit, HostArray, Settings, converge
+from gpucoop.ops.kmeans.fitting import Fit, HostArray, Settings, converge, converge_by_type
 
 
 class DistributedFitter:
@@ -45,18 +45,22 @@ class DistributedFitter:
         random: np.random.RandomState,
         report: Callable[[float], None],
     ) -> Fit:
-        lloyd = _Lloyd(partial(self._pass, Sums), seeds.astype(self._settings.dtype), self._wide)
+        def iterate(centroids: HostArray, most: int) -> tuple[HostArray, int]:
+            lloyd = _Lloyd(partial(self._pass, Sums), centroids)
+            refill = partial(self._refill, centroids, random)
+            return centroids, converge(lloyd.watched_step, refill, most, tolerance, report)
 
-        def refill(empty: HostArray) -> None:
-            arguments = len(empty), lloyd.centroids, random
-            new = seeding.spread_seeds(self._blocks, self._settings, *arguments)
-            lloyd.move(empty[: len(new)], new)
-
-        _, iterations = converge(lloyd.watched_step, refill, max_iter, tolerance, report)
-        counts, inertia = self._pass(Survey, lloyd.means)
+        centroids, iterations = converge_by_type(iterate, seeds, self._settings.dtype, max_iter)
+        counts, inertia = self._pass(Survey, centroids)
         # They come from the caller's array, so that the model keeps no blocks alive.
-        labels = lazy_labels(self._x, self._settings, lloyd.means)
-        return Fit(lloyd.means, labels, counts, inertia, iterations)
+        labels = lazy_labels(self._x, self._settings, centroids)
+        return Fit(centroids, labels, counts, inertia, iterations)
+
+    def _refill(
+        self, centroids: HostArray, random: np.random.RandomState, empty: HostArray
+    ) -> None:
+        new = seeding.spread_seeds(self._blocks, self._settings, len(empty), centroids, random)
+        centroids[empty[: len(new)]] = new
 
     def inertia(self, centroids: HostArray) -> float:
         return float(self._pass(Survey, centroids).inertia)
@@ -68,19 +72,16 @@ class DistributedFitter:
 
 
 class _Lloyd:
-    def __init__(self, sums: Callable[[HostArray], Sums], seeds: HostArray, wide: Any) -> None:
-        self.centroids, self.means = seeds, seeds.astype(wide)
-        """In the rows' type for the search, and in one that rounds them less for the result."""
-        self._sums = sums
+    """It moves the centroids in place."""
+
+    def __init__(self, sums: Callable[[HostArray], Sums], centroids: HostArray) -> None:
+        self._sums, self._centroids = sums, centroids
         self._fingerprint: int | None = None
 
     def watched_step(self) -> tuple[HostArray, bool]:
         """The squared moves, with NaN for an empty cluster, and whether no label has changed."""
-        sums, before = self._sums(self.centroids), self.centroids.astype(np.float64)
-        self.move(sums.weights > 0, sums.means)
-        moves = np.square(self.centroids.astype(np.float64) - before).sum(axis=1)
+        sums, before = self._sums(self._centroids), self._centroids.astype(np.float64)
+        self._centroids[sums.weights > 0] = sums.means
+        moves = np.square(self._centroids.astype(np.float64) - before).sum(axis=1)
         previous, self._fingerprint = self._fingerprint, sums.fingerprint
         return np.where(sums.weights > 0, moves, np.nan), previous == sums.fingerprint
-
-    def move(self, clusters: HostArray, means: HostArray) -> None:
-        self.centroids[clusters] = self.means[clusters] = means

@@ -10,18 +10,19 @@ from gpucoop.errors import InvalidValueError
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.jit.library import Runner
 from gpucoop.ops.arguments import array_argument, new_array_like, note_change
-from gpucoop.ops.batches import as_batch, sliced
+from gpucoop.ops.batches import as_batch, merged
 from gpucoop.ops.copy import copy_views
 from gpucoop.ops.kmeans.buffers import device_copy, repeated, unbatched, zeros
 from gpucoop.ops.kmeans.checks import Problem, checked_problem, checked_results
-from gpucoop.ops.kmeans.lloyd import Lloyd
+from gpucoop.ops.kmeans.lloyd import RefillingLloyd
 from gpucoop.ops.kmeans.measures import find_scales, normalize_rows
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.seeding import pick_seeds
 from gpucoop.ops.kmeans.sorting import count_labels
+from gpucoop.ops.kmeans.weights import check_on_device
 from gpucoop.ops.nearest import Search
 from gpucoop.runtime.selection import device_for
-from gpucoop.runtime.views import ArrayView, layout_of
+from gpucoop.runtime.views import HOST, ArrayView, layout_of
 
 
 class Clusters(NamedTuple):
@@ -57,7 +58,7 @@ def kmeans(
         metric: "sqeuclidean" or "euclidean", which agree; or "cosine", for spherical k-means.
         init: "k-means++", "random", or centroids of x's dtype, with or without the leading axes.
         seed: decides what "k-means++" and "random" pick.
-        weights: (..., rows) or (rows,) floats. One that is negative or not finite counts as 0.
+        weights: (..., rows) or (rows,) floats, which are finite and not negative.
         max_iter: the most times that the centroids move.
         tol: stop once no centroid moves farther than this. The call then waits for the device.
         precision: as for `gp.nearest`.
@@ -116,7 +117,9 @@ def _cluster(
     if 0 in problem.x.shape:
         return
     points = _points(runner, problem)
-    lloyd = Lloyd(runner, problem.search, lambda: [points], _seeds(runner, problem, points))
+    seeds, in_place = _seeds(runner, problem, points), _in_place(runner, labels)
+    found = in_place or runner.allocate(points.x.shape[:2], np.int32)
+    lloyd = RefillingLloyd(runner, problem.search, points, seeds, found)
     for _ in range(problem.max_iter):
         if problem.tol is None:
             lloyd.step()
@@ -125,11 +128,18 @@ def _cluster(
         if is_settled or not (moves > problem.tol * problem.tol).any():
             break
     totals, leading = zeros(runner, lloyd.centroids.shape[:2], np.int64), problem.x.shape[:-2]
-    for first, _, found in lloyd.assignments():
-        count_labels(runner, found, totals)
-        copy_views(runner, sliced(labels, -1, first, found.shape[1]), unbatched(found, leading))
+    for _, _, some in lloyd.assignments():
+        count_labels(runner, some, totals)
+    if not in_place:
+        copy_views(runner, labels, unbatched(found, leading))
     copy_views(runner, centroids, unbatched(lloyd.centroids, leading))
     copy_views(runner, counts, unbatched(totals, leading))
+
+
+def _in_place(runner: Runner, labels: ArrayView) -> ArrayView | None:
+    """The result, if every iteration can keep its labels there."""
+    is_usable = runner.device.holds(labels) and labels.strides[-1] == 1
+    return merged(labels, 1) if is_usable else None
 
 
 def _points(runner: Runner, problem: Problem) -> Points:
@@ -138,7 +148,12 @@ def _points(runner: Runner, problem: Problem) -> Points:
         return as_batch(runner, resident, rank)
 
     x = on_device(problem.x, 2)
-    points = Points(x, problem.weights and repeated(on_device(problem.weights, 1), x.shape[0]))
+    points = Points(x)
+    if problem.weights:
+        weights = on_device(problem.weights, 1)
+        if problem.weights.device != HOST:
+            check_on_device(runner, weights)
+        points = Points(x, repeated(weights, x.shape[0]))
     if problem.search.metric != "cosine":
         return points
     scales = runner.allocate(x.shape[:2], sum_dtype(x.layout.element).dtype)

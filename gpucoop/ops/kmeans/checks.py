@@ -11,8 +11,9 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.ops.arguments import float_argument, result_argument
 from gpucoop.ops.distributed import refuse_dask_array
 from gpucoop.ops.kmeans.seeding import METHODS
+from gpucoop.ops.kmeans.weights import check_on_host
 from gpucoop.ops.nearest import Search
-from gpucoop.runtime.views import ArrayView
+from gpucoop.runtime.views import HOST, ArrayView
 
 ShapeAndType: TypeAlias = tuple[tuple[int, ...], DType]
 
@@ -58,6 +59,8 @@ def checked_problem(
     if weights is not None:
         weights = float_argument(weights, "weights", "kmeans")
         _require_shape(weights, "weights", (*leading, rows), (rows,))
+        if weights.device == HOST:
+            check_on_host(weights)
     if isinstance(init, str):
         require_method(init)
     else:

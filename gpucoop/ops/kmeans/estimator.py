@@ -16,7 +16,7 @@ from sklearn.base import (
 )
 from sklearn.utils import check_random_state
 
-from gpucoop.builder.dtypes import int32, is_float_type
+from gpucoop.builder.dtypes import int32, is_float_type, sum_dtype
 from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT
 from gpucoop.errors import Error, InvalidValueError
 from gpucoop.ops.distributed import is_dask_array
@@ -63,7 +63,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     """
 
     __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
-    _fitted_type = ""  # The name of the type that `fit` searched in. Not every pickle has it.
 
     def __init__(
         self,
@@ -106,7 +105,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if (found := np.count_nonzero(best.counts)) < k:
             message = f"only {found} of {k} clusters have rows"
             warnings.warn(message, exceptions.ConvergenceWarning, stacklevel=2)
-        self.cluster_centers_, self._fitted_type = best.centroids, _float_type(x).name
+        self.cluster_centers_ = best.centroids
         self.labels_, self.inertia_, self.n_iter_ = best.labels, best.inertia, best.iterations
         return self
 
@@ -121,8 +120,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def transform(self, X: Any) -> Any:
         """The Euclidean distance from each row to each centre."""
-        x, _ = self._checked_query(X)
-        settings = self._settings(self._exact_type(x))
+        x, dtype = self._checked_query(X)
+        settings = self._settings(dtype)
         if not is_dask_array(x):
             return distances_of(X, x, settings, self.cluster_centers_)
         from gpucoop.ops.distributed.predicting import lazy_distances
@@ -152,18 +151,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             checked_integer(self.n_init, "n_init, unless it is 'auto',", 1)
 
     def _checked_query(self, X: Any) -> tuple[Any, np.dtype[Any]]:
-        """The rows, and the type to search in. Rows like those of `fit` are labelled as there."""
+        """The rows, and the type to hold them in: their own, unless it would round the centres."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("this KMeans is not fitted yet; call `fit` first")
-        dtype = _float_type(x := validation.checked_rows(self, X, reset=False))
-        return x, dtype if dtype.name == self._fitted_type else self._exact_type(x)
-
-    def _exact_type(self, x: Any) -> np.dtype[Any]:
-        """That of the rows, unless it would round the centres."""
-        centres = self.cluster_centers_
+        x, centres = validation.checked_rows(self, X, reset=False), self.cluster_centers_
         with np.errstate(over="ignore"):
-            is_exact = (centres.astype(dtype := _float_type(x)) == centres).all()
-        return dtype if is_exact else centres.dtype
+            is_exact = (centres.astype(sum_dtype(_float_type(x)).dtype) == centres).all()
+        return x, _float_type(x) if is_exact else centres.dtype
 
     def _settings(self, dtype: np.dtype[Any]) -> Settings:
         search = Search.checked("sqeuclidean", self.precision, self.workspace_limit, self.provider)

@@ -1,12 +1,13 @@
 """What the estimator does with a dataset. Centroids come and go as host arrays.
 
-The search takes centroids of the rows' type. For 16-bit rows it gets rounded ones, while the
-results and the inertia have those of float32.
+Centroids of the rows' type are searched as they are. For 16-bit rows, any others are float32, and
+the rows are converted for them.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -44,7 +45,7 @@ class Fit(NamedTuple):
 class Settings(NamedTuple):
     search: Search
     dtype: np.dtype[Any]
-    """The type to search in."""
+    """The type to hold the rows in."""
     memory_limit: int | None
 
 
@@ -62,8 +63,8 @@ def converge(
     max_iter: int,
     tolerance: float,
     report: Callable[[float], None],
-) -> tuple[HostArray, int]:
-    """Takes steps like `Lloyd.watched_step`, and gives the last one's moves and their number.
+) -> int:
+    """Takes steps like `Lloyd.watched_step`, and gives their number.
 
     The tolerance is for the sum of the squared moves, which is reported after each step.
     """
@@ -73,13 +74,31 @@ def converge(
         iterations += 1
         empty = np.flatnonzero(np.isnan(moves))
         report(shift := float(np.nansum(moves)))
-        # If a refill did not help, there are fewer distinct rows than clusters.
-        if 0 < len(empty) < (were_empty or math.inf):
-            refill(empty)
-        elif is_settled or shift <= tolerance:
+        # If a refill has changed nothing, there are fewer distinct rows than clusters.
+        is_worth_refilling = 0 < len(empty) < (were_empty or math.inf)
+        if (is_settled or shift <= tolerance) and not is_worth_refilling:
             break
-        were_empty = len(empty)
-    return moves, iterations
+        if were_empty := len(empty):
+            refill(empty)
+    return iterations
+
+
+def converge_by_type(
+    iterate: Callable[[HostArray, int], tuple[HostArray, int]],
+    seeds: HostArray,
+    dtype: np.dtype[Any],
+    max_iter: int,
+) -> tuple[HostArray, int]:
+    """`iterate` takes up to so many steps in the centroids' type, and gives them and the number.
+
+    On 16-bit rows, centroids of that type are far faster to search. So they go as far as their
+    rounding lets them, and float32 ones go on from there.
+    """
+    wide, rounded_steps = sum_dtype(dtype).dtype, 0
+    if wide != dtype and max_iter > 1:
+        seeds, rounded_steps = iterate(seeds.astype(dtype), max_iter - 1)
+    centroids, steps = iterate(seeds.astype(wide), max_iter - rounded_steps)
+    return centroids, rounded_steps + steps
 
 
 class Fitter:
@@ -96,8 +115,8 @@ class Fitter:
         def unweighted() -> Iterator[Points]:
             return (Points(piece.x) for piece in data.pieces())
 
-        lloyd = self._moving(origin, unweighted)
-        mean = self._unrounded(lloyd, self._on_host(lloyd.step()))
+        (lloyd := self._lloyd(origin, unweighted)).step()
+        mean = self._on_host(lloyd.centroids)
         return self.survey(mean, pieces=unweighted)[1] / int(data.rows * data.features)
 
     def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
@@ -107,12 +126,29 @@ class Fitter:
     def further_seeds(
         self, centroids: HostArray, count: int, random: np.random.RandomState
     ) -> HostArray:
-        """k-means++ goes on from the centroids that there are."""
-        runner, sample = self._runner, self._data.sample(len(centroids), random)
-        given = self._on_device(centroids, self._data.dtype)
-        labels = runner.allocate(sample.x.shape[:2], np.int32)
-        nearest_views(runner, self._search, sample.x, given, labels, None)
-        new = pick_seeds(runner, sample, count, "k-means++", _seed(random), (given, labels))
+        """k-means++ goes on from the centroids that there are.
+
+        A sample could miss the few rows that lie apart, so it picks from every piece, and then
+        from those picks and the earlier ones.
+        """
+        given, picks = self._on_device(centroids, self._data.dtype), None
+        for piece in self._data.pieces():
+            if piece.weights and not self._on_host(piece.weights).any():
+                continue
+            new = self._picks_from(piece, given, count, random)
+            if picks is not None:
+                both = Points(self._on_device(np.concatenate([picks, new]), self._data.dtype))
+                new = self._picks_from(both, given, count, random)
+            picks = new
+        assert picks is not None
+        return picks
+
+    def _picks_from(
+        self, points: Points, given: ArrayView, count: int, random: np.random.RandomState
+    ) -> HostArray:
+        runner, labels = self._runner, self._runner.allocate(points.x.shape[:2], np.int32)
+        nearest_views(runner, self._search, points.x, given, labels, None)
+        new = pick_seeds(runner, points, count, "k-means++", _seed(random), (given, labels))
         return self._on_host(new)
 
     def sums(self, centroids: HostArray) -> tuple[HostArray, int]:
@@ -129,17 +165,21 @@ class Fitter:
         random: np.random.RandomState,
         report: Callable[[float], None],
     ) -> Fit:
-        lloyd = self._moving(seeds)
+        def iterate(centroids: HostArray, most: int) -> tuple[HostArray, int]:
+            lloyd = self._lloyd(centroids)
+            refill = partial(self._refill, lloyd, random)
+            steps = converge(lloyd.watched_step, refill, most, tolerance, report)
+            return self._on_host(lloyd.centroids), steps
 
-        def refill(empty: HostArray) -> None:
-            refilled = self._on_host(lloyd.centroids)
-            refilled[empty] = self.further_seeds(refilled, len(empty), random)
-            copy_views(self._runner, lloyd.centroids, view_of(refilled[None]))
-
-        moves, iterations = converge(lloyd.watched_step, refill, max_iter, tolerance, report)
-        centroids, labels = self._unrounded(lloyd, moves[0]), np.empty(self._data.rows, np.int32)
+        centroids, iterations = converge_by_type(iterate, seeds, self._data.dtype, max_iter)
+        labels = np.empty(self._data.rows, np.int32)
         counts, inertia = self.survey(centroids, view_of(labels))
         return Fit(centroids, labels, counts, inertia, iterations)
+
+    def _refill(self, lloyd: Lloyd, random: np.random.RandomState, empty: HostArray) -> None:
+        refilled = self._on_host(lloyd.centroids)
+        refilled[empty] = self.further_seeds(refilled, len(empty), random)
+        copy_views(self._runner, lloyd.centroids, view_of(refilled[None]))
 
     def inertia(self, centroids: HostArray) -> float:
         return self.survey(centroids)[1]
@@ -149,11 +189,10 @@ class Fitter:
     ) -> tuple[HostArray, float]:
         """The counts and the inertia. The labels go to `out`."""
         runner, lloyd = self._runner, self._lloyd(centroids, pieces)
-        unrounded = self._on_device(centroids, self._wide)
         counts = zeros(runner, lloyd.centroids.shape[:2], np.int64)
         total = zeros(runner, (1,), np.float64)
         for first, piece, labels in self._checked(lloyd, counts):
-            add_inertia(runner, piece, (unrounded, labels), total)
+            add_inertia(runner, piece, (lloyd.centroids, labels), total)
             if out:
                 copy_views(runner, self._rows(out, first, piece), labels)
         if not math.isfinite(inertia := float(self._on_host(total))):
@@ -177,22 +216,9 @@ class Fitter:
                     copy_views(runner, part, near)
 
     def _lloyd(self, centroids: HostArray, pieces: Pieces | None = None) -> Lloyd:
-        rounded = self._on_device(centroids, self._data.dtype)
-        return Lloyd(self._runner, self._search, pieces or self._data.pieces, rounded)
-
-    def _moving(self, seeds: HostArray, pieces: Pieces | None = None) -> Lloyd:
-        """One that is to take steps, and so keeps the means if its centroids are rounded."""
-        lloyd = self._lloyd(seeds, pieces)
-        if self._wide != self._data.dtype:
-            lloyd.means = zeros(self._runner, lloyd.centroids.shape, self._wide)
-        return lloyd
-
-    def _unrounded(self, lloyd: Lloyd, moves: HostArray) -> HostArray:
-        """The centroids after the step that gave these moves. An empty cluster has no mean."""
-        centroids = self._on_host(lloyd.centroids).astype(self._wide)
-        if lloyd.means:
-            np.copyto(centroids, self._on_host(lloyd.means), where=~np.isnan(moves)[:, None])
-        return centroids
+        dtype = self._data.dtype if centroids.dtype == self._data.dtype else self._wide
+        on_device = self._on_device(centroids, dtype)
+        return Lloyd(self._runner, self._search, pieces or self._data.pieces, on_device)
 
     def _checked(
         self, lloyd: Lloyd, counts: ArrayView | None = None

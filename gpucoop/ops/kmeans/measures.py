@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from gpucoop.builder import atomic, host, math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
-from gpucoop.builder.dtypes import float64, sum_dtype, uint64
+from gpucoop.builder.dtypes import DType, float64, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.programs import program
@@ -65,9 +67,12 @@ def _own_rows(x: Array) -> Any:
 
 
 @func
-def _gap(x: Array, assignment: Any, index: Any) -> Any:
-    """A row's place, and its squared distance to its centroid, or else to the origin."""
-    lanes, wide = this_warp().group_by(_LANES), sum_dtype(x.dtype)
+def _gap(x: Array, assignment: Any, index: Any, wide: DType = float64) -> Any:
+    """A row's place, and its squared distance to its centroid, or else to the origin.
+
+    In float64, no square of a narrower type overflows or underflows.
+    """
+    lanes = this_warp().group_by(_LANES)
     batch, row, gap = index // x.shape[1], index % x.shape[1], wide(0)
     label = None if assignment is None else max(assignment[1][batch, row], 0)
     for feature in range(lanes.rank(), x.shape[2], _LANES):
@@ -78,9 +83,10 @@ def _gap(x: Array, assignment: Any, index: Any) -> Any:
 
 @func
 def write_scales(x: Array, scales: Array) -> None:
+    largest = float64(np.finfo(scales.dtype.dtype).max)
     for index in _own_rows(x):
         place, gap = _gap(x, None, index)
-        scales[place] = 1 / math.sqrt(gap) if gap > 0 else 0
+        scales[place] = min(1 / math.sqrt(gap), largest) if gap > 0 else 0
 
 
 @func
@@ -95,7 +101,7 @@ def divide_by_lengths(x: Array) -> None:
 @func
 def write_gaps(x: Array, assignment: Any, gaps: Array) -> None:
     for index in _own_rows(x):
-        place, gap = _gap(x, assignment, index)
+        place, gap = _gap(x, assignment, index, gaps.dtype)
         gaps[place] = (math.inf if assignment is None else gap) if math.isfinite(gap) else -1
 
 
@@ -104,7 +110,7 @@ def sum_gaps(points: Points, assignment: Any, total: Array) -> None:
     own = float64(0)
     for index in _own_rows(points.x):
         place, gap = _gap(points.x, assignment, index)
-        own += float64(gap) * points.weight(*place)
+        own += gap * points.weight(*place)
     _add_up(total, own / _LANES)  # Each lane of a row has counted it.
 
 

@@ -37,7 +37,7 @@ class Points(NamedTuple):
 
     @func
     def weight(self, batch: Any, row: Any) -> Any:
-        """The host cannot check weights without waiting, so one that makes no sense counts as 0."""
+        """A bad one counts as 0, since the kernels go on after its error has been recorded."""
         if self.weights is None:
             return 1
         weight = self.weights[batch, row]
@@ -45,3 +45,13 @@ class Points(NamedTuple):
 
     def scale(self, batch: Any, row: Any) -> Any:
         return 1 if self.scales is None else self.scales[batch, row]
+
+    @func
+    def seed_weight(self, batch: Any, row: Any) -> Any:
+        """A row of zeros has no direction, and so cannot be a spherical centroid."""
+        return self.weight(batch, row) if self.scale(batch, row) > 0 else 0
+
+    @func
+    def copy_row(self, group: Any, batch: Any, row: Any, centroid: Any) -> None:
+        for feature in range(group.rank(), len(centroid), group.count()):
+            centroid[feature] = self.x[batch, row, feature] * self.scale(batch, row)

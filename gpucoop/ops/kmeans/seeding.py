@@ -13,7 +13,7 @@ from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import float64, int64, sum_dtype
+from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.library import Runner
@@ -55,42 +55,59 @@ def pick_seeds(
 
 @program
 def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
-    blocks = ceil_divide(seeds.shape[0] * seeds.shape[1], THREADS // WARP_SIZE)
-    host.launch(take_shuffled_rows, blocks, THREADS, points, seeds, key)
+    """The rows are taken in the order of one permutation, and no place in it is taken twice."""
+    places, warps = host.allocate(seeds.shape[:2], int64), THREADS // WARP_SIZE
+    arguments = points, seeds, key, places
+    host.launch(take_shuffled_rows, ceil_divide(places.size, warps), THREADS, *arguments)
+    host.launch(take_spare_rows, seeds.shape[0], WARP_SIZE, *arguments)
 
 
 @func
-def take_shuffled_rows(points: Points, seeds: Array, key: Value) -> None:
-    """A centroid tries every k-th row of one permutation, so no two can take the same.
-
-    If none of those is fit it tries all rows, in an order of its own, and may repeat a seed.
-    """
-    rows, (batches, k, _) = points.x.shape[1], seeds.shape
+def take_shuffled_rows(points: Points, seeds: Array, key: Value, places: Array) -> None:
+    """A centroid tries every k-th place, and notes the first that is fit; or else -1."""
+    batches, k = places.shape
     batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
     if batch >= batches:
         return
-    share = ceil_divide(rows - label, k)
-    for step in range(share + rows):
-        order = hashed(key, batch) if step < share else hashed(key, batch, label)
-        row = shuffled(order, label + step * k if step < share else step - share, rows)
-        if _try_row(points, batch, row, seeds[batch, label]):
+    for place in range(label, points.x.shape[1], k):
+        if _try_place(points, key, batch, place, seeds[batch, label]):
+            places[batch, label] = place
             return
+    places[batch, label] = -1
 
 
 @func
-def _try_row(points: Points, batch: Any, row: Any, seed: Array) -> Any:
+def take_spare_rows(points: Points, seeds: Array, key: Value, places: Array) -> None:
+    """Centroids without a row go on to the places that the others did not need.
+
+    Only once those are used up do they repeat a seed.
+    """
+    warp, batch, k, rows = this_warp(), block_idx.x, places.shape[1], points.x.shape[1]
+    least, last = int64(0), int64(-1)
+    for taken in places[batch, warp.rank() :: WARP_SIZE]:
+        least, last = min(least, taken), max(last, taken)
+    least, last = reduce.reduce(warp, least, "min"), reduce.reduce(warp, last, "max")
+    if least == 0 or last < 0:  # Every centroid has a row, or no row is fit.
+        return
+    place = int64(0)
+    for label in range(k):
+        is_found = places[batch, label] >= 0
+        while not is_found:
+            is_spare = place >= rows or 0 <= places[batch, place % k] < place
+            tried = place if place < rows else last
+            is_found = is_spare and _try_place(points, key, batch, tried, seeds[batch, label])
+            place += 1
+
+
+@func
+def _try_place(points: Points, key: Value, batch: Any, place: Any, seed: Array) -> Any:
     """The warp copies the row, and tells whether it is fit to be a seed."""
-    warp, is_unfit = this_warp(), int(_seed_weight(points, batch, row) == 0)
-    for feature in range(warp.rank(), len(seed), WARP_SIZE):
-        value = points.x[batch, row, feature] * points.scale(batch, row)
-        seed[feature] = value
+    warp, row = this_warp(), shuffled(hashed(key, batch), place, points.x.shape[1])
+    points.copy_row(warp, batch, row, seed)
+    is_unfit = points.seed_weight(batch, row) == 0
+    for value in seed[warp.rank() :: WARP_SIZE]:
         is_unfit |= not math.isfinite(value)
-    return reduce.sum(warp, is_unfit) == 0
-
-
-@func
-def _seed_weight(points: Points, batch: Any, row: Any) -> Any:
-    return points.weight(batch, row) if points.scale(batch, row) > 0 else 0
+    return reduce.sum(warp, int32(is_unfit)) == 0
 
 
 @program
@@ -201,7 +218,7 @@ def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any
 @func
 def _odds(points: Points, batch: Any, row: Any, gap: Any) -> Any:
     size = 1 if gap == math.inf else float64(gap) + _LEAST_GAP
-    return size * _seed_weight(points, batch, row) if gap >= 0 else 0
+    return size * points.seed_weight(batch, row) if gap >= 0 else 0
 
 
 @func

@@ -109,14 +109,21 @@ def _words(items: list[Value]) -> list[Value]:
 
 
 @program
-def move_centroids(sums: Array, centroids: Array, moves: Array, is_spherical: bool) -> None:
-    """`moves` gets the squared distance that each went, or NaN if it has no mean and stays."""
+def move_centroids(
+    sums: Array, centroids: Array, moves: Array, is_spherical: bool, empty: Array | None = None
+) -> None:
+    """`moves` gets the squared distance that each went, or NaN if it has no mean and stays.
+
+    `empty` counts those, for each problem.
+    """
     blocks = ceil_divide(moves.size, THREADS // WARP_SIZE)
-    host.launch(take_means, blocks, THREADS, sums, centroids, moves, is_spherical)
+    host.launch(take_means, blocks, THREADS, sums, centroids, moves, is_spherical, empty)
 
 
 @func
-def take_means(sums: Array, centroids: Array, moves: Array, is_spherical: bool) -> None:
+def take_means(
+    sums: Array, centroids: Array, moves: Array, is_spherical: bool, empty: Array | None
+) -> None:
     warp, (batches, k, features) = this_warp(), centroids.shape
     batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
     if batch >= batches:
@@ -144,3 +151,5 @@ def take_means(sums: Array, centroids: Array, moves: Array, is_spherical: bool) 
     move = reduce.sum(warp, move)
     if warp.rank() == 0:
         moves[batch, label] = move
+        if empty is not None and math.isnan(move):
+            atomic.add(empty, batch, 1)
