@@ -14,7 +14,9 @@ def _check(case: Case) -> None:
         wide = values.double()
         assert abs(column.sum() - wide.sum().item()) <= 1e-12 * wide.abs().sum().item()
     else:
-        assert column.sum() == values.sum().item()
+        # torch wraps at 64 bits, so it adds the upper and the lower halves apart.
+        upper, lower = (values.long() >> 32).sum(), (values.long() & 2**32 - 1).sum()
+        assert column.sum() == (upper.item() << 32) + lower.item()
     assert column.max() == values.max().item()
 
 
