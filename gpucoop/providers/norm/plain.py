@@ -101,10 +101,15 @@ def rms_norm(x: Array, weight: Any, out: Array, eps: Value, split: Split) -> Non
         return sum(sum(x * x for x in items) if start < length else 0 for start, items in pairs)
 
     def write(first: Any, vectors: Sequence[Sequence[Value]], scale: Value, end: Value) -> None:
+        # For single elements, views from a thread's first one on save it an address for each.
+        origin = starts(first)[0] if split.vector == 1 else 0
+        results, weights = out[:, origin:], None if weight is None else weight[origin:]
         for start, items in zip(starts(first), vectors, strict=True):
             if start < end:
-                gains = [1] * len(items) if weight is None else weight.load(start, len(items))
-                out.store((row, start), [a * scale * b for a, b in zip(items, gains, strict=True)])
+                place = start - origin
+                gains = [1] * len(items) if weights is None else weights.load(place, len(items))
+                products = [a * scale * b for a, b in zip(items, gains, strict=True)]
+                results.store((row, place), products)
 
     if split.fits:
         vectors = read(x[row], 0)
