@@ -32,7 +32,8 @@ def instruction(
     several = ir.LiteralStructType(results) if len(results) > 1 else None
     arguments = [*operands, *tied]
     signature = ir.FunctionType(several or (*results, VOID)[0], [each.type for each in arguments])
-    code = ir.InlineAsm(signature, f"{text};", ",".join(constraints), side_effect=not is_pure)
+    text = text if text.startswith("{") else f"{text};"  # A scope is no statement.
+    code = ir.InlineAsm(signature, text, ",".join(constraints), side_effect=not is_pure)
     call = exporter.builder.call(code, arguments, attrs=["readnone" if is_pure else "convergent"])
     if several is None:
         return [call][: len(results)]

@@ -1,5 +1,7 @@
 """Exports the instructions of the tensor cores for the GPU."""
 
+from llvmlite import ir
+
 from gpucoop.backend.export.exporter import F32, I32, LLVM, Exporter, Rules
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.export.swizzles import descriptors
@@ -39,6 +41,8 @@ def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
         if is_shared
         else [exporter[each] for each in op.left]
     )
+    for first in () if is_shared else range(0, len(left), 4):
+        _pin(exporter, left[first : first + 4])
     depth, transposed = (8, "") if op.kind == "tf32" else (16, ", 0" * (1 + is_shared))
     name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{depth}.f32.{op.kind}.{op.kind}"
 
@@ -55,6 +59,28 @@ def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
     addends = [exporter[each] for each in op.addends]
     text = r";\0A\09".join(lines)
     return instruction(exporter, text, *right, *left, results=[F32] * count, tied=addends)
+
+
+def _pin(exporter: Exporter, words: list[LLVM]) -> None:
+    """Reads four words of a left operand with a store that never runs.
+
+    ptxas 13.0 gives one set of registers to the operands of two products of the same width, if only
+    wgmma reads them and the first has no later use in the text. It overlooks that the next round of
+    a loop needs the first again. The store goes where the words are made, so mostly before a loop.
+    """
+    sources = [
+        each.operands[0] if getattr(each, "opname", "") == "bitcast" else each for each in words
+    ]
+    home, *others = {each.parent if isinstance(each, ir.Instruction) else None for each in sources}
+    is_hoisted = (
+        home is not None and not others and all(each.type in (I32, F32) for each in sources)
+    )
+    text = (
+        "{ .reg .b32 none; .reg .pred never; mov.u32 none, %nsmid; setp.eq.u32 never, none, 0; "
+        f"@never st.volatile.shared.v4.b32 [none], {listed(0, 4)}; }}"
+    )
+    with exporter.builder.goto_block(home if is_hoisted else exporter.builder.block):
+        instruction(exporter, text, *(sources if is_hoisted else words))
 
 
 @rules(nvvm.WgmmaWaitOp)
