@@ -18,6 +18,7 @@ MAX_BLOCK_THREADS = 1024
 MAX_BLOCK_SHAPE = (1024, 1024, 64)
 MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER_BLOCKS = 8
+MAX_REGISTERS = 255
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_PITCH_BYTES = 2**31 - 1
 """Selection cannot ask a GPU, so a test holds this against what the driver reports."""

@@ -1,23 +1,35 @@
-"""Python's operators on run-time numbers."""
+"""Python's arithmetic on run-time numbers."""
 
 from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.builder import dtypes
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import emit
+from gpucoop.builder import bounds, dtypes, narrowing
+from gpucoop.builder.promotion import (
+    PYTHON_FLOAT,
+    NumberType,
+    as_counts,
+    as_floats,
+    as_python_integer,
+    as_value,
+    common_type,
+    converted,
+    promoted,
+    recipe_of,
+    require_exact,
+)
+from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
     Number,
     Value,
     apply,
+    bounds_of,
     cast,
-    common_dtype,
     dtype_of,
+    is_float,
     is_weak,
     known_integer,
     truth,
@@ -25,39 +37,41 @@ from gpucoop.builder.values import (
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 _CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
-_INTEGER_PREDICATES = {
-    name: IntegerAttr(number, 64) for number, name in enumerate(arith.CMPI_COMPARISON_OPERATIONS)
-}
 
 
-def promoted(*numbers: Number, at_least: DType | None = None) -> list[Value]:
-    """The numbers, cast to their common type. Bools become `at_least`, if that is given.
+def compute(op_type: type[Operation], *operands: Value, **properties: Attribute) -> Value:
+    """Emit an op on promoted operands. The result has their type, or one in which it fits."""
+    dtype = operands[-1].dtype
+    if not operands[-1].is_weak:
+        return apply(op_type, dtype, *operands, **properties)
+    if not dtype.is_float:
+        type_ = _result_type(op_type, *operands)
+        wide = (cast(each, type_.dtype) for each in operands)
+        return type_.wrap(apply(op_type, type_.dtype, *wide))
+    result = PYTHON_FLOAT.wrap(apply(op_type, dtype, *operands, **properties))
 
-    Python floats among themselves stay weak: `1 - alpha` has lost nothing when it meets its data.
-    """
-    dtype = common_dtype(*numbers)
-    if at_least and (dtype is dtypes.bool or (at_least.is_float and not dtype.is_float)):
-        dtype = at_least
-    if dtype.is_float and all(map(is_weak, numbers)):
-        full = dtypes.float64
-        return [Value(cast(number, full).ssa, full, is_weak=True) for number in numbers]
-    return [cast(number, dtype) for number in numbers]
+    def in_float32() -> Value:
+        narrow = (cast(each, dtypes.float32) if each.is_weak else each for each in operands)
+        return apply(op_type, dtypes.float32, *narrow, **properties)
+
+    recipes = [recipe_of(each) for each in operands if each.is_weak]
+    result.recipe = narrowing.of_result(op_type, recipes, in_float32)
+    return result
+
+
+def _result_type(op_type: type[Operation], *operands: Value) -> NumberType:
+    """Of an op on promoted integers."""
+    own = NumberType.of(operands[0])
+    return own.holding(bounds.of_result(op_type, *map(bounds_of, operands))) if own.is_weak else own
 
 
 def _binary(
     integer_op: type[Operation], float_op: type[Operation], left: Number, right: Number
 ) -> Value:
-    a, b = promoted(left, right, at_least=dtypes.int32)
+    a, b = as_counts(left, right)
     if a.dtype.is_float:
         return compute(float_op, a, b, fastmath=_CONTRACT)
     return compute(integer_op, a, b)
-
-
-def compute(op_type: type[Operation], *operands: Value, **properties: Attribute) -> Value:
-    """Emit an op whose result is of the type of its last operand, and as weak."""
-    result = apply(op_type, operands[-1].dtype, *operands, **properties)
-    result.is_weak = operands[-1].is_weak
-    return result
 
 
 def add(left: Number, right: Number) -> Value:
@@ -73,16 +87,16 @@ def multiply(left: Number, right: Number) -> Value:
 
 
 def divide(left: Number, right: Number) -> Value:
-    return compute(arith.DivfOp, *promoted(left, right, at_least=dtypes.float32))
+    return compute(arith.DivfOp, *as_floats(left, right))
 
 
 def floor_divide(left: Number, right: Number) -> Value:
-    a, b = promoted(left, right, at_least=dtypes.int32)
+    a, b = as_counts(left, right)
     if a.dtype.is_float:
         return _floor_divide_floats(a, b)
     if (bits := _exact_log2(b)) is not None:
         return a >> bits
-    return apply(arith.FloorDivSIOp if a.dtype.is_signed else arith.DivUIOp, a.dtype, a, b)
+    return compute(arith.FloorDivSIOp if a.dtype.is_signed else arith.DivUIOp, a, _divisor(b))
 
 
 def _floor_divide_floats(a: Value, b: Value) -> Value:
@@ -100,19 +114,22 @@ def _floor_divide_floats(a: Value, b: Value) -> Value:
 
 
 def modulo(left: Number, right: Number) -> Value:
-    a, b = promoted(left, right, at_least=dtypes.int32)
+    a, b = as_counts(left, right)
     if a.dtype.is_float:
         from gpucoop.builder import math
 
         remainder = math.fmod(a, b)
-        remainder = select(remainder == 0, math.copysign(remainder, b), remainder)
-    elif (bits := _exact_log2(b)) is not None:
+        return _with_sign_of(select(remainder == 0, math.copysign(remainder, b), remainder), b)
+    if (bits := _exact_log2(b)) is not None:
         return a & (1 << bits) - 1
-    elif not a.dtype.is_signed:
-        return apply(arith.RemUIOp, a.dtype, a, b)
-    else:
-        remainder = apply(arith.RemSIOp, a.dtype, a, b)
-    return select(_has_wrong_sign(remainder, b), remainder + b, remainder)
+    if not a.dtype.is_signed:
+        return apply(arith.RemUIOp, a.dtype, a, _divisor(b))
+    remainder = apply(arith.RemSIOp, a.dtype, a, _divisor(b))
+    return _result_type(arith.RemSIOp, a, b).wrap(_with_sign_of(remainder, cast(b, b.dtype)))
+
+
+def _with_sign_of(remainder: Value, divisor: Value) -> Value:
+    return select(_has_wrong_sign(remainder, divisor), remainder + divisor, remainder)
 
 
 def _has_wrong_sign(remainder: Value, divisor: Value) -> Value:
@@ -126,35 +143,47 @@ def _exact_log2(divisor: Value) -> int | None:
     return known.bit_length() - 1 if known and known > 0 and known.bit_count() == 1 else None
 
 
+def _divisor(divisor: Value) -> Value:
+    if known_integer(divisor) is None and bounds_of(divisor).holds(0):
+        check_operand(divisor != 0, "integer division by zero")
+    return divisor
+
+
+def _require_not_negative(number: Number, rule: str) -> None:
+    if (known := known_integer(number)) is not None and known < 0:
+        raise InvalidValueError(f"{rule}; got {known}")
+    if known is None and bounds_of(number).low < 0:
+        check_operand(as_value(number) >= 0, f"{rule}; got ", number)
+
+
 def power(base: Number, exponent: Number) -> Value:
-    a, b = promoted(base, exponent, at_least=dtypes.int32)
+    a, b = as_counts(base, exponent)
     known = known_integer(exponent)
     if known is not None and (0 <= known <= 4 or (known > 0 and not a.dtype.is_float)):
         return _repeated_product(a, known)
     if a.dtype.is_float:
         return compute(math_dialect.PowFOp, a, b)
-    if known is not None:
-        raise InvalidValueError(f"an integer cannot be raised to a negative power; got {known}")
-    return apply(math_dialect.IPowIOp, a.dtype, a, b)
+    _require_not_negative(exponent, "an integer cannot be raised to a negative power")
+    if is_weak(base):  # The type of the exponent must not make a Python integer wrap.
+        a, b = as_counts(base, as_python_integer(exponent))
+    return compute(math_dialect.IPowIOp, a, b)
 
 
 def _repeated_product(base: Value, count: int) -> Value:
     if count < 2:
-        return base if count else promoted(base, 1)[1]
+        return base if count else converted(1, NumberType.of(base))
     half = _repeated_product(base, count // 2)
     return half * half * base if count % 2 else half * half
 
 
-def _integers(symbol: str, left: Number, right: Number, at_least: DType | None) -> list[Value]:
-    a, b = promoted(left, right, at_least=at_least)
-    if a.dtype.is_float:
-        raise InvalidTypeError(f"{symbol} needs integers; got {a.dtype}")
-    return [a, b]
+def _require_integers(symbol: str, *numbers: Number) -> None:
+    for number in filter(is_float, numbers):
+        raise InvalidTypeError(f"{symbol} needs integers; got {dtype_of(number)}")
 
 
 def _bitwise(symbol: str, op_type: type[Operation], left: Number, right: Number) -> Value:
-    a, b = _integers(symbol, left, right, None)
-    return apply(op_type, a.dtype, a, b)
+    _require_integers(symbol, left, right)
+    return compute(op_type, *promoted(left, right))
 
 
 def bitwise_and(left: Number, right: Number) -> Value:
@@ -177,69 +206,23 @@ def shift_right(left: Number, right: Number) -> Value:
     return _shift(">>", left, right)
 
 
-def _shift(symbol: str, left: Number, right: Number) -> Value:
-    """Shift as NumPy does: a count that is negative or too large shifts every bit out."""
-    a, count = _integers(symbol, left, right, dtypes.int32)
-    if not is_weak(left) and dtype_of(left) is not dtypes.bool:
-        a = cast(left, dtype_of(left))  # The type of the count must not change the sign bit.
-    bits, keeps_sign = a.dtype.bits, symbol == ">>" and a.dtype.is_signed
+def _shift(symbol: str, left: Number, count: Number) -> Value:
+    """The count has no say in the type. One that is too large shifts every bit out."""
+    _require_integers(symbol, left, count)
+    (a,) = as_counts(left)
+    keeps_sign = symbol == ">>" and a.dtype.is_signed
     op_type = arith.ShLIOp if symbol == "<<" else arith.ShRSIOp if keeps_sign else arith.ShRUIOp
-    if known_integer(right) in range(bits):
-        return apply(op_type, a.dtype, a, cast(right, a.dtype))
+    type_ = NumberType.of(a)
+    if a.is_weak:
+        _require_not_negative(count, "a shift count cannot be negative")
+        type_ = type_.holding(bounds.of_result(op_type, bounds_of(a), bounds_of(count)))
+    a, bits = cast(a, type_.dtype), type_.dtype.bits
+    if known_integer(count) in range(bits):
+        return type_.wrap(apply(op_type, a.dtype, a, cast(count, a.dtype)))
+    (count,) = as_counts(count)
     fits = count.view(dtypes.integer(count.dtype.bits, signed=False)) < bits
     shifted = apply(op_type, a.dtype, a, select(fits, cast(count, a.dtype), bits - 1))
-    return shifted if keeps_sign else select(fits, shifted, 0)
-
-
-def _compare(relation: str, left: Number, right: Number) -> Value:
-    a, b = promoted(left, right)
-    if (dtype := a.dtype).is_float:
-        predicate = "une" if relation == "ne" else f"o{relation}"
-        return Value(emit(arith.CmpfOp(a.ssa, b.ssa, predicate)).result, dtypes.bool)
-    sign = "" if relation in ("eq", "ne") else "s" if dtype.is_signed else "u"
-    result = apply(arith.CmpiOp, dtypes.bool, a, b, predicate=_INTEGER_PREDICATES[sign + relation])
-    # Promotion to an unsigned type would make a negative number compare as a large one.
-    for number, answer in ((left, relation != "eq"), (right, relation == "ne")):
-        if not dtype.is_signed and _may_be_negative(number):
-            result = select(cast(number, dtype_of(number)) < 0, answer, result)
-    return result
-
-
-def _may_be_negative(number: Number) -> bool:
-    known = known_integer(number)
-    return dtype_of(number).is_signed and (known is None or known < 0)
-
-
-def _counts_as_signed(number: Number) -> bool:
-    """A result's type may depend on a literal's value, but not on that of a typed constant."""
-    return _may_be_negative(number) if is_weak(number) else dtype_of(number).is_signed
-
-
-def extreme(wants_least: bool, left: Number, right: Number) -> Value:
-    """Python's `min` or `max`: the first operand, unless the second beats it."""
-    is_beaten = less(right, left) if wants_least else less(left, right)
-    chosen = select(is_beaten, right, left)
-    is_mixed = not chosen.dtype.is_float and not chosen.dtype.is_signed
-    if wants_least and is_mixed and any(map(_counts_as_signed, (left, right))):
-        # The least of a signed and an unsigned number always fits the signed type.
-        return chosen.view(dtypes.integer(chosen.dtype.bits, signed=True))
-    return chosen
-
-
-def less(left: Number, right: Number) -> Value:
-    return _compare("lt", left, right)
-
-
-def less_equal(left: Number, right: Number) -> Value:
-    return _compare("le", left, right)
-
-
-def equal(left: Number, right: Number) -> Value:
-    return _compare("eq", left, right)
-
-
-def not_equal(left: Number, right: Number) -> Value:
-    return _compare("ne", left, right)
+    return type_.wrap(shifted if keeps_sign else select(fits, shifted, 0))
 
 
 def ceil_divide(count: Any, size: Any) -> Any:
@@ -249,8 +232,12 @@ def ceil_divide(count: Any, size: Any) -> Any:
 
 def select(condition: Number, if_true: Number, if_false: Number) -> Value:
     """One of two numbers that are both already computed, chosen without a branch."""
-    a, b = promoted(if_true, if_false)
-    condition = truth(condition)
+    type_, condition = common_type(if_true, if_false), truth(condition)
+    a, b = converted(if_true, type_), converted(if_false, type_)
     if not isinstance(condition, Value):
         return a if condition else b
+    if type_ != PYTHON_FLOAT:
+        return type_.wrap(apply(arith.SelectOp, type_.dtype, condition, a, b))
+    require_exact(if_true, condition)
+    require_exact(if_false, ~condition)
     return compute(arith.SelectOp, condition, a, b)

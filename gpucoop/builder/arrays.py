@@ -1,25 +1,23 @@
 """Arrays in global, shared and thread-local memory, and views of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import dtypes, math
+from gpucoop.builder import dtypes, limits, math
+from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import PYTHON_INTEGER, NumberType, common_type
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.builder.values import (
     Number,
     Value,
-    as_value,
     cast,
-    common_dtype,
     describe,
-    dtype_of,
     from_index,
-    is_number,
     known_integer,
     require_integer,
     require_positive_constant,
@@ -29,6 +27,7 @@ from gpucoop.dialects import kernel, types
 from gpucoop.dialects.swizzles import swizzle_problem, widest_swizzle
 from gpucoop.dialects.views import Index, Slice, slices_of
 from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.target import MAX_REGISTERS
 
 _NEGATIVE_BOUND = "a negative bound of a slice is out of bounds; got %d"
 
@@ -69,8 +68,10 @@ class Array(_Container):
         if (extent := types.shape_of(self.type)[axis]) is not None:
             return extent
         if isinstance(view := self.ssa.owner, memref.SubviewOp):
-            return from_index([each.size for each in slices_of(view) if each.is_kept][axis])  # type: ignore[arg-type]
-        return from_index(emit(memref.DimOp(self.ssa, to_index(axis))).result)
+            size: Any = [each.size for each in slices_of(view) if each.is_kept][axis]
+        else:
+            size = emit(memref.DimOp(self.ssa, to_index(axis))).result
+        return from_index(size, bounds=NOT_NEGATIVE)
 
     def __getitem__(self, key: Any) -> Any:
         parts = self._parts(key)
@@ -83,7 +84,7 @@ class Array(_Container):
 
     def load(self, index: Any, count: int) -> "ThreadData":
         """The `count` elements from `index` on along the last axis, in the widest safe accesses."""
-        count = require_positive_constant(count, "the count of a vector load")
+        count = limits.items(require_positive_constant(count, "the count of a vector load"))
         type_ = VectorType(self.dtype.ir_type, [count])
         loaded = emit(vector.LoadOp(self.ssa, self.indices(index), type_)).result
         return ThreadData.of(from_vector(loaded, self.dtype))
@@ -94,6 +95,7 @@ class Array(_Container):
             raise InvalidTypeError(
                 f"a vector store takes a ThreadData or a list of numbers; got {describe(items)}"
             )
+        limits.items(len(items))
         packed = to_vector([cast(item, self.dtype) for item in items])
         emit(vector.StoreOp(packed, self.ssa, self.indices(index)))
 
@@ -244,42 +246,54 @@ def shared_array(shape: int | Sequence[int], dtype: Any, *, swizzled: bool = Fal
 class ThreadData(_Container):
     """A few uninitialized items that belong to one thread, and normally live in its registers.
 
-    Without a `dtype`, the first value assigned decides it.
+    Without a `dtype`, it is as wide as all that is put into it.
     """
 
     def __init__(self, items_per_thread: int, dtype: Any = None) -> None:
         self.items_per_thread = require_positive_constant(items_per_thread, "items_per_thread")
         self.is_read_only = False
         """Paths pass on copies, which is right only while neither copy nor original changes."""
-        self._is_inferred = dtype is None
-        self._array = None if dtype is None else self._allocate(dtypes.as_dtype(dtype))
+        self._is_inferred, self._has_views, self._has_grown = dtype is None, False, False
+        self._made_in = current_tracer().open_blocks
+        self._type: NumberType | None = None
+        if dtype is not None:
+            self._allocate(NumberType(dtypes.as_dtype(dtype)))
 
     @classmethod
     def of(cls, items: Sequence[Number]) -> "ThreadData":
-        """These numbers, in their common type."""
-        data = cls(len(items), common_dtype(*items))
+        """These numbers, in their common type. If that is a Python number's, it may still widen."""
+        data = cls(limits.items(len(items)))
+        data._allocate(common_type(*items))
+        data._is_inferred = data.item_type.is_weak or all(type(each) is bool for each in items)
         for position, item in enumerate(items):
             data[position] = item
         return data
 
-    def _allocate(self, dtype: DType) -> Array:
-        shape = [self.items_per_thread]
-        type_ = types.array_type(dtype.ir_type, shape, space=types.LOCAL)
-        op = memref.AllocaOp.build(operands=[[], []], result_types=[type_])
-        return Array(current_tracer().prepend(op).memref, dtype)
+    def _allocate(self, type_: NumberType) -> None:
+        """An item can be a running total, so a Python integer computes in 64 bits."""
+        self._type = type_ if type_.bounds is None else PYTHON_INTEGER.holding(type_.bounds)
+        array = types.array_type(type_.storage.ir_type, [len(self)], space=types.LOCAL)
+        op = memref.AllocaOp.build(operands=[[], []], result_types=[array])
+        self._array = Array(current_tracer().prepend(op).memref, type_.storage)
 
     @property
-    def _storage(self) -> Array:
-        if self._array is None:
+    def item_type(self) -> NumberType:
+        if self._type is None:
             raise InvalidValueError("this ThreadData is read before anything is assigned to it")
-        return self._array
+        return self._type
 
     @property
     def dtype(self) -> DType:
-        return self._storage.dtype
+        return self.item_type.dtype
 
     def __getitem__(self, position: Any) -> Any:
-        return self._storage[position]
+        type_, found = self.item_type, self._array[position]
+        if isinstance(found, Value):
+            return type_.loaded(found.ssa)
+        if type_.is_weak:  # No array holds Python numbers.
+            return tuple(self)[position]
+        self._has_views = True
+        return found
 
     def __setitem__(self, position: Any, number: Number) -> None:
         if self.is_read_only:
@@ -287,25 +301,55 @@ class ThreadData(_Container):
                 "a ThreadData is read-only once a variable holds it on one path and another "
                 "ThreadData on the next; keep to one, and assign its items"
             )
-        if self._array is None:
-            self._array = self._allocate(dtype_of(number))
-        elif self._is_inferred and is_number(number):
-            needed = common_dtype(Value(self._array.ssa, self.dtype), number)
-            if needed is not self.dtype:
-                raise InvalidTypeError(
-                    f"this ThreadData took {self.dtype} from its first value, which cannot hold "
-                    f"{as_value(number).dtype}; give it a dtype"
-                )
-        self._array[position] = number
+        if self._type is None:
+            self._allocate(NumberType.of(number))
+        elif (
+            self._is_inferred
+            and (needed := common_type(self._type.stand_in(), number)) != self._type
+        ):
+            self._widen(needed)
+        self._array[position] = self.item_type.stored(number)
+
+    def _widen(self, needed: NumberType) -> None:
+        """It happens before any branch or loop that has begun since this ThreadData was made."""
+        if self._has_views:
+            raise InvalidTypeError(
+                f"this ThreadData of {self.dtype} has been sliced, and cannot widen to "
+                f"{needed.dtype}; give it a dtype"
+            )
+        tracer, old, items = current_tracer(), self.item_type, self._array
+        around = [each for each in self._made_in if each in tracer.open_blocks] or [tracer.block]
+        if around[-1] is not tracer.block and needed.bounds:
+            # Bounds that grow twice in a loop would go on growing.
+            needed, self._has_grown = PYTHON_INTEGER if self._has_grown else needed, True
+        with tracer.back_in(around[-1]):
+            if needed.bounds and needed.storage is old.storage:
+                self._type = PYTHON_INTEGER.holding(needed.bounds)
+                return
+            self._allocate(needed)
+            _each_position(
+                len(self), lambda n: self._array.__setitem__(n, old.loaded(items[n].ssa))
+            )
 
     def __len__(self) -> int:
         return self.items_per_thread
 
     def __iter__(self) -> Iterator[Value]:
-        return iter(self._storage)
+        return map(self.__getitem__, range(limits.items(len(self))))
 
     def __repr__(self) -> str:
         return f"<ThreadData of {self.items_per_thread}>"
+
+
+def _each_position(count: int, action: Callable[[Any], None]) -> None:
+    """Written out, unless there are too many for registers anyway."""
+    from gpucoop.builder.control import for_loop
+
+    if count > MAX_REGISTERS:
+        for_loop(0, count, 1, lambda position, _: action(position), None)
+    else:
+        for position in range(count):
+            action(position)
 
 
 def to_vector(items: Sequence[Value]) -> SSAValue:

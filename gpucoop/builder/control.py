@@ -5,21 +5,25 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Operation, Region
 
-from gpucoop.builder import dtypes, forms
+from gpucoop.builder import dtypes, forms, limits
 from gpucoop.builder.arithmetic import select
+from gpucoop.builder.bounds import Bounds, hull
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.forms import Form
+from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import (
     Value,
+    bounds_of,
     cast,
     known_integer,
     require_integer,
     truth,
 )
+from gpucoop.dialects.polling import polls_in_vain
 from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError
 
 State = TypeVar("State")
@@ -55,7 +59,7 @@ def unroll(*arguments: Any) -> tuple[Any, ...]:
     if len(arguments) == 1 and isinstance(arguments[0], Range):
         raise InvalidTypeError("the bounds of an unrolled loop must be known when compiling")
     is_iterable = len(arguments) == 1 and hasattr(arguments[0], "__iter__")
-    return tuple(arguments[0] if is_iterable else range(*arguments))
+    return tuple(limits.unrolled(arguments[0] if is_iterable else range(*arguments)))
 
 
 def _usable(result: State, role: str) -> State:
@@ -77,18 +81,27 @@ def branch(
     condition = truth(condition)
     if not isinstance(condition, Value):
         return if_true() if condition else if_false()
-    tracer, blocks, results = current_tracer(), (Block(), Block()), []
-    for block, side in zip(blocks, (if_true, if_false), strict=True):
-        with tracer.inside(block):
-            results.append(side())
-    results = align(results)
-    form = forms.join(*results)
-    for block, result in zip(blocks, results, strict=True):
-        with tracer.inside(block):
-            emit(scf.YieldOp(*form.flatten(result)))
-    needs_else = form.types() or blocks[1].first_op is not blocks[1].last_op
-    otherwise = Region(blocks[1] if needs_else else ())
-    op = emit(scf.IfOp(condition.ssa, form.types(), Region(blocks[0]), otherwise))
+    tracer = current_tracer()
+
+    def trace() -> tuple[scf.IfOp, Form]:
+        blocks, results = (Block(), Block()), []
+        for block, side in zip(blocks, (if_true, if_false), strict=True):
+            with tracer.inside(block):
+                results.append(side())
+        results = align(results)
+        form = forms.join(*results)
+        for block, result in zip(blocks, results, strict=True):
+            with tracer.inside(block):
+                emit(scf.YieldOp(*form.flatten(result)))
+        needs_else = form.types() or blocks[1].first_op is not blocks[1].last_op
+        otherwise = Region(blocks[1] if needs_else else ())
+        return scf.IfOp(condition.ssa, form.types(), Region(blocks[0]), otherwise), form
+
+    return _results(trace)
+
+
+def _results(trace: Callable[[], tuple[Operation, Form]]) -> Any:
+    op, form = current_tracer().settled(trace)
     return form.rebuild(iter(op.results))
 
 
@@ -125,13 +138,21 @@ def repeat(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial:
             entry = form.rebuild(iter(block.args))
             return _Round(block, entry, body(entry))
 
-    form, after = _trace_until_stable(initial, trace)
-    before = Block(arg_types=form.types())
-    with tracer.inside(before):
-        goes_on = cast(truth(condition(form.rebuild(iter(before.args)))), dtypes.bool)
-        emit(scf.ConditionOp(goes_on.ssa, *before.args))
-    op = emit(scf.WhileOp(form.flatten(initial), form.types(), Region(before), Region(after)))
-    return form.rebuild(iter(op.results))
+    def whole() -> tuple[scf.WhileOp, Form]:
+        form, after = _trace_until_stable(initial, trace)
+        before = Block(arg_types=form.types())
+        with tracer.inside(before):
+            goes_on = cast(truth(condition(form.rebuild(iter(before.args)))), dtypes.bool)
+            emit(scf.ConditionOp(goes_on.ssa, *before.args))
+        op = scf.WhileOp(form.flatten(initial), form.types(), Region(before), Region(after))
+        if tracer.is_users and polls_in_vain(op):
+            raise CompileError(
+                "nothing in this loop changes what its condition reads; to wait for another "
+                "thread, read with gp.atomic.load"
+            )
+        return op, form
+
+    return _results(whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +177,13 @@ class Range:
         return dtypes.int32 if fits else dtypes.int64
 
     @property
+    def variable_type(self) -> NumberType:
+        start, stop, step = map(bounds_of, (self.start, self.stop, self.step))
+        up, down = Bounds(start.low, stop.high - 1), Bounds(stop.low + 1, start.high)
+        low, high = up if step.low > 0 else down if step.high < 0 else hull(up, down)
+        return NumberType(self.dtype, True).holding(Bounds(low, max(low, high)))
+
+    @property
     def counter_dtype(self) -> DType:
         """A type in which the step that passes the end cannot overflow."""
         stop, step = known_integer(self.stop), known_integer(self.step)
@@ -171,6 +199,14 @@ class Range:
         start, sign = cast(self.start, dtypes.int64), 1 if step > 0 else -1
         last = start + (cast(self.stop, dtypes.int64) - start - sign) // step * step
         return Range(last, start - sign, -step)
+
+    @property
+    def is_not_empty(self) -> Any:
+        start, stop, step = self.start, self.stop, self.step
+        return ((step > 0) & (start < stop)) | ((step < 0) & (start > stop))
+
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError("compare the bounds of a range that are run-time values yourself")
 
     def __iter__(self) -> NoReturn:
         raise InvalidTypeError("only a `for` statement can go through a range with run-time bounds")
@@ -188,9 +224,10 @@ def count(
     """Loop over a range. The loop ends early once `has_left(state)` holds, if that is given."""
     dtype = range_.counter_dtype
     start, stop, step = (cast(each, dtype) for each in (range_.start, range_.stop, range_.step))
+    variable = range_.variable_type
 
     def round_(counter: Value, state: Any) -> Any:
-        return body(cast(counter, range_.dtype), state)
+        return body(variable.wrap(cast(counter, variable.dtype)), state)
 
     known_step = known_integer(range_.step)
     if has_left is None and known_step is not None and known_step > 0:
@@ -215,6 +252,8 @@ def _count_up(
             entry = form.rebuild(iter(block.args[1:]))
             return _Round(block, entry, body(Value(block.args[0], start.dtype), entry))
 
-    form, block = _trace_until_stable(initial, trace)
-    op = emit(scf.ForOp(start.ssa, stop.ssa, step.ssa, form.flatten(initial), block))
-    return form.rebuild(iter(op.results))
+    def whole() -> tuple[scf.ForOp, Form]:
+        form, block = _trace_until_stable(initial, trace)
+        return scf.ForOp(start.ssa, stop.ssa, step.ssa, form.flatten(initial), block), form
+
+    return _results(whole)

@@ -1,13 +1,16 @@
 """Where the calling thread is in its launch."""
 
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, from_index
 from gpucoop.dialects import kernel
+from gpucoop.errors import InvalidTypeError
+from gpucoop.target import MAX_BLOCK_SHAPE, MAX_GRID_SHAPE
 
 Component = TypeVar("Component")
 
@@ -34,15 +37,29 @@ class Triple(Generic[Component]):
     def __iter__(self) -> Iterator[Component]:
         return map(self._component, range(3))
 
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError(f"expected a number; got {self!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self)
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return f"gp.{self._name} (without .x, .y or .z)"
 
 
-def _reader(op_type: type[kernel.AxisOp], dtype: DType) -> Callable[[int], Value]:
-    return lambda axis: from_index(emit(op_type(kernel.AXES[axis])).result, dtype)
+def _reader(
+    op_type: type[kernel.AxisOp], dtype: DType, least: int, counts: tuple[int, ...]
+) -> Callable[[int], Value]:
+    def read(axis: int) -> Value:
+        bounds = Bounds(least, least + counts[axis] - 1)
+        return from_index(emit(op_type(kernel.AXES[axis])).result, dtype, bounds)
+
+    return read
 
 
-thread_idx = Triple("thread_idx", _reader(kernel.ThreadIndexOp, dtypes.int32))
-block_idx = Triple("block_idx", _reader(kernel.BlockIndexOp, dtypes.int64))
-grid_dim = Triple("grid_dim", _reader(kernel.GridExtentOp, dtypes.int64))
+thread_idx = Triple("thread_idx", _reader(kernel.ThreadIndexOp, dtypes.int32, 0, MAX_BLOCK_SHAPE))
+block_idx = Triple("block_idx", _reader(kernel.BlockIndexOp, dtypes.int64, 0, MAX_GRID_SHAPE))
+grid_dim = Triple("grid_dim", _reader(kernel.GridExtentOp, dtypes.int64, 1, MAX_GRID_SHAPE))
 block_dim = Triple("block_dim", lambda axis: current_tracer().block_shape[axis])

@@ -34,11 +34,11 @@ class DType:
         """The NumPy type, under the name that lets NumPy take a DType in its place."""
         return numpy_dtype(self.name)
 
-    @property
+    @cached_property
     def is_float(self) -> builtins.bool:
         return "float" in self.name
 
-    @property
+    @cached_property
     def is_signed(self) -> builtins.bool:
         """Whether this is a signed integer type."""
         return self.name.startswith("int")
@@ -47,12 +47,12 @@ class DType:
     def itemsize(self) -> int:
         return -(-self.bits // 8)
 
-    @property
+    @cached_property
     def lowest(self) -> int:
         """The least value of an integer type."""
         return -(1 << self.bits - 1) if self.is_signed else 0
 
-    @property
+    @cached_property
     def highest(self) -> int:
         return self.lowest + (1 << self.bits) - 1
 
@@ -101,7 +101,7 @@ ALL = (bool, *_SIGNED, *_UNSIGNED, *_FLOATS)
 
 BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_IR_TYPE = {dtype.ir_type: dtype for dtype in (bool, *_SIGNED, *_FLOATS)}
-_PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float32}
+_PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -145,7 +145,7 @@ def of_literal(number: float) -> DType:
     if isinstance(number, builtins.bool):
         return bool
     if isinstance(number, float):
-        return float32
+        return float64
     for dtype in (int32, int64, uint64):
         if dtype.holds(number):
             return dtype
@@ -153,7 +153,17 @@ def of_literal(number: float) -> DType:
 
 
 def promote(left: DType, right: DType) -> DType:
-    """A float beats an integer, then the wider type wins, and then the unsigned one."""
-    if left is not right and {left, right} == {float16, bfloat16}:
-        return float32
-    return max(left, right, key=lambda dtype: (dtype.is_float, dtype.bits, not dtype.is_signed))
+    """The type in which two typed values are combined.
+
+    A float beats an integer, and a 16-bit one gives float32 with anything but its like or a bool.
+    Integers give the narrowest type that holds both, or uint64 if none does.
+    """
+    if left is right or bool is right:
+        return left
+    if bool is left:
+        return right
+    if left.is_float or right.is_float:
+        return float64 if left is float64 or right is float64 else float32
+    lowest, highest = min(left.lowest, right.lowest), max(left.highest, right.highest)
+    candidates = _SIGNED if lowest < 0 else _UNSIGNED
+    return next((each for each in candidates if each.holds(highest)), uint64)

@@ -5,20 +5,23 @@ into those values, and rebuilds an object from them on the other side.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from xdsl.dialects import ub
+from xdsl.dialects import arith, ub
 from xdsl.ir import Attribute, SSAValue
 
-from gpucoop.builder import dtypes
+from gpucoop.builder import dtypes, narrowing
 from gpucoop.builder.arrays import Array, ThreadData
+from gpucoop.builder.bounds import hull
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.narrowing import Recipe
+from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, recipe_of
 from gpucoop.builder.tiles.values import Spread
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Value, cast, common_dtype, describe, dtype_of, is_number, is_weak
+from gpucoop.builder.values import Value, bounds_of, cast, describe, is_number
 
 
 class _Irrelevant:
@@ -73,17 +76,34 @@ class Fixed(Form):
 
 @dataclass(frozen=True)
 class Scalar(Form):
-    dtype: DType
-    is_weak: bool = False
+    type: NumberType
 
     def types(self) -> list[Attribute]:
-        return [self.dtype.ir_type]
+        return [self.type.storage.ir_type]
 
     def flatten(self, thing: Any) -> list[SSAValue]:
-        return [cast(thing if is_number(thing) else 0, self.dtype).ssa]
+        return [self.type.stored(thing if is_number(thing) else 0).ssa]
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
-        return Value(next(values), self.dtype, is_weak=self.is_weak)
+        return self.type.loaded(next(values))
+
+
+@dataclass(frozen=True)
+class BothPrecisions(Form):
+    """A Python float leaves a branch as a float64 and a float32. What is not used is dropped."""
+
+    recipes: tuple[Recipe, ...]
+
+    def types(self) -> list[Attribute]:
+        return [dtypes.float64.ir_type, dtypes.float32.ir_type]
+
+    def flatten(self, thing: Any) -> list[SSAValue]:
+        return [PYTHON_FLOAT.stored(thing).ssa, cast(thing, dtypes.float32).ssa]
+
+    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+        result, narrow = PYTHON_FLOAT.loaded(next(values)), Value(next(values), dtypes.float32)
+        result.recipe = narrowing.of_result(arith.SelectOp, self.recipes, lambda: narrow)
+        return result
 
 
 @dataclass(frozen=True)
@@ -130,10 +150,16 @@ class Registers(Form):
 
 @dataclass(frozen=True)
 class Items(Form):
-    """A tuple, a list or a ThreadData travels item by item."""
+    """A tuple, a list, a ThreadData, a dict or a dataclass travels item by item."""
 
     kind: type
     items: tuple[Form, ...]
+    names: tuple[Any, ...] | None = None
+    """The keys of a dict, or the attributes of a dataclass."""
+
+    @classmethod
+    def like(cls, thing: Any, items: Iterable[Form]) -> "Items":
+        return cls(type(thing), tuple(items), _names_of(thing))
 
     def types(self) -> list[Attribute]:
         return [type_ for item in self.items for type_ in item.types()]
@@ -143,13 +169,48 @@ class Items(Form):
         return [value for form, part in pairs for value in form.flatten(part)]
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
-        return make_like(self.kind, [item.rebuild(values) for item in self.items])
+        items = [item.rebuild(values) for item in self.items]
+        if self.names is None:
+            return make_like(self.kind, items)
+        if unusable := find_unusable(items):
+            return unusable
+        if self.kind is dict:
+            return dict(zip(self.names, items, strict=True))
+        record: Any = object.__new__(self.kind)  # Its `__init__` may do more than to assign.
+        for name, item in zip(self.names, items, strict=True):
+            object.__setattr__(record, name, item)
+        return record
 
     def matches(self, thing: Any) -> bool:
-        return type(thing) is self.kind and len(thing) == len(self.items)  # type: ignore[arg-type]
+        is_alike = type(thing) is self.kind and _names_of(thing) == self.names
+        return is_alike and (self.names is not None or len(thing) == len(self.items))
 
     def parts(self, thing: Any) -> Sequence[Any]:
-        return list(thing) if self.matches(thing) else [IRRELEVANT] * len(self.items)
+        return _items_of(thing) if self.matches(thing) else [IRRELEVANT] * len(self.items)
+
+
+def _is_record(thing: Any) -> bool:
+    """Whether it is a user's dataclass. Ours, such as groups, stand for one thing."""
+    kind = type(thing)
+    return hasattr(kind, "__dataclass_fields__") and not kind.__module__.startswith("gpucoop.")
+
+
+def _has_items(thing: Any) -> bool:
+    return isinstance(thing, tuple | list) or type(thing) is dict or _is_record(thing)
+
+
+def _names_of(thing: Any) -> tuple[Any, ...] | None:
+    if _is_record(thing):
+        return tuple(
+            dict.fromkeys([*(f.name for f in fields(thing)), *getattr(thing, "__dict__", ())])
+        )
+    return tuple(thing) if type(thing) is dict else None
+
+
+def _items_of(thing: Any) -> list[Any]:
+    if _is_record(thing):
+        return [getattr(thing, name) for name in _names_of(thing) or ()]
+    return list(thing.values() if type(thing) is dict else thing)
 
 
 def make_like(kind: Any, items: list[Any]) -> Any:
@@ -164,7 +225,9 @@ def make_like(kind: Any, items: list[Any]) -> Any:
 def _is_same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
-    if isinstance(a, Value | Array | Spread):
+    if isinstance(a, Value):
+        return a.ssa is b.ssa and NumberType.of(a) == NumberType.of(b)
+    if isinstance(a, Array | Spread):
         return a.ssa is b.ssa and a.dtype is b.dtype
     if is_number(a):
         return repr(a) == repr(b)  # Tells 0.0 from -0.0, and lets NaN equal NaN.
@@ -182,11 +245,7 @@ def join(a: Any, b: Any) -> Form:
     if isinstance(a, Unusable) or isinstance(b, Unusable):
         return Fixed(a if isinstance(a, Unusable) else b)
     if is_number(a) and is_number(b):
-        dtype = common_dtype(a, b)
-        if dtype is dtypes.uint64 and any(isinstance(each, int) and each < 0 for each in (a, b)):
-            return Fixed(Unusable("is negative on one path and a uint64 on another"))
-        is_weak_float = dtype.is_float and is_weak(a) and is_weak(b)
-        return Scalar(dtypes.float64, is_weak=True) if is_weak_float else Scalar(dtype)
+        return _join_numbers(a, b)
     if type(a) is type(b):
         if isinstance(a, Array) and (a.type, a.dtype) == (b.type, b.dtype):
             return Reference(a.type, a.dtype)
@@ -194,38 +253,43 @@ def join(a: Any, b: Any) -> Form:
             return Registers.of(a)
         if isinstance(a, ThreadData) and len(a) == len(b):
             a.is_read_only = b.is_read_only = True
-            return Items(ThreadData, (Scalar(dtypes.promote(a.dtype, b.dtype)),) * len(a))
-        if isinstance(a, tuple | list) and len(a) == len(b):
-            return Items(type(a), tuple(map(join, a, b)))
+            type_ = common_type(a.item_type.stand_in(), b.item_type.stand_in())
+            return Items(ThreadData, (Scalar(type_),) * len(a))
+        if _has_items(a) and Items.like(a, map(Fixed, _items_of(a))).matches(b):
+            return Items.like(a, map(join, _items_of(a), _items_of(b)))
     first, second = describe(a), describe(b)
     second = "one of another shape or layout" if first == second else second
     return Fixed(Unusable(f"is {first} on one path and {second} on another"))
 
 
+def _join_numbers(a: Any, b: Any) -> Form:
+    type_ = common_type(a, b)
+    if type_.dtype is dtypes.uint64 and any(isinstance(each, int) and each < 0 for each in (a, b)):
+        return Fixed(Unusable("is negative on one path and a uint64 on another"))
+    return BothPrecisions((recipe_of(a), recipe_of(b))) if type_ == PYTHON_FLOAT else Scalar(type_)
+
+
 def _alone(thing: Any) -> Form:
     """The form of an object that only one path supplies."""
-    if isinstance(thing, tuple | list):
-        items = tuple(map(_alone, thing))
+    if _has_items(thing):
+        items = tuple(map(_alone, _items_of(thing)))
         if not all(isinstance(item, Fixed) for item in items):
-            return Items(type(thing), items)
+            return Items.like(thing, items)
     elif isinstance(thing, Value | Array | Spread) and not current_tracer().can_see(thing.ssa):
         if isinstance(thing, Spread):
             return Registers.of(thing)
         if isinstance(thing, Value):
-            return Scalar(thing.dtype, thing.is_weak)
+            return Scalar(NumberType.of(thing))
         return Reference(thing.type, thing.dtype)
     return Fixed(thing)
 
 
 def first_guess(initial: Any) -> Form:
-    """The form to try first for something that a loop may change. Python numbers start weak."""
+    """The form to try first for something that a loop may change."""
     if is_number(initial):
-        dtype = dtype_of(initial)
-        if is_weak(initial) and dtype is not dtypes.bool:
-            return Scalar(dtypes.float64 if dtype.is_float else dtype, is_weak=True)
-        return Scalar(dtype)
-    if isinstance(initial, tuple | list):
-        return Items(type(initial), tuple(map(first_guess, initial)))
+        return Scalar(NumberType.of(initial).lasting())
+    if _has_items(initial):
+        return Items.like(initial, map(first_guess, _items_of(initial)))
     return Fixed(initial)
 
 
@@ -238,22 +302,39 @@ def revise(form: Form, initial: Any, entry: Any, final: Any, *, is_first: bool) 
     if isinstance(form, Items) and form.kind is not ThreadData:
         if not is_unchanged and not form.matches(final):
             return join(entry, final)
-        parts = form.items, form.parts(initial), entry, entry if is_unchanged else final
-        return Items(form.kind, tuple(map(partial(revise, is_first=is_first), *parts)))
+        parts = map(form.parts, (initial, entry, entry if is_unchanged else final))
+        return replace(
+            form, items=tuple(map(partial(revise, is_first=is_first), form.items, *parts))
+        )
     if is_first and isinstance(form, Scalar) and is_unchanged:
         return Fixed(initial)
     if is_unchanged:
         return form
-    # A literal that its new type cannot hold must widen that type, so ask the literal itself.
-    is_guess = isinstance(form, Scalar) and form.is_weak and initial is not IRRELEVANT
-    joined = join(initial if is_guess else entry, final)
+    if isinstance(form, Scalar) and is_number(initial) and is_number(final):
+        return _revise_number(form.type, initial, entry, final, is_first=is_first)
+    joined = join(entry, final)
     if isinstance(joined, Fixed) and not isinstance(form, Fixed):
-        return joined if isinstance(joined.thing, Unusable) else _settled(form)
-    return _settled(joined)
+        return joined if isinstance(joined.thing, Unusable) else form
+    return _lasting(joined)
 
 
-def _settled(form: Form) -> Form:
-    """What a loop changes has a type of its own: a running total never hides a float64."""
-    if isinstance(form, Scalar) and form.is_weak:
-        return Scalar(dtypes.float32 if form.dtype.is_float else form.dtype)
-    return form
+def _revise_number(
+    guess: NumberType, initial: Any, entry: Value, final: Any, *, is_first: bool
+) -> Form:
+    if isinstance(lost := _join_numbers(initial, final), Fixed):
+        return lost
+    if (needed := common_type(entry, final)) != guess:
+        return Scalar(needed.lasting())
+    if is_first and guess.storage is dtypes.int32 and guess.bounds:
+        # Whatever 32 bits it starts a round with, it ends within these bounds, as `n % 4` does.
+        return Scalar(guess.holding(hull(bounds_of(initial), bounds_of(final))))
+    return Scalar(guess)
+
+
+def _lasting(form: Form) -> Form:
+    """Without what may change from round to round."""
+    if isinstance(form, Items):
+        return replace(form, items=tuple(map(_lasting, form.items)))
+    if isinstance(form, BothPrecisions):
+        return Scalar(PYTHON_FLOAT)
+    return Scalar(form.type.lasting()) if isinstance(form, Scalar) else form

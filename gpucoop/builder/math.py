@@ -7,10 +7,20 @@ from xdsl.dialects import arith
 from xdsl.dialects import math as ops
 from xdsl.ir import Operation
 
-from gpucoop.builder import dtypes
-from gpucoop.builder.arithmetic import compute, extreme, promoted
-from gpucoop.builder.values import Number, Value, apply, as_value, dtype_of, require_integer
+from gpucoop.builder.arithmetic import compute
+from gpucoop.builder.comparisons import extreme
+from gpucoop.builder.promotion import as_floats, as_value, promoted
+from gpucoop.builder.values import (
+    Number,
+    Value,
+    apply,
+    bounds_of,
+    is_float,
+    is_weak,
+    require_integer,
+)
 from gpucoop.dialects import kernel
+from gpucoop.errors import InvalidTypeError
 
 __all__ = [
     "abs",
@@ -55,7 +65,7 @@ e, inf, nan, pi = host_math.e, host_math.inf, host_math.nan, host_math.pi
 
 
 def _of_floats(op_type: type[Operation], *numbers: Number) -> Value:
-    return compute(op_type, *promoted(*numbers, at_least=dtypes.float32))
+    return compute(op_type, *as_floats(*numbers))
 
 
 def _unary(op_type: type[Operation]) -> Callable[[Number], Value]:
@@ -63,7 +73,7 @@ def _unary(op_type: type[Operation]) -> Callable[[Number], Value]:
 
 
 def _rounding(op_type: type[Operation]) -> Callable[[Number], Value]:
-    return lambda x: _of_floats(op_type, x) if dtype_of(x).is_float else as_value(x)
+    return lambda x: _of_floats(op_type, x) if is_float(x) else as_value(x)
 
 
 def _extremum(
@@ -73,7 +83,7 @@ def _extremum(
         a, b = promoted(x, y)
         if a.dtype.is_float or a.dtype.is_signed:
             return compute(of_floats if a.dtype.is_float else of_signed, a, b)
-        if any(dtype_of(each).is_signed for each in (x, y)):
+        if any(bounds_of(each).low < 0 for each in (x, y)):
             return extreme(of_signed is arith.MinSIOp, x, y)
         return compute(of_unsigned, a, b)
 
@@ -139,7 +149,12 @@ def popcount(x: Number) -> Value:
 
 def clz(x: Number) -> Value:
     """The number of leading zero bits."""
-    return apply(ops.CountLeadingZerosOp, require_integer(x, "clz's operand"), as_value(x))
+    dtype = require_integer(x, "clz's operand")
+    if is_weak(x):
+        raise InvalidTypeError(
+            "a Python integer has no width; give clz a cast, such as gp.int32(x)"
+        )
+    return apply(ops.CountLeadingZerosOp, dtype, as_value(x))
 
 
 def clamp(number: Number, least: Number, most: Number) -> Value:

@@ -5,10 +5,12 @@ from typing import Any, NoReturn
 from xdsl.dialects import arith
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import Value, describe, from_index, require_integer, to_index
 from gpucoop.dialects import kernel
 from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.target import MAX_BLOCK_THREADS, MAX_GRID_SHAPE
 
 
 class Parallel:
@@ -31,8 +33,10 @@ def parallel(extent: Any, axis: Any) -> Parallel:
     if name not in (names := kernel.GRID_AXES + kernel.BLOCK_AXES):
         raise InvalidValueError(f"the axis is one of {', '.join(names)}; got {describe(axis)}")
     op = emit(kernel.ParallelOp(to_index(extent), name))
-    dtype = dtypes.int32 if name in kernel.BLOCK_AXES else dtypes.int64
-    return Parallel(from_index(op.index, dtype), Value(op.is_inside, dtypes.bool))
+    is_thread = name in kernel.BLOCK_AXES
+    dtype = dtypes.int32 if is_thread else dtypes.int64
+    bounds = Bounds(0, (MAX_BLOCK_THREADS if is_thread else MAX_GRID_SHAPE[0]) - 1)
+    return Parallel(from_index(op.index, dtype, bounds), Value(op.is_inside, dtypes.bool))
 
 
 def _name_of(axis: Any) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, cast, truth
 from gpucoop.dialects import host, kernel
@@ -22,6 +21,8 @@ class Text:
 
     @classmethod
     def of(cls, thing: Any, specification: str = "") -> "Text":
+        from gpucoop.builder.arrays import ThreadData
+
         if isinstance(thing, Text):
             return thing
         if isinstance(thing, Value):
@@ -65,6 +66,12 @@ def print(*things: Any, sep: str = " ") -> None:
     """Print a line from each thread that gets here. Takes numbers, ThreadData and f-strings."""
     text = Text.join(sep, things)
     emit(kernel.PrintOp(text.format, [value.ssa for value in text.values]))
+
+
+def check_operand(condition: Any, *message: Any) -> None:
+    """As `check`, for what Python would raise an error for. Providers see to their own operands."""
+    if current_tracer().is_users:
+        check(condition, *message)
 
 
 def check(condition: Any, *message: Any) -> None:

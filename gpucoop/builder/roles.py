@@ -40,8 +40,12 @@ def roles(
     if problem := shapes.padding_problem(block, number):
         raise InvalidValueError(problem)
     counts = _register_counts(registers)
-    regions = list(map(_trace_role, (loader, compute), role_groups(math.prod(block))))
-    emit(kernel.RolesOp(axis, counts, regions))
+
+    def trace() -> tuple[kernel.RolesOp, None]:
+        regions = list(map(_trace_role, (loader, compute), role_groups(math.prod(block))))
+        return kernel.RolesOp(axis, counts, regions), None
+
+    current_tracer().settled(trace)
 
 
 def _register_counts(registers: Any) -> list[int] | None:

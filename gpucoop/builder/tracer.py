@@ -11,9 +11,10 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
-from gpucoop.errors import CompileError, InvalidValueError, Location
+from gpucoop.errors import CompileError, Error, InvalidValueError, Location
 
 OpType = TypeVar("OpType", bound=Operation)
+Result = TypeVar("Result")
 
 _current: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 
@@ -27,12 +28,17 @@ class Tracer:
         self.cluster_shape = cluster_shape
         self.location: Location | None = None
         self.containers: dict[int, tuple[object, Block]] = {}
-        """Each Python list, dict and set that the kernel made, and the block that was open."""
+        """Each Python object that the kernel made, and the block that was open."""
+        self.uniform: list[tuple[SSAValue, Error]] = []
+        """Values that must be the same in all threads of a block, and the error if one is not."""
+        self.is_users = False
+        """Whether this is a user's kernel, and not a provider's."""
         self.role: GroupType | None = None
         self.module: Block | None = None
         """Where the kernels go that host code launches."""
         self._constants: dict[Hashable, SSAValue] = {}
         self._open = [root]
+        self._outdated: set[Block] = set()
         self._outer_is_visible = False
         self._callback_depth = 0
 
@@ -78,6 +84,32 @@ class Tracer:
             self._open, self._outer_is_visible = saved
             self._callback_depth -= 1
 
+    @property
+    def open_blocks(self) -> tuple[Block, ...]:
+        """The outermost first."""
+        return tuple(self._open)
+
+    @contextmanager
+    def back_in(self, block: Block) -> Iterator[None]:
+        """Add ops to an enclosing block. The branch or loop that is open in it is traced again."""
+        saved, self._open = self._open, self._open[: self._open.index(block) + 1]
+        self._outdated.discard(block)
+        try:
+            yield
+        finally:
+            self._open = saved
+        if block is not self.block:
+            self._outdated.add(block)
+
+    def settled(self, trace: Callable[[], tuple[OpType, Result]]) -> tuple[OpType, Result]:
+        """Append an op with regions, which `trace` makes again after each use of `back_in`."""
+        while True:
+            op, result = trace()
+            if self.block not in self._outdated:
+                return self.append(op), result
+            self._outdated.remove(self.block)
+            op.drop_all_references()
+
     def can_see(self, value: SSAValue) -> bool:
         home = value.block if isinstance(value, BlockArgument) else value.owner.parent
         return self._outer_is_visible or home in self._open
@@ -88,11 +120,14 @@ class Tracer:
         self.block.add_op(self._locate(op))
         return op
 
-    def constant(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
+    def constant(
+        self, key: Hashable, make: Callable[[], Operation], *, at_start: bool = False
+    ) -> SSAValue:
         """Half of all ops would be constants, if one that is in sight were not used again."""
         known = self._constants.get(key)
         if known is None or known.owner.parent not in self._open:
-            known = self._constants[key] = self.append(make()).results[0]
+            op = self.prepend(make()) if at_start else self.append(make())
+            known = self._constants[key] = op.results[0]
         return known
 
     def prepend(self, op: OpType) -> OpType:

@@ -1,8 +1,9 @@
-"""Run-time numbers: constants, casts, and the type that an operation works in."""
+"""Run-time numbers, constants and casts."""
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -11,8 +12,10 @@ from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.bounds import ANY, Bounds
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.narrowing import Recipe
+from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.dialects.types import constant_integer
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
@@ -21,36 +24,50 @@ Number: TypeAlias = "Value | float | np.generic"
 _INDEX = IndexType()
 
 
-def _operator(name: str, *, reflected: bool = False) -> Callable[["Value", Any], "Value"]:
+def _operator(
+    module: str, name: str, *, reflected: bool = False
+) -> Callable[["Value", Any], "Value"]:
     def method(self: "Value", other: Any) -> "Value":
-        from gpucoop.builder import arithmetic
-
         if not is_number(other):
             return NotImplemented  # type: ignore[no-any-return]
-        function: Callable[[Any, Any], Value] = getattr(arithmetic, name)
+        function = _function(module, name)
         return function(other, self) if reflected else function(self, other)
 
     return method
 
 
-def _both_ways(name: str) -> tuple[Callable[["Value", Any], "Value"], ...]:
-    return _operator(name), _operator(name, reflected=True)
+@cache
+def _function(module: str, name: str) -> Callable[[Any, Any], "Value"]:
+    """The modules that have the operators import this one."""
+    return getattr(import_module(f"gpucoop.builder.{module}"), name)  # type: ignore[no-any-return]
+
+
+def _both_ways(
+    name: str, module: str = "arithmetic"
+) -> tuple[Callable[["Value", Any], "Value"], ...]:
+    return _operator(module, name), _operator(module, name, reflected=True)
 
 
 class Value:
     """A number that is known only when the kernel runs.
 
-    A weak value stands for a Python number. Like one, it takes the type of what it is combined
-    with, and until then it is held at full precision.
+    A typed value, such as an array's item or a cast, computes as a NumPy scalar does. A weak one
+    stands for a Python `int` or `float`, and `promotion.py` has the rules for it.
     """
 
-    __slots__ = ("dtype", "is_weak", "ssa")
+    __slots__ = ("bounds", "dtype", "is_weak", "recipe", "ssa")
     __array_ufunc__ = None  # Makes NumPy's scalars leave their operators to ours.
 
-    def __init__(self, ssa: SSAValue, dtype: DType, *, is_weak: bool = False) -> None:
+    def __init__(
+        self, ssa: SSAValue, dtype: DType, is_weak: bool = False, bounds: Bounds | None = None
+    ) -> None:
         self.ssa = ssa
         self.dtype = dtype
         self.is_weak = is_weak
+        self.bounds = bounds
+        """Of a Python integer, if more is known than its dtype says."""
+        self.recipe: Recipe | None = None
+        """Of a Python float that can be worked out in float32."""
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")
@@ -64,15 +81,15 @@ class Value:
     __xor__, __rxor__ = _both_ways("bitwise_xor")
     __lshift__, __rlshift__ = _both_ways("shift_left")
     __rshift__, __rrshift__ = _both_ways("shift_right")
-    __lt__, __gt__ = _both_ways("less")
-    __le__, __ge__ = _both_ways("less_equal")
-    __eq__ = _operator("equal")  # type: ignore[assignment]
-    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __gt__ = _both_ways("less", "comparisons")
+    __le__, __ge__ = _both_ways("less_equal", "comparisons")
+    __eq__ = _operator("comparisons", "equal")  # type: ignore[assignment]
+    __ne__ = _operator("comparisons", "not_equal")  # type: ignore[assignment]
 
     def __neg__(self) -> "Value":
-        if not self.dtype.is_float:
-            return 0 - self
-        return Value(emit(arith.NegfOp(self.ssa)).result, self.dtype, is_weak=self.is_weak)
+        from gpucoop.builder.arithmetic import compute
+
+        return compute(arith.NegfOp, self) if self.dtype.is_float else 0 - self
 
     def __pos__(self) -> "Value":
         return self
@@ -80,7 +97,7 @@ class Value:
     def __invert__(self) -> "Value":
         if self.dtype.is_float:
             raise InvalidTypeError(f"~ needs an integer; got {self.dtype}")
-        return self ^ constant(-1, self.dtype)
+        return self ^ (-1 if self.is_weak else constant(-1, self.dtype))
 
     def __abs__(self) -> "Value":
         from gpucoop.builder import math
@@ -90,17 +107,20 @@ class Value:
     def __divmod__(self, other: Number) -> tuple["Value", "Value"]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Number) -> tuple["Value", "Value"]:
+        return other // self, other % self
+
     def astype(self, dtype: Any) -> "Value":
         return cast(self, dtypes.as_dtype(dtype))
 
     def view(self, dtype: Any) -> "Value":
         """The same bits, read as another type of the same width."""
-        value, target = as_value(self), dtypes.as_dtype(dtype)
-        if target.bits != value.dtype.bits:
-            raise InvalidTypeError(f"a view keeps the width; got {value.dtype} as {target}")
-        if target.ir_type == value.dtype.ir_type:
-            return Value(value.ssa, target)
-        return apply(arith.BitcastOp, target, value)
+        target = dtypes.as_dtype(dtype)
+        if target.bits != self.dtype.bits:
+            raise InvalidTypeError(f"a view keeps the width; got {self.dtype} as {target}")
+        if target.ir_type == self.dtype.ir_type:
+            return Value(self.ssa, target)
+        return apply(arith.BitcastOp, target, self)
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(
@@ -125,6 +145,10 @@ class Value:
         return f"<run-time {self.dtype}>"
 
 
+class WideInteger(int):
+    """A Python integer from which a running result is made, and which so takes no item's type."""
+
+
 def is_number(candidate: object) -> bool:
     if isinstance(candidate, np.generic):
         return dtypes.is_number_type(candidate.dtype)
@@ -132,16 +156,17 @@ def is_number(candidate: object) -> bool:
 
 
 def is_weak(number: Number) -> bool:
-    # np.float64 is a float too: what np.sqrt(2) gives is no request for double precision.
-    return number.is_weak if isinstance(number, Value) else isinstance(number, int | float)
+    """Whether this is a Python number, or stands for one. An `np.float64` has a type."""
+    return number.is_weak if isinstance(number, Value) else not isinstance(number, np.generic)
 
 
 def dtype_of(number: Number) -> DType:
     """The type of a number when it stands alone."""
     if isinstance(number, Value):
-        return dtypes.float32 if number.is_weak and number.dtype.is_float else number.dtype
+        return number.dtype
     if isinstance(number, int | float):
-        return dtypes.of_literal(number)
+        dtype = dtypes.of_literal(number)
+        return dtypes.int64 if dtype is dtypes.int32 and isinstance(number, WideInteger) else dtype
     if not is_number(number):
         raise InvalidTypeError(
             f"expected a number; got {describe(number)}{getattr(number, 'advice', '')}"
@@ -149,39 +174,20 @@ def dtype_of(number: Number) -> DType:
     return dtypes.as_dtype(number.dtype)
 
 
+def is_float(number: Number) -> bool:
+    return not isinstance(number, int) and dtype_of(number).is_float
+
+
+def bounds_of(integer: Number) -> Bounds:
+    """Those of a typed value are its type's, even if it is a constant."""
+    if isinstance(integer, int):
+        return Bounds(int(integer), int(integer))
+    return getattr(integer, "bounds", None) or Bounds.of(dtype_of(integer))
+
+
 def describe(thing: object) -> str:
     text = repr(thing)
     return text if len(text) <= 60 and " at 0x" not in text else f"a {type(thing).__name__}"
-
-
-def common_dtype(*numbers: Number) -> DType:
-    """The type that an operation on these numbers works in."""
-    strong = [dtype_of(number) for number in numbers if not is_weak(number)]
-    dtype = reduce(dtypes.promote, strong, dtypes.bool)
-    for number in filter(is_weak, numbers):
-        if not _adopts(number, dtype):
-            dtype = _widen(dtype, number)
-    return dtype
-
-
-def _adopts(weak: Number, dtype: DType) -> bool:
-    own = dtype_of(weak)
-    if dtype.is_float or own is dtypes.bool:
-        return True
-    if own.is_float or dtype is dtypes.bool:
-        return False
-    return not isinstance(weak, int) or dtype.holds(weak)
-
-
-def _widen(dtype: DType, weak: Number) -> DType:
-    promoted = dtypes.promote(dtype, dtype_of(weak))
-    is_lost = isinstance(weak, int) and promoted is dtypes.uint32 and not promoted.holds(weak)
-    return dtypes.int64 if is_lost else promoted
-
-
-def as_value(number: Number) -> Value:
-    """The number as a run-time value of a settled type."""
-    return cast(number, dtype_of(number))
 
 
 def constant(number: float, dtype: DType) -> Value:
@@ -230,14 +236,16 @@ def apply(op_type: type[Operation], dtype: DType, *operands: Value, **properties
 
 
 def cast(number: Number, dtype: DType) -> Value:
+    """The number as a typed value."""
     if not isinstance(number, Value):
-        is_float = dtype_of(number).is_float if not isinstance(number, int) else False
-        return constant(float(number) if is_float else int(number), dtype)
+        return constant(float(number) if is_float(number) else int(number), dtype)
     source = number.dtype
     if source.ir_type == dtype.ir_type:
         return number if source is dtype and not number.is_weak else Value(number.ssa, dtype)
     if dtype is dtypes.bool:
         return number != 0
+    if number.recipe and dtype.is_float:
+        return cast(number.recipe.emit(), dtype)
     if source.is_float and dtype.is_float and source.bits == dtype.bits:
         return cast(cast(number, dtypes.float32), dtype)
     return apply(_conversion(source, dtype), dtype, number)
@@ -275,9 +283,10 @@ def require_positive_constant(number: Any, role: str) -> int:
     return known
 
 
-def from_index(index: SSAValue, dtype: DType = dtypes.int64) -> Value:
-    """An `index` of the IR as a number. The caller knows that it fits."""
-    return Value(emit_plain(arith.IndexCastOp, [index], [dtype.ir_type]).results[0], dtype)
+def from_index(index: SSAValue, dtype: DType = dtypes.int64, bounds: Bounds = ANY) -> Value:
+    """An `index` of the IR as a Python integer. The caller knows that it lies within the bounds."""
+    op = emit_plain(arith.IndexCastOp, [index], [dtype.ir_type])
+    return Value(op.results[0], dtype, True, bounds)
 
 
 def number_of(scalar: SSAValue) -> Value:

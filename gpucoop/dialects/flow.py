@@ -123,12 +123,17 @@ def may_overlap(a: SSAValue, b: SSAValue) -> bool:
     return any(p is q or not (facts_of(p).disjoint or facts_of(q).disjoint) for p, q in pairs)
 
 
-def written_arguments(function: kernel.FuncOp, *, count_atomic_loads: bool = False) -> set[int]:
-    """The positions of the arguments that a kernel may write to."""
+def written_roots(function: kernel.FuncOp, *, count_atomic_loads: bool = False) -> set[SSAValue]:
+    """The arguments and allocations that a kernel may write to."""
     written: set[SSAValue] = set()
     for op in ops_in(function):
         access = access_of(op)
         if access and (access.writes or (count_atomic_loads and isinstance(op, kernel.AtomicOp))):
             written.add(access.array)
-    roots = array_roots(*written)
+    return array_roots(*written)
+
+
+def written_arguments(function: kernel.FuncOp, *, count_atomic_loads: bool = False) -> set[int]:
+    """The positions of the arguments that a kernel may write to."""
+    roots = written_roots(function, count_atomic_loads=count_atomic_loads)
     return {argument.index for argument in function.body.block.args if argument in roots}

@@ -87,11 +87,16 @@ def _strict_key(value: Any) -> tuple[Any, ...]:
             f"a gp.Const argument must be hashable, and no array; got {type(value).__name__}"
         )
     if dataclasses.is_dataclass(value) and not isinstance(value, type | DType):
-        fields = (getattr(value, each.name) for each in dataclasses.fields(value) if each.compare)
-        return type(value), value, *map(_strict_key, fields)
+        return type(value), value, *(_field_key(value, each) for each in dataclasses.fields(value))
     if isinstance(value, frozenset):
         return type(value), frozenset(map(_strict_key, value))
     return type(value), value
+
+
+def _field_key(record: Any, field: "dataclasses.Field[Any]") -> Hashable:
+    """A kernel can also read a field that `==` leaves out, and that may be of any type."""
+    value = getattr(record, field.name)
+    return _strict_key(value) if field.compare or is_number(value) else id(value)
 
 
 def extents(given: Any, role: str) -> tuple[int, ...]:
@@ -105,15 +110,14 @@ def extents(given: Any, role: str) -> tuple[int, ...]:
     raise InvalidTypeError(f"a {role} is an integer or a tuple of one to three; got {given!r}")
 
 
-def sorter_of(parameter: inspect.Parameter) -> Sorter:
-    """How to sort a parameter's arguments, which its annotation may decide."""
+def sorter_of(parameter: inspect.Parameter, dtype: DType | None) -> Sorter:
+    """How to sort a parameter's arguments. `dtype` is the one that its annotation names."""
     annotation = parameter.annotation
-    if isinstance(annotation, str):  # As it is under `from __future__ import annotations`.
-        module, _, name = annotation.strip("'\"").rpartition(".")
-        annotation = Const if name == "Const" else dtypes.BY_NAME.get(name) if module else None
-    if annotation is Const:
+    # It is text under `from __future__ import annotations`.
+    is_text = isinstance(annotation, str) and annotation.strip("'\"").split(".")[-1] == "Const"
+    if is_text or annotation is Const:
         return sort_constant
-    return partial(_sort_as, annotation) if isinstance(annotation, DType) else _sort_by_type
+    return _sort_by_type if dtype is None else partial(_sort_as, dtype)
 
 
 def _sort_by_type(value: Any) -> tuple[Hashable, Any]:
@@ -162,7 +166,7 @@ def _as_signed(number: int) -> int:
 
 def _sort_integer(number: int) -> tuple[Hashable, Any]:
     if -(2**63) <= number < 2**63:
-        return _INT64, number
+        return _PYTHON_INTEGER, number
     if not dtypes.uint64.holds(number):
         raise InvalidValueError(f"an integer must fit in 64 bits; got {number}")
     return ScalarKind(dtypes.uint64), _as_signed(number)
@@ -173,9 +177,9 @@ def _sort_numpy_scalar(scalar: Any) -> tuple[Hashable, Any]:
     return ScalarKind(dtype), float(scalar) if dtype.is_float else _as_signed(int(scalar))
 
 
-_INT64 = ScalarKind(dtypes.int64)
+_PYTHON_INTEGER = ScalarKind(dtypes.int64, is_weak=True)
 _BOOL = ScalarKind(dtypes.bool)
-_WEAK_FLOAT = ScalarKind(dtypes.float64, is_weak=True)
+_PYTHON_FLOAT = ScalarKind(dtypes.float64, is_weak=True)
 _NEVER_RUN_TIME = (
     type(None),
     str,
@@ -190,6 +194,6 @@ _NEVER_RUN_TIME = (
 _PYTHON_SORTERS: tuple[tuple[Any, Sorter], ...] = (
     (bool, lambda flag: (_BOOL, flag)),
     (int, _sort_integer),
-    (float, lambda number: (_WEAK_FLOAT, number)),
+    (float, lambda number: (_PYTHON_FLOAT, number)),
     (_NEVER_RUN_TIME, sort_constant),
 )

@@ -59,7 +59,7 @@ class Kernel(Decorated):
         self._function: Function[..., Any] = Function(function)
         functools.update_wrapper(self, function)
         self._name = function.__name__
-        self._signature = Signature(self._name, self._function.signature, self._function.location)
+        self._signature = Signature(self._name, self._function)
         self._cluster = extents(cluster, "cluster")
         _check_shape((1, 1, 1), self._cluster)
         if occupancy is not None and (type(occupancy) is not int or occupancy not in OCCUPANCIES):

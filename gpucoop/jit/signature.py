@@ -4,19 +4,20 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from gpucoop.errors import Error, InvalidTypeError, Location
+from gpucoop.builder.syntax.functions import Function
+from gpucoop.errors import Error, InvalidTypeError
 from gpucoop.jit.arguments import sorter_of
 
 
 class Signature:
-    def __init__(self, name: str, signature: inspect.Signature, location: Location) -> None:
-        parameters = list(signature.parameters.values())
+    def __init__(self, name: str, function: Function[..., Any]) -> None:
+        parameters, location = list(function.signature.parameters.values()), function.location
         for each in parameters:
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 raise InvalidTypeError(f"a kernel names each parameter; got {each}", location)
         self.kernel_name = name
         self.names = [each.name for each in parameters]
-        self.sorters = [sorter_of(each) for each in parameters]
+        self.sorters = [sorter_of(each, function.declared.get(each.name)) for each in parameters]
         self.positional = sum(each.kind != each.KEYWORD_ONLY for each in parameters)
         self.in_order = _binder(name, parameters)
         """Takes a call's arguments and gives one for each parameter, or raises TypeError."""

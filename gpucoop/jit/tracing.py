@@ -9,14 +9,15 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from gpucoop.backend.locks import holding_off_forks
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.syntax.captures import Captures
+from gpucoop.builder.syntax.captures import Captures, adopt
 from gpucoop.builder.tracer import Tracer, emit
 from gpucoop.builder.values import Value, describe
 from gpucoop.dialects import host, kernel
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.locations import location_attribute
+from gpucoop.dialects.uniformity import varying_values
 from gpucoop.dialects.verify import verify
-from gpucoop.errors import InvalidTypeError, Location
+from gpucoop.errors import Error, InvalidTypeError, Location
 from gpucoop.jit.arguments import CompositeKind, Constant, ScalarKind
 from gpucoop.runtime.views import ArrayKind
 
@@ -52,8 +53,8 @@ def trace(
     for argument, (parameter, _) in zip(block.args, run_time, strict=True):
         argument.name_hint = parameter if parameter.isascii() and parameter.isalpha() else None
     tracer, captures = Tracer(block, wanted.block, wanted.cluster), Captures()
-    tracer.location = location
-    with tracer.active(), captures.recording():
+    tracer.location, tracer.is_users = location, True
+    with captures.recording(), tracer.active():
         values = iter(block.args)
         result = body([_parameter(kind, values) for kind in wanted.kinds])
         emit(kernel.ReturnOp())
@@ -71,7 +72,15 @@ def trace(
     main = _launching(function, [_facts(kind, wanted.are_disjoint) for kind in kinds])
     module = ModuleOp([function, main])
     verify(module)
+    _require_uniform(function, tracer.uniform)
     return Trace(module, main, captures)
+
+
+def _require_uniform(function: kernel.FuncOp, values: list[tuple[SSAValue, Error]]) -> None:
+    varying = varying_values(function) if values else set()
+    for value, error in values:
+        if value in varying:
+            raise error
 
 
 def _parts(kind: Kind) -> Sequence[ArrayKind | ScalarKind]:
@@ -90,6 +99,7 @@ def _facts(kind: ArrayKind | ScalarKind, are_disjoint: bool) -> Facts:
 
 def _parameter(kind: Kind, values: Iterator[SSAValue]) -> Any:
     if isinstance(kind, Constant):
+        adopt(kind.value)
         return kind.value
     if isinstance(kind, ArrayKind):
         return Array(next(values), kind.dtype)

@@ -75,7 +75,7 @@ def _alternating(op: WorkspaceOp, function: kernel.FuncOp) -> Callable[[], list[
     type_ = types.array_type(dtype.ir_type, [2, None])
     buffers = Array(add_argument(function, type_, allocate), dtype)
     with at_start(function):
-        turn = ThreadData.of([0])
+        turn = ThreadData.of([dtypes.int32(0)])
 
     def take_turn() -> list[SSAValue]:
         turn[0] ^= 1

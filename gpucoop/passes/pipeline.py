@@ -18,6 +18,7 @@ from gpucoop.passes.lower_grid import LowerGrid
 from gpucoop.passes.lower_groups import LowerGroups
 from gpucoop.passes.lower_rings import LowerRings
 from gpucoop.passes.lower_tiles import LowerTiles
+from gpucoop.passes.narrow_sums import NarrowSums
 from gpucoop.passes.normalize_copies import NormalizeCopies
 from gpucoop.passes.plan_storage import PlanStorage
 from gpucoop.passes.propagate_facts import PropagateFacts
@@ -39,6 +40,7 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
         PropagateFacts(),
         LaunchShape(arch, block),
         LowerRings(arch),
+        NarrowSums(),
         SelectProviders(arch),
         ExpandProviders(arch),
         LowerGrid(),

@@ -62,7 +62,7 @@ def _copy_pieces(
         for source, count, place in pieces:
             _start_copy(array, source, count, stage, place)
     else:
-        items = [array[source] if count > 0 else 0 for source, count, _ in pieces]
+        items = [array[source] if count > 0 else array.dtype(0) for source, count, _ in pieces]
         for place, item in zip(places, items, strict=True):
             stage[place] = item
 

@@ -228,3 +228,69 @@ def test_the_default_takes_few_accesses(items, first, wanted):
 
     x = np.zeros(99, "f4")
     assert read.compile(x[first:], x, block=64).remarks[0].choice == wanted
+
+
+def test_each_warp_loads_and_stores_a_row_of_its_own(device):
+    @gp.kernel
+    def shift_rows(x, out, sums):
+        warp = coop.this_warp()
+        row = warp.rank("block")
+        items = coop.load(warp, x[row], 8, start=row, oob_default=0)
+        coop.store(warp, out[row], items, start=0)
+        sums[row] = coop.sum(warp, items)
+
+    x = np.arange(4 * 256).reshape(4, 256)
+    shift_rows[1, 128](x, out := np.full_like(x, -1), sums := np.zeros(4, int))
+    wanted = np.array([np.pad(row[n:], (0, n)) for n, row in enumerate(x)])
+    assert (out == wanted).all() and (sums == wanted.sum(1)).all()
+
+
+def _carried(x, warp):
+    offset = 0
+    for _ in range(len(x)):
+        coop.load(warp, x[0], 1, offset=offset)
+        offset += warp.rank("block")
+
+
+def _through_thread_data(x, warp):
+    rows = coop.ThreadData(1, gp.int32)
+    rows[0] = 0
+    if gp.thread_idx.x >= 32:
+        rows[0] = 1
+    coop.store(warp, x[rows[0]], 1)
+
+
+@pytest.mark.parametrize(
+    "access",
+    [
+        lambda x, warp: coop.load(warp, x[warp.rank("block")], 8),
+        lambda x, warp: coop.store(warp, x[coop.this_grid().rank("warp")], 1),
+        lambda x, warp: coop.load(warp, x[0], 8, offset=gp.thread_idx.x // 32 * 256),
+        lambda x, warp: coop.load(warp, x[0], 1, offset=coop.sum(warp, x[0, 0])),
+        lambda x, warp: coop.load(warp, x[0] if warp.rank("block") else x[1], 1),
+        lambda x, warp: coop.load(coop.this_thread(), x[0, x[0, warp.rank()] :], 2),
+        _carried,
+        _through_thread_data,
+    ],
+)
+def test_an_offset_or_a_row_of_the_groups_own_needs_start(access):
+    @gp.kernel
+    def kernel(x, access):
+        access(x, coop.this_warp())
+
+    with pytest.raises(gp.CompileError, match="give start=") as caught:
+        kernel.compile(np.zeros((4, 256), int), gp.func(access), block=128)
+    assert "coop." in caught.value.location.excerpt()
+
+
+def test_an_offset_that_the_block_agrees_on_needs_no_start(device):
+    @gp.kernel
+    def copy(x, out):
+        block, warp = coop.this_block(), coop.this_warp()
+        row, skipped = coop.this_grid().rank("block"), coop.sum(block, block.rank() < 3)
+        for offset in range(skipped, x.shape[1], 128):
+            coop.store(warp, out[row], coop.load(warp, x[row], 2, offset=offset), offset=offset)
+
+    x = np.arange(600).reshape(2, 300)
+    copy[2, 64](x, out := np.zeros_like(x))
+    assert (out[:, 3:] == x[:, 3:]).all() and not out[:, :3].any()

@@ -126,7 +126,8 @@ def test_every_operator_on_every_type_is_numpys(dtype, threads, provider):
         for which, ufunc in enumerate(ufuncs):
             value = x[which, row, block.rank()]
             total = coop.reduce(block, value, ufunc, valid_items=threads - 2, provider=provider)
-            assert total.dtype is x.dtype
+            widens = ufunc in (np.add, np.multiply) and dtype in INTEGERS and dtype.itemsize < 4
+            assert total.dtype.bits == 32 if widens else total.dtype is x.dtype
             out[which, row] = total
 
     x = np.stack([rows_for(dtype, ufunc, threads) for ufunc in ufuncs])
@@ -170,13 +171,13 @@ def test_spellings(spellings, expected):
     assert set(out) == {expected}
 
 
-def test_a_sum_wraps_unless_dtype_widens_it():
+def test_a_sum_of_bytes_wraps_only_if_dtype_says_so():
     @gp.kernel
     def sums(x, out):
         block, value = coop.this_block(), x[gp.thread_idx.x]
         totals = (
             coop.sum(block, value),
-            coop.sum(block, value, dtype=gp.int32),
+            coop.sum(block, value, dtype=gp.uint8),
             coop.sum(block, value > 0),
         )
         out.store(
@@ -184,7 +185,7 @@ def test_a_sum_wraps_unless_dtype_widens_it():
         )
 
     sums[1, 256](np.ones(256, np.uint8), out := np.zeros(5, int))
-    assert out.tolist() == [0, 256, 256, 0, 1]
+    assert out.tolist() == [256, 0, 256, 0, 1]
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)

@@ -174,7 +174,7 @@ def test_a_running_prefix_of_half_floats_is_rounded_once(dtype, large, reverse):
         (lambda block: coop.exclusive_scan(block, 1, "max"), "an exclusive scan needs an initial"),
         (lambda block: coop.inclusive_sum(block, 1, broadcast=True), "has no option 'broadcast'"),
         (lambda block: coop.inclusive_sum(block, 1, initial_value=0.5), "int32 cannot start from"),
-        (lambda block: coop.inclusive_sum(block, 1, initial_value=gp.int64(1)), "with dtype="),
+        (lambda block: coop.inclusive_sum(block, gp.int32(1), initial_value=2**40), "with dtype="),
         (lambda block: coop.inclusive_sum(block, 1, reverse=block.rank()), "True or False when"),
         (
             lambda block: coop.inclusive_sum(block, (1, 2), initial_value=0),

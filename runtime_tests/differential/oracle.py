@@ -203,6 +203,7 @@ def assign(target, value, path):
 def loop(node, path, outer):
     jumps = Jumps(returned=outer.returned)
     items = evaluate(node.iter, path) if isinstance(node, ast.For) else None
+    path = _with_wide_totals(node, path)
     for round_ in itertools.count():
         goes_on, entered = _start_round(node, items, round_, path)
         if round_ and not (path.threads & goes_on).any():
@@ -210,6 +211,15 @@ def loop(node, path, outer):
         jumps.broken.append(path.where(~goes_on))
         ended = execute_all(node.body, entered.where(goes_on), jumps)
         path, jumps.continued = reduce(join, jumps.continued, ended), []
+
+
+def _with_wide_totals(loop, path):
+    """An integer literal that the loop changes has 64 bits from the start."""
+    for node in ast.walk(loop):
+        is_assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        if is_assigned and isinstance(path.variables.get(node.id), int):
+            path = path.binding(node.id, cast(path.variables[node.id], numbers.INT64))
+    return path
 
 
 def _start_round(node, items, round_, path):

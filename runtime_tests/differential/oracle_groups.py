@@ -68,12 +68,19 @@ def _like(payload, fields):
     return tuple(fields) if isinstance(payload, tuple) else fields[0]
 
 
+def _folded(dtype, operator):
+    is_narrow = dtype in numbers.INTEGERS and dtype.itemsize < 4
+    if not is_narrow or operator not in ("sum", "multiplies"):
+        return dtype
+    return numbers.UINT32 if (operator, dtype.kind) == ("multiplies", "u") else numbers.INT32
+
+
 class Fold:
     """The tiles of a payload, and the operator that combines their items."""
 
     def __init__(self, group, value, operator, dtype, valid_items):
         self.group, self._value, self._operator = group, value, operator
-        self.dtypes = [np.dtype(dtype or field.dtype) for field in _fields(value)]
+        self.dtypes = [np.dtype(dtype or _folded(f.dtype, operator)) for f in _fields(value)]
         self.tiles = self.tiles_of(value)
         self.length = self.tiles[0].shape[1]
         self.valid = group.option(self.length if valid_items is None else valid_items).astype(int)

@@ -1,6 +1,8 @@
-"""The manual's rules for numbers, in NumPy.
+"""The manual's rules for typed numbers, in NumPy.
 
-A run-time number is an array with an element for each thread, and a weak one is a Python number.
+A run-time number is an array with an element for each thread, and a literal is a Python number.
+Where the manual gives a run-time Python number, this gives one of 64 bits, and the random kernels
+cast it at once. `random_python.py` tests those.
 """
 
 import operator
@@ -31,20 +33,24 @@ def holds(dtype, literal):
 def dtype_alone(number):
     if not is_weak(number):
         return number.dtype
-    return next(dtype for dtype in (BOOL, INT32, INT64, UINT64, FLOAT32) if holds(dtype, number))
+    return next(dtype for dtype in (BOOL, INT64, UINT64, FLOAT64) if holds(dtype, number))
 
 
 def promote(left, right):
-    is_two_halves = {left, right} == {FLOAT16, BFLOAT16}
-    return FLOAT32 if is_two_halves else max(left, right, key=WEAKEST_FIRST.index)
+    if left == right or BOOL in (left, right):
+        return max(left, right, key=WEAKEST_FIRST.index)
+    if left in FLOATS or right in FLOATS:
+        return max(left, right, FLOAT32, key=WEAKEST_FIRST.index)
+    return UINT64 if UINT64 in (left, right) else np.promote_types(left, right)
 
 
 def common_dtype(*numbers):
     dtype = reduce(promote, [each.dtype for each in numbers if not is_weak(each)], BOOL)
     for literal in filter(is_weak, numbers):
-        if not holds(dtype, literal):
-            dtype = promote(dtype, dtype_alone(literal))
-            dtype = INT64 if dtype == UINT32 else dtype  # It would not hold a negative one either.
+        if dtype in FLOATS:
+            dtype = promote(dtype, FLOAT32)
+        elif not holds(dtype, literal):
+            dtype = FLOAT64 if isinstance(literal, float) else promote(dtype, dtype_alone(literal))
     return dtype
 
 
@@ -82,23 +88,28 @@ def arithmetic(function, *numbers):
 
 
 def of_floats(function, *numbers):
-    return compute(function, *numbers, dtype=None if common_dtype(*numbers) in FLOATS else FLOAT32)
+    return compute(function, *numbers, dtype=None if common_dtype(*numbers) in FLOATS else FLOAT64)
 
 
 def shift(function, number, count):
-    """The count has no say in the type, unless the number is weak."""
-    dtype = common_dtype(number, count) if is_weak(number) else number.dtype
+    """The count has no say in the type."""
+    dtype = dtype_alone(number)
     bits, count = 8 * dtype.itemsize, _exact(count)
     count = np.where((count < 0) | (count > bits), bits, count)
     return (function(_exact(number), count) % 2**64).astype(UINT64).astype(dtype)
 
 
-def _exact(integers):
-    return np.atleast_1d(integers).astype(object)
+def _exact(numbers):
+    return _widened(np.atleast_1d(numbers)).astype(object)
+
+
+def _is_float(number):
+    return isinstance(number, float) if is_weak(number) else number.dtype in FLOATS
 
 
 def compare(relation, left, right):
-    if (dtype := common_dtype(left, right)) in FLOATS:
+    if _is_float(left) and _is_float(right):
+        dtype = common_dtype(left, right)
         return relation(_widened(cast(left, dtype)), _widened(cast(right, dtype)))
     return relation(_exact(left), _exact(right))
 
@@ -127,12 +138,9 @@ def _count_bits(count, number):
 BUILTINS = {
     "abs": partial(compute, np.abs),
     "bool": truth,
-    "float": lambda x: cast(x, promote(x.dtype, FLOAT32)),
-    "int": lambda x: cast(x, INT64),
+    "float": lambda x: cast(x, FLOAT64),
     "max": partial(extreme, operator.gt),
     "min": partial(extreme, operator.lt),
-    "round": lambda x: cast(compute(np.rint, x), INT64),
-    "sum": lambda items: reduce(partial(arithmetic, np.add), items, 0),
 }
 MATH = {
     name: partial(of_floats, getattr(np, name))

@@ -14,6 +14,7 @@ TYPES = {"integer": INTEGER_TYPES, "floating": FLOAT_TYPES, "truth": ["bool"]}
 
 WORDS = {
     "integer_type": INTEGER_TYPES,
+    "wide_type": ["int64", "int64", "uint64", "int32", "uint32"],
     "float_type": FLOAT_TYPES,
     "type": [*INTEGER_TYPES, *FLOAT_TYPES],
     "operator": ["+", "-", "*", "&", "|", "^"],
@@ -33,6 +34,7 @@ WORDS = {
 }
 
 # A literal always stands beside a run-time number, or else Python would do the arithmetic.
+# What may be a run-time Python number is cast at once.
 FORMS = {
     "whole": ["{small}", "{small}", "{negative}", "{large}"],
     "number": ["{integer}", "{floating}"],
@@ -43,16 +45,16 @@ FORMS = {
     "integer": [
         "({integer} {operator} {integer})",
         "({integer} {operator} {integer})",
-        "({integer} {operator} {whole})",
-        "({whole} {operator} {integer})",
+        "gp.{wide_type}({integer} {operator} {whole})",
+        "gp.{wide_type}({whole} {operator} {integer})",
         "({integer} {operator} {truth})",
-        "({truth} {sum} {truth})",
-        "({integer} {division} {divisor})",
-        "({integer} {division} {divisor})",
-        "({whole} {division} ({integer} | 1))",
+        "gp.{wide_type}({truth} {sum} {truth})",
+        "gp.{wide_type}({integer} {division} {divisor})",
+        "gp.{wide_type}({integer} {division} {divisor})",
+        "gp.{wide_type}({whole} {division} ({integer} | 1))",
         "({integer} {shift} {count})",
         "({integer} {shift} {count})",
-        "({small} {shift} ({integer} % 70))",
+        "gp.{wide_type}({small} {shift} ({integer} % 70))",
         "({integer} ** 3)",
         "({integer} ** ({integer} & 7))",
         "(-{integer})",
@@ -64,10 +66,8 @@ FORMS = {
         "gp.{integer_type}({whole})",
         "{number}.astype(gp.{integer_type})",
         "gp.int16({integer}).view(gp.uint16)",
-        "int({floating})",
-        "round({floating})",
         "({integer} if {condition} else {integer})",
-        "({small} if {condition} else {integer})",
+        "gp.{wide_type}({small} if {condition} else {integer})",
         "gp.select({condition}, {integer}, {integer})",
         "({integer} {logic} {integer})",
         # The manual fixes the value of an extreme of mixed signs, and not its type.
@@ -78,12 +78,12 @@ FORMS = {
     "floating": [
         "({floating} {sum} {float_operand})",
         "({float_operand} {sum} {floating})",
-        "({integer} {sum} {real})",
+        "gp.float64({integer} {sum} {real})",
         # A bare product could be fused with a sum.
         "(-({floating} * {float_operand}))",
-        "abs({real} * {number})",
+        "gp.float64(abs({real} * {number}))",
         "({floating} / {float_operand})",
-        "({float_operand} / {number})",
+        "gp.float64({float_operand} / {number})",
         "({floating} % {float_operand})",
         "({floating} // {float_operand})",
         "gp.math.fmod({floating}, {float_operand})",
@@ -99,7 +99,7 @@ FORMS = {
         "{number}.astype(gp.{float_type})",
         "gp.int16({integer}).view(gp.float16)",
         "gp.uint32({integer}).view(gp.float32)",
-        "float({number})",
+        "gp.float64(float({number}))",
         "({floating} if {condition} else {float_operand})",
         "gp.select({condition}, {float_operand}, {floating})",
         "({floating} {logic} {number})",

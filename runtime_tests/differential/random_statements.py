@@ -41,7 +41,7 @@ LOOPS = [
     "NEW = 0\nwhile NEW < 4 and ({test}):\n    NEW += 1",
     "NEW = 0\nwhile True:\n    NEW += 1\n    if NEW > {bound}:\n        break",
 ]
-# The type of NEW comes from all of its paths, and a literal's is weak.
+# The type of NEW comes from all of its paths, and a running total is wide.
 MEETINGS = [
     "if {test}:\n    NEW = {number}\nelse:\n    NEW = {number}",
     "NEW = {small}\nif {test}:\n    NEW = {number}",
@@ -77,7 +77,7 @@ def _assignment(draw, place):
     name, dtype = _variable(draw, place)
     forms = [f"{name} = gp.{dtype}({{{kind_of(dtype)}}})", f"{name} = gp.{dtype}({{number}})"]
     if dtype != "bool":
-        forms += [f"{name} {{sum}}= gp.{dtype}({{number}})", f"{name} += 3"]
+        forms += [f"{name} {{sum}}= gp.{dtype}({{number}})", f"{name} = gp.{dtype}({name} + 3)"]
     return place.lines(draw, draw(one_of(forms)))
 
 

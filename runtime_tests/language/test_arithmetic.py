@@ -125,17 +125,24 @@ def test_every_half_float_and_every_tie_between_two(half):
 @pytest.mark.parametrize(
     ("expression", "expected"),
     [
-        (lambda: gp.float16(1) * 0.5, gp.float16),
-        (lambda: gp.float16(1) * gp.int64(2), gp.float16),
+        (lambda: gp.float16(1) * gp.float16(2), gp.float16),
+        (lambda: gp.float16(1) * 0.5, gp.float32),
+        (lambda: gp.float16(1) * gp.int64(2), gp.float32),
         (lambda: gp.float16(1) + gp.bfloat16(1), gp.float32),
-        (lambda: gp.int64(1) * 0.5, gp.float32),
-        (lambda: gp.int64(1) / gp.int64(2), gp.float32),
+        (lambda: gp.int64(1) * 0.5, gp.float64),
+        (lambda: gp.int64(1) / gp.int64(2), gp.float64),
+        (lambda: gp.float32(1) * (gp.int64(1) / 3), gp.float32),
         (lambda: gp.float32(1) * np.sqrt(2), gp.float32),
+        (lambda: gp.float32(1) * np.float64(2), gp.float64),
         (lambda: gp.float16(1) * np.float32(2), gp.float32),
         (lambda: gp.uint8(1) + 1, gp.uint8),
         (lambda: gp.uint8(1) + 300, gp.int32),
         (lambda: gp.int32(1) * 2**40, gp.int64),
-        (lambda: gp.int32(1) + gp.uint32(1), gp.uint32),
+        (lambda: gp.int32(1) + gp.uint32(1), gp.int64),
+        (lambda: gp.int8(1) + gp.uint8(1), gp.int16),
+        (lambda: gp.uint32(1) + gp.thread_idx.x, gp.uint32),
+        (lambda: gp.thread_idx.x * 2**20, gp.int32),
+        (lambda: gp.thread_idx.x * 2**22, gp.int64),
         (lambda: gp.bool(1) + gp.bool(1), gp.int32),
         (lambda: gp.bool(1) & gp.bool(1), gp.bool),
         (lambda: gp.int8(1) >> gp.uint64(1), gp.int8),
@@ -146,7 +153,7 @@ def test_every_half_float_and_every_tie_between_two(half):
 def test_promotion(expression, expected):
     @gp.kernel
     def probe(out):
-        out[0] = expression().dtype is expected
+        out[0] = gp.func(expression)().dtype is expected
 
     probe[1, 1](out := np.zeros(1, bool))
     assert out[0]

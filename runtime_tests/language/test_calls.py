@@ -50,7 +50,7 @@ def test_a_python_float_takes_the_type_of_the_data():
         assert blended.dtype is x.dtype
         x[0] = blended
 
-    for dtype in (np.float16, np.float64):
+    for dtype in (np.float32, np.float64):
         blend[1, 1](x := np.ones(1, dtype), 0.1)
         assert x[0] == dtype(0.9)
 

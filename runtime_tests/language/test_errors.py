@@ -3,6 +3,8 @@
 import linecache
 import math
 import pickle
+import random
+import time
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from gpucoop import coop
 CASES = []
 LOG = []
 TABLE = np.zeros(3)
+ROWS = np.zeros((32, 2))
 
 
 def refused(message):
@@ -129,11 +132,13 @@ def bitwise_on_floats(x):
     x[0] = x[1] & 1  # here
 
 
-@refused("took int32 from its first value, which cannot hold float32")
+@refused("has been sliced, and cannot widen")
 def thread_data_would_truncate(x):
     items = coop.ThreadData(2)
-    items[0] = 0
+    items[0] = gp.int32(0)
+    first = items[:1]
     items[1] = x[0]  # here
+    x[1] = first[0]
 
 
 @refused("atan does not work on run-time values")
@@ -235,7 +240,7 @@ def sentinel_beside_uint64(x):
     x[0] = y  # here
 
 
-@refused("never `True` or `False` itself")
+@refused("never `True`, `False` or any number itself")
 def identity_of_a_run_time_bool(x):
     x[0] = (x[0] > 0) is True  # here
 
@@ -245,9 +250,9 @@ def run_time_value_as_a_string(x):
     print(str(x[0]))  # here
 
 
-@refused("to index an array at run time, pass it")
-def captured_array_indexed(x):
-    x[0] = TABLE[gp.thread_idx.x]  # here
+@refused("a table is read-only")
+def table_written_through_a_view(x):
+    ROWS[gp.thread_idx.x][0] = 1  # here
 
 
 def push(items, item):
@@ -266,6 +271,183 @@ def iterator_advanced_in_a_loop(x):
     numbers = iter([1, 2, 3, 4])
     for i in range(len(x)):
         x[i] = next(numbers)  # here
+
+
+class Counter:
+    def __init__(self):
+        self.i = 0
+
+    def step(self):
+        self.i += 1
+        return self.i
+
+    @property
+    def next(self):
+        return self.step()
+
+
+COUNTER, GENERATOR, CALLS, LARGE = Counter(), np.random.default_rng(0), 0, np.zeros(10**6)
+
+
+@refused("Counter was made outside")
+def object_changed_in_a_loop(x):
+    counter = Counter()
+    for i in range(len(x)):
+        x[i] = counter.step()  # here
+
+
+@refused("Counter was made outside")
+def object_changed_by_a_property_in_a_branch(x):
+    counter = Counter()
+    if x[0] > 0:
+        x[0] = counter.next  # here
+
+
+@refused("Counter was made outside")
+def captured_object_changed(x):
+    x[0] = COUNTER.step()  # here
+
+
+def count_calls(*_):
+    global CALLS
+    CALLS += 1
+    return CALLS
+
+
+@refused("'CALLS' was made outside")
+def global_changed_in_a_loop(x):
+    for i in range(len(x)):
+        x[i] = count_calls()  # here
+
+
+@refused("'CALLS' was made outside")
+def global_changed_in_a_builders_loop(x):
+    x[0] = gp.for_loop(0, len(x), 1, count_calls, 0)  # here
+
+
+@refused("ndarray was made outside")
+def captured_array_changed_by_a_method(x):
+    ROWS.fill(CALLS + 1)  # here
+
+
+@refused("would draw a random number")
+def random_in_a_loop(x):
+    for i in range(len(x)):
+        x[i] = np.random.rand()  # here
+
+
+@refused("would draw a random number")
+def random_for_each_thread(x):
+    x[0] = GENERATOR.normal()  # here
+
+
+def noise():
+    return random.random()
+
+
+@refused("would draw a random number")
+def random_in_a_plain_helper(x):
+    x[0] = noise()  # here
+
+
+@refused("read a clock")
+def clock_in_a_loop(x):
+    for i in range(len(x)):
+        x[i] = time.time()  # here
+
+
+@refused(r"gp.thread_idx \(without .x")
+def coordinate_without_an_axis(x):
+    if gp.thread_idx == 0:  # here
+        x[0] = 1
+
+
+@refused(r"rank is a method; call it, as in rank\(\)")
+def method_compared(x):
+    if coop.this_block().rank == 0:  # here
+        x[0] = 1
+
+
+@refused("is_member is a method")
+def method_as_a_condition(x):
+    x[0] = coop.this_block().is_member and x[1] > 0  # here
+
+
+@refused(r"a number never equals this_warp\(\)")
+def group_compared(x):
+    x[0] = coop.this_warp() != 0  # here
+
+
+@refused("every array is a gp.Array")
+def library_of_an_array(x):
+    x[0] = isinstance(x, np.ndarray)  # here
+
+
+@refused("'total' is declared int32; got <run-time float32>")
+def float_for_a_declared_integer(x):
+    total: gp.int32 = 0
+    total += x[0]  # here
+
+
+@refused("a Python integer has no width")
+def leading_zeros_of_an_index(x):
+    x[0] = gp.math.clz(len(x))  # here
+
+
+@refused("read with gp.atomic.load")
+def waiting_with_a_plain_load(x):
+    rounds = 0
+    while x[0] == 0:  # here
+        rounds += 1
+    x[1] = rounds
+
+
+@refused("read with gp.atomic.load")
+def waiting_until_a_break(x):
+    while True:  # here
+        seen = x[0]
+        if seen > 0:
+            break
+    x[1] = seen
+
+
+@refused("the limit is 16384 rounds .* got 1000000")
+def long_unrolled_loop(x):
+    for i in gp.unroll(10**6):  # here
+        x[i] = 0
+
+
+@refused("the limit is 16384 rounds .* got 40000")
+def nested_unrolled_loops(x):
+    for i in gp.unroll(200):
+        for j in gp.unroll(200):  # here
+            x[i] = j
+
+
+@refused("the limit is 16384 rounds .* got 1000000")
+def loop_over_a_large_captured_array(x):
+    for item in LARGE:  # here
+        x[0] += item
+
+
+@refused("the limit is 16384 rounds .* got 1000000")
+def long_comprehension(x):
+    x[0] = sum(x[i] for i in range(10**6))  # here
+
+
+@refused("the limit is 1048576 bytes for a captured array")
+def large_table(x):
+    x[0] = LARGE[len(x)]  # here
+
+
+@refused("the limit is 1024 items for each thread at a time; got 1000000")
+def long_collective_load(x):
+    coop.load(coop.this_block(), x, 10**6)  # here
+
+
+@refused("the limit is 1024 items for each thread at a time; got 20000")
+def long_payload(x):
+    coop.sum(coop.this_block(), coop.ThreadData(20000, gp.float32))  # here
 
 
 @pytest.mark.parametrize(("function", "message"), CASES)

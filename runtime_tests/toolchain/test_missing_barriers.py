@@ -19,7 +19,8 @@ def transposed_copy():
 
 def rms_norm():
     x = np.full((3, 8192), 2, np.float32)
-    np.testing.assert_allclose(gp.rms_norm(x, x[0], provider="plain"), x, 1e-5)
+    rows = x * np.float32([[1], [1], [1e30]])  # The last takes the branch that rescales.
+    np.testing.assert_allclose(gp.rms_norm(rows, x[0], provider="plain"), x, 1e-5)
 
 
 def running_sums():

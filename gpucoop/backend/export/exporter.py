@@ -7,6 +7,7 @@ tuples, and arrays a pointer with extents and strides.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from llvmlite import ir
@@ -14,7 +15,7 @@ from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from gpucoop.backend.interface import KernelImage, Site, open_numbers, parameter_format
-from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects import flow, kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.formats import conversion_letters
 from gpucoop.dialects.locations import error_at, location_of
@@ -87,6 +88,10 @@ class Exporter(ABC):
         self._entry: LLVM = None
         self._slots: dict[tuple[Operation, int], LLVM] = {}
         self._local_bytes = 0
+
+    @cached_property
+    def written_roots(self) -> set[SSAValue]:
+        return flow.written_roots(self.function)
 
     @abstractmethod
     def pointer_type(self, space: str) -> LLVM: ...

@@ -1,5 +1,6 @@
 """Exports arrays, views, accesses and vectors."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +56,9 @@ def _to_memory(exporter: Exporter, value: LLVM) -> LLVM:
 
 def _read(exporter: Exporter, array: SSAValue, pointer: LLVM, **how: Any) -> LLVM:
     loaded = exporter.builder.load(pointer, **how)
-    if all(isinstance(root.owner, kernel.ArrayAtOp) for root in array_roots(array)):
+    if all(
+        isinstance(root.owner, kernel.ArrayAtOp | kernel.TableOp) for root in array_roots(array)
+    ):
         loaded.set_metadata("invariant.load", exporter.module.add_metadata([]))
     return loaded
 
@@ -207,6 +210,20 @@ def allocate_local(exporter: Exporter, op: memref.AllocaOp) -> ArrayParts:
 def _array_at(exporter: Exporter, op: kernel.ArrayAtOp) -> ArrayParts:
     pointer = exporter.builder.inttoptr(exporter[op.address], exporter.pointer_type(types.GLOBAL))
     return ArrayParts(pointer, [exporter[op.length]], [I64(1)])
+
+
+@rules(kernel.TableOp)
+def _table(exporter: Exporter, op: kernel.TableOp) -> ArrayParts:
+    data = bytearray.fromhex(op.data.data)
+    name = f"{exporter.symbol}_table_{hashlib.sha256(data).hexdigest()[:16]}"
+    if op.result in exporter.written_roots:
+        raise error_at(op, "a table is read-only; a kernel writes to arrays that are passed to it")
+    if name not in exporter.module.globals:
+        pointer, type_ = exporter.pointer_type(types.GLOBAL), ir.ArrayType(I8, len(data))
+        table = ir.GlobalVariable(exporter.module, type_, name, pointer.addrspace)
+        table.initializer, table.type = ir.Constant(type_, data), pointer
+        table.linkage, table.global_constant, table.align = "private", True, WIDEST_ACCESS_BYTES
+    return exporter.array(exporter.module.globals[name], types.type_of_array(op.result), iter(()))
 
 
 @rules(kernel.SharedOp)

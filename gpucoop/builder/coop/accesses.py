@@ -5,13 +5,13 @@ from typing import Any
 from xdsl.dialects.builtin import UnitAttr, VectorType
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import math
+from gpucoop.builder import limits, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, ThreadData, from_vector, to_vector
 from gpucoop.builder.codec import ops as codec_ops
 from gpucoop.builder.codec.columns import ColumnArgument, Words
 from gpucoop.builder.codec.rules import MOST_ROWS
-from gpucoop.builder.coop.groups import Group, index_in_block
+from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.coop.operands import (
     converts_exactly,
@@ -22,7 +22,7 @@ from gpucoop.builder.coop.operands import (
 )
 from gpucoop.builder.dtypes import DType, int32, int64, uint64
 from gpucoop.builder.reporting import check
-from gpucoop.builder.tracer import emit, verified
+from gpucoop.builder.tracer import current_tracer, emit, verified
 from gpucoop.builder.values import (
     Value,
     cast,
@@ -35,7 +35,7 @@ from gpucoop.builder.values import (
 )
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
 from gpucoop.dialects.coop import moves as ops
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError
 from gpucoop.target import WARP_SIZE
 
 _ALGORITHMS = ("direct", "striped", "vectorize", "transpose", "warp_transpose")
@@ -48,6 +48,7 @@ def load(
     items_per_thread: int | ThreadData,
     *,
     offset: Any = 0,
+    start: Any = None,
     valid_items: Any = None,
     oob_default: Any = None,
     algorithm: str | None = None,
@@ -59,17 +60,19 @@ def load(
     Args:
         items_per_thread: a number, or a `ThreadData` to fill.
         offset: where the tiles of the block start. Those of smaller groups follow each other.
+        start: in its place, where this group's own tile starts.
         valid_items: how many leading items of the group's tile to read, if the array has them.
         oob_default: the value of the other items, and of a column's nulls.
         algorithm: "direct", "striped", "vectorize", "transpose" or "warp_transpose".
     """
     data = items_per_thread if isinstance(items_per_thread, ThreadData) else None
     count = require_positive_constant(len(data) if data else items_per_thread, "items_per_thread")
+    start = _start(group, source, offset, start, limits.items(count))
     if isinstance(source, ColumnArgument):
-        start, limit = _start(group, offset, count), _limit(group, valid_items, count)
+        limit = _limit(group, valid_items, count)
         words, valid = _decoded(group, source, start, count, _is_striped(algorithm), limit)
         return _values(words, valid, oob_default, data), ThreadData.of(valid)
-    place = _tile(group, source, offset, valid_items, count)
+    place = _tile(group, source, start, valid_items, count)
     op = ops.LoadOp.build(
         operands=[*place, None if oob_default is None else _default(oob_default, source.dtype).ssa],
         result_types=[VectorType(source.dtype.ir_type, [count])],
@@ -92,35 +95,57 @@ def store(
     /,
     *,
     offset: Any = 0,
+    start: Any = None,
     valid_items: Any = None,
     algorithm: str | None = None,
 ) -> None:
     """Write a tile to a 1-d array, as `load` reads one. The items are cast to the array's type."""
     values = items_of(items, "items")
-    *place, valid = _tile(group, destination, offset, valid_items, len(values))
+    start = _start(group, destination, offset, start, len(values))
+    *place, valid = _tile(group, destination, start, valid_items, len(values))
     tile = to_vector([cast(item, destination.dtype) for item in values])
     _emit_access(ops.StoreOp.build(operands=[*place, tile, valid]), algorithm)
 
 
-def _tile(group: Group, array: Any, offset: Any, valid_items: Any, items: int) -> list[SSAValue]:
+def _tile(group: Group, array: Any, start: Value, valid_items: Any, items: int) -> list[SSAValue]:
     """The group, the array, the tile's start, and how many of its items are valid."""
     if not isinstance(array, Array) or array.ndim != 1:
         raise InvalidTypeError(
             "a tile lies in a 1-d array, such as x[row], or is loaded from a column that is an "
             f"argument of the kernel; got {describe(array)}"
         )
-    start, limit = _start(group, offset, items), _limit(group, valid_items, items)
+    limit = _limit(group, valid_items, items)
     count = _at_most(array.shape[0] - start, group.count() * items)
     count = count if limit is None else math.minimum(count, limit)
     return [group.emit(), array.ssa, to_index(start), count.ssa]
 
 
-def _start(group: Group, offset: Any, items: int) -> Value:
-    require_integer(offset, "the offset")
-    if (known_integer(offset) or 0) < 0:
-        raise InvalidValueError(f"the offset cannot be negative; got {offset}")
+def _start(group: Group, array: Any, offset: Any, start: Any, items: int) -> Value:
+    """Where the group's own tile begins."""
     size = within_a_block(group).count() * items
+    if start is not None and (isinstance(offset, Value) or offset != 0):
+        raise InvalidValueError("start= takes the place of offset=; got both")
+    role, given = ("the offset", offset) if start is None else ("the start", start)
+    require_integer(given, role)
+    if (known_integer(given) or 0) < 0:
+        raise InvalidValueError(f"{role} cannot be negative; got {known_integer(given)}")
+    if start is not None:
+        return cast(start, int64)
+    _require_shared_by_groups(group, array, offset)
     return cast(cast(offset, int64) + index_in_block(group) * size, int64)
+
+
+def _require_shared_by_groups(group: Group, *things: Any) -> None:
+    """A group that has picked its own row would have the tiles of the others added to that."""
+    tracer = current_tracer()
+    if (tracer.role or this_block().type).size // group.type.size > 1:
+        error = CompileError(
+            "with offset=, the tiles of a block's groups follow each other in one array, and here "
+            "the array or the offset differs between them; give start=, which is where the tile "
+            f"of {group} itself begins (start=0 for a row of its own)",
+            tracer.location,
+        )
+        tracer.uniform += [(each.ssa, error) for each in things if isinstance(each, Value | Array)]
 
 
 def _limit(group: Group, valid_items: Any, items: int) -> Value | None:

@@ -9,11 +9,12 @@ from xdsl.dialects.builtin import IndexType, UnitAttr
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.bounds import NOT_NEGATIVE, Bounds
 from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.promotion import as_value
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.builder.values import (
     Value,
-    as_value,
     cast,
     describe,
     from_index,
@@ -34,7 +35,7 @@ from gpucoop.dialects.coop.group_types import (
     GroupType,
 )
 from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.target import WARP_SIZE
+from gpucoop.target import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, WARP_SIZE
 
 _LEVELS = {
     THREAD: ops.ThisThreadOp,
@@ -64,7 +65,12 @@ class Group:
             places = [index // size for index, size in zip(block_idx, shape, strict=True)]
             return linear_index(places, (n // s for n, s in zip(grid_dim, shape, strict=True)))
         op = emit_plain(ops.RankOp, [whole.emit()], [IndexType()])
-        rank = from_index(op.results[0], dtypes.int64 if whole.type.kind == GRID else dtypes.int32)
+        if whole.type.kind == GRID:
+            rank = from_index(op.results[0], bounds=NOT_NEGATIVE)
+        else:  # Roles may yet add threads to the block.
+            most = {BLOCK: MAX_BLOCK_THREADS, CLUSTER: MAX_CLUSTER_BLOCKS * MAX_BLOCK_THREADS}
+            bounds = Bounds(0, most.get(whole.type.kind, whole.type.size) - 1)
+            rank = from_index(op.results[0], dtypes.int32, bounds)
         return rank if unit.type.size == 1 else rank // unit.type.size
 
     def count(self, level: str = "thread") -> Any:

@@ -16,10 +16,10 @@ from gpucoop.builder.coop.operands import (
     within_a_block,
 )
 from gpucoop.builder.dtypes import int32
+from gpucoop.builder.promotion import NumberType, common_type
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import (
     Value,
-    as_value,
     cast,
     is_number,
     require_integer,
@@ -67,14 +67,16 @@ def exchange(
         raise InvalidValueError(f"{mode} needs valid_flags")
     if "warp" in mode and group.count() % WARP_SIZE:
         raise InvalidValueError(f"{mode} needs whole warps; got {group.count()} threads")
-    tile = to_vector(values)
+    type_ = common_type(*values)
+    tile = to_vector(list(map(type_.stored, values)))
     places = None if ranks is None else _places(ranks, valid_flags, len(values), group)
     op = ops.ExchangeOp.build(
         operands=[(PHYSICAL_WARP if "warp" in mode else group).emit(), tile, places],
         properties={"order": StringAttr((_REORDERINGS | _SCATTERS)[mode])},
         result_types=[tile.type],
     )
-    return ThreadData.of(from_vector(verified(emit(op)).result, values[0].dtype))
+    moved = from_vector(verified(emit(op)).result, type_.storage)
+    return ThreadData.of([type_.loaded(each.ssa) for each in moved])
 
 
 def _places(ranks: Any, valid_flags: Any, count: int, group: Group) -> SSAValue:
@@ -85,7 +87,7 @@ def _places(ranks: Any, valid_flags: Any, count: int, group: Group) -> SSAValue:
             f"each of the {count} items needs a rank, and a flag if any has one"
         )
     require_integer(places[0], "a rank")
-    if places[0].dtype.bits > 32:  # Narrowing must not bring a rank into the tile.
+    if common_type(*places).storage.bits > 32:  # Narrowing must not bring a rank into the tile.
         size = group.count() * count
         places = [select((rank >= 0) & (rank < size), int32(rank), -1) for rank in places]
     return to_vector([select(*pair, -1) for pair in zip(flags, map(int32, places), strict=True)])
@@ -107,14 +109,15 @@ def shuffle(group: Group, value: Any, /, mode: str | None = None, *, distance: A
         return _moved_along(group, items_of(value, "the value"), mode or "down", distance)
     require_choice("mode for a number", mode := mode or "offset", ("offset", "rotate"))
     require_integer(distance, "the distance")
-    own, size = as_value(value), group.count()
+    type_, size = NumberType.of(value), group.count()
+    own = type_.stored(value)
     near = distance % size if mode == "rotate" else math.clamp(distance, -size, size)
     op = ops.ShuffleOp.build(
         operands=[group.emit(), own.ssa, cast(near, int32).ssa],
         properties={"mode": StringAttr(mode)},
         result_types=[own.ssa.type],
     )
-    return Value(verified(emit(op)).result, own.dtype)
+    return type_.loaded(verified(emit(op)).result)
 
 
 def _moved_along(group: Group, items: list[Value], mode: str, distance: Any) -> ThreadData:

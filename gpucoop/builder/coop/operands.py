@@ -2,23 +2,28 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Region, SSAValue
 
-from gpucoop.builder import dtypes, forms
+from gpucoop.builder import dtypes, forms, limits
 from gpucoop.builder.arrays import ThreadData, to_vector
 from gpucoop.builder.coop import operators
+from gpucoop.builder.coop.fold_types import fold_type
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import NumberType, promoted
 from gpucoop.builder.values import (
     Value,
+    bounds_of,
     cast,
-    common_dtype,
     describe,
     dtype_of,
+    is_float,
     is_number,
+    is_weak,
     require_integer,
 )
 from gpucoop.dialects.coop.group_types import CLUSTER, GRID
@@ -28,17 +33,24 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 class Operands:
     """What a reduction or a scan combines: a number, a ThreadData, or a tuple of them."""
 
-    def __init__(self, value: Any, binary_op: Any, dtype: Any) -> None:
+    def __init__(
+        self, group: Group, value: Any, binary_op: Any, dtype: Any, initial: Sequence[Any] = ()
+    ) -> None:
+        """`initial` has a number for each field, which the result must hold as well."""
         self._value = value
-        self.parts = value if isinstance(value, tuple) else (value,)
+        self.parts = parts_of(value)
         self.name = operators.builtin_operator(binary_op)
-        self.fields = _field_dtypes(self.parts, dtype, self.name)
+        self.types = _named_types(self.parts, dtype, self.name) or [
+            fold_type(part, self.name, group, start)
+            for part, start in zip_longest(self.parts, initial)
+        ]
+        self.operator: str | Region
+        if self.name is None:
+            self.operator, self.types = operators.trace_callback(binary_op, self.types, self.pack)
+        else:
+            self.operator = operators.ir_operator(self.name, [each.storage for each in self.types])
+        self.fields = [each.storage for each in self.types]
         self.values = list(map(_operand, self.parts, self.fields))
-        self.operator: str | Region = (
-            operators.trace_callback(binary_op, self.fields, self.pack)
-            if self.name is None
-            else operators.ir_operator(self.name, self.fields)
-        )
 
     def unrounded_fields(self) -> list[DType]:
         """A built-in operator combines half floats as float32."""
@@ -60,24 +72,28 @@ class Operands:
         return forms.make_like(type(self._value), fields) if is_tuple else fields[0]
 
     def numbers(self, results: Sequence[SSAValue]) -> Any:
-        return self.pack([Value(*pair) for pair in zip(results, self.fields, strict=True)])
+        return self.pack(list(map(NumberType.loaded, self.types, results)))
 
 
-def _field_dtypes(parts: tuple[Any, ...], dtype: Any, operator: str | None) -> list[DType]:
+def parts_of(value: Any) -> tuple[Any, ...]:
+    parts = value if isinstance(value, tuple) else (value,)
     if not parts or not all(is_number(part) or isinstance(part, ThreadData) for part in parts):
         shown = describe(parts[0] if len(parts) == 1 else parts)
         raise InvalidTypeError(
             f"a collective takes a number, a coop.ThreadData or a flat tuple of them; got {shown}"
         )
+    return parts
+
+
+def _named_types(parts: tuple[Any, ...], dtype: Any, operator: str | None) -> list[NumberType]:
     if dtype is None:
-        fields = [part.dtype if isinstance(part, ThreadData) else dtype_of(part) for part in parts]
-    else:
-        given = dtype if isinstance(dtype, tuple) else (dtype,) * len(parts)
-        if len(given) != len(parts):
-            raise InvalidValueError(f"{len(given)} dtypes for a payload of {len(parts)} fields")
-        fields = [dtypes.as_dtype(each) for each in given]
+        return []
+    given = dtype if isinstance(dtype, tuple) else (dtype,) * len(parts)
+    if len(given) != len(parts):
+        raise InvalidValueError(f"{len(given)} dtypes for a payload of {len(parts)} fields")
     counts = operator in ("sum", "product")
-    return [dtypes.int32 if counts and field is dtypes.bool else field for field in fields]
+    fields = map(dtypes.as_dtype, given)
+    return [NumberType(dtypes.int32 if counts and each is dtypes.bool else each) for each in fields]
 
 
 def _operand(part: Any, *casts: DType) -> SSAValue:
@@ -88,16 +104,17 @@ def _operand(part: Any, *casts: DType) -> SSAValue:
 
 
 def converts_exactly(number: Any, dtype: DType) -> bool:
-    """A Python float may round to any float type."""
-    if isinstance(number, int) and not dtype.is_float:
-        return dtype.holds(number)
-    return common_dtype(cast(0, dtype), number) is dtype
+    """A Python number, or an integer, may round to any float type."""
+    if not is_float(number):
+        return dtype.is_float or bounds_of(number).fits(dtype)
+    return dtype.is_float and (is_weak(number) or dtypes.promote(dtype_of(number), dtype) is dtype)
 
 
 def counted(valid_items: Any) -> SSAValue | None:
     if valid_items is None:
         return None
-    fits = dtypes.int32.holds(require_integer(valid_items, "valid_items").highest)
+    require_integer(valid_items, "valid_items")
+    fits = bounds_of(valid_items).fits(dtypes.int32)
     return cast(valid_items, dtypes.int32 if fits else dtypes.int64).ssa
 
 
@@ -120,8 +137,8 @@ def items_of(given: Any, role: str) -> list[Value]:
         raise InvalidTypeError(
             f"{role} must be a coop.ThreadData or numbers; got {describe(given)}"
         )
-    dtype = common_dtype(*items)
-    return [cast(item, dtype) for item in items]
+    limits.items(len(items))
+    return promoted(*items)
 
 
 def require_choice(role: str, given: Any, choices: Sequence[str]) -> None:

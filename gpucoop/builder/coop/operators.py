@@ -10,10 +10,12 @@ import numpy as np
 from xdsl.ir import Block, Region
 
 from gpucoop.builder import dtypes, math
+from gpucoop.builder.bounds import hull
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import PYTHON_INTEGER, NumberType
 from gpucoop.builder.syntax.functions import Closure, Function, interpreted
 from gpucoop.builder.tracer import current_tracer, emit_plain
-from gpucoop.builder.values import Value, cast, describe, dtype_of, is_number
+from gpucoop.builder.values import Number, Value, bounds_of, describe, dtype_of, is_number
 from gpucoop.dialects.coop.folds import YieldOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
@@ -72,16 +74,28 @@ def _ir_operator(name: str, dtype: DType) -> str:
 
 
 def trace_callback(
-    callback: Any, fields: Sequence[DType], pack: Callable[[list[Value]], Any]
-) -> Region:
-    """The region that combines two payloads. `pack` gives fields the shape the author chose."""
-    function = _stateless(callback)
-    block = Block(arg_types=[dtype.ir_type for dtype in fields] * 2)
-    operands = [Value(*pair) for pair in zip(block.args, [*fields, *fields], strict=True)]
+    callback: Any, types: list[NumberType], pack: Callable[[list[Value]], Any]
+) -> tuple[Region, list[NumberType]]:
+    """The region that combines two payloads, and their types, which widen if it needs them to.
+
+    `pack` gives fields the shape that the author chose.
+    """
+    function, count = _stateless(callback), len(types)
+    block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
     with current_tracer().isolated(block):
-        result = function(pack(operands[: len(fields)]), pack(operands[len(fields) :]))
-        emit_plain(YieldOp, [value.ssa for value in _as_payload(result, fields)])
-    return Region(block)
+        operands = list(map(NumberType.loaded, types * 2, block.args))
+        parts = _as_payload(function(pack(operands[:count]), pack(operands[count:])), types)
+        emit_plain(YieldOp, [each.ssa for each in map(NumberType.stored, types, parts)])
+    if (needed := list(map(_wide_enough, types, parts))) == types:
+        return Region(block), types
+    block.drop_all_references()
+    return trace_callback(callback, needed, pack)
+
+
+def _wide_enough(type_: NumberType, result: Number) -> NumberType:
+    """A Python integer that the callback only passes on keeps its bounds; a sum does not."""
+    grows = type_.bounds and hull(type_.bounds, bounds_of(result)) != type_.bounds
+    return PYTHON_INTEGER if grows else type_
 
 
 def _stateless(callback: Any) -> Callable[..., Any]:
@@ -102,8 +116,8 @@ def _stateless(callback: Any) -> Callable[..., Any]:
     )
 
 
-def _as_payload(result: Any, fields: Sequence[DType]) -> list[Value]:
-    parts = result if isinstance(result, tuple) else (result,)
+def _as_payload(result: Any, types: Sequence[NumberType]) -> tuple[Number, ...]:
+    parts, fields = result if isinstance(result, tuple) else (result,), [t.dtype for t in types]
     if len(parts) != len(fields) or not all(map(is_number, parts)):
         raise InvalidTypeError(
             f"a callback returns what it takes, ({', '.join(map(str, fields))}); "
@@ -115,4 +129,4 @@ def _as_payload(result: Any, fields: Sequence[DType]) -> list[Value]:
             raise InvalidTypeError(
                 f"a callback returns the type that it takes, {dtype}; got {dtype_of(part)}"
             )
-    return [cast(part, dtype) for part, dtype in zip(parts, fields, strict=True)]
+    return parts

@@ -35,7 +35,7 @@ def reduce(
         provider: forces one implementation.
     """
     group = collective_group(group)
-    given = Operands(value, binary_op, dtype)
+    given = Operands(group, value, binary_op, dtype)
     op = ReduceOp.of(group.emit(), given.values, given.operator, valid_items=counted(valid_items))
     emit(op).root_only = None if broadcast else UnitAttr()
     op.algorithm = optional_name(algorithm, "algorithm")

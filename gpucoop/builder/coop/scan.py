@@ -11,10 +11,13 @@ from gpucoop.builder.coop.operands import (
     converts_exactly,
     counted,
     optional_name,
+    parts_of,
     require_choice,
 )
+from gpucoop.builder.coop.operators import builtin_operator
 from gpucoop.builder.coop.reduce import reduce
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, cast, describe, is_number
 from gpucoop.dialects.coop.folds import ScanOp
@@ -91,9 +94,12 @@ def _scan(
         raise InvalidTypeError(f"a scan has no option {next(iter(unknown))!r}")
     if not isinstance(reverse, bool):
         raise InvalidTypeError(f"reverse is True or False when compiling; got {describe(reverse)}")
-    group, given = collective_group(group), Operands(value, scan_op, dtype)
-    prefix = _cells(running_prefix, given, "running_prefix")
-    initial = _initial(initial_value, prefix, given, is_exclusive)
+    group, count = collective_group(group), len(parts_of(value))
+    prefix = _cells(running_prefix, count, "running_prefix")
+    starts_at_zero = is_exclusive and builtin_operator(scan_op) == "sum"
+    initial = _initial(initial_value, prefix, count, starts_at_zero)
+    given = Operands(group, value, scan_op, dtype, initial)
+    initial = list(map(_converted, initial, given.fields))
     # A running prefix takes in the total before that is rounded, as the last fold does.
     fields = given.unrounded_fields() if prefix else given.fields
     initial = list(map(cast, initial, fields))
@@ -101,20 +107,23 @@ def _scan(
     op = emit(ScanOp.of(group.emit(), given.values_as(fields), given.operator, **operands))
     op.exclusive, op.reverse = (UnitAttr() if each else None for each in (is_exclusive, reverse))
     op.provider = optional_name(_provider(algorithm), "algorithm")
-    count = len(verified(op).values)
-    totals = list(map(Value, op.folds[count:], fields))
-    _fill(_cells(aggregate_output, given, "aggregate_output"), totals, given)
+    totals = list(map(Value, verified(op).folds[count:], fields))
+    _fill(_cells(aggregate_output, count, "aggregate_output"), totals, given)
     if prefix:
         pairs = zip(totals, initial, strict=True) if reverse else zip(initial, totals, strict=True)
         both = given.pack(list(map(ThreadData.of, pairs)))
         _fill(prefix, reduce(this_thread(), both, scan_op), given)
     folds = map(from_vector, op.folds[:count], fields)
-    return given.pack(list(map(_shaped_as, given.parts, folds, given.fields)))
+    return given.pack(list(map(_shaped_as, given.parts, folds, given.types)))
 
 
-def _shaped_as(part: Any, folds: list[Value], dtype: DType) -> Value | ThreadData:
-    items = [cast(fold, dtype) for fold in folds]
+def _shaped_as(part: Any, folds: list[Value], type_: NumberType) -> Value | ThreadData:
+    items = [_as_result(fold, type_) for fold in folds]
     return items[0] if is_number(part) else ThreadData.of(items)
+
+
+def _as_result(fold: Value, type_: NumberType) -> Value:
+    return type_.loaded(cast(fold, type_.storage).ssa)
 
 
 def _provider(algorithm: Any) -> str | None:
@@ -123,34 +132,31 @@ def _provider(algorithm: Any) -> str | None:
     return _PROVIDERS.get(algorithm or "")
 
 
-def _initial(
-    value: Any, prefix: list[ThreadData], given: Operands, is_exclusive: bool
-) -> list[Value]:
+def _initial(value: Any, prefix: list[ThreadData], count: int, starts_at_zero: bool) -> list[Any]:
     if value is not None and prefix:
         raise InvalidValueError("a running_prefix takes the place of the initial_value; got both")
-    if prefix:
-        value = tuple(cell[0] for cell in prefix)
-    elif value is None and is_exclusive and given.name == "sum":
-        value = (0,) * len(given.fields)
-    elif value is None:
-        return []
+    if value is None:
+        return [cell[0] for cell in prefix] or [0] * count * starts_at_zero
     parts = value if isinstance(value, tuple) else (value,)
-    if len(parts) != len(given.fields) or not all(map(is_number, parts)):
+    if len(parts) != count or not all(map(is_number, parts)):
         raise InvalidTypeError(f"initial_value has a number for each field; got {describe(value)}")
-    for part, field in zip(parts, given.fields, strict=True):
-        if not converts_exactly(part, field):
-            raise InvalidTypeError(
-                f"a scan of {field} cannot start from {describe(part)}; widen the items with dtype="
-            )
-    return list(map(cast, parts, given.fields))
+    return list(parts)
 
 
-def _cells(cells: Any, given: Operands, role: str) -> list[ThreadData]:
+def _converted(start: Any, field: DType) -> Value:
+    if not converts_exactly(start, field):
+        raise InvalidTypeError(
+            f"a scan of {field} cannot start from {describe(start)}; widen the items with dtype="
+        )
+    return cast(start, field)
+
+
+def _cells(cells: Any, count: int, role: str) -> list[ThreadData]:
     if cells is None:
         return []
     parts = list(cells) if isinstance(cells, tuple) else [cells]
     are_cells = all(isinstance(each, ThreadData) and len(each) == 1 for each in parts)
-    if not are_cells or len(parts) != len(given.fields):
+    if not are_cells or len(parts) != count:
         raise InvalidTypeError(
             f"{role} has a coop.ThreadData(1) for each field; got {describe(cells)}"
         )
@@ -159,5 +165,5 @@ def _cells(cells: Any, given: Operands, role: str) -> list[ThreadData]:
 
 def _fill(cells: list[ThreadData], values: Any, given: Operands) -> None:
     parts = values if isinstance(values, tuple | list) else [values]
-    for cell, value, field in zip(cells, parts, given.fields, strict=False):
-        cell[0] = cast(value, field)
+    for cell, value, type_ in zip(cells, parts, given.types, strict=False):
+        cell[0] = _as_result(value, type_)

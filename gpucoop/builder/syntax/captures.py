@@ -1,24 +1,25 @@
-"""The outer names that a trace read. If one is bound to something else, the trace is stale."""
+"""What a trace read from outside the kernel. If any of it changes, the trace is stale."""
 
 import builtins
-import functools
-import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import CellType, CodeType, FunctionType
+from functools import partial
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-MISSING: Any = object()
+from gpucoop.builder.syntax import reach
+from gpucoop.builder.syntax.reach import MISSING, Probe, Reach, is_own, is_same
 
 _current: ContextVar["Captures | None"] = ContextVar("captures", default=None)
 
 
 class Captures:
     def __init__(self) -> None:
-        self._globals: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
-        self._cells: dict[int, tuple[CellType, Any]] = {}
-        self._watched: set[FunctionType] = set()
+        self._guards: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
+        """How to read each piece of state again, and what it was."""
+        self._outer: dict[int, Any] = {}
+        """The objects that outlive the trace."""
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -27,68 +28,88 @@ class Captures:
             yield
         finally:
             _current.reset(token)
+        # What the trace itself has changed, such as a helper's cache, is no input of it.
+        self._guards = {key: guard for key, guard in self._guards.items() if _all_hold([guard])}
+        self._outer.clear()
 
     def __bool__(self) -> bool:
-        return bool(self._globals or self._cells)
+        return bool(self._guards)
 
     def are_current(self) -> bool:
-        for namespace, name, seen in self._globals.values():
-            if namespace.get(name, MISSING) is not seen:
+        return _all_hold(self._guards.values())
+
+    def adopt(self, thing: Any) -> None:
+        if not reach.is_inert(thing) and id(thing) not in self._outer:
+            self._outer[id(thing)] = thing
+            if isinstance(thing, partial):
+                thing = (*thing.args, *thing.keywords.values())
+            for item in thing if isinstance(thing, tuple | frozenset) else ():
+                self.adopt(item)
+
+    def guard(self, probe: Probe) -> None:
+        if (key := (id(probe.owner), probe.name)) not in self._guards:
+            self._guards[key] = probe.read, (seen := probe.read())
+            self.adopt(seen)
+
+
+def _all_hold(guards: Iterable[tuple[Callable[[], Any], Any]]) -> bool:
+    try:
+        for read, seen in guards:
+            if (now := read()) is not seen and not is_same(now, seen):
                 return False
-        return not self._cells or all(
-            _contents(cell) is seen for cell, seen in self._cells.values()
-        )
+    except Exception:  # An item or an attribute is gone. The next trace will say which.
+        return False
+    return True
 
 
-def is_own(function: FunctionType) -> bool:
-    return str(function.__module__).partition(".")[0] == "gpucoop"
+def adopt(*things: Any) -> None:
+    """Note that these come from outside the kernel."""
+    if (captures := _current.get()) is not None:
+        captures.adopt(things)
 
 
-def _is_own_module(thing: Any) -> bool:
-    """Every kernel names `gp` and `coop`, and no launch should pay for watching them."""
-    return inspect.ismodule(thing) and thing.__name__.partition(".")[0] == "gpucoop"
+def is_outer(thing: Any) -> bool:
+    captures = _current.get()
+    is_lasting = isinstance(thing, ModuleType | type | CellType)
+    return captures is not None and (is_lasting or id(thing) in captures._outer)
+
+
+def _guard(probe: Probe) -> None:
+    if (captures := _current.get()) is not None:
+        captures.guard(probe)
 
 
 def read_outer(function: FunctionType, name: str) -> Any:
     """What a name that is not local to the function means there; MISSING if nothing."""
-    captures = None if is_own(function) else _current.get()
-    if name in (free := function.__code__.co_freevars):
-        cell = (function.__closure__ or ())[free.index(name)]
-        found = _contents(cell)
-        if captures is not None:
-            captures._cells[id(cell)] = cell, found
+    probe = reach.outer_name(function, name)
+    found = probe.read()
+    # Every kernel names `gp` and `coop`, and no launch should pay for watching them.
+    if not is_own(function) and not (isinstance(found, ModuleType) and is_own(found)):
+        _guard(probe)
+    is_global = name not in function.__code__.co_freevars
+    return getattr(builtins, name, MISSING) if found is MISSING and is_global else found
+
+
+def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
+    """An attribute or an item. Nothing else of its owner has been read by that."""
+    found = read()
+    if isinstance(owner, tuple) or not is_outer(owner):
         return found
-    namespace = function.__globals__
-    found = namespace.get(name, MISSING)
-    if captures is not None and not _is_own_module(found):
-        captures._globals[id(namespace), name] = namespace, name, found
-    return getattr(builtins, name, MISSING) if found is MISSING else found
+    is_frozen = getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False)
+    if not is_frozen and (not isinstance(owner, ModuleType | type) or reach.is_users(owner)):
+        _guard(Probe(owner, name, read))
+    adopt(found)
+    return found
 
 
-def watch(function: Any) -> None:
-    """Record the outer names of a function that will run as plain Python, out of our sight."""
-    captures = _current.get()
-    while inspect.ismethod(function) or isinstance(function, functools.partial):
-        function = function.__func__ if inspect.ismethod(function) else function.func
-    if captures is None or not inspect.isfunction(function):
-        return
-    if function in captures._watched or is_own(function):
-        return
-    captures._watched.add(function)
-    global_names = names_in(function.__code__) & function.__globals__.keys()
-    for name in (*function.__code__.co_freevars, *global_names):
-        found = read_outer(function, name)
-        if getattr(found, "__module__", None) == function.__module__:
-            watch(found)
+def read_whole(thing: Any) -> None:
+    """Note that any item of a container may have been read."""
+    if is_outer(thing) and reach.is_container(thing):
+        _guard(Probe(thing, None, partial(reach.contents, thing)))
 
 
-def names_in(code: CodeType) -> set[str]:
-    nested = (each for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*map(names_in, nested))
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
+def watch(found: Reach) -> None:
+    """Note what plain Python, which runs out of our sight, may read."""
+    for probe in found.probes:
+        if id(probe.owner) in found.through_code or is_outer(probe.owner):
+            _guard(probe)

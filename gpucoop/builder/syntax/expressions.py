@@ -1,28 +1,20 @@
 """Evaluates expressions."""
 
 import ast
-import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-from gpucoop.builder import control
+from gpucoop.builder import control, limits
 from gpucoop.builder.reporting import Text
-from gpucoop.builder.syntax import captures
-from gpucoop.builder.syntax.frame import (
-    Frame,
-    register_container,
-    require_changeable,
-    watching_for_changes,
-)
-from gpucoop.builder.syntax.substitutes import substitute
-from gpucoop.builder.values import Value, truth
+from gpucoop.builder.syntax import calls, captures, reach
+from gpucoop.builder.syntax.effects import made_here, plain_python, require_changeable
+from gpucoop.builder.syntax.frame import Frame
+from gpucoop.builder.syntax.operators import OPERATORS, negate, truth_of
+from gpucoop.builder.tables import table_of
+from gpucoop.builder.values import Value, WideInteger
 from gpucoop.errors import CompileError, InvalidTypeError
-
-
-def negate(condition: Any) -> Any:
-    condition = truth(condition)
-    return ~condition if isinstance(condition, Value) else not condition
 
 
 def _short_circuit(steps: Sequence[Callable[[], Any]], *, goes_on_if: bool) -> Any:
@@ -30,66 +22,9 @@ def _short_circuit(steps: Sequence[Callable[[], Any]], *, goes_on_if: bool) -> A
     result = steps[0]()
     for step in steps[1:]:
         sides = step, partial(lambda settled: settled, result)
-        result = control.cond(result, *(sides if goes_on_if else sides[::-1]))
+        result = control.cond(truth_of(result), *(sides if goes_on_if else sides[::-1]))
     return result
 
-
-def _is(left: Any, right: Any) -> bool:
-    if {Value, bool} == {type(left), type(right)}:
-        raise InvalidTypeError("a run-time value is never `True` or `False` itself; use `==`")
-    return left is right
-
-
-def _item(container: Any, key: Any) -> Any:
-    parts = key if isinstance(key, tuple) else (key,)
-    if hasattr(container, "__array__") and any(isinstance(part, Value) for part in parts):
-        raise InvalidTypeError(
-            "to index an array at run time, pass it to the kernel as an argument"
-        )
-    return register_container(container[key]) if isinstance(key, slice) else container[key]
-
-
-def _is_in(item: Any, container: Any) -> Any:
-    if isinstance(container, range | control.Range) and isinstance(item, Value):
-        raise InvalidTypeError("test a run-time value against a range with `low <= value < high`")
-    parts = container if isinstance(container, tuple | list) else ()
-    if not any(isinstance(each, Value) for each in (item, *parts)):
-        return item in container
-    found: Any = False
-    for candidate in container:
-        found = found | (item == candidate)
-    return found
-
-
-OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.MatMult: operator.matmul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.Not: negate,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Is: _is,
-    ast.IsNot: lambda left, right: not _is(left, right),
-    ast.In: _is_in,
-    ast.NotIn: lambda item, container: negate(_is_in(item, container)),
-}
 
 _CONSTRUCTS: dict[type[ast.AST], str] = {
     ast.NamedExpr: "`:=`",
@@ -123,24 +58,18 @@ class Evaluator:
         match node:
             case ast.Constant():
                 return node.value
-            case ast.Name():
-                if isinstance(found := self.frame.read(node.id), Iterator):
-                    require_changeable(found)  # Any use of an iterator may advance it.
-                return found
-            case ast.Attribute():
-                return getattr(evaluate(node.value), node.attr)
-            case ast.Subscript():
-                return _item(evaluate(node.value), evaluate(node.slice))
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                captures.read_whole(found := self._read(node))
+                return self.as_read(node, found)
             case ast.Slice():
                 bounds = (node.lower, node.upper, node.step)
                 return slice(*(bound and evaluate(bound) for bound in bounds))
             case ast.BinOp():
-                left, right = evaluate(node.left), evaluate(node.right)
-                return register_container(OPERATORS[type(node.op)](left, right))
+                return self.operate(node.op, evaluate(node.left), evaluate(node.right))
             case ast.UnaryOp(op=ast.Not()):
                 return negate(self.condition(node.operand))
             case ast.UnaryOp():
-                return OPERATORS[type(node.op)](evaluate(node.operand))
+                return self.operate(node.op, evaluate(node.operand))
             case ast.BoolOp():
                 return self._each_of(node, evaluate)
             case ast.Compare():
@@ -154,11 +83,12 @@ class Evaluator:
                 return tuple(self._spread(node.elts))
             case ast.List() | ast.Set():
                 kind = list if isinstance(node, ast.List) else set
-                return register_container(kind(self._spread(node.elts)))
+                return made_here(kind(self._spread(node.elts)))
             case ast.Dict():
-                return register_container(self._dictionary(node))
+                return made_here(self._dictionary(node))
             case ast.ListComp() | ast.GeneratorExp():
-                return register_container([item() for item in self._comprehend(node)])
+                with limits.written_out(self._comprehend(node)) as items:
+                    return made_here([item() for item in items])
             case ast.JoinedStr():
                 text = Text.join("", map(evaluate, node.values))
                 return text if text.values else text.format % ()
@@ -168,18 +98,74 @@ class Evaluator:
                 return self._define(node, self.frame)
         raise unsupported(node)
 
+    def _read(self, node: ast.expr) -> Any:
+        """The value of a node, of which perhaps only an item or an attribute will be used."""
+        if isinstance(node, ast.Name):
+            if isinstance(found := self.frame.read(node.id), Iterator):
+                require_changeable(found)  # Any use of an iterator may advance it.
+            return found
+        if not isinstance(node, ast.Attribute | ast.Subscript):
+            return self._evaluate(node)
+        with self.frame.at(node.value):
+            owner = self._read(node.value)
+        if isinstance(node, ast.Subscript):
+            return self._item(owner, self.evaluate(node.slice))
+        read = partial(getattr, owner, node.attr)
+        if reach.is_users(owner) and isinstance(getattr(type(owner), node.attr, None), property):
+            with plain_python([owner], [node.attr]):
+                return read()
+        return captures.read_part(owner, node.attr, read)
+
+    def _item(self, container: Any, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        if hasattr(container, "__array__") and any(isinstance(part, Value) for part in parts):
+            table = table_of(container)
+            captures.read_whole(container)
+            return table[key]
+        if not reach.is_container(container):
+            with self._methods_of(container):
+                return container[key]
+        if isinstance(key, slice) and isinstance(container, list):
+            captures.read_whole(container)
+            return made_here(container[key])
+        return captures.read_part(container, ("item", repr(key)), lambda: container[key])
+
+    def as_read(self, node: ast.expr, found: Any) -> Any:
+        """A running total that is still its first literal must not take the type of an item."""
+        while isinstance(node, ast.Attribute | ast.Subscript):
+            node = node.value
+        return WideInteger(found) if type(found) is int and node in self.frame.updates else found
+
+    def operate(self, op: ast.AST, *operands: Any) -> Any:
+        with self._methods_of(*operands):
+            result = OPERATORS[type(op)](*operands)
+        is_wide = type(result) is int and WideInteger in map(type, operands)
+        return WideInteger(result) if is_wide else made_here(result)
+
+    def operand(self, node: ast.expr) -> Any:
+        """A value whose special methods are about to be called, as `__iter__` is by a loop."""
+        with self._methods_of(thing := self.evaluate(node)):
+            return thing
+
+    def _methods_of(self, *things: Any) -> AbstractContextManager[None]:
+        """For syntax that may call the special methods of a user's class."""
+        if self.frame.is_own or not any(map(reach.is_users, things)):
+            return nullcontext()
+        return plain_python(things)
+
     def condition(self, node: ast.expr) -> Value | bool:
         """The truth of an expression. Here `a and b` needs no type that holds both."""
         with self.frame.at(node):
             if isinstance(node, ast.BoolOp):
-                return truth(self._each_of(node, self.condition))
-            return truth(self._evaluate(node))
+                return truth_of(self._each_of(node, self.condition))
+            with self._methods_of(thing := self._evaluate(node)):
+                return truth_of(thing)
 
     def assign(self, target: ast.expr, thing: Any) -> None:
         with self.frame.at(target):
             match target:
                 case ast.Name():
-                    self.frame.variables[target.id] = thing
+                    self.frame.bind(target, thing)
                 case ast.Subscript():
                     self.store(self.evaluate(target.value), self.evaluate(target.slice), thing)
                 case ast.Tuple() | ast.List():
@@ -190,8 +176,10 @@ class Evaluator:
     def store(self, container: Any, key: Any, thing: Any) -> None:
         if hasattr(container, "__array__"):
             raise InvalidTypeError("a kernel can write only to arrays that are passed to it")
-        require_changeable(container)
-        container[key] = thing
+        if reach.is_container(container):
+            require_changeable(container)
+        with self._methods_of(container):
+            container[key] = int(thing) if isinstance(thing, WideInteger) else thing
 
     def _unpack(self, targets: Sequence[ast.expr], items: list[Any]) -> None:
         names = list(targets)
@@ -199,7 +187,7 @@ class Evaluator:
             end = len(items) - (len(targets) - position - 1)
             if isinstance(target, ast.Starred) and end >= position:
                 names[position] = target.value
-                items[position:end] = [register_container(items[position:end])]
+                items[position:end] = [made_here(items[position:end])]
         if len(names) != len(items):
             raise InvalidTypeError(f"cannot unpack {len(items)} values into {len(names)} names")
         for name, item in zip(names, items, strict=True):
@@ -211,7 +199,7 @@ class Evaluator:
 
     def _compare(self, left: Any, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr]) -> Any:
         right = self.evaluate(nodes[0])
-        holds = OPERATORS[type(ops[0])](left, right)
+        holds = self.operate(ops[0], left, right)
         if len(ops) == 1:
             return holds
         return control.cond(holds, lambda: self._compare(right, ops[1:], nodes[1:]), lambda: False)
@@ -219,7 +207,7 @@ class Evaluator:
     def _spread(self, nodes: Sequence[ast.expr]) -> Iterator[Any]:
         for node in nodes:
             if isinstance(node, ast.Starred):
-                yield from self.evaluate(node.value)
+                yield from limits.unrolled(self.operand(node.value))
             else:
                 yield self.evaluate(node)
 
@@ -237,7 +225,7 @@ class Evaluator:
         match node.args:
             case [ast.GeneratorExp() as items] if function is any or function is all:
                 steps = [
-                    partial(lambda item: truth(item()), each) for each in self._comprehend(items)
+                    partial(lambda item: truth_of(item()), each) for each in self._comprehend(items)
                 ]
                 return _short_circuit(
                     steps or [lambda: function is all], goes_on_if=function is all
@@ -247,23 +235,20 @@ class Evaluator:
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
-        given = [getattr(function, "__self__", None), *arguments, *keywords.values()]
-        for each in (function, *given):
-            captures.watch(each)
-        with watching_for_changes(given):
-            result = substitute(function, arguments)(*arguments, **keywords)
-        return register_container(result)
+        return calls.call(function, arguments, keywords, is_checked=not self.frame.is_own)
 
     def _comprehend(self, node: ast.ListComp | ast.GeneratorExp) -> list[Callable[[], Any]]:
         """A function for each item, that evaluates it."""
 
         def scope(variables: dict[str, Any]) -> Evaluator:
-            return Evaluator(Frame(self.frame.function, variables, parent=self.frame), self._define)
+            outer = self.frame
+            frame = Frame(outer.function, variables, parent=outer, updates=outer.updates)
+            return Evaluator(frame, self._define)
 
         inner = scope({})
         return [
             partial(scope(dict(inner.frame.variables)).evaluate, node.elt)
-            for _ in inner._combinations(node.generators)
+            for _ in limits.unrolled(inner._combinations(node.generators))
         ]
 
     def _combinations(self, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
@@ -272,7 +257,7 @@ class Evaluator:
             yield
             return
         clause = clauses[0]
-        for item in self.evaluate(clause.iter):
+        for item in limits.unrolled(self.operand(clause.iter)):
             self.assign(clause.target, item)
             tests = [self.condition(test) for test in clause.ifs]
             if any(isinstance(test, Value) for test in tests):
@@ -281,7 +266,7 @@ class Evaluator:
                 yield from self._combinations(clauses[1:])
 
     def _format(self, node: ast.FormattedValue) -> Text:
-        thing = self.evaluate(node.value)
+        thing = self.operand(node.value)
         if node.conversion != -1 and not Text.of(thing).values:
             thing = {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](thing)
         return Text.of(thing, self.evaluate(node.format_spec) if node.format_spec else "")

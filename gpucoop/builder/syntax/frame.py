@@ -1,19 +1,21 @@
 """The names that one call can read, and the source locations of its errors."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 from gpucoop.builder import forms
+from gpucoop.builder.dtypes import DType, uint32
 from gpucoop.builder.syntax import captures
+from gpucoop.builder.syntax.declarations import as_declared
+from gpucoop.builder.syntax.reach import MISSING, is_own
 from gpucoop.builder.syntax.source import location_in
 from gpucoop.builder.syntax.variables import Variables
 from gpucoop.builder.tracer import current_tracer
+from gpucoop.builder.values import Value, WideInteger, cast
 from gpucoop.errors import CompileError, Error, InvalidTypeError, InvalidValueError
-
-Thing = TypeVar("Thing")
 
 
 class Frame:
@@ -23,13 +25,27 @@ class Frame:
         variables: dict[str, Any],
         local_names: frozenset[str] = frozenset(),
         parent: "Frame | None" = None,
+        updates: frozenset[ast.Name] = frozenset(),
     ) -> None:
         self.function = function
         """The real function in whose text the code stands, and whose outer names it sees."""
         self.variables = Variables(variables)
         self.local_names = local_names
         self.parent = parent
-        self._is_own = captures.is_own(function)
+        self.updates = updates
+        """As `updates_in` gives them."""
+        self.declared: dict[str, DType | None] = {}
+        self.is_own = is_own(function)
+
+    def bind(self, target: ast.Name, thing: Any) -> None:
+        """Assign to a variable. It keeps a declared type, and a hash in a uint32 keeps wrapping."""
+        name, old = target.id, self.variables.get(target.id)
+        is_hash = target in self.updates and isinstance(old, Value) and old.dtype is uint32
+        if is_hash and isinstance(thing, Value) and thing.bounds:
+            thing = cast(thing, uint32)
+        elif isinstance(thing, WideInteger):
+            thing = int(thing)
+        self.variables[name] = as_declared(thing, self.declared.get(name), repr(name))
 
     def read(self, name: str) -> Any:
         found = self.variables.get(name, forms.IRRELEVANT)
@@ -41,14 +57,14 @@ class Frame:
             raise CompileError(f"{name!r} is read before it is assigned")
         if self.parent is not None:
             return self.parent.read(name)
-        if (found := captures.read_outer(self.function, name)) is captures.MISSING:
+        if (found := captures.read_outer(self.function, name)) is MISSING:
             raise CompileError(f"the name {name!r} is not defined")
         return found
 
     @contextmanager
     def at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
         """Attribute ops and errors to a node. The library's own code keeps its caller's place."""
-        if self._is_own:
+        if self.is_own:
             yield
             return
         tracer = current_tracer()
@@ -74,39 +90,3 @@ def _as_own_error(error: Exception) -> type[Error]:
     if isinstance(error, TypeError):
         return InvalidTypeError
     return InvalidValueError if isinstance(error, ValueError) else CompileError
-
-
-def register_container(thing: Thing) -> Thing:
-    """Note where a list, a dict, a set or an iterator came into being."""
-    if isinstance(thing, list | dict | set | Iterator):
-        tracer = current_tracer()
-        tracer.containers.setdefault(id(thing), (thing, tracer.block))
-    return thing
-
-
-def require_changeable(container: Any) -> None:
-    """A Python container changes once, when compiling, however often the code around it runs."""
-    if not isinstance(container, list | dict | set | Iterator):
-        return
-    tracer = current_tracer()
-    _, home = tracer.containers.get(id(container), (None, None))
-    if home is not tracer.block:
-        raise CompileError(
-            f"this {type(container).__name__} was made outside the kernel, branch, loop or "
-            "callback that changes it (what follows an early jump is a branch too); such code "
-            "must be stateless, or use a coop.ThreadData"
-        )
-
-
-@contextmanager
-def watching_for_changes(things: Iterable[Any]) -> Iterator[None]:
-    """Apply `require_changeable` to whichever of these a call turns out to change."""
-
-    def contents(container: Any) -> list[Any]:
-        return [*container, *container.values()] if isinstance(container, dict) else [*container]
-
-    before = [(each, contents(each)) for each in things if isinstance(each, list | dict | set)]
-    yield
-    for container, items in before:
-        if list(map(id, contents(container))) != list(map(id, items)):
-            require_changeable(container)

@@ -5,20 +5,24 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
-from gpucoop.builder.syntax import analysis, captures, source
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.syntax import analysis, captures, declarations, effects, source
 from gpucoop.builder.syntax.expressions import Evaluator
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.pickling import Contents, Decorated
+from gpucoop.builder.syntax.reach import is_own
 from gpucoop.builder.syntax.source import Definition, definition_of, location_in
 from gpucoop.builder.syntax.statements import Executor
+from gpucoop.builder.syntax.updates import updates_in
 from gpucoop.builder.tracer import is_tracing
 from gpucoop.builder.values import describe
 from gpucoop.errors import CompileError, InvalidTypeError, Location
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+Declared: TypeAlias = dict[str, DType | None]
 
 
 class Function(Decorated, Generic[Parameters, Result]):  # Pickles by value store its full name.
@@ -32,6 +36,11 @@ class Function(Decorated, Generic[Parameters, Result]):  # Pickles by value stor
         functools.update_wrapper(self, function)
         self._function = function
         self.signature = inspect.signature(function, follow_wrapped=False)
+        self.declared = {
+            name: declarations.of_parameter(annotation, function.__globals__)
+            for name, annotation in function.__annotations__.items()
+        }
+        """The type of each parameter that names one, and under "return" that of the result."""
         # Read now: by the first call, the file may have been edited.
         self.definition = definition_of(function)
         self._lines = source.lines_around(function)
@@ -42,12 +51,18 @@ class Function(Decorated, Generic[Parameters, Result]):  # Pickles by value stor
 
     def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         result: Result
-        if self.definition is None or not is_tracing():
-            captures.watch(self._function)
+        if not is_tracing():
             result = self._function(*arguments, **keywords)
+            return result
+        bound = self.signature.bind(*arguments, **keywords)
+        if not is_own(self._function):
+            captures.adopt(*(each.default for each in self.signature.parameters.values()))
+        _apply_declarations(bound, self.declared)
+        if self.definition is not None:
+            result = _call(self._function, self.definition, bound, None, self.declared)
         else:
-            bound = self.signature.bind(*arguments, **keywords)
-            result = _call(self._function, self.definition, bound, None)
+            with effects.plain_python([self._function, *bound.arguments.values()]):
+                result = self._function(*bound.args, **bound.kwargs)
         return result
 
     def __get__(self, owner: Any, owner_type: Any = None) -> Any:
@@ -66,7 +81,7 @@ def func(function: Callable[Parameters, Result]) -> Function[Parameters, Result]
 
 
 def interpreted(function: FunctionType) -> Callable[..., Any]:
-    return function if captures.is_own(function) else Function(function)
+    return function if is_own(function) else Function(function)
 
 
 class Closure:
@@ -77,11 +92,27 @@ class Closure:
             raise CompileError("a function inside a kernel needs no decorator, and takes none")
         self._definition = definition
         self._frame = frame
-        self._signature = _signature(definition.args, Evaluator(frame, Closure).evaluate)
+        evaluate = Evaluator(frame, Closure).evaluate
+        self._signature = _signature(definition.args, evaluate)
+        annotations = {
+            each.arg: each.annotation
+            for each in ast.iter_child_nodes(definition.args)
+            if isinstance(each, ast.arg)
+        } | {"return": getattr(definition, "returns", None)}
+        self._declared = {
+            name: declarations.of_node(node, evaluate) for name, node in annotations.items()
+        }
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         bound = self._signature.bind(*arguments, **keywords)
-        return _call(self._frame.function, self._definition, bound, self._frame)
+        _apply_declarations(bound, self._declared)
+        return _call(self._frame.function, self._definition, bound, self._frame, self._declared)
+
+
+def _apply_declarations(bound: inspect.BoundArguments, declared: Declared) -> None:
+    bound.apply_defaults()
+    for name, given in bound.arguments.items():
+        bound.arguments[name] = declarations.as_declared(given, declared.get(name), repr(name))
 
 
 def _call(
@@ -89,9 +120,11 @@ def _call(
     definition: Definition,
     bound: inspect.BoundArguments,
     parent: Frame | None,
+    declared: Declared,
 ) -> Any:
-    bound.apply_defaults()
-    frame = Frame(function, dict(bound.arguments), analysis.local_names(definition), parent)
+    names, updates = analysis.local_names(definition), updates_in(definition)
+    frame = Frame(function, dict(bound.arguments), names, parent, updates)
+    frame.declared.update(declared)
     return Executor(frame, Closure).call(definition)
 
 

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, SupportsIndex
 
 from gpucoop.builder.syntax import captures, source
+from gpucoop.builder.syntax.reach import names_in
 from gpucoop.errors import CompileError, InvalidValueError
 
 _FORMAT_VERSION = 1
@@ -129,7 +130,7 @@ def _plain_helpers(function: FunctionType) -> list[FunctionType]:
 
 def _named_by(function: FunctionType) -> Iterator[Any]:
     code = function.__code__
-    names = sorted({*code.co_freevars, *captures.names_in(code)})
+    names = sorted({*code.co_freevars, *names_in(code)})
     defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
     for thing in (*defaults, *(captures.read_outer(function, name) for name in names)):
         if isinstance(thing, dict | list | tuple):

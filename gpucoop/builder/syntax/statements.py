@@ -12,13 +12,16 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from gpucoop.builder import control, reporting
+from gpucoop.builder import control, limits, reporting
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.forms import IRRELEVANT, Unusable, find_unusable
 from gpucoop.builder.parallel import Parallel
-from gpucoop.builder.syntax import analysis
-from gpucoop.builder.syntax.expressions import OPERATORS, Evaluator, negate, unsupported
-from gpucoop.builder.syntax.frame import Frame, require_changeable
+from gpucoop.builder.syntax import analysis, declarations
+from gpucoop.builder.syntax.effects import require_changeable
+from gpucoop.builder.syntax.expressions import Evaluator, unsupported
+from gpucoop.builder.syntax.frame import Frame
+from gpucoop.builder.syntax.operators import OPERATORS, negate
+from gpucoop.builder.syntax.reach import is_container
 from gpucoop.builder.syntax.source import Definition
 from gpucoop.builder.values import Value
 from gpucoop.errors import CompileError, InvalidTypeError
@@ -86,8 +89,12 @@ class Executor:
                 thing = evaluate(node.value)
                 for target in node.targets:
                     assign(target, thing)
-            case ast.AnnAssign(value=ast.expr() as value):
-                assign(node.target, evaluate(value))
+            case ast.AnnAssign():
+                if isinstance(node.target, ast.Name):
+                    dtype = declarations.of_node(node.annotation, evaluate)
+                    self._frame.declared[node.target.id] = dtype
+                if node.value:
+                    assign(node.target, evaluate(node.value))
             case ast.AugAssign():
                 self._update(node)
             case ast.For() | ast.While():
@@ -97,29 +104,30 @@ class Executor:
             case ast.Break():
                 self._variables.update({SKIPPING: True, LEAVING: True})
             case ast.Return():
-                result = node.value and evaluate(node.value)
+                result, declared = node.value and evaluate(node.value), self._frame.declared
+                result = declarations.as_declared(result, declared.get("return"), "the result")
                 self._variables.update(dict.fromkeys(_RUNNING, True) | {RESULT: result})
             case ast.Assert():
                 self._assert(node)
             case ast.FunctionDef():
                 self._variables[node.name] = self._define(node, self._frame)
-            case ast.Pass() | ast.AnnAssign():
+            case ast.Pass():
                 pass
             case _:
                 raise unsupported(node)
 
     def _update(self, node: ast.AugAssign) -> None:
-        evaluator, operate = self._evaluator, OPERATORS[type(node.op)]
+        evaluator, operate = self._evaluator, self._evaluator.operate
         if isinstance(target := node.target, ast.Subscript):
             container, key = evaluator.evaluate(target.value), evaluator.evaluate(target.slice)
-            evaluator.store(container, key, operate(container[key], evaluator.evaluate(node.value)))
-        elif isinstance(old := evaluator.evaluate(target), list | dict | set):
+            old = evaluator.as_read(target, container[key])
+            evaluator.store(container, key, operate(node.op, old, evaluator.evaluate(node.value)))
+        elif is_container(old := evaluator.evaluate(target)):
             require_changeable(old)
-            getattr(operator, f"i{operate.__name__.rstrip('_')}")(
-                old, evaluator.evaluate(node.value)
-            )
+            in_place = getattr(operator, f"i{OPERATORS[type(node.op)].__name__.rstrip('_')}")
+            in_place(old, evaluator.evaluate(node.value))
         else:
-            evaluator.assign(target, operate(old, evaluator.evaluate(node.value)))
+            evaluator.assign(target, operate(node.op, old, evaluator.evaluate(node.value)))
 
     def _assert(self, node: ast.Assert) -> None:
         holds = self._evaluator.condition(node.test)
@@ -164,7 +172,7 @@ class Executor:
             return changes
 
         def align(sides: list[dict[str, Any]]) -> list[Any]:
-            names.extend(self._names_to_merge(sides))
+            names[:] = self._names_to_merge(sides)
             return [tuple(self._at_end_of_path(each, name) for name in names) for each in sides]
 
         merged = control.branch(condition, partial(side, if_true), partial(side, if_false), align)
@@ -200,7 +208,7 @@ class Executor:
         if isinstance(node, ast.While):
             self._while(node)
         else:
-            self._for(node, self._evaluator.evaluate(node.iter))
+            self._for(node, self._evaluator.operand(node.iter))
         self._guessed.pop()
         self._variables.update(dict.fromkeys(_RUNNING, self._variables[RETURNED]))
 
@@ -226,11 +234,12 @@ class Executor:
             self._unroll(node, items)
 
     def _unroll(self, node: ast.For, items: Iterable[Any]) -> None:
-        for item in items:
-            if self._variables[LEAVING] is True:
-                break
-            self._unless_skipping(lambda: self._round(node, item))  # noqa: B023
-            self._forget_guesses()
+        with limits.written_out(items) as rounds:
+            for item in rounds:
+                if self._variables[LEAVING] is True:
+                    break
+                self._unless_skipping(lambda: self._round(node, item))  # noqa: B023
+                self._forget_guesses()
 
     def _count(self, node: ast.For, range_: control.Range, item: Callable[[Value], Any]) -> None:
         state = _LoopState(self._frame, node, always_runs=False)

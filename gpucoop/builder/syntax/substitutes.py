@@ -4,16 +4,17 @@ import builtins
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpucoop.builder import control, dtypes, math, reporting
-from gpucoop.builder.arithmetic import extreme
+from gpucoop.builder import control, conversions, dtypes, math, reporting
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.codec.columns import ColumnArgument
-from gpucoop.builder.values import Value, cast, truth
+from gpucoop.builder.comparisons import extreme
+from gpucoop.builder.syntax.operators import truth_of
+from gpucoop.builder.values import Value, WideInteger
 from gpucoop.errors import InvalidTypeError
 
 _OTHER_NAMES = {"fabs": "abs", "absolute": "abs", "power": "pow"}
@@ -23,8 +24,14 @@ def substitute(function: Any, arguments: Sequence[Any]) -> Any:
     """The function to call in place of `function`, given its positional arguments."""
     if function is builtins.print:
         return reporting.print
+    if function is builtins.bool:
+        return lambda thing=False: truth_of(thing)
+    if function is builtins.sum and arguments and isinstance(arguments[0], Iterator):
+        return _sum
     if not any(map(_is_run_time, arguments)):
-        return function
+        is_of_python = all(type(each) in (int, float, WideInteger) for each in arguments)
+        is_ufunc = isinstance(function, np.ufunc)
+        return _giving_python(function) if is_ufunc and is_of_python else function
     for builtin, ours in _BUILTINS:
         if function is builtin:
             return ours
@@ -35,18 +42,40 @@ def substitute(function: Any, arguments: Sequence[Any]) -> Any:
         return function
     name = _OTHER_NAMES.get(function.__name__, function.__name__)
     if name == "prod":
-        return function
+        return lambda items, start=1: _fold(operator.mul, items, start)
     if name not in math.__all__:
         raise InvalidTypeError(f"{name} does not work on run-time values; gp.math lists what does")
     if is_math and name in ("floor", "ceil", "trunc"):
-        return lambda x: cast(getattr(math, name)(x), dtypes.int64)
+        return lambda x: conversions.to_int(getattr(math, name)(x))
     return getattr(math, name)
 
 
 def _is_run_time(thing: Any) -> bool:
     if isinstance(thing, tuple | list):
         return any(map(_is_run_time, thing))
-    return isinstance(thing, Value | Array | ThreadData | ColumnArgument)
+    return isinstance(thing, Value | Array | ThreadData | ColumnArgument | control.Range)
+
+
+def _giving_python(ufunc: np.ufunc) -> Callable[..., Any]:
+    """`np.sqrt(2)` is no request for a float64, as `np.float64(2)` is."""
+
+    def call(*numbers: Any, **options: Any) -> Any:
+        result = ufunc(*numbers, **options)
+        return result.item() if isinstance(result, np.generic) and not options else result
+
+    return call
+
+
+def _sum(items: Iterable[Any], start: Any = 0) -> Any:
+    return _fold(operator.add, items, start)
+
+
+def _fold(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> Any:
+    """As a running result that starts at a literal, it does not wrap in the type of the items."""
+    for item in items:
+        is_literal = type(start) is int and isinstance(item, Value)
+        start = step(WideInteger(start) if is_literal else start, item)
+    return start
 
 
 def _range(*bounds: Any) -> control.Range:
@@ -67,19 +96,21 @@ def _max(*items: Any) -> Any:
 
 
 def _of_truths(step: Callable[[Any, Any], Any], start: bool) -> Callable[[Iterable[Any]], Any]:
-    return lambda items: functools.reduce(step, map(truth, items), start)
+    return lambda items: functools.reduce(step, map(truth_of, items), start)
 
 
-def _int(value: Value) -> Value:
-    return value if value.dtype is dtypes.uint64 else cast(value, dtypes.int64)
+def _isinstance(thing: Any, kinds: Any) -> bool:
+    if isinstance(thing, kinds):
+        return True
+    if isinstance(thing, Array) and issubclass(np.ndarray, kinds):
+        raise InvalidTypeError("in a kernel every array is a gp.Array, whatever its library")
+    return issubclass(_type(thing), kinds)
 
 
-def _float(value: Value) -> Value:
-    return value if value.dtype is dtypes.float64 else cast(value, dtypes.float32)
-
-
-def _round(value: Value) -> Value:
-    return _int(math.rint(value))
+def _type(thing: Any) -> type:
+    if isinstance(thing, Value):
+        return conversions.class_of(thing)
+    return range if isinstance(thing, control.Range) else type(thing)
 
 
 _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
@@ -92,8 +123,10 @@ _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
     (max, _max),
     (any, _of_truths(operator.or_, False)),
     (all, _of_truths(operator.and_, True)),
-    (bool, truth),
-    (int, _int),
-    (float, _float),
-    (round, _round),
+    (sum, _sum),
+    (int, conversions.to_int),
+    (float, conversions.to_float),
+    (round, conversions.rounded),
+    (isinstance, _isinstance),
+    (type, _type),
 )

@@ -7,17 +7,17 @@ from typing import Any
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.builder import dtypes
+from gpucoop.builder import dtypes, limits
 from gpucoop.builder.arrays import Array, Window
+from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tiles.values import Tile
+from gpucoop.builder.tiles.values import Tile, as_element
 from gpucoop.builder.tracer import emit_plain, verified
 from gpucoop.builder.values import (
     Number,
     cast,
     describe,
-    dtype_of,
     require_positive_constant,
     to_index,
 )
@@ -56,7 +56,7 @@ def store(destination: Array | Window, tile: Tile) -> None:
 
 def full(group: Group, shape: Any, value: Number, dtype: Any = None) -> Tile:
     """A tile of one value, laid out like a product."""
-    dtype = dtype_of(value) if dtype is None else dtypes.as_dtype(dtype)
+    dtype = as_element(value).dtype if dtype is None else dtypes.as_dtype(dtype)
     type_ = _tile_type(group, shape, dtype, PRODUCT_RUN)
     op = emit_plain(arithmetic.FullOp, [cast(value, dtype).ssa], [type_])
     return Tile(op.results[0], group, dtype)
@@ -75,7 +75,7 @@ def indices(group: Group, shape: Any, *, like: Any = None) -> tuple[Tile, Tile]:
     def numbers(*part: int) -> Tile:
         type_ = _tile_type(group, part, dtypes.int32, run)
         op = emit_plain(accesses.IndicesOp, [group.emit()], [type_])
-        return Tile(op.results[0], group, dtypes.int32)
+        return Tile(op.results[0], group, dtypes.int32, Bounds(0, max(part) - 1))
 
     return numbers(rows, 1), numbers(1, columns)
 
@@ -96,8 +96,10 @@ def _tile_type(group: Group, shape: Any, dtype: DType, run: int) -> TileType:
     if not isinstance(shape, tuple | list) or len(shape) != 2:
         raise InvalidTypeError(f"a tile's shape is a pair; got {describe(shape)}")
     extents = [require_positive_constant(each, "a tile's extent") for each in shape]
+    warps = warps_of(group)
+    limits.items(extents[0] * extents[1] // (warps * WARP_SIZE))
     with as_users_error():
-        return TileType(extents, dtype.ir_type, warps_of(group), run)
+        return TileType(extents, dtype.ir_type, warps, run)
 
 
 def warps_of(group: Group) -> int:

@@ -13,12 +13,11 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.tiles.accesses import as_users_error, require_tile, warps_of
-from gpucoop.builder.tiles.values import Spread, Tile
+from gpucoop.builder.tiles.values import Spread, Tile, as_element
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import (
     Number,
     Value,
-    as_value,
     cast,
     describe,
     is_number,
@@ -39,12 +38,15 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
     if not tiles or not callable(function):
         raise InvalidTypeError("map takes a function, and at least one tile")
     group, block = _holder(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
-    items = iter(Value(item, each.dtype) for item, each in zip(block.args, tiles, strict=True))
+    items = (
+        Value(item, each.dtype, each.bounds is not None, each.bounds)
+        for item, each in zip(block.args, tiles, strict=True)
+    )
     with current_tracer().inside(block):
         traced = interpreted(function) if inspect.isfunction(function) else function
         given = [next(items) if isinstance(each, Tile) else each for each in operands]
         result = substitute(traced, given)(*given)
-        values = [as_value(each) for each in (result if isinstance(result, tuple) else [result])]
+        values = [as_element(each) for each in (result if isinstance(result, tuple) else [result])]
         emit_plain(ops.YieldOp, [each.ssa for each in values])
     with as_users_error():
         types = [ops.broadcast_type([t.type for t in tiles], v.dtype.ir_type) for v in values]
@@ -52,7 +54,7 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
         operands=[t.ssa for t in tiles], result_types=types, regions=[Region(block)]
     )
     pairs = zip(verified(emit(op)).results, values, strict=True)
-    mapped = tuple(Tile(ssa, group, value.dtype) for ssa, value in pairs)
+    mapped = tuple(Tile(ssa, group, value.dtype, value.bounds) for ssa, value in pairs)
     return mapped if isinstance(result, tuple) else mapped[0]
 
 

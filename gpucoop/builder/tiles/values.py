@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Value, cast, is_number
+from gpucoop.builder.promotion import as_value
+from gpucoop.builder.values import Number, Value, cast, is_number
 from gpucoop.dialects.tile.layouts import TileType, type_of_tile
 from gpucoop.errors import InvalidTypeError
 
@@ -24,6 +26,8 @@ class Spread:
     ssa: SSAValue
     group: "Group"
     dtype: DType
+    bounds: Bounds | None = None
+    """If its elements are Python integers, as indices are."""
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")
@@ -48,6 +52,12 @@ def _elementwise(function: Callable[..., Any], *, reflected: bool = False) -> Ca
 
 def _both_ways(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., "Tile"], ...]:
     return _elementwise(function), _elementwise(function, reflected=True)
+
+
+def as_element(number: Number) -> Value:
+    """A tile holds a Python float as a float32, as a tensor of torch does."""
+    value = as_value(number)
+    return cast(value, dtypes.float32) if value.is_weak and value.dtype.is_float else value
 
 
 class Tile(Spread):
@@ -86,7 +96,9 @@ class Tile(Spread):
             return cast(item, wanted)
 
         wanted = dtypes.as_dtype(dtype)
-        return self if wanted is self.dtype else _elementwise(convert)(self)
+        if wanted is self.dtype:
+            return Tile(self.ssa, self.group, wanted)
+        return _elementwise(convert)(self)
 
     def __repr__(self) -> str:
         return "<{} x {} tile of {}>".format(*self.shape, self.dtype)

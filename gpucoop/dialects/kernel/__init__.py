@@ -19,6 +19,7 @@ from gpucoop.dialects.kernel.memory import (
     AtomicOp,
     FenceOp,
     SharedOp,
+    TableOp,
     atomic_problem,
     verify_shared_array,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "RolesOp",
     "Shape",
     "SharedOp",
+    "TableOp",
     "ThreadIndexOp",
     "atomic_problem",
     "enclosing_kernel",
@@ -77,6 +79,7 @@ Kernel = Dialect(
         ParallelOp,
         RolesOp,
         SharedOp,
+        TableOp,
         ArrayAtOp,
         AtomicOp,
         FenceOp,

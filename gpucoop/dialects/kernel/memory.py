@@ -1,4 +1,4 @@
-"""Shared arrays, arrays at an address, atomics and fences."""
+"""Shared arrays, tables, arrays at an address, atomics and fences."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -82,6 +82,31 @@ def verify_shared_array(array: SSAValue, *, may_be_swizzled: bool = False) -> No
         raise VerifyException(
             f'expected a packed array of constant shape in the "shared" space; got {array.type}'
         )
+
+
+@irdl_op_definition
+class TableOp(IRDLOperation):
+    """A read-only array in global memory, given by its bytes in hexadecimal, the lowest first.
+
+    ```mlir
+    %squares = kernel.table "00000100040009001000" : memref<5xi16>
+    ```
+    """
+
+    name = "kernel.table"
+
+    data = prop_def(StringAttr)
+    result = result_def(MemRefType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$data attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        type_ = types.type_of_array(self.result)
+        if not types.is_fixed(type_, types.GLOBAL):
+            raise VerifyException(f"expected a packed array of constant shape; got {type_}")
+        if (size := len(bytes.fromhex(self.data.data))) != types.bytes_of(type_):
+            raise VerifyException(f"{type_} has {types.bytes_of(type_)} bytes; got {size}")
 
 
 @irdl_op_definition

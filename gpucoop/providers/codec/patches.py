@@ -74,7 +74,8 @@ def patched(
 
 @func
 def _scatter(pending: Pending, slots: SharedRows) -> None:
-    share, number, (position, row) = pending.share, pending.share.team.rank(), pending.fetched
+    share, (position, row) = pending.share, pending.fetched
+    number = share.team.rank_as(int32)
     while number < pending.amount:
         place = uint32(position) - uint32(share.first)
         if place < share.size:

@@ -13,6 +13,7 @@ from gpucoop.builder import host
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
+from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.copy.layout import Axis
 from gpucoop.dialects.copy.traits import LONGEST_SHORT_RUN, SOURCE
@@ -154,6 +155,6 @@ def _slots(sides: Sides, shape: Shape, length: Any) -> Any:
 
 
 def _write_slot(row: Row, shared: Array, start: Any, slot: Any, shape: Shape) -> None:
-    position = slot * shape.written - (0 if row.is_aligned else row.start % shape.written)
+    position = int32(slot) * shape.written - (0 if row.is_aligned else row.start % shape.written)
     held = Row(shared, start, row.length, row.is_aligned)
     row.write(position, held.read(position, shape.written))

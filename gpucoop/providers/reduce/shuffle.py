@@ -3,7 +3,7 @@
 from gpucoop.builder import instructions
 from gpucoop.builder.control import unroll
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Number
+from gpucoop.builder.values import Number, Value
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.geometry import first_lane, lane_mask
 from gpucoop.providers.reduce.base import ReduceProvider
@@ -34,7 +34,7 @@ def _butterfly(reduction: Reduction, payload: Payload) -> Payload:
 def _towards_root(reduction: Reduction, payload: Payload, count: Count) -> Payload:
     """Each lane takes in the run of ranks just above its own, which keeps operands in order."""
     rank = reduction.group.rank()
-    for distance in unroll(_doublings(count if isinstance(count, int) else reduction.size)):
+    for distance in unroll(_doublings(reduction.size if isinstance(count, Value) else count)):
         above = _shuffle(reduction, "down", payload, distance)
         if rank + distance < count:
             payload = reduction.combine(payload, above)

@@ -1,0 +1,57 @@
+"""The type in which a reduction or a scan combines a field, if the user names none."""
+
+from typing import Any
+
+from xdsl.dialects import arith
+
+from gpucoop.builder import bounds, dtypes
+from gpucoop.builder.arrays import ThreadData
+from gpucoop.builder.bounds import Bounds, hull
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.promotion import PYTHON_INTEGER, NumberType, common_type
+from gpucoop.builder.values import Value, bounds_of, is_float
+from gpucoop.dialects.coop.group_types import GRID
+
+_MOST_RESIDENT_THREADS = 2**20
+"""Of a grid whose blocks wait for each other, on any GPU."""
+
+
+def fold_type(part: Any, operator: str | None, group: Group, start: Any = None) -> NumberType:
+    """`part` is a number or a ThreadData, and `start` what a scan starts from."""
+    type_ = part.item_type if isinstance(part, ThreadData) else NumberType.of(part)
+    is_narrow = not type_.dtype.is_float and type_.dtype.bits < 32
+    if operator == "product" and is_narrow:
+        is_signed = type_.dtype.is_signed or type_.dtype is dtypes.bool
+        type_ = NumberType(dtypes.integer(32, signed=is_signed))
+    elif operator == "sum" and is_narrow:
+        type_ = NumberType(dtypes.int32, True, Bounds.of(type_.dtype))
+    if type_.bounds:
+        threads = _MOST_RESIDENT_THREADS if group.type.kind == GRID else group.type.size
+        count = threads * (len(part) if isinstance(part, ThreadData) else 1)
+        type_ = type_.holding(_of_fold(operator, type_.bounds, count))
+    return type_ if start is None else _with_start(type_, operator, start)
+
+
+def _of_fold(operator: str | None, item: Bounds, count: int) -> Bounds:
+    """The bounds on any fold of up to so many items. A callback's are found as it is traced."""
+    if operator == "sum":
+        return bounds.of_result(arith.MuliOp, item, Bounds(0, count))
+    if operator == "product":
+        return Bounds(-1, 1) if item.magnitude <= 1 else bounds.ANY
+    return bounds.of_result(arith.XOrIOp, item, item) if operator in ("and", "or", "xor") else item
+
+
+def _with_start(type_: NumberType, operator: str | None, start: Any) -> NumberType:
+    """A constant must suit typed items, and no float makes a scan of integers one of floats."""
+    is_fixed = not type_.is_weak and not isinstance(start, Value)
+    if is_fixed or (is_float(start) and not type_.dtype.is_float):
+        return type_
+    joined = common_type(type_.stand_in(), start)
+    if not joined.bounds:
+        return joined
+    if operator == "sum" and type_.bounds:
+        total = bounds.of_result(arith.AddiOp, type_.bounds, bounds_of(start))
+        return joined.holding(hull(joined.bounds, total))
+    if operator in ("sum", "product"):
+        return PYTHON_INTEGER
+    return joined.holding(_of_fold(operator, joined.bounds, 1))

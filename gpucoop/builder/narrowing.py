@@ -1,0 +1,78 @@
+"""Works a Python float out in float32, where it is needed in no more and that is accurate.
+
+A Python float is always computed in float64. Beside that it may have a recipe for float32, which
+a cast uses in its place. The float64 ops are then dead, and `simplify` removes them.
+"""
+
+import math as host_math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from xdsl.dialects import arith, math
+from xdsl.ir import Operation
+
+from gpucoop.builder.bounds import Bounds
+
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Value
+
+_MOST_STEPS = 8
+_EXPONENT_LIMIT = 128
+_UNKNOWN_EXPONENT = 64
+"""So two numbers of which nothing is known are never multiplied or divided in float32."""
+
+_PRODUCTS = (arith.MulfOp, arith.DivfOp)
+_SUMS = (arith.AddfOp, arith.SubfOp)
+_CHOICES = (arith.SelectOp, arith.MinimumfOp, arith.MaximumfOp, arith.MinnumfOp, arith.MaxnumfOp)
+_WELL_CONDITIONED = (
+    *(arith.NegfOp, math.AbsFOp, math.SqrtOp, math.RsqrtOp, math.TanhOp, math.ErfOp),
+    *_CHOICES,
+)
+
+
+class Recipe(NamedTuple):
+    """How to get a Python float as a float32, and what is known about the result."""
+
+    emit: Callable[[], "Value"]
+    steps: int = 1
+    """A bound on the roundings that it has been through. With none it is exact."""
+    exponent: int = _UNKNOWN_EXPONENT
+    """Unless it is zero, its size lies between 2 to the minus and the plus of this."""
+    is_not_negative: bool = False
+    is_coarse: bool = False
+    """Whether it is a multiple of an integer of up to 16 bits, whose steps dwarf a rounding."""
+
+
+def of_constant(emit: Callable[[], "Value"], number: float) -> Recipe:
+    with np.errstate(over="ignore"):
+        is_exact = float(np.float32(number)) == number
+    exponent = abs(host_math.frexp(number)[1] - 1) if host_math.isfinite(number) and number else 0
+    return Recipe(emit, 0 if is_exact else 1, exponent, number >= 0)
+
+
+def of_integer(emit: Callable[[], "Value"], bounds: Bounds) -> Recipe:
+    bits = bounds.magnitude.bit_length()
+    return Recipe(emit, 0 if bits <= 24 else 1, min(bits, 63), bounds.low >= 0, bits <= 16)
+
+
+def of_result(
+    op_type: type[Operation], operands: Sequence[Recipe], emit: Callable[[], "Value"]
+) -> Recipe | None:
+    """None where float32 could overflow on the way, or a rounding could grow, as in `1 - beta`."""
+    steps = 1 + sum(each.steps for each in operands)
+    exponents = [each.exponent for each in operands]
+    is_not_negative = all(each.is_not_negative for each in operands)
+    is_coarse = any(each.is_coarse for each in operands)
+    if steps > _MOST_STEPS or max(exponents) >= _EXPONENT_LIMIT:
+        return None
+    if op_type in _PRODUCTS and (steps == 1 or sum(exponents) < _EXPONENT_LIMIT):
+        return Recipe(emit, steps, sum(exponents), is_not_negative, is_coarse)
+    cannot_cancel = op_type is arith.AddfOp and is_not_negative
+    if op_type in _SUMS and (steps == 1 or cannot_cancel or is_coarse):
+        return Recipe(emit, steps, max(exponents), cannot_cancel)
+    if op_type in _WELL_CONDITIONED:
+        return Recipe(emit, steps, max(exponents), is_not_negative and op_type is not arith.NegfOp)
+    if steps == 1 or op_type in (math.ExpOp, math.Exp2Op):
+        return Recipe(emit, steps, _EXPONENT_LIMIT)
+    return None

@@ -1,0 +1,179 @@
+"""The type that numbers take when they meet: in an operation, in a variable or in a collective.
+
+Typed values promote as `dtypes.promote` says. A Python float is a float64 until it meets a typed
+float. A Python integer does not wrap below 64 bits: it is an int32 for as long as its bounds prove
+that enough, and an int64 from then on.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder import dtypes, narrowing
+from gpucoop.builder.bounds import ANY, Bounds, hull
+from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint64
+from gpucoop.builder.narrowing import Recipe
+from gpucoop.builder.reporting import check_operand
+from gpucoop.builder.values import (
+    Number,
+    Value,
+    WideInteger,
+    bounds_of,
+    cast,
+    dtype_of,
+    is_float,
+    is_weak,
+)
+
+_LARGEST_EXACT = 2**53
+"""Beyond it, not every integer is a float64."""
+
+
+@dataclass(frozen=True)
+class NumberType:
+    """All that is known about a run-time number when compiling."""
+
+    dtype: DType
+    is_weak: bool = False
+    bounds: Bounds | None = None
+    """Of a Python integer."""
+
+    @classmethod
+    def of(cls, number: Number) -> "NumberType":
+        dtype = dtype_of(number)
+        if not is_weak(number) or dtype is dtypes.bool or dtype is uint64:
+            return cls(dtype)
+        return cls(dtype, True, None if dtype.is_float else bounds_of(number))
+
+    @property
+    def storage(self) -> DType:
+        """The type that holds such a number while it is not computed with."""
+        return int32 if self.bounds and self.bounds.fits(int32) else self.dtype
+
+    def holding(self, bounds: Bounds) -> "NumberType":
+        """A Python integer with other bounds, which is no narrower than this one."""
+        if not bounds.fits(int64):
+            return PYTHON_INTEGER
+        return NumberType(self.dtype if bounds.fits(int32) else int64, True, bounds)
+
+    def lasting(self) -> "NumberType":
+        """This type for a running result, with bounds that grow at most once more."""
+        return (
+            self if self.bounds is None else replace(PYTHON_INTEGER, bounds=Bounds.of(self.storage))
+        )
+
+    def stored(self, number: Number) -> Value:
+        """The number in `storage`. It is chosen and not computed, so no integer may be rounded."""
+        if self == PYTHON_FLOAT:
+            require_exact(number)
+        return cast(number, self.storage)
+
+    def loaded(self, ssa: SSAValue) -> Value:
+        """The number that a value of `storage` stands for."""
+        return self.wrap(cast(Value(ssa, self.storage), self.dtype))
+
+    def wrap(self, value: Value) -> Value:
+        """A value of `dtype` as a number of this type. The caller knows that it is one."""
+        return Value(value.ssa, self.dtype, self.is_weak, self.bounds)
+
+    def stand_in(self) -> Value:
+        """A value of this type to ask `common_type` about. No op can take it."""
+        return Value(None, self.dtype, self.is_weak, self.bounds)  # type: ignore[arg-type]
+
+
+PYTHON_FLOAT = NumberType(float64, True)
+PYTHON_INTEGER = NumberType(int64, True, ANY)
+
+
+def common_type(*numbers: Number) -> NumberType:
+    weak = list(filter(is_weak, numbers))
+    typed = (dtype_of(each) for each in numbers if not is_weak(each))
+    dtype = reduce(dtypes.promote, typed, dtypes.bool)
+    if dtype.is_float:
+        return NumberType(float32 if weak and dtype.bits < 32 else dtype)
+    if any(map(is_float, weak)):
+        return PYTHON_FLOAT
+    if all(_takes_type(each, dtype) for each in weak):
+        return NumberType(dtype)
+    kinds = list(map(dtype_of, weak))
+    if any(each is uint64 for each in kinds):
+        return NumberType(uint64)
+    widest = int64 if any(each is int64 for each in kinds) else int32
+    return NumberType(widest, True).holding(hull(*map(bounds_of, numbers)))
+
+
+def _takes_type(integer: Number, dtype: DType) -> bool:
+    """Whether a Python integer beside a typed value computes in its type, and so may wrap."""
+    if isinstance(integer, bool) or dtype is uint64:
+        return True
+    if dtype is dtypes.bool:
+        return False
+    is_literal = not isinstance(integer, Value | WideInteger)
+    return (is_literal or dtype_of(integer).bits <= dtype.bits) and bounds_of(integer).fits(dtype)
+
+
+def converted(number: Number, type_: NumberType) -> Value:
+    """The number in that type, with all that is known about it."""
+    dtype = type_.dtype
+    if not type_.is_weak:
+        return cast(number, dtype)
+    if isinstance(number, Value) and number.is_weak and number.dtype is dtype:
+        return number
+    if not dtype.is_float:
+        return Value(cast(number, dtype).ssa, dtype, True, bounds_of(number))
+    value = Value(cast(number, dtype).ssa, dtype, True)
+    value.recipe = recipe_of(number)
+    return value
+
+
+def recipe_of(number: Number) -> Recipe:
+    """How to get a float32 of a number that is about to be, or is, a Python float."""
+    emit = partial(cast, number, float32)
+    if not isinstance(number, Value):
+        return narrowing.of_constant(emit, float(number))
+    if not number.dtype.is_float:
+        return narrowing.of_integer(emit, bounds_of(number))
+    return number.recipe or Recipe(emit, steps=int(number.dtype is float64))
+
+
+def promoted(*numbers: Number) -> list[Value]:
+    type_ = common_type(*numbers)
+    return [converted(number, type_) for number in numbers]
+
+
+def as_counts(*numbers: Number) -> list[Value]:
+    """As `promoted`, but bools count as Python integers."""
+    if (type_ := common_type(*numbers)).dtype is dtypes.bool:
+        type_ = NumberType(int32, True, Bounds(0, 1))
+    return [converted(number, type_) for number in numbers]
+
+
+def as_floats(*numbers: Number) -> list[Value]:
+    """As `promoted`, but integers become Python floats."""
+    type_ = common_type(*numbers)
+    return [
+        converted(number, type_ if type_.dtype.is_float else PYTHON_FLOAT) for number in numbers
+    ]
+
+
+def as_value(number: Number) -> Value:
+    """The number as a run-time value."""
+    return converted(number, NumberType.of(number))
+
+
+def as_python_integer(integer: Number) -> Value:
+    """A uint64 stays as it is, since no other type holds it."""
+    if dtype_of(integer) is uint64:
+        return cast(integer, uint64)
+    return converted(integer, PYTHON_INTEGER)
+
+
+def require_exact(number: Number, is_chosen: Value | bool = True) -> None:
+    """Python would keep an integer whole in a variable that also holds floats. A kernel cannot."""
+    if not is_float(number) and bounds_of(number).magnitude > _LARGEST_EXACT:
+        check_operand(
+            (cast(number, float64) == number) | (is_chosen ^ True),
+            *("the integer ", number, " shares a variable with a float, and no float equals it; "),
+            "use an integer in place of that float",
+        )

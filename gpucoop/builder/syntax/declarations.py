@@ -1,0 +1,54 @@
+"""The types that a user gives variables and parameters by annotating them."""
+
+import ast
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import cast, describe, is_float, is_number
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+
+
+def named_dtype(annotation: Any) -> DType | None:
+    """Ours for a number type of ours, NumPy's or torch's. Python's `int` and `float` name none."""
+    if isinstance(annotation, DType):
+        return annotation
+    if isinstance(annotation, type):
+        return (
+            dtypes.BY_NAME.get(annotation.__name__) if issubclass(annotation, np.generic) else None
+        )
+    is_dtype = isinstance(annotation, np.dtype) or type(annotation).__name__ == "dtype"
+    return dtypes.BY_NAME.get(str(annotation).removeprefix("torch.")) if is_dtype else None
+
+
+def of_parameter(annotation: Any, names: dict[str, Any]) -> DType | None:
+    """It is text under `from __future__ import annotations`, where `names` has its meaning."""
+    if not isinstance(annotation, str):
+        return named_dtype(annotation)
+    module, _, name = annotation.strip("'\"").rpartition(".")
+    return dtypes.BY_NAME.get(name) if module else named_dtype(names.get(name))
+
+
+def of_node(node: ast.expr | None, evaluate: Callable[[ast.expr], Any]) -> DType | None:
+    """Python does not evaluate a local annotation, so one may name what does not exist."""
+    if isinstance(node, ast.Constant):
+        return of_parameter(node.value, {})
+    if isinstance(node, ast.Name | ast.Attribute):
+        with suppress(Error):
+            return named_dtype(evaluate(node))
+    return None
+
+
+def as_declared(thing: Any, dtype: DType | None, name: str) -> Any:
+    """What a variable of that type holds once the thing is assigned to it."""
+    if dtype is None or not is_number(thing):
+        return thing
+    if is_float(thing) and not dtype.is_float:
+        raise InvalidTypeError(f"{name} is declared {dtype}; got {describe(thing)}, so cast that")
+    if isinstance(thing, int) and not dtype.is_float and not dtype.holds(thing):
+        raise InvalidValueError(f"{name} is declared {dtype}, which cannot hold {thing}")
+    return cast(thing, dtype)

@@ -1,0 +1,98 @@
+"""Python's operators in a kernel. Where Python would answer a slip in silence, they refuse it."""
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from gpucoop.builder import control
+from gpucoop.builder.reporting import Text
+from gpucoop.builder.syntax.reach import is_own
+from gpucoop.builder.values import Value, describe, is_number, truth
+from gpucoop.errors import InvalidTypeError
+
+
+def truth_of(condition: Any) -> Value | bool:
+    if isinstance(condition, control.Range):
+        return truth(condition.is_not_empty)
+    _require_known(condition)
+    return truth(condition)
+
+
+def _require_known(thing: Any) -> None:
+    """As Python objects these are true, and equal to nothing."""
+    if inspect.ismethod(thing) and is_own(thing.__self__):
+        raise InvalidTypeError(f"{thing.__name__} is a method; call it, as in {thing.__name__}()")
+    if isinstance(thing, Text):
+        raise InvalidTypeError("a string with a run-time value in it can only be printed")
+
+
+def _equality(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def compare(left: Any, right: Any) -> Any:
+        for one, other in ((left, right), (right, left)):
+            _require_known(one)
+            is_slip = is_own(one) or (callable(one) and isinstance(other, Value))
+            if is_slip and is_number(other) and not is_number(one) and not isinstance(one, tuple):
+                relation(left, right)  # An array or a tile has more to say.
+                raise InvalidTypeError(f"a number never equals {describe(one)}")
+        return relation(left, right)
+
+    return compare
+
+
+def negate(condition: Any) -> Any:
+    condition = truth_of(condition)
+    return ~condition if isinstance(condition, Value) else not condition
+
+
+def _is(left: Any, right: Any) -> bool:
+    sides = left, right
+    if left is not right and all(map(is_number, sides)) and Value in map(type, sides):
+        raise InvalidTypeError(
+            "a run-time value is never `True`, `False` or any number itself; use `==`"
+        )
+    return left is right
+
+
+def _is_in(item: Any, container: Any) -> Any:
+    if isinstance(container, range | control.Range) and isinstance(item, Value):
+        raise InvalidTypeError("test a run-time value against a range with `low <= value < high`")
+    parts = container if isinstance(container, tuple | list) else ()
+    if not any(isinstance(each, Value) for each in (item, *parts)):
+        return item in container
+    found: Any = False
+    for candidate in container:
+        found = found | (item == candidate)
+    return found
+
+
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: negate,
+    ast.Eq: _equality(operator.eq),
+    ast.NotEq: _equality(operator.ne),
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: _is,
+    ast.IsNot: lambda left, right: not _is(left, right),
+    ast.In: _is_in,
+    ast.NotIn: lambda item, container: negate(_is_in(item, container)),
+}

@@ -1,0 +1,213 @@
+"""The state that plain Python can read or change, given the objects that it starts from.
+
+It is found by name: an attribute counts if any function that can be called has that name in its
+code. The code of the standard library and of array libraries is not followed.
+"""
+
+import argparse
+import functools
+import inspect
+import sys
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, MutableSequence, MutableSet
+from functools import partial
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MISSING: Any = object()
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "scipy", "torch", "cupy", "jax"}
+_CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
+_BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
+_WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "func", "args", "keywords")
+_WRAPPERS = (partial, property, staticmethod, classmethod, functools.cached_property)
+
+
+class Probe(NamedTuple):
+    """One piece of state."""
+
+    owner: Any
+    name: Hashable
+    read: Callable[[], Any]
+
+
+def package_of(thing: Any) -> str:
+    """The top-level package that a module, a class, a function or an object's class is from."""
+    if isinstance(thing, ModuleType):
+        return thing.__name__.partition(".")[0]
+    module = type(thing).__module__
+    if isinstance(thing, type | FunctionType) or module.startswith("_cython"):
+        module = str(getattr(thing, "__module__", module))
+    return module.partition(".")[0]
+
+
+def is_own(thing: Any) -> bool:
+    return package_of(thing) == "gpucoop"
+
+
+def is_users(thing: Any) -> bool:
+    return (package := package_of(thing)) != "gpucoop" and package not in _LIBRARIES
+
+
+def is_inert(thing: Any) -> bool:
+    """Whether it can never change. Our own objects change only by emitting ops."""
+    return isinstance(thing, _CONSTANTS) or (is_own(thing) and not isinstance(thing, tuple))
+
+
+def is_container(thing: Any) -> bool:
+    is_array = hasattr(type(thing), "tolist") and not isinstance(thing, np.generic)
+    return is_array or isinstance(thing, Mapping | MutableSequence | MutableSet)
+
+
+def contents(container: Any) -> Any:
+    """A copy of what a container holds now, as nested tuples."""
+    if isinstance(container, np.ndarray) and not container.dtype.hasobject:
+        return container.dtype, container.shape, container.tobytes()
+    if hasattr(container, "tolist"):
+        return (container.tolist(),)
+    return tuple(container.items() if isinstance(container, Mapping) else container)
+
+
+def is_same(now: Any, before: Any) -> bool:
+    """Whether two results of a probe would compile alike. 1, 1.0 and True would not."""
+    if now is before or type(now) is not type(before):
+        return now is before
+    if isinstance(now, tuple | list):
+        return len(now) == len(before) and all(map(is_same, now, before))
+    if isinstance(now, float | np.floating):
+        return float(now).hex() == float(before).hex()
+    if isinstance(now, _CONSTANTS):
+        return bool(now == before)
+    if isinstance(now, partial):
+        return is_same(*((each.func, each.args, contents(each.keywords)) for each in (now, before)))
+    if inspect.isroutine(now):  # A method is made anew each time it is read.
+        return bool(now == before)
+    return is_container(now) and hasattr(now, "tolist") and is_same(contents(now), contents(before))
+
+
+def outer_name(function: FunctionType, name: str) -> Probe:
+    """A name that is not local to the function. It reads as MISSING if it is not bound."""
+    if name in (free := function.__code__.co_freevars):
+        cell = (function.__closure__ or ())[free.index(name)]
+        return Probe(cell, name, partial(_in_cell, cell))
+    return Probe(function.__globals__, name, partial(function.__globals__.get, name, MISSING))
+
+
+def _in_cell(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def names_in(code: CodeType) -> set[str]:
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*map(names_in, nested))
+
+
+class Reach:
+    """All that code can get at. With `names=None` that includes every attribute of the things."""
+
+    def __init__(self, things: Iterable[Any], names: Iterable[str] | None = ()) -> None:
+        self.things: dict[int, Any] = {}
+        self.probes: list[Probe] = []
+        """An object's probes come after the one that leads to it."""
+        self.through_code: set[int] = set()
+        """The things that only a function's outer names lead to, and those names' owners."""
+        self._names, self._takes_all = set(names or ()), names is None
+        self._objects: list[Any] = []
+        self._followed: set[tuple[int, str]] = set()
+        self._pending = deque((each, False) for each in things)
+        while self._pending:
+            while self._pending:
+                self._visit(*self._pending.popleft())
+            for thing in self._objects:
+                self._follow_attributes(thing)
+
+    def _visit(self, thing: Any, is_through_code: bool) -> None:
+        if is_inert(thing) or id(thing) in self.things:
+            return
+        self.things[id(thing)] = thing
+        if is_through_code:
+            self.through_code.add(id(thing))
+        if isinstance(thing, FunctionType):
+            self._follow_code(thing)
+        elif isinstance(thing, _WRAPPERS) or inspect.isroutine(thing):
+            self._add(thing, [getattr(thing, name, None) for name in _WRAPPED])
+        else:
+            if isinstance(thing, tuple | frozenset):
+                self._add(thing, thing)
+            elif is_container(thing):
+                self._probe(Probe(thing, None, partial(contents, thing)))
+            self._objects.append(thing)
+
+    def _add(self, parent: Any, things: Iterable[Any]) -> None:
+        self._pending.extend((each, id(parent) in self.through_code) for each in things)
+
+    def _probe(self, probe: Probe) -> None:
+        self.probes.append(probe)
+        self._add(probe.owner, [probe.read()])
+
+    def _follow_code(self, function: FunctionType) -> None:
+        if not is_users(function):
+            return
+        names = names_in(function.__code__)
+        self._names |= names
+        self._takes_all |= bool(names & _BY_ANY_NAME)
+        for name in sorted({*function.__code__.co_freevars, *names & function.__globals__.keys()}):
+            probe = outer_name(function, name)
+            self.through_code.add(id(probe.owner))
+            self._probe(probe)
+        self.through_code.add(id(function))
+        self._add(function, [function.__defaults__, function.__kwdefaults__])
+
+    def _follow_attributes(self, thing: Any) -> None:
+        """No property is run."""
+        if isinstance(thing, type):
+            self._follow_class(thing, is_called=True)
+        elif isinstance(thing, ModuleType) and not is_users(thing):
+            self._add(thing, map(vars(thing).get, self._new(thing, self._names)))
+        elif is_users(thing) or isinstance(thing, SimpleNamespace | argparse.Namespace):
+            is_module, fields = isinstance(thing, ModuleType), _fields_of(thing)
+            wanted = fields if self._takes_all and not is_module else fields & self._names
+            if not is_module and self._new(thing, {"__dict__"}):
+                self._probe(Probe(thing, "__dict__", lambda: tuple(getattr(thing, "__dict__", ()))))
+            for name in self._new(thing, wanted):
+                self._probe(Probe(thing, name, partial(getattr, thing, name, MISSING)))
+            self._follow_class(type(thing), is_called=False)
+
+    def _follow_class(self, kind: type, *, is_called: bool) -> None:
+        for each in filter(is_users, kind.__mro__):
+            entries = vars(each)
+            special = {name for name in entries if _is_special(name, entries[name], is_called)}
+            for name in self._new(each, special | (entries.keys() & self._names)):
+                self._probe(Probe(each, name, partial(entries.get, name, MISSING)))
+
+    def _new(self, owner: Any, names: set[str]) -> list[str]:
+        """Those that have not been followed from this owner yet, and now are."""
+        new = sorted(name for name in names if (id(owner), name) not in self._followed)
+        self._followed.update((id(owner), name) for name in new)
+        return new
+
+
+def _is_special(name: str, method: Any, is_called: bool) -> bool:
+    """Whether Python may call the method without its name. A dataclass's own name every field."""
+    is_written = isinstance(method, FunctionType) and method.__code__.co_filename != "<string>"
+    if name in ("__init__", "__post_init__", "__new__"):
+        return is_called
+    return is_written and name.startswith("__") and name != "__repr__"
+
+
+def _fields_of(thing: Any) -> set[str]:
+    entries = (entry for kind in type(thing).__mro__ for entry in vars(kind).items())
+    slots = (name for name, each in entries if isinstance(each, MemberDescriptorType))
+    return {*getattr(thing, "__dict__", ()), *slots}

@@ -1,0 +1,354 @@
+"""Python's numbers mean what they do in Python, and a type that the user names holds."""
+
+import math
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import all_pairs, edge_cases, on_device
+
+import gpucoop as gp
+from gpucoop import coop, tile
+
+HALVES = [np.float16, ml_dtypes.bfloat16]
+Index = gp.int16
+
+
+@gp.kernel
+def _evaluate(function, out, x, number):
+    results = function(x, number)
+    for place, result in enumerate(results if isinstance(results, tuple) else [results]):
+        out[place] = result
+
+
+def evaluated(function, x, number=0, *, dtype=np.float64, results=1):
+    """`function(x, number)` in one thread."""
+    _evaluate[1, 1](gp.func(function), out := np.zeros(results, dtype), np.asarray(x), number)
+    gp.synchronize()
+    return out.tolist() if results > 1 else out.item()
+
+
+def in_a_loop(x, _):
+    total = 0
+    for item in x:
+        total += item
+    return total
+
+
+def from_a_float(x, _):
+    total = 0.0
+    for i in range(len(x)):
+        total = total + x[i]
+    return total
+
+
+def written_out(x, _):
+    total = 0
+    for item in x.load(0, 300):
+        later = total + item
+        total = later
+    return total
+
+
+def in_a_list(x, _):
+    totals = [0, 0]
+    for i in gp.unroll(300):
+        totals[i % 2] += x[i]
+    return totals[0] + totals[1]
+
+
+def in_thread_data(x, _):
+    totals = coop.ThreadData.of([0, 0])
+    for i in range(len(x)):
+        if i >= 0:
+            totals[i % 2] += x[i]
+    return totals[0] + totals[1]
+
+
+def in_thread_data_without_a_type(x, _):
+    totals = coop.ThreadData(300)
+    for i in range(300):
+        totals[i] = 0
+    for item in x:
+        totals[299] += item
+    return totals[0] + totals[299]
+
+
+def by_the_builder(x, _):
+    return gp.for_loop(0, len(x), 1, lambda i, total: total + x[i], 0)
+
+
+def by_sum(x, _):
+    return sum(x.load(0, 300))
+
+
+@pytest.mark.parametrize("function", [in_a_loop, from_a_float, in_thread_data, by_the_builder])
+@pytest.mark.parametrize("half", HALVES)
+def test_a_running_sum_of_half_floats(function, half, device):
+    assert evaluated(function, np.ones(4096, half)) == 4096
+
+
+@pytest.mark.parametrize(
+    "function",
+    [in_a_loop, written_out, in_a_list, in_thread_data, in_thread_data_without_a_type, by_sum],
+)
+@pytest.mark.parametrize("item", [np.uint8(200), np.int32(2**31 - 1)], ids=repr)
+def test_a_running_sum_of_integers(function, item, device):
+    assert evaluated(function, np.full(300, item), dtype=np.int64) == 300 * int(item)
+
+
+def test_an_epsilon_beside_half_floats(device):
+    assert evaluated(lambda x, eps: x[0] / (math.sqrt(x[1]) + eps), np.zeros(2, "f2"), 1e-8) == 0
+    one = np.ones(1, ml_dtypes.bfloat16)
+    assert evaluated(lambda x, beta: beta * x[0], one, 0.999) == np.float32(0.999)
+
+
+def test_half_floats_over_large_numbers(device):
+    x = np.full(70_000, 3388, np.float16)
+    found = evaluated(lambda x, _: (x[0] / 524288.0, x[0] / len(x)), x, results=2)
+    assert found == [3388 / 524288, np.float32(3388 / 70_000)]
+
+
+def test_python_floats_are_float64(device):
+    def clock(x, dt):
+        t = 0.0
+        for _ in range(10**6):
+            t += dt
+        return t, x[0] * (0.12 * x.shape[0]), len(x) / 7
+
+    x = np.ones(201)
+    assert evaluated(clock, x, 0.001, results=3) == list(clock(x, 0.001))
+
+
+def test_large_integers_beside_floats(device):
+    def times(x, _):
+        first = math.inf
+        for each in x:
+            first = min(first, each)
+        return x[0] > 1700000000.0, float(x[1]), first
+
+    x = np.array([1700000060, 1700000063])
+    assert evaluated(times, x, results=3) == [True, 1700000063, 1700000060]
+
+
+@pytest.mark.parametrize("integer", [np.int32, np.int64, np.uint64])
+@pytest.mark.parametrize("floating", [np.float16, np.float32, np.float64])
+def test_integers_and_floats_compare_exactly(integer, floating, device):
+    edges = [2**power + step for power in (11, 24, 30, 53, 62) for step in (-1, 0, 1)]
+    whole = np.append(
+        edge_cases(integer), np.array([n for n in edges if n < np.iinfo(integer).max], integer)
+    )
+    with np.errstate(over="ignore"):
+        a, b = all_pairs(whole, np.append(edge_cases(floating), whole.astype(floating)))
+
+    def compare(a, b):
+        return a < b, a <= b, a == b, a != b, b < a, a >= 2.0**53, a < 2.5, b == 2**24 + 1
+
+    expected = [list(compare(*pair)) for pair in zip(a.tolist(), b.tolist(), strict=True)]
+    assert on_device(compare, bool, a, b, results=8).T.tolist() == expected
+
+
+def test_indices_do_not_wrap(device):
+    @gp.kernel
+    def fill(out):
+        rank = coop.this_block().rank()
+        for i in range(41):
+            out[rank, i] = i * 10**9 + (1 << i) + rank * 10**9 + 2**i + (rank > 0) * 2**31 * 2
+
+    fill[1, 8](out := np.zeros((8, 41), np.int64))
+    rank, i = np.indices(out.shape)
+    assert (out == (i + rank) * 10**9 + 2 ** (i + 1) + (rank > 0) * 2**32).all()
+
+
+def test_the_indices_of_a_tile_do_not_wrap(device):
+    @gp.kernel
+    def fill(out):
+        rows, columns = tile.indices(coop.this_warp(), (16, 8))
+        tile.store(out.tile(0, 0), rows * 10**9 + columns)
+
+    fill[1, 32](out := np.zeros((16, 8), np.int64))
+    assert (out == np.arange(16)[:, None] * 10**9 + np.arange(8)).all()
+
+
+def test_a_hash_wraps_in_the_type_that_it_starts_from(device):
+    def hashed(x, seed):
+        h = np.uint32(17)
+        for i in range(len(x)):
+            h = h * 31 + x[i]
+            h ^= seed + i
+            h ^= h >> 15
+        return h
+
+    x = np.arange(200, dtype=np.uint8)
+    with np.errstate(over="ignore"):
+        assert evaluated(hashed, x, 12345, dtype=np.int64) == hashed(x, 12345)
+
+
+def test_signed_and_unsigned_items_mix_as_in_numpy(device):
+    for signed, unsigned in ((np.int8, np.uint8), (np.int32, np.uint32), (np.int8, np.uint32)):
+        a, b = all_pairs(edge_cases(signed), edge_cases(unsigned))
+        assert (on_device(lambda a, b: a - b, np.int64, a, b) == a - b).all()
+
+
+@gp.func
+def square(a: gp.int64):
+    return a * a
+
+
+@gp.func
+def narrowed(a: "Index") -> np.int8:
+    return a * 2
+
+
+def test_a_type_that_is_named_holds(device):
+    def named(x, _):
+        t, wide, wrapped = np.float64(0), gp.int32(100_000), 0
+        small: gp.uint8 = 0
+        alike: x.dtype = 0
+
+        def halved(a: gp.float64):
+            return a / 2
+
+        for item in x:
+            t += item
+            small += 1
+            alike += 0.1
+            wrapped = gp.uint8(wrapped + 1)
+        return (
+            t,
+            square(wide),
+            narrowed(65536 + wide - 100_000 + 70),
+            small,
+            wrapped,
+            alike,
+            halved(x[0]) / 3,
+        )
+
+    x = np.full(1000, 0.1, np.float32)
+    exact = x.astype(np.float64)
+    wanted = [exact.cumsum()[-1], 10**10, 140 - 256, 232, 232, x.cumsum()[-1], exact[0] / 2 / 3]
+    assert evaluated(named, x, results=7) == wanted
+
+
+def test_thread_data_of_literals_takes_floats(device):
+    def halves(x, _):
+        totals = coop.ThreadData.of([0, 3])
+        for _ in range(64):
+            totals[1] = totals[0] * 2
+            totals[0] += 0.5
+        return totals[0], totals[1]
+
+    assert evaluated(halves, [0], results=2) == [32, 63]
+
+
+def test_round_to_digits(device):
+    x = np.array([0.4567, 2.675, 0.125, 0.375, -1.005, 1e300, -0.001, np.inf, 1250.0, 1350.0])
+    found = on_device(gp.func(lambda x: (round(x, 2), round(x, -2))), np.float64, x, results=2)
+    assert found.tolist() == [[round(each, n) for each in x.tolist()] for n in (2, -2)]
+    assert evaluated(lambda x, _: round(x[0], 2), np.float32([0.4567])) == np.float32(0.46)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x, e: 2**e, "negative power; got -2"),
+        (lambda x, e: x[0] ** e, "negative power; got -2"),
+        (lambda x, e: 1 << e, "shift count cannot be negative; got -2"),
+        (lambda x, e: x[0] // (e + 2), "division by zero"),
+        (lambda x, e: len(x) % (e + 2), "division by zero"),
+        (lambda x, e: int(x[0] * 1e9), "no integer of 64 bits equals"),
+        (lambda x, e: math.floor(e * math.nan), "no integer of 64 bits equals"),
+        (lambda x, e: min(math.inf, x[0]), "1700000000000000001 shares a variable with a float"),
+        (lambda x, e: x[0] if e else 0.5, "1700000000000000001 shares a variable with a float"),
+    ],
+)
+def test_what_has_no_python_meaning_is_an_error(function, message, device):
+    with pytest.raises(gp.DeviceError, match=message) as caught:
+        evaluated(function, [1700000000000000001], -2)
+    assert caught.value.location.line == function.__code__.co_firstlineno
+
+
+def test_collectives_do_not_wrap_in_the_items_type(device):
+    @gp.kernel
+    def fold(x, out):
+        block, prefix = coop.this_block(), coop.ThreadData.of([0])
+        rank, item = block.rank(), x[block.rank()]
+        out[0, rank] = coop.sum(block, item)
+        out[1, rank] = coop.inclusive_sum(block, item // 200)
+        out[2, rank] = coop.sum(block, rank * 10**6)
+        out[3, rank] = coop.reduce(block, rank * 10**6, lambda a, b: a + b)
+        out[4, rank] = coop.reduce(block, gp.uint8(item if rank < 4 else 1), "product")
+        for _ in range(3):
+            out[5, rank] = coop.inclusive_sum(block, gp.int32(2**21), running_prefix=prefix)
+
+    fold[1, 512](np.full(512, 200, np.uint8), out := np.zeros((6, 512), np.int64))
+    ranks = 511 * 512 // 2 * 10**6
+    assert out[:, -1].tolist() == [102400, 512, ranks, ranks, 200**4, 3 * 2**30]
+
+
+def test_a_running_prefix_of_half_floats_that_starts_at_a_literal(device):
+    @gp.kernel
+    def total(x, out):
+        prefix = coop.ThreadData.of([0.0])
+        for _ in range(3000):
+            coop.inclusive_sum(coop.this_thread(), x[0], running_prefix=prefix)
+        out[0] = prefix[0]
+
+    total[1, 1](np.ones(1, np.float16), out := np.zeros(1))
+    assert out[0] == 3000
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a: (x[0] - 1700000000.0) * gp.float32(1),
+        lambda x, a: (x[0] * 1e-3 - 1700000) * gp.float32(1),
+        lambda x, a: (1 - (1 - a * 1e20)) * gp.float32(1),
+        lambda x, a: x[0] * a * a / (a * 1e-9) * gp.float32(1),
+        lambda x, a: math.sin(x[0] * 0.1) * gp.float32(1),
+        lambda x, a: math.exp(x[0] * 6e-8) / math.exp(x[0] * 5.9e-8) * gp.float32(1),
+    ],
+)
+def test_float32_is_used_only_where_it_is_accurate(function, device):
+    x, a = [1700000063], 1e-30
+    assert evaluated(function, x, a) == pytest.approx(float(function(x, a)), rel=1e-6, abs=0)
+
+
+def instructions(function, *arguments):
+    """Those of the kernel's PTX, with their types."""
+    ptx = gp.kernel(function).compile(*arguments, block=256).ptx
+    return set(re.findall(r"^\t(?:@%\w+ )?([a-z][\w.]+)\s", ptx, re.MULTILINE))
+
+
+def test_a_float32_kernel_does_no_float64_arithmetic():
+    def kernel(x, pixels, out, scale, bias):
+        i, total, halves = gp.block_idx.x * 256 + gp.thread_idx.x, 0.0, coop.ThreadData.of([0, 0])
+        for j in range(len(x)):
+            total += x[j] * (j * 0.5 + 1) / len(x)
+            halves[j % 2] += float(x[j]) * 0.5 * x[j]
+        shade = (pixels[i] / 255 - 0.5) / 0.25 if i < len(pixels) else 0.0
+        out[i, 0] = total * (1 / math.sqrt(len(x))) + shade + halves[0] * (1.0 / scale)
+        out[i, 1] = pixels[i] * scale + bias
+        out[i, 2] = x[i] > i
+
+    arrays = np.zeros(4, "f4"), np.zeros(4, "u1"), np.zeros((4, 3), "f4")
+    used = instructions(kernel, *arrays, 2.0, 1.0)
+    assert {each for each in used if "f64" in each} == {"cvt.rn.f32.f64"}  # The two arguments.
+
+
+def test_index_arithmetic_that_fits_stays_in_32_bits():
+    def kernel(x):
+        block, shared, turn = coop.this_block(), gp.shared_array(2048, gp.int32), 0
+        for j in range(x[0]):
+            turn = (turn + 3) % 7
+            shared[(block.rank() * 5 + turn) // 3 % 2047] = j
+            block.sync()
+        count = 0
+        for j in range(x[1]):
+            count += shared[j % 2048] > 0
+        x[2] = coop.sum(block, count)
+
+    used = instructions(kernel, np.zeros(4, np.int32))
+    assert not {each for each in used if re.match(r"(mul\.(lo|hi)|div|rem)\..64", each)}
+    assert "redux.sync.add.s32" in used or "add.s64" not in used
