@@ -1,7 +1,4 @@
-"""Layer norm by Welford's method, which stays accurate where the mean dwarfs the spread.
-
-The moments are float64, since the square of a float32 or a bfloat16 can overflow a float32.
-"""
+"""Layer norm by Welford's method, which stays accurate where the mean dwarfs the spread."""
 
 import numpy as np
 
@@ -14,7 +11,7 @@ VECTOR = 8
 @gp.func
 def moments(items, count):
     """Of the first `count` items, as `merge` takes them. The other items are zeros."""
-    mean = sum([gp.float64(item) for item in items]) / max(count, 1)
+    mean = sum([count.dtype(item) for item in items]) / max(count, 1)
     gaps = [item - mean if i < count else 0 for i, item in enumerate(items)]
     return count, mean, sum([gap * gap for gap in gaps])
 
@@ -31,11 +28,12 @@ def merge(a, b):
 def layer_norm(x, weight, bias, out, eps):
     block, row = coop.this_block(), gp.block_idx.x
     starts = range(0, x.shape[1], block.count() * VECTOR)
-    own = gp.float64(0), gp.float64(0), gp.float64(0)
+    wide = gp.float32 if x.dtype is gp.float16 else gp.float64  # It holds any item's square.
+    own = wide(0), wide(0), wide(0)
     for start in starts:
         items = coop.load(block, x[row], VECTOR, offset=start, oob_default=0)
         left = x.shape[1] - start - block.rank() * VECTOR
-        own = merge(own, moments(items, gp.float64(min(max(left, 0), VECTOR))))
+        own = merge(own, moments(items, wide(min(max(left, 0), VECTOR))))
     count, mean, squares = coop.reduce(block, own, merge)
     scale = gp.math.rsqrt(squares / count + eps)
     for start in starts:
