@@ -19,7 +19,7 @@ _FACTORS = (16, 8, 4, 2)
 _MOST_INSTRUCTIONS = 320
 _LARGEST_STEP = 2**20
 _COSTLESS = (
-    *(arith.ConstantOp, arith.IndexCastOp, arith.BitcastOp),
+    *(arith.ConstantOp, arith.IndexCastOp, arith.BitcastOp, arith.ExtSIOp, arith.TruncIOp),
     *(kernel.SharedOp, kernel.ExpectOp, scf.YieldOp),
 )
 
