@@ -165,6 +165,8 @@ class Items(Form):
         return [type_ for item in self.items for type_ in item.types()]
 
     def flatten(self, thing: Any) -> list[SSAValue]:
+        if not isinstance(thing, tuple):  # What comes out is a copy, and would miss a change.
+            current_tracer().containers[id(thing)] = thing, None
         pairs = zip(self.items, self.parts(thing), strict=True)
         return [value for form, part in pairs for value in form.flatten(part)]
 

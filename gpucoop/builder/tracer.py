@@ -27,8 +27,8 @@ class Tracer:
         self.block_shape = block_shape
         self.cluster_shape = cluster_shape
         self.location: Location | None = None
-        self.containers: dict[int, tuple[object, Block]] = {}
-        """Each Python object that the kernel made, and the block that was open."""
+        self.containers: dict[int, tuple[object, Block | None]] = {}
+        """Each Python object that the kernel made, and the block in which it may change."""
         self.uniform: list[tuple[SSAValue, Error]] = []
         """Values that must be the same in all threads of a block, and the error if one is not."""
         self.is_users = False

@@ -273,6 +273,14 @@ def iterator_advanced_in_a_loop(x):
         x[i] = next(numbers)  # here
 
 
+@refused("list was made outside")
+def list_changed_after_a_branch_has_copied_it(x):
+    first = [1]
+    chosen = first if x[0] > 0 else [2]
+    first[0] = 5  # here
+    x[0] = chosen[0]
+
+
 class Counter:
     def __init__(self):
         self.i = 0

@@ -98,6 +98,20 @@ def test_a_running_sum_of_integers(function, item, device):
     assert evaluated(function, np.full(300, item), dtype=np.int64) == 300 * int(item)
 
 
+def test_a_running_sum_of_a_captured_array(device):
+    sizes, halves = np.full(300, 200, np.uint8), np.ones(3000, np.float16)
+
+    def totals(*_):
+        whole, real = 0, 0.0
+        for size in sizes:
+            whole += size
+        for half in halves:
+            real += half
+        return whole, real, sizes[0] * 1000
+
+    assert evaluated(totals, [0], results=3) == [60_000, 3000, 200_000]
+
+
 def test_an_epsilon_beside_half_floats(device):
     assert evaluated(lambda x, eps: x[0] / (math.sqrt(x[1]) + eps), np.zeros(2, "f2"), 1e-8) == 0
     one = np.ones(1, ml_dtypes.bfloat16)

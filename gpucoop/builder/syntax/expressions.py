@@ -11,7 +11,12 @@ from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax import calls, captures, reach
 from gpucoop.builder.syntax.effects import made_here, plain_python, require_changeable
 from gpucoop.builder.syntax.frame import Frame
-from gpucoop.builder.syntax.operators import OPERATORS, negate, truth_of
+from gpucoop.builder.syntax.operators import (
+    OPERATORS,
+    negate,
+    truth_of,
+    with_numpy_scalars_promoted,
+)
 from gpucoop.builder.tables import table_of
 from gpucoop.builder.values import Value, WideInteger
 from gpucoop.errors import CompileError, InvalidTypeError
@@ -137,8 +142,9 @@ class Evaluator:
         return WideInteger(found) if type(found) is int and node in self.frame.updates else found
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
+        given = with_numpy_scalars_promoted(operands) if isinstance(op, ast.operator) else operands
         with self._methods_of(*operands):
-            result = OPERATORS[type(op)](*operands)
+            result = OPERATORS[type(op)](*given)
         is_wide = type(result) is int and WideInteger in map(type, operands)
         return WideInteger(result) if is_wide else made_here(result)
 

@@ -6,11 +6,25 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gpucoop.builder import control
+from gpucoop.builder.promotion import common_type
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax.reach import is_own
 from gpucoop.builder.values import Value, describe, is_number, truth
 from gpucoop.errors import InvalidTypeError
+
+
+def with_numpy_scalars_promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The items of a captured array are constants, and widen where a run-time item would."""
+    if not any(isinstance(each, np.generic) for each in operands):
+        return operands
+    if not all(is_number(each) and not isinstance(each, Value) for each in operands):
+        return operands
+    type_ = common_type(*operands)
+    scalar = (float if type_.dtype.is_float else int) if type_.is_weak else type_.dtype.dtype.type
+    return tuple(scalar(each) if isinstance(each, np.generic) else each for each in operands)
 
 
 def truth_of(condition: Any) -> Value | bool:
