@@ -33,6 +33,11 @@ kernel.func @k(%x: memref<?x?xf16>, %out: memref<?xi32>, %i: index, %n: i32, %ze
   // CHECK-NEXT: %least, %where = tile.argmin %best :
   %least, %where = tile.argmin %best : !tile.minima<16xf32, warps 1, keep 4>
     -> !tile.registers<16x1xf32, warps 1, run 1>, !tile.registers<16x1xi32, warps 1, run 1>
+  // CHECK-NEXT: %two = tile.start : !tile.minima<16xf32, warps 1, keep 4, runner_up>
+  %two = tile.start : !tile.minima<16xf32, warps 1, keep 4, runner_up>
+  // CHECK-NEXT: %first, %column, %second = tile.argmin %two : {{.*}}xi32, warps 1, run 1>, !tile.registers<16x1xf32
+  %first, %column, %second = tile.argmin %two : !tile.minima<16xf32, warps 1, keep 4, runner_up>
+    -> !tile.registers<16x1xf32, warps 1, run 1>, !tile.registers<16x1xi32, warps 1, run 1>, !tile.registers<16x1xf32, warps 1, run 1>
   // CHECK-NEXT: tile.store %warp, %where to %out[%i] :
   tile.store %warp, %where to %out[%i] : !coop.group<warp>, !tile.registers<16x1xi32, warps 1, run 1> to memref<?xi32>
   kernel.return

@@ -120,6 +120,33 @@ def test_argmin(device, keep, dtype):
     np.testing.assert_array_equal(where, np.where(least < np.inf, usable.argmin(1), -1))
 
 
+@pytest.mark.parametrize(
+    ("keep", "dtype"), [(4, np.float32), (1, np.float32), (2, np.float64), (8, np.float32)]
+)
+@pytest.mark.sampled(2)
+def test_runner_up(device, keep, dtype):
+    @gp.kernel
+    def two_smallest(scores, least, where, second):
+        warp, row = coop.this_warp(), 16 * gp.block_idx.x
+        best = tile.minima(warp, 16, scores.dtype, keep=keep, runner_up=True)
+        for first in 0, 32:
+            own = tile.load(warp, scores.tile(row, first), (16, 32), like=gp.float16)
+            best = best.scan(own, first)
+        for array, found in zip((least, where, second), best.argmin(), strict=True):
+            tile.store(array.tile(row), found)
+
+    # The two least lie in every pair of places. Then come ties, and rows of mostly NaN.
+    random, places = np.random.default_rng(0), np.arange(64 * 64)
+    scores = random.integers(0, 30, (64 * 64 + 320, 64)).astype(dtype)
+    scores[places, places // 64], scores[places, places % 64] = -1, -2
+    scores[-200:][random.random((200, 64)) < 0.97] = np.nan
+    least, second, where = *np.zeros((2, len(scores)), dtype), np.zeros(len(scores), np.int32)
+    two_smallest[len(scores) // 16, 32](scores, least, where, second)
+    usable = np.nan_to_num(scores, nan=np.inf)
+    np.testing.assert_array_equal([least, second], np.sort(usable)[:, :2].T)
+    np.testing.assert_array_equal(where, np.where(least < np.inf, usable.argmin(1), -1))
+
+
 def test_tiles_pass_through_branches_and_stick_out_on_every_side(device):
     @gp.kernel
     def shift(x, out, row, column):

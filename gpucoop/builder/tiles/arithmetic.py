@@ -121,20 +121,28 @@ class Minima(Spread):
         op = emit_plain(ops.ScanOp, operands, [self.ssa.type])
         return Minima(verified(op).results[0], self.group, self.dtype)
 
-    def argmin(self) -> tuple[Tile, Tile]:
-        """Each row's least score and its column, the first of equals. Infinity and -1 if none."""
-        kinds, own = (self.dtype, dtypes.int32), type_of_minima(self.ssa)
-        op = emit_plain(ops.ArgminOp, [self.ssa], [own.as_column(each.ir_type) for each in kinds])
-        return Tile(op.results[0], self.group, kinds[0]), Tile(op.results[1], self.group, kinds[1])
+    def argmin(self) -> tuple[Tile, ...]:
+        """Each row's least score and its column, the first of equals. Infinity and -1 if none.
+
+        Minima that were made with `runner_up=True` also give the least score of the other columns.
+        """
+        types = type_of_minima(self.ssa).results
+        results = emit_plain(ops.ArgminOp, [self.ssa], types).results
+        kinds = self.dtype, dtypes.int32, self.dtype
+        return tuple(
+            Tile(each, self.group, kind) for each, kind in zip(results, kinds, strict=False)
+        )
 
     def __repr__(self) -> str:
         return f"<minima of {self.dtype}>"
 
 
-def minima(group: Group, rows: int, dtype: Any = dtypes.float32, *, keep: int = 2) -> Minima:
+def minima(
+    group: Group, rows: int, dtype: Any = dtypes.float32, *, keep: int = 2, runner_up: bool = False
+) -> Minima:
     """The minima of no scores yet. A larger `keep`, up to 8, trades registers for instructions."""
     rows, keep = require_positive_constant(rows, "rows"), require_positive_constant(keep, "keep")
     dtype = dtypes.as_dtype(dtype)
     with as_users_error():
-        type_ = MinimaType(rows, dtype.ir_type, warps_of(group), keep)
+        type_ = MinimaType(rows, dtype.ir_type, warps_of(group), keep, bool(runner_up))
     return Minima(emit_plain(ops.StartOp, (), [type_]).results[0], group, dtype)

@@ -12,6 +12,7 @@ from xdsl.irdl import (
     operand_def,
     opt_attr_def,
     opt_operand_def,
+    opt_result_def,
     prop_def,
     region_def,
     result_def,
@@ -298,6 +299,8 @@ class ScanOp(IRDLOperation):
 class ArgminOp(IRDLOperation):
     """Each row's least score and its column. NaN and infinity never win: then it is infinity, -1.
 
+    Minima with `runner_up` give a third result: the least score of all other columns.
+
     ```mlir
     %least, %where = tile.argmin %minima : !tile.minima<16xf32, warps 1, keep 4>
       -> !tile.registers<16x1xf32, warps 1, run 1>, !tile.registers<16x1xi32, warps 1, run 1>
@@ -309,11 +312,14 @@ class ArgminOp(IRDLOperation):
     minima = operand_def(MinimaType)
     least = result_def(TileType)
     columns = result_def(TileType)
+    runner_up = opt_result_def(TileType)
 
-    assembly_format = "$minima attr-dict `:` type($minima) `->` type($least) `,` type($columns)"
+    assembly_format = (
+        "$minima attr-dict `:` type($minima) `->` type($least) `,` type($columns) "
+        "(`,` type($runner_up)^)?"
+    )
 
     def verify_(self) -> None:
-        minima = type_of_minima(self.minima)
-        expected = minima.as_column(minima.element), minima.as_column(i32)
-        if tuple(self.result_types) != expected:
-            raise VerifyException("the results are {} and {}".format(*expected))
+        expected = type_of_minima(self.minima).results
+        if list(self.result_types) != expected:
+            raise VerifyException(f"the results are {' and '.join(map(str, expected))}")

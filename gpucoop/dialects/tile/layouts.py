@@ -149,7 +149,7 @@ class MinimaType(SpreadType):
 
     Each thread compares only the least of `keep` scores with its best. It keeps the winning few,
     and looks for the winner among them at the very end. More of them save instructions, and take
-    more registers.
+    more registers. With `runner_up` at the end, it also follows each row's second least score.
 
     ```mlir
     !tile.minima<64xf32, warps 4, keep 4>
@@ -162,9 +162,13 @@ class MinimaType(SpreadType):
     element: Attribute
     warp_count: IntAttr
     kept_count: IntAttr
+    runner_up_count: IntAttr
 
-    def __init__(self, rows: int, element: Attribute, warps: int, keep: int) -> None:
-        super().__init__(IntAttr(rows), element, IntAttr(warps), IntAttr(keep))
+    def __init__(
+        self, rows: int, element: Attribute, warps: int, keep: int, has_runner_up: bool = False
+    ) -> None:
+        counts = map(IntAttr, (warps, keep, int(has_runner_up)))
+        super().__init__(IntAttr(rows), element, *counts)
 
     @property
     def warps(self) -> int:
@@ -174,13 +178,30 @@ class MinimaType(SpreadType):
     def keep(self) -> int:
         return self.kept_count.data
 
+    @property
+    def has_runner_up(self) -> bool:
+        return bool(self.runner_up_count.data)
+
+    @property
+    def registers_of_a_row(self) -> int:
+        """The least, the bits of its column, and all but the last of those kept.
+
+        The runner-up takes that last one too, and then the least of all that were not kept.
+        """
+        return self.keep + (3 if self.has_runner_up else 1)
+
+    @property
+    def results(self) -> list[TileType]:
+        """Those of `tile.argmin`."""
+        elements = [self.element, i32] + [self.element] * self.has_runner_up
+        return list(map(self.as_column, elements))
+
     def as_column(self, element: Attribute) -> TileType:
         return TileType((self.row_count.data, 1), element, self.warps, 1)
 
     @property
     def registers(self) -> list[Attribute]:
-        """For each row: the least, the bits of its column, and all but the last of those kept."""
-        return self.as_column(self.element).registers * (self.keep + 1)
+        return self.as_column(self.element).registers * self.registers_of_a_row
 
     def verify(self) -> None:
         _verify_rows(self.row_count.data, self.warps)
@@ -196,11 +217,15 @@ class MinimaType(SpreadType):
     @classmethod
     def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
         with parser.in_angle_brackets():
-            return *_parse_shape(parser, 1), *_parse_numbers(parser, "warps", "keep")
+            parameters = *_parse_shape(parser, 1), *_parse_numbers(parser, "warps", "keep")
+            if parser.parse_optional_punctuation(",") is None:
+                return *parameters, IntAttr(0)
+            parser.parse_keyword("runner_up")
+            return *parameters, IntAttr(1)
 
     def print_parameters(self, printer: Printer) -> None:
-        rows = self.row_count.data
-        printer.print_string(f"<{rows}x{self.element}, warps {self.warps}, keep {self.keep}>")
+        rows, flag = self.row_count.data, ", runner_up" * self.has_runner_up
+        printer.print_string(f"<{rows}x{self.element}, warps {self.warps}, keep {self.keep}{flag}>")
 
 
 def type_of_tile(value: SSAValue) -> TileType:
