@@ -25,8 +25,8 @@ class FuseNearest(ModulePass):
 
     The scores must be an allocation that nothing else uses, which then goes away. Between the two
     ops nothing may write memory, and the results must lie apart from the inputs. Where that is not
-    so, or a provider is forced, a remark says why the ops stay. The fused op rounds as its own
-    providers do (docs/nearest.md); `provider = "fma"` on the product keeps that one's rounding.
+    so, or a provider is forced, a remark says why the ops stay. The fused op has the guarantee
+    of docs/nearest.md; `provider = "fma"` on the product keeps that one's rounding.
     """
 
     name = "fuse-nearest"

@@ -1,4 +1,4 @@
-"""The oracle of the search, in float64 and by the definitions, and inputs for it."""
+"""The oracle of the search, by the definitions and in wider numbers, and inputs for it."""
 
 import ml_dtypes
 import numpy as np
@@ -19,35 +19,55 @@ def whole_numbers(shape, dtype=np.float16, most=3):
     return np.random.default_rng(shape).integers(-most, most + 1, shape).astype(dtype)
 
 
+def _widened(array):
+    """For float64 that takes the longer numbers that most processors have."""
+    return array.astype(np.longdouble if array.dtype == np.float64 else np.float64)
+
+
+def _lengths(array):
+    return np.sqrt((array**2).sum(-1))
+
+
+@np.errstate(invalid="ignore")
 def all_distances(x, centroids, metric="sqeuclidean"):
-    x, centroids = x.astype(np.float64), centroids.astype(np.float64)
-    if metric == "sqeuclidean":
-        columns = [
-            ((x - each[..., None, :]) ** 2).sum(-1) for each in np.moveaxis(centroids, -2, 0)
-        ]
-        return np.stack(columns, -1)
+    x, centroids = _widened(x), _widened(centroids)
     if metric == "inner_product":
         return x @ centroids.mT
-    x, centroids = (
-        a / np.maximum(np.linalg.norm(a, axis=-1)[..., None], 1e-300) for a in (x, centroids)
-    )
-    return 1 - x @ centroids.mT
+    if metric == "cosine":
+        a, b = (_lengths(each)[..., None] for each in (x, centroids))
+        halves = all_distances(x / np.where(a, a, 1), centroids / np.where(b, b, 1)) / 2
+        return np.where((a * b.mT == 0) & np.isfinite(halves), 1, halves)
+    columns = [((x - each[..., None, :]) ** 2).sum(-1) for each in np.moveaxis(centroids, -2, 0)]
+    return np.stack(columns, -1) ** (0.5 if metric == "euclidean" else 1)
+
+
+def _allowance(x, centroids, metric, precision):
+    """The guarantee's relative error, and its absolute one."""
+    if precision:
+        return 0, 1e-3 * (1 if metric == "cosine" else 4 * x.shape[-1])
+    relative = 1e-10 if x.dtype == np.float64 else 1e-4
+    if metric == "inner_product":
+        a, b = (_lengths(_widened(each)) for each in (x, centroids))
+        return relative, 1e-13 * a * np.where(np.isfinite(b), b, 0).max(-1)[..., None]
+    return relative, 1e-20 * (metric == "cosine")
 
 
 def check(x, centroids, metric="sqeuclidean", **options):
-    """The winner is the best but for rounding, and its distance is right."""
+    """The winner and its distance are as right as is guaranteed. Each row must have a winner."""
     labels, distances = found = gp.nearest(x, centroids, metric, **options)
-    exact = all_distances(x, centroids, "sqeuclidean" if metric == "euclidean" else metric)
+    exact = all_distances(x, centroids, metric)
     assert labels.shape == exact.shape[:-1] and labels.min() >= 0
     chosen = np.take_along_axis(exact, labels[..., None], -1)[..., 0]
-    best = exact.max(-1) if metric == "inner_product" else exact.min(-1)
-    unit = 1e-3 if options.get("precision") else 1e-14 if x.dtype == np.float64 else 3e-6
-    tolerance = unit * (1 if metric == "cosine" else 4 * x.shape[-1])
-    np.testing.assert_allclose(chosen, best, rtol=0, atol=tolerance)
+    best = (np.nanmax if metric == "inner_product" else np.nanmin)(exact, -1)
+    relative, absolute = _allowance(x, centroids, metric, options.get("precision"))
+    np.testing.assert_array_equal(abs(chosen - best) <= relative * abs(best) + absolute, True)
     if distances is not None:
         assert distances.dtype == (np.float64 if x.dtype == np.float64 else np.float32)
-        reported = distances.astype(np.float64) ** (2 if metric == "euclidean" else 1)
-        np.testing.assert_allclose(reported, chosen, rtol=0, atol=tolerance)
+        is_close = abs(distances - chosen) <= relative * abs(chosen) + absolute
+        with np.errstate(over="ignore"):  # The type of the distances may lack the range.
+            np.testing.assert_array_equal(
+                is_close | (distances == chosen.astype(distances.dtype)), True
+            )
     return found
 
 

@@ -70,7 +70,7 @@ def test_scores_one_bit_apart_are_told_apart(provider):
         ("inner_product", np.float16),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_what_is_not_finite_never_wins(provider, metric, dtype):
     x, centroids = normal((40, FEATURES), dtype), normal((COUNT, FEATURES), dtype)
     sound = centroids.copy()
@@ -78,7 +78,7 @@ def test_what_is_not_finite_never_wins(provider, metric, dtype):
         x[start, start] = centroids[start::4, start] = value
     labels, distances = gp.nearest(x, centroids, metric, provider=provider)
     assert labels[:3].tolist() == [-1] * 3 and np.isnan(distances[:3]).all()
-    scores = all_distances(x[3:], sound[3::4], "sqeuclidean" if metric == "euclidean" else metric)
+    scores = all_distances(x[3:], sound[3::4], metric)
     wanted = scores.argmax(1) if metric == "inner_product" else scores.argmin(1)
     np.testing.assert_array_equal(labels[3:], 4 * wanted + 3)
 
@@ -132,19 +132,15 @@ def test_map_coordinates(provider):
     x, centroids = np.zeros((2, 300, FEATURES), np.float32)
     x[:, :2], centroids[:, :2] = random.uniform(-300, 300, (2, 300, 2)) + np.array([5.3e6, 4.1e5])
     centroids[0] = 0
-    labels, distances = gp.nearest(x, centroids, "euclidean", provider=provider)
-    exact = all_distances(x, centroids)
-    np.testing.assert_array_equal(labels, exact.argmin(1))
-    np.testing.assert_allclose(distances**2, exact.min(1), atol=0.1)
+    check(x, centroids, "euclidean", provider=provider)
 
 
 @pytest.mark.parametrize("place", [0, 1e4])
 @pytest.mark.parametrize("padding", [0, 1e9, 1e30, np.nan])
-def test_padding_does_not_drag_the_centre_away(provider, place, padding):
+def test_padding_far_from_the_data(provider, place, padding):
     x, centroids = (normal((n, FEATURES), np.float32) + np.float32(place) for n in (200, COUNT))
     centroids[12:] = padding
-    labels, _ = gp.nearest(x, centroids, "euclidean", provider=provider)
-    np.testing.assert_array_equal(labels, np.nanargmin(all_distances(x, centroids), 1))
+    check(x, centroids, "euclidean", provider=provider)
 
 
 @pytest.mark.sampled(5)
@@ -159,7 +155,7 @@ def test_an_array_against_itself(provider):
     """NVIDIA/raft 1036, where a rounded distance below zero had no root."""
     x = np.random.default_rng(0).random((100, 5), np.float32)
     labels, distances = gp.nearest(x, x, "euclidean", provider=provider)
-    assert labels.tolist() == list(range(100)) and (distances < 1e-3).all()
+    assert labels.tolist() == list(range(100)) and not distances.any()
 
 
 @pytest.mark.sampled(5)

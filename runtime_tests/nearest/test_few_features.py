@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from searching import all_distances, check_exactly, normal, whole_numbers
+from searching import all_distances, check, check_exactly, normal, whole_numbers
 
 import gpucoop as gp
 
@@ -23,6 +23,7 @@ def test_places_in_two_cities():
 
 @pytest.mark.parametrize(("dtype", "features"), [(np.float32, 2), (np.float64, 7)])
 @pytest.mark.parametrize(("rows", "count"), [(600, 37), (5, 2000)])
+@pytest.mark.sampled(2)
 def test_ties_in_batches_and_splits(dtype, features, rows, count):
     check_exactly(
         whole_numbers((2, rows, features), dtype), whole_numbers((2, count, features), dtype)
@@ -35,6 +36,13 @@ def test_what_is_not_finite_never_wins():
     labels, distances = gp.nearest(x, np.float32([[np.nan, 0], [0, np.inf], [3, 4]]))
     np.testing.assert_array_equal(labels, [2, -1, -1])
     np.testing.assert_array_equal(distances, [25, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("scale", [1e-42, 1e-25, 1e25, 5e37])
+def test_squares_out_of_range(scale):
+    x, centroids = ((normal((n, 2), np.float64) * scale).astype(np.float32) for n in (70, 37))
+    x[:5] = centroids[:5]
+    assert not check(x, centroids).distances[:5].any()
 
 
 def test_it_steps_back_for_tf32():

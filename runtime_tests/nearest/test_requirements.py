@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
-from searching import PROVIDERS, all_distances, check, check_exactly, normal, shifted, whole_numbers
+from searching import PROVIDERS, check, check_exactly, normal, shifted, whole_numbers
 
 import gpucoop as gp
 from gpucoop.errors import DriverError, UnavailableError
@@ -82,6 +82,7 @@ def test_2_inner_product_has_a_real_fallback(monkeypatch):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
+@pytest.mark.sampled(2)
 def test_3_every_array_may_be_misaligned(device, provider):
     x, centroids = whole_numbers((200, 16)), whole_numbers((150, 16))
     out = [shifted(np.empty(200, dtype)) for dtype in (np.int32, np.float32)]
@@ -118,10 +119,10 @@ def explain_unseen(x_shape, centroids_shape, **options):
     return gp.explain(gp.nearest, x, centroids, **options)
 
 
-def test_5_the_default_limit_holds_for_the_fallback(monkeypatch):
+def test_5_the_fallback_keeps_no_scores(monkeypatch):
     monkeypatch.setenv("GPUCOOP_DEVICE", "sim:sm_75")
     plan = explain_unseen((2_000_000, 40), (1000, 40))
-    assert plan.provider == "unfused" and 511 * 2**20 < plan.workspace_bytes <= 512 * 2**20
+    assert plan.provider == "unfused" and plan.workspace_bytes < 2**20
 
 
 @pytest.mark.parametrize(
@@ -164,10 +165,10 @@ def test_7_with_no_provider_left_the_drivers_error_is_raised(break_loading):
 
 
 def test_5_prepared_centroids_keep_to_every_limit(simulator):
-    """Just below what they need, the search does without them."""
+    """Below what they need, the search does without them, or without parts of the rest."""
     centroids = shifted(CENTROIDS)
-    needed = gp.explain(gp.nearest, X, centroids).workspace_bytes
-    assert gp.explain(gp.nearest, X, centroids, workspace_limit=needed - 1).workspace_bytes < needed
+    for limit in range(1024, gp.explain(gp.nearest, X, centroids).workspace_bytes, 397):
+        assert gp.explain(gp.nearest, X, centroids, workspace_limit=limit).workspace_bytes <= limit
 
 
 def test_7_running_out_of_memory_is_raised(break_loading, monkeypatch):
@@ -184,11 +185,12 @@ def test_7_running_out_of_memory_is_raised(break_loading, monkeypatch):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
-def test_8_nothing_is_kept_for_each_row(device, provider):
+def test_8_only_the_list_of_doubts_grows_with_the_rows(device, provider):
     few, many = (
-        gp.explain(gp.nearest, normal((n, 16)), CENTROIDS, provider=provider) for n in (400, 10**5)
+        gp.explain(gp.nearest, normal((n, 16)), CENTROIDS, provider=provider)
+        for n in (10**5, 2 * 10**5)
     )
-    assert few.workspace_bytes == many.workspace_bytes <= 4 * 256 and not many.copies
+    assert many.workspace_bytes - few.workspace_bytes == 4 * 10**5 and not many.copies
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -212,7 +214,7 @@ def test_10_offsets_have_64_bits(simulator, tmp_path, provider):
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
 def test_11_only_the_winner_is_clamped(device, provider):
-    """Beside 2^24 the norms lose each 1, and the products do not: the distances are -4, -8."""
+    """Beside 2^24 the norms lose each 1, and the products do not: these give -4 and -8."""
     x, centroids = np.zeros((1, 16), np.float16), np.zeros((150, 16), np.float16)
     x[0, [0, 1, 2, 4, 8]] = 4096, 1, 1, 1, 1
     centroids[140, :3], centroids[141] = x[0, :3], x[0]
@@ -220,14 +222,12 @@ def test_11_only_the_winner_is_clamped(device, provider):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
+@pytest.mark.sampled(2)
 def test_12_norms_match_the_products(device, provider):
     """In float16 these norms would overflow, and unrounded ones would be 1e-3 off."""
     large = (normal((150, 16)) * 200).astype(np.float16)
     labels, distances = gp.nearest(large, large, provider=provider)
-    assert (
-        labels.tolist() == list(range(150))
-        and distances.max() < 1e-6 * all_distances(large, 0 * large).max()
-    )
+    assert labels.tolist() == list(range(150)) and not distances.any()
     x = normal((150, 16), np.float32)
     labels, distances = gp.nearest(x, x, precision="tf32", provider=provider)
     assert labels.tolist() == list(range(150)) and distances.max() < 1e-4

@@ -39,15 +39,29 @@ def test_the_other_direction_fused_and_not(run_on, metric, largest, is_fused):
     )
     program = PAIR.format(metric=metric, flag="{largest}" * largest, **parts)
     labels, best, *scores = run_on(program, x, centroids)
-    exact = (
-        np.sqrt(all_distances(x, centroids))
-        if metric == "euclidean"
-        else all_distances(x, centroids, metric)
-    )
+    exact = all_distances(x, centroids, metric)
     np.testing.assert_array_equal(labels, exact.argmax(1) if largest else exact.argmin(1))
     np.testing.assert_allclose(best, exact[np.arange(70), labels], atol=1e-5)
     for each in scores:
         np.testing.assert_allclose(each, exact, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_fused", [True, False])
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.sampled(2)
+def test_roots_whose_squares_are_out_of_range(run_on, largest, is_fused):
+    x, centroids = normal((70, 8), np.float32), normal((20, 8), np.float32)
+    for vectors in x, centroids:
+        vectors[::3] *= np.float32(1e-30)
+        vectors[1::3] *= np.float32(1e30)
+    kept, scores = ("", "") if is_fused else (", memref<?x20xf32>", ", %scores")
+    program = PAIR.format(metric="euclidean", flag="{largest}" * largest, kept=kept, scores=scores)
+    labels, best, *scores = run_on(program, x, centroids)
+    exact = all_distances(x, centroids, "euclidean")
+    for found in best, exact[np.arange(70), labels]:
+        np.testing.assert_allclose(found, exact.max(1) if largest else exact.min(1), rtol=1e-6)
+    for each in scores:
+        np.testing.assert_allclose(each, exact, rtol=1e-6)
 
 
 def test_constant_extents_of_zero(run_on):

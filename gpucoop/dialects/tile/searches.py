@@ -75,7 +75,7 @@ class PairwiseOp(MatrixOp):
     With `"inner_product"` that is the matrix product of x with the transposed centroids. The other
     metrics are `"sqeuclidean"`, `"euclidean"` and `"cosine"`. An input whose batch axis has extent
     1 serves every batch. The output overlaps neither input. The one provider, `fma`, sums squared
-    differences for the Euclidean metrics, and ignores `tf32`; that is for when the op is fused.
+    differences for all but the product, and ignores `tf32`; that is for when the op is fused.
 
     ```mlir
     tile.pairwise "inner_product" %matrix, %matrix to %scores
@@ -142,11 +142,11 @@ class NearestOp(MatrixOp):
     """`tile.pairwise` and then `tile.row_argmin`, with no matrix of scores in between.
 
     It too takes `largest`. `workspace` limits the bytes that it allocates, by default to 512 MiB.
-    `tf32` allows f32 inputs to be rounded to TF32. The other attributes steer the choice of a
-    kernel. `most_centroids` and `most_features` bound the extents that the types leave open, and
-    `dense_rows` says that the rows of x have no gaps between them; all are checked when the op
-    executes. `wgmma` and `mma` keep a prepared copy of the centroids, whatever the limit, unless
-    the op has `many_centroids`.
+    Its results are as accurate as those of `gp.nearest`, unless `tf32` allows f32 inputs to be
+    rounded to TF32. The other attributes steer the choice of a kernel. `most_centroids` and
+    `most_features` bound the extents that the types leave open, and `dense_rows` says that the rows
+    of x have no gaps between them; all are checked when the op executes. `wgmma` and `mma` keep a
+    prepared copy of the centroids, whatever the limit, unless the op has `many_centroids`.
 
     ```mlir
     tile.nearest "cosine" %matrix, %matrix to %labels, %x workspace(%rows) {most_features = 64}

@@ -17,6 +17,7 @@ from gpucoop.dialects.tile import searches
 from gpucoop.dialects.tile.searches import INNER_PRODUCT, METRICS, NearestOp, PairwiseOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.library import Kind, Runner, host_function, require_provider
+from gpucoop.providers.nearest.planning import LONGEST_SUM
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
@@ -24,6 +25,7 @@ _PRECISIONS = (None, "tf32")
 _FEW_ROWS, _MANY_CENTROIDS = 512, 4096
 _LONGEST_SHORT_ROW_BYTES = 512
 _WIDEST_TILE = 256
+_COUNTER_BYTES = 24
 
 
 class Search(NamedTuple):
@@ -112,25 +114,28 @@ class _Traits(NamedTuple):
         itemsize = x.layout.element.itemsize
         step = 32 if features * itemsize <= _LONGEST_SHORT_ROW_BYTES // 2 else 64
         row_bytes = max(-(-features * itemsize // step), 1) * step
-        most_features = row_bytes // itemsize
+        most_features: int | None = row_bytes // itemsize
         if itemsize > 2 and features <= 4:
             most_features = max(features, 2)
+        if has_long_rows(x):
+            most_features = LONGEST_SUM if features <= LONGEST_SUM else None
         outnumber = rows <= _FEW_ROWS and count >= max(_MANY_CENTROIDS, 16 * rows)
         return cls(
             most_centroids=next((each for each in (32, 64, 128) if count <= each), None),
-            most_features=None if has_long_rows(x) else most_features,
+            most_features=most_features,
             dense_rows=x.strides[1:] == (features, 1) and features > 0,
             many_centroids=outnumber or _prepared_bytes(centroids, search) > search.workspace_limit,
         )
 
 
 def _prepared_bytes(centroids: ArrayView, search: Search) -> int:
-    """A bound on what a fused provider would keep: a weight for each centroid, and its copies."""
+    """A bound on what a fused provider would keep: the centroids' weights and copies."""
     (batches, count, features), itemsize = centroids.shape, centroids.layout.element.itemsize
     copies = 2 if itemsize == 4 and search.precision is None else 1
     copies = 0 if itemsize == 2 and has_aligned_rows(centroids) else copies
     row_bytes = (features * itemsize // LINE_BYTES + 1) * LINE_BYTES
-    return batches * ((copies * count + 1) * row_bytes + (count + _WIDEST_TILE) * max(itemsize, 4))
+    weight_bytes = (count + _WIDEST_TILE) * max(itemsize, 4)
+    return batches * ((copies * count + 1) * row_bytes + weight_bytes) + _COUNTER_BYTES
 
 
 class _NearestKind(NamedTuple):

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, EUCLIDEAN, INNER_PRODUCT
 
@@ -32,14 +31,18 @@ def part_of(array: Array, batch: Any, rank: int = 2) -> Array:
     return array[batch_index(array, batch, rank)] if array.ndim > rank else array
 
 
-def reported(metric: str | None, distance: Value) -> Value:
-    """Turns a distance as it is ranked, unclamped and without its root, into the one to report."""
-    if metric in (None, INNER_PRODUCT):
-        return distance
-    distance = math.maximum(distance, 0)
+def reported(metric: str, distance: Value, unit: Any = None) -> Value:
+    """Turns a distance as it is ranked, unclamped and without its root, into the one to report.
+
+    If it is that of scaled vectors, `unit` is what 1 stands for in them.
+    """
+    if metric != INNER_PRODUCT:
+        distance = math.maximum(distance, 0)
     if metric == COSINE:
         return math.minimum(distance, 2)
-    return math.sqrt(distance) if metric == EUCLIDEAN else distance
+    if metric == EUCLIDEAN:
+        return math.sqrt(distance) if unit is None else math.sqrt(distance) * unit
+    return distance if unit is None else distance * unit * unit
 
 
 def inverse_length(square: Value) -> Value:
@@ -47,10 +50,12 @@ def inverse_length(square: Value) -> Value:
     return select(square > 0, 1 / math.sqrt(square), 0)
 
 
-def first_of_the_least(a: tuple[Value, Value], b: tuple[Value, Value]) -> tuple[Value, Value]:
-    """Takes two pairs of a score and an index."""
-    is_better = (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
-    return select(is_better, b[0], a[0]), select(is_better, b[1], a[1])
+def first_of_the_least(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The lesser of two tuples, such as pairs of a score and an index."""
+    is_better = b[-1] < a[-1]
+    for own, other in zip(a[-2::-1], b[-2::-1], strict=True):
+        is_better = (other < own) | ((other == own) & is_better)
+    return tuple(select(is_better, other, own) for own, other in zip(a, b, strict=True))
 
 
 class Winners(NamedTuple):
@@ -60,16 +65,11 @@ class Winners(NamedTuple):
     distances: Array | None
     sign: int
     """1 if the least score wins, and -1 if the greatest does."""
-    metric: str | None
-    """None if the scores are to be reported as they are."""
 
-    @func
     def write(self, batch: Any, row: Any, label: Any, distance: Any) -> None:
-        is_found = label >= 0
         part_of(self.labels, batch, 1)[row] = label
         if self.distances is not None:
-            final = select(is_found, reported(self.metric, distance), math.nan)
-            part_of(self.distances, batch, 1)[row] = final
+            part_of(self.distances, batch, 1)[row] = select(label >= 0, distance, math.nan)
 
 
 def require_inputs(x: Array, centroids: Array, batches: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects.builtin import IntegerAttr, NoneAttr
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import control, host
+from gpucoop.builder import control, dtypes, host
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.values import from_index
 from gpucoop.dialects import types
@@ -26,9 +26,9 @@ class Problem:
         self.x, self.centroids = array_of(op.x), array_of(op.centroids)
         distances = None if op.distances is None else array_of(op.distances)
         sign = 1 if op.largest is None else -1
-        self.winners = Winners(array_of(op.labels), distances, sign, op.metric.data)
+        self.winners = Winners(array_of(op.labels), distances, sign)
         self.metric = op.metric.data
-        self.allows_tf32 = op.tf32 is not None
+        self.allows_tf32 = op.tf32 is not None and self.x.dtype is dtypes.float32
         self.has_many_centroids = op.many_centroids is not None
         step = types.strides_of(self.x.type)[-1]
         is_packed = isinstance(self.x.type.layout, NoneAttr)

@@ -14,7 +14,7 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.layouts import WARP_ROWS
 from gpucoop.providers.matrices.base import batches_of, part_of
 from gpucoop.providers.nearest import numerics
-from gpucoop.providers.nearest.plan import Numerics, Plan
+from gpucoop.providers.nearest.plan import Plan
 from gpucoop.target import WARP_SIZE
 
 _THREADS = 128
@@ -25,42 +25,51 @@ class Centroids(NamedTuple):
     parts: list[Array]
     """The centroids themselves, or the operands that were made of them."""
     weights: Array | None
-    """None if the kernel has to work them out."""
+    """(batch, step, column), or None if the kernel has to work them out."""
     centre: Array | None
-    stored_bytes: Any
 
+    @classmethod
+    def allocate(cls, centroids: Array, plan: Plan) -> tuple["Centroids", Any]:
+        """Also gives the bytes that this takes."""
+        (count, features), dtype = centroids.shape[-2:], centroids.dtype
+        stored: list[Array] = []
 
-def make_ready(x: Array, centroids: Array, plan: Plan) -> Centroids:
-    batches, (count, features), dtype = batches_of(centroids), centroids.shape[-2:], centroids.dtype
-    stored: list[Array] = []
+        def allocate(*shape: Any, dtype: Any = dtype) -> Array:
+            stored.append(host.allocate((batches_of(centroids), *shape), dtype))
+            return stored[-1]
 
-    def allocate(*shape: Any, dtype: Any = dtype) -> Array:
-        stored.append(host.allocate((batches, *shape), dtype))
-        return stored[-1]
-
-    centre, weights, copies = allocate(features) if plan.numerics.is_centred else None, None, []
-    if centre is not None:
-        host.launch(find_centre, ceil_divide(centre.size, _THREADS), _THREADS, x, centroids, centre)
-    if not plan.is_raw:
-        depth = min(plan.width, plan.numerics.line)
+        centre, weights, copies = allocate(features) if plan.numerics.is_centred else None, None, []
         if plan.copies_centroids:
-            padded = ceil_divide(math.maximum(features, 1), depth) * depth
+            padded = ceil_divide(math.maximum(features, 1), plan.piece) * plan.piece
             copies = [allocate(count, padded) for _ in range(plan.numerics.parts)]
-        weights = allocate(ceil_divide(count, plan.columns) * plan.columns, dtype=sum_dtype(dtype))
-        blocks = ceil_divide(weights.size // WARP_ROWS, _THREADS // WARP_SIZE)
-        host.launch(
-            prepare, blocks, _THREADS, plan.numerics, depth, centroids, centre, copies, weights
-        )
-    stored_bytes = sum(each.size * each.dtype.itemsize for each in stored)
-    return Centroids(copies or [centroids], weights, centre, stored_bytes)
+        if not plan.is_raw:
+            weights = allocate(
+                ceil_divide(count, plan.columns), plan.columns, dtype=sum_dtype(dtype)
+            )
+        stored_bytes = sum(each.size * each.dtype.itemsize for each in stored)
+        return cls(copies or [centroids], weights, centre), stored_bytes
+
+    def make_ready(self, x: Array, centroids: Array, plan: Plan, counters: Array | None) -> None:
+        """Also clears the counters, which saves a launch."""
+        if (centre := self.centre) is not None:
+            # A guaranteed result owes nothing to the other rows, not even its rounding.
+            rows = centroids if plan.numerics.is_guaranteed else x
+            blocks = ceil_divide(centre.size, _THREADS)
+            host.launch(find_centre, blocks, _THREADS, rows, centroids, centre)
+        if self.weights is not None:
+            blocks = ceil_divide(self.weights.size // WARP_ROWS, _THREADS // WARP_SIZE)
+            host.launch(prepare, blocks, _THREADS, plan, centroids, self, counters)
+        elif counters is not None:
+            host.clear(counters)
 
 
 @func
 def find_centre(x: Array, centroids: Array, centre: Array) -> None:
     """Where the rows and the centroids meet, feature by feature, going by a few of each.
 
-    It is the centroid's value, or 0, that is nearest to the rows' median. So stray rows or
-    centroids cannot drag it away; and as it is a value of the data, whole numbers stay whole.
+    Short vectors round less, and leave fewer rows in doubt. It is the centroid's value, or 0, that
+    is nearest to the rows' median. So stray rows or centroids cannot drag it away; and as it is a
+    value of the data, whole numbers stay whole.
     """
     place = this_grid().rank()
     if place >= centre.size:
@@ -91,22 +100,24 @@ def _least_by(cost: Callable[[Value], Value], values: list[Value]) -> Value:
 
 
 @func
-def prepare(
-    how: Numerics, depth: int, centroids: Array, centre: Any, copies: list[Array], weights: Array
-) -> None:
+def prepare(plan: Plan, centroids: Array, ready: Any, counters: Array | None) -> None:
     """A warp takes 16 centroids."""
-    warp = this_warp()
-    batch, first = divmod(this_grid().rank("warp") * WARP_ROWS, weights.shape[1])
+    grid, warp, how, weights = this_grid(), this_warp(), plan.numerics, ready.weights
+    if counters is not None:
+        for place in range(grid.rank(), len(counters), grid.count()):
+            counters[place] = 0
+    batch, first = divmod(grid.rank("warp") * WARP_ROWS, weights.shape[1] * plan.columns)
     if batch >= len(weights):
         return
     matrix, squares = part_of(centroids, batch), tile.full(warp, (WARP_ROWS, 1), 0, weights.dtype)
-    for feature in range(0, max(matrix.shape[1], 1), depth):
-        items = tile.load(warp, matrix.tile(first, feature), (WARP_ROWS, depth))
-        parts = numerics.operands(
-            how, items, numerics.load_centre(warp, centre, batch, feature, depth)
-        )
-        squares += numerics.squares_of(how, parts)
-        for copy, part in zip(copies, parts, strict=False):
-            tile.store(copy.tile(batch, first, feature), part)
-    present = len(matrix) - first
-    tile.store(weights[batch].tile(first), numerics.weights_of(how.metric, squares, present))
+    for feature in range(0, max(matrix.shape[1], 1), plan.piece):
+        centre = numerics.load_centre(warp, ready.centre, batch, feature, plan.piece)
+        items = tile.load(warp, matrix.tile(first, feature), (WARP_ROWS, plan.piece))
+        items = numerics.centred(items, centre)
+        squares += numerics.squares_of(how, items)
+        if plan.copies_centroids:
+            for copy, part in zip(ready.parts, numerics.operands(how, items), strict=True):
+                tile.store(copy.tile(batch, first, feature), part)
+    step, column = divmod(first, plan.columns)
+    own = numerics.weights_of(how, squares, len(matrix) - first)
+    tile.store(weights[batch, step].tile(column), own)

@@ -1,7 +1,7 @@
 """The two ways in which centroids reach the groups that multiply.
 
-The loaders `fill` each tile of features and then `fill_weights`. A group does likewise with `take`
-and `release`, and with `take_weights` and `release_weights`.
+The loaders `fill` each tile of features, and `fill_weights` for a few steps at a time. A group does
+likewise with `take` and `release`, and with `take_weights` and `release_weights`.
 """
 
 from typing import Any
@@ -11,7 +11,6 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.rings import Ring
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.tiles import accesses as tile
-from gpucoop.builder.tiles.values import Tile
 from gpucoop.providers.matrices.base import batch_index
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
@@ -22,13 +21,13 @@ class Prepared:
     """The operands and the weights lie ready in global memory."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
-        self._centroids, dtype = centroids, plan.numerics.dtype
+        self._centroids, self._columns, dtype = centroids, plan.columns, plan.numerics.dtype
         stage = [((plan.columns, plan.width), dtype)] * len(centroids.parts)
         self._ring = Ring(
             plan.centroid_stages, *stage, swizzled=True, copier=plan.centroid_copier, warp=1
         )
-        row = (1, plan.columns), sum_dtype(dtype)
-        self._weights = Ring(plan.weight_stages, row, copier=plan.centroid_copier, warp=2)
+        rows = (plan.weight_steps, plan.columns), sum_dtype(dtype)
+        self._weights = Ring(plan.weight_stages, rows, copier=plan.centroid_copier, warp=2)
 
     def fill(self, batch: Any, first: Any, feature: Any) -> None:
         parts = self._centroids.parts
@@ -36,19 +35,24 @@ class Prepared:
 
     def fill_weights(self, batch: Any, first: Any) -> None:
         weights: Any = self._centroids.weights
-        self._weights.fill(weights.tile(*batch_index(weights, batch, 1), first))
+        step = first // self._columns
+        self._weights.fill(weights.tile(*batch_index(weights, batch), step, 0))
 
-    def take(self, role: Group, centre: Tile | None) -> tuple[list[Array], Any]:
-        """The right operands, and what these features add to the centroids' squared norms."""
+    def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
+        """The right operands, and the centroids' squared norms with these features added."""
         stage = self._ring.take(role)
-        return list(stage) if isinstance(stage, tuple) else [stage], 0
+        return list(stage) if isinstance(stage, tuple) else [stage], squares
 
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_weights(self, role: Group, squares: Any, present: Any) -> Array:
+    def take_weights(self, role: Group) -> Array:
         weights: Array = self._weights.take(role)
         return weights
+
+    def weights_of(self, role: Group, taken: Array, step: Any, first: Any, squares: Any) -> Array:
+        """Of one of the steps that were taken, whose centroids start at `first`."""
+        return taken[step]  # type: ignore[no-any-return]
 
     def release_weights(self, role: Group) -> None:
         self._weights.release(role)
@@ -58,7 +62,7 @@ class Raw:
     """Each centroid is read once, as it is. The one group makes its operands and its weight."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
-        (self._source,), self._plan = centroids.parts, plan
+        (self._source,), self._centre, self._plan = centroids.parts, centroids.centre, plan
         shape, dtype = (plan.columns, plan.width), plan.numerics.dtype
         self._ring = Ring(
             plan.centroid_stages, (shape, dtype), swizzled=True, copier=plan.centroid_copier, warp=1
@@ -73,28 +77,35 @@ class Raw:
     def fill_weights(self, batch: Any, first: Any) -> None:
         pass
 
-    def take(self, role: Group, centre: Tile | None) -> tuple[list[Array], Any]:
-        stage, plan = self._ring.take(role), self._plan
-        items = tile.load(role, stage, (plan.columns, plan.depth))
-        parts = numerics.operands(plan.numerics, items, centre)
+    def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
+        """It goes piece by piece as `prepare` does, so that the weights have the same bits."""
+        stage, plan, how = self._ring.take(role), self._plan, self._plan.numerics
         if self._operands:
-            _share(role, self._operands, parts)
-        return self._operands or [stage], numerics.squares_of(plan.numerics, parts)
+            role.sync()  # No warp still reads what was there before.
+        for first in range(0, plan.width, plan.piece):
+            centre = numerics.load_centre(role, self._centre, batch, feature + first, plan.piece)
+            items = tile.load(role, stage.tile(0, first), (plan.columns, plan.piece))
+            items = numerics.centred(items, centre)
+            squares = squares + numerics.squares_of(how, items)
+            for array, part in zip(self._operands, numerics.operands(how, items), strict=False):
+                tile.store(array.tile(0, first), part)
+        if self._operands:
+            role.sync()
+        return self._operands or [stage], squares
 
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_weights(self, role: Group, squares: Any, present: Any) -> Array:
-        weights = numerics.weights_of(self._plan.numerics.metric, squares, present)
-        _share(role, [self._weights], [weights])
+    def take_weights(self, role: Group) -> Array:
         return self._weights
+
+    def weights_of(self, role: Group, taken: Array, step: Any, first: Any, squares: Any) -> Array:
+        present = self._source.shape[-2] - first
+        weights = numerics.weights_of(self._plan.numerics, squares, present)
+        role.sync()  # No warp still reads what was there before.
+        tile.store(taken, weights)
+        role.sync()
+        return taken
 
     def release_weights(self, role: Group) -> None:
         pass
-
-
-def _share(group: Group, arrays: list[Array], tiles: list[Tile]) -> None:
-    group.sync()  # No warp still reads what was there before.
-    for array, each in zip(arrays, tiles, strict=True):
-        tile.store(array, each)
-    group.sync()

@@ -4,11 +4,14 @@ from gpucoop.builder import host, math
 from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import NearestProvider, Problem
-from gpucoop.providers.nearest.centroids import make_ready
-from gpucoop.providers.nearest.jobs import Jobs, Results
+from gpucoop.providers.nearest.bounds import Bound
+from gpucoop.providers.nearest.centroids import Centroids
+from gpucoop.providers.nearest.distances import launch_remeasuring
+from gpucoop.providers.nearest.exact import launch_exact_search
 from gpucoop.providers.nearest.kernel import nearest
 from gpucoop.providers.nearest.planning import make_plan
 from gpucoop.providers.nearest.points import Dense, Tiled
+from gpucoop.providers.nearest.results import set_up
 from gpucoop.providers.tiles import mma, wgmma
 from gpucoop.target import WARPGROUP_SIZE, Target
 
@@ -16,16 +19,21 @@ from gpucoop.target import WARPGROUP_SIZE, Target
 class Fused(NearestProvider):
     def launch(self, problem: Problem, target: Target) -> None:
         plan = make_plan(problem, self.name, target)
-        centroids = make_ready(problem.x, problem.centroids, plan)
+        centroids, stored_bytes = Centroids.allocate(problem.centroids, plan)
         blocks = host.processors() * plan.occupancy
-        jobs = Jobs.of(problem.size, plan, blocks, problem.workspace_limit - centroids.stored_bytes)
-        results = Results.allocate(problem.winners, jobs, problem.x.dtype)
+        judge = Bound.of(plan, problem.x.shape[-1]) if plan.numerics.is_guaranteed else None
+        jobs, results = set_up(problem, plan, blocks, problem.workspace_limit - stored_bytes, judge)
+        workspace = results.workspace
+        centroids.make_ready(problem.x, problem.centroids, plan, workspace and workspace.counters)
         points = Dense.of(problem.x) if plan.has_dense_points else Tiled(problem.x)
         shape = math.minimum(jobs.count, blocks), plan.groups * WARPGROUP_SIZE
         arguments = points, centroids, results, jobs, plan
         host.launch(nearest, *shape, *arguments, occupancy=plan.occupancy)
         if not plan.has_one_step:
             results.merge(jobs)
+        if workspace is not None:
+            launch_exact_search(problem, workspace)
+            launch_remeasuring(problem, workspace)
 
 
 class Wgmma(Fused):

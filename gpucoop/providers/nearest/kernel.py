@@ -4,24 +4,28 @@ The loaders stream tiles of centroids past the groups. Each group multiplies the
 and scans the scores where they are, in its registers.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.control import unroll
-from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.dtypes import int32, int64, sum_dtype
+from gpucoop.builder.control import Range
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import Group, this_warp
+from gpucoop.builder.dtypes import bfloat16, int32, int64, sum_dtype
 from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles.accesses import full, load
 from gpucoop.builder.tiles.arithmetic import Minima, minima
+from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.feeds import Prepared, Raw
-from gpucoop.providers.nearest.jobs import Found, Job, Jobs, Results
+from gpucoop.providers.nearest.jobs import Job, Jobs
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.points import Dense, Tiled
+from gpucoop.providers.nearest.results import Handover, Results
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 
@@ -30,6 +34,16 @@ def nearest(
 ) -> None:
     search = _Search(points, centroids, results, jobs, plan)
     roles(search.load, search.compute, registers=plan.registers)
+
+
+class _Sums(NamedTuple):
+    """What is summed over the features of streamed rows."""
+
+    products: Tile
+    norms: Any
+    """The centroids' squared norms, if they come raw."""
+    squares: Tile
+    """The rows', which the first step works out."""
 
 
 class _Search:
@@ -41,7 +55,7 @@ class _Search:
         self.ring = points.ring(plan)
         self.feed = Raw(centroids, plan) if plan.is_raw else Prepared(centroids, plan)
         self.chunks = int32(ceil_divide(points.x.shape[-1], plan.depth))
-        self.needs_squares = results.winners.distances is not None
+        self.handover = Handover(plan)
 
     @func
     def load(self, loaders: Group) -> None:
@@ -52,12 +66,13 @@ class _Search:
                 self.points.fill(self.ring, plan, job.batch, job.row, 0)
             for step in range(job.steps):
                 first = job.first + step * plan.columns
+                if step % plan.weight_steps == 0:
+                    self.feed.fill_weights(job.batch, first)
                 for chunk in [0] if plan.is_resident else range(self.chunks):
                     feature = int64(chunk) * plan.depth
                     if not plan.is_resident:
                         self.points.fill(self.ring, plan, job.batch, job.row, feature)
                     self.feed.fill(job.batch, first, feature)
-                self.feed.fill_weights(job.batch, first)
 
     @func
     def compute(self, role: Group) -> None:
@@ -66,67 +81,119 @@ class _Search:
         search = self._with_resident_rows if plan.is_resident else self._with_streamed_rows
         for turn in range(self.jobs.of_this_block()):
             job = self.jobs.job(turn, plan)
-            found = search(role, job, minima(group, plan.band_rows, self.dtype, keep=plan.keep))
-            self.results.write(
-                job, job.row + role.rank() // WARPGROUP_SIZE * plan.group_rows, found
+            none = minima(
+                group, plan.band_rows, self.dtype, keep=plan.keep, runner_up=plan.has_runner_up
             )
+            bands, heaviest = search(role, job, none)
+            heaviest = reduce.reduce(this_warp(), heaviest, "fmax") if plan.has_heaviest else None
+            self.handover.write(role.rank(), bands, heaviest, self.results, job, self.jobs.size.row)
 
     @func
-    def _with_resident_rows(self, role: Group, job: Job, none: Minima) -> list[Found]:
+    def _with_resident_rows(self, role: Group, job: Job, none: Minima) -> tuple[list[Minima], Any]:
+        """Gives the minima of each band, and the greatest weight that this lane has seen."""
         plan, feed, group = self.plan, self.feed, none.group
+        rows = self._take_rows(role, group, job)
+        bands, heaviest = [none] * plan.bands, self.dtype(0)
+        for start in self._loop(job.steps, plan.weight_steps):
+            taken = feed.take_weights(role)
+            for offset in self._loop(min(job.steps - start, plan.weight_steps), 1):
+                column = (start + offset) * plan.columns
+                right, norms = feed.take(role, job.batch, 0, self._no_norms(group))
+                weights = feed.weights_of(role, taken, offset, job.first + column, norms)
+                bands = [
+                    self._scan(best, numerics.product(plan, group, left, right), weights, column)
+                    for best, left in zip(bands, rows, strict=True)
+                ]
+                heaviest = self._heavier(heaviest, weights)
+                feed.release(role)
+            feed.release_weights(role)
+        return bands, heaviest
+
+    def _loop(self, count: Any, step: int) -> Any:
+        """Outside of a loop, a scan knows that it is the first, which makes it shorter."""
+        return [0] if self.plan.has_one_step else Range(int32(0), int32(count), step)
+
+    def _take_rows(self, role: Group, group: Group, job: Job) -> list[list[Tile]]:
+        """The operands of each band."""
+        plan = self.plan
         centre = numerics.load_centre(group, self.centre, job.batch, 0, plan.depth)
         stage = self.ring.take(group)
-        rows = [self._operands(group, stage, job, band, centre) for band in unroll(plan.bands)]
+        items = [self._items(group, stage, job, band, centre) for band in range(plan.bands)]
         self.ring.release(group)
-        bands = [none] * plan.bands
-        for step in range(job.steps):
-            right, norms = feed.take(role, centre)
-            weights = feed.take_weights(role, norms, self._centroids_left(job, step))
-            bands = [
-                self._scan(best, numerics.product(plan, group, left, right), weights, step)
-                for best, left in zip(bands, rows, strict=True)
-            ]
-            feed.release(role)
-            feed.release_weights(role)
-        # Taken only now, the norms need no registers during the loop.
-        return [Found.of(best, self._squares(each)) for best, each in zip(bands, rows, strict=True)]
+        for band, each in enumerate(items if plan.has_squares else []):
+            self.handover.put_squares(role.rank(), band, numerics.squares_of(plan.numerics, each))
+        return [numerics.operands(plan.numerics, each) for each in items]
 
     @func
-    def _with_streamed_rows(self, role: Group, job: Job, best: Minima) -> list[Found]:
+    def _with_streamed_rows(self, role: Group, job: Job, best: Minima) -> tuple[list[Minima], Any]:
         plan, feed, group = self.plan, self.feed, best.group
-        is_changed = plan.numerics.changes_inputs  # If not, the tensor cores read the stage itself.
-        squares = full(group, (plan.band_rows, 1), 0, self.dtype)
+        squares, heaviest = full(group, (plan.band_rows, 1), 0, self.dtype), self.dtype(0)
         for step in range(job.steps):
-            products = full(group, (plan.band_rows, plan.columns), 0, self.dtype)
-            norms = full(group, (plan.columns, 1), 0, self.dtype) if plan.is_raw else 0
-            for chunk in range(self.chunks):
-                feature = int64(chunk) * plan.depth
-                centre = numerics.load_centre(group, self.centre, job.batch, feature, plan.depth)
-                stage = self.ring.take(group)
-                if self.needs_squares and step == 0:
-                    squares += self._squares(self._operands(group, stage, job, 0, centre))
-                left = self._operands(group, stage, job, 0, centre) if is_changed else [stage]
-                right, more = feed.take(role, centre)
-                products = numerics.product(plan, group, left, right, products)
-                norms += more
-                self.ring.release(group)
-                feed.release(role)
-            weights = feed.take_weights(role, norms, self._centroids_left(job, step))
-            best = self._scan(best, products, weights, step)
+            zeros = full(group, (plan.band_rows, plan.columns), 0, self.dtype)
+            sums = self._over_features(
+                role, job, step, _Sums(zeros, self._no_norms(group), squares)
+            )
+            column, taken = step * plan.columns, feed.take_weights(role)
+            weights = feed.weights_of(role, taken, 0, job.first + column, sums.norms)
+            best = self._scan(best, sums.products, weights, column)
+            squares, heaviest = sums.squares, self._heavier(heaviest, weights)
             feed.release_weights(role)
-        return [Found.of(best, squares if self.needs_squares else None)]
+        if plan.has_squares:
+            self.handover.put_squares(role.rank(), 0, squares)
+        return [best], heaviest
 
-    def _operands(self, group: Group, stage: Array, job: Job, band: int, centre: Any) -> list[Tile]:
-        items = self.points.load(self.plan, group, stage, job.batch, band)
-        return numerics.operands(self.plan.numerics, items, centre)
+    @func
+    def _over_features(self, role: Group, job: Job, step: Any, sums: _Sums) -> Any:
+        """What tensor cores truncate grows with the sum that they add to.
 
-    def _squares(self, parts: list[Tile]) -> Tile | None:
-        return numerics.squares_of(self.plan.numerics, parts) if self.needs_squares else None
+        So after each run its leading bits are set aside, as bfloat16 to take half the registers.
+        """
+        run = self.plan.chunks_in_a_run
+        if run is None:
+            return self._over_chunks(role, job, step, sums, int32(0), self.chunks)
+        aside = sums.products.astype(bfloat16)
+        for first in range(int32(0), self.chunks, run):
+            if first > 0:
+                aside, rest = elementwise(numerics.set_aside, aside, sums.products)
+                sums = sums._replace(products=rest)
+            sums = self._over_chunks(role, job, step, sums, first, min(first + run, self.chunks))
+        return sums._replace(products=sums.products + aside)
 
-    def _centroids_left(self, job: Job, step: Any) -> Any:
-        return self.jobs.size.column - job.first - step * self.plan.columns
+    @func
+    def _over_chunks(
+        self, role: Group, job: Job, step: Any, sums: _Sums, first: Any, end: Any
+    ) -> _Sums:
+        plan, how, (products, norms, squares) = self.plan, self.plan.numerics, sums
+        group = products.group
+        for chunk in range(first, end):
+            feature = int64(chunk) * plan.depth
+            centre = numerics.load_centre(group, self.centre, job.batch, feature, plan.depth)
+            stage = self.ring.take(group)
+            if plan.has_squares and step == 0:
+                squares += numerics.squares_of(how, self._items(group, stage, job, 0, centre))
+            left = [stage]  # The tensor cores can read what need not be changed.
+            if how.changes_inputs:
+                left = numerics.operands(how, self._items(group, stage, job, 0, centre))
+            right, norms = self.feed.take(role, job.batch, feature, norms)
+            products = numerics.product(plan, group, left, right, products)
+            self.ring.release(group)
+            self.feed.release(role)
+        return _Sums(products, norms, squares)
 
-    def _scan(self, best: Minima, products: Tile, weights: Array, step: Any) -> Minima:
+    def _items(self, group: Group, stage: Array, job: Job, band: int, centre: Any) -> Tile:
+        return numerics.centred(self.points.load(self.plan, group, stage, job.batch, band), centre)
+
+    def _no_norms(self, group: Group) -> Any:
+        return full(group, (self.plan.columns, 1), 0, self.dtype) if self.plan.is_raw else 0
+
+    def _scan(self, best: Minima, products: Tile, weights: Array, column: Any) -> Minima:
         row = load(best.group, weights, like=products)
-        scores = numerics.scores_of(self.results.winners, products, row)
-        return best.scan(scores, step * self.plan.columns)
+        return best.scan(numerics.scores_of(self.plan.numerics, products, row), column)
+
+    def _heavier(self, heaviest: Any, weights: Array) -> Any:
+        """The lanes of a warp share out a step's weights."""
+        columns = self.plan.columns
+        for first in range(0, columns if self.plan.has_heaviest else 0, WARP_SIZE):
+            own = min(first, columns - WARP_SIZE) + this_warp().rank()
+            heaviest = math.fmax(heaviest, weights[own])
+        return heaviest

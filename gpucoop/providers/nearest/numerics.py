@@ -1,22 +1,24 @@
 """How inputs become operands, products become scores, and the best score a distance.
 
 A centroid's weight is all that its score needs besides the product. It is NaN for one that must
-not win. Since a row's own norm is the same for all its scores, only the winner gets it added.
+not win, and infinite for one whose length is out of range. Since a row's own norm is the same
+for all its scores, only the winner gets it added.
 """
 
 from typing import Any
+
+import numpy as np
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
-from gpucoop.providers.matrices.base import Winners, inverse_length, part_of
+from gpucoop.providers.matrices.base import inverse_length, part_of
 from gpucoop.providers.nearest.plan import Numerics, Plan
 
 _TF32_SPLITTER = 2.0**13 + 1
@@ -30,14 +32,16 @@ def load_centre(
     return accesses.load(group, part_of(centre, batch, 1).tile(first), (1, depth))
 
 
-def operands(numerics: Numerics, items: Tile, centre: Tile | None) -> list[Tile]:
+def centred(items: Tile, centre: Tile | None) -> Tile:
+    return items if centre is None else items - centre
+
+
+def operands(how: Numerics, items: Tile) -> list[Tile]:
     """What the tensor cores take for these items. The parts add up to them."""
-    if centre is not None:
-        items -= centre
-    if numerics.dtype is not dtypes.float32:
+    if how.dtype is not dtypes.float32:
         return [items]
     high = tile.map(_round_to_tf32, items)
-    return [high, items - high][: numerics.parts]
+    return [high, items - high][: how.parts]
 
 
 def _round_to_tf32(number: Value) -> Value:
@@ -46,14 +50,23 @@ def _round_to_tf32(number: Value) -> Value:
     return scaled - (scaled - number)
 
 
-def squares_of(numerics: Numerics, parts: list[Tile]) -> Tile:
-    """Each row's squared norm. An inner product needs none: it gets 0, or NaN if not finite."""
+def squares_of(how: Numerics, items: Tile) -> Tile:
+    """Each row's squared norm, as the tensor cores see it.
 
-    def square(first: Value, *others: Value) -> Value:
-        whole = sum(others, sum_dtype(first.dtype)(first))
-        return whole * (0 if numerics.metric == INNER_PRODUCT else whole)
+    Where it only stands for a length, it is 0 for a zero vector alone, and NaN for one that is not
+    finite. Neither is then taken for one that is out of range.
+    """
 
-    return tile.reduce(tile.map(square, *parts))
+    def square(item: Value) -> Any:
+        item = how.sums(item if how.is_guaranteed else _round_to_tf32(item))
+        if how.is_euclidean or how.dtype is dtypes.float16:
+            return item * item
+        if not how.is_guaranteed:
+            return item * (item if how.metric == COSINE else how.sums(0))
+        least = select(item == 0, how.sums(0), how.sums(np.finfo(how.sums.dtype).tiny))
+        return math.fma(item, item, math.fma(item, how.sums(0), least))
+
+    return tile.reduce(tile.map(square, items))
 
 
 def product(
@@ -68,30 +81,58 @@ def product(
     return sums
 
 
-def weights_of(metric: str, squares: Tile, present: Any) -> Tile:
+def set_aside(aside: Value, rest: Value) -> tuple[Value, Value]:
+    """Two numbers with the same sum, of which the first has its 8 leading bits."""
+    whole = rest.dtype(aside) + rest
+    leading = whole.astype(aside.dtype)
+    return leading, whole - rest.dtype(leading)
+
+
+def weights_of(how: Numerics, squares: Tile, present: Any) -> Tile:
     """Of a column of centroids, of which only so many exist."""
 
     def weight(square: Value, row: Value) -> Value:
-        finite = -inverse_length(square) if metric == COSINE else square / 2
-        usable = math.isfinite(square) & (row < present)
-        return select(usable, finite, math.nan)
+        is_usable = row < present
+        if how.dtype is dtypes.float16 or not how.is_guaranteed:
+            is_usable &= math.isfinite(square)
+        return select(is_usable, _weight(how, square), math.nan)
 
     weights: Tile = tile.map(weight, squares, accesses.indices(squares.group, squares.shape)[0])
     return weights
 
 
-def scores_of(winners: Winners, products: Tile, weights: Tile) -> Tile:
-    scores = weights * products if winners.metric == COSINE else weights - products
-    return scores if _direction(winners) > 0 else -scores
+def _weight(how: Numerics, square: Value) -> Value:
+    if how.metric != COSINE:
+        return square / 2 if how.is_euclidean else square
+    weight = select(math.isnan(square), square, -inverse_length(square))
+    if not how.is_guaranteed:
+        return weight
+    least, most = map(how.sums, how.range_of_squares)
+    return select(((square > 0) & (square < least)) | (square > most), math.inf, weight)
 
 
-def _direction(winners: Winners) -> int:
-    return -winners.sign if winners.metric == INNER_PRODUCT else winners.sign
+def scores_of(how: Numerics, products: Tile, weights: Tile) -> Tile:
+    def score(product: Value, weight: Value) -> Value:
+        if how.metric == INNER_PRODUCT:  # Only a NaN of the weight counts here.
+            return math.fma(weight, how.sums(0), -product)
+        return weight * product if how.metric == COSINE else weight - product
+
+    scores: Tile = tile.map(score, products, weights)
+    return scores if _direction(how) > 0 else -scores
 
 
-def distance_of(winners: Winners, score: Value, square: Any) -> Value:
-    """Not yet clamped. It takes the squared norm of the row."""
-    score = _direction(winners) * score
-    if winners.metric == INNER_PRODUCT:
-        return 0 - score
-    return 1 + score * inverse_length(square) if winners.metric == COSINE else square + 2 * score
+def _direction(how: Numerics) -> int:
+    return -how.sign if how.metric == INNER_PRODUCT else how.sign
+
+
+def slope_of(how: Numerics, square: Any) -> Any:
+    """How a row's distances change with its scores. It takes the row's squared norm."""
+    if how.metric == COSINE:
+        return _direction(how) * inverse_length(square)
+    return how.sums(_direction(how) * (2 if how.is_euclidean else -1))
+
+
+def distance_of(how: Numerics, score: Value, square: Any) -> Value:
+    """Not yet clamped."""
+    start = square if how.is_euclidean else how.sums(how.metric == COSINE)
+    return math.fma(slope_of(how, square), score, start)

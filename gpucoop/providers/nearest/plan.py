@@ -6,6 +6,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
 from gpucoop.dialects.tile.searches import EUCLIDEAN, SQEUCLIDEAN
+from gpucoop.providers.matrices import ranges
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT
 
@@ -18,17 +19,40 @@ class Numerics(NamedTuple):
 
     dtype: dtypes.DType
     metric: str
-    parts: int
-    """A float32 is cut into so many TF32 numbers."""
+    sign: int
+    """As in `Winners`."""
+    is_guaranteed: bool
+    """Whether the results must be right, which TF32 gives up."""
 
     @classmethod
     def of(cls, problem: Problem) -> "Numerics":
-        is_exact = problem.x.dtype is dtypes.float32 and not problem.allows_tf32
-        return cls(problem.x.dtype, problem.metric, 2 if is_exact else 1)
+        return cls(problem.x.dtype, problem.metric, problem.winners.sign, not problem.allows_tf32)
+
+    @property
+    def parts(self) -> int:
+        """A float32 is cut into so many TF32 numbers."""
+        return 2 if self.dtype is dtypes.float32 and self.is_guaranteed else 1
+
+    @property
+    def sums(self) -> dtypes.DType:
+        return dtypes.sum_dtype(self.dtype)
+
+    @property
+    def range_of_squares(self) -> tuple[float, float]:
+        """The squared norms of vectors that multiply with no harm from the limits of their types.
+
+        Tensor cores align a subnormal float16 as if it were the least normal one.
+        """
+        least = ranges.least_sum(self.sums)
+        return 2.0**-28 if self.dtype is dtypes.float16 else least, 1 / least
+
+    @property
+    def is_euclidean(self) -> bool:
+        return self.metric in (SQEUCLIDEAN, EUCLIDEAN)
 
     @property
     def is_centred(self) -> bool:
-        return self.dtype.bits > 16 and self.metric in (SQEUCLIDEAN, EUCLIDEAN)
+        return self.dtype.bits > 16 and self.is_euclidean
 
     @property
     def changes_inputs(self) -> bool:
@@ -42,8 +66,8 @@ class Numerics(NamedTuple):
 
 class Plan(NamedTuple):
     numerics: Numerics
-    multiplier: str
-    """The provider of `tile.matmul`."""
+    multiplier: str | None
+    """The provider of `tile.matmul`, or None for a search by differences."""
     depth: int
     """Features at a time."""
     columns: int
@@ -58,10 +82,13 @@ class Plan(NamedTuple):
     occupancy: int = 1
     is_resident: bool = True
     """Whether `depth` covers all features, so that a group's rows stay in its registers."""
+    chunks_in_a_run: int | None = None
+    """After so many steps of `depth`, the leading bits of each sum are set aside."""
     is_raw: bool = False
     """Whether the kernel takes the centroids as they are, and not prepared."""
     has_one_step: bool = False
     """Whether `columns` covers all centroids."""
+    has_distances: bool = False
     has_aligned_centroids: bool = False
     has_dense_points: bool = False
     """Whether a group's rows come as one run of memory, and not as a tile."""
@@ -70,6 +97,8 @@ class Plan(NamedTuple):
     point_stages: int = 1
     """For each group."""
     centroid_stages: int = 1
+    weight_steps: int = 1
+    """A stage of weights has those of so many steps, which spares the groups waits and fences."""
 
     @property
     def group_rows(self) -> int:
@@ -84,6 +113,26 @@ class Plan(NamedTuple):
         """The columns of a stage. Wide panels make for wide loads."""
         line = self.numerics.line
         return self.depth if 2 * self.depth <= line else ceil_divide(self.depth, line) * line
+
+    @property
+    def piece(self) -> int:
+        """The features of the centroids whose squares are summed at a time, raw or prepared."""
+        return min(self.width, self.numerics.line)
+
+    @property
+    def has_runner_up(self) -> bool:
+        return self.multiplier is not None and self.numerics.is_guaranteed
+
+    @property
+    def has_squares(self) -> bool:
+        """Whether the norms of the rows are needed."""
+        return self.has_runner_up or (self.multiplier is not None and self.has_distances)
+
+    @property
+    def has_heaviest(self) -> bool:
+        """Whether the bound takes the longest centroid. Short rows have a tight one without."""
+        how = self.numerics
+        return self.has_runner_up and not (how.is_euclidean and how.sign > 0 and self.is_resident)
 
     @property
     def copies_centroids(self) -> bool:
@@ -112,15 +161,12 @@ class Plan(NamedTuple):
 
     @property
     def _weight_bytes(self) -> int:
-        return self.columns * dtypes.sum_dtype(self.numerics.dtype).itemsize
+        return self.weight_steps * self.columns * self.numerics.sums.itemsize
 
     @property
     def weight_stages(self) -> int:
-        return (
-            1
-            if self.is_raw
-            else min(self.centroid_stages, _MOST_WEIGHT_BYTES // self._weight_bytes)
-        )
+        fitting = max(_MOST_WEIGHT_BYTES // self._weight_bytes, 2)
+        return 1 if self.is_raw else min(self.centroid_stages, fitting)
 
     @property
     def shared_bytes(self) -> int:
@@ -129,4 +175,5 @@ class Plan(NamedTuple):
         centroids = tiles * self.columns * self.width * self.numerics.dtype.itemsize
         points = self.groups * self.point_stages * self.point_stage_bytes
         rest = _BARRIER_BYTES + SHARED_ALIGNMENT * (self.is_raw and self.numerics.changes_inputs)
-        return points + centroids + self.weight_stages * self._weight_bytes + rest
+        tables = self.block_rows * (1 + self.has_squares) * self.numerics.sums.itemsize
+        return points + centroids + self.weight_stages * self._weight_bytes + tables + rest

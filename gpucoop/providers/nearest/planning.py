@@ -12,6 +12,10 @@ from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.target import WARPGROUP_SIZE, WIDEST_ACCESS_BYTES, Target
 
+LONGEST_SUM = 1024
+"""Up to so many features, it costs less to redo a few rows than to sum all in several runs."""
+_CHUNKS_IN_A_RUN = 12
+_WEIGHT_STEPS = 8
 _MOST_STAGES, _ENOUGH_STAGES = 8, 4
 _DRIVERS_BYTES = 1024
 """Of shared memory, for each block. A target's limit has room for the first block's."""
@@ -21,11 +25,13 @@ def make_plan(problem: Problem, multiplier: str, target: Target) -> Plan:
     numerics, features = Numerics.of(problem), problem.most_features
     step = max(STEP_BYTES // numerics.dtype.itemsize, 8)
     plan = Plan(numerics, multiplier, depth=ceil_divide(features or 0, step) * step, columns=64)
+    plan = plan._replace(has_distances=problem.winners.distances is not None)
+    plan = _for_wgmma(plan) if multiplier == "wgmma" else _for_mma(plan)
+    if numerics.is_guaranteed and (features or math.inf) > LONGEST_SUM:
+        plan = _in_runs(plan)
     if problem.has_many_centroids:
         plan = _for_many_centroids(plan)
-    else:
-        plan = _for_wgmma(plan) if multiplier == "wgmma" else _for_mma(plan)
-    plan = _with_copiers(plan, problem)
+    plan = _with_wide_tiles(_with_copiers(plan, problem))
     if plan.copies_by_threads:  # The loaders need registers for that.
         plan = plan._replace(groups=min(plan.groups, 2), columns=min(plan.columns, 128))
     if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.columns:
@@ -43,16 +49,35 @@ def _streamed(plan: Plan) -> Plan:
     return plan._replace(depth=plan.numerics.line, is_resident=False)
 
 
+def _in_runs(plan: Plan) -> Plan:
+    """Two parts truncate more, and leave fewer registers for what is set aside."""
+    if plan.numerics.dtype is dtypes.float64:  # It is rounded, and has bits to spare.
+        return plan
+    parts = plan.numerics.parts
+    columns = min(plan.columns, 192) if parts == 2 else plan.columns
+    return plan._replace(chunks_in_a_run=_CHUNKS_IN_A_RUN // parts, columns=columns)
+
+
 def _for_wgmma(plan: Plan) -> Plan:
     """While one of three groups scans its scores, the others keep the tensor cores busy."""
     registers = _band_registers(plan)
-    if registers <= 32:
-        return plan._replace(groups=3, bands=2, columns=128, keep=8 if registers <= 16 else 2)
+    if registers <= 16:
+        return plan._replace(groups=3, bands=2, columns=128, keep=8)
+    if registers <= 32:  # The rows and the sums share what the minima leave.
+        return plan._replace(groups=3, bands=2, columns=min(224 - 4 * int(registers), 128), keep=4)
     if registers <= 64:
-        return plan._replace(groups=3, columns=128)
+        return plan._replace(groups=3, columns=128, keep=8 if registers <= 48 else 4)
     if registers <= 128 and plan.numerics.parts == 2:
-        return plan._replace(groups=2)
+        return plan._replace(groups=2, keep=4)
     return _streamed(plan)._replace(groups=2, columns=256, keep=4)
+
+
+def _with_wide_tiles(plan: Plan) -> Plan:
+    """Two groups have the registers for 128 columns, and suffice if the rows come ready for use."""
+    is_ready = plan.point_copier == plan.centroid_copier == "tma" and plan.numerics.parts == 1
+    if is_ready and plan.bands == 2 and plan.columns < 128:
+        return plan._replace(groups=2, bands=3, columns=128)
+    return plan
 
 
 def _for_mma(plan: Plan) -> Plan:
@@ -65,19 +90,28 @@ def _for_mma(plan: Plan) -> Plan:
 
 
 def _for_many_centroids(plan: Plan) -> Plan:
-    """A lone group cannot hide its own waits, so a second block does."""
-    plan, is_wide = plan._replace(is_raw=True, occupancy=2), plan.numerics.dtype.bits > 16
-    if _band_registers(plan) <= (16 if is_wide else 32):
-        return plan
-    if plan.multiplier == "mma" and plan.numerics.parts == 2:
-        # Both parts of the centroids pass through registers, of which two blocks leave too few.
-        return _streamed(plan)._replace(occupancy=1)
-    return _streamed(plan)._replace(depth=plan.numerics.line // (1 + is_wide))
+    """A lone group cannot hide its own waits, so a second block does, if the registers suffice.
+
+    The number of rows leads here, and must not change a row's result. So the depth stays, and with
+    it the order of every sum.
+    """
+    is_light = _band_registers(plan) <= (64 if plan.numerics.dtype.bits == 16 else 16)
+    return Plan(
+        plan.numerics,
+        plan.multiplier,
+        plan.depth,
+        columns=64,
+        occupancy=2 if is_light else 1,
+        is_resident=plan.is_resident,
+        chunks_in_a_run=plan.chunks_in_a_run,
+        is_raw=True,
+        has_distances=plan.has_distances,
+    )
 
 
 def _for_few_centroids(plan: Plan, count: int) -> Plan:
     """A job is now so short that its overheads count, unless it has many rows."""
-    columns = ceil_divide(count, 32) * 32
+    columns = min(ceil_divide(count, 32) * 32, plan.columns)
     plan = plan._replace(columns=columns, keep=min(plan.keep, 4), has_one_step=True)
     is_light = (
         plan.is_resident
@@ -125,4 +159,8 @@ def _with_stages(plan: Plan, target: Target) -> Plan:
         ]
     plans = [plan._replace(point_stages=m, centroid_stages=n) for m, n in counts]
     fitting = [each for each in plans if each.shared_bytes <= room]
-    return fitting[-1] if fitting else plans[0]._replace(occupancy=1)
+    if not fitting:
+        return plans[0]._replace(occupancy=1)
+    plan, roomier = fitting[-1], fitting[-1]._replace(weight_steps=_WEIGHT_STEPS)
+    has_many_steps = plan.is_resident and not plan.is_raw and not plan.has_one_step
+    return roomier if has_many_steps and roomier.shared_bytes <= room else plan

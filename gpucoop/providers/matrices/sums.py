@@ -1,0 +1,206 @@
+"""A block's distances of 64 rows to 64 centroids, without tensor cores.
+
+Euclidean ones are sums of squared differences, and so are cosine ones, of normalized vectors. They
+are therefore accurate wherever the data lie.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from gpucoop.builder import dtypes, math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.control import Range
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_block, this_warp
+from gpucoop.builder.dtypes import DType, float64, int32
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.providers.matrices import ranges
+from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
+from gpucoop.providers.matrices.vectors import Normalizer, cosine_distance
+from gpucoop.target import WARP_SIZE
+
+SIDE, OWN = 64, 4
+"""A block takes so many rows and centroids, and a thread so many of each."""
+EACH = tuple(range(OWN))
+ACROSS = SIDE // OWN
+THREADS = ACROSS**2
+_STEP_BYTES = 128
+_BURST = 8
+"""So many features are taken in a loop of constant length, which the compiler unrolls."""
+_LONGEST_RUN = 256
+"""So many terms are added one after another, which bounds the rounding error at any length."""
+
+Vectors: TypeAlias = Callable[[Any], Array]
+"""Gives the block's vector of a number below `SIDE`."""
+Sums: TypeAlias = list[list[Value]]
+
+
+class Arithmetic(NamedTuple):
+    metric: str
+    inputs: DType
+    dtype: DType
+    """That of the sums."""
+    most_features: int | None = None
+    has_nan_for_infinity: bool = False
+    """Whether an infinite input gives NaN, so that an infinite sum is always an overflow."""
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        """Those that a sum can need, in the order in which to try them."""
+        has_room = self.inputs is dtypes.float16 or self.inputs.bits <= 32 < self.dtype.bits
+        if has_room or self.metric == COSINE:
+            return (NORMAL,)
+        return (NORMAL, LARGE) if self.metric == INNER_PRODUCT else (NORMAL, LARGE, SMALL)
+
+    @property
+    def depth(self) -> int:
+        """The features of a step."""
+        is_short = (self.most_features or math.inf) <= ACROSS
+        return ACROSS if is_short else _STEP_BYTES // self.dtype.itemsize
+
+    @property
+    def has_long_rows(self) -> bool:
+        return (self.most_features or math.inf) > _LONGEST_RUN
+
+    def passes(self) -> Any:
+        """What to loop over for `level`. Several passes share their code."""
+        return [0] if len(self.levels) == 1 else Range(0, len(self.levels), 1)
+
+    def level(self, turn: Any) -> Any:
+        if len(self.levels) == 1:
+            return NORMAL
+        return select(turn == 2, int32(SMALL), select(turn == 1, int32(LARGE), int32(NORMAL)))
+
+    def level_of(self, total: Value) -> Any:
+        level = ranges.level_of(total) if len(self.levels) > 1 else NORMAL
+        return math.maximum(level, NORMAL) if len(self.levels) == 2 else level
+
+
+def vectors_of(matrix: Array) -> Vectors:
+    """The first rows of a matrix. Its last one stands in for any that are missing."""
+    return lambda number: matrix[math.minimum(number, matrix.shape[0] - 1)]
+
+
+def own_place() -> list[Value]:
+    """The first of this thread's rows, and the first of its centroids.
+
+    A warp has 4 by 8 places, and each quad a square of them. Lanes that read the same 16 bytes of
+    shared memory are then neighbours, which halves the cycles of such a load.
+    """
+    warp, lane = divmod(this_block().rank(), WARP_SIZE)
+    down = warp // 2 * 4 + lane // 16 * 2 + lane // 2 % 2
+    across = warp % 2 * 8 + lane // 4 % 4 * 2 + lane % 2
+    return [down * OWN, across * OWN]
+
+
+def in_any_thread(condition: Any) -> Any:
+    return reduce.reduce(this_block(), int32(condition), "max") > 0
+
+
+@func
+def own_sums(
+    how: Arithmetic, rows: Vectors, centroids: Vectors, level: Any, is_wanted: Any = True
+) -> Sums:
+    """This thread's share, scaled as the level says. One that wants none only helps to load."""
+    sides = [_Side(how, each) for each in (rows, centroids)]
+    features = sides[0].features
+    if not how.has_long_rows:
+        sums = _over_features(how, sides, int32(0), int32(features), level, is_wanted)
+    else:
+        totals = [[float64(0)] * OWN] * OWN
+        for first in range(0, features, _LONGEST_RUN):
+            count = int32(min(features - first, _LONGEST_RUN))
+            run = _over_features(how, sides, first, count, level, is_wanted)
+            totals = [[totals[i][j] + float64(run[i][j]) for j in EACH] for i in EACH]
+        sums = [[how.dtype(each) for each in row] for row in totals]
+    if how.metric != COSINE:
+        return sums
+    a, b = [side.inverses(first) for side, first in zip(sides, own_place(), strict=True)]
+    this_block().sync()  # The next call overwrites them.
+    return [[cosine_distance(sums[i][j], a[i], b[j]) for j in EACH] for i in EACH]
+
+
+@func
+def _over_features(
+    how: Arithmetic, sides: list["_Side"], first: Any, count: Value, level: Any, is_wanted: Any
+) -> Sums:
+    block, sums = this_block(), [[how.dtype(0)] * OWN] * OWN
+    for start in range(int32(0), count, how.depth):
+        for part in range(0, how.depth, ACROSS):
+            feature = part + block.rank() % ACROSS
+            for side, items in [(side, side.load(first + start + feature)) for side in sides]:
+                side.stage(feature, items, feature < count - start, level)
+        block.sync()
+        depth = select(is_wanted, math.minimum(count - start, how.depth), int32(0))
+        if SMALL in how.levels and level == SMALL:
+            sums = _over_stage(how, sides, sums, depth, ranges.unit_of(-SMALL, how.dtype))
+        else:
+            sums = _over_stage(how, sides, sums, depth, None)
+        block.sync()
+    return sums
+
+
+@func
+def _over_stage(
+    how: Arithmetic, sides: list["_Side"], sums: Sums, depth: Value, scale: Any
+) -> Sums:
+    """Small differences are scaled up only now, since the items themselves may be large."""
+    places, burst = own_place(), _BURST if scale is None else 1
+    for first in range(int32(0), depth, burst):
+        for offset in range(burst):
+            a, b = [list(sides[n].items.load((first + offset, places[n]), OWN)) for n in (0, 1)]
+            sums = [[sums[i][j] + _term(how.metric, a[i], b[j], scale) for j in EACH] for i in EACH]
+    return sums
+
+
+def _term(metric: str, a: Value, b: Value, scale: Value | None) -> Value:
+    if metric == INNER_PRODUCT:
+        return a * b
+    difference = a - b if scale is None else (a - b) * scale
+    return difference * difference
+
+
+class _Side:
+    """The block's rows, or its centroids. A step's features lie transposed in shared memory."""
+
+    def __init__(self, how: Arithmetic, vectors: Vectors) -> None:
+        self._how, self._first = how, this_block().rank() // ACROSS * OWN
+        self._vectors = [vectors(self._first + i) for i in EACH]
+        self.features = self._vectors[0].shape[0]
+        self.items = shared_array((how.depth, SIDE + OWN), how.dtype)
+        if how.metric == COSINE:
+            self._normalizers = shared_array((len(Normalizer._fields), SIDE), float64)
+            self._find_normalizers(vectors)
+
+    @func
+    def _find_normalizers(self, vectors: Vectors) -> None:
+        lanes = this_warp().group_by(THREADS // SIDE)
+        number = this_block().rank() // lanes.count()
+        found = Normalizer.of(lanes, vectors(number))
+        if lanes.rank() == 0:
+            self._normalizers[0, number], self._normalizers[1, number] = found
+        this_block().sync()
+
+    def inverses(self, first: Value) -> list[Value]:
+        return list(self._normalizers.load((1, first), OWN))
+
+    def load(self, feature: Any) -> list[Value]:
+        """Of the vectors that this thread stages. The last stands in for a missing feature."""
+        return [each[math.minimum(feature, self.features - 1)] for each in self._vectors]
+
+    def stage(self, place: Any, items: list[Value], is_present: Any, level: Any) -> None:
+        converted = [select(is_present, self._converted(i, items[i], level), 0) for i in EACH]
+        self.items.store((place, self._first), converted)
+
+    def _converted(self, i: int, item: Value, level: Any) -> Value:
+        how = self._how
+        if how.metric == COSINE:
+            fields = (self._normalizers[field, self._first + i] for field in (0, 1))
+            return how.dtype(Normalizer(*fields)(item))  # type: ignore[no-any-return]
+        item = how.dtype(item)
+        if LARGE in how.levels:
+            item *= ranges.unit_of(-math.maximum(level, NORMAL), how.dtype)
+        return math.fma(item, how.dtype(0), item) if how.has_nan_for_infinity else item

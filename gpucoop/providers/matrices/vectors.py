@@ -1,0 +1,116 @@
+"""Measures of one vector, or of a pair, that a few lanes work out together in float64."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gpucoop.builder import dtypes, math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.dtypes import float64, int32
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.providers.matrices import ranges
+from gpucoop.providers.matrices.base import inverse_length, reported
+from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+Terms = Callable[..., tuple[Value, ...]]
+"""Takes an item of each vector, and gives a term for each of some sums."""
+
+
+@func
+def _add_up(lanes: Group, vectors: list[Array], terms: Terms, count: int, run: int = 1) -> Any:
+    """`count` sums over the features, of which a lane loads `run` at a time."""
+    features, sums = len(vectors[0]), (float64(0),) * count
+    whole = features & -run
+    for first in range(lanes.rank() * run, whole, lanes.count() * run):
+        runs = [list(each.load(first, run)) for each in vectors]
+        sums = _with(sums, [terms(*items) for items in zip(*runs, strict=True)])
+    if run > 1:
+        for feature in range(whole + lanes.rank(), features, lanes.count()):
+            sums = _with(sums, [terms(*[each[feature] for each in vectors])])
+    return reduce.sum(lanes, sums)
+
+
+def _with(sums: tuple[Value, ...], terms: list[tuple[Value, ...]]) -> tuple[Value, ...]:
+    """The few terms of a run are added in their own type."""
+    columns = zip(sums, *terms, strict=True)
+    return tuple(total + float64(sum(others, first)) for total, first, *others in columns)
+
+
+def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[Value, Any]:
+    """Of one vector, or of the difference of two; and the level at which it was taken."""
+    dtype = vectors[0].dtype
+    wide = dtypes.float32 if dtype is dtypes.float16 and len(vectors) == 2 else float64
+
+    def difference(items: list[Value]) -> Value:
+        return items[0] if len(items) == 1 else items[0] - items[1]
+
+    def at_one_level(*items: Value) -> tuple[Value, ...]:
+        return (_square(difference(list(map(wide, items)))),)
+
+    def at_each_level(*items: Value) -> tuple[Value, ...]:
+        plain, (down, up) = difference(list(items)), _scales()
+        shrunk = difference([each * down for each in items])
+        return _square(plain), _square(plain * up), _square(shrunk)
+
+    if dtype is not float64:
+        return _add_up(lanes, vectors, at_one_level, 1, run)[0], NORMAL
+    normal, small, large = _add_up(lanes, vectors, at_each_level, 3, run)
+    level = ranges.level_of(normal)
+    return select(level == NORMAL, normal, select(level == SMALL, small, large)), level
+
+
+def _scales() -> list[Value]:
+    return [ranges.unit_of(-level, float64) for level in (LARGE, SMALL)]
+
+
+def _square(number: Value) -> Value:
+    return number * number
+
+
+class Normalizer(NamedTuple):
+    """Gives a vector the length 1, in two steps since one factor might overflow."""
+
+    power: Value
+    inverse: Value
+
+    @classmethod
+    def of(cls, lanes: Group, vector: Array, run: int = 1) -> "Normalizer":
+        squares, level = _sum_of_squares(lanes, [vector], run)
+        inverse = select(math.isfinite(squares), inverse_length(squares), math.nan)
+        return cls(ranges.unit_of(-level, float64), inverse)
+
+    def __call__(self, item: Value) -> Value:
+        # A plain product would be fused into the next difference, and equal items not give 0.
+        return math.fma(float64(item) * self.power, self.inverse, float64(0))
+
+
+def cosine_distance(squares: Value, inverse: Value, other_inverse: Value) -> Value:
+    """Takes the squared distance of two normalized vectors, and the inverses that made them."""
+    has_zero = ((inverse == 0) | (other_inverse == 0)) & math.isfinite(squares)
+    return select(has_zero, squares.dtype(1), squares / 2)
+
+
+def distance_between(lanes: Group, metric: str, row: Array, centroid: Array) -> Value:
+    """As it is reported, for any finite vectors."""
+    pair, run = [row, centroid], WIDEST_ACCESS_BYTES // row.dtype.itemsize
+    if metric == INNER_PRODUCT:
+        return _add_up(lanes, pair, lambda a, b: (float64(a) * float64(b),), 1, run)[0]  # type: ignore[no-any-return]
+    if metric == COSINE:
+        left, right = (Normalizer.of(lanes, each, run) for each in pair)
+        (squares,) = _add_up(lanes, pair, lambda a, b: (_square(left(a) - right(b)),), 1, run)
+        return reported(metric, cosine_distance(squares, left.inverse, right.inverse))
+    squares, level = _sum_of_squares(lanes, pair, run)
+    return reported(metric, squares, ranges.unit_of(level, float64))
+
+
+@func
+def are_equal(lanes: Group, row: Array, centroid: Array) -> Any:
+    differences = int32(0)
+    for feature in range(lanes.rank(), len(row), lanes.count()):
+        differences |= int32(row[feature] != centroid[feature])
+    return reduce.sum(lanes, differences) == 0

@@ -1,0 +1,111 @@
+"""Bounds the rounding error of a fused search, and so tells which of its results can stand.
+
+The bound is a worst case, of the form `error * (|x|^2 + |c|^2)` for a squared distance, and
+`error * |x| * |c|` for a product. It depends on the row and the centroids alone.
+"""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import math
+from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.dtypes import float64, int64
+from gpucoop.builder.values import Value
+from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.providers.matrices.base import reported
+from gpucoop.providers.nearest import numerics
+from gpucoop.providers.nearest.doubts import Verdict
+from gpucoop.providers.nearest.plan import Plan
+from gpucoop.providers.nearest.results import Found
+
+_TOLERANCES = {32: 1e-4, 64: 1e-10}
+_ROUNDOFFS = {32: 2.0**-24, 64: 2.0**-53}
+
+_ADDERS: dict[tuple[Any, int], tuple[int, int]] = {
+    ("wgmma", 16): (16, 25),
+    ("wgmma", 32): (4, 25),
+    ("mma", 16): (8, 24),
+    ("mma", 32): (4, 24),
+}
+"""Tensor cores add so many products to a sum at once, and first cut each of these terms off so many
+bits below the leading bit of the largest. They truncate the result too. `mma` has the figures of
+sm_80, which are the coarsest."""
+
+_SPLITTING_ROUNDOFFS = 16
+"""What TF32 drops of the two low parts, and the product of those, which is left out."""
+_FURTHER_ROUNDOFFS = 8
+"""Of centring, and of the few steps from a product to a distance."""
+
+
+def _roundoffs_of_product(plan: Plan, features: Any) -> Any:
+    dtype = plan.numerics.dtype
+    if dtype is float64:
+        return features
+    terms, bits = _ADDERS[plan.multiplier, dtype.bits]
+    halves, run = (terms + 1) * 2 ** (25 - bits) + 4, features
+    if plan.chunks_in_a_run:
+        run = math.minimum(features, plan.chunks_in_a_run * plan.depth)
+    count = ceil_divide(ceil_divide(run, terms) * halves, 2)
+    if plan.numerics.parts == 2:
+        # The small products of resident rows are all added first, while the sum is as small.
+        count = (count + count // 256 if plan.is_resident else 3 * count) + _SPLITTING_ROUNDOFFS
+    if not plan.chunks_in_a_run:
+        return count
+    # Each run rounds the whole sum once, and starts from a 256th of it.
+    runs = ceil_divide(features, plan.chunks_in_a_run * plan.depth)
+    return count + runs + ceil_divide(runs * count, 256)
+
+
+def _roundoffs_of_norm(plan: Plan, features: Any) -> Any:
+    """A row of a tile is summed in eight chains, and then the tiles one after another."""
+    return plan.depth // 8 + 3 + ceil_divide(features, plan.piece)
+
+
+class Bound(NamedTuple):
+    plan: Plan
+    roundoffs: Value
+    """`error`, in units of half the spacing of the numbers just above 1."""
+
+    @classmethod
+    def of(cls, plan: Plan, features: Any) -> "Bound":
+        """Dividing by `1 - 4 * error` allows for the lengths in the bound being rounded too."""
+        count = _roundoffs_of_product(plan, features) + _roundoffs_of_norm(plan, features)
+        count, one = int64(count + _FURTHER_ROUNDOFFS), round(1 / _ROUNDOFFS[32])
+        return cls(plan, ceil_divide(count * one, math.maximum(one - 4 * count, 1)))
+
+    @property
+    def error(self) -> Any:
+        dtype = self.plan.numerics.sums
+        return dtype(self.roundoffs) * dtype(_ROUNDOFFS[dtype.bits])
+
+    def verdict(self, batch: Any, row: Any, found: Found) -> Verdict:
+        how = self.plan.numerics
+        distance = numerics.distance_of(how, found.score, found.square)
+        error, is_in_range = self._error(found, distance)
+        allowed = how.sums(_TOLERANCES[how.sums.bits]) * math.fmax(
+            (abs(distance) if how.metric == INNER_PRODUCT else distance) - error, 0
+        )
+        lead = abs(numerics.slope_of(how, found.square)) * (found.runner_up - found.score)
+        is_settled = is_in_range & math.isfinite(found.score) & (2 * error <= lead + allowed)
+        has_no_winner = math.isnan(found.square)
+        return Verdict(reported(how.metric, distance), is_settled | has_no_winner, error <= allowed)
+
+    def _error(self, found: Found, distance: Value) -> tuple[Value, Any]:
+        """Of the winner's distance, and of that of any centroid that could be better.
+
+        Also whether nothing can have overflowed or underflowed, without which it does not hold.
+        """
+        how, square = self.plan.numerics, found.square
+        least, most = map(how.sums, how.range_of_squares)
+        if how.metric == COSINE:
+            is_in_range = (square == 0) | ((least <= square) & (square <= most))
+            return select(square == 0, 0, self.error), is_in_range & (found.heaviest <= 0)
+        own = math.maximum(square, least)
+        if how.metric == INNER_PRODUCT:
+            other = math.maximum(found.heaviest, least)
+            error = select(square == 0, 0, self.error * math.sqrt(own) * math.sqrt(other))
+            return error, (own <= most) & (other <= most)
+        # A centroid that is no farther than the winner is not much longer than the row.
+        other = 2 * (own + math.maximum(distance, 0)) if how.sign > 0 else how.sums(math.inf)
+        if found.heaviest is not None:
+            other = math.minimum(other, math.maximum(2 * found.heaviest, least))
+        return self.error * (own + other), own + other <= most

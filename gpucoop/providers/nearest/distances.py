@@ -1,0 +1,50 @@
+"""Measures again the distances that a fast search has left in doubt, to the winners it found."""
+
+from typing import Any
+
+from gpucoop.builder import host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop.groups import this_grid, this_warp
+from gpucoop.builder.syntax.functions import func
+from gpucoop.providers.matrices.base import Box, Winners, part_of
+from gpucoop.providers.matrices.vectors import distance_between
+from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.doubts import DISTANCES
+from gpucoop.providers.nearest.workspace import Workspace
+
+_THREADS, _BLOCKS_PER_PROCESSOR = 256, 4
+_LANES_BY_ROW_BYTES = {128: 2, 256: 4, 512: 8}
+_LANES_OF_LONG_ROWS = 16
+
+
+def launch_remeasuring(problem: Problem, workspace: Workspace) -> None:
+    size, winners = problem.size, problem.winners
+    if winners.distances is None:
+        return
+    row_bytes = (problem.most_features or math.inf) * problem.x.dtype.itemsize
+    fitting = (lanes for most, lanes in _LANES_BY_ROW_BYTES.items() if row_bytes <= most)
+    lanes = next(fitting, _LANES_OF_LONG_ROWS)
+    blocks = ceil_divide(size.batch * size.row * lanes, _THREADS)
+    blocks = math.minimum(blocks, host.processors() * _BLOCKS_PER_PROCESSOR)
+    arguments = problem.metric, problem.x, problem.centroids, winners, size, workspace, lanes
+    host.launch(remeasure, blocks, _THREADS, *arguments)
+
+
+@func
+def remeasure(
+    metric: str, x: Array, centroids: Array, winners: Winners, size: Box, space: Any, count: int
+) -> None:
+    """`count` lanes take a row."""
+    if space.doubts.flags[DISTANCES] == 0:
+        return
+    grid, lanes, distances = this_grid(), this_warp().group_by(count), winners.distances
+    assert distances is not None
+    for place in range(grid.rank() // count, size.batch * size.row, grid.count() // count):
+        batch, row = divmod(place, size.row)
+        label = part_of(winners.labels, batch, 1)[row]
+        if (label >= 0) & math.isnan(part_of(distances, batch, 1)[row]):
+            pair = part_of(x, batch)[row], part_of(centroids, batch)[label]
+            distance = distance_between(lanes, metric, *pair)
+            if lanes.rank() == 0:
+                part_of(distances, batch, 1)[row] = distance

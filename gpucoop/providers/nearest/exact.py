@@ -1,0 +1,234 @@
+"""The search without tensor cores, of all rows or of those that a fast search has left in doubt.
+
+The host does not know how many those are, so the grid is fixed and the blocks share out the work.
+Where they outnumber the tiles of rows, they split the centroids, and the last to finish merges.
+"""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import Group, this_block, this_warp
+from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.providers.matrices import ranges, sums
+from gpucoop.providers.matrices.base import Box, Winners, first_of_the_least, part_of, reported
+from gpucoop.providers.matrices.ranges import NORMAL, SMALL
+from gpucoop.providers.matrices.sums import ACROSS, EACH, OWN, SIDE, THREADS, Arithmetic, Vectors
+from gpucoop.providers.matrices.vectors import are_equal
+from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.doubts import DOUBTFUL, LABELS
+from gpucoop.providers.nearest.workspace import Workspace
+
+_OCCUPANCY = 2
+_LANES = THREADS // SIDE
+"""Once the sums are scanned, so many threads share a row."""
+
+
+def _arithmetic(problem: Problem) -> Arithmetic:
+    """Products cancel, and normalizing rounds each item, so those metrics need float64."""
+    inputs = problem.x.dtype
+    dtype = float64 if problem.metric in (COSINE, INNER_PRODUCT) else sum_dtype(inputs)
+    return Arithmetic(
+        problem.metric, inputs, dtype, problem.most_features, has_nan_for_infinity=True
+    )
+
+
+def allocate_workspace(problem: Problem, room: Any, *, has_doubts: bool = True) -> Workspace:
+    blocks = host.processors() * _OCCUPANCY
+    return Workspace.allocate(problem.size, blocks, room, has_doubts=has_doubts)
+
+
+def launch_exact_search(problem: Problem, workspace: Workspace) -> None:
+    how = _arithmetic(problem)
+    search = _Search(how, problem.x, problem.centroids, problem.winners, problem.size, workspace)
+    host.launch(search_exactly, workspace.blocks, THREADS, search, occupancy=_OCCUPANCY)
+
+
+class _Ranked(NamedTuple):
+    """A row's best centroid among some. These compare as tuples, whatever their levels."""
+
+    order: Value
+    """Its level, counted from 1, with the sign of its score."""
+    score: Value
+    column: Value
+
+    @classmethod
+    def of(cls, level: Any, score: Value, column: Value) -> "_Ranked":
+        order = float64(level - SMALL + 1) * select(score < 0, float64(-1), float64(1))
+        return cls(select(column < 0, float64(math.inf), order), float64(score), float64(column))
+
+    @property
+    def level(self) -> Any:
+        return int32(abs(self.order)) + (SMALL - 1)
+
+
+class _Rows(NamedTuple):
+    """Those of one batch that are to be searched."""
+
+    batch: Any
+    count: Any
+    list: Array | None
+    is_listed: Any
+
+    @func
+    def number(self, place: Any) -> Any:
+        """The last one stands in for any further."""
+        place = int64(min(place, self.count - 1))
+        return self.list[place] if self.list is not None and self.is_listed else place
+
+
+class _Search(NamedTuple):
+    how: Arithmetic
+    x: Array
+    centroids: Array
+    winners: Winners
+    size: Box
+    workspace: Workspace
+
+    def rows_of(self, batch: Any) -> _Rows:
+        if self.workspace.rows is None:
+            return _Rows(batch, self.size.row, None, False)
+        doubts = self.workspace.doubts
+        is_listed = (count := doubts.count(batch)) <= doubts.rows.shape[1]
+        return _Rows(batch, select(is_listed, count, self.size.row), doubts.rows[batch], is_listed)
+
+
+@func
+def search_exactly(search: _Search) -> None:
+    """Each batch has so many blocks to itself."""
+    if search.workspace.rows is not None and search.workspace.doubts.flags[LABELS] == 0:
+        return
+    size, can_split = search.size, len(search.workspace.partial) > 0
+    workers, steps = max(grid_dim.x // size.batch, 1), ceil_divide(size.column, SIDE)
+    for turn in range(block_idx.x, size.batch * workers, grid_dim.x):
+        rows = search.rows_of(turn // workers)
+        if rows.count == 0:
+            continue
+        tiles = ceil_divide(rows.count, SIDE)
+        span = ceil_divide(steps, max(workers // tiles, 1) if can_split else 1) * SIDE
+        splits = ceil_divide(size.column, span)
+        for job in range(turn % workers, tiles * splits, workers):
+            tile, split = divmod(job, splits)
+            _do_job(search, rows, tile * SIDE, split, splits, span)
+
+
+@func
+def _do_job(search: _Search, rows: _Rows, first: Any, split: Any, splits: Any, span: Any) -> None:
+    place = first + this_block().rank() // _LANES
+    row, winners = rows.number(place), search.winners
+    is_wanted = place < rows.count
+    if rows.list is not None:
+        is_wanted &= part_of(winners.labels, rows.batch, 1)[row] == DOUBTFUL
+        if not sums.in_any_thread(is_wanted):
+            return
+    x, centroids = part_of(search.x, rows.batch), part_of(search.centroids, rows.batch)
+    tile = _Tile(lambda number: x[rows.number(first + number)], rows.count - first, is_wanted)
+    level, score, column = _best_in_range(search, tile, centroids[split * span :][:span])
+    best = _Ranked.of(level, score, select(column < 0, column, column + split * span))
+    if splits > 1:
+        if not _hand_in(search.workspace, best, split, splits):
+            return
+        best = _merged(search.workspace.partial[block_idx.x - split :][:splits])
+    if is_wanted & (_lanes().rank() == 0):
+        unit = float64(ranges.unit_of(best.level, search.how.dtype))
+        distance = reported(search.how.metric, 0 + winners.sign * best.score, unit)
+        winners.write(rows.batch, row, int64(best.column), distance)
+
+
+class _Tile(NamedTuple):
+    rows: Vectors
+    present: Any
+    """How many of the rows exist."""
+    is_wanted: Any
+    """Whether the row of these lanes is."""
+
+
+def _lanes() -> Group:
+    return this_warp().group_by(_LANES)
+
+
+@func
+def _best_in_range(search: _Search, tile: _Tile, centroids: Array) -> tuple[Any, Value, Value]:
+    """The level, score and column of the best. A row whose best is out of range goes again."""
+    how = search.how
+    own, score, column = int32(NORMAL), how.dtype(math.inf), int64(-1)
+    for turn in how.passes():
+        level = how.level(turn)
+        if level == NORMAL or sums.in_any_thread(tile.is_wanted & (own == level)):
+            found = _best(search, tile, centroids, level)
+            if own == level:
+                score, column = found
+            if level == NORMAL:
+                own = int32(how.level_of(score))
+            if SMALL in how.levels and (level == NORMAL) & (score == 0):
+                row = tile.rows(this_block().rank() // _LANES)
+                is_exact = (search.winners.sign > 0) & are_equal(_lanes(), row, centroids[column])
+                own = select(is_exact, int32(NORMAL), own)
+    return select(SMALL in how.levels and (score == 0), int32(SMALL), own), score, column
+
+
+@func
+def _best(search: _Search, tile: _Tile, centroids: Array, level: Any) -> Any:
+    how, (row, column) = search.how, sums.own_place()
+    scores, columns = [how.dtype(math.inf)] * OWN, [int64(-1)] * OWN
+    for first in range(0, len(centroids), SIDE):
+        others = sums.vectors_of(centroids[first:])
+        found = sums.own_sums(how, tile.rows, others, level, row < tile.present)
+        for j in EACH:
+            new = [_score(search, found[i][j]) for i in EACH]
+            wins = [new[i] < scores[i] for i in EACH]
+            scores = [select(wins[i], new[i], scores[i]) for i in EACH]
+            columns = [select(wins[i], first + column + j, columns[i]) for i in EACH]
+    return _best_of_row(scores, columns)
+
+
+def _score(search: _Search, total: Value) -> Value:
+    how = search.how
+    if how.metric == COSINE:  # So that a right angle ties with a zero vector.
+        total = how.dtype(sum_dtype(how.inputs)(total))
+    return total if search.winners.sign > 0 else -total
+
+
+@func
+def _best_of_row(scores: list[Value], columns: list[Value]) -> Any:
+    """Takes each thread's best for each of its rows. Gives each row's best to its own lanes."""
+    block, lanes, (row, column) = this_block(), _lanes(), sums.own_place()
+    tables = [shared_array((ACROSS, SIDE), each[0].dtype) for each in (scores, columns)]
+    for table, own in zip(tables, (scores, columns), strict=True):
+        table.store((column // OWN, row), own)
+    block.sync()
+    best: tuple[Value, ...] = scores[0].dtype(math.inf), int64(-1)
+    for thread in range(lanes.rank(), ACROSS, _LANES):
+        other = tuple([table[thread, block.rank() // _LANES] for table in tables])
+        best = first_of_the_least(best, other)
+    block.sync()
+    return reduce.reduce(lanes, best, first_of_the_least)
+
+
+@func
+def _hand_in(workspace: Workspace, best: _Ranked, split: Any, splits: Any) -> Any:
+    """Whether this is the last of the blocks that share its rows. They are neighbours."""
+    block, is_last = this_block(), False
+    if _lanes().rank() == 0:
+        workspace.partial.store((block_idx.x, block.rank() // _LANES, 0), list(best))
+    atomic.fence()
+    block.sync()
+    if block.rank() == 0:
+        is_last = atomic.add(workspace.arrivals, block_idx.x - split, 1) == splits - 1
+        atomic.fence()
+    return sums.in_any_thread(is_last)
+
+
+@func
+def _merged(partial: Array) -> _Ranked:
+    lanes, row = _lanes(), this_block().rank() // _LANES
+    best: tuple[Value, ...] = float64(math.inf), float64(math.inf), float64(-1)
+    for split in range(lanes.rank(), len(partial), _LANES):
+        best = first_of_the_least(best, tuple(partial.load((split, row, 0), len(best))))
+    return _Ranked(*reduce.reduce(lanes, best, first_of_the_least))

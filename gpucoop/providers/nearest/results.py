@@ -1,0 +1,196 @@
+"""Takes what a job has found from its registers to the results, or through the merge of splits."""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import dtypes, host, math
+from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_grid, this_warp
+from gpucoop.builder.dtypes import int64
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.tiles import accesses as tile
+from gpucoop.builder.tiles.arithmetic import Minima
+from gpucoop.builder.tiles.arithmetic import map as elementwise
+from gpucoop.builder.tiles.values import Tile
+from gpucoop.builder.values import Value
+from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
+from gpucoop.dialects.tile.layouts import WARP_ROWS
+from gpucoop.providers.matrices.base import Winners, first_of_the_least, reported
+from gpucoop.providers.nearest import numerics
+from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.exact import allocate_workspace
+from gpucoop.providers.nearest.jobs import Job, Jobs
+from gpucoop.providers.nearest.plan import Plan
+from gpucoop.providers.nearest.workspace import Workspace
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
+
+_MERGING_WARPS = 8
+
+
+class Found(NamedTuple):
+    """What a search knows of one row. A field that it has no need of is None."""
+
+    score: Value
+    column: Value
+    runner_up: Any
+    """The least score of the other centroids."""
+    square: Any
+    """The row's squared norm."""
+    heaviest: Any
+    """The greatest weight of any centroid, and at least 0."""
+
+
+def _as_bits(column: Value, dtype: dtypes.DType) -> Value:
+    """So that it can lie among the scores."""
+    return column.astype(dtypes.integer(dtype.bits, signed=True)).view(dtype)
+
+
+def _from_bits(bits: Value) -> Value:
+    return bits.view(dtypes.integer(bits.dtype.bits, signed=True))
+
+
+class Results(NamedTuple):
+    plan: Plan
+    winners: Winners
+    partial: Array
+    """With several splits, the fields of what each has found: (field, batch, row, split)."""
+    judge: Any
+    """Its `verdict(batch, row, found)` says whether a result can stand. None if all do."""
+    workspace: Workspace | None
+
+    @func
+    def write(self, job: Job, row: Any, found: Found) -> None:
+        if job.split is not None and self.partial.shape[-1] > 0:
+            bits = _as_bits(found.column, self.partial.dtype)
+            for field, each in enumerate(found._replace(column=bits)):
+                if each is not None:
+                    self.partial[field, job.batch, row, job.split] = each
+        else:
+            self.conclude(job.batch, row, found)
+
+    def read_split(self, batch: Any, row: Any, split: Any) -> Found:
+        plan = self.plan
+        present = True, True, plan.has_runner_up, plan.has_squares, plan.has_heaviest
+        fields = (
+            self.partial[n, batch, row, split] if each else None for n, each in enumerate(present)
+        )
+        found = Found(*fields)  # type: ignore[arg-type]
+        return found._replace(column=_from_bits(found.column))
+
+    def conclude(self, batch: Any, row: Any, found: Found) -> None:
+        how, label = self.plan.numerics, select(math.isfinite(found.score), found.column, -1)
+        if self.workspace is not None:
+            verdict = self.judge.verdict(batch, row, found)
+            self.workspace.doubts.write(self.winners, batch, row, label, verdict)
+        elif found.square is None:
+            self.winners.write(batch, row, label, None)
+        else:
+            distance = numerics.distance_of(how, found.score, found.square)
+            self.winners.write(batch, row, label, reported(how.metric, distance))
+
+    @func
+    def merge(self, jobs: Jobs) -> None:
+        if jobs.splits > 1:
+            blocks = ceil_divide(jobs.size.batch * jobs.size.row, _MERGING_WARPS)
+            host.launch(merge, blocks, _MERGING_WARPS * WARP_SIZE, self, jobs.span)
+
+
+def set_up(
+    problem: Problem, plan: Plan, blocks: Any, room: Any, judge: Any
+) -> tuple[Jobs, Results]:
+    """Of the bytes that there is room for, the splits may take half, and the doubts the rest."""
+    size, dtype, fields = problem.size, plan.numerics.sums, len(Found._fields)
+    jobs = Jobs.of(size, plan, blocks, room // (2 * fields * dtype.itemsize))
+    partial = host.allocate((fields, *size[:2], select(jobs.splits > 1, jobs.splits, 0)), dtype)
+    room -= partial.size * dtype.itemsize
+    workspace = None if judge is None else allocate_workspace(problem, room)
+    return jobs, Results(plan, problem.winners, partial, judge, workspace)
+
+
+class Handover:
+    """Gives each lane of a warp another of that warp's rows, through shared memory.
+
+    In a tile, four lanes hold each row, and would all do the same work on it. The squares are put
+    aside as soon as they are known. The other fields take turns in one table, since the stages
+    leave little room.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, shape, dtype = plan, plan.block_rows, plan.numerics.sums
+        self._table = shared_array(shape, dtype)
+        self._squares = shared_array(shape, dtype) if plan.has_squares else None
+
+    def _first(self, rank: Value, band: int) -> Any:
+        """`rank` is the thread's among those that search."""
+        return rank // WARPGROUP_SIZE * self._plan.group_rows + band * self._plan.band_rows
+
+    def _places(self, rank: Value) -> list[Any]:
+        """This lane's rows. Where a warp has too few, the last lanes repeat the first."""
+        lane, first_of_warp = this_warp().rank(), rank % WARPGROUP_SIZE // WARP_SIZE * WARP_ROWS
+        own = lane // WARP_ROWS * WGMMA_ROWS + first_of_warp + lane % WARP_ROWS
+        rows = self._plan.group_rows
+        return [self._first(rank, 0) + (own + n) % rows for n in range(0, rows, WARPGROUP_SIZE)]
+
+    def put_squares(self, rank: Value, band: int, squares: Tile) -> None:
+        assert self._squares is not None
+        tile.store(self._squares.tile(self._first(rank, band)), squares)
+
+    def _hand_over(self, rank: Value, bands: tuple[Tile, ...]) -> list[Value]:
+        for band, each in enumerate(bands):
+            tile.store(self._table.tile(self._first(rank, band)), each)
+        this_warp().sync()
+        own = [self._table[place] for place in self._places(rank)]
+        this_warp().sync()
+        return own
+
+    def _found(self, rank: Value, bands: list[Minima], heaviest: Any) -> list[Found]:
+        scores, columns, *others = zip(*(each.argmin() for each in bands), strict=True)
+        dtype, places = self._table.dtype, self._places(rank)
+        bits = tuple(elementwise(lambda each: _as_bits(each, dtype), band) for band in columns)
+        own_scores, own_bits = self._hand_over(rank, scores), self._hand_over(rank, bits)
+        runners_up = self._hand_over(rank, others[0]) if others else [None] * len(places)
+        squares = [None if self._squares is None else self._squares[each] for each in places]
+        this_warp().sync()
+        each_row = zip(own_scores, map(_from_bits, own_bits), runners_up, squares, strict=True)
+        return [Found(*fields, heaviest) for fields in each_row]
+
+    @func
+    def write(
+        self, rank: Value, bands: list[Minima], heaviest: Any, results: Results, job: Job, rows: Any
+    ) -> None:
+        own_rows = self._plan.group_rows // WGMMA_ROWS * WARP_ROWS
+        each_row = zip(self._places(rank), self._found(rank, bands, heaviest), strict=True)
+        for turn, (place, found) in enumerate(each_row):
+            if (turn * WARP_SIZE + this_warp().rank() < own_rows) & (job.row + place < rows):
+                results.write(job, job.row + place, found)
+
+
+def _best_of_both(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Each has a score, its column, the runner-up, and the greatest weight."""
+    runner_up = math.fmin(math.fmax(a[0], b[0]), math.fmin(a[2], b[2]))
+    return *first_of_the_least(a[:2], b[:2]), runner_up, math.fmax(a[3], b[3])
+
+
+@func
+def merge(results: Results, span: Value) -> None:
+    """A warp takes a row."""
+    warp, (_, batches, rows, splits) = this_warp(), results.partial.shape
+    batch, row = divmod(this_grid().rank("warp"), rows)
+    if batch >= batches:
+        return
+    none, zero = results.partial.dtype(math.inf), results.partial.dtype(0)
+    best: tuple[Value, ...] = none, int64(-1), none, zero
+    for split in range(warp.rank(), splits, WARP_SIZE):
+        own = results.read_split(batch, row, split)
+        runner_up = none if own.runner_up is None else own.runner_up
+        heaviest = zero if own.heaviest is None else own.heaviest
+        column = int64(split) * span + own.column
+        best = _best_of_both(best, (own.score, column, runner_up, heaviest))
+    score, column, runner_up, heaviest = reduce.reduce(warp, best, _best_of_both, broadcast=False)
+    if warp.rank() == 0:
+        square = results.read_split(batch, row, 0).square
+        found = Found(score, column, runner_up, square, heaviest)
+        results.conclude(
+            batch, row, found if results.plan.has_heaviest else found._replace(heaviest=None)
+        )

@@ -1,0 +1,52 @@
+"""Shares out the workspace that a search has for its doubts, and for the exact search."""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import host, math
+from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import float64, int64
+from gpucoop.providers.matrices.base import Box
+from gpucoop.providers.matrices.sums import SIDE
+from gpucoop.providers.nearest.doubts import FLAGS, Doubts
+
+_RANKED_FIELDS = 3
+_BLOCK_BYTES = SIDE * _RANKED_FIELDS * float64.itemsize + int64.itemsize
+
+
+class Workspace(NamedTuple):
+    """It takes what there is room for, and at least 24 bytes. Less only makes the search slower."""
+
+    counters: Array
+    """They must be cleared before the search: the arrivals, then the flags and counts of doubts."""
+    partial: Array
+    """What each block of the exact search found in its span of centroids: (block, row, field)."""
+    rows: Array | None
+    """The list of doubts. None if every row is searched exactly."""
+    blocks: Any
+
+    @classmethod
+    def allocate(cls, size: Box, blocks: Any, room: Any, *, has_doubts: bool) -> "Workspace":
+        tiles = size.batch * ceil_divide(size.row, SIDE) * ceil_divide(size.column, SIDE)
+        blocks = math.minimum(blocks, tiles)
+        counts = math.clamp(room // int64.itemsize - len(FLAGS), 1, size.batch) if has_doubts else 0
+        room -= (counts + len(FLAGS)) * int64.itemsize
+        can_split = (room >= 2 * blocks * _BLOCK_BYTES) & (size.column > SIDE)
+        slots = select(can_split, blocks, 0)
+        return cls(
+            host.allocate((slots + len(FLAGS) + counts,), int64),
+            host.allocate((slots, SIDE, _RANKED_FIELDS), float64),
+            Doubts.allocate_rows(size, room - slots * _BLOCK_BYTES) if has_doubts else None,
+            blocks,
+        )
+
+    @property
+    def arrivals(self) -> Array:
+        """For each tile of rows, how many of the blocks that share it are done."""
+        return self.counters[: self.partial.shape[0]]  # type: ignore[no-any-return]
+
+    @property
+    def doubts(self) -> Doubts:
+        assert self.rows is not None
+        rest = self.counters[self.partial.shape[0] :]
+        return Doubts(rest[: len(FLAGS)], rest[len(FLAGS) :], self.rows)
