@@ -6,7 +6,7 @@ PARTS = {
     "targets": search.run_targets,
     "features": search.sweep_features,
     "others": search.run_others,
-    "accuracy": search.measure_accuracy,
+    "hard": search.run_hard_data,
     "lloyd": lloyd.run,
     "call": search.warm_call,
 }

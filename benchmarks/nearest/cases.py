@@ -19,6 +19,7 @@ DTYPES = {
     "f32": torch.float32,
     "f64": torch.float64,
 }
+TIGHT, FAR_APART = "tight clusters", "every row redone"
 _TORCH_ROWS = 2**17
 _CHECKED_ROWS = 256
 
@@ -28,19 +29,28 @@ class Case(NamedTuple):
     rows: int
     centroids: int
     features: int
+    data: str = ""
+    """`TIGHT`, `FAR_APART`, or else normally distributed."""
 
     def __str__(self) -> str:
         sizes = (
-            f"2^{n.bit_length() - 1}" if n > 8192 and n.bit_count() == 1 else n for n in self[1:]
+            f"2^{n.bit_length() - 1}" if n > 8192 and n.bit_count() == 1 else n for n in self[1:4]
         )
-        return "{} {} x {} x {}".format(self.kind, *sizes)
+        return "{} {} x {} x {}".format(self.kind, *sizes) + (self.data and f", {self.data}")
 
     def teraflops(self, seconds: float) -> float:
         return 2e-12 * self.rows * self.centroids * self.features / seconds
 
     def operands(self) -> list[torch.Tensor]:
         shapes = (self.rows, self.features), (self.centroids, self.features)
-        return [torch.randn(shape, device="cuda", dtype=DTYPES[self.kind]) for shape in shapes]
+        x, centroids = (torch.randn(shape, device="cuda") for shape in shapes)
+        if self.data == TIGHT:  # A row lies 1% as far from its centroid as that does from others.
+            own = torch.randint(self.centroids, (self.rows,), device="cuda")
+            x.mul_(0.01 * 2**0.5).add_(centroids[own])
+        if self.data == FAR_APART:  # Beside such norms, rounding drowns every distance.
+            x[:, 0] = centroids[:, 0] = 8000
+            x[::2, 0] = centroids[::2, 0] = -8000
+        return [each.to(DTYPES[self.kind]) for each in (x, centroids)]
 
 
 def _peers(case: Case, x: torch.Tensor, centroids: torch.Tensor) -> Candidates:
@@ -52,6 +62,8 @@ def _peers(case: Case, x: torch.Tensor, centroids: torch.Tensor) -> Candidates:
         blocks = (torch.addmm(bias, part, centroids.T, alpha=-2) for part in x.split(_TORCH_ROWS))
         return [block.argmin(1) for block in blocks]
 
+    if case.data == FAR_APART:  # Each would give wrong labels.
+        return {}
     if case.kind in ("f32", "f64"):  # The Triton kernels would round to TF32.
         return {"torch": with_torch}
     return {
@@ -71,13 +83,20 @@ def measure(case: Case, ours: dict[str, dict[str, object]], repeats: int = 11) -
     runs: Candidates = {name: partial(search, **options) for name, options in ours.items()}
     sample = torch.randint(case.rows, (min(case.rows, _CHECKED_ROWS),), device="cuda")
     exact = torch.cdist(x[sample].double(), centroids.double()) ** 2
+    least = exact.amin(1)
+
+    def chosen(labels: torch.Tensor) -> torch.Tensor:
+        return exact.gather(1, labels.flatten()[sample, None].long())[:, 0]
 
     def excess(labels: torch.Tensor) -> float:
-        chosen = exact.gather(1, labels.flatten()[sample, None].long())[:, 0]
-        return ((chosen - exact.amin(1)).max() / case.features).item()
+        return ((chosen(labels) - least).max() / case.features).item()
 
     for name, run in runs.items():
-        assert excess(run().labels) < (4e-3 if case.kind == "tf32" else 1e-5), (name, case)
+        labels, distances = run()
+        allowed = 4e-3 * case.features if case.kind == "tf32" else 1e-4 * least + 1e-12
+        assert (chosen(labels) - least <= allowed).all(), (name, case)
+        if distances is not None:
+            assert ((distances[sample] - chosen(labels)).abs() <= allowed).all(), (name, case)
     for name, run in _peers(case, x, centroids).items():
         try:
             labels = run()

@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 import gpucoop as gp
-from benchmarks.nearest.cases import PEERS, Case, measure
+from benchmarks.nearest.cases import FAR_APART, PEERS, TIGHT, Case, measure
 from benchmarks.report import Report
 from benchmarks.timing import device_seconds, host_seconds
 
@@ -51,6 +51,7 @@ OTHERS = [
     Case("fp16", 2**20, 200, 128),
     Case("fp16", 4096, 4096, 128),
     Case("fp16", 512, 2**20, 128),
+    Case("fp16", 2**17, 1024, 4096),
     Case("tf32", 2**18, 4096, 768),
     Case("f32", 2**18, 1024, 768),
     Case("f32", 2**22, 100, 2),
@@ -58,11 +59,17 @@ OTHERS = [
     Case("f32", 64, 2**20, 128),
     Case("f64", 2**18, 1024, 128),
 ]
+CLUSTERS = Case("fp16", 2**20, 1024, 128, TIGHT)
+REDONE = [Case(kind, 2**20, 1024, 128, FAR_APART) for kind in ("fp16", "f32")]
 LABELS_ONLY: dict[str, object] = {"distances": False}
 
 
 def _speedup(times: dict[str, float], peers: list[str] = PEERS) -> float:
     return min(times[name] for name in peers if name in times) / times["gpucoop"]
+
+
+def _milliseconds(times: dict[str, float], names: list[str]) -> list[str]:
+    return [f"{times[name] * 1e3:.3f}" if name in times else "" for name in names]
 
 
 def _table(
@@ -72,7 +79,7 @@ def _table(
     rows = [
         [
             case,
-            *(f"{times[name] * 1e3:.3f}" if name in times else "" for name in names),
+            *_milliseconds(times, names),
             f"{case.teraflops(times['gpucoop']):.0f}",
             f"{_speedup(times):.2f}",
         ]
@@ -113,18 +120,15 @@ def run_others(report: Report) -> None:
     )
 
 
-def measure_accuracy(report: Report) -> None:
-    """A vector against itself is the worst case: all its products have one sign."""
-
-    def error(kind: str, features: int) -> str:
-        x, _ = Case(kind, 1000, 1, features).operands()
-        distances = gp.nearest(x, x).distances
-        return f"{(distances / (2 * (x.double() ** 2).sum(1))).max().item():.1e}"
-
-    lengths = [128, 1024, 4096]
-    rows = [[kind, *(error(kind, each) for each in lengths)] for kind in ("fp16", "f32", "f64")]
-    title = "The largest squared distance of a row from itself, over twice its squared norm"
-    report.table(title, ["Features", *map(str, lengths)], rows)
+def run_hard_data(report: Report) -> None:
+    """Where the bound on rounding settles no row, and where the runner-up settles none either."""
+    ours = {"gpucoop": LABELS_ONLY, "with distances": {}}
+    ours["unfused"] = LABELS_ONLY | {"provider": "unfused"}
+    measured = {case: measure(case, ours, 5) for case in [CLUSTERS, *REDONE]}
+    report.at_least(f"{CLUSTERS}, over flashlib", _speedup(measured[CLUSTERS], ["flashlib"]), 1)
+    names = [*ours, "flashlib"]
+    rows = [[case, *_milliseconds(times, names)] for case, times in measured.items()]
+    report.table("Hard data, milliseconds", ["Rows x centroids x features", *names], rows)
 
 
 def limits() -> tuple[list[str], list[list[str]]]:
