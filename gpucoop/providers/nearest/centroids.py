@@ -25,7 +25,7 @@ class Centroids(NamedTuple):
     parts: list[Array]
     """The centroids themselves, or the operands that were made of them."""
     weights: Array | None
-    """(batch, step, column), or None if the kernel has to work them out."""
+    """None if the kernel has to work them out."""
     centre: Array | None
 
     @classmethod
@@ -44,7 +44,7 @@ class Centroids(NamedTuple):
             copies = [allocate(count, padded) for _ in range(plan.numerics.parts)]
         if not plan.is_raw:
             weights = allocate(
-                ceil_divide(count, plan.columns), plan.columns, dtype=sum_dtype(dtype)
+                ceil_divide(count, plan.columns) * plan.columns, dtype=sum_dtype(dtype)
             )
         stored_bytes = sum(each.size * each.dtype.itemsize for each in stored)
         return cls(copies or [centroids], weights, centre), stored_bytes
@@ -106,7 +106,7 @@ def prepare(plan: Plan, centroids: Array, ready: Any, counters: Array | None) ->
     if counters is not None:
         for place in range(grid.rank(), len(counters), grid.count()):
             counters[place] = 0
-    batch, first = divmod(grid.rank("warp") * WARP_ROWS, weights.shape[1] * plan.columns)
+    batch, first = divmod(grid.rank("warp") * WARP_ROWS, weights.shape[1])
     if batch >= len(weights):
         return
     matrix, squares = part_of(centroids, batch), tile.full(warp, (WARP_ROWS, 1), 0, weights.dtype)
@@ -118,6 +118,5 @@ def prepare(plan: Plan, centroids: Array, ready: Any, counters: Array | None) ->
         if plan.copies_centroids:
             for copy, part in zip(ready.parts, numerics.operands(how, items), strict=True):
                 tile.store(copy.tile(batch, first, feature), part)
-    step, column = divmod(first, plan.columns)
     own = numerics.weights_of(how, squares, len(matrix) - first)
-    tile.store(weights[batch, step].tile(column), own)
+    tile.store(weights[batch].tile(first), own)

@@ -1,7 +1,7 @@
 """The two ways in which centroids reach the groups that multiply.
 
-The loaders `fill` each tile of features, and `fill_weights` for a few steps at a time. A group does
-likewise with `take` and `release`, and with `take_weights` and `release_weights`.
+The loaders `fill` each tile of features and then `fill_weights`. A group does likewise with `take`
+and `release`, and with `take_weights` and `release_weights`.
 """
 
 from typing import Any
@@ -21,13 +21,13 @@ class Prepared:
     """The operands and the weights lie ready in global memory."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
-        self._centroids, self._columns, dtype = centroids, plan.columns, plan.numerics.dtype
+        self._centroids, dtype = centroids, plan.numerics.dtype
         stage = [((plan.columns, plan.width), dtype)] * len(centroids.parts)
         self._ring = Ring(
             plan.centroid_stages, *stage, swizzled=True, copier=plan.centroid_copier, warp=1
         )
-        rows = (plan.weight_steps, plan.columns), sum_dtype(dtype)
-        self._weights = Ring(plan.weight_stages, rows, copier=plan.centroid_copier, warp=2)
+        row = (1, plan.columns), sum_dtype(dtype)
+        self._weights = Ring(plan.weight_stages, row, copier=plan.centroid_copier, warp=2)
 
     def fill(self, batch: Any, first: Any, feature: Any) -> None:
         parts = self._centroids.parts
@@ -35,8 +35,7 @@ class Prepared:
 
     def fill_weights(self, batch: Any, first: Any) -> None:
         weights: Any = self._centroids.weights
-        step = first // self._columns
-        self._weights.fill(weights.tile(*batch_index(weights, batch), step, 0))
+        self._weights.fill(weights.tile(*batch_index(weights, batch, 1), first))
 
     def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
         """The right operands, and the centroids' squared norms with these features added."""
@@ -46,13 +45,9 @@ class Prepared:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_weights(self, role: Group) -> Array:
+    def take_weights(self, role: Group, first: Any, squares: Any) -> Array:
         weights: Array = self._weights.take(role)
-        return weights
-
-    def weights_of(self, role: Group, taken: Array, step: Any, first: Any, squares: Any) -> Array:
-        """Of one of the steps that were taken, whose centroids start at `first`."""
-        return taken[step]  # type: ignore[no-any-return]
+        return weights[0]  # type: ignore[no-any-return]
 
     def release_weights(self, role: Group) -> None:
         self._weights.release(role)
@@ -96,16 +91,13 @@ class Raw:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_weights(self, role: Group) -> Array:
-        return self._weights
-
-    def weights_of(self, role: Group, taken: Array, step: Any, first: Any, squares: Any) -> Array:
+    def take_weights(self, role: Group, first: Any, squares: Any) -> Array:
         present = self._source.shape[-2] - first
         weights = numerics.weights_of(self._plan.numerics, squares, present)
         role.sync()  # No warp still reads what was there before.
-        tile.store(taken, weights)
+        tile.store(self._weights, weights)
         role.sync()
-        return taken
+        return self._weights
 
     def release_weights(self, role: Group) -> None:
         pass

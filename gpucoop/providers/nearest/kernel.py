@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_warp
 from gpucoop.builder.dtypes import bfloat16, int32, int64, sum_dtype
@@ -66,13 +65,12 @@ class _Search:
                 self.points.fill(self.ring, plan, job.batch, job.row, 0)
             for step in range(job.steps):
                 first = job.first + step * plan.columns
-                if step % plan.weight_steps == 0:
-                    self.feed.fill_weights(job.batch, first)
                 for chunk in [0] if plan.is_resident else range(self.chunks):
                     feature = int64(chunk) * plan.depth
                     if not plan.is_resident:
                         self.points.fill(self.ring, plan, job.batch, job.row, feature)
                     self.feed.fill(job.batch, first, feature)
+                self.feed.fill_weights(job.batch, first)
 
     @func
     def compute(self, role: Group) -> None:
@@ -94,24 +92,19 @@ class _Search:
         plan, feed, group = self.plan, self.feed, none.group
         rows = self._take_rows(role, group, job)
         bands, heaviest = [none] * plan.bands, self.dtype(0)
-        for start in self._loop(job.steps, plan.weight_steps):
-            taken = feed.take_weights(role)
-            for offset in self._loop(min(job.steps - start, plan.weight_steps), 1):
-                column = (start + offset) * plan.columns
-                right, norms = feed.take(role, job.batch, 0, self._no_norms(group))
-                weights = feed.weights_of(role, taken, offset, job.first + column, norms)
-                bands = [
-                    self._scan(best, numerics.product(plan, group, left, right), weights, column)
-                    for best, left in zip(bands, rows, strict=True)
-                ]
-                heaviest = self._heavier(heaviest, weights)
-                feed.release(role)
+        # Outside of a loop, a scan knows that it is the first, which makes it shorter.
+        for step in [0] if plan.has_one_step else range(job.steps):
+            column = step * plan.columns
+            right, norms = feed.take(role, job.batch, 0, self._no_norms(group))
+            weights = feed.take_weights(role, job.first + column, norms)
+            bands = [
+                self._scan(best, numerics.product(plan, group, left, right), weights, column)
+                for best, left in zip(bands, rows, strict=True)
+            ]
+            heaviest = self._heavier(heaviest, weights)
+            feed.release(role)
             feed.release_weights(role)
         return bands, heaviest
-
-    def _loop(self, count: Any, step: int) -> Any:
-        """Outside of a loop, a scan knows that it is the first, which makes it shorter."""
-        return [0] if self.plan.has_one_step else Range(int32(0), int32(count), step)
 
     def _take_rows(self, role: Group, group: Group, job: Job) -> list[list[Tile]]:
         """The operands of each band."""
@@ -133,8 +126,8 @@ class _Search:
             sums = self._over_features(
                 role, job, step, _Sums(zeros, self._no_norms(group), squares)
             )
-            column, taken = step * plan.columns, feed.take_weights(role)
-            weights = feed.weights_of(role, taken, 0, job.first + column, sums.norms)
+            column = step * plan.columns
+            weights = feed.take_weights(role, job.first + column, sums.norms)
             best = self._scan(best, sums.products, weights, column)
             squares, heaviest = sums.squares, self._heavier(heaviest, weights)
             feed.release_weights(role)

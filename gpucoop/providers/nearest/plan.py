@@ -97,8 +97,6 @@ class Plan(NamedTuple):
     point_stages: int = 1
     """For each group."""
     centroid_stages: int = 1
-    weight_steps: int = 1
-    """A stage of weights has those of so many steps, which spares the groups waits and fences."""
 
     @property
     def group_rows(self) -> int:
@@ -161,11 +159,11 @@ class Plan(NamedTuple):
 
     @property
     def _weight_bytes(self) -> int:
-        return self.weight_steps * self.columns * self.numerics.sums.itemsize
+        return self.columns * self.numerics.sums.itemsize
 
     @property
     def weight_stages(self) -> int:
-        fitting = max(_MOST_WEIGHT_BYTES // self._weight_bytes, 2)
+        fitting = _MOST_WEIGHT_BYTES // self._weight_bytes
         return 1 if self.is_raw else min(self.centroid_stages, fitting)
 
     @property

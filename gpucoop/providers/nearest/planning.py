@@ -15,7 +15,6 @@ from gpucoop.target import WARPGROUP_SIZE, WIDEST_ACCESS_BYTES, Target
 LONGEST_SUM = 1024
 """Up to so many features, it costs less to redo a few rows than to sum all in several runs."""
 _CHUNKS_IN_A_RUN = 12
-_WEIGHT_STEPS = 8
 _MOST_STAGES, _ENOUGH_STAGES = 8, 4
 _DRIVERS_BYTES = 1024
 """Of shared memory, for each block. A target's limit has room for the first block's."""
@@ -95,7 +94,7 @@ def _for_many_centroids(plan: Plan) -> Plan:
     The number of rows leads here, and must not change a row's result. So the depth stays, and with
     it the order of every sum.
     """
-    is_light = _band_registers(plan) <= (64 if plan.numerics.dtype.bits == 16 else 16)
+    is_light = _band_registers(plan) <= {16: 64, 32: 16, 64: 8}[plan.numerics.dtype.bits]
     return Plan(
         plan.numerics,
         plan.multiplier,
@@ -159,8 +158,4 @@ def _with_stages(plan: Plan, target: Target) -> Plan:
         ]
     plans = [plan._replace(point_stages=m, centroid_stages=n) for m, n in counts]
     fitting = [each for each in plans if each.shared_bytes <= room]
-    if not fitting:
-        return plans[0]._replace(occupancy=1)
-    plan, roomier = fitting[-1], fitting[-1]._replace(weight_steps=_WEIGHT_STEPS)
-    has_many_steps = plan.is_resident and not plan.is_raw and not plan.has_one_step
-    return roomier if has_many_steps and roomier.shared_bytes <= room else plan
+    return fitting[-1] if fitting else plans[0]._replace(occupancy=1)
