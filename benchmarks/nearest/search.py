@@ -60,7 +60,7 @@ OTHERS = [
     Case("f64", 2**18, 1024, 128),
 ]
 CLUSTERS = Case("fp16", 2**20, 1024, 128, TIGHT)
-REDONE = [Case(kind, 2**20, 1024, 128, FAR_APART) for kind in ("fp16", "f32")]
+REDONE = Case("fp16", 2**20, 1024, 128, FAR_APART)
 LABELS_ONLY: dict[str, object] = {"distances": False}
 
 
@@ -124,7 +124,7 @@ def run_hard_data(report: Report) -> None:
     """Where the bound on rounding settles no row, and where the runner-up settles none either."""
     ours = {"gpucoop": LABELS_ONLY, "with distances": {}}
     ours["unfused"] = LABELS_ONLY | {"provider": "unfused"}
-    measured = {case: measure(case, ours, 5) for case in [CLUSTERS, *REDONE]}
+    measured = {case: measure(case, ours, 5) for case in (CLUSTERS, REDONE)}
     report.at_least(f"{CLUSTERS}, over flashlib", _speedup(measured[CLUSTERS], ["flashlib"]), 1)
     names = [*ours, "flashlib"]
     rows = [[case, *_milliseconds(times, names)] for case, times in measured.items()]
