@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation
 from gpucoop.builder import bounds, dtypes, narrowing
 from gpucoop.builder.promotion import (
     PYTHON_FLOAT,
+    WIDE_INTEGER,
     NumberType,
     as_counts,
     as_floats,
@@ -17,14 +18,17 @@ from gpucoop.builder.promotion import (
     as_value,
     common_type,
     converted,
+    keeping_uint32,
     promoted,
     recipe_of,
     require_exact,
 )
 from gpucoop.builder.reporting import check_operand
+from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import (
     Number,
     Value,
+    WideInteger,
     apply,
     bounds_of,
     cast,
@@ -43,7 +47,9 @@ def compute(op_type: type[Operation], *operands: Value, **properties: Attribute)
     """Emit an op on promoted operands. The result has their type, or one in which it fits."""
     dtype = operands[-1].dtype
     if not operands[-1].is_weak:
-        return apply(op_type, dtype, *operands, **properties)
+        result = apply(op_type, dtype, *operands, **properties)
+        result.is_wide = operands[-1].is_wide
+        return result
     if not dtype.is_float:
         type_ = _result_type(op_type, *operands)
         wide = (cast(each, type_.dtype) for each in operands)
@@ -68,18 +74,26 @@ def _result_type(op_type: type[Operation], *operands: Value) -> NumberType:
 def _binary(
     integer_op: type[Operation], float_op: type[Operation], left: Number, right: Number
 ) -> Value:
-    a, b = as_counts(left, right)
+    a, b = as_counts(*keeping_uint32(left, right))
     if a.dtype.is_float:
         return compute(float_op, a, b, fastmath=_CONTRACT)
     return compute(integer_op, a, b)
 
 
 def add(left: Number, right: Number) -> Value:
+    # In plain Python this is all that shows of `total = 0`, then `total += item`.
+    if type(left) is int and left == 0 and dtype_of(right) is not dtypes.uint32:
+        left = WideInteger(0) if current_tracer().is_users and not is_weak(right) else 0
     return _binary(arith.AddiOp, arith.AddfOp, left, right)
 
 
 def subtract(left: Number, right: Number) -> Value:
-    return _binary(arith.SubiOp, arith.SubfOp, left, right)
+    difference = _binary(arith.SubiOp, arith.SubfOp, left, right)
+    if difference.is_weak or not difference.is_wide:
+        return difference
+    signed = WIDE_INTEGER.wrap(cast(difference, dtypes.int64))
+    check_operand((signed < 0) == (as_value(left) < right), "no int64 equals ", left, " - ", right)
+    return signed
 
 
 def multiply(left: Number, right: Number) -> Value:
@@ -123,7 +137,7 @@ def modulo(left: Number, right: Number) -> Value:
     if (bits := _exact_log2(b)) is not None:
         return a & (1 << bits) - 1
     if not a.dtype.is_signed:
-        return apply(arith.RemUIOp, a.dtype, a, _divisor(b))
+        return compute(arith.RemUIOp, a, _divisor(b))
     remainder = apply(arith.RemSIOp, a.dtype, a, _divisor(b))
     return _result_type(arith.RemSIOp, a, b).wrap(_with_sign_of(remainder, cast(b, b.dtype)))
 
@@ -183,7 +197,7 @@ def _require_integers(symbol: str, *numbers: Number) -> None:
 
 def _bitwise(symbol: str, op_type: type[Operation], left: Number, right: Number) -> Value:
     _require_integers(symbol, left, right)
-    return compute(op_type, *promoted(left, right))
+    return compute(op_type, *promoted(*keeping_uint32(left, right)))
 
 
 def bitwise_and(left: Number, right: Number) -> Value:

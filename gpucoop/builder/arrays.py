@@ -10,14 +10,16 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import dtypes, limits, math
 from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.promotion import PYTHON_INTEGER, NumberType, common_type
+from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.builder.values import (
     Number,
     Value,
+    bounds_of,
     cast,
     describe,
     from_index,
+    is_float,
     known_integer,
     require_integer,
     require_positive_constant,
@@ -256,6 +258,7 @@ class ThreadData(_Container):
         self._is_inferred, self._has_views, self._has_grown = dtype is None, False, False
         self._made_in = current_tracer().open_blocks
         self._type: NumberType | None = None
+        self._has_long_integer = False
         if dtype is not None:
             self._allocate(NumberType(dtypes.as_dtype(dtype)))
 
@@ -263,7 +266,7 @@ class ThreadData(_Container):
     def of(cls, items: Sequence[Number]) -> "ThreadData":
         """These numbers, in their common type. If that is a Python number's, it may still widen."""
         data = cls(limits.items(len(items)))
-        data._allocate(common_type(*items))
+        data._allocate(data._type_for(*items))
         data._is_inferred = data.item_type.is_weak or all(type(each) is bool for each in items)
         for position, item in enumerate(items):
             data[position] = item
@@ -271,7 +274,7 @@ class ThreadData(_Container):
 
     def _allocate(self, type_: NumberType) -> None:
         """An item can be a running total, so a Python integer computes in 64 bits."""
-        self._type = type_ if type_.bounds is None else PYTHON_INTEGER.holding(type_.bounds)
+        self._type = type_ if type_.bounds is None else WIDE_INTEGER.holding(type_.bounds)
         array = types.array_type(type_.storage.ir_type, [len(self)], space=types.LOCAL)
         op = memref.AllocaOp.build(operands=[[], []], result_types=[array])
         self._array = Array(current_tracer().prepend(op).memref, type_.storage)
@@ -303,15 +306,26 @@ class ThreadData(_Container):
             )
         if self._type is None:
             self._allocate(NumberType.of(number))
-        elif (
-            self._is_inferred
-            and (needed := common_type(self._type.stand_in(), number)) != self._type
-        ):
-            self._widen(needed)
+        if self._is_inferred:
+            needed = self._type_for(self.item_type.stand_in(), number)
+            if needed != self._type:
+                self._widen(needed)
         self._array[position] = self.item_type.stored(number)
 
+    def _type_for(self, *items: Number) -> NumberType:
+        """One item may be an index and another a distance, and a float32 would round the index."""
+        integers = (each for each in items if not is_float(each))
+        self._has_long_integer |= any(bounds_of(each).magnitude > 2**24 for each in integers)
+        type_ = common_type(*items)
+        would_round = self._has_long_integer and type_.dtype.is_float and not type_.is_weak
+        return NumberType(dtypes.float64) if would_round else type_
+
     def _widen(self, needed: NumberType) -> None:
-        """It happens before any branch or loop that has begun since this ThreadData was made."""
+        """Copy the items to an array of a wider type.
+
+        The copy goes before any open branch or loop that began after this ThreadData was made, so
+        that every path has it. The tracer then traces that branch or loop again.
+        """
         if self._has_views:
             raise InvalidTypeError(
                 f"this ThreadData of {self.dtype} has been sliced, and cannot widen to "
@@ -321,10 +335,10 @@ class ThreadData(_Container):
         around = [each for each in self._made_in if each in tracer.open_blocks] or [tracer.block]
         if around[-1] is not tracer.block and needed.bounds:
             # Bounds that grow twice in a loop would go on growing.
-            needed, self._has_grown = PYTHON_INTEGER if self._has_grown else needed, True
+            needed, self._has_grown = WIDE_INTEGER if self._has_grown else needed, True
         with tracer.back_in(around[-1]):
             if needed.bounds and needed.storage is old.storage:
-                self._type = PYTHON_INTEGER.holding(needed.bounds)
+                self._type = WIDE_INTEGER.holding(needed.bounds)
                 return
             self._allocate(needed)
             _each_position(

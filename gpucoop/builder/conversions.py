@@ -4,7 +4,7 @@ from typing import Any
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.promotion import PYTHON_FLOAT, PYTHON_INTEGER, as_python_integer, converted
+from gpucoop.builder.promotion import PYTHON_FLOAT, WIDE_INTEGER, as_python_integer, converted
 from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import Value, cast, known_integer, require_integer
 from gpucoop.errors import InvalidValueError
@@ -17,7 +17,7 @@ def class_of(value: Value) -> type:
     """That of the number that the value stands for."""
     if value.dtype is dtypes.bool:
         return bool
-    if value.is_weak:
+    if value.is_weak or value.is_wide:
         return float if value.dtype.is_float else int
     return value.dtype.dtype.type
 
@@ -26,7 +26,7 @@ def to_int(value: Value) -> Value:
     if not value.dtype.is_float:
         return as_python_integer(value)
     check_operand(abs(value) < 2.0**63, "no integer of 64 bits equals ", value)
-    return PYTHON_INTEGER.wrap(cast(value, dtypes.int64))
+    return WIDE_INTEGER.wrap(cast(value, dtypes.int64))
 
 
 def to_float(value: Value) -> Value:

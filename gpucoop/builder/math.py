@@ -8,8 +8,10 @@ from xdsl.dialects import math as ops
 from xdsl.ir import Operation
 
 from gpucoop.builder.arithmetic import compute
+from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.comparisons import extreme
-from gpucoop.builder.promotion import as_floats, as_value, promoted
+from gpucoop.builder.promotion import NumberType, as_floats, as_value, promoted
+from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
     Number,
     Value,
@@ -144,7 +146,13 @@ def isfinite(x: Number) -> Value:
 
 def popcount(x: Number) -> Value:
     """The number of bits that are set."""
-    return apply(ops.CtPopOp, require_integer(x, "popcount's operand"), as_value(x))
+    dtype, x = require_integer(x, "popcount's operand"), as_value(x)
+    count = apply(ops.CtPopOp, dtype, x)
+    if not x.is_weak:
+        return count
+    if bounds_of(x).low < 0:
+        check_operand(x >= 0, "a negative Python integer has no last bit to count; got ", x)
+    return NumberType.of(x).holding(Bounds(0, 64)).wrap(count)
 
 
 def clz(x: Number) -> Value:

@@ -41,7 +41,10 @@ class Recipe(NamedTuple):
     """Unless it is zero, its size lies between 2 to the minus and the plus of this."""
     is_not_negative: bool = False
     is_coarse: bool = False
-    """Whether it is a multiple of an integer of up to 16 bits, whose steps dwarf a rounding."""
+    """Whether it is a scaled integer of up to 16 bits, as in `pixel / 255 - 0.5`.
+
+    A sum with it may cancel, but the error stays far below the gap between two of its values.
+    """
 
 
 def of_constant(emit: Callable[[], "Value"], number: float) -> Recipe:

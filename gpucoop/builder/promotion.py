@@ -2,7 +2,8 @@
 
 Typed values promote as `dtypes.promote` says. A Python float is a float64 until it meets a typed
 float. A Python integer does not wrap below 64 bits: it is an int32 for as long as its bounds prove
-that enough, and an int64 from then on.
+that enough, and an int64 from then on. One that needs all 64 bits, such as `int` of a uint64, is
+held as a uint64 that is wide but not weak.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, narrowing
 from gpucoop.builder.bounds import ANY, Bounds, hull
-from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint64
+from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint32, uint64
 from gpucoop.builder.narrowing import Recipe
 from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
@@ -24,6 +25,7 @@ from gpucoop.builder.values import (
     dtype_of,
     is_float,
     is_weak,
+    is_wide,
 )
 
 _LARGEST_EXACT = 2**53
@@ -38,13 +40,16 @@ class NumberType:
     is_weak: bool = False
     bounds: Bounds | None = None
     """Of a Python integer."""
+    is_wide: bool = False
 
     @classmethod
     def of(cls, number: Number) -> "NumberType":
         dtype = dtype_of(number)
-        if not is_weak(number) or dtype is dtypes.bool or dtype is uint64:
+        if dtype is uint64:
+            return cls(dtype, is_wide=is_python(number))
+        if not is_weak(number) or dtype is dtypes.bool:
             return cls(dtype)
-        return cls(dtype, True, None if dtype.is_float else bounds_of(number))
+        return cls(dtype, True, None if dtype.is_float else bounds_of(number), is_wide(number))
 
     @property
     def storage(self) -> DType:
@@ -53,15 +58,17 @@ class NumberType:
 
     def holding(self, bounds: Bounds) -> "NumberType":
         """A Python integer with other bounds, which is no narrower than this one."""
-        if not bounds.fits(int64):
-            return PYTHON_INTEGER
-        return NumberType(self.dtype if bounds.fits(int32) else int64, True, bounds)
+        dtype = self.dtype if bounds.fits(int32) else int64
+        return NumberType(dtype, True, bounds if bounds.fits(int64) else ANY, self.is_wide)
 
     def lasting(self) -> "NumberType":
-        """This type for a running result, with bounds that grow at most once more."""
-        return (
-            self if self.bounds is None else replace(PYTHON_INTEGER, bounds=Bounds.of(self.storage))
-        )
+        """This type for a variable of a loop: it takes any 32 bits, or else any 64.
+
+        Exact bounds would grow in each round, and the search for the loop's types would not end.
+        """
+        if self.bounds is None:
+            return self
+        return replace(self, dtype=int64, bounds=Bounds.of(self.storage))
 
     def stored(self, number: Number) -> Value:
         """The number in `storage`. It is chosen and not computed, so no integer may be rounded."""
@@ -75,15 +82,26 @@ class NumberType:
 
     def wrap(self, value: Value) -> Value:
         """A value of `dtype` as a number of this type. The caller knows that it is one."""
-        return Value(value.ssa, self.dtype, self.is_weak, self.bounds)
+        return self._value(value.ssa)
 
     def stand_in(self) -> Value:
         """A value of this type to ask `common_type` about. No op can take it."""
-        return Value(None, self.dtype, self.is_weak, self.bounds)  # type: ignore[arg-type]
+        return self._value(None)  # type: ignore[arg-type]
+
+    def _value(self, ssa: SSAValue) -> Value:
+        value = Value(ssa, self.dtype, self.is_weak, self.bounds)
+        value.is_wide = self.is_wide
+        return value
 
 
 PYTHON_FLOAT = NumberType(float64, True)
 PYTHON_INTEGER = NumberType(int64, True, ANY)
+WIDE_INTEGER = replace(PYTHON_INTEGER, is_wide=True)
+
+
+def is_python(number: Number) -> bool:
+    """As `is_weak`, but also for a Python integer that is held as a uint64."""
+    return is_weak(number) or is_wide(number)
 
 
 def common_type(*numbers: Number) -> NumberType:
@@ -94,18 +112,19 @@ def common_type(*numbers: Number) -> NumberType:
         return NumberType(float32 if weak and dtype.bits < 32 else dtype)
     if any(map(is_float, weak)):
         return PYTHON_FLOAT
+    kinds = list(map(dtype_of, weak))
+    if any(each is uint64 for each in (dtype, *kinds)):
+        return NumberType(uint64, is_wide=all(map(is_python, numbers)))
     if all(_takes_type(each, dtype) for each in weak):
         return NumberType(dtype)
-    kinds = list(map(dtype_of, weak))
-    if any(each is uint64 for each in kinds):
-        return NumberType(uint64)
     widest = int64 if any(each is int64 for each in kinds) else int32
-    return NumberType(widest, True).holding(hull(*map(bounds_of, numbers)))
+    has_item = dtype is not dtypes.bool or any(isinstance(n, Value) and n.is_wide for n in weak)
+    return NumberType(widest, True, is_wide=has_item).holding(hull(*map(bounds_of, numbers)))
 
 
 def _takes_type(integer: Number, dtype: DType) -> bool:
     """Whether a Python integer beside a typed value computes in its type, and so may wrap."""
-    if isinstance(integer, bool) or dtype is uint64:
+    if isinstance(integer, bool):
         return True
     if dtype is dtypes.bool:
         return False
@@ -117,11 +136,11 @@ def converted(number: Number, type_: NumberType) -> Value:
     """The number in that type, with all that is known about it."""
     dtype = type_.dtype
     if not type_.is_weak:
-        return cast(number, dtype)
+        return type_.wrap(cast(number, dtype)) if type_.is_wide else cast(number, dtype)
+    if not dtype.is_float:
+        return replace(type_, bounds=bounds_of(number)).wrap(cast(number, dtype))
     if isinstance(number, Value) and number.is_weak and number.dtype is dtype:
         return number
-    if not dtype.is_float:
-        return Value(cast(number, dtype).ssa, dtype, True, bounds_of(number))
     value = Value(cast(number, dtype).ssa, dtype, True)
     value.recipe = recipe_of(number)
     return value
@@ -149,6 +168,28 @@ def as_counts(*numbers: Number) -> list[Value]:
     return [converted(number, type_) for number in numbers]
 
 
+def keeping_uint32(left: Number, right: Number) -> tuple[Number, Number]:
+    """The operands of an operator that can wrap. A hash is a uint32 whatever integer it mixes in.
+
+    Beside other types, a Python integer that may not fit makes the result a Python integer.
+    """
+    if dtype_of(left) is uint32:
+        return left, _as_uint32(right)
+    return (_as_uint32(left) if dtype_of(right) is uint32 else left), right
+
+
+def _as_uint32(number: Number) -> Number:
+    if not isinstance(number, Value) or not number.is_weak or number.is_wide or is_float(number):
+        return number
+    if not bounds_of(number).fits(uint32):
+        check_operand(
+            cast(number, uint64) <= uint32.highest,
+            *("beside a uint32 an integer must be one; got ", number),
+            ". Take int() of the uint32, or gp.uint32() of the integer",
+        )
+    return cast(number, uint32)
+
+
 def as_floats(*numbers: Number) -> list[Value]:
     """As `promoted`, but integers become Python floats."""
     type_ = common_type(*numbers)
@@ -163,10 +204,8 @@ def as_value(number: Number) -> Value:
 
 
 def as_python_integer(integer: Number) -> Value:
-    """A uint64 stays as it is, since no other type holds it."""
-    if dtype_of(integer) is uint64:
-        return cast(integer, uint64)
-    return converted(integer, PYTHON_INTEGER)
+    is_long = dtype_of(integer) is uint64
+    return converted(integer, NumberType(uint64, is_wide=True) if is_long else WIDE_INTEGER)
 
 
 def require_exact(number: Number, is_chosen: Value | bool = True) -> None:

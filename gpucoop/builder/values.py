@@ -55,7 +55,7 @@ class Value:
     stands for a Python `int` or `float`, and `promotion.py` has the rules for it.
     """
 
-    __slots__ = ("bounds", "dtype", "is_weak", "recipe", "ssa")
+    __slots__ = ("bounds", "dtype", "is_weak", "is_wide", "recipe", "ssa")
     __array_ufunc__ = None  # Makes NumPy's scalars leave their operators to ours.
 
     def __init__(
@@ -66,6 +66,8 @@ class Value:
         self.is_weak = is_weak
         self.bounds = bounds
         """Of a Python integer, if more is known than its dtype says."""
+        self.is_wide = False
+        """Whether it is a Python integer that was made from a typed one, as by `int` or a total."""
         self.recipe: Recipe | None = None
         """Of a Python float that can be worked out in float32."""
 
@@ -160,6 +162,11 @@ def is_weak(number: Number) -> bool:
     return number.is_weak if isinstance(number, Value) else not isinstance(number, np.generic)
 
 
+def is_wide(number: Number) -> bool:
+    """Whether this is a Python integer that never takes the type of a typed one."""
+    return number.is_wide if isinstance(number, Value) else isinstance(number, WideInteger)
+
+
 def dtype_of(number: Number) -> DType:
     """The type of a number when it stands alone."""
     if isinstance(number, Value):
@@ -241,7 +248,8 @@ def cast(number: Number, dtype: DType) -> Value:
         return constant(float(number) if is_float(number) else int(number), dtype)
     source = number.dtype
     if source.ir_type == dtype.ir_type:
-        return number if source is dtype and not number.is_weak else Value(number.ssa, dtype)
+        is_typed = source is dtype and not (number.is_weak or number.is_wide)
+        return number if is_typed else Value(number.ssa, dtype)
     if dtype is dtypes.bool:
         return number != 0
     if number.recipe and dtype.is_float:

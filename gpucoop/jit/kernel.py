@@ -1,6 +1,7 @@
 """Kernels written in Python."""
 
 import functools
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, MethodType
@@ -24,6 +25,8 @@ from gpucoop.runtime.artifact import Options, compile_module
 from gpucoop.runtime.device import Program
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+
+_MOST_KEPT = 8
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +68,8 @@ class Kernel(Decorated):
         if occupancy is not None and (type(occupancy) is not int or occupancy not in OCCUPANCIES):
             raise InvalidValueError(f"the occupancy is 1 to {OCCUPANCIES[-1]}; got {occupancy!r}")
         self._line_info, self._occupancy = line_info, occupancy
-        self._entries: dict[Hashable, _Entry] = {}
+        self._entries: dict[Hashable, deque[_Entry]] = {}
+        """For each kind of arguments the last few programs, which differ in what they captured."""
         self._shortcuts: dict[tuple[Parameter, ...], Shortcut] = {}
         self._launch: Launch = self._launch_in_general
         """The newest shortcut. Each falls back on the last, and the first on the general path."""
@@ -131,13 +135,14 @@ class Kernel(Decorated):
 
     def _entry(self, block: Shape, given: Arguments) -> _Entry:
         key = (device := given.device, block, given.are_disjoint, *given.kinds)
-        entry = self._entries.get(key)
-        if entry is None or not entry.captures.are_current():
+        known = self._entries.get(key) or self._entries.setdefault(key, deque(maxlen=_MOST_KEPT))
+        entry = next((each for each in tuple(known) if each.captures.are_current()), None)
+        if entry is None:
             module, main, captures = self._trace(block, given)
             options = Options(device.target, device.is_simulated, self._line_info)
             program = device.load(artifact := compile_module(module, main, options))
             most = functools.cache(lambda: device.resident_blocks(*artifact.kernels))
-            entry = self._entries[key] = _Entry(captures, program, most)
+            known.appendleft(entry := _Entry(captures, program, most))
         return entry
 
     def _trace(self, block: Shape, given: Arguments) -> Trace:

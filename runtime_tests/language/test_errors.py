@@ -349,6 +349,21 @@ def random_for_each_thread(x):
     x[0] = GENERATOR.normal()  # here
 
 
+@refused("would draw a random number")
+def random_without_a_seed(x):
+    x[0] = np.random.default_rng(None).random()  # here
+
+
+@refused("read a clock")
+def the_time(x):
+    x[0] = time.time()  # here
+
+
+@refused("index a NumPy array")
+def a_list_at_a_run_time_index(x):
+    x[0] = [1, 2][len(x)]  # here
+
+
 def noise():
     return random.random()
 

@@ -1,6 +1,9 @@
 """Python's numbers mean what they do in Python, and a type that the user names holds."""
 
+import dataclasses
+import functools
 import math
+import operator
 import re
 
 import ml_dtypes
@@ -83,6 +86,19 @@ def by_sum(x, _):
     return sum(x.load(0, 300))
 
 
+def after_a_branch(x, n):
+    total = 0
+    if n == 0:
+        total = x[0]
+    for i in range(1, len(x)):
+        total += x[i]
+    return total
+
+
+def by_a_plain_helper(x, _):
+    return functools.reduce(operator.add, x.load(0, 300), 0)
+
+
 @pytest.mark.parametrize("function", [in_a_loop, from_a_float, in_thread_data, by_the_builder])
 @pytest.mark.parametrize("half", HALVES)
 def test_a_running_sum_of_half_floats(function, half, device):
@@ -91,10 +107,15 @@ def test_a_running_sum_of_half_floats(function, half, device):
 
 @pytest.mark.parametrize(
     "function",
-    [in_a_loop, written_out, in_a_list, in_thread_data, in_thread_data_without_a_type, by_sum],
+    [
+        *(in_a_loop, written_out, in_a_list, in_thread_data, in_thread_data_without_a_type),
+        *(by_the_builder, by_sum, after_a_branch, by_a_plain_helper),
+    ],
 )
-@pytest.mark.parametrize("item", [np.uint8(200), np.int32(2**31 - 1)], ids=repr)
+@pytest.mark.parametrize("item", [np.uint8(200), np.int32(2**31 - 1), np.uint32(2**31)], ids=repr)
 def test_a_running_sum_of_integers(function, item, device):
+    if function is by_a_plain_helper and item.dtype == np.uint32:
+        pytest.skip("plain Python cannot show whether `0 + item` starts a total or a hash")
     assert evaluated(function, np.full(300, item), dtype=np.int64) == 300 * int(item)
 
 
@@ -185,6 +206,18 @@ def test_the_indices_of_a_tile_do_not_wrap(device):
     assert (out == np.arange(16)[:, None] * 10**9 + np.arange(8)).all()
 
 
+def test_a_tile_that_starts_at_a_literal_does_not_wrap(device):
+    @gp.kernel
+    def fill(out):
+        total = tile.full(coop.this_warp(), (16, 8), 0)
+        for _ in range(len(out)):
+            total += 2**30
+        tile.store(out.tile(0, 0), total)
+
+    fill[1, 32](out := np.zeros((16, 8), np.int64))
+    assert (out == 2**34).all()
+
+
 def test_a_hash_wraps_in_the_type_that_it_starts_from(device):
     def hashed(x, seed):
         h = np.uint32(17)
@@ -197,6 +230,70 @@ def test_a_hash_wraps_in_the_type_that_it_starts_from(device):
     x = np.arange(200, dtype=np.uint8)
     with np.errstate(over="ignore"):
         assert evaluated(hashed, x, 12345, dtype=np.int64) == hashed(x, 12345)
+
+
+def mixes_a_seed(x, seed):
+    return ((x[0] ^ seed) * 0x45D9F3B) >> 16
+
+
+def mixes_a_counter(x, _):
+    h, count = x[0], 0
+    while count < 9:
+        h, count = (h ^ count) * 0x45D9F3B, count + 1
+    return h >> 1
+
+
+def widens_in_place(x, _):
+    seconds = x[0]
+    seconds = int(seconds) * 1000
+    return seconds
+
+
+def subtracts_integers(x, _):
+    return int(x[0]) - int(x[1])
+
+
+def hashes_in_64_bits(x, _):
+    h = 0xCBF29CE484222325
+    for item in x:
+        h = ((h ^ int(item)) * 0x100000001B3) & 0xFFFFFFFFFFFFFFFF
+    return h % 1000 - 1000
+
+
+@pytest.mark.parametrize(
+    "function",
+    [mixes_a_seed, mixes_a_counter, widens_in_place, subtracts_integers, hashes_in_64_bits],
+)
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_unsigned_items_wrap_until_int_takes_them(function, dtype, device):
+    x = np.array([1_700_000_000, 4_000_000_000], dtype)
+    with np.errstate(over="ignore"):
+        assert evaluated(function, x, 42, dtype=np.int64) == function(x, 42)
+
+
+def test_plain_helpers_and_dataclasses_keep_the_types_that_they_name(device):
+    @dataclasses.dataclass
+    class Size:
+        side: gp.int64
+
+    def area(side: np.int64):
+        return side * side
+
+    def areas(x, _):
+        return area(x[0]), Size(x[0]).side * x[0]
+
+    assert evaluated(areas, np.int32([100_000]), results=2) == [1e10, 1e10]
+
+
+def test_thread_data_keeps_an_index_whole_beside_a_float32(device):
+    def best(x, first):
+        found = coop.ThreadData.of([math.inf, -1])
+        for i in range(len(x)):
+            if x[i] < found[0]:
+                found[1], found[0] = first + i, x[i]
+        return found[1]
+
+    assert evaluated(best, np.float32([3, 1, 2]), 2**24) == 2**24 + 1
 
 
 def test_signed_and_unsigned_items_mix_as_in_numpy(device):
@@ -269,6 +366,9 @@ def test_round_to_digits(device):
         (lambda x, e: 2**e, "negative power; got -2"),
         (lambda x, e: x[0] ** e, "negative power; got -2"),
         (lambda x, e: 1 << e, "shift count cannot be negative; got -2"),
+        (lambda x, e: gp.uint32(1) * e, "beside a uint32 an integer must be one; got -2"),
+        (lambda x, e: int(gp.uint64(e)) - 1, "no int64 equals 18446744073709551614 - 1"),
+        (lambda x, e: gp.math.popcount(e), "negative Python integer"),
         (lambda x, e: x[0] // (e + 2), "division by zero"),
         (lambda x, e: len(x) % (e + 2), "division by zero"),
         (lambda x, e: int(x[0] * 1e9), "no integer of 64 bits equals"),

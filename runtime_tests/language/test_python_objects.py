@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import sys
 import types
 from collections import deque
@@ -119,6 +120,71 @@ def _of_a_class():
     return lambda x: x * own.shared, lambda n: setattr(Own, "shared", n)
 
 
+def _of_rows_that_are_unpacked():
+    rows = [[0, 1], np.zeros(2, int)]
+    return lambda x: sum([x * (a + b) for a, b in rows]), lambda n: rows[0].__setitem__(1, n)
+
+
+def _of_a_dataclass_that_a_branch_picks():
+    first, second = Slotted(), Slotted(0)
+    return lambda x: (first if x > 0 else second).scale, lambda n: setattr(first, "scale", n)
+
+
+def _of_a_dataclass_that_a_loop_starts_from():
+    def repeated(x):
+        state = first
+        for _ in range(x):
+            state = Slotted(state.scale * x)
+        return state.scale
+
+    first = Slotted()
+    return repeated, lambda n: setattr(first, "scale", n)
+
+
+def _of_dataclasses_that_are_compared():
+    first, second = Slotted(), Slotted()
+    return lambda x: 1 if first == second else 5, lambda n: setattr(first, "scale", n)
+
+
+def _of_a_module_that_a_helper_imports():
+    def scale():
+        from some_settings import SCALE
+
+        return SCALE
+
+    module = sys.modules["some_settings"] = types.ModuleType("some_settings")
+    module.SCALE = 1
+    return lambda x: x * scale(), lambda n: setattr(module, "SCALE", n)
+
+
+def _of_the_environment():
+    os.environ.pop("SOME_SCALE", None)
+    return lambda x: int(os.getenv("SOME_SCALE", "1")), lambda n: os.environ.update(
+        SOME_SCALE=str(n)
+    )
+
+
+def _of_a_librarys_object():
+    def constant():
+        return int(polynomial.coef[0])
+
+    polynomial = np.polynomial.Polynomial([1, 2])
+    return lambda x: x * constant(), lambda n: polynomial.coef.fill(n)
+
+
+def _of_a_dict_behind_attributes():
+    class View:
+        def __init__(self, entries):
+            self.entries = entries
+
+        def __getattr__(self, name):
+            found = self.entries[name]
+            return View(found) if isinstance(found, dict) else found
+
+    view = View({"model": {"scale": 1}})
+    return lambda x: x * view.model.scale, lambda n: view.entries.update(model={"scale": n})
+
+
 def _of_settings(read):
     def change(n):
         settings.scale = settings.inner.sizes[0][0] = n
@@ -174,6 +240,76 @@ def test_only_what_was_read_of_a_constant_is_watched(traces):
     for settings.launches, settings.scale in enumerate((2, 2, 3, 3.0, 3.0)):
         scale[1, 1](x, settings)
     assert (x[0], len(traces)) == (108, 3)
+
+
+def test_the_rest_of_a_dict_may_hold_anything_and_change(traces):
+    @gp.func
+    def bias(settings):
+        return settings["bias"] + len(settings)
+
+    def plain_one(settings):
+        return settings["one"]
+
+    @gp.kernel
+    def scale(x):
+        if x[0] > 0:
+            x[0] = x[0] * settings.get("scale", 1) + bias(settings) + plain_one(fixed)
+
+    fixed = {"one": 1, "generator": np.random.default_rng(0), "batches": iter([1])}
+    settings, x = {"scale": 2, "bias": -4, "step": 0}, np.ones(1)
+    for settings["step"] in range(3):
+        scale[1, 1](x)
+    assert (x[0], len(traces)) == (8, 1)
+
+
+def test_settings_are_watched_though_a_helper_fills_in_defaults():
+    def option(name, default):
+        return table.setdefault(name, default)
+
+    @gp.kernel
+    def scale(x):
+        x[0] = x[0] * option("scale", 1) + option("bias", 0)
+
+    table, x = {}, np.ones(1)
+    for table["scale"] in (2, 5):
+        scale[1, 1](x)
+    assert x[0] == 10
+
+
+def test_a_setting_that_goes_back_and_forth_compiles_once_for_each_value(traces):
+    @gp.kernel
+    def add(x):
+        x[0] += 10 if mode.is_training else 1
+
+    mode, x = types.SimpleNamespace(), np.zeros(1)
+    for mode.is_training in (True, False) * 3:
+        add[1, 1](x)
+    assert (x[0], len(traces)) == (33, 2)
+
+
+def test_an_object_may_fill_a_cached_property_in_a_branch():
+    class Filter:
+        @functools.cached_property
+        def gain(self):
+            return 3
+
+        def apply(self, x):
+            return x * self.gain
+
+    held = Filter()
+    assert on_device(
+        gp.func(lambda x: held.apply(x) if x > 0 else 0), int, np.arange(2)
+    ).tolist() == [0, 3]
+
+
+def test_shapes_can_be_compared():
+    @gp.kernel
+    def compare(x, y):
+        x[0, 0], x[0, 1] = x.shape == y.shape, x.shape != (2, 3)
+
+    compare[1, 1](x := np.ones((2, 3)), np.ones((2, 4)))
+    compare[1, 1](y := np.zeros((2, 4)), np.ones((2, 4)))
+    assert (x[0, :2].tolist(), y[0, :2].tolist()) == ([0, 0], [1, 1])
 
 
 def test_a_field_that_equality_leaves_out_is_seen():

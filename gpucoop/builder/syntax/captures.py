@@ -1,22 +1,24 @@
 """What a trace read from outside the kernel. If any of it changes, the trace is stale."""
 
 import builtins
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from types import CellType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 from gpucoop.builder.syntax import reach
 from gpucoop.builder.syntax.reach import MISSING, Probe, Reach, is_own, is_same
+
+Guard: TypeAlias = tuple[Probe, Any]
 
 _current: ContextVar["Captures | None"] = ContextVar("captures", default=None)
 
 
 class Captures:
     def __init__(self) -> None:
-        self._guards: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
+        self._guards: dict[Hashable, Guard] = {}
         """How to read each piece of state again, and what it was."""
         self._outer: dict[int, Any] = {}
         """The objects that outlive the trace."""
@@ -28,8 +30,8 @@ class Captures:
             yield
         finally:
             _current.reset(token)
-        # What the trace itself has changed, such as a helper's cache, is no input of it.
-        self._guards = {key: guard for key, guard in self._guards.items() if _all_hold([guard])}
+        kept = {key: _after_trace(guard) for key, guard in self._guards.items()}
+        self._guards = {key: guard for key, guard in kept.items() if guard is not None}
         self._outer.clear()
 
     def __bool__(self) -> bool:
@@ -48,14 +50,30 @@ class Captures:
 
     def guard(self, probe: Probe) -> None:
         if (key := (id(probe.owner), probe.name)) not in self._guards:
-            self._guards[key] = probe.read, (seen := probe.read())
+            self._guards[key] = probe, (seen := probe.read())
             self.adopt(seen)
 
 
-def _all_hold(guards: Iterable[tuple[Callable[[], Any], Any]]) -> bool:
+def _after_trace(guard: Guard) -> Guard | None:
+    """What the trace itself has changed, such as a helper's count of calls, is no input of it.
+
+    A mapping that only gained keys may be a cache or settings with defaults, so its values count.
+    """
+    probe, seen = guard
+    if _all_hold([guard]):
+        return guard
+    if probe.name is None and isinstance(owner := probe.owner, Mapping):
+        keys = list(owner)
+        if is_same(reach.contents(owner)[: len(seen)], seen):
+            probe = probe._replace(read=lambda: [owner.get(key, MISSING) for key in keys])
+            return probe, probe.read()
+    return None
+
+
+def _all_hold(guards: Iterable[Guard]) -> bool:
     try:
-        for read, seen in guards:
-            if (now := read()) is not seen and not is_same(now, seen):
+        for probe, seen in guards:
+            if (now := probe.read()) is not seen and not is_same(now, seen):
                 return False
     except Exception:  # An item or an attribute is gone. The next trace will say which.
         return False
@@ -103,9 +121,27 @@ def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
 
 
 def read_whole(thing: Any) -> None:
-    """Note that any item of a container may have been read."""
-    if is_outer(thing) and reach.is_container(thing):
-        _guard(Probe(thing, None, partial(reach.contents, thing)))
+    """Note that any item of a container may have been read, or any field of a dataclass.
+
+    The same goes for those inside it, except arrays, which nothing reads unnoticed.
+    """
+    pending, seen = [thing], set()
+    while pending:
+        if reach.is_inert(each := pending.pop()) or id(each) in seen:
+            continue
+        seen.add(id(each))
+        if is_outer(each) and reach.is_container(each):
+            _guard(Probe(each, None, partial(reach.contents, each)))
+        pending += (part for part in _parts_of(each) if not reach.is_array(part))
+
+
+def _parts_of(thing: Any) -> Iterable[Any]:
+    if hasattr(type(thing), "__dataclass_fields__"):
+        names = reach.fields_of(thing)
+        return [read_part(thing, name, partial(getattr, thing, name, None)) for name in names]
+    if isinstance(thing, dict):
+        return thing.values()
+    return thing if isinstance(thing, tuple | list) else ()
 
 
 def watch(found: Reach) -> None:

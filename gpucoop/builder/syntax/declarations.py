@@ -1,6 +1,8 @@
 """The types that a user gives variables and parameters by annotating them."""
 
 import ast
+import inspect
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import cast, describe, is_float, is_number
+from gpucoop.builder.values import Value, cast, describe, is_float, is_number
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 
 
@@ -52,3 +54,25 @@ def as_declared(thing: Any, dtype: DType | None, name: str) -> Any:
     if isinstance(thing, int) and not dtype.is_float and not dtype.holds(thing):
         raise InvalidValueError(f"{name} is declared {dtype}, which cannot hold {thing}")
     return cast(thing, dtype)
+
+
+def applied(
+    function: Any, arguments: list[Any], keywords: dict[str, Any]
+) -> Callable[[], Any] | None:
+    """The call of a plain function or a dataclass, with its run-time numbers as it declares them.
+
+    None if it declares no type.
+    """
+    names = getattr(sys.modules.get(getattr(function, "__module__", "")), "__dict__", {})
+    annotations = getattr(function, "__annotations__", {})
+    declared = {name: of_parameter(each, names) for name, each in annotations.items()}
+    if not any(declared.values()):
+        return None
+
+    def held(thing: Any, name: str) -> Any:
+        is_run_time = isinstance(thing, Value)
+        return as_declared(thing, declared.get(name), repr(name)) if is_run_time else thing
+
+    bound = inspect.signature(function).bind(*arguments, **keywords)
+    bound.arguments.update({name: held(each, name) for name, each in bound.arguments.items()})
+    return lambda: held(function(*bound.args, **bound.kwargs), "return")

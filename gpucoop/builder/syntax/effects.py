@@ -1,12 +1,17 @@
 """Refuses side effects that would happen once, when compiling, and not each time the code runs."""
 
+import functools
 import io
+import pickle
+import random
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any, TypeVar
 
 from gpucoop.builder.syntax import captures
-from gpucoop.builder.syntax.reach import Reach, is_inert, is_same
+from gpucoop.builder.syntax.reach import Probe, Reach, is_inert, is_same
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.errors import CompileError
 
@@ -15,6 +20,8 @@ Thing = TypeVar("Thing")
 GENERATOR_MAKERS = ("default_rng", "RandomState", "Random")
 
 _GENERATORS = ("random", "_random", "numpy.random")
+_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
+_ADVANCING = {"next", "__next__", "send"}
 _NEVER_THE_SAME = ("secrets", "time", "uuid", "cupy.random")
 
 
@@ -38,9 +45,9 @@ def require_changeable(thing: Any) -> None:
 
 def _changed(subject: str) -> CompileError:
     return CompileError(
-        f"{subject} was made outside the kernel, branch, loop or callback that changes it (what "
-        "follows an early jump is a branch too); such code must be stateless, or use a "
-        "coop.ThreadData"
+        f"{subject} was made outside the kernel, branch, loop or callback that changes it, or has "
+        "come through one (what follows an early jump is a branch too); such code must be "
+        "stateless, so assign a new one to the variable, or use a coop.ThreadData"
     )
 
 
@@ -52,22 +59,52 @@ def plain_python(
 
     Where it runs once for each launch it may keep notes in its own globals, as a cache does.
     """
-    found = Reach(things, names)
+    given, module_count = list(things), len(sys.modules)
+    found = Reach(given, names)
     repeats = repeats or len(current_tracer().open_blocks) > 1
     captures.watch(found)
-    for thing in found.things.values():
-        _require_repeatable(thing, repeats, id(thing) in found.through_code)
-    before = [probe.read() for probe in found.probes]
+    _require_repeatable(found, given, repeats)
+    generators = [n for n in found.things.values() if _is_generator(n) and not _is_made_here(n)]
+    states, before = pickle.dumps(generators), [probe.read() for probe in found.probes]
     yield
+    if pickle.dumps(generators) != states:
+        raise _drawn()
     for probe, seen in zip(found.probes, before, strict=True):
-        if is_same(now := probe.read(), seen):
+        if not is_same(probe.read(), seen):
+            _require_harmless(probe, seen, repeats, id(probe.owner) in found.through_code)
+    if len(sys.modules) != module_count:  # It may have read a module that it imported just now.
+        captures.watch(Reach(given, names))
+
+
+def _require_repeatable(found: Reach, given: list[Any], repeats: bool) -> None:
+    """Iterators and clocks change where no probe can see."""
+    direct = {*map(id, given), *(id(n.__self__) for n in given if type(n) in _METHODS)}
+    for key, thing in found.things.items():
+        if _is_made_here(thing):
             continue
-        if id(probe.owner) in found.through_code and not repeats:
-            continue
-        if not _is_made_here(probe.owner):
-            is_named = id(probe.owner) in found.through_code and probe.name is not None
-            raise _changed(repr(probe.name) if is_named else f"this {type(probe.owner).__name__}")
-        all_made_here(now)
+        if _draws(thing, repeats or key in direct):
+            raise _drawn()
+        is_iterator = isinstance(thing, Iterator) and not isinstance(thing, io.IOBase)
+        may_advance = is_iterator and (key in direct or found.names & _ADVANCING)
+        if may_advance and (repeats or key not in found.through_code):
+            require_changeable(thing)
+
+
+def _require_harmless(probe: Probe, seen: Any, repeats: bool, is_through_code: bool) -> None:
+    """The state has changed from what was seen."""
+    if _is_made_here(probe.owner):
+        all_made_here(probe.read())
+    elif not _fills_cache(probe, seen, repeats) and (repeats or not is_through_code):
+        is_named = is_through_code and probe.name is not None
+        raise _changed(repr(probe.name) if is_named else f"this {type(probe.owner).__name__}")
+
+
+def _fills_cache(probe: Probe, seen: Any, repeats: bool) -> bool:
+    """Whether an attribute got its first value, and would have whichever way the kernel runs."""
+    if probe.name != "__dict__":
+        return seen is None and not repeats
+    added = (getattr(type(probe.owner), name, None) for name in set(probe.read()) ^ set(seen))
+    return not repeats or all(isinstance(each, functools.cached_property) for each in added)
 
 
 def all_made_here(thing: Thing) -> Thing:
@@ -79,24 +116,21 @@ def all_made_here(thing: Thing) -> Thing:
     return thing
 
 
-def _require_repeatable(thing: Any, repeats: bool, is_through_code: bool) -> None:
-    """Generators and clocks change where no probe can see."""
-    if _is_made_here(thing):
-        return
-    if isinstance(thing, Iterator) and not isinstance(thing, io.IOBase):
-        if repeats or not is_through_code:
-            require_changeable(thing)
-    elif _draws(thing, repeats):
-        raise CompileError(
-            "this would draw a random number, or read a clock, once while compiling, and give "
-            "every thread and round the same; pass the numbers in an array"
-        )
+def _drawn() -> CompileError:
+    return CompileError(
+        "this would draw a random number, or read a clock, once while compiling, and give "
+        "every thread and round the same; pass the numbers in an array"
+    )
+
+
+def _is_generator(thing: Any) -> bool:
+    return not callable(thing) and _is_from(type(thing), _GENERATORS)
 
 
 def _draws(thing: Any, repeats: bool) -> bool:
-    """A kernel may make itself a generator, where that runs once."""
+    """A helper that runs once may make itself a generator, or time itself."""
     if not callable(thing):
-        return _is_from(type(thing), _GENERATORS)
+        return isinstance(thing, random.SystemRandom)
     name = getattr(thing, "__name__", "")
     if _is_from(thing, ("torch",)):
         return name.startswith("rand")

@@ -85,10 +85,10 @@ class Evaluator:
             case ast.Call():
                 return self._call(node)
             case ast.Tuple():
-                return tuple(self._spread(node.elts))
+                return tuple(self._spread(node.elts, evaluate))
             case ast.List() | ast.Set():
                 kind = list if isinstance(node, ast.List) else set
-                return made_here(kind(self._spread(node.elts)))
+                return made_here(kind(self._spread(node.elts, evaluate)))
             case ast.Dict():
                 return made_here(self._dictionary(node))
             case ast.ListComp() | ast.GeneratorExp():
@@ -103,6 +103,11 @@ class Evaluator:
                 return self._define(node, self.frame)
         raise unsupported(node)
 
+    def passed_on(self, node: ast.expr) -> Any:
+        """As `evaluate`, for what is only given a new name. Nothing of it has been read yet."""
+        with self.frame.at(node):
+            return self.as_read(node, self._read(node))
+
     def _read(self, node: ast.expr) -> Any:
         """The value of a node, of which perhaps only an item or an attribute will be used."""
         if isinstance(node, ast.Name):
@@ -116,7 +121,7 @@ class Evaluator:
         if isinstance(node, ast.Subscript):
             return self._item(owner, self.evaluate(node.slice))
         read = partial(getattr, owner, node.attr)
-        if reach.is_users(owner) and isinstance(getattr(type(owner), node.attr, None), property):
+        if calls.is_computed_attribute(owner, node.attr):
             with plain_python([owner], [node.attr]):
                 return read()
         return captures.read_part(owner, node.attr, read)
@@ -127,6 +132,11 @@ class Evaluator:
             table = table_of(container)
             captures.read_whole(container)
             return table[key]
+        if isinstance(container, tuple | list) and isinstance(key, Value):
+            raise InvalidTypeError(
+                "the index of a list or a tuple must be known when compiling; loop over "
+                "gp.unroll(...), or index a NumPy array or a coop.ThreadData"
+            )
         if not reach.is_container(container):
             with self._methods_of(container):
                 return container[key]
@@ -175,6 +185,7 @@ class Evaluator:
                 case ast.Subscript():
                     self.store(self.evaluate(target.value), self.evaluate(target.slice), thing)
                 case ast.Tuple() | ast.List():
+                    captures.read_whole(thing)
                     self._unpack(target.elts, list(thing))
                 case _:
                     raise unsupported(target)
@@ -210,12 +221,14 @@ class Evaluator:
             return holds
         return control.cond(holds, lambda: self._compare(right, ops[1:], nodes[1:]), lambda: False)
 
-    def _spread(self, nodes: Sequence[ast.expr]) -> Iterator[Any]:
+    def _spread(
+        self, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
+    ) -> Iterator[Any]:
         for node in nodes:
             if isinstance(node, ast.Starred):
                 yield from limits.unrolled(self.operand(node.value))
             else:
-                yield self.evaluate(node)
+                yield evaluate(node)
 
     def _dictionary(self, node: ast.Dict) -> dict[Any, Any]:
         entries = {}
@@ -236,10 +249,10 @@ class Evaluator:
                 return _short_circuit(
                     steps or [lambda: function is all], goes_on_if=function is all
                 )
-        arguments = list(self._spread(node.args))
+        arguments = list(self._spread(node.args, self.passed_on))
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
-            value = self.evaluate(keyword.value)
+            value = (self.passed_on if keyword.arg else self.evaluate)(keyword.value)
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
         return calls.call(function, arguments, keywords, is_checked=not self.frame.is_own)
 

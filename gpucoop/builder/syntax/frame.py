@@ -7,14 +7,14 @@ from types import FunctionType
 from typing import Any
 
 from gpucoop.builder import forms
-from gpucoop.builder.dtypes import DType, uint32
+from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax import captures
 from gpucoop.builder.syntax.declarations import as_declared
 from gpucoop.builder.syntax.reach import MISSING, is_own
 from gpucoop.builder.syntax.source import location_in
 from gpucoop.builder.syntax.variables import Variables
 from gpucoop.builder.tracer import current_tracer
-from gpucoop.builder.values import Value, WideInteger, cast
+from gpucoop.builder.values import WideInteger
 from gpucoop.errors import CompileError, Error, InvalidTypeError, InvalidValueError
 
 
@@ -38,13 +38,7 @@ class Frame:
         self.is_own = is_own(function)
 
     def bind(self, target: ast.Name, thing: Any) -> None:
-        """Assign to a variable. It keeps a declared type, and a hash in a uint32 keeps wrapping."""
-        name, old = target.id, self.variables.get(target.id)
-        is_hash = target in self.updates and isinstance(old, Value) and old.dtype is uint32
-        if is_hash and isinstance(thing, Value) and thing.bounds:
-            thing = cast(thing, uint32)
-        elif isinstance(thing, WideInteger):
-            thing = int(thing)
+        name, thing = target.id, int(thing) if isinstance(thing, WideInteger) else thing
         self.variables[name] = as_declared(thing, self.declared.get(name), repr(name))
 
     def read(self, name: str) -> Any:

@@ -28,6 +28,8 @@ Declared: TypeAlias = dict[str, DType | None]
 class Function(Decorated, Generic[Parameters, Result]):  # Pickles by value store its full name.
     """A Python function that kernels can call. Outside a kernel it is the plain function."""
 
+    is_walked = True
+
     def __init__(self, function: Callable[Parameters, Result]) -> None:
         if not isinstance(function, FunctionType):
             raise InvalidTypeError(f"expected a Python function; got {describe(function)}")
@@ -86,6 +88,8 @@ def interpreted(function: FunctionType) -> Callable[..., Any]:
 
 class Closure:
     """A `def` or a `lambda` inside a kernel. It sees the variables of the call that made it."""
+
+    is_walked = True
 
     def __init__(self, definition: Definition, frame: Frame) -> None:
         if getattr(definition, "decorator_list", None):

@@ -4,11 +4,12 @@ import ast
 import inspect
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from gpucoop.builder import control
+from gpucoop.builder import control, limits
 from gpucoop.builder.promotion import common_type
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax.reach import is_own
@@ -35,7 +36,10 @@ def truth_of(condition: Any) -> Value | bool:
 
 
 def _require_known(thing: Any) -> None:
-    """As Python objects these are true, and equal to nothing."""
+    """Refuse a method that was not called, and an f-string of a run-time value.
+
+    Python would take either as true, and as equal to nothing.
+    """
     if inspect.ismethod(thing) and is_own(thing.__self__):
         raise InvalidTypeError(f"{thing.__name__} is a method; call it, as in {thing.__name__}()")
     if isinstance(thing, Text):
@@ -44,6 +48,10 @@ def _require_known(thing: Any) -> None:
 
 def _equality(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def compare(left: Any, right: Any) -> Any:
+        if type(left) is type(right) is tuple and len(left) == len(right):
+            pairs = map(compare, left, right)
+            is_equality = relation is operator.eq
+            return reduce(operator.and_ if is_equality else operator.or_, pairs, is_equality)
         for one, other in ((left, right), (right, left)):
             _require_known(one)
             is_slip = is_own(one) or (callable(one) and isinstance(other, Value))
@@ -76,7 +84,7 @@ def _is_in(item: Any, container: Any) -> Any:
     if not any(isinstance(each, Value) for each in (item, *parts)):
         return item in container
     found: Any = False
-    for candidate in container:
+    for candidate in limits.unrolled(container):
         found = found | (item == candidate)
     return found
 

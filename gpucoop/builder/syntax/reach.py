@@ -5,8 +5,10 @@ code. The code of the standard library and of array libraries is not followed.
 """
 
 import argparse
+import dis
 import functools
 import inspect
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, MutableSequence, MutableSet
@@ -25,6 +27,7 @@ import numpy as np
 
 MISSING: Any = object()
 
+_OWN = ("gpucoop", "xdsl")
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "scipy", "torch", "cupy", "jax"}
 _CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
 _BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
@@ -51,11 +54,11 @@ def package_of(thing: Any) -> str:
 
 
 def is_own(thing: Any) -> bool:
-    return package_of(thing) == "gpucoop"
+    return package_of(thing) in _OWN
 
 
 def is_users(thing: Any) -> bool:
-    return (package := package_of(thing)) != "gpucoop" and package not in _LIBRARIES
+    return (package := package_of(thing)) not in _OWN and package not in _LIBRARIES
 
 
 def is_inert(thing: Any) -> bool:
@@ -63,9 +66,12 @@ def is_inert(thing: Any) -> bool:
     return isinstance(thing, _CONSTANTS) or (is_own(thing) and not isinstance(thing, tuple))
 
 
+def is_array(thing: Any) -> bool:
+    return hasattr(type(thing), "tolist") and not isinstance(thing, np.generic)
+
+
 def is_container(thing: Any) -> bool:
-    is_array = hasattr(type(thing), "tolist") and not isinstance(thing, np.generic)
-    return is_array or isinstance(thing, Mapping | MutableSequence | MutableSet)
+    return is_array(thing) or isinstance(thing, Mapping | MutableSequence | MutableSet)
 
 
 def contents(container: Any) -> Any:
@@ -91,7 +97,7 @@ def is_same(now: Any, before: Any) -> bool:
         return is_same(*((each.func, each.args, contents(each.keywords)) for each in (now, before)))
     if inspect.isroutine(now):  # A method is made anew each time it is read.
         return bool(now == before)
-    return is_container(now) and hasattr(now, "tolist") and is_same(contents(now), contents(before))
+    return is_array(now) and is_same(contents(now), contents(before))
 
 
 def outer_name(function: FunctionType, name: str) -> Probe:
@@ -114,6 +120,11 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*map(names_in, nested))
 
 
+@functools.lru_cache(maxsize=1024)
+def _imports(code: CodeType) -> list[str]:
+    return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]
+
+
 class Reach:
     """All that code can get at. With `names=None` that includes every attribute of the things."""
 
@@ -123,7 +134,7 @@ class Reach:
         """An object's probes come after the one that leads to it."""
         self.through_code: set[int] = set()
         """The things that only a function's outer names lead to, and those names' owners."""
-        self._names, self._takes_all = set(names or ()), names is None
+        self.names, self._takes_all = set(names or ()), names is None
         self._objects: list[Any] = []
         self._followed: set[tuple[int, str]] = set()
         self._pending = deque((each, False) for each in things)
@@ -158,10 +169,12 @@ class Reach:
         self._add(probe.owner, [probe.read()])
 
     def _follow_code(self, function: FunctionType) -> None:
+        if function is os.getenv:
+            self._pending.append((os.environ, True))
         if not is_users(function):
             return
         names = names_in(function.__code__)
-        self._names |= names
+        self.names |= names
         self._takes_all |= bool(names & _BY_ANY_NAME)
         for name in sorted({*function.__code__.co_freevars, *names & function.__globals__.keys()}):
             probe = outer_name(function, name)
@@ -169,19 +182,24 @@ class Reach:
             self._probe(probe)
         self.through_code.add(id(function))
         self._add(function, [function.__defaults__, function.__kwdefaults__])
+        self._add(function, map(sys.modules.get, _imports(function.__code__)))
+        if function.__dict__:
+            self._objects.append(function)
 
     def _follow_attributes(self, thing: Any) -> None:
         """No property is run."""
         if isinstance(thing, type):
             self._follow_class(thing, is_called=True)
         elif isinstance(thing, ModuleType) and not is_users(thing):
-            self._add(thing, map(vars(thing).get, self._new(thing, self._names)))
-        elif is_users(thing) or isinstance(thing, SimpleNamespace | argparse.Namespace):
-            is_module, fields = isinstance(thing, ModuleType), _fields_of(thing)
-            wanted = fields if self._takes_all and not is_module else fields & self._names
-            if not is_module and self._new(thing, {"__dict__"}):
-                self._probe(Probe(thing, "__dict__", lambda: tuple(getattr(thing, "__dict__", ()))))
-            for name in self._new(thing, wanted):
+            self._add(thing, map(vars(thing).get, self._new(thing, self.names)))
+        else:
+            is_open = is_users(thing) or isinstance(thing, SimpleNamespace | argparse.Namespace)
+            is_open &= not isinstance(thing, ModuleType)
+            fields = fields_of(thing)
+            wanted = fields if self._takes_all and is_open else fields & self.names
+            if is_open and self._new(thing, {"__dict__"}):
+                self._probe(Probe(thing, "__dict__", lambda: tuple(_attributes(thing))))
+            for name in self._new(thing, wanted | (_held_for_getattr(thing) & self.names)):
                 self._probe(Probe(thing, name, partial(getattr, thing, name, MISSING)))
             self._follow_class(type(thing), is_called=False)
 
@@ -189,7 +207,7 @@ class Reach:
         for each in filter(is_users, kind.__mro__):
             entries = vars(each)
             special = {name for name in entries if _is_special(name, entries[name], is_called)}
-            for name in self._new(each, special | (entries.keys() & self._names)):
+            for name in self._new(each, special | (entries.keys() & self.names)):
                 self._probe(Probe(each, name, partial(entries.get, name, MISSING)))
 
     def _new(self, owner: Any, names: set[str]) -> list[str]:
@@ -200,14 +218,30 @@ class Reach:
 
 
 def _is_special(name: str, method: Any, is_called: bool) -> bool:
-    """Whether Python may call the method without its name. A dataclass's own name every field."""
+    """Whether Python may call the method without its name, as `+` calls `__add__`.
+
+    Those that `dataclass` generates are left out: they name every field, so all would be watched.
+    """
     is_written = isinstance(method, FunctionType) and method.__code__.co_filename != "<string>"
     if name in ("__init__", "__post_init__", "__new__"):
         return is_called
     return is_written and name.startswith("__") and name != "__repr__"
 
 
-def _fields_of(thing: Any) -> set[str]:
+def _held_for_getattr(thing: Any) -> set[str]:
+    """The keys of the dicts in which a library may keep attributes, as torch's modules do."""
+    if (method := getattr(type(thing), "__getattr__", None)) is None or is_users(method):
+        return set()
+    attributes = _attributes(thing).values()
+    return {key for each in attributes if isinstance(each, dict) for key in each}
+
+
+def fields_of(thing: Any) -> set[str]:
     entries = (entry for kind in type(thing).__mro__ for entry in vars(kind).items())
     slots = (name for name, each in entries if isinstance(each, MemberDescriptorType))
-    return {*getattr(thing, "__dict__", ()), *slots}
+    return {*_attributes(thing), *slots}
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    """Without a `__dict__`, asking for it could run a `__getattr__`."""
+    return vars(thing) if type(thing).__dictoffset__ else {}

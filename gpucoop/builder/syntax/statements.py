@@ -16,14 +16,14 @@ from gpucoop.builder import control, limits, reporting
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.forms import IRRELEVANT, Unusable, find_unusable
 from gpucoop.builder.parallel import Parallel
-from gpucoop.builder.syntax import analysis, declarations
+from gpucoop.builder.syntax import analysis, captures, declarations
 from gpucoop.builder.syntax.effects import require_changeable
 from gpucoop.builder.syntax.expressions import Evaluator, unsupported
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.operators import OPERATORS, negate
 from gpucoop.builder.syntax.reach import is_container
 from gpucoop.builder.syntax.source import Definition
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Value, WideInteger
 from gpucoop.errors import CompileError, InvalidTypeError
 
 # Each of the first three implies those before it. No Python name can clash with them.
@@ -86,7 +86,7 @@ class Executor:
             case ast.Expr():
                 evaluate(node.value)
             case ast.Assign():
-                thing = evaluate(node.value)
+                thing = self._evaluator.passed_on(node.value)
                 for target in node.targets:
                     assign(target, thing)
             case ast.AnnAssign():
@@ -124,6 +124,7 @@ class Executor:
             evaluator.store(container, key, operate(node.op, old, evaluator.evaluate(node.value)))
         elif is_container(old := evaluator.evaluate(target)):
             require_changeable(old)
+            require_changeable(getattr(old, "base", None))  # Of a view of an array.
             in_place = getattr(operator, f"i{OPERATORS[type(node.op)].__name__.rstrip('_')}")
             in_place(old, evaluator.evaluate(node.value))
         else:
@@ -173,7 +174,8 @@ class Executor:
 
         def align(sides: list[dict[str, Any]]) -> list[Any]:
             names[:] = self._names_to_merge(sides)
-            return [tuple(self._at_end_of_path(each, name) for name in names) for each in sides]
+            pairs = [self._meeting(name, sides) for name in names]
+            return [tuple(pair[number] for pair in pairs) for number in (0, 1)]
 
         merged = control.branch(condition, partial(side, if_true), partial(side, if_false), align)
         self._variables.update(dict(zip(names, merged, strict=True)))
@@ -183,6 +185,15 @@ class Executor:
         """Those that a side assigns. If both return, a loop must learn that all are irrelevant."""
         ends_loop = self._guessed and all(each.get(RETURNED) is True for each in sides)
         return sorted(set().union(*sides, self._variables if ends_loop else ()))
+
+    def _meeting(self, name: str, sides: list[dict[str, Any]]) -> list[Any]:
+        """A running total that is a literal on one path does not take the other's type."""
+        pair = [self._at_end_of_path(each, name) for each in sides]
+        captures.read_whole(pair)
+        has_item = any(isinstance(each, Value) and not each.is_weak for each in pair)
+        if has_item and int in map(type, pair) and any(n.id == name for n in self._frame.updates):
+            return [WideInteger(each) if type(each) is int else each for each in pair]
+        return pair
 
     def _at_end_of_path(self, changes: dict[str, Any], name: str) -> Any:
         """What a variable contributes where paths meet."""
@@ -287,7 +298,8 @@ class _LoopState:
             self.names += [LEAVING]
 
     def carried(self) -> tuple[Any, ...]:
-        return tuple(self._variables[name] for name in self.names)
+        captures.read_whole(things := tuple(self._variables[name] for name in self.names))
+        return things
 
     def has_left(self, carried: tuple[Any, ...]) -> Any:
         return carried[self.names.index(LEAVING)] if LEAVING in self.names else False

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.builder import control, conversions, dtypes, math, reporting
+from gpucoop.builder import control, conversions, dtypes, limits, math, reporting
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.codec.columns import ColumnArgument
 from gpucoop.builder.comparisons import extreme
@@ -28,6 +28,8 @@ def substitute(function: Any, arguments: Sequence[Any]) -> Any:
         return lambda thing=False: truth_of(thing)
     if function is builtins.sum and arguments and isinstance(arguments[0], Iterator):
         return _sum
+    if function is builtins.type and len(arguments) == 1:
+        return _type
     if not any(map(_is_run_time, arguments)):
         is_of_python = all(type(each) in (int, float, WideInteger) for each in arguments)
         is_ufunc = isinstance(function, np.ufunc)
@@ -72,7 +74,7 @@ def _sum(items: Iterable[Any], start: Any = 0) -> Any:
 
 def _fold(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> Any:
     """As a running result that starts at a literal, it does not wrap in the type of the items."""
-    for item in items:
+    for item in limits.unrolled(items) if _is_run_time(start) else items:
         is_literal = type(start) is int and isinstance(item, Value)
         start = step(WideInteger(start) if is_literal else start, item)
     return start
@@ -110,7 +112,7 @@ def _isinstance(thing: Any, kinds: Any) -> bool:
 def _type(thing: Any) -> type:
     if isinstance(thing, Value):
         return conversions.class_of(thing)
-    return range if isinstance(thing, control.Range) else type(thing)
+    return {control.Range: range, WideInteger: int}.get(type(thing), type(thing))
 
 
 _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
@@ -128,5 +130,4 @@ _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
     (float, conversions.to_float),
     (round, conversions.rounded),
     (isinstance, _isinstance),
-    (type, _type),
 )

@@ -16,6 +16,7 @@ from gpucoop.builder.tiles.values import Tile, as_element
 from gpucoop.builder.tracer import emit_plain, verified
 from gpucoop.builder.values import (
     Number,
+    WideInteger,
     cast,
     describe,
     require_positive_constant,
@@ -55,7 +56,8 @@ def store(destination: Array | Window, tile: Tile) -> None:
 
 
 def full(group: Group, shape: Any, value: Number, dtype: Any = None) -> Tile:
-    """A tile of one value, laid out like a product."""
+    """A tile of one value, laid out like a product. An `int` may start a total, so is an int64."""
+    value = WideInteger(value) if type(value) is int else value
     dtype = as_element(value).dtype if dtype is None else dtypes.as_dtype(dtype)
     type_ = _tile_type(group, shape, dtype, PRODUCT_RUN)
     op = emit_plain(arithmetic.FullOp, [cast(value, dtype).ssa], [type_])
