@@ -52,7 +52,7 @@ class Jobs(NamedTuple):
     def of_this_block(self) -> Any:
         """How many there are. Block `b` has the numbers `b`, `b + grid_dim.x` and so on."""
         blocks = uint32(grid_dim.x)
-        return int32(ceil_divide(uint32(self.count - block_idx.x), blocks))
+        return int32(ceil_divide(self.count - block_idx.x, blocks))
 
     @func
     def job(self, turn: Any, plan: Plan) -> Job:
