@@ -183,4 +183,4 @@ def test_reductions_from_several_threads():
 def test_reducing_over_2_to_the_32_rows():
     column = codec.sequence(0, 1, length := 2**33 + 5, "int64")
     assert (column.mean(), column[:-1].max()) == ((length - 1) / 2, length - 2)
-    assert column.sum() == (length * (length - 1) // 2 + 2**63) % 2**64 - 2**63
+    assert column.sum() == length * (length - 1) // 2

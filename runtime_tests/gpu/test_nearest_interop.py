@@ -101,7 +101,8 @@ def test_the_workspace_comes_from_torch(torch, whole_numbers):
     gp.nearest(x, centroids, out=out)
     statistics = torch.cuda.memory_stats()
     taken = statistics["requested_bytes.all.peak"] - statistics["requested_bytes.all.current"]
-    assert taken == gp.explain(gp.nearest, x, centroids).workspace_bytes
+    padding = taken - gp.explain(gp.nearest, x, centroids).workspace_bytes
+    assert 0 <= padding < 64  # Each array is rounded up to 16 bytes.
 
 
 def test_cupy_and_a_graph(torch, whole_numbers, check):

@@ -41,3 +41,11 @@ def test_dask_gives_the_same_results_however_the_rows_are_cut(wine):
     labels, distances = (each.compute(scheduler="sync") for each in gp.nearest(rows, wine[:9]))
     assert_nearest(wine, wine[:9], labels)
     np.testing.assert_array_equal([labels, distances], gp.nearest(wine, wine[:9]))
+
+
+@pytest.mark.parametrize("scale", [2.0**70, 2.0**-85])
+def test_seeding_finds_clusters_whose_squares_float32_cannot_hold(scale):
+    x = np.random.default_rng(0).normal(np.arange(4).repeat(30)[:, None] * 3, 0.1, (120, 11))
+    for seed in range(4):
+        counts = gp.kmeans(np.float32(x * scale), 4, max_iter=0, seed=seed).counts
+        assert counts.tolist() == [30] * 4

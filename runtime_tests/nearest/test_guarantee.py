@@ -189,3 +189,17 @@ def test_a_result_owes_nothing_to_the_other_rows(device, dtype, features, metric
         np.testing.assert_array_equal(alone.distances, together.distances[part])
     exact = all_distances(x[:9], centroids, metric)[np.arange(9), together.labels[:9]]
     np.testing.assert_allclose(together.distances[:9], exact.astype(np.float64), rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 600])
+def test_a_product_that_overflows_on_its_way_to_a_finite_total(rows):
+    x, centroids = np.full((rows, FEATURES), 1e154), np.zeros((COUNT, FEATURES))
+    centroids[0, :3], centroids[1, 0], centroids[-1, 0] = (
+        (2e154, -1.7e154, -1.7e154),
+        1e-154,
+        2e-154,
+    )
+    for sign, label, product in ((1, COUNT - 1, 2), (-1, 0, 1.4e308)):
+        labels, products = gp.nearest(x * sign, centroids, "inner_product")
+        assert (labels == label).all()
+        np.testing.assert_allclose(products, product, rtol=1e-10)

@@ -10,7 +10,7 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
-from gpucoop.builder.dtypes import DType, float64, uint64
+from gpucoop.builder.dtypes import float64, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.programs import program
@@ -67,17 +67,17 @@ def _own_rows(x: Array) -> Any:
 
 
 @func
-def _gap(x: Array, assignment: Any, index: Any, wide: DType = float64) -> Any:
+def _gap(x: Array, assignment: Any, index: Any) -> Any:
     """A row's place, and its squared distance to its centroid, or else to the origin.
 
     In float64, no square of a narrower type overflows or underflows.
     """
     lanes = this_warp().group_by(_LANES)
-    batch, row, gap = index // x.shape[1], index % x.shape[1], wide(0)
+    batch, row, gap = index // x.shape[1], index % x.shape[1], float64(0)
     label = None if assignment is None else max(assignment[1][batch, row], 0)
     for feature in range(lanes.rank(), x.shape[2], _LANES):
         centre = 0 if assignment is None else assignment[0][batch, label, feature]
-        gap += (wide(x[batch, row, feature]) - centre) ** 2
+        gap += (float64(x[batch, row, feature]) - centre) ** 2
     return (batch, row), reduce.sum(lanes, gap)
 
 
@@ -101,7 +101,7 @@ def divide_by_lengths(x: Array) -> None:
 @func
 def write_gaps(x: Array, assignment: Any, gaps: Array) -> None:
     for index in _own_rows(x):
-        place, gap = _gap(x, assignment, index, gaps.dtype)
+        place, gap = _gap(x, assignment, index)
         gaps[place] = (math.inf if assignment is None else gap) if math.isfinite(gap) else -1
 
 

@@ -13,7 +13,7 @@ from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype
+from gpucoop.builder.dtypes import DType, float16, float64, int32, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.jit.library import Runner
@@ -22,6 +22,7 @@ from gpucoop.ops.kmeans.buffers import THREADS
 from gpucoop.ops.kmeans.hashing import exponential, hashed, shuffled
 from gpucoop.ops.kmeans.measures import find_gaps
 from gpucoop.ops.kmeans.points import Points
+from gpucoop.providers.matrices import ranges
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WARP_SIZE
 
@@ -47,7 +48,7 @@ def pick_seeds(
     if method == "random":
         _pick_at_random(runner, points, seeds, key)
     else:
-        gaps = runner.allocate((batches, rows), sum_dtype(element).dtype)
+        gaps = runner.allocate((batches, rows), np.float64)
         find_gaps(runner, points.x, assignment, gaps)
         _pick_greedily(runner, points.vectorized(), gaps, seeds, key)
     return seeds
@@ -118,7 +119,7 @@ def _pick_greedily(points: Points, gaps: Array, seeds: Array, key: Value) -> Non
     chunks = ceil_divide(rows, THREADS)
     odds = host.allocate((batches, chunks), float64)
     costs = host.allocate((batches * chunks, _TRIALS), float64)
-    candidates = host.allocate((batches * features, _TRIALS), gaps.dtype)
+    candidates = host.allocate((batches * features, _TRIALS), sum_dtype(points.x.dtype))
     for label in range(seeds.shape[1]):
         host.launch(narrow_gaps, odds.size, THREADS, points, gaps, seeds, label, odds)
         draws = points, gaps, odds, key, label, candidates
@@ -206,8 +207,17 @@ def _own_row(points: Points) -> tuple[Any, Any, Any]:
 @func
 def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
     """A row's squared distances to `count` points, of which `read` gives one feature."""
-    wide, scale = sum_dtype(points.x.dtype), points.scale(batch, row)
-    gaps = [wide(0)] * count
+    dtype = sum_dtype(points.x.dtype)
+    gaps = _gaps_in(dtype, points, batch, row, read, count)
+    is_in_range = [ranges.level_of(gap) == ranges.NORMAL for gap in gaps]
+    if points.x.dtype is float16 or dtype is float64 or all(is_in_range):
+        return [float64(gap) for gap in gaps]
+    return _gaps_in(float64, points, batch, row, read, count)
+
+
+@func
+def _gaps_in(wide: DType, points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
+    gaps, scale = [wide(0)] * count, points.scale(batch, row)
     for first in range(0, points.x.shape[2], points.vector):
         for offset, item in enumerate(points.x.load((batch, row, first), points.vector)):
             pairs = zip(gaps, read(first + offset), strict=True)
@@ -217,7 +227,7 @@ def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any
 
 @func
 def _odds(points: Points, batch: Any, row: Any, gap: Any) -> Any:
-    size = 1 if gap == math.inf else float64(gap) + _LEAST_GAP
+    size = 1 if gap == math.inf else gap + _LEAST_GAP
     return size * points.seed_weight(batch, row) if gap >= 0 else 0
 
 

@@ -18,6 +18,7 @@ from gpucoop.dialects.tile.searches import INNER_PRODUCT, METRICS, NearestOp, Pa
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.library import Kind, Runner, host_function, require_provider
 from gpucoop.providers.nearest.planning import LONGEST_SUM
+from gpucoop.providers.nearest.workspace import LEAST_BYTES
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
@@ -25,7 +26,6 @@ _PRECISIONS = (None, "tf32")
 _FEW_ROWS, _MANY_CENTROIDS = 512, 4096
 _LONGEST_SHORT_ROW_BYTES = 512
 _WIDEST_TILE = 256
-_COUNTER_BYTES = 24
 
 
 class Search(NamedTuple):
@@ -135,7 +135,7 @@ def _prepared_bytes(centroids: ArrayView, search: Search) -> int:
     copies = 0 if itemsize == 2 and has_aligned_rows(centroids) else copies
     row_bytes = (features * itemsize // LINE_BYTES + 1) * LINE_BYTES
     weight_bytes = (count + _WIDEST_TILE) * max(itemsize, 4)
-    return batches * ((copies * count + 1) * row_bytes + weight_bytes) + _COUNTER_BYTES
+    return batches * ((copies * count + 1) * row_bytes + weight_bytes) + LEAST_BYTES
 
 
 class _NearestKind(NamedTuple):

@@ -41,6 +41,8 @@ def _roundoffs_of_product(plan: Plan, features: Any) -> Any:
     if dtype is float64:
         return features
     terms, bits = _ADDERS[plan.multiplier, dtype.bits]
+    # One addition's error, in units of 2^-25 of its largest term, which is half a roundoff. Each
+    # product and the old sum lose less than their last kept bit, and the result less than 2^-23.
     halves, run = (terms + 1) * 2 ** (25 - bits) + 4, features
     if plan.chunks_in_a_run:
         run = math.minimum(features, plan.chunks_in_a_run * plan.depth)
@@ -67,7 +69,10 @@ class Bound(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan, features: Any) -> "Bound":
-        """Dividing by `1 - 4 * error` allows for the lengths in the bound being rounded too."""
+        """Dividing by `1 - 4 * error` allows for the lengths in the bound being rounded too.
+
+        That takes float32's roundoff for float64 as well, which is safe and keeps it in 64 bits.
+        """
         count = _roundoffs_of_product(plan, features) + _roundoffs_of_norm(plan, features)
         count, one = int64(count + _FURTHER_ROUNDOFFS), round(1 / _ROUNDOFFS[32])
         return cls(plan, ceil_divide(count * one, math.maximum(one - 4 * count, 1)))

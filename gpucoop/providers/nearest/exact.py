@@ -18,8 +18,17 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges, sums
 from gpucoop.providers.matrices.base import Box, Winners, first_of_the_least, part_of, reported
-from gpucoop.providers.matrices.ranges import NORMAL, SMALL
-from gpucoop.providers.matrices.sums import ACROSS, EACH, OWN, SIDE, THREADS, Arithmetic, Vectors
+from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
+from gpucoop.providers.matrices.sums import (
+    ACROSS,
+    EACH,
+    OWN,
+    SIDE,
+    THREADS,
+    Arithmetic,
+    Sums,
+    Vectors,
+)
 from gpucoop.providers.matrices.vectors import are_equal
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.doubts import DOUBTFUL, LABELS
@@ -180,12 +189,27 @@ def _best(search: _Search, tile: _Tile, centroids: Array, level: Any) -> Any:
     for first in range(0, len(centroids), SIDE):
         others = sums.vectors_of(centroids[first:])
         found = sums.own_sums(how, tile.rows, others, level, row < tile.present)
+        if how.metric == INNER_PRODUCT and LARGE in how.levels and level == NORMAL:
+            found = _without_overflow(how, tile.rows, others, found)
         for j in EACH:
             new = [_score(search, found[i][j]) for i in EACH]
             wins = [new[i] < scores[i] for i in EACH]
             scores = [select(wins[i], new[i], scores[i]) for i in EACH]
             columns = [select(wins[i], first + column + j, columns[i]) for i in EACH]
     return _best_of_row(scores, columns)
+
+
+@func
+def _without_overflow(how: Arithmetic, rows: Vectors, centroids: Vectors, found: Sums) -> Sums:
+    """Products have signs, so a sum may overflow on its way to a total that is in range."""
+    are_finite = [[math.isfinite(each) for each in row] for row in found]
+    if not sums.in_any_thread(not all(all(row) for row in are_finite)):
+        return found
+    scaled, unit = sums.own_sums(how, rows, centroids, LARGE), ranges.unit_of(LARGE, how.dtype)
+    return [
+        [select(are_finite[i][j], found[i][j], scaled[i][j] * unit * unit) for j in EACH]
+        for i in EACH
+    ]
 
 
 def _score(search: _Search, total: Value) -> Value:

@@ -1,5 +1,6 @@
 """Takes what a job has found from its registers to the results, or through the merge of splits."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 from gpucoop.builder import dtypes, host, math
@@ -41,6 +42,12 @@ class Found(NamedTuple):
     """The greatest weight of any centroid, and at least 0."""
 
 
+def _fields_of(plan: Plan) -> list[str]:
+    """Those of `Found` that a search has."""
+    are_present = True, True, plan.has_runner_up, plan.has_squares, plan.has_heaviest
+    return list(compress(Found._fields, are_present))
+
+
 def _as_bits(column: Value, dtype: dtypes.DType) -> Value:
     """So that it can lie among the scores."""
     return column.astype(dtypes.integer(dtype.bits, signed=True)).view(dtype)
@@ -63,17 +70,17 @@ class Results(NamedTuple):
     def write(self, job: Job, row: Any, found: Found) -> None:
         if job.split is not None and self.partial.shape[-1] > 0:
             bits = _as_bits(found.column, self.partial.dtype)
-            for field, each in enumerate(found._replace(column=bits)):
-                if each is not None:
-                    self.partial[field, job.batch, row, job.split] = each
+            for place, field in enumerate(_fields_of(self.plan)):
+                number = bits if field == "column" else getattr(found, field)
+                self.partial[place, job.batch, row, job.split] = number
         else:
             self.conclude(job.batch, row, found)
 
     def read_split(self, batch: Any, row: Any, split: Any) -> Found:
-        plan = self.plan
-        present = True, True, plan.has_runner_up, plan.has_squares, plan.has_heaviest
+        places = {field: place for place, field in enumerate(_fields_of(self.plan))}
         fields = (
-            self.partial[n, batch, row, split] if each else None for n, each in enumerate(present)
+            self.partial[places[each], batch, row, split] if each in places else None
+            for each in Found._fields
         )
         found = Found(*fields)  # type: ignore[arg-type]
         return found._replace(column=_from_bits(found.column))
@@ -100,7 +107,7 @@ def set_up(
     problem: Problem, plan: Plan, blocks: Any, room: Any, judge: Any
 ) -> tuple[Jobs, Results]:
     """Of the bytes that there is room for, the splits may take half, and the doubts the rest."""
-    size, dtype, fields = problem.size, plan.numerics.sums, len(Found._fields)
+    size, dtype, fields = problem.size, plan.numerics.sums, len(_fields_of(plan))
     jobs = Jobs.of(size, plan, blocks, room // (2 * fields * dtype.itemsize))
     partial = host.allocate((fields, *size[:2], select(jobs.splits > 1, jobs.splits, 0)), dtype)
     room -= partial.size * dtype.itemsize

@@ -12,10 +12,11 @@ from gpucoop.providers.nearest.doubts import FLAGS, Doubts
 
 _RANKED_FIELDS = 3
 _BLOCK_BYTES = SIDE * _RANKED_FIELDS * float64.itemsize + int64.itemsize
+LEAST_BYTES = (len(FLAGS) + 1) * int64.itemsize
 
 
 class Workspace(NamedTuple):
-    """It takes what there is room for, and at least 24 bytes. Less only makes the search slower."""
+    """It takes what there is room for, and at least `LEAST_BYTES`. Less only makes it slower."""
 
     counters: Array
     """They must be cleared before the search: the arrivals, then the flags and counts of doubts."""
@@ -42,7 +43,7 @@ class Workspace(NamedTuple):
 
     @property
     def arrivals(self) -> Array:
-        """For each tile of rows, how many of the blocks that share it are done."""
+        """At the first of the blocks that share a tile of rows, how many of them are done."""
         return self.counters[: self.partial.shape[0]]  # type: ignore[no-any-return]
 
     @property
