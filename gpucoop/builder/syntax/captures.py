@@ -125,6 +125,8 @@ def read_whole(thing: Any) -> None:
 
     The same goes for those inside it, except arrays, which nothing reads unnoticed.
     """
+    if _current.get() is None:
+        return
     pending, seen = [thing], set()
     while pending:
         if reach.is_inert(each := pending.pop()) or id(each) in seen:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FunctionType
 from typing import Any
 
@@ -16,6 +16,8 @@ from gpucoop.builder.syntax.variables import Variables
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import WideInteger
 from gpucoop.errors import CompileError, Error, InvalidTypeError, InvalidValueError
+
+_IN_THE_CALLER = nullcontext()
 
 
 class Frame:
@@ -55,12 +57,12 @@ class Frame:
             raise CompileError(f"the name {name!r} is not defined")
         return found
 
-    @contextmanager
-    def at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
+    def at(self, node: ast.stmt | ast.expr) -> AbstractContextManager[None]:
         """Attribute ops and errors to a node. The library's own code keeps its caller's place."""
-        if self.is_own:
-            yield
-            return
+        return _IN_THE_CALLER if self.is_own else self._at(node)
+
+    @contextmanager
+    def _at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
         tracer = current_tracer()
         outer = tracer.location
         here = tracer.location = location_in(self.function.__code__.co_filename, node)

@@ -3,7 +3,9 @@
 import ast
 import hashlib
 import linecache
+import math
 import time
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -91,10 +93,21 @@ def _definitions(text: str) -> dict[int, list[Definition]]:
     except SyntaxError:
         return {}
     found: dict[int, list[Definition]] = {}
-    for node in ast.walk(tree):
+    for node in _nodes_near_definitions(tree, text):
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             found.setdefault(_first_line(node), []).append(node)
     return found
+
+
+def _nodes_near_definitions(tree: ast.Module, text: str) -> list[ast.AST]:
+    """As `ast.walk`, without the nodes whose lines define nothing, which are nearly all."""
+    marked = [n for n, line in enumerate(text.split("\n"), 1) if "def" in line or "lambda" in line]
+    nodes: list[ast.AST] = [tree]
+    for node in nodes:
+        first, last = getattr(node, "lineno", 0), getattr(node, "end_lineno", math.inf)
+        if bisect_left(marked, first) < bisect_right(marked, last):
+            nodes += ast.iter_child_nodes(node)
+    return nodes
 
 
 def _first_line(node: Definition) -> int:
