@@ -266,7 +266,7 @@ def test_the_simulator_releases_a_dropped_kernel(simulator, quick_collections):
         x[0] *= 2
 
     (kernel := gp.kernel(doubles))[1, 1](x := np.ones(1))
-    (entry,) = kernel._entries.values()
+    ((entry,),) = kernel._entries.values()
     main = weakref.ref(entry.program.main)
     del kernel, entry
     gc.collect()
