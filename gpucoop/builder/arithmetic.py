@@ -47,9 +47,7 @@ def compute(op_type: type[Operation], *operands: Value, **properties: Attribute)
     """Emit an op on promoted operands. The result has their type, or one in which it fits."""
     dtype = operands[-1].dtype
     if not operands[-1].is_weak:
-        result = apply(op_type, dtype, *operands, **properties)
-        result.is_wide = operands[-1].is_wide
-        return result
+        return NumberType.of(operands[-1]).wrap(apply(op_type, dtype, *operands, **properties))
     if not dtype.is_float:
         type_ = _result_type(op_type, *operands)
         wide = (cast(each, type_.dtype) for each in operands)

@@ -82,16 +82,11 @@ class NumberType:
 
     def wrap(self, value: Value) -> Value:
         """A value of `dtype` as a number of this type. The caller knows that it is one."""
-        return self._value(value.ssa)
+        return Value(value.ssa, self.dtype, self.is_weak, self.bounds, self.is_wide)
 
     def stand_in(self) -> Value:
         """A value of this type to ask `common_type` about. No op can take it."""
-        return self._value(None)  # type: ignore[arg-type]
-
-    def _value(self, ssa: SSAValue) -> Value:
-        value = Value(ssa, self.dtype, self.is_weak, self.bounds)
-        value.is_wide = self.is_wide
-        return value
+        return self.wrap(Value(None, self.dtype))  # type: ignore[arg-type]
 
 
 PYTHON_FLOAT = NumberType(float64, True)
@@ -136,7 +131,7 @@ def converted(number: Number, type_: NumberType) -> Value:
     """The number in that type, with all that is known about it."""
     dtype = type_.dtype
     if not type_.is_weak:
-        return type_.wrap(cast(number, dtype)) if type_.is_wide else cast(number, dtype)
+        return type_.wrap(cast(number, dtype))
     if not dtype.is_float:
         return replace(type_, bounds=bounds_of(number)).wrap(cast(number, dtype))
     if isinstance(number, Value) and number.is_weak and number.dtype is dtype:

@@ -59,14 +59,19 @@ class Value:
     __array_ufunc__ = None  # Makes NumPy's scalars leave their operators to ours.
 
     def __init__(
-        self, ssa: SSAValue, dtype: DType, is_weak: bool = False, bounds: Bounds | None = None
+        self,
+        ssa: SSAValue,
+        dtype: DType,
+        is_weak: bool = False,
+        bounds: Bounds | None = None,
+        is_wide: bool = False,
     ) -> None:
         self.ssa = ssa
         self.dtype = dtype
         self.is_weak = is_weak
         self.bounds = bounds
         """Of a Python integer, if more is known than its dtype says."""
-        self.is_wide = False
+        self.is_wide = is_wide
         """Whether it is a Python integer that was made from a typed one, as by `int` or a total."""
         self.recipe: Recipe | None = None
         """Of a Python float that can be worked out in float32."""

@@ -135,7 +135,7 @@ class Kernel(Decorated):
 
     def _entry(self, block: Shape, given: Arguments) -> _Entry:
         key = (device := given.device, block, given.are_disjoint, *given.kinds)
-        known = self._entries.get(key) or self._entries.setdefault(key, deque(maxlen=_MOST_KEPT))
+        known = self._entries.setdefault(key, deque(maxlen=_MOST_KEPT))
         entry = next((each for each in tuple(known) if each.captures.are_current()), None)
         if entry is None:
             module, main, captures = self._trace(block, given)

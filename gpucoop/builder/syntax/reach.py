@@ -78,7 +78,7 @@ def contents(container: Any) -> Any:
     """A copy of what a container holds now, as nested tuples."""
     if isinstance(container, np.ndarray) and not container.dtype.hasobject:
         return container.dtype, container.shape, container.tobytes()
-    if hasattr(container, "tolist"):
+    if is_array(container):
         return (container.tolist(),)
     return tuple(container.items() if isinstance(container, Mapping) else container)
 
