@@ -120,7 +120,7 @@ def extreme(wants_least: bool, left: Number, right: Number) -> Value:
     if chosen.bounds:
         op_type = arith.MinSIOp if wants_least else arith.MaxSIOp
         tight = bounds.of_result(op_type, bounds_of(left), bounds_of(right))
-        return NumberType(chosen.dtype, True, tight).wrap(chosen)
+        return NumberType.of(chosen).holding(tight).wrap(chosen)
     has_sign = any(bounds_of(each).low < 0 for each in (left, right) if not is_float(each))
     # The least of a signed number and a uint64 always fits an int64.
     return (

@@ -95,6 +95,13 @@ def after_a_branch(x, n):
     return total
 
 
+def through_max(x, _):
+    total = 0
+    for item in x.load(0, 300):
+        total = max(total + item, 0)
+    return total
+
+
 def by_a_plain_helper(x, _):
     return functools.reduce(operator.add, x.load(0, 300), 0)
 
@@ -109,7 +116,7 @@ def test_a_running_sum_of_half_floats(function, half, device):
     "function",
     [
         *(in_a_loop, written_out, in_a_list, in_thread_data, in_thread_data_without_a_type),
-        *(by_the_builder, by_sum, after_a_branch, by_a_plain_helper),
+        *(by_the_builder, by_sum, after_a_branch, through_max, by_a_plain_helper),
     ],
 )
 @pytest.mark.parametrize("item", [np.uint8(200), np.int32(2**31 - 1), np.uint32(2**31)], ids=repr)
@@ -399,6 +406,17 @@ def test_collectives_do_not_wrap_in_the_items_type(device):
     fold[1, 512](np.full(512, 200, np.uint8), out := np.zeros((6, 512), np.int64))
     ranks = 511 * 512 // 2 * 10**6
     assert out[:, -1].tolist() == [102400, 512, ranks, ranks, 200**4, 3 * 2**30]
+
+
+def test_a_fold_of_python_integers_does_not_take_the_type_of_a_uint32(device):
+    @gp.kernel
+    def fold(x, out):
+        warp, own = coop.this_warp(), int(x[0])
+        out[0] = coop.reduce(warp, own, lambda a, b: a + b) * x[1]
+
+    fold[1, 32](np.uint32([10**8, 2 * 10**9]), out := np.zeros(1, np.int64))
+    gp.synchronize()
+    assert out.tolist() == [64 * 10**17]
 
 
 def test_a_running_prefix_of_half_floats_that_starts_at_a_literal(device):

@@ -8,7 +8,7 @@ from gpucoop.builder import bounds, dtypes
 from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.bounds import Bounds, hull
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.promotion import PYTHON_INTEGER, NumberType, common_type
+from gpucoop.builder.promotion import NumberType, common_type
 from gpucoop.builder.values import Value, bounds_of, is_float
 from gpucoop.dialects.coop.group_types import GRID
 
@@ -53,5 +53,5 @@ def _with_start(type_: NumberType, operator: str | None, start: Any) -> NumberTy
         total = bounds.of_result(arith.AddiOp, type_.bounds, bounds_of(start))
         return joined.holding(hull(joined.bounds, total))
     if operator in ("sum", "product"):
-        return PYTHON_INTEGER
+        return joined.holding(bounds.ANY)
     return joined.holding(_of_fold(operator, joined.bounds, 1))

@@ -10,9 +10,9 @@ import numpy as np
 from xdsl.ir import Block, Region
 
 from gpucoop.builder import dtypes, math
-from gpucoop.builder.bounds import hull
+from gpucoop.builder.bounds import ANY, hull
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.promotion import PYTHON_INTEGER, NumberType
+from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.syntax.functions import Closure, Function, interpreted
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.builder.values import Number, Value, bounds_of, describe, dtype_of, is_number
@@ -95,7 +95,7 @@ def trace_callback(
 def _wide_enough(type_: NumberType, result: Number) -> NumberType:
     """A Python integer that the callback only passes on keeps its bounds; a sum does not."""
     grows = type_.bounds and hull(type_.bounds, bounds_of(result)) != type_.bounds
-    return PYTHON_INTEGER if grows else type_
+    return type_.holding(ANY) if grows else type_
 
 
 def _stateless(callback: Any) -> Callable[..., Any]:
