@@ -79,7 +79,7 @@ def _binary(
 
 
 def add(left: Number, right: Number) -> Value:
-    # In plain Python this is all that shows of `total = 0`, then `total += item`.
+    # A fold that calls back `lambda total, item: total + item` shows no more than this of a total.
     if type(left) is int and left == 0 and dtype_of(right) is not dtypes.uint32:
         left = WideInteger(0) if current_tracer().is_users and not is_weak(right) else 0
     return _binary(arith.AddiOp, arith.AddfOp, left, right)

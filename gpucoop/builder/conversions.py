@@ -13,15 +13,6 @@ _MOST_DIGITS = 22
 """Up to here a power of ten is exactly a float64."""
 
 
-def class_of(value: Value) -> type:
-    """That of the number that the value stands for."""
-    if value.dtype is dtypes.bool:
-        return bool
-    if value.is_weak or value.is_wide:
-        return float if value.dtype.is_float else int
-    return value.dtype.dtype.type
-
-
 def to_int(value: Value) -> Value:
     if not value.dtype.is_float:
         return as_python_integer(value)

@@ -1,9 +1,12 @@
 """Run-time numbers, constants and casts."""
 
 import math
+import numbers
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
+from types import FrameType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -15,6 +18,8 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.bounds import ANY, Bounds
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.narrowing import Recipe
+from gpucoop.builder.syntax.reach import runs_users_code
+from gpucoop.builder.syntax.updates import is_running_result
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.dialects.types import constant_integer
 from gpucoop.errors import InvalidTypeError, InvalidValueError
@@ -30,10 +35,18 @@ def _operator(
     def method(self: "Value", other: Any) -> "Value":
         if not is_number(other):
             return NotImplemented  # type: ignore[no-any-return]
+        if type(other) is int and not self.is_weak:
+            other = _as_written(other, sys._getframe(1), is_left=reflected)
         function = _function(module, name)
         return function(other, self) if reflected else function(self, other)
 
     return method
+
+
+def _as_written(integer: int, caller: FrameType, *, is_left: bool) -> int:
+    """The front end marks the running totals in code that it walks. This marks the others."""
+    is_total = runs_users_code(caller) and is_running_result(integer, caller, is_left=is_left)
+    return WideInteger(integer) if is_total else integer
 
 
 @cache
@@ -48,6 +61,7 @@ def _both_ways(
     return _operator(module, name), _operator(module, name, reflected=True)
 
 
+@numbers.Number.register
 class Value:
     """A number that is known only when the kernel runs.
 
@@ -145,6 +159,11 @@ class Value:
     def __hash__(self) -> int:
         return self.__index__()
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks for this, so an undecorated helper sees the class of the number."""
+        return class_of(self) if runs_users_code(sys._getframe(1)) else Value
+
     def __str__(self) -> NoReturn:
         raise InvalidTypeError("to show a run-time value, pass it to print, or use an f-string")
 
@@ -154,6 +173,15 @@ class Value:
 
 class WideInteger(int):
     """A Python integer from which a running result is made, and which so takes no item's type."""
+
+
+def class_of(value: Value) -> type:
+    """That of the number that the value stands for."""
+    if value.dtype is dtypes.bool:
+        return bool
+    if value.is_weak or value.is_wide:
+        return float if value.dtype.is_float else int
+    return value.dtype.dtype.type
 
 
 def is_number(candidate: object) -> bool:

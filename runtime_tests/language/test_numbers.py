@@ -1,14 +1,13 @@
 """Python's numbers mean what they do in Python, and a type that the user names holds."""
 
 import dataclasses
-import functools
 import math
-import operator
 import re
 
 import ml_dtypes
 import numpy as np
 import pytest
+from evaluating import evaluated
 from support import all_pairs, edge_cases, on_device
 
 import gpucoop as gp
@@ -16,128 +15,6 @@ from gpucoop import coop, tile
 
 HALVES = [np.float16, ml_dtypes.bfloat16]
 Index = gp.int16
-
-
-@gp.kernel
-def _evaluate(function, out, x, number):
-    results = function(x, number)
-    for place, result in enumerate(results if isinstance(results, tuple) else [results]):
-        out[place] = result
-
-
-def evaluated(function, x, number=0, *, dtype=np.float64, results=1):
-    """`function(x, number)` in one thread."""
-    _evaluate[1, 1](gp.func(function), out := np.zeros(results, dtype), np.asarray(x), number)
-    gp.synchronize()
-    return out.tolist() if results > 1 else out.item()
-
-
-def in_a_loop(x, _):
-    total = 0
-    for item in x:
-        total += item
-    return total
-
-
-def from_a_float(x, _):
-    total = 0.0
-    for i in range(len(x)):
-        total = total + x[i]
-    return total
-
-
-def written_out(x, _):
-    total = 0
-    for item in x.load(0, 300):
-        later = total + item
-        total = later
-    return total
-
-
-def in_a_list(x, _):
-    totals = [0, 0]
-    for i in gp.unroll(300):
-        totals[i % 2] += x[i]
-    return totals[0] + totals[1]
-
-
-def in_thread_data(x, _):
-    totals = coop.ThreadData.of([0, 0])
-    for i in range(len(x)):
-        if i >= 0:
-            totals[i % 2] += x[i]
-    return totals[0] + totals[1]
-
-
-def in_thread_data_without_a_type(x, _):
-    totals = coop.ThreadData(300)
-    for i in range(300):
-        totals[i] = 0
-    for item in x:
-        totals[299] += item
-    return totals[0] + totals[299]
-
-
-def by_the_builder(x, _):
-    return gp.for_loop(0, len(x), 1, lambda i, total: total + x[i], 0)
-
-
-def by_sum(x, _):
-    return sum(x.load(0, 300))
-
-
-def after_a_branch(x, n):
-    total = 0
-    if n == 0:
-        total = x[0]
-    for i in range(1, len(x)):
-        total += x[i]
-    return total
-
-
-def through_max(x, _):
-    total = 0
-    for item in x.load(0, 300):
-        total = max(total + item, 0)
-    return total
-
-
-def by_a_plain_helper(x, _):
-    return functools.reduce(operator.add, x.load(0, 300), 0)
-
-
-@pytest.mark.parametrize("function", [in_a_loop, from_a_float, in_thread_data, by_the_builder])
-@pytest.mark.parametrize("half", HALVES)
-def test_a_running_sum_of_half_floats(function, half, device):
-    assert evaluated(function, np.ones(4096, half)) == 4096
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        *(in_a_loop, written_out, in_a_list, in_thread_data, in_thread_data_without_a_type),
-        *(by_the_builder, by_sum, after_a_branch, through_max, by_a_plain_helper),
-    ],
-)
-@pytest.mark.parametrize("item", [np.uint8(200), np.int32(2**31 - 1), np.uint32(2**31)], ids=repr)
-def test_a_running_sum_of_integers(function, item, device):
-    if function is by_a_plain_helper and item.dtype == np.uint32:
-        pytest.skip("plain Python cannot show whether `0 + item` starts a total or a hash")
-    assert evaluated(function, np.full(300, item), dtype=np.int64) == 300 * int(item)
-
-
-def test_a_running_sum_of_a_captured_array(device):
-    sizes, halves = np.full(300, 200, np.uint8), np.ones(3000, np.float16)
-
-    def totals(*_):
-        whole, real = 0, 0.0
-        for size in sizes:
-            whole += size
-        for half in halves:
-            real += half
-        return whole, real, sizes[0] * 1000
-
-    assert evaluated(totals, [0], results=3) == [60_000, 3000, 200_000]
 
 
 def test_an_epsilon_beside_half_floats(device):
@@ -225,6 +102,17 @@ def test_a_tile_that_starts_at_a_literal_does_not_wrap(device):
     assert (out == 2**34).all()
 
 
+def test_int_of_a_tiles_items_does_not_wrap(device):
+    @gp.kernel
+    def double(x, out):
+        items = tile.load(coop.this_warp(), x, (16, 8))
+        tile.store(out, tile.map(int, items) + items)
+
+    double[1, 32](np.full((16, 8), 2**31, np.uint32), out := np.zeros((16, 8), np.int64))
+    gp.synchronize()
+    assert (out == 2**32).all()
+
+
 def test_a_hash_wraps_in_the_type_that_it_starts_from(device):
     def hashed(x, seed):
         h = np.uint32(17)
@@ -290,6 +178,14 @@ def test_plain_helpers_and_dataclasses_keep_the_types_that_they_name(device):
         return area(x[0]), Size(x[0]).side * x[0]
 
     assert evaluated(areas, np.int32([100_000]), results=2) == [1e10, 1e10]
+
+
+def test_an_undecorated_helper_sees_the_kind_of_a_number(device):
+    def kinds(number):
+        return isinstance(number, int), isinstance(number, np.floating), np.isscalar(number)
+
+    found = evaluated(lambda x, n: (*kinds(n), *kinds(x[0])), np.float32([1]), 3, results=6)
+    assert found == [*kinds(3), *kinds(np.float32(1))]
 
 
 def test_thread_data_keeps_an_index_whole_beside_a_float32(device):
@@ -417,6 +313,17 @@ def test_a_fold_of_python_integers_does_not_take_the_type_of_a_uint32(device):
     fold[1, 32](np.uint32([10**8, 2 * 10**9]), out := np.zeros(1, np.int64))
     gp.synchronize()
     assert out.tolist() == [64 * 10**17]
+
+
+def test_a_scan_of_python_integers_does_not_take_the_type_of_a_uint32(device):
+    @gp.kernel
+    def scan(x, out):
+        warp = coop.this_warp()
+        out[warp.rank()] = coop.exclusive_scan(warp, int(x[0]), "sum", initial_value=1) * x[1]
+
+    scan[1, 32](np.uint32([10**8, 2 * 10**9]), out := np.zeros(32, np.int64))
+    gp.synchronize()
+    assert out.tolist() == [(1 + n * 10**8) * 2 * 10**9 for n in range(32)]
 
 
 def test_a_running_prefix_of_half_floats_that_starts_at_a_literal(device):

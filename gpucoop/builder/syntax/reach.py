@@ -16,6 +16,7 @@ from functools import partial
 from types import (
     CellType,
     CodeType,
+    FrameType,
     FunctionType,
     MemberDescriptorType,
     ModuleType,
@@ -29,6 +30,7 @@ MISSING: Any = object()
 
 _OWN = ("gpucoop", "xdsl")
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "scipy", "torch", "cupy", "jax"}
+_NOT_USERS = _LIBRARIES.union(_OWN)
 _CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
 _BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
 _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "func", "args", "keywords")
@@ -58,7 +60,11 @@ def is_own(thing: Any) -> bool:
 
 
 def is_users(thing: Any) -> bool:
-    return (package := package_of(thing)) not in _OWN and package not in _LIBRARIES
+    return package_of(thing) not in _NOT_USERS
+
+
+def runs_users_code(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_USERS
 
 
 def is_inert(thing: Any) -> bool:

@@ -8,7 +8,7 @@ import time
 from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import TypeAlias
 
 from gpucoop.errors import CompileError, Location
@@ -16,6 +16,7 @@ from gpucoop.errors import CompileError, Location
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _STARTED = time.time()
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<genexpr>")
 _PICKLED = " (pickled "
 
 
@@ -24,19 +25,31 @@ def definition_of(function: FunctionType) -> Definition | None:
     code = function.__code__
     linecache.checkcache(code.co_filename)
     text = "".join(lines_around(function))
-    candidates = [
-        node
-        for node in _definitions(text).get(code.co_firstlineno, ())
-        if getattr(node, "name", "<lambda>") == code.co_name and _covers(node, code)
-    ]
-    # Of nested lambdas that all cover the code, the innermost starts last.
-    found = max(candidates, key=lambda node: node.col_offset, default=None)
+    found = _definition_in(text, code)
     if found and _was_edited(code, text):
         raise CompileError(
             f"the file has changed since {function.__name__} was imported; reload its module",
             Location(code.co_filename, code.co_firstlineno, 1),
         )
     return found
+
+
+def enclosing_definition(frame: FrameType) -> Definition | None:
+    """That of the function which is running in the frame, or has called its comprehension."""
+    while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
+        frame = frame.f_back
+    code = frame.f_code
+    return _definition_in("".join(linecache.getlines(code.co_filename, frame.f_globals)), code)
+
+
+def _definition_in(text: str, code: CodeType) -> Definition | None:
+    candidates = [
+        node
+        for node in _definitions(text).get(code.co_firstlineno, ())
+        if getattr(node, "name", "<lambda>") == code.co_name and _covers(node, code)
+    ]
+    # Of nested lambdas that all cover the code, the innermost starts last.
+    return max(candidates, key=lambda node: node.col_offset, default=None)
 
 
 def lines_around(function: FunctionType) -> list[str]:

@@ -14,7 +14,7 @@ from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.codec.columns import ColumnArgument
 from gpucoop.builder.comparisons import extreme
 from gpucoop.builder.syntax.operators import truth_of
-from gpucoop.builder.values import Value, WideInteger
+from gpucoop.builder.values import Value, WideInteger, class_of
 from gpucoop.errors import InvalidTypeError
 
 _OTHER_NAMES = {"fabs": "abs", "absolute": "abs", "power": "pow"}
@@ -72,6 +72,10 @@ def _sum(items: Iterable[Any], start: Any = 0) -> Any:
     return _fold(operator.add, items, start)
 
 
+def _reduce(step: Callable[[Any, Any], Any], items: Iterable[Any], *start: Any) -> Any:
+    return _fold(step, items, *start) if start else functools.reduce(step, items)
+
+
 def _fold(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> Any:
     """As a running result that starts at a literal, it does not wrap in the type of the items."""
     for item in limits.unrolled(items) if _is_run_time(start) else items:
@@ -111,7 +115,7 @@ def _isinstance(thing: Any, kinds: Any) -> bool:
 
 def _type(thing: Any) -> type:
     if isinstance(thing, Value):
-        return conversions.class_of(thing)
+        return class_of(thing)
     return {control.Range: range, WideInteger: int}.get(type(thing), type(thing))
 
 
@@ -126,6 +130,7 @@ _BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
     (any, _of_truths(operator.or_, False)),
     (all, _of_truths(operator.and_, True)),
     (sum, _sum),
+    (functools.reduce, _reduce),
     (int, conversions.to_int),
     (float, conversions.to_float),
     (round, conversions.rounded),

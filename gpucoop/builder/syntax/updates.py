@@ -1,10 +1,14 @@
 """Finds the variables that are updated from themselves, such as running totals."""
 
 import ast
+import dis
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
+from types import CodeType, FrameType
 from typing import TypeAlias
+
+from gpucoop.builder.syntax.source import enclosing_definition
 
 Graph: TypeAlias = dict[Hashable, list[Hashable]]
 
@@ -28,6 +32,39 @@ def updates_in(definition: ast.FunctionDef | ast.Lambda) -> frozenset[ast.Name]:
         for each in (*sources, *targets)
         if component[each.id] == component[number]
     )
+
+
+def is_running_result(integer: int, frame: FrameType, *, is_left: bool) -> bool:
+    """As `updates_in` tells, of an operand of the operator that plain Python is running.
+
+    Python has evaluated the operands by now, so only the frame shows where they came from.
+    """
+    step = _instructions(frame.f_code)[frame.f_lasti]
+    if step.opname != "BINARY_OP":  # A built-in is folding, as `sum` and `math.prod` do.
+        return is_left and integer in (0, 1)
+    if step.argrepr.endswith("="):
+        return is_left
+    if (definition := enclosing_definition(frame)) is None:
+        return False
+    operands = (
+        node.left if is_left else node.right
+        for node in ast.walk(definition)
+        if isinstance(node, ast.BinOp) and _position(node) == step.positions
+    )
+    return not updates_in(definition).isdisjoint(_value_names(operands))
+
+
+@lru_cache(maxsize=1024)
+def _instructions(code: CodeType) -> dict[int, dis.Instruction]:
+    """By offset. A frame may also point into the inline cache that follows an instruction."""
+    found = {each.offset: each for each in dis.get_instructions(code)}
+    for offset in range(2, len(code.co_code), 2):
+        found.setdefault(offset, found[offset - 2])
+    return found
+
+
+def _position(node: ast.expr) -> dis.Positions:
+    return dis.Positions(node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
 
 
 def _flows(definition: ast.AST) -> Iterator[tuple[list[ast.Name], list[ast.Name]]]:

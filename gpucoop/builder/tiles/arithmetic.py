@@ -39,7 +39,7 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
         raise InvalidTypeError("map takes a function, and at least one tile")
     group, block = _holder(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
     items = (
-        Value(item, each.dtype, each.bounds is not None, each.bounds)
+        Value(item, each.dtype, each.bounds is not None, each.bounds, each.is_wide)
         for item, each in zip(block.args, tiles, strict=True)
     )
     with current_tracer().inside(block):
@@ -54,7 +54,7 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
         operands=[t.ssa for t in tiles], result_types=types, regions=[Region(block)]
     )
     pairs = zip(verified(emit(op)).results, values, strict=True)
-    mapped = tuple(Tile(ssa, group, value.dtype, value.bounds) for ssa, value in pairs)
+    mapped = tuple(Tile(ssa, group, v.dtype, v.bounds, v.is_wide) for ssa, v in pairs)
     return mapped if isinstance(result, tuple) else mapped[0]
 
 

@@ -28,6 +28,8 @@ class Spread:
     dtype: DType
     bounds: Bounds | None = None
     """If its elements are Python integers, as indices are."""
+    is_wide: bool = False
+    """As that of a `Value`."""
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")
