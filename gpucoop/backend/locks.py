@@ -5,6 +5,9 @@ llvmlite's, or of a module that is half imported. A fork therefore waits for the
 such locks, and the child frees the rest.
 """
 
+# These take locks before a fork too. Hooks run in reverse order, so ours waits before theirs lock.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import sys
 import threading

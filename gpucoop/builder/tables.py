@@ -18,7 +18,9 @@ MOST_TABLE_BYTES = 2**20
 
 def table_of(array: Any) -> Array:
     """A read-only copy in global memory."""
-    if not isinstance(array, np.ndarray) or np.ma.isMaskedArray(array):
+    if np.ma.isMaskedArray(array):
+        raise InvalidTypeError("a kernel would ignore this array's mask; index its .filled(value)")
+    if not isinstance(array, np.ndarray):
         raise InvalidTypeError(
             f"to index a {type(array).__name__} at run time, pass it to the kernel as an argument"
         )

@@ -20,7 +20,8 @@ def is_masked(kind: type) -> bool:
 def mask_error(name: str) -> InvalidTypeError:
     return InvalidTypeError(
         f"{name} is masked, and its mask would be ignored; pass .filled(value), or only the "
-        "rows that are not masked. For a column, pass the data and the mask to codec.validity"
+        "rows that are not masked. For a column, take "
+        "codec.validity(array.data, ~np.ma.getmaskarray(array))"
     )
 
 

@@ -1,6 +1,7 @@
 """Reads text, however an editor or a shell has saved it, and writes outputs whole."""
 
 import errno
+import io
 import json
 import os
 import shutil
@@ -14,6 +15,8 @@ from typing import BinaryIO
 from gpucoop.errors import FileError, InvalidValueError
 
 _LARGEST_QUOTED_BYTES = 2**26
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+"""The shell may have opened a file as one of these, and go on writing to it."""
 
 
 def read_text(path: str | None) -> tuple[str, str]:
@@ -47,13 +50,22 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     """A file to write to, which takes the place of the one at the path once it is complete."""
     target = Path(os.path.realpath(path))  # A link stays one.
     is_stream = os.path.exists(path) and not target.is_file()  # As a pipe or a device is.
+    is_stream |= path.startswith(_DESCRIPTORS) or path.endswith(os.sep)
     try:
-        with open(path, "wb") if is_stream else _draft_of(target) as file:
+        with _appending_to(path) if is_stream else _draft_of(target) as file:
             yield file
     except BrokenPipeError:
         raise
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _appending_to(path: str) -> Iterator[BinaryIO]:
+    """An archive is written out of order, so it is put together in memory."""
+    yield (content := io.BytesIO())
+    with open(path, "ab") as stream:
+        stream.write(content.getbuffer())
 
 
 @contextmanager

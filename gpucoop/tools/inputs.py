@@ -21,7 +21,7 @@ def read_inputs(paths: Sequence[str], parameters: Sequence[str | None]) -> list[
     inputs: list[Input] = []
     for path in paths:
         if isinstance(found := _load(path), dict):
-            names = _in_order(path, list(found), parameters[len(inputs) :])
+            names = _in_order(path, list(found), parameters, len(inputs))
             inputs += [Input(f"{name} of {path}", found[name]) for name in names]
         else:
             inputs.append(Input(path, found))
@@ -52,11 +52,14 @@ def _naming_errors(path: str) -> Iterator[None]:
         raise InvalidValueError(f"{path} is no valid .npy or .npz file{reason}") from None
 
 
-def _in_order(path: str, names: list[str], parameters: Sequence[str | None]) -> list[str]:
+def _in_order(
+    path: str, names: list[str], parameters: Sequence[str | None], first: int
+) -> list[str]:
     """The order in which an archive stores its arrays says nothing of which is which."""
     numbered = [f"arr_{number}" for number in range(len(names))]
-    named = [name or "?" for name in parameters[: len(names)]]
-    for order in (numbered, named, names[:1]):
+    named = [name or "?" for name in parameters[first : first + len(names)]]
+    lone = [name for name in names[:1] if name not in parameters]
+    for order in (numbered, named, lone):
         if set(order) == set(names):
             return order
     raise InvalidValueError(

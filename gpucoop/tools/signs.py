@@ -2,6 +2,8 @@
 
 A result is unsigned if it is worked out from unsigned numbers of its own width, and from no
 negative ones. Those come from the inputs, and from the ops that state the sign of their result.
+The IR cannot tell a negative constant from a large unsigned one, so an input that needs its top
+bit outweighs such a constant.
 """
 
 from collections import defaultdict
@@ -18,14 +20,17 @@ from xdsl.traits import IsTerminator
 from gpucoop.dialects import host
 from gpucoop.dialects.codec.base import element_of
 from gpucoop.dialects.codec.decoding import ReduceOp
-from gpucoop.dialects.codec.mappings import WidenOp, ZigzagOp
+from gpucoop.dialects.codec.mappings import FrameOp, WidenOp, ZigzagOp
 from gpucoop.dialects.copy import StridedOp
 from gpucoop.dialects.flow import incoming
+from gpucoop.dialects.types import constant_integer
 from gpucoop.dialects.walks import ops_in
 
 
 class _Sign(Enum):
     UNSIGNED = auto()
+    NEEDS_TOP_BIT = auto()
+    NEGATIVE_CONSTANT = auto()
     MAY_BE_NEGATIVE = auto()
 
 
@@ -46,12 +51,16 @@ class Signs:
             new = set() if self._known.get(value) else self._sources[value] - reached
             reached |= new
             pending += new
-        return set(map(self._known.get, reached)) - {None} == {_Sign.UNSIGNED}
+        signs = set(map(self._known.get, reached)) - {None}
+        if _Sign.NEEDS_TOP_BIT in signs:
+            return _Sign.MAY_BE_NEGATIVE not in signs
+        return signs == {_Sign.UNSIGNED}
 
 
 def _sign_of(array: np.ndarray[Any, Any]) -> _Sign | None:
     if array.dtype.kind == "u":
-        return _Sign.UNSIGNED
+        is_large = array.max(initial=0) > np.iinfo(array.dtype).max // 2
+        return _Sign.NEEDS_TOP_BIT if is_large else _Sign.UNSIGNED
     return _Sign.MAY_BE_NEGATIVE if array.dtype.kind == "i" and array.min(initial=0) < 0 else None
 
 
@@ -63,10 +72,17 @@ def _stated_by(op: Operation) -> Iterator[tuple[SSAValue, _Sign]]:
             yield op.destination, _Sign.UNSIGNED
         case arith.FPToUIOp():
             yield op.result, _Sign.UNSIGNED
+        case arith.ConstantOp() if _is_added(op.result) and (constant_integer(op.result) or 0) < 0:
+            yield op.result, _Sign.NEGATIVE_CONSTANT
         case WidenOp() if op.unsigned is None:
             yield op.results[0], _Sign.MAY_BE_NEGATIVE
         case ZigzagOp() | arith.FPToSIOp() | arith.ExtSIOp():
             yield op.results[0], _Sign.MAY_BE_NEGATIVE
+
+
+def _is_added(constant: SSAValue) -> bool:
+    """The masks and multipliers of hashes have their top bit set, and say nothing of a sign."""
+    return any(isinstance(use.operation, arith.AddiOp | FrameOp) for use in constant.uses)
 
 
 def _flows_in(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:

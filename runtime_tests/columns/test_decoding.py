@@ -162,7 +162,7 @@ def test_numpy_takes_a_result_without_nulls(device):
     column = codec.validity(numbers, np.array([True, True, False]))
     np.testing.assert_array_equal(np.asarray(column[:2].decode()), numbers[:2], strict=True)
     assert np.array(codec.plain(numbers).decode(), float).tolist() == [5, -7, 86_400]
-    with pytest.raises(gp.Error, match="1 rows are null, from row 2 on"):
+    with pytest.raises(gp.Error, match="this column has 1, from row 2 on"):
         np.asarray(column.decode())
 
 

@@ -151,7 +151,7 @@ MISTAKES = {
     r"has the shape \(200,\)": lambda: fit(ROWS, da.ones(7)),
     "must not be negative": lambda: fit(ROWS, -da.ones(200)),
     "must not be all zero": lambda: fit(ROWS, da.zeros(200)),
-    "sample_weight contains NaN": lambda: fit(ROWS, da.full(200, np.nan)),
+    "got nan for row 0": lambda: fit(ROWS, da.full(200, np.nan)),
     "X contains NaN": lambda: fit(da.full((9, 3), np.float32("nan"))),
 }
 

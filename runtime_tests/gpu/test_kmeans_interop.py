@@ -153,8 +153,8 @@ def test_a_bad_weight_is_raised_later_and_a_graph_refills(torch):
     assert sorted(result.counts.tolist()) == [1, 1, 1, 97]
     weights[7] = -1
     graph.replay()
-    with pytest.raises(gp.DeviceError, match="not negative; got -1 for row 7"):
+    with pytest.raises(gp.DeviceError, match=r"1e.100; got -1 for row 7"):
         gp.synchronize()
-    with pytest.raises(gp.DeviceError, match="not negative; got -1 for row 7"):
+    with pytest.raises(gp.DeviceError, match=r"1e.100; got -1 for row 7"):
         gp.kmeans(x, 4, weights=weights)
         gp.synchronize()

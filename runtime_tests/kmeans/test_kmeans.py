@@ -91,7 +91,7 @@ def test_weights(device):
 @pytest.mark.parametrize("bad", [-1, np.nan, np.inf])
 def test_a_bad_weight_on_the_device_is_recorded_there(device, bad):
     (weights := np.ones((2, 300), np.float16))[1, 299] = bad
-    refusal = pytest.raises(gp.DeviceError, match=f"not negative; got {bad} for row 299")
+    refusal = pytest.raises(gp.DeviceError, match=f"1e.100; got {bad} for row 299")
     with refusal, (device := device_for([])).call([], None) as call:
         runner = Runner(device, call)
         check_on_device(runner, device_copy(runner, view_of(weights)))
@@ -305,9 +305,10 @@ BAD_CALLS = [
     ({"init": X[:3]}, ValueError, r"init has the shape \(2, 8\)"),
     ({"init": X[:2].astype(float)}, TypeError, "init is float32"),
     ({"weights": np.ones(5)}, ValueError, r"weights has the shape \(6,\)"),
-    ({"weights": np.float32([1, 1, -2, 1, 1, 1])}, ValueError, "not negative; got -2 for row 2"),
+    ({"weights": np.full(6, 1e308)}, ValueError, "or above 1e.100; got 1e.308 for row 0"),
+    ({"weights": np.float32([1, 1, -2, 1, 1, 1])}, ValueError, "1e.100; got -2 for row 2"),
     ({"weights": np.full(6, np.nan, ml_dtypes.bfloat16)}, ValueError, "got nan for row 0"),
-    ({"weights": np.full(6, np.inf)}, ValueError, "are finite, .* got inf"),
+    ({"weights": np.full(6, np.inf)}, ValueError, "1e.100; got inf"),
     ({"seed": -1}, ValueError, "seed is from 0"),
     ({"max_iter": -1}, ValueError, "max_iter is at least 0"),
     ({"tol": np.nan}, ValueError, "tol is finite"),

@@ -160,6 +160,14 @@ def test_an_output_keeps_its_link_and_its_mode_and_may_be_a_pipe(tmp_path):
         assert "kernel.func" in real.read_text() == reader.read()
 
 
+def test_an_output_may_be_a_descriptor_that_is_open_on_a_file(tmp_path):
+    with open(log := tmp_path / "log", "ab", buffering=0) as file:
+        file.write(b"first\n")
+        opt.main([str(EXAMPLE), "-o", f"/dev/fd/{file.fileno()}"])
+        file.write(b"last")
+    assert re.fullmatch("first\n.*kernel.func.*last", log.read_text(), re.DOTALL)
+
+
 PRINTS = 'kernel.func @%s() block [1, 1, 1] {\nkernel.print "here"\nkernel.return\n}\n'
 ALIKE = PRINTS % "a.b" + PRINTS % "a_b"
 
@@ -198,6 +206,8 @@ def test_archives_are_inputs(run_on, tmp_path):
     assert run_on(SUBTRACTION, nine, archive(any_name=two)) == [7, 2]
     with pytest.raises(SystemExit, match=r"after the next arguments \(a, b\); got b, c"):
         run_on(SUBTRACTION, archive(b=two, c=nine))
+    with pytest.raises(SystemExit, match=r"after the next arguments \(a\); got b"):
+        run_on(SUBTRACTION, archive(b=two), archive(a=nine))
     with pytest.raises(SystemExit, match=r"arr_1 of .*input0.npy must hold a i32; got float64"):
         run_on(SUBTRACTION, archive(nine, 2.0))
     with pytest.raises(SystemExit, match="takes 2 inputs; got 3"):
@@ -231,6 +241,14 @@ func.func @main(%x: memref<2xi32>) -> (memref<2xi32>, memref<i32>, memref<i32>) 
 }
 """
 
+LESS_TEN = """
+func.func @main(%a: i32) -> i32 {
+  %change = arith.constant -10 : i32
+  %less = arith.addi %a, %change : i32
+  func.return %less : i32
+}
+"""
+
 COLUMNS = """
 func.func @main(%x: memref<?xi64>) -> (memref<i64>, memref<i64>) {
   %plain = codec.plain %x : !codec.column<i64>
@@ -251,10 +269,21 @@ func.func @main(%x: memref<?xi64>) -> (memref<i64>, memref<i64>) {
         (SUBTRACTION, [np.uint32(3 * 10**9), np.int32(1)], [3 * 10**9 - 1, 1]),
         (SUBTRACTION, [np.int32(-4), np.uint32(1)], [-5, 1]),
         (SUBTRACTION, [np.int32(1), np.int32(4)], [-3, 4]),
+        (LESS_TEN, [np.uint32(3)], [-7]),
+        (LESS_TEN, [np.uint32(3 * 10**9)], [3 * 10**9 - 10]),
         (COLUMNS, [np.uint64([2**64 - 2, 5])], [2**64 - 2, -3]),
         (COLUMNS, [np.int64([-2, 5])], [2**64 - 2, -3]),
     ],
-    ids=["kernel", "with a positive", "with a negative", "signed", "columns", "stated"],
+    ids=[
+        "kernel",
+        "with a positive",
+        "with a negative",
+        "signed",
+        "small",
+        "large",
+        "columns",
+        "stated",
+    ],
 )
 def test_results_have_the_sign_of_what_they_are_made_of(run_on, program, inputs, wanted):
     assert [each.tolist() for each in run_on(program, *inputs)] == wanted

@@ -195,3 +195,25 @@ def test_the_commands_are_ready_for_ctrl_c_before_their_slow_imports():
     script = "import sys, gpucoop.tools.opt, gpucoop.tools.run; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"xdsl", "numpy", "llvmlite"} & set(imported)
+
+
+FORK_BESIDE_AN_IMPORT = """
+import gpucoop as gp
+import logging, os, threading, time
+from gpucoop.backend.locks import holding_off_forks
+
+def work():
+    with holding_off_forks():
+        started.set()
+        time.sleep(0.2)
+        logging.getLogger("of a library that is being imported")
+
+started = threading.Event()
+threading.Thread(target=work).start()
+started.wait()
+os.fork() or os._exit(0)
+"""
+
+
+def test_a_fork_waits_before_logging_takes_its_lock():
+    subprocess.run([sys.executable, "-c", FORK_BESIDE_AN_IMPORT], check=True, timeout=30)

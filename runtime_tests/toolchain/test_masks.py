@@ -10,6 +10,18 @@ da = pytest.importorskip("dask.array")
 
 X = np.float32([[1], [2], [-999]])
 MASKED = np.ma.masked_less(X, 0)
+
+
+class Convertible:
+    """NumPy's conversion of it drops the mask."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
 ROW = MASKED[:, 0]
 
 
@@ -36,6 +48,12 @@ def fitted():
 CALLS = {
     "kernel": lambda: first[1, 1](ROW, np.zeros(1)),
     "kernel's result": lambda: first[1, 1](np.zeros(1), ROW),
+    "source that converts itself": lambda: gp.copyto(np.zeros(X.shape), Convertible(MASKED)),
+    "X that converts itself": lambda: gp.KMeans(1).fit(Convertible(MASKED)),
+    "weights that convert themselves": lambda: gp.KMeans(1).fit(X, None, Convertible(MASKED[:, 0])),
+    "weights in Dask": lambda: gp.KMeans(1).fit(
+        X, None, pytest.importorskip("dask.array").from_array(MASKED[:, 0])
+    ),
     "masked number": lambda: first[1, 1](np.ma.masked, np.zeros(1)),
     "compile": lambda: first.compile(ROW, ROW, block=1),
     "copyto": lambda: gp.copyto(X.copy(), MASKED),

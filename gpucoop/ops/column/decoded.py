@@ -29,7 +29,7 @@ class Decoded:
             raise InvalidValueError("a decoded column reaches NumPy only as a copy")
         if self.validity is not None and not (valid := _on_host(self.validity)).all():
             raise InvalidValueError(
-                f"an array has no nulls, and {np.count_nonzero(~valid)} rows are null, from row "
+                f"an array has no nulls, and this column has {np.count_nonzero(~valid)}, from row "
                 f"{valid.argmin()} on; take .values with .validity, or .to_arrow()"
             )
         return np.asarray(numpy_values(self.type, _on_host(self.values)), dtype)

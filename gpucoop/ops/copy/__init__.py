@@ -114,7 +114,8 @@ def _converted(data: Any, element: np.dtype[Any], casting: Casting) -> np.ndarra
     """Python data as an array. NumPy itself converts a number, whose rules go by its value."""
     refuse_masks(data, "a part of the source")
     try:
-        if (array := np.asarray(data)).ndim == 0 and (np.isscalar(data) or isinstance(data, int)):
+        array: np.ndarray[Any, Any] = np.asanyarray(data)
+        if array.ndim == 0 and (np.isscalar(data) or isinstance(data, int)):
             np.copyto(array := np.zeros((), element), data, casting)
     except (TypeError, ValueError, OverflowError) as error:
         kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError

@@ -14,6 +14,7 @@ import numpy as np
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.ops.distributed import graphs, is_dask_array, scheduling
 from gpucoop.ops.distributed.blocks import host_copy
+from gpucoop.ops.kmeans.weights import check_on_host
 
 
 class Rows:
@@ -112,8 +113,5 @@ def _cut(weights: Any, chunks: tuple[tuple[int, ...]]) -> Any:
 
 def _checked_weights(block: Any) -> Any:
     weights = host_copy(block, "sample_weight", "KMeans").astype(np.float64, copy=False)
-    if not np.isfinite(weights).all():
-        raise InvalidValueError("sample_weight contains NaN or infinity")
-    if (least := weights.min()) < 0:
-        raise InvalidValueError(f"sample_weight must not be negative; got {least}")
+    check_on_host(weights, "sample_weight")
     return weights

@@ -60,7 +60,7 @@ def checked_problem(
         weights = float_argument(weights, "weights", "kmeans")
         _require_shape(weights, "weights", (*leading, rows), (rows,))
         if weights.device == HOST:
-            check_on_host(weights)
+            check_on_host(weights.as_numpy(), "the weights of kmeans")
     if isinstance(init, str):
         require_method(init)
     else:

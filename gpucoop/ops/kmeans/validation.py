@@ -15,6 +15,7 @@ from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.ops.distributed import is_dask_array
+from gpucoop.ops.kmeans.weights import check_on_host
 from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.masks import refuse_masks
 from gpucoop.runtime.views import HOST, ArrayView
@@ -48,6 +49,7 @@ def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
     elif _is_matrix_of_numbers(x):
         element = x.dtype
     else:
+        refuse_masks(on_host(x), "X")
         return validate_data(estimator, x, reset=reset, ensure_all_finite=False)
     _check_stand_in(estimator, x.shape, element, reset)
     return x
@@ -76,12 +78,11 @@ def checked_weights(weights: Any, rows: int) -> Any:
         return None
     if isinstance(weights, Real):
         weights = np.broadcast_to(float(weights), rows)
-    refuse_masks(weights, "sample_weight")
-    weights = check_array(on_host(weights), ensure_2d=False, input_name="sample_weight")
+    refuse_masks(weights := on_host(weights), "sample_weight")
+    weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
     if weights.shape != (rows,):
         raise InvalidValueError(f"sample_weight has the shape {(rows,)}; got {weights.shape}")
-    if (least := weights.min()) < 0:
-        raise InvalidValueError(f"sample_weight must not be negative; got {least}")
+    check_on_host(weights, "sample_weight")
     if not weights.any():
         raise InvalidValueError("sample_weight must not be all zero")
     return weights
@@ -99,10 +100,10 @@ def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
 
 
 def on_host(array: Any) -> Any:
-    """Another library's array as NumPy's, with no floats of 16 bits. Anything else stays."""
+    """Another library's array as NumPy's, with no floats of 16 bits. A mask is kept."""
     array = array.compute() if is_dask_array(array) else array
     if not (view := _foreign_view(array, "array")):
-        return array
+        return np.asanyarray(array) if hasattr(array, "__array__") else array
     copyto(copy := np.empty(view.shape, view.layout.element), array)
     is_half = is_float_type(copy.dtype) and copy.itemsize == 2
     return copy.astype(np.float32) if is_half else copy

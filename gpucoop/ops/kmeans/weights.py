@@ -1,27 +1,32 @@
-"""The weights of `gp.kmeans` must be finite, and not negative."""
+"""The rule for the weights of rows."""
+
+from typing import Any
 
 import numpy as np
 
-from gpucoop.builder import host, math
+from gpucoop.builder import host
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid
+from gpucoop.builder.dtypes import float64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.programs import program
 from gpucoop.ops.kmeans.buffers import THREADS
-from gpucoop.runtime.views import ArrayView
 
-_RULE = "the weights of kmeans are finite, and not negative"
+HEAVIEST = 1e100
+"""Sums of such weights, times squared distances, stay within float64."""
+_RULE = f"must not be negative, NaN or above {HEAVIEST}"
 
 
-def check_on_host(view: ArrayView) -> None:
-    weights = view.as_numpy()
+def check_on_host(weights: np.ndarray[Any, Any], name: str) -> None:
     with np.errstate(invalid="ignore"):
-        is_bad = ~(np.isfinite(weights) & (weights >= 0))
+        is_bad = ~((weights >= 0) & (weights <= np.float64(HEAVIEST)))
     if is_bad.any():
         place = np.unravel_index(is_bad.argmax(), weights.shape)
-        raise InvalidValueError(f"{_RULE}; got {float(weights[place]):g} for row {place[-1]}")
+        raise InvalidValueError(
+            f"{name} {_RULE}; got {float(weights[place]):g} for row {place[-1]}"
+        )
 
 
 @program
@@ -34,5 +39,7 @@ def check_on_device(weights: Array) -> None:
 def check_weights(weights: Array) -> None:
     index, rows = this_grid().rank(), weights.shape[1]
     if index < weights.size:
-        weight = weights[index // rows, index % rows]
-        assert 0 <= weight < math.inf, f"{_RULE}; got {weight} for row {index % rows}"
+        weight = float64(weights[index // rows, index % rows])
+        assert 0 <= weight <= HEAVIEST, (
+            f"the weights of kmeans {_RULE}; got {weight} for row {index % rows}"
+        )
