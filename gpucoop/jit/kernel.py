@@ -138,9 +138,10 @@ class Kernel(Decorated):
         known = self._entries.setdefault(key, deque(maxlen=_MOST_KEPT))
         entry = next((each for each in tuple(known) if each.captures.are_current()), None)
         if entry is None:
-            module, main, captures = self._trace(block, given)
-            options = Options(device.target, device.is_simulated, self._line_info)
-            program = device.load(artifact := compile_module(module, main, options))
+            with device.compiling():
+                module, main, captures = self._trace(block, given)
+                options = Options(device.target, device.is_simulated, self._line_info)
+                program = device.load(artifact := compile_module(module, main, options))
             most = functools.cache(lambda: device.resident_blocks(*artifact.kernels))
             known.appendleft(entry := _Entry(captures, program, most))
         return entry

@@ -55,8 +55,9 @@ def compiled(kind: Kind, device: Device) -> Artifact:
     failure: UnavailableError | None = None
     while True:
         try:
-            artifact = _compile(kind, device, device.unavailable | struck_off)
-            device.load(artifact)
+            with device.compiling():
+                artifact = _compile(kind, device, device.unavailable | struck_off)
+                device.load(artifact)
         except CompileError as error:  # If that is for want of providers, the driver is the cause.
             if failure:
                 raise failure from error

@@ -5,7 +5,7 @@ import struct
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -127,6 +127,13 @@ class Device(ABC):
         self.unavailable: dict[str, str] = {}
         """Why each provider that is struck off, named as "op provider", cannot run here."""
         self._programs = weakref.WeakValueDictionary[str, Program]()
+
+    def compiling(self) -> AbstractContextManager[None]:
+        """Shields a graph that is being captured from the finalizers of anyone's garbage.
+
+        A compile sets off the collector, and freeing an old graph, say, would ruin the capture.
+        """
+        return nullcontext()
 
     def load(self, artifact: Artifact) -> Program:
         """The program stays loaded for as long as it, its function or the artifact lives."""

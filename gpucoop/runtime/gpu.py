@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from gpucoop.backend.interface import KernelImage
@@ -25,7 +25,7 @@ from gpucoop.runtime.functions import cooperative_launcher, launcher, load_funct
 from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.mailbox import Mailbox
 from gpucoop.runtime.memcpy import memcpy
-from gpucoop.runtime.memory import Memory
+from gpucoop.runtime.memory import Memory, release_postponed
 from gpucoop.runtime.modules import Modules
 from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.tensor_maps import encode_tensor_map
@@ -73,6 +73,9 @@ class Gpu(Device):
 
     def _as_current(self) -> "_Current":
         return self._current
+
+    def compiling(self) -> AbstractContextManager[None]:
+        return driver.outside_capture()
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
         if (function := self._modules.functions.get(image)) is None:
@@ -168,6 +171,7 @@ class Gpu(Device):
             if len(resident) < len(arrays) and driver.is_capturing(handle):
                 raise InvalidValueError("a CUDA graph can capture calls on device arrays only")
             self._raise_any_report(handle)
+            release_postponed()
             if self._modules.is_sweep_due:
                 self._modules.sweep(handle)
             borrowed = [interop.borrow(view, handle) for view in resident if not view.probe]
@@ -204,6 +208,7 @@ class Gpu(Device):
 
     def synchronize(self) -> None:
         with self._as_current():
+            release_postponed()
             self._modules.wait_and_sweep()
             self._keep_until_done([], 0)
         self._mailbox.raise_report()

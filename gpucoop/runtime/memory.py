@@ -1,18 +1,29 @@
 """Memory for a call on a GPU. Each piece is given back when its owner object is dropped."""
 
 import weakref
+from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpucoop.runtime.driver import call, cuda, is_capturing
+from gpucoop.runtime.driver import call, cuda, is_capturing, outside_capture
 from gpucoop.runtime.views import Probe
 from gpucoop.target import STAGING_BYTES, padded
 
 _spare_pinned: list[int] = []
 """Pinning takes milliseconds, so staging buffers are kept: as many as were ever in use at once."""
+
+_postponed: deque[Callable[[], None]] = deque()
+"""Releases of memory that was dropped while its stream was being captured."""
+
+
+def release_postponed() -> None:
+    for _ in range(len(_postponed)):
+        with suppress(IndexError):  # Another thread may be at it too.
+            _postponed.popleft()()
 
 
 class _Owner:
@@ -44,21 +55,32 @@ class Memory:
         if self._library and not self.belongs_to_graph():
             return self._library.allocate(self.device, size)
         pointer = int(call(cuda.cuMemAllocAsync, size, self.stream))
-        return pointer, _Owner(self._free, pointer)
-
-    def _free(self, pointer: int) -> None:
-        with self.own_context():
-            call(cuda.cuMemFreeAsync, pointer, self.stream)
+        if is_capturing(self.stream):
+            return pointer, _Owner(self._free, pointer)  # The graph frees what it allocates.
+        return pointer, _Owner(self._release, self._free, pointer)
 
     def on_host(self, size: int) -> tuple[int, Any]:
         if size > STAGING_BYTES:
             memory = np.empty(size, np.uint8)
-            return memory.ctypes.data, _Owner(self._wait, memory)
+            return memory.ctypes.data, _Owner(self._release, self._wait, memory)
         try:
             pointer = _spare_pinned.pop()
         except IndexError:
             pointer = int(call(cuda.cuMemHostAlloc, STAGING_BYTES, cuda.CU_MEMHOSTALLOC_PORTABLE))
-        return pointer, _Owner(self._keep_pinned, pointer)
+        return pointer, _Owner(self._release, self._keep_pinned, pointer)
+
+    def _release(self, release: Callable[[Any], None], memory: Any) -> None:
+        """An owner is dropped at any moment, and must not disturb a capture of any stream."""
+        with self.own_context(), outside_capture():
+            # The default stream answers with an error while a stream that it waits for captures.
+            if any(cuda.cuStreamIsCapturing(self.stream)):
+                _postponed.append(partial(self._release, release, memory))
+            else:
+                release(memory)
+
+    def _free(self, pointer: int) -> None:
+        with self.own_context():
+            call(cuda.cuMemFreeAsync, pointer, self.stream)
 
     def _keep_pinned(self, pointer: int) -> None:
         self._wait(pointer)
@@ -66,5 +88,4 @@ class Memory:
 
     def _wait(self, memory: object) -> None:
         """A memcpy may still be using the memory."""
-        with self.own_context():
-            call(cuda.cuStreamSynchronize, self.stream)
+        call(cuda.cuStreamSynchronize, self.stream)

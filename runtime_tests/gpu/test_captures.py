@@ -1,0 +1,59 @@
+"""A capture survives whatever is dropped while it lasts."""
+
+import gc
+
+import pytest
+
+import gpucoop as gp
+from gpucoop import codec
+
+pytestmark = [
+    pytest.mark.usefixtures("gpu"),
+    pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning"),
+]
+
+
+def as_garbage(*things):
+    """Only the collector frees what is in a cycle."""
+    cycle = [*things]
+    cycle.append(cycle)
+
+
+@pytest.mark.parametrize("which", ["default", "another", "captured"])
+def test_a_result_is_dropped(torch, which):
+    captured = torch.cuda.Stream()
+    stream = {"default": 0, "another": torch.cuda.Stream(), "captured": captured}[which]
+    x = torch.zeros(8, device="cuda")
+    held = [codec.sequence(0, 1, 4096, gp.int32).decode(stream=stream)]
+    gp.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=captured):
+        x.add_(1)
+        held.clear()
+        x.add_(1)
+    graph.replay()
+    graph.replay()
+    gp.synchronize()
+    assert x.tolist() == [4] * 8
+
+
+def test_a_compile_collects_an_old_graph(torch):
+    x = torch.zeros(8, device="cuda")
+
+    def collect():
+        gc.collect()
+        return 2
+
+    @gp.kernel
+    def add(x):
+        x[gp.thread_idx.x] += collect()
+
+    with torch.cuda.graph(old := torch.cuda.CUDAGraph()):
+        x.add_(1)
+    old.replay()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        x.add_(1)
+        as_garbage(old)
+        del old
+        add[1, 8](x)
+    graph.replay()
+    assert x.tolist() == [4] * 8
