@@ -5,7 +5,7 @@ import importlib.util as _import_tools
 import typing as _typing
 
 from gpucoop import errors as _errors
-from gpucoop.backend import locks as _locks
+from gpucoop import locks as _locks
 from gpucoop.errors import CompileError as CompileError
 from gpucoop.errors import DeviceError as DeviceError
 from gpucoop.errors import Error as Error

@@ -79,3 +79,9 @@ class UnavailableError(DriverError):
 
 class BackendError(Error):
     """LLVM failed on code that gpucoop generated."""
+
+
+def describe(thing: object) -> str:
+    """A value as an error message shows it."""
+    text = repr(thing)
+    return text if len(text) <= 60 and " at 0x" not in text else f"a {type(thing).__name__}"

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from gpucoop.errors import InvalidValueError
 
+AXES = ("x", "y", "z")
 WARP_SIZE = 32
 WARPGROUP_SIZE = 128
 NAMED_BARRIERS = 16
+WGMMA_ROWS, MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS = 64, 256, 64
 WIDEST_ACCESS_BYTES = 16
 SECTOR_BYTES = 32
 LINE_BYTES = 128

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
 from gpucoop.backend.export.arithmetic import RELATIONS
-from gpucoop.backend.interface import open_numbers
+from gpucoop.backend.export.parameters import open_numbers
 from gpucoop.builder import dtypes
 from gpucoop.dialects import copy, host, kernel, types
 from gpucoop.dialects.flow import terminator

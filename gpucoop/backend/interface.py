@@ -1,17 +1,12 @@
-"""What the runtime must know about a compiled kernel, and how its arguments are laid out."""
+"""What the runtime must know about compiled code. It needs neither xDSL nor LLVM to read."""
 
 import re
 import struct
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Attribute
-
-from gpucoop.dialects import types
-from gpucoop.dialects.kernel import MAX_REPORTED_VALUES
-from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
 from gpucoop.errors import Location
+from gpucoop.printf import MAX_REPORTED_VALUES
 
 SLOT_BYTES = 8
 """Every number among the parameters, and every reported value, has a slot of this size."""
@@ -78,25 +73,3 @@ class KernelImage:
     def can_report(self) -> bool:
         """If so, on a GPU the kernel also takes the address of the mailbox and its own number."""
         return any(site.kind == "assert" for site in self.sites)
-
-
-def open_numbers(type_: types.ArrayType) -> list[tuple[str, int]]:
-    """The extents and strides that an array's type leaves open. They follow its pointer."""
-    known = {"shape": types.shape_of(type_), "strides": types.strides_of(type_)}
-    return [
-        (field, axis)
-        for field, numbers in known.items()
-        for axis, number in enumerate(numbers)
-        if number is None
-    ]
-
-
-def parameter_format(type_: Attribute) -> str:
-    """Integers fill their slot, and floats narrower than 64 bits travel as float32."""
-    if isinstance(type_, MemRefType):
-        return "Q" + "q" * len(open_numbers(type_))
-    if isinstance(type_, TensorMapType):
-        return f"{TENSOR_MAP_BYTES}s"
-    if types.is_float(type_):
-        return "d" if types.bits_of(type_) == 64 else "f4x"
-    return "q"

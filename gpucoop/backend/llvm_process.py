@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.errors import BackendError
+from gpucoop.locks import fork_safe_lock, holding_off_forks
 
 
 class _Worker:

@@ -32,11 +32,12 @@ from gpucoop.backend.ptx_asynchronous import mbarrier
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import written_arguments
-from gpucoop.dialects.formats import as_c_format
 from gpucoop.dialects.locations import location_of
-from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
+from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.walks import find_ops
+from gpucoop.printf import as_c_format
 from gpucoop.target import SHARED_ALIGNMENT, WARP_SIZE, Target
+from gpucoop.tma import TENSOR_MAP_BYTES
 
 _ADDRESS_SPACES = {types.LOCAL: 0, types.GLOBAL: 1, types.SHARED: 3, types.CLUSTER: 7}
 _REGISTERS: dict[type[Operation], str] = {

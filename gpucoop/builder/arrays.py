@@ -17,7 +17,6 @@ from gpucoop.builder.values import (
     Value,
     bounds_of,
     cast,
-    describe,
     from_index,
     is_float,
     known_integer,
@@ -28,7 +27,7 @@ from gpucoop.builder.values import (
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.swizzles import swizzle_problem, widest_swizzle
 from gpucoop.dialects.views import Index, Slice, slices_of
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import MAX_REGISTERS
 
 _NEGATIVE_BOUND = "a negative bound of a slice is out of bounds; got %d"

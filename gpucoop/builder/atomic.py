@@ -4,9 +4,9 @@ from typing import Any
 
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Number, Value, cast, describe
+from gpucoop.builder.values import Number, Value, cast
 from gpucoop.dialects import kernel
-from gpucoop.errors import InvalidTypeError
+from gpucoop.errors import InvalidTypeError, describe
 
 __all__ = [
     "add",

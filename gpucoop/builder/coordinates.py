@@ -10,7 +10,7 @@ from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, from_index
 from gpucoop.dialects import kernel
 from gpucoop.errors import InvalidTypeError
-from gpucoop.target import MAX_BLOCK_SHAPE, MAX_GRID_SHAPE
+from gpucoop.target import AXES, MAX_BLOCK_SHAPE, MAX_GRID_SHAPE
 
 Component = TypeVar("Component")
 
@@ -54,7 +54,7 @@ def _reader(
 ) -> Callable[[int], Value]:
     def read(axis: int) -> Value:
         bounds = Bounds(least, least + counts[axis] - 1)
-        return from_index(emit(op_type(kernel.AXES[axis])).result, dtype, bounds)
+        return from_index(emit(op_type(AXES[axis])).result, dtype, bounds)
 
     return read
 

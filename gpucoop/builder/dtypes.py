@@ -3,14 +3,16 @@
 import builtins
 import importlib
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from xdsl.dialects import builtin
-from xdsl.ir import Attribute
 
+from gpucoop.builder.context import is_tracing
 from gpucoop.errors import InvalidTypeError
+
+if TYPE_CHECKING:
+    from xdsl.ir import Attribute
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -27,7 +29,15 @@ class DType:
 
     name: str
     bits: int
-    ir_type: Attribute
+
+    @cached_property
+    def ir_type(self) -> "Attribute":
+        """A call from the cache has types too, and is spared the import of xDSL."""
+        from xdsl.dialects import builtin
+
+        letters = "bf" if self.name == "bfloat16" else "f" if self.is_float else "i"
+        found: Attribute = getattr(builtin, f"{letters}{self.bits}")
+        return found
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -61,9 +71,11 @@ class DType:
 
     def __call__(self, value: Any) -> Any:
         """Cast in a kernel; outside one, make a NumPy scalar to pass as a typed argument."""
-        from gpucoop.builder import tracer, values
+        if not is_tracing():
+            return self.dtype.type(value)
+        from gpucoop.builder.values import cast
 
-        return values.cast(value, self) if tracer.is_tracing() else self.dtype.type(value)
+        return cast(value, self)
 
     def __eq__(self, other: object) -> builtins.bool:
         """A type also equals its name, and its counterparts in NumPy and torch."""
@@ -80,19 +92,19 @@ class DType:
         return as_dtype, (self.name,)
 
 
-bool = DType("bool", 1, builtin.i1)
-int8 = DType("int8", 8, builtin.i8)
-int16 = DType("int16", 16, builtin.i16)
-int32 = DType("int32", 32, builtin.i32)
-int64 = DType("int64", 64, builtin.i64)
-uint8 = DType("uint8", 8, builtin.i8)
-uint16 = DType("uint16", 16, builtin.i16)
-uint32 = DType("uint32", 32, builtin.i32)
-uint64 = DType("uint64", 64, builtin.i64)
-float16 = DType("float16", 16, builtin.f16)
-bfloat16 = DType("bfloat16", 16, builtin.bf16)
-float32 = DType("float32", 32, builtin.f32)
-float64 = DType("float64", 64, builtin.f64)
+bool = DType("bool", 1)
+int8 = DType("int8", 8)
+int16 = DType("int16", 16)
+int32 = DType("int32", 32)
+int64 = DType("int64", 64)
+uint8 = DType("uint8", 8)
+uint16 = DType("uint16", 16)
+uint32 = DType("uint32", 32)
+uint64 = DType("uint64", 64)
+float16 = DType("float16", 16)
+bfloat16 = DType("bfloat16", 16)
+float32 = DType("float32", 32)
+float64 = DType("float64", 64)
 
 _SIGNED = (int8, int16, int32, int64)
 _UNSIGNED = (uint8, uint16, uint32, uint64)
@@ -100,7 +112,6 @@ _FLOATS = (float16, bfloat16, float32, float64)
 ALL = (bool, *_SIGNED, *_UNSIGNED, *_FLOATS)
 
 BY_NAME = {dtype.name: dtype for dtype in ALL}
-_BY_IR_TYPE = {dtype.ir_type: dtype for dtype in (bool, *_SIGNED, *_FLOATS)}
 _PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
 
 
@@ -126,9 +137,11 @@ def is_float_type(element: np.dtype[Any]) -> builtins.bool:
     return is_number_type(element) and BY_NAME[element.name].is_float
 
 
-def from_ir(type_: Attribute) -> DType:
+@cache
+def from_ir(type_: "Attribute") -> DType:
     """The type that an IR type stands for. Its integers have no sign, and are read as signed."""
-    return int64 if isinstance(type_, builtin.IndexType) else _BY_IR_TYPE[type_]
+    signless = {each.ir_type: each for each in (bool, *_SIGNED, *_FLOATS)}
+    return int64 if type_.name == "index" else signless[type_]
 
 
 def integer(bits: int, *, signed: builtins.bool) -> DType:

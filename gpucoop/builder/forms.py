@@ -21,7 +21,8 @@ from gpucoop.builder.narrowing import Recipe
 from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, recipe_of
 from gpucoop.builder.tiles.values import Spread
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Value, bounds_of, cast, describe, is_number
+from gpucoop.builder.values import Value, bounds_of, cast, is_number
+from gpucoop.errors import describe
 
 
 class _Irrelevant:

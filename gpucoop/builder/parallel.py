@@ -7,9 +7,9 @@ from xdsl.dialects import arith
 from gpucoop.builder import dtypes
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Value, describe, from_index, require_integer, to_index
+from gpucoop.builder.values import Value, from_index, require_integer, to_index
 from gpucoop.dialects import kernel
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import MAX_BLOCK_THREADS, MAX_GRID_SHAPE
 
 

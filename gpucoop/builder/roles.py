@@ -10,11 +10,12 @@ from xdsl.ir import Block, Region
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import describe, require_positive_constant
+from gpucoop.builder.values import require_positive_constant
 from gpucoop.dialects import kernel
 from gpucoop.dialects.coop.group_types import GroupType, role_groups
 from gpucoop.dialects.kernel import shapes
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.target import AXES
 
 
 def roles(
@@ -34,9 +35,9 @@ def roles(
             they can, and with False nothing.
     """
     block = current_tracer().block_shape
-    if axis is not None and axis not in kernel.AXES:
+    if axis is not None and axis not in AXES:
         raise InvalidValueError(f"the axis is 'x', 'y' or 'z'; got {describe(axis)}")
-    number = shapes.outermost_axis(block) if axis is None else kernel.AXES.index(axis)
+    number = shapes.outermost_axis(block) if axis is None else AXES.index(axis)
     if problem := shapes.padding_problem(block, number):
         raise InvalidValueError(problem)
     counts = _register_counts(registers)

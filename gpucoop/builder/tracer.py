@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TypeVar
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from gpucoop.builder.context import active_tracer
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
@@ -15,8 +15,6 @@ from gpucoop.errors import CompileError, Error, InvalidValueError, Location
 
 OpType = TypeVar("OpType", bound=Operation)
 Result = TypeVar("Result")
-
-_current: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 
 
 class Tracer:
@@ -55,11 +53,11 @@ class Tracer:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = _current.set(self)
+        token = active_tracer.set(self)
         try:
             yield
         finally:
-            _current.reset(token)
+            active_tracer.reset(token)
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
@@ -163,9 +161,9 @@ _ESCAPED = (
 
 
 def current_tracer() -> Tracer:
-    tracer = _current.get()
+    tracer: Tracer | None = active_tracer.get()
     if tracer is None:
-        raise CompileError("this can be used only inside a kernel")
+        raise CompileError("this can be used only inside a kernel or a program")
     return tracer
 
 
@@ -178,10 +176,6 @@ def unrecorded() -> Iterator[None]:
             yield
     finally:
         tracer.block.drop_all_references()
-
-
-def is_tracing() -> bool:
-    return _current.get() is not None
 
 
 def emit(op: OpType) -> OpType:

@@ -22,7 +22,7 @@ from gpucoop.builder.syntax.reach import runs_users_code
 from gpucoop.builder.syntax.updates import is_running_result
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.dialects.types import constant_integer
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 Number: TypeAlias = "Value | float | np.generic"
 
@@ -223,11 +223,6 @@ def bounds_of(integer: Number) -> Bounds:
     if isinstance(integer, int):
         return Bounds(int(integer), int(integer))
     return getattr(integer, "bounds", None) or Bounds.of(dtype_of(integer))
-
-
-def describe(thing: object) -> str:
-    text = repr(thing)
-    return text if len(text) <= 60 and " at 0x" not in text else f"a {type(thing).__name__}"
 
 
 def constant(number: float, dtype: DType) -> Value:

@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -34,12 +33,15 @@ from xdsl.traits import MemoryAllocEffect, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, syntax, types
+from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.swizzles import WIDTHS
-from gpucoop.dialects.tensor_maps import TensorMapType, box_problem
+from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.dialects.traits import HostOp, IsView, MayFail, OnHost, Reads, Writes
+from gpucoop.tma import box_problem
 
 
 @irdl_op_definition
-class AllocOp(IRDLOperation):
+class AllocOp(HostOp):
     """An uninitialized, packed array on the device or the host. It takes an extent for each `?`.
 
     ```mlir
@@ -64,7 +66,7 @@ class AllocOp(IRDLOperation):
 
 
 @irdl_op_definition
-class StrideOp(IRDLOperation):
+class StrideOp(HostOp):
     """The stride of an axis, in elements.
 
     ```mlir
@@ -87,7 +89,7 @@ class StrideOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ViewOp(IRDLOperation):
+class ViewOp(HostOp):
     """An array's memory under another layout: a transposition, a reshape, a broadcast.
 
     The view starts `at` so many elements from the array's first. It takes an extent for each `?`
@@ -109,7 +111,7 @@ class ViewOp(IRDLOperation):
     result = result_def(MemRefType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(Pure())
+    traits = traits_def(IsView(), Pure())
     assembly_format = (
         "$array (`at` $offset^)? (`shape` `` `(` $extents^ `)`)? (`strides` `` `(` $strides^ `)`)? "
         "attr-dict `:` type($array) `to` type($result)"
@@ -144,7 +146,7 @@ def _filled(known: types.Extents, values: Sequence[SSAValue]) -> list[SSAValue |
 
 
 @irdl_op_definition
-class SpanOp(IRDLOperation):
+class SpanOp(HostOp):
     """The memory that an array lies in, as a row of integers, and the index of its first element.
 
     The row starts at a multiple of 128 bytes and ends at one of 16, so a kernel can tell from an
@@ -161,7 +163,7 @@ class SpanOp(IRDLOperation):
     memory = result_def(MemRefType)
     first = result_def(IndexType)
 
-    traits = traits_def(Pure())
+    traits = traits_def(IsView(), Pure())
     assembly_format = "$array attr-dict `:` type($array) `to` type($memory)"
 
     def verify_(self) -> None:
@@ -174,12 +176,13 @@ def span_type(array: types.ArrayType) -> types.ArrayType:
     return types.array_type(bits, [None], space=types.space_of(array))
 
 
-class TransferOp(IRDLOperation):
+class TransferOp(HostOp):
     """Moves the bits of one array to another of the same shape, which does not overlap it."""
 
     source = operand_def(MemRefType)
     destination = operand_def(MemRefType)
 
+    traits = traits_def(Reads("source"), Writes("destination"))
     assembly_format = (
         "$source `to` $destination attr-dict `:` type($source) `to` type($destination)"
     )
@@ -230,7 +233,7 @@ class PackOp(TransferOp):
 
 
 @irdl_op_definition
-class ClearOp(IRDLOperation):
+class ClearOp(HostOp):
     """Sets every byte of a packed device array to 0, in stream order.
 
     ```mlir
@@ -242,6 +245,7 @@ class ClearOp(IRDLOperation):
 
     destination = operand_def(MemRefType)
 
+    traits = traits_def(Writes("destination"))
     assembly_format = "$destination attr-dict `:` type($destination)"
 
     def verify_(self) -> None:
@@ -251,7 +255,7 @@ class ClearOp(IRDLOperation):
 
 
 @irdl_op_definition
-class TensorMapOp(IRDLOperation):
+class TensorMapOp(HostOp):
     """Describes an array to the copy engine, for tiles of the shape `box`.
 
     The array starts at a multiple of 16 bytes, is contiguous along its last axis, and has other
@@ -270,6 +274,7 @@ class TensorMapOp(IRDLOperation):
     swizzled = opt_prop_def(UnitAttr)
     result = result_def(TensorMapType)
 
+    traits = traits_def(MayFail())
     assembly_format = "$array `box` $box (`swizzled` $swizzled^)? attr-dict `:` type($array)"
 
     def verify_(self) -> None:
@@ -283,7 +288,7 @@ class TensorMapOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ProcessorsOp(IRDLOperation):
+class ProcessorsOp(HostOp):
     """The number of the device's multiprocessors, for the grid of a persistent kernel.
 
     ```mlir
@@ -300,7 +305,7 @@ class ProcessorsOp(IRDLOperation):
 
 
 @irdl_op_definition
-class LaunchOp(IRDLOperation):
+class LaunchOp(HostOp):
     """Runs a kernel on a grid of blocks. Each extent is a number or an `index` value.
 
     A grid with a zero extent runs nothing.
@@ -317,6 +322,8 @@ class LaunchOp(IRDLOperation):
     grid_and_arguments = var_operand_def()
 
     OPEN: ClassVar[int] = -1
+
+    traits = traits_def(Reads("arguments"), Writes("written"), MayFail())
 
     def __init__(
         self, callee: str, grid: Sequence[SSAValue | int], arguments: Sequence[SSAValue]
@@ -345,6 +352,10 @@ class LaunchOp(IRDLOperation):
         if not isinstance(found, kernel.FuncOp):
             raise VerifyException(f"there is no kernel.func named {self.callee}")
         return found
+
+    @property
+    def written(self) -> list[SSAValue]:
+        return [self.arguments[position] for position in written_arguments(self.launched)]
 
     def verify_(self) -> None:
         grid = self.grid
@@ -398,6 +409,8 @@ class AssertOp(kernel.AssertionOp):
     """
 
     name = "host.assert"
+
+    traits = traits_def(OnHost())
 
 
 Host = Dialect(

@@ -14,7 +14,13 @@ from xdsl.dialects.builtin import (
     f32,
 )
 from xdsl.ir import Dialect
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, opt_attr_def, opt_operand_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_attr_def,
+    opt_operand_def,
+    traits_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -26,10 +32,11 @@ from gpucoop.dialects.syntax import (
     print_operands,
     print_types_of,
 )
+from gpucoop.dialects.traits import LibraryOp, Reads, Writes
 
 
 @irdl_op_definition
-class RmsOp(IRDLOperation):
+class RmsOp(LibraryOp):
     """Writes `x * rsqrt(mean(x * x) + eps) * weight` for each row.
 
     It works in f32, and rescales a row whose squares would overflow or underflow. `eps` is an f32
@@ -52,6 +59,8 @@ class RmsOp(IRDLOperation):
     longest = opt_attr_def(IntegerAttr)
     whole_vectors = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
+
+    traits = traits_def(Reads("input", "weight"), Writes("output"))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

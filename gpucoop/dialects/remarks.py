@@ -1,6 +1,5 @@
 """The compiler's decisions, kept in the IR on the function that they concern."""
 
-from dataclasses import dataclass, field
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
@@ -8,20 +7,7 @@ from xdsl.ir import Attribute, Operation
 
 from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import location_of
-
-
-@dataclass(frozen=True)
-class Remark:
-    """One decision: what it is about, what was chosen, and why each alternative was not."""
-
-    subject: str
-    choice: str
-    source: str
-    refused: dict[str, str] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        refusals = "".join(f"\n  not {name}: {why}" for name, why in self.refused.items())
-        return f"{self.source}: {self.subject}: {self.choice}{refusals}"
+from gpucoop.remarks import Remark
 
 
 def strings_to_attribute(strings: dict[str, str]) -> DictionaryAttr:

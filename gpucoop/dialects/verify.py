@@ -5,28 +5,22 @@ the checks that the back ends rely on are made here too.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.dialects import arith, func, memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, ModuleOp, VectorType, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import host, kernel, types, views
-from gpucoop.dialects.codec.base import TREE_TYPES
-from gpucoop.dialects.codec.chunks import ChunksOp
-from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
-from gpucoop.dialects.coop.group_types import GroupType
-from gpucoop.dialects.coop.rings import RingType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.swizzles import swizzle_problem
 from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.tile.layouts import SpreadType
-from gpucoop.dialects.tile.searches import MatrixOp
+from gpucoop.dialects.traits import DialectType, OnDevice, OnHost
 from gpucoop.target import MAX_LOCAL_BYTES
 
-_DEVICE_DIALECTS = ("kernel", "coop", "tile", "nvvm", "vector")
 _SPACES = {
     True: (types.GLOBAL, types.SHARED, types.CLUSTER, types.LOCAL),
     False: (types.GLOBAL, types.HOST),
@@ -50,7 +44,6 @@ def verify_op(op: Operation) -> None:
     try:
         op.verify_()
         _verify_standard_op(op)
-        _verify_attribute_names(op)
         op.verify(verify_nested_ops=False)
     except Exception as error:  # Some of xDSL's verifiers raise bare exceptions.
         raise error_at(op, " ".join(str(error).split())) from None
@@ -59,7 +52,7 @@ def verify_op(op: Operation) -> None:
 def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None:
     if not visible.issuperset(op.operands):
         raise error_at(op, f"an operand of {op.name} is not defined at this point")
-    if _is_host_op(op) if on_device else _is_device_op(op):
+    if _is_out_of_place(type(op), on_device):
         raise error_at(op, f"{op.name} cannot run on the {'device' if on_device else 'host'}")
     _verify_types(op, op.result_types, on_device)
     for region in op.regions:
@@ -80,31 +73,16 @@ def _verify_block(block: Block, visible: set[SSAValue], on_device: bool) -> None
     visible.difference_update(block.args, *(op.results for op in block.ops))
 
 
-def _is_host_op(op: Operation) -> bool:
-    is_whole = isinstance(op, MatrixOp | DecodeOp | ReduceOp | ChunksOp)
-    return op.dialect_name() in ("host", "copy", "norm", "func") or is_whole
-
-
-def _is_device_op(op: Operation) -> bool:
-    return op.dialect_name() in _DEVICE_DIALECTS and not isinstance(op, MatrixOp)
-
-
-def _verify_attribute_names(op: Operation) -> None:
-    """xDSL would ignore a misspelt option. Names with a dot are free for users."""
-    if op.dialect_name() in ("codec", "coop", "copy", "norm", "tile") and isinstance(
-        op, IRDLOperation
-    ):
-        known = [*op.get_irdl_definition().attributes, "refused"]
-        for name in op.attributes:
-            if name not in known and "." not in name:
-                raise VerifyException(
-                    f"{op.name} takes the attributes {', '.join(known)}; got {name}"
-                )
+@cache
+def _is_out_of_place(op_type: type[Operation], on_device: bool) -> bool:
+    if on_device:
+        return op_type.has_trait(OnHost) or op_type.dialect_name() == "func"
+    return op_type.has_trait(OnDevice) or op_type.dialect_name() == "vector"
 
 
 def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bool) -> None:
     for type_ in value_types:
-        if isinstance(type_, (GroupType, RingType, *TREE_TYPES)):
+        if isinstance(type_, DialectType):
             dialect, thing = type_.name.split(".")
             if op.dialect_name() != dialect:
                 raise error_at(op, f"a {thing} cannot pass through {op.name}")

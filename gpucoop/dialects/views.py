@@ -1,22 +1,24 @@
 """Array accesses and views, read in one way whichever op makes them."""
 
 from collections.abc import Sequence
+from functools import cache
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import DYNAMIC_INDEX, I64, DenseArrayBase, StridedLayoutAttr
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import MemoryEffectKind
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import kernel, types
-from gpucoop.dialects.tile import accesses
+from gpucoop.dialects import types
+from gpucoop.dialects.traits import AccessesElement, IsView, arrays_with_effect
 
 Index: TypeAlias = SSAValue | int
 
-ACCESSES = (
-    *(memref.LoadOp, memref.StoreOp, vector.LoadOp, vector.StoreOp),
-    *(accesses.StoreOp, kernel.AtomicOp),
-)
+_STANDARD_VIEWS = (memref.SubviewOp, memref.CastOp)
+_STANDARD_ACCESSES = (memref.LoadOp, memref.StoreOp, vector.LoadOp, vector.StoreOp)
+"""xDSL's own ops cannot carry our traits."""
 
 
 class Access(NamedTuple):
@@ -32,7 +34,7 @@ class Access(NamedTuple):
 
 
 def access_of(op: Operation) -> Access | None:
-    if type(op) not in ACCESSES:  # Far quicker than to fail every case.
+    if not _is_access(type(op)):  # Far quicker than to fail every case.
         return None
     match op:
         case memref.LoadOp() | memref.StoreOp():
@@ -41,11 +43,21 @@ def access_of(op: Operation) -> Access | None:
             return Access(op.base, op.indices, False, types.length_of(op.result.type))
         case vector.StoreOp():
             return Access(op.base, op.indices, True, types.length_of(op.vector.type))
-        case accesses.StoreOp():
-            return Access(op.array, op.origin, True)
-        case kernel.AtomicOp():
-            return Access(op.array, op.indices, op.kind.data != "load")
-    return None
+    (trait,) = op.get_traits_of_type(AccessesElement)
+    array, indices = attrgetter("array", trait.indices)(op)
+    return Access(array, indices, bool(arrays_with_effect(op, MemoryEffectKind.WRITE)))
+
+
+@cache
+def _is_access(op_type: type[Operation]) -> bool:
+    return op_type in _STANDARD_ACCESSES or op_type.has_trait(AccessesElement)
+
+
+def source_of_view(array: SSAValue) -> SSAValue | None:
+    """The array that this one is a view of, if an op has made it so."""
+    op = array.owner
+    is_view = isinstance(op, Operation) and (type(op) in _STANDARD_VIEWS or op.has_trait(IsView))
+    return op.operands[0] if is_view else None  # type: ignore[union-attr]
 
 
 class Slice(NamedTuple):

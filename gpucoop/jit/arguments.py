@@ -13,8 +13,8 @@ import numpy as np
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax.functions import Function
-from gpucoop.builder.values import describe, is_number
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.builder.values import is_number
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import view_of, viewer_for
 from gpucoop.runtime.views import ArrayKind, ArrayView

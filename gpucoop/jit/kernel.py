@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, overload
 
+from gpucoop.builder.context import is_tracing
 from gpucoop.builder.syntax.captures import Captures
 from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.syntax.pickling import Contents, Decorated
-from gpucoop.builder.tracer import is_tracing
 from gpucoop.dialects import text
 from gpucoop.dialects.kernel import Shape, launch_shape_problem
 from gpucoop.dialects.kernel.functions import OCCUPANCIES
-from gpucoop.dialects.remarks import Remark
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import Const, Extents, extents
 from gpucoop.jit.calls import Arguments
 from gpucoop.jit.shortcut import Launch, Parameter, Shortcut
 from gpucoop.jit.signature import Signature
 from gpucoop.jit.tracing import GRID_ARGUMENTS, Specialization, Trace, trace
+from gpucoop.remarks import Remark
 from gpucoop.runtime.artifact import Options, compile_module
 from gpucoop.runtime.device import Program
 from gpucoop.runtime.views import ArrayView

@@ -9,11 +9,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from gpucoop.backend.locks import holding_off_forks
 from gpucoop.builder.tracer import Tracer, emit
 from gpucoop.dialects.remarks import strings_to_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import CompileError, InvalidValueError, UnavailableError
+from gpucoop.locks import holding_off_forks
 from gpucoop.passes.select_providers import UNAVAILABLE
 from gpucoop.providers import provider_names
 from gpucoop.runtime.artifact import Artifact, Options, compile_module

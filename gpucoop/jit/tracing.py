@@ -7,18 +7,18 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from gpucoop.backend.locks import holding_off_forks
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.captures import Captures, adopt
 from gpucoop.builder.tracer import Tracer, emit
-from gpucoop.builder.values import Value, describe
+from gpucoop.builder.values import Value
 from gpucoop.dialects import host, kernel
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.uniformity import varying_values
 from gpucoop.dialects.verify import verify
-from gpucoop.errors import Error, InvalidTypeError, Location
+from gpucoop.errors import Error, InvalidTypeError, Location, describe
 from gpucoop.jit.arguments import CompositeKind, Constant, ScalarKind
+from gpucoop.locks import holding_off_forks
 from gpucoop.runtime.views import ArrayKind
 
 GRID_ARGUMENTS = 3

@@ -4,10 +4,10 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
-from gpucoop.dialects.copy.layout import Axis, normalize, packed_strides
 from gpucoop.jit.library import Runner
 from gpucoop.ops.copy import copy_views
 from gpucoop.runtime.views import ArrayView, Layout, layout_from_bytes, layout_of
+from gpucoop.strided.layout import Axis, normalize, packed_strides
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _UNUSED_STRIDE = WIDEST_ACCESS_BYTES

@@ -10,11 +10,10 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import describe, is_number
+from gpucoop.builder.values import is_number
 from gpucoop.dialects import norm
-from gpucoop.dialects.copy.layout import Axis, normalize, packed_strides
 from gpucoop.dialects.facts import Facts, set_argument_facts
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.jit.explain import Explanation, Rehearsal, explains
 from gpucoop.jit.library import Runner, compiled, host_function, require_provider
 from gpucoop.ops.arguments import array_argument, new_array_like, note_change, result_argument
@@ -22,6 +21,7 @@ from gpucoop.ops.copy import copy_views
 from gpucoop.ops.shortcuts import Shortcuts
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout, layout_of
+from gpucoop.strided.layout import Axis, normalize, packed_strides
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _LONGEST_CLASS = 2**16

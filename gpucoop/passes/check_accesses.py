@@ -11,8 +11,8 @@ from gpucoop.builder.arrays import array_of
 from gpucoop.builder.reporting import check
 from gpucoop.builder.values import Value, cast, number_of
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.views import ACCESSES, Access, Index, access_of, slices_of
-from gpucoop.dialects.walks import find_ops
+from gpucoop.dialects.views import Access, Index, access_of, slices_of
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import KernelPass, before
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -35,16 +35,15 @@ class CheckAccesses(KernelPass):
     name = "check-accesses"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        for op in find_ops(function, *ACCESSES, *_WITH_OWN_RULES, *types.INTEGER_DIVISIONS):
-            if not _is_plainly_inside(access_of(op)):
+        special = set(find_ops(function, *_WITH_OWN_RULES, *types.INTEGER_DIVISIONS))
+        for op in ops_in(function):
+            if op in special or ((access := access_of(op)) and not _is_plainly_inside(access)):
                 with before(op):
                     _check(op)
 
 
-def _is_plainly_inside(access: Access | None) -> bool:
+def _is_plainly_inside(access: Access) -> bool:
     """As most accesses of a thread's own items are."""
-    if access is None:
-        return False
     shape = types.shape_of(types.type_of_array(access.array))
     indices = map(types.constant_integer, access.indices)
     return access.length == 1 and all(

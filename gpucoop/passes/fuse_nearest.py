@@ -12,7 +12,7 @@ from xdsl.traits import is_side_effect_free
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.host import extents_of, require
 from gpucoop.dialects import host
-from gpucoop.dialects.flow import may_overlap
+from gpucoop.dialects.arrays import may_overlap
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.searches import NearestOp, PairwiseOp, RowArgminOp
 from gpucoop.dialects.walks import find_ops

@@ -13,11 +13,11 @@ from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.host import extents_of, require
 from gpucoop.dialects import host
+from gpucoop.dialects.arrays import may_overlap
 from gpucoop.dialects.codec.base import TreeOp
 from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
 from gpucoop.dialects.codec.mappings import ValidityOp
 from gpucoop.dialects.codec.sources import PlainOp
-from gpucoop.dialects.flow import may_overlap
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import before

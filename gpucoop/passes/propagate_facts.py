@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.passes import ModulePass
 
 from gpucoop.dialects import host, kernel
+from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
-from gpucoop.dialects.flow import array_roots, facts_of
+from gpucoop.dialects.flow import array_roots
 from gpucoop.dialects.walks import find_ops
 
 

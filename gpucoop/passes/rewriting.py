@@ -13,9 +13,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from gpucoop.builder.tracer import Tracer
 from gpucoop.dialects import host, kernel
+from gpucoop.dialects.arrays import launches_of
 from gpucoop.dialects.coop.groups import GroupOp
 from gpucoop.dialects.facts import Facts, argument_facts, set_argument_facts
-from gpucoop.dialects.flow import enclosing_function, launches_of
+from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.walks import find_ops
 from gpucoop.errors import Error, Location

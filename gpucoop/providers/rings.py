@@ -26,9 +26,10 @@ from gpucoop.builder.values import Number, Value, from_index, to_index
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.rings import Source
-from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT, box_of
+from gpucoop.dialects.tensor_maps import box_of
 from gpucoop.providers import tile_copies
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target
+from gpucoop.tma import MAX_TENSOR_EXTENT
 
 _BARRIER_BYTES = 8
 _FILLED, _TAKEN, _RELEASED, _HELD = range(4)

@@ -17,7 +17,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import Value, cast, to_index
 from gpucoop.dialects import nvvm, types
-from gpucoop.dialects.flow import alignment_of_rows
+from gpucoop.dialects.arrays import alignment_of_rows
 
 _FEWEST_ASYNCHRONOUS_BYTES = 4
 _IN_FLIGHT = 4

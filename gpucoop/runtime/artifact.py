@@ -1,26 +1,25 @@
 """Compiles a module into all that is needed to run it."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 
 from gpucoop.backend import llvm_process
 from gpucoop.backend.host_code import host_source
 from gpucoop.backend.interface import KernelImage
-from gpucoop.backend.locks import holding_off_forks
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.backend.simulator.export import compile_for_simulator
 from gpucoop.backend.simulator.native import host_triple
 from gpucoop.dialects import host, kernel, text, types
-from gpucoop.dialects.flow import array_roots, written_arguments
-from gpucoop.dialects.remarks import Remark, remarks_of
-from gpucoop.dialects.walks import find_ops, ops_in
+from gpucoop.dialects.flow import written_arguments
+from gpucoop.dialects.remarks import remarks_of
+from gpucoop.dialects.walks import find_ops
+from gpucoop.locks import holding_off_forks
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.pipeline import Compile
+from gpucoop.remarks import Remark
 from gpucoop.runtime import cache
 from gpucoop.runtime.collector import collector_paused
 from gpucoop.target import Target
@@ -77,21 +76,9 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
         key=key,
         host_source=host_source(main, kernels),
         kernels=tuple(images),
-        written=_written_by(main),
+        written=tuple(written_arguments(main)),
         needs_host=allocates or bool(main.function_type.outputs or on_host),
         on_host=on_host,
         host_remarks=tuple(remarks_of(main)),
         remarks=tuple(remark for each in kernels for remark in remarks_of(each)),
     )
-
-
-def _written_by(main: func.FuncOp) -> tuple[int, ...]:
-    written: list[SSAValue] = []
-    written_by_kernel = functools.cache(written_arguments)
-    for op in ops_in(main):
-        if isinstance(op, host.LaunchOp):
-            written += [op.arguments[position] for position in written_by_kernel(op.launched)]
-        elif isinstance(op, host.TransferOp | host.ClearOp):
-            written.append(op.destination)
-    roots = array_roots(*written)
-    return tuple(argument.index for argument in main.body.block.args if argument in roots)

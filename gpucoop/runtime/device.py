@@ -10,13 +10,12 @@ from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from gpucoop.backend.interface import KernelImage
-from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
-from gpucoop.dialects.kernel import AXES
 from gpucoop.errors import CompileError, InvalidValueError
+from gpucoop.locks import fork_safe_lock, holding_off_forks
 from gpucoop.runtime import host_library
 from gpucoop.runtime.artifact import Artifact
 from gpucoop.runtime.views import ArrayView, Layout
-from gpucoop.target import MAX_GRID_SHAPE, Target
+from gpucoop.target import AXES, MAX_GRID_SHAPE, Target
 
 _loading = fork_safe_lock()
 

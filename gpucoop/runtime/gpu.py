@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from gpucoop.backend.interface import KernelImage
-from gpucoop.backend.locks import fork_safe_lock
 from gpucoop.errors import InvalidValueError
+from gpucoop.locks import fork_safe_lock
 from gpucoop.runtime import driver, interop
 from gpucoop.runtime.desks import Desks
 from gpucoop.runtime.device import (

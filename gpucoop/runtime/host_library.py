@@ -5,11 +5,11 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from gpucoop import tma
 from gpucoop.builder import dtypes
-from gpucoop.dialects import tensor_maps
-from gpucoop.dialects.copy import rules
 from gpucoop.errors import InvalidValueError, Location
 from gpucoop.runtime.views import ArrayView, layout_of
+from gpucoop.strided import rules
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 Place: TypeAlias = tuple[Any, ...]
@@ -112,7 +112,7 @@ def _tensor_map(
     pointer, shape, strides = array[:3]
     if 0 in shape:
         return b""  # Kernels load nothing from an empty array.
-    if problem := tensor_maps.array_problem(pointer, shape, strides, itemsize):
+    if problem := tma.array_problem(pointer, shape, strides, itemsize):
         _fail(problem, place)
     return encode(pointer, shape, strides, itemsize, box, box[-1] * itemsize if is_swizzled else 0)
 

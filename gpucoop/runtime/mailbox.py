@@ -4,9 +4,9 @@ import ctypes
 import itertools
 
 from gpucoop.backend.interface import REPORT_BYTES, SLOT_BYTES, KernelImage
-from gpucoop.backend.locks import fork_safe_lock
-from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
+from gpucoop.locks import fork_safe_lock
+from gpucoop.printf import render
 from gpucoop.runtime.driver import call, cuda, outside_capture
 
 

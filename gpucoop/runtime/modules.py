@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpucoop.backend.interface import KernelImage
-from gpucoop.backend.locks import fork_safe_lock
+from gpucoop.locks import fork_safe_lock
 from gpucoop.runtime import driver
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.mailbox import Mailbox

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 
-from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.errors import DriverError, InvalidValueError
+from gpucoop.locks import fork_safe_lock, holding_off_forks
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.simulated import Simulator
 from gpucoop.runtime.views import HOST, ArrayView

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
 
-from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.tma import TENSOR_MAP_BYTES
 
 
 @lru_cache(maxsize=1024)

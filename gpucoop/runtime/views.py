@@ -9,11 +9,11 @@ import numpy as np
 
 from gpucoop.builder.dtypes import DType, as_dtype, numpy_dtype
 from gpucoop.dialects import types
-from gpucoop.dialects.copy import rules
-from gpucoop.dialects.copy.layout import packed_strides
-from gpucoop.dialects.copy.rules import Footprint, may_overlap
 from gpucoop.dialects.facts import Facts
 from gpucoop.errors import InvalidValueError
+from gpucoop.strided import rules
+from gpucoop.strided.layout import packed_strides
+from gpucoop.strided.rules import Footprint, may_overlap
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 HOST = -1

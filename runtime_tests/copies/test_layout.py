@@ -6,9 +6,9 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpucoop.dialects.copy import rules
-from gpucoop.dialects.copy.layout import Axis, normalize
-from gpucoop.dialects.copy.terms import Term, substituted
+from gpucoop.strided import rules
+from gpucoop.strided.layout import Axis, normalize
+from gpucoop.strided.terms import Term, substituted
 
 extents = st.integers(1, 4)
 # Strides that often line up, so that there is something to merge.

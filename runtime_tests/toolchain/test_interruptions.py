@@ -18,8 +18,8 @@ from children import in_a_child
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.backend import llvm_process
-from gpucoop.backend.locks import holding_off_forks
 from gpucoop.backend.simulator import native
+from gpucoop.locks import holding_off_forks
 from gpucoop.runtime import device as devices
 from gpucoop.runtime.views import Layout
 
@@ -200,7 +200,7 @@ def test_the_commands_are_ready_for_ctrl_c_before_their_slow_imports():
 FORK_BESIDE_AN_IMPORT = """
 import gpucoop as gp
 import logging, os, threading, time
-from gpucoop.backend.locks import holding_off_forks
+from gpucoop.locks import holding_off_forks
 
 def work():
     with holding_off_forks():

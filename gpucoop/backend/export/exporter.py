@@ -14,13 +14,14 @@ from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from gpucoop.backend.interface import KernelImage, Site, open_numbers, parameter_format
+from gpucoop.backend.export.parameters import open_numbers, parameter_format
+from gpucoop.backend.interface import KernelImage, Site
 from gpucoop.dialects import flow, kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
-from gpucoop.dialects.formats import conversion_letters
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.walks import find_ops
+from gpucoop.printf import conversion_letters
 from gpucoop.target import MAX_LOCAL_BYTES, WIDEST_ACCESS_BYTES, Target
 
 LLVM: TypeAlias = Any

@@ -16,10 +16,10 @@ import numpy as np
 from gpucoop.backend.interface import Site
 from gpucoop.backend.simulator.layout import AWAITED_OFFSET, POISON
 from gpucoop.backend.simulator.swizzle import swizzled
-from gpucoop.dialects.copy.layout import packed_strides
-from gpucoop.dialects.tensor_maps import MAX_TENSOR_RANK, TENSOR_MAP_BYTES
 from gpucoop.errors import DeviceError
+from gpucoop.strided.layout import packed_strides
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.tma import MAX_TENSOR_RANK, TENSOR_MAP_BYTES
 
 _MAP = struct.Struct(f"Qiii{2 * MAX_TENSOR_RANK}q{MAX_TENSOR_RANK}i")
 

@@ -32,9 +32,10 @@ from gpucoop.backend.simulator.layout import MACHINE, POISON, THREAD, Product, o
 from gpucoop.backend.simulator.races.hooks import Hooks
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.tensor_maps import TENSOR_MAP_BYTES, TensorMapType
+from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.views import access_of
-from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
+from gpucoop.target import AXES, NAMED_BARRIERS, WARP_SIZE, Target
+from gpucoop.tma import TENSOR_MAP_BYTES
 
 _ROUNDS_BETWEEN_YIELDS = 4096
 _INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
@@ -182,9 +183,7 @@ def _grid_extent(exporter: SimulatorExporter, op: kernel.AxisOp) -> LLVM:
 def _block_index(exporter: SimulatorExporter, op: kernel.AxisOp) -> LLVM:
     builder = exporter.builder
     cluster, block = exporter.cluster_and_block()
-    for axis, extent in zip(
-        kernel.AXES[: op.axis + 1], map(I64, exporter.function.cluster), strict=False
-    ):
+    for axis, extent in zip(AXES[: op.axis + 1], map(I64, exporter.function.cluster), strict=False):
         clusters = builder.udiv(exporter.of_machine(f"grid_{axis}"), extent)
         corner = builder.mul(builder.urem(cluster, clusters), extent)
         index = builder.add(corner, builder.urem(block, extent))

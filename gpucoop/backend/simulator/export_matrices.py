@@ -9,8 +9,7 @@ from gpucoop.backend.export.swizzles import descriptors
 from gpucoop.backend.simulator.layout import Product
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm
-from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
-from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES
 
 if TYPE_CHECKING:
     from gpucoop.backend.simulator.export import SimulatorExporter

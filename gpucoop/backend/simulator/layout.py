@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.dialects.kernel import MAX_REPORTED_VALUES
-from gpucoop.dialects.nvvm.matrices import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS
-from gpucoop.target import WARP_SIZE
+from gpucoop.printf import MAX_REPORTED_VALUES
+from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WARP_SIZE
 
 POISON = 0xFF
 """Fills memory that nothing has written: NaN as any float, and -1 as any integer."""

@@ -13,8 +13,8 @@ from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product, un
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.backend.simulator.races import state as races
 from gpucoop.backend.simulator.races.messages import explain_race
-from gpucoop.dialects.formats import render
 from gpucoop.errors import DeviceError
+from gpucoop.printf import render
 from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROUP_SIZE
 
 _SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.

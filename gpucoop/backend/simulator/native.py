@@ -12,9 +12,9 @@ import llvmlite.binding as llvm
 
 from gpucoop.backend import llvm_process
 from gpucoop.backend.interface import KernelImage
-from gpucoop.backend.locks import fork_safe_lock, take_for_forks
 from gpucoop.backend.simulator import layout
 from gpucoop.errors import BackendError
+from gpucoop.locks import fork_safe_lock, take_for_forks
 
 
 class StackSwitch(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.codec import trees
 from gpucoop.builder.dtypes import DType, int64, uint64
-from gpucoop.builder.values import Value, describe
-from gpucoop.errors import InvalidTypeError
+from gpucoop.builder.values import Value
+from gpucoop.errors import InvalidTypeError, describe
 
 
 class Words(tuple[Any, ...]):

@@ -26,7 +26,6 @@ from gpucoop.builder.tracer import current_tracer, emit, verified
 from gpucoop.builder.values import (
     Value,
     cast,
-    describe,
     is_number,
     known_integer,
     require_integer,
@@ -35,7 +34,7 @@ from gpucoop.builder.values import (
 )
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
 from gpucoop.dialects.coop import moves as ops
-from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError
+from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import WARP_SIZE
 
 _ALGORITHMS = ("direct", "striped", "vectorize", "transpose", "warp_transpose")

@@ -13,13 +13,7 @@ from gpucoop.builder.bounds import NOT_NEGATIVE, Bounds
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.promotion import as_value
 from gpucoop.builder.tracer import current_tracer, emit_plain
-from gpucoop.builder.values import (
-    Value,
-    cast,
-    describe,
-    from_index,
-    require_positive_constant,
-)
+from gpucoop.builder.values import Value, cast, from_index, require_positive_constant
 from gpucoop.dialects.coop import group_types
 from gpucoop.dialects.coop import groups as ops
 from gpucoop.dialects.coop.group_types import (
@@ -34,7 +28,7 @@ from gpucoop.dialects.coop.group_types import (
     WARPS,
     GroupType,
 )
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, WARP_SIZE
 
 _LEVELS = {

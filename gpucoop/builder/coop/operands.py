@@ -19,7 +19,6 @@ from gpucoop.builder.values import (
     Value,
     bounds_of,
     cast,
-    describe,
     dtype_of,
     is_float,
     is_number,
@@ -27,7 +26,7 @@ from gpucoop.builder.values import (
     require_integer,
 )
 from gpucoop.dialects.coop.group_types import CLUSTER, GRID
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 
 class Operands:

@@ -15,9 +15,9 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.syntax.functions import Closure, Function, interpreted
 from gpucoop.builder.tracer import current_tracer, emit_plain
-from gpucoop.builder.values import Number, Value, bounds_of, describe, dtype_of, is_number
+from gpucoop.builder.values import Number, Value, bounds_of, dtype_of, is_number
 from gpucoop.dialects.coop.folds import YieldOp
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 _SPELLINGS: dict[str, tuple[Any, ...]] = {
     "sum": ("sum", "+", "add", "plus", operator.add, np.add),

@@ -9,9 +9,9 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, Window, shared_type
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
-from gpucoop.builder.values import describe, require_positive_constant, to_index
+from gpucoop.builder.values import require_positive_constant, to_index
 from gpucoop.dialects.coop import rings
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 
 class Ring:

@@ -19,9 +19,9 @@ from gpucoop.builder.coop.reduce import reduce
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.tracer import emit, verified
-from gpucoop.builder.values import Value, cast, describe, is_number
+from gpucoop.builder.values import Value, cast, is_number
 from gpucoop.dialects.coop.folds import ScanOp
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 _PROVIDERS = {"warp_scans": "warp_scans", "raking": "raking", "raking_memoize": "raking"}
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Value, cast, describe, is_float, is_number
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.builder.values import Value, cast, is_float, is_number
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe
 
 
 def named_dtype(annotation: Any) -> DType | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
+from gpucoop.builder.context import is_tracing
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax import analysis, captures, declarations, effects, source
 from gpucoop.builder.syntax.expressions import Evaluator
@@ -16,9 +17,7 @@ from gpucoop.builder.syntax.reach import is_own
 from gpucoop.builder.syntax.source import Definition, definition_of, location_in
 from gpucoop.builder.syntax.statements import Executor
 from gpucoop.builder.syntax.updates import updates_in
-from gpucoop.builder.tracer import is_tracing
-from gpucoop.builder.values import describe
-from gpucoop.errors import CompileError, InvalidTypeError, Location
+from gpucoop.errors import CompileError, InvalidTypeError, Location, describe
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -13,8 +13,8 @@ from gpucoop.builder import control, limits
 from gpucoop.builder.promotion import common_type
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax.reach import is_own
-from gpucoop.builder.values import Value, describe, is_number, truth
-from gpucoop.errors import InvalidTypeError
+from gpucoop.builder.values import Value, is_number, truth
+from gpucoop.errors import InvalidTypeError, describe
 
 
 def with_numpy_scalars_promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -14,18 +14,11 @@ from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tiles.values import Tile, as_element
 from gpucoop.builder.tracer import emit_plain, verified
-from gpucoop.builder.values import (
-    Number,
-    WideInteger,
-    cast,
-    describe,
-    require_positive_constant,
-    to_index,
-)
+from gpucoop.builder.values import Number, WideInteger, cast, require_positive_constant, to_index
 from gpucoop.dialects import types
 from gpucoop.dialects.tile import accesses, arithmetic
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, TileType, operand_run
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import WARP_SIZE
 
 

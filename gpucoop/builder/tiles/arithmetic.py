@@ -19,14 +19,13 @@ from gpucoop.builder.values import (
     Number,
     Value,
     cast,
-    describe,
     is_number,
     require_integer,
     require_positive_constant,
 )
 from gpucoop.dialects.tile import arithmetic as ops
 from gpucoop.dialects.tile.layouts import MinimaType, TileType, type_of_minima
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 
 def map(function: Callable[..., Any], /, *operands: Any) -> Any:

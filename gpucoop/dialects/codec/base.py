@@ -25,13 +25,14 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
+from gpucoop.dialects.traits import DialectType, KnownAttributes
 
 INDEX_ROWS = 256
 """An index has an entry for every so many rows."""
 
 
 @irdl_attr_definition
-class ColumnType(ParametrizedAttribute, TypeAttribute):
+class ColumnType(ParametrizedAttribute, TypeAttribute, DialectType):
     """Encoded rows of one element type, any of which may be null: `!codec.column<f32>`."""
 
     name = "codec.column"
@@ -40,7 +41,7 @@ class ColumnType(ParametrizedAttribute, TypeAttribute):
 
 
 @irdl_attr_definition
-class PatchesType(ParametrizedAttribute, TypeAttribute):
+class PatchesType(ParametrizedAttribute, TypeAttribute, DialectType):
     """Replacements for some rows of a column: `!codec.patches<f32>`."""
 
     name = "codec.patches"
@@ -87,7 +88,7 @@ class TreeOp(IRDLOperation):
     """For the result and for operands, by their names."""
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(Pure())
+    traits = traits_def(KnownAttributes(), Pure())
 
     @classmethod
     @cache

@@ -20,6 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.codec.base import COUNT, LONG, ColumnType, TreeOp
+from gpucoop.dialects.traits import KnownAttributes, OnHost
 
 START, STOP, TREE = range(3)
 """What a record of `codec.dispatch` starts with."""
@@ -75,6 +76,8 @@ class ChunksOp(TableOp):
     result = result_def(ColumnType)
 
     RULES: ClassVar = {"table": LONG}
+
+    traits = traits_def(OnHost())
 
 
 @irdl_op_definition
@@ -135,7 +138,7 @@ class FieldOp(IRDLOperation):
     position = prop_def(IntegerAttr.constr(i64))
     result = result_def()
 
-    traits = traits_def(HasParent(ChunksOp, DispatchOp))
+    traits = traits_def(KnownAttributes(), HasParent(ChunksOp, DispatchOp))
     assembly_format = "$position attr-dict `:` type($result)"
 
     def verify_(self) -> None:
@@ -161,5 +164,5 @@ class YieldOp(IRDLOperation):
 
     column = operand_def(ColumnType)
 
-    traits = traits_def(IsTerminator(), Pure(), HasParent(ChunksOp, DispatchOp))
+    traits = traits_def(KnownAttributes(), IsTerminator(), Pure(), HasParent(ChunksOp, DispatchOp))
     assembly_format = "$column attr-dict `:` type($column)"

@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     attr_def,
     irdl_op_definition,
     operand_def,
@@ -21,6 +20,7 @@ from xdsl.irdl import (
     opt_operand_def,
     prop_def,
     result_def,
+    traits_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
@@ -29,6 +29,7 @@ from gpucoop.dialects.codec.base import ColumnType, element_of, verify_row
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
+from gpucoop.dialects.traits import LibraryOp, Writes
 
 LONGEST_VECTOR = 16
 """So many neighbouring rows lie side by side in the FastLanes layout."""
@@ -84,7 +85,7 @@ class LoadOp(CollectiveOp):
 
 
 @irdl_op_definition
-class DecodeOp(IRDLOperation):
+class DecodeOp(LibraryOp):
     """Writes a column's values to an array, and to another whether each row is valid.
 
     Both have the column's length, and overlap nothing that is read. The lengths and widths within
@@ -102,6 +103,7 @@ class DecodeOp(IRDLOperation):
     valid = opt_operand_def(MemRefType)
     provider = opt_attr_def(StringAttr)
 
+    traits = traits_def(Writes("values", "valid"))
     assembly_format = (
         "$column `to` $values (`valid` `` `(` $valid^ `:` type($valid) `)`)? attr-dict "
         "`:` type($column) `to` type($values)"
@@ -119,7 +121,7 @@ class DecodeOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ReduceOp(IRDLOperation):
+class ReduceOp(LibraryOp):
     """Folds the rows of a column that are not null, and writes no decoded array.
 
     The operator is `"count"`, `"sum"`, `"min"` or `"max"`; for floats also `"fmin"` and `"fmax"`,
@@ -147,6 +149,7 @@ class ReduceOp(IRDLOperation):
     unsigned = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
+    traits = traits_def(Writes("total", "count"))
     assembly_format = (
         "$operator $column `to` $total (`count` `` `(` $count^ `:` type($count) `)`)? attr-dict "
         "`:` type($column) `to` type($total)"

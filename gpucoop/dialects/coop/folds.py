@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, i32, i64
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     VarOperand,
     irdl_op_definition,
     lazy_traits_def,
@@ -29,6 +28,7 @@ from gpucoop.dialects import syntax, types
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
+from gpucoop.dialects.traits import CooperativeOp
 
 _INTEGER_OPERATORS = ("umin", "umax", "and", "or", "xor")
 _FLOAT_OPERATORS = ("fmin", "fmax")
@@ -282,7 +282,7 @@ def prefix_problem(count: int, group: GroupType, values: Sequence[SSAValue]) -> 
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
+class YieldOp(CooperativeOp):
     """Gives the result of a collective's region.
 
     ```mlir

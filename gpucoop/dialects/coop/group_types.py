@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.syntax import verify_choice
+from gpucoop.dialects.traits import DialectType
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 THREAD, LANES, WARP, WARPS, ROLE, BLOCK, CLUSTER, GRID = KINDS = (
@@ -31,7 +32,7 @@ _FIXED_SIZES = {THREAD: 1, WARP: WARP_SIZE, GRID: 0}
 
 
 @irdl_attr_definition
-class GroupType(ParametrizedAttribute, TypeAttribute):
+class GroupType(ParametrizedAttribute, TypeAttribute, DialectType):
     """A set of threads with consecutive ranks: `!coop.group<kind, size of span from first>`.
 
     The kinds are `thread`, `lanes` (part of a warp), `warp`, `warps` (whole warps of a block),

@@ -5,7 +5,6 @@ from typing import ClassVar
 from xdsl.dialects.builtin import IndexType, MemRefType, UnitAttr, i1
 from xdsl.ir import Attribute
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -29,9 +28,10 @@ from gpucoop.dialects.coop.group_types import (
     type_of_group,
 )
 from gpucoop.dialects.kernel import verify_shared_array
+from gpucoop.dialects.traits import CooperativeOp, Synchronizes
 
 
-class ThisGroupOp(IRDLOperation):
+class ThisGroupOp(CooperativeOp):
     """A level of the launch hierarchy, as the calling thread sees it."""
 
     KIND: ClassVar[str]
@@ -125,7 +125,7 @@ class ThisGridOp(ThisGroupOp):
 
 
 @irdl_op_definition
-class GroupByOp(IRDLOperation):
+class GroupByOp(CooperativeOp):
     """Cuts a warp into groups of lanes, or a block or role into groups of warps; gives the own.
 
     Without `partial` the size must divide the parent's. With it, the threads left over belong to
@@ -153,7 +153,7 @@ class GroupByOp(IRDLOperation):
             )
 
 
-class GroupOp(IRDLOperation):
+class GroupOp(CooperativeOp):
     """An op whose first operand is the group that it concerns."""
 
     group = operand_def(GroupType)
@@ -165,6 +165,8 @@ class GroupOp(IRDLOperation):
 
 class CollectiveOp(GroupOp):
     """An op that every member of the group must reach."""
+
+    traits = traits_def(Synchronizes())
 
     def verify_within_a_cluster(self) -> None:
         if self.group_type.kind == GRID:

@@ -18,6 +18,7 @@ from xdsl.irdl import (
     opt_operand_def,
     prop_def,
     result_def,
+    traits_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
@@ -25,6 +26,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
+from gpucoop.dialects.traits import Reads, Writes
 
 ORDERS = ("blocked", "striped")
 
@@ -62,6 +64,7 @@ class LoadOp(AccessOp):
     provider = opt_attr_def(StringAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Reads("array"))
     assembly_format = (
         "$group `,` $array `[` $offset `]` (`valid_items` `` `(` $valid_items^ `)`)? "
         "(`default` `` `(` $default^ `:` type($default) `)`)? attr-dict "
@@ -95,6 +98,7 @@ class StoreOp(AccessOp):
     striped = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
+    traits = traits_def(Writes("array"))
     assembly_format = (
         "$group `,` $array `[` $offset `]` `,` $items (`valid_items` `` `(` $valid_items^ `)`)? "
         "attr-dict `:` type($group) `,` type($array) `,` type($items)"

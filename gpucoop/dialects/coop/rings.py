@@ -14,7 +14,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BlockArgument, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -35,19 +34,21 @@ from gpucoop.dialects import kernel, syntax, types
 from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARPS, GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.swizzles import swizzle_problem
-from gpucoop.dialects.tensor_maps import box_of, box_problem
+from gpucoop.dialects.tensor_maps import box_of
+from gpucoop.dialects.traits import CooperativeOp, DialectType, Reads, Synchronizes
 from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.tma import box_problem
 
 
 @irdl_attr_definition
-class RingType(ParametrizedAttribute, TypeAttribute):
+class RingType(ParametrizedAttribute, TypeAttribute, DialectType):
     """What `coop.ring` gives. It cannot pass through a branch or a loop."""
 
     name = "coop.ring"
 
 
 @irdl_op_definition
-class RingOp(IRDLOperation):
+class RingOp(CooperativeOp):
     """So many stages, each with one array of every given type.
 
     One role, or the block, fills the stages in turn. Groups of one type take and release them in
@@ -111,7 +112,7 @@ class Source(NamedTuple):
 
 
 @irdl_op_definition
-class FillOp(IRDLOperation):
+class FillOp(CooperativeOp):
     """Waits until the next stage is free, and starts a load into each of its arrays.
 
     All threads of the role or the block reach it, and its ring says who works. A source is a
@@ -131,6 +132,8 @@ class FillOp(IRDLOperation):
     ranks = prop_def(DenseArrayBase.constr(i64))
     role = opt_attr_def(GroupType)
     """`launch-shape` notes here the role that the op stood in."""
+
+    traits = traits_def(Reads("parts"), Synchronizes())
 
     def __init__(self, ring: SSAValue, sources: Sequence[Source]) -> None:
         parts = [each for array, origin in sources for each in (array, *origin)]

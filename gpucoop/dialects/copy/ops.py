@@ -5,21 +5,23 @@ from typing import Any
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DictionaryAttr, MemRefType, StringAttr, UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, opt_attr_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_attr_def, traits_def
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import host, types
-from gpucoop.dialects.copy import rules
-from gpucoop.dialects.copy.traits import DESTINATION, SOURCE, Traits
+from gpucoop.dialects.attributes import record_from_attribute, record_to_attribute
 from gpucoop.dialects.flow import array_roots
+from gpucoop.dialects.traits import LibraryOp, MayFail, Reads, Writes
 from gpucoop.dialects.views import Index, slices_of
+from gpucoop.strided import rules
+from gpucoop.strided.traits import DESTINATION, SOURCE, Traits
 
 READ_ONLY = "copy.read_only"
 _FORMAT = "$source `to` $destination attr-dict `:` type($source) `to` type($destination)"
 
 
 @irdl_op_definition
-class StridedOp(IRDLOperation):
+class StridedOp(LibraryOp):
     """Copies an array, or a scalar, into an array of any layout, on the device or the host.
 
     The source is broadcast along axes that it lacks or whose extent is the constant 1; other
@@ -45,10 +47,11 @@ class StridedOp(IRDLOperation):
     provider = opt_attr_def(StringAttr)
     promises = opt_attr_def(DictionaryAttr, attr_name="traits")
 
+    traits = traits_def(Reads("source"), Writes("destination"))
     assembly_format = _FORMAT
 
     def __init__(self, source: SSAValue, destination: SSAValue, traits: Traits | None) -> None:
-        attributes = {"traits": None if traits is None else traits.to_attribute()}
+        attributes = {"traits": None if traits is None else record_to_attribute(traits)}
         super().__init__(operands=[source, destination], attributes=attributes)
 
     @property
@@ -67,7 +70,7 @@ class StridedOp(IRDLOperation):
             raise VerifyException(problem)
         _verify_destination(self.destination)
         if self.promises is not None:
-            self._verify_normal_form(Traits.from_attribute(self.promises), shape)
+            self._verify_normal_form(record_from_attribute(Traits, self.promises, "trait"), shape)
 
     def _verify_normal_form(self, traits: Traits, shape: types.Extents) -> None:
         is_array = isinstance(self.source.type, MemRefType)
@@ -142,7 +145,7 @@ def _is_read_only(argument: BlockArgument) -> bool:
 
 
 @irdl_op_definition
-class CheckOp(IRDLOperation):
+class CheckOp(LibraryOp):
     """Raises an error if a `copy.strided` between these operands would be invalid.
 
     `normalize-copies` leaves it in the place of a copy whose types do not tell.
@@ -157,4 +160,5 @@ class CheckOp(IRDLOperation):
     source = operand_def()
     destination = operand_def(MemRefType)
 
+    traits = traits_def(MayFail())
     assembly_format = _FORMAT

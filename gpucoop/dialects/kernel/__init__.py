@@ -24,21 +24,18 @@ from gpucoop.dialects.kernel.memory import (
     verify_shared_array,
 )
 from gpucoop.dialects.kernel.messages import (
-    MAX_REPORTED_VALUES,
     AssertionOp,
     AssertOp,
     ExpectOp,
     FormatOp,
     PrintOp,
 )
-from gpucoop.dialects.kernel.shapes import AXES, Shape, launch_shape_problem
+from gpucoop.dialects.kernel.shapes import Shape, launch_shape_problem
 from gpucoop.dialects.kernel.structure import BLOCK_AXES, GRID_AXES, ParallelOp, RolesOp
 
 __all__ = [
-    "AXES",
     "BLOCK_AXES",
     "GRID_AXES",
-    "MAX_REPORTED_VALUES",
     "MAY_BE_UNWRITTEN",
     "ArrayAtOp",
     "AssertOp",

@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Block, Operation, Region
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
@@ -35,16 +34,17 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.facts import argument_facts
-from gpucoop.dialects.kernel.shapes import AXES, Shape, launch_shape_problem
+from gpucoop.dialects.kernel.shapes import Shape, launch_shape_problem
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tensor_maps import TensorMapType
-from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.dialects.traits import DeviceOp
+from gpucoop.target import AXES, WIDEST_ACCESS_BYTES
 
 OCCUPANCIES = range(1, 33)
 
 
 @irdl_op_definition
-class FuncOp(IRDLOperation):
+class FuncOp(DeviceOp):
     """A kernel: the code that each thread of a launch runs.
 
     The block shape, and the cluster shape if there is one, are part of the kernel; `launch-shape`
@@ -184,7 +184,7 @@ def kernels_of(module: Operation) -> list[FuncOp]:
 
 
 @irdl_op_definition
-class ReturnOp(IRDLOperation):
+class ReturnOp(DeviceOp):
     """Ends a kernel, or one of its roles.
 
     ```mlir
@@ -201,7 +201,7 @@ class ReturnOp(IRDLOperation):
             raise VerifyException("kernel.return ends a kernel or a role, and nothing else")
 
 
-class AxisOp(IRDLOperation):
+class AxisOp(DeviceOp):
     """A coordinate or an extent of the launch, along `x`, `y` or `z`."""
 
     axis_name = prop_def(StringAttr)

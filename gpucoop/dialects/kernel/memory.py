@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -27,13 +26,14 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
+from gpucoop.dialects.traits import AccessesElement, DeviceOp, Reads, Synchronizes, Writes
 
 MAY_BE_UNWRITTEN = "kernel.may_be_unwritten"
 """An attribute of a load that is content with any value where shared memory was never written."""
 
 
 @irdl_op_definition
-class SharedOp(IRDLOperation):
+class SharedOp(DeviceOp):
     """An uninitialized array in the block's shared memory.
 
     `plan-storage` gives each its place, `at` a byte offset that is a multiple of 16, or of eight
@@ -85,7 +85,7 @@ def verify_shared_array(array: SSAValue, *, may_be_swizzled: bool = False) -> No
 
 
 @irdl_op_definition
-class TableOp(IRDLOperation):
+class TableOp(DeviceOp):
     """A read-only array in global memory, given by its bytes in hexadecimal, the lowest first.
 
     ```mlir
@@ -110,7 +110,7 @@ class TableOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ArrayAtOp(IRDLOperation):
+class ArrayAtOp(DeviceOp):
     """The array of a given length at a global address, which is a multiple of 16.
 
     Nothing may write to it while the kernel runs.
@@ -135,7 +135,7 @@ class ArrayAtOp(IRDLOperation):
 
 
 @irdl_op_definition
-class AtomicOp(IRDLOperation):
+class AtomicOp(DeviceOp):
     """Reads an element and updates it in one indivisible, relaxed step. Gives the old value.
 
     The kinds are `add`, `min`, `max`, `exchange`; for integers also `umin`, `umax`, `and`, `or`,
@@ -154,6 +154,8 @@ class AtomicOp(IRDLOperation):
     indices_and_values = var_operand_def()
     result = result_def()
 
+    traits = traits_def(Reads("array"), Writes("changed"), Synchronizes(), AccessesElement())
+
     def __init__(
         self, kind: str, array: SSAValue, indices: Sequence[SSAValue], values: Sequence[SSAValue]
     ) -> None:
@@ -162,6 +164,10 @@ class AtomicOp(IRDLOperation):
             operands=[array, [*indices, *values]],
             result_types=[types.element_of(array.type)],
         )
+
+    @property
+    def changed(self) -> SSAValue | None:
+        return None if self.kind.data == "load" else self.array
 
     @property
     def indices(self) -> Sequence[SSAValue]:
@@ -216,7 +222,7 @@ def atomic_problem(kind: str, array: types.ArrayType) -> str | None:
 
 
 @irdl_op_definition
-class FenceOp(IRDLOperation):
+class FenceOp(DeviceOp):
     """Orders the thread's earlier memory accesses before its later ones, for the whole device.
 
     ```mlir
@@ -225,4 +231,5 @@ class FenceOp(IRDLOperation):
     """
 
     name = "kernel.fence"
+    traits = traits_def(Synchronizes())
     assembly_format = "attr-dict"

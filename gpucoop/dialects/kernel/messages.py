@@ -12,13 +12,15 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     prop_def,
+    traits_def,
     var_operand_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects.formats import verify_format
-
-MAX_REPORTED_VALUES = 30
+from gpucoop import printf
+from gpucoop.dialects.traits import OnDevice
+from gpucoop.dialects.types import is_float, is_scalar
+from gpucoop.printf import MAX_REPORTED_VALUES
 
 
 class FormatOp(IRDLOperation):
@@ -29,7 +31,13 @@ class FormatOp(IRDLOperation):
     def verify_values(self, values: Sequence[SSAValue]) -> None:
         if len(values) > MAX_REPORTED_VALUES:
             raise VerifyException(f"at most {MAX_REPORTED_VALUES} values fit; got {len(values)}")
-        verify_format(self.format.data, [value.type for value in values])
+        if not printf.is_valid(text := self.format.data):
+            raise VerifyException(f"a format can hold %d, %u, %x, %e, %f, %g and %%; got {text!r}")
+        if len(letters := printf.conversion_letters(text)) != len(values):
+            raise VerifyException(f"the format takes {len(letters)} values; got {len(values)}")
+        for letter, type_ in zip(letters, (value.type for value in values), strict=True):
+            if not is_scalar(type_) or (letter in printf.FLOAT_LETTERS) != is_float(type_):
+                raise VerifyException(f"%{letter} cannot show a value of type {type_}")
 
 
 @irdl_op_definition
@@ -45,6 +53,7 @@ class PrintOp(FormatOp):
 
     values = var_operand_def()
 
+    traits = traits_def(OnDevice())
     assembly_format = "$format (` ` `(` $values^ `:` type($values) `)`)? attr-dict"
 
     def __init__(self, format_: str, values: Sequence[SSAValue]) -> None:
@@ -83,6 +92,8 @@ class AssertOp(AssertionOp):
 
     name = "kernel.assert"
 
+    traits = traits_def(OnDevice())
+
 
 @irdl_op_definition
 class ExpectOp(AssertionOp):
@@ -94,3 +105,5 @@ class ExpectOp(AssertionOp):
     """
 
     name = "kernel.expect"
+
+    traits = traits_def(OnDevice())

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from gpucoop.target import (
+    AXES,
     MAX_BLOCK_SHAPE,
     MAX_BLOCK_THREADS,
     MAX_CLUSTER_BLOCKS,
@@ -12,7 +13,6 @@ from gpucoop.target import (
 )
 
 Shape: TypeAlias = tuple[int, ...]
-AXES = ("x", "y", "z")
 
 REGISTER_COUNTS = range(24, 257, 8)
 _LOADER_REGISTERS = 32

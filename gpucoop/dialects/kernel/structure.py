@@ -6,7 +6,6 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, StringAttr, i1, i64
 from xdsl.ir import Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -19,15 +18,16 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects.kernel.functions import ReturnOp
-from gpucoop.dialects.kernel.shapes import AXES
 from gpucoop.dialects.syntax import verify_choice
+from gpucoop.dialects.traits import DeviceOp
+from gpucoop.target import AXES
 
 GRID_AXES = tuple(f"block_idx.{axis}" for axis in AXES)
 BLOCK_AXES = tuple(f"thread_idx.{axis}" for axis in AXES)
 
 
 @irdl_op_definition
-class ParallelOp(IRDLOperation):
+class ParallelOp(DeviceOp):
     """Binds a loop of `%extent` rounds to an axis of the grid or the block, a round to each place.
 
     It gives the caller's round, and whether there is one, which guards the loop's body. The extent
@@ -69,7 +69,7 @@ class ParallelOp(IRDLOperation):
 
 
 @irdl_op_definition
-class RolesOp(IRDLOperation):
+class RolesOp(DeviceOp):
     """Ends a kernel by splitting it in two: its own threads compute, and 128 more load.
 
     The loaders pad the block along the given axis, by default the outermost. `registers` sets how

@@ -11,6 +11,7 @@ from xdsl.irdl import (
     opt_operand_def,
     opt_prop_def,
     prop_def,
+    traits_def,
     var_operand_def,
 )
 from xdsl.utils.exceptions import VerifyException
@@ -19,7 +20,9 @@ from gpucoop.dialects import types
 from gpucoop.dialects.kernel import verify_shared_array
 from gpucoop.dialects.kernel.shapes import REGISTER_COUNTS
 from gpucoop.dialects.nvvm.instructions import Instruction, MbarrierOp, verify_choice
-from gpucoop.dialects.tensor_maps import TensorMapType, box_of, box_problem
+from gpucoop.dialects.tensor_maps import TensorMapType, box_of
+from gpucoop.dialects.traits import Reads, Synchronizes, Writes
+from gpucoop.tma import box_problem
 
 # Each op repeats `barriers` and `number`, since xDSL puts inherited operands last.
 _BARRIER = "$barriers `[` $number `]`"
@@ -88,6 +91,7 @@ class BulkLoadOp(CopyEngineOp):
     source = operand_def(MemRefType)
     destination = operand_def(MemRefType)
 
+    traits = traits_def(Reads("source"), Writes("destination"))
     assembly_format = (
         f"$source `to` $destination `,` {_BARRIER} attr-dict "
         "`:` type($source) `to` type($destination) `,` type($barriers)"
@@ -123,6 +127,7 @@ class TensorLoadOp(CopyEngineOp):
     origin = var_operand_def(i32)
     panel = opt_prop_def(IntegerAttr.constr(i64))
 
+    traits = traits_def(Writes("destination"))
     assembly_format = (
         f"$map `[` $origin `]` `to` $destination (`panel` $panel^)? `,` {_BARRIER} attr-dict "
         "`:` type($destination) `,` type($barriers)"
@@ -172,6 +177,7 @@ class CopyAsyncOp(Instruction):
     place = var_operand_def(IndexType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Reads("source"), Writes("destination"))
     assembly_format = (
         "$size `of` $source `[` $origin `]` `,` $present `to` $destination `[` $place `]` "
         "attr-dict `:` type($source) `to` type($destination)"
@@ -236,6 +242,7 @@ class ProxyFenceOp(Instruction):
 
     is_global = opt_prop_def(UnitAttr)
 
+    traits = traits_def(Synchronizes())
     assembly_format = "(`global` $is_global^)? attr-dict"
 
 

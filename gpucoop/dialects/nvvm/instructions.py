@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, StringAttr, f32, i32, i64
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -16,10 +15,11 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
+from gpucoop.dialects.traits import DeviceOp, IsView, Synchronizes, Writes
 from gpucoop.target import NAMED_BARRIERS
 
 
-class Instruction(IRDLOperation):
+class Instruction(DeviceOp):
     REQUIRES: ClassVar[str | None] = None
     """The field of `Target` that says whether an architecture has the instruction."""
 
@@ -54,6 +54,7 @@ class ShuffleOp(Instruction):
     lane = operand_def(i32)
     result = result_def(i32)
 
+    traits = traits_def(Synchronizes())
     assembly_format = "$mode $mask `,` $value `,` $lane attr-dict"
 
     def verify_(self) -> None:
@@ -79,6 +80,7 @@ class ReduxOp(Instruction):
     value = operand_def(i32)
     result = result_def(i32)
 
+    traits = traits_def(Synchronizes())
     assembly_format = "$kind $mask `,` $value attr-dict"
 
     def verify_(self) -> None:
@@ -98,6 +100,7 @@ class WarpBarrierOp(Instruction):
 
     mask = operand_def(i32)
 
+    traits = traits_def(Synchronizes())
     assembly_format = "$mask attr-dict"
 
 
@@ -115,6 +118,7 @@ class BarrierOp(Instruction):
     number = operand_def(i32)
     threads = opt_operand_def(i32)
 
+    traits = traits_def(Synchronizes())
     assembly_format = "$number (`,` $threads^)? attr-dict"
 
     def verify_(self) -> None:
@@ -134,6 +138,7 @@ class ClusterBarrierOp(Instruction):
     name = "nvvm.cluster_barrier"
     REQUIRES: ClassVar = "has_clusters"
 
+    traits = traits_def(Synchronizes())
     assembly_format = "attr-dict"
 
 
@@ -155,6 +160,7 @@ class GridBarrierOp(Instruction):
     block = operand_def(i32)
     blocks = operand_def(i32)
 
+    traits = traits_def(Writes("counter"), Synchronizes())
     assembly_format = "$counter `,` $block `of` $blocks attr-dict `:` type($counter)"
 
     def verify_(self) -> None:
@@ -170,6 +176,8 @@ class MbarrierOp(Instruction):
 
     barriers = operand_def(MemRefType)
     number = operand_def(i32)
+
+    traits = traits_def(Writes("barriers"), Synchronizes())
 
     def verify_(self) -> None:
         type_ = types.type_of_array(self.barriers)
@@ -226,7 +234,7 @@ class MapSharedOp(Instruction):
     block = operand_def(i32)
     result = result_def(MemRefType)
 
-    traits = traits_def(Pure())
+    traits = traits_def(IsView(), Pure())
     assembly_format = "$array `,` $block attr-dict `:` type($array) `to` type($result)"
 
     def verify_(self) -> None:

@@ -33,8 +33,9 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import types
 from gpucoop.dialects.nvvm.instructions import Instruction, verify_choice
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
+from gpucoop.dialects.traits import Reads, Synchronizes
+from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WGMMA_ROWS
 
-WGMMA_ROWS, MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS = 64, 256, 64
 OPERAND_KINDS: dict[Attribute, str] = {f16: "f16", bf16: "bf16", f32: "tf32", f64: "f64"}
 
 
@@ -65,6 +66,7 @@ class LoadMatricesOp(Instruction):
     indices = var_operand_def(IndexType)
     words = var_result_def(i32)
 
+    traits = traits_def(Reads("array"), Synchronizes())
     assembly_format = "$array `[` $indices `]` attr-dict `:` type($array) `->` type($words)"
 
     def verify_(self) -> None:
@@ -93,6 +95,7 @@ class MmaOp(Instruction):
     fragments = var_operand_def()
     sums = var_result_def()
 
+    traits = traits_def(Synchronizes())
     assembly_format = "$kind `(` $fragments `)` attr-dict `:` type($fragments) `->` type($sums)"
 
     def verify_(self) -> None:
@@ -131,6 +134,7 @@ class WgmmaOp(Instruction):
     sums = var_result_def(f32)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Reads("left", "right"), Synchronizes())
     assembly_format = (
         "$steps `of` `(` $left `)` (`at` $row^)? `,` $right (`plus` `(` $addends^ `)`)? attr-dict "
         "`:` `(` type($left) `)` `,` type($right) `->` type($sums)"
@@ -184,6 +188,7 @@ class WgmmaWaitOp(Instruction):
     started = var_operand_def(f32)
     sums = var_result_def(f32)
 
+    traits = traits_def(Synchronizes())
     assembly_format = "($started^ `->` type($sums))? attr-dict"
 
     @property

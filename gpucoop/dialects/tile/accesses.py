@@ -6,7 +6,6 @@ from typing import cast
 from xdsl.dialects.builtin import IndexType, MemRefType, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     result_def,
@@ -21,6 +20,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARP, WARPS, GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.tile.layouts import SpreadType, TileType, type_of_tile
+from gpucoop.dialects.traits import AccessesElement, CooperativeOp, Reads, Writes
 from gpucoop.target import WARP_SIZE
 
 
@@ -87,6 +87,7 @@ class LoadOp(HolderOp):
     origin = var_operand_def(IndexType)
     result = result_def(TileType)
 
+    traits = traits_def(Reads("array"))
     assembly_format = (
         "$group `,` $array `[` $origin `]` attr-dict "
         "`:` type($group) `,` type($array) `->` type($result)"
@@ -114,6 +115,7 @@ class StoreOp(HolderOp):
     array = operand_def(MemRefType)
     origin = var_operand_def(IndexType)
 
+    traits = traits_def(Writes("array"), AccessesElement("origin"))
     assembly_format = (
         "$group `,` $tile `to` $array `[` $origin `]` attr-dict "
         "`:` type($group) `,` type($tile) `to` type($array)"
@@ -153,7 +155,7 @@ def _verify_registers(whole: SSAValue, registers: Sequence[SSAValue]) -> None:
 
 
 @irdl_op_definition
-class PackOp(IRDLOperation):
+class PackOp(CooperativeOp):
     """Makes a tile of each thread's own registers, row by row. A 16-bit run of 2 is one i32.
 
     ```mlir
@@ -174,7 +176,7 @@ class PackOp(IRDLOperation):
 
 
 @irdl_op_definition
-class UnpackOp(IRDLOperation):
+class UnpackOp(CooperativeOp):
     """The inverse of `tile.pack`.
 
     ```mlir

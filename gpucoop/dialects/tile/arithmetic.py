@@ -6,7 +6,6 @@ from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, bf16, f16, f32, f64, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     lazy_traits_def,
     operand_def,
@@ -36,6 +35,7 @@ from gpucoop.dialects.tile.layouts import (
     type_of_minima,
     type_of_tile,
 )
+from gpucoop.dialects.traits import CooperativeOp, Reads
 
 STEP_BYTES = 32
 """How much of each row one instruction of the tensor cores takes."""
@@ -44,7 +44,7 @@ REDUCTIONS = ("sum", "min", "max")
 
 
 @irdl_op_definition
-class FullOp(IRDLOperation):
+class FullOp(CooperativeOp):
     """A tile with one value everywhere. All threads give the same.
 
     ```mlir
@@ -81,7 +81,7 @@ def broadcast_type(tiles: Sequence[TileType], element: Attribute) -> TileType:
 
 
 @irdl_op_definition
-class MapOp(IRDLOperation):
+class MapOp(CooperativeOp):
     """Applies its region to each element of its tiles, which broadcast.
 
     ```mlir
@@ -119,7 +119,7 @@ class MapOp(IRDLOperation):
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
+class YieldOp(CooperativeOp):
     """Gives an element of each result of `tile.map`.
 
     ```mlir
@@ -191,6 +191,7 @@ class MatmulOp(HolderOp):
     tf32 = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
+    traits = traits_def(Reads("left", "right"))
     assembly_format = (
         "$group `,` $left `,` $right (`plus` $addend^)? attr-dict `:` type($group) `,` "
         "type($left) `,` type($right) (`,` type($addend)^)? `->` type($result)"
@@ -209,7 +210,7 @@ class MatmulOp(HolderOp):
 
 
 @irdl_op_definition
-class ReduceOp(IRDLOperation):
+class ReduceOp(CooperativeOp):
     """The `"sum"`, `"min"` or `"max"` of each row of floats, as a column. NaN propagates.
 
     16-bit floats are summed in f32, and rounded once.
@@ -241,7 +242,7 @@ class ReduceOp(IRDLOperation):
 
 
 @irdl_op_definition
-class StartOp(IRDLOperation):
+class StartOp(CooperativeOp):
     """The minima of no scores yet.
 
     ```mlir
@@ -258,7 +259,7 @@ class StartOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ScanOp(IRDLOperation):
+class ScanOp(CooperativeOp):
     """Takes in the scores of the columns from an i32 on. Of equal scores, the first taken wins.
 
     No thread talks to another.
@@ -296,7 +297,7 @@ class ScanOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ArgminOp(IRDLOperation):
+class ArgminOp(CooperativeOp):
     """Each row's least score and its column. NaN and infinity never win: then it is infinity, -1.
 
     Minima with `runner_up` give a third result: the least score of all other columns.

@@ -21,17 +21,18 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_attr_def,
     opt_operand_def,
     prop_def,
+    traits_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.syntax import verify_choice
+from gpucoop.dialects.traits import LibraryOp, Reads, Writes
 
 SQEUCLIDEAN, EUCLIDEAN, COSINE, INNER_PRODUCT = METRICS = (
     "sqeuclidean",
@@ -43,7 +44,7 @@ DEFAULT_WORKSPACE_LIMIT = 512 * 2**20
 LEAST_WORKSPACE_LIMIT = 1024
 
 
-class MatrixOp(IRDLOperation):
+class MatrixOp(LibraryOp):
     """The host ops of this dialect."""
 
 
@@ -92,6 +93,7 @@ class PairwiseOp(MatrixOp):
     tf32 = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
+    traits = traits_def(Reads("x", "centroids"), Writes("scores"))
     assembly_format = (
         "$metric $x `,` $centroids `to` $scores attr-dict "
         "`:` type($x) `,` type($centroids) `to` type($scores)"
@@ -125,6 +127,7 @@ class RowArgminOp(MatrixOp):
     largest = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
+    traits = traits_def(Reads("scores"), Writes("labels", "distances"))
     assembly_format = (
         "$scores `to` $labels (`,` $distances^)? attr-dict "
         "`:` type($scores) `to` type($labels) (`,` type($distances)^)?"
@@ -171,6 +174,7 @@ class NearestOp(MatrixOp):
     provider = opt_attr_def(StringAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Reads("x", "centroids"), Writes("labels", "distances"))
     assembly_format = (
         "$metric $x `,` $centroids `to` $labels (`,` $distances^)? "
         "(`workspace` `` `(` $workspace^ `)`)? attr-dict "

@@ -8,8 +8,8 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.columns import ColumnArgument, Words
 from gpucoop.builder.codec.trees import Column, bits_type
-from gpucoop.builder.values import Value, cast, describe
-from gpucoop.errors import InvalidTypeError
+from gpucoop.builder.values import Value, cast
+from gpucoop.errors import InvalidTypeError, describe
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Placed, ScalarKind

@@ -9,8 +9,8 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import bits_type
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import describe, is_number
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.builder.values import is_number
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.formats import stored
 from gpucoop.formats.stored import Buffer
 from gpucoop.formats.types import ColumnType

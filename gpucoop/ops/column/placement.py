@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.backend.locks import fork_safe_lock, holding_off_forks
 from gpucoop.builder.codec.trees import Column
 from gpucoop.errors import DeviceError, FormatError
 from gpucoop.formats.stored import Buffer
 from gpucoop.jit.library import Runner
+from gpucoop.locks import fork_safe_lock, holding_off_forks
 from gpucoop.ops.column.batches import Numbers, batch_of, matrix_of
 from gpucoop.ops.column.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
 from gpucoop.ops.column.sources import Chunk, interned

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.dialects.copy import rules
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.ops.copy.steps import DESTINATION, SOURCE, Place, Scalar, Step, make_step
 from gpucoop.runtime.views import Layout, layout_of
+from gpucoop.strided import rules
 
 _COMPLEX = (np.dtype(np.complex64), np.dtype(np.complex128))
 

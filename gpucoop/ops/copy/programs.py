@@ -9,8 +9,8 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Value
 from gpucoop.dialects import types
-from gpucoop.dialects.copy.traits import Traits
 from gpucoop.jit.library import host_function
+from gpucoop.strided.traits import Traits
 
 
 class OperandKind(NamedTuple):

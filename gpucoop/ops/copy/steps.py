@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder.dtypes import as_dtype
-from gpucoop.dialects.copy.layout import Axis, normalize
-from gpucoop.dialects.copy.traits import Operand, Traits, orders_by_source, traits_of
 from gpucoop.ops.copy.programs import Kind, OperandKind
 from gpucoop.runtime.views import Layout, layout_of
+from gpucoop.strided.layout import Axis, normalize
+from gpucoop.strided.traits import Operand, Traits, orders_by_source, traits_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 DESTINATION, SOURCE = 0, 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.backend.locks import fork_safe_lock
+from gpucoop.locks import fork_safe_lock
 from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.runtime.views import HOST

@@ -11,12 +11,12 @@ from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid
 from gpucoop.builder.syntax.functions import func
-from gpucoop.dialects.copy.layout import packed_strides
 from gpucoop.jit.library import Runner
 from gpucoop.jit.programs import program
 from gpucoop.ops.copy import copy_views
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.views import ArrayView, layout_of
+from gpucoop.strided.layout import packed_strides
 
 THREADS = 256
 """The block size of every k-means kernel."""

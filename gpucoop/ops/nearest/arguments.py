@@ -7,8 +7,7 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import describe
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.ops.arguments import float_argument, result_argument
 from gpucoop.runtime.views import ArrayView
 

@@ -10,17 +10,16 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import SSAValue
 
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import describe
 from gpucoop.dialects.facts import Facts, set_argument_facts
-from gpucoop.dialects.tensor_maps import MAX_TENSOR_EXTENT
 from gpucoop.dialects.tile import searches
 from gpucoop.dialects.tile.searches import INNER_PRODUCT, METRICS, NearestOp, PairwiseOp
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.jit.library import Kind, Runner, host_function, require_provider
 from gpucoop.providers.nearest.planning import LONGEST_SUM
 from gpucoop.providers.nearest.workspace import LEAST_BYTES
 from gpucoop.runtime.views import ArrayKind, ArrayView, Layout
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.tma import MAX_TENSOR_EXTENT
 
 _PRECISIONS = (None, "tf32")
 _FEW_ROWS, _MANY_CENTROIDS = 512, 4096

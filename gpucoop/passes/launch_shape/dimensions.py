@@ -12,9 +12,10 @@ from gpucoop.builder import dtypes, host
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import cast, from_index
 from gpucoop.dialects import kernel
+from gpucoop.dialects.arrays import launches_of
 from gpucoop.dialects.coop.group_types import BLOCK, CLUSTER, ROLE
 from gpucoop.dialects.coop.groups import CollectiveOp
-from gpucoop.dialects.flow import launches_of, terminator
+from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes import rewriting

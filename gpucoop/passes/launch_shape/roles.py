@@ -7,16 +7,15 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from gpucoop.builder.coordinates import thread_idx
 from gpucoop.builder.tracer import emit
-from gpucoop.dialects import kernel, nvvm
+from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop import group_types, groups, rings
-from gpucoop.dialects.flow import terminator
+from gpucoop.dialects.flow import terminator, written_arrays
 from gpucoop.dialects.kernel import shapes
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
-from gpucoop.dialects.views import access_of
 from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import replace
-from gpucoop.target import Target
+from gpucoop.target import AXES, Target
 
 LOADER, COMPUTE = 0, 1
 _BEYOND_A_ROLE = (group_types.BLOCK, group_types.CLUSTER, group_types.GRID)
@@ -58,8 +57,7 @@ def _require_last(roles: kernel.RolesOp) -> None:
 
 
 def _outside_problem(op: Operation) -> str | None:
-    access = access_of(op)
-    writes = access and access.writes and not access.is_local
+    writes = any(types.space_of(types.type_of_array(n)) != types.LOCAL for n in written_arrays(op))
     is_a_threads = isinstance(op, kernel.ThreadIndexOp | groups.GroupOp | rings.FillOp)
     if writes or is_a_threads or _binds_threads(op):
         return (
@@ -91,7 +89,7 @@ def _binds_threads(op: Operation) -> bool:
 def padded_axis(roles: kernel.RolesOp, compute: kernel.Shape) -> int:
     if roles.axis_name is None:
         return shapes.outermost_axis(compute)
-    return kernel.AXES.index(roles.axis_name.data)
+    return AXES.index(roles.axis_name.data)
 
 
 def lower_roles(roles: kernel.RolesOp, target: Target) -> None:

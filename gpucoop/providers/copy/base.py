@@ -11,11 +11,12 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.host import Integer
 from gpucoop.builder.values import Value
 from gpucoop.dialects import types
+from gpucoop.dialects.attributes import record_from_attribute
 from gpucoop.dialects.copy import StridedOp
-from gpucoop.dialects.copy.layout import Axis
-from gpucoop.dialects.copy.traits import Traits
 from gpucoop.dialects.locations import error_at
 from gpucoop.providers.provider import Provider
+from gpucoop.strided.layout import Axis
+from gpucoop.strided.traits import Traits
 from gpucoop.target import Target
 
 
@@ -38,7 +39,7 @@ class Copy:
     def __init__(self, op: StridedOp) -> None:
         if op.promises is None:
             raise error_at(op, "this copy has no traits yet; run normalize-copies first")
-        self.traits = Traits.from_attribute(op.promises)
+        self.traits = record_from_attribute(Traits, op.promises, "trait")
         self.destination, self.source = operands_of(op)
         self.host_sides = sum(map(types.is_on_host, op.operand_types))
         self.casts = self.destination.dtype.ir_type != self.source.dtype.ir_type

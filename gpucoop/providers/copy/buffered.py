@@ -1,9 +1,9 @@
 """A copy through a packed array on the device, so that all is read before anything is written."""
 
 from gpucoop.builder import host
-from gpucoop.dialects.copy.traits import DESTINATION, Traits
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.normal_form import emit_as_is, emit_copy
+from gpucoop.strided.traits import DESTINATION, Traits
 
 
 class Buffered(CopyProvider):

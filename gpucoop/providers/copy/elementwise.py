@@ -7,7 +7,6 @@ from gpucoop.builder import host
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
-from gpucoop.dialects.copy.layout import Axis
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import (
     THREADS,
@@ -18,6 +17,7 @@ from gpucoop.providers.copy.rows import (
     pieces_needed,
     split,
 )
+from gpucoop.strided.layout import Axis
 from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
 

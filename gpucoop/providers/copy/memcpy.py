@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from gpucoop.builder import host
 from gpucoop.builder.arrays import Array
-from gpucoop.dialects.copy.traits import with_unit_axis
 from gpucoop.providers.copy.base import Copy, CopyProvider
+from gpucoop.strided.traits import with_unit_axis
 
 
 class Memcpy(CopyProvider):

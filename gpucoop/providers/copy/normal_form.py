@@ -14,13 +14,14 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.tracer import emit, emit_plain
 from gpucoop.builder.values import Value
 from gpucoop.dialects import copy, types
-from gpucoop.dialects.copy import layout, rules
-from gpucoop.dialects.copy.layout import Axis
-from gpucoop.dialects.copy.terms import Count, Term, coefficient_of, substituted
-from gpucoop.dialects.copy.traits import Operand, Traits, orders_by_source, traits_of
-from gpucoop.dialects.flow import array_roots, facts_of
+from gpucoop.dialects.arrays import facts_of
+from gpucoop.dialects.flow import array_roots
 from gpucoop.providers.copy.base import operands_of
 from gpucoop.providers.copy.symbols import Description, Symbols, alignment_of
+from gpucoop.strided import layout, rules
+from gpucoop.strided.layout import Axis
+from gpucoop.strided.terms import Count, Term, coefficient_of, substituted
+from gpucoop.strided.traits import Operand, Traits, orders_by_source, traits_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 

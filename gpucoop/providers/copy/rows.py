@@ -17,8 +17,8 @@ from gpucoop.builder.host import Integer
 from gpucoop.builder.math import maximum, minimum
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
-from gpucoop.dialects.copy.layout import Axis
 from gpucoop.providers.copy.base import Copy
+from gpucoop.strided.layout import Axis
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 THREADS = 256

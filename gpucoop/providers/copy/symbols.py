@@ -13,10 +13,10 @@ from gpucoop.builder.arrays import array_of
 from gpucoop.builder.host import Integer
 from gpucoop.builder.values import from_index
 from gpucoop.dialects import host, types
-from gpucoop.dialects.copy.layout import packed_strides
-from gpucoop.dialects.copy.terms import Count, Term, coefficient_of, symbols_of
-from gpucoop.dialects.flow import facts_of
+from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.views import Index, slices_of
+from gpucoop.strided.layout import packed_strides
+from gpucoop.strided.terms import Count, Term, coefficient_of, symbols_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 

@@ -14,7 +14,6 @@ from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
-from gpucoop.dialects.copy.layout import Axis
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import (
     THREADS,
@@ -28,6 +27,7 @@ from gpucoop.providers.copy.rows import (
     pieces_needed,
     split,
 )
+from gpucoop.strided.layout import Axis
 from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
 

@@ -15,8 +15,6 @@ from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
-from gpucoop.dialects.copy.layout import Axis
-from gpucoop.dialects.copy.traits import LONGEST_SHORT_RUN, SOURCE
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import (
     THREADS,
@@ -29,6 +27,8 @@ from gpucoop.providers.copy.rows import (
     split,
 )
 from gpucoop.providers.copy.transpose import Runs
+from gpucoop.strided.layout import Axis
+from gpucoop.strided.traits import LONGEST_SHORT_RUN, SOURCE
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 _BYTES_PER_THREAD = 64

@@ -14,7 +14,6 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.accesses import indices, load
 from gpucoop.builder.values import Value
-from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.base import part_of, reported
@@ -24,7 +23,7 @@ from gpucoop.providers.nearest.exact import launch_exact_search
 from gpucoop.providers.nearest.jobs import Jobs
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.providers.nearest.results import Found, Handover, Results, set_up
-from gpucoop.target import WARPGROUP_SIZE, Target
+from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 _MOST_FEATURES = 8
 _BLOCKS_PER_PROCESSOR = 12

@@ -4,11 +4,10 @@ from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
 from gpucoop.dialects.tile.searches import EUCLIDEAN, SQEUCLIDEAN
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.nearest.base import Problem
-from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT
+from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT, WGMMA_ROWS
 
 _MOST_WEIGHT_BYTES = 2048
 _BARRIER_BYTES = 640

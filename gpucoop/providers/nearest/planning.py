@@ -5,12 +5,11 @@ import math
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
-from gpucoop.dialects.flow import alignment_of_rows, facts_of
-from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
+from gpucoop.dialects.arrays import alignment_of_rows, facts_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.plan import Numerics, Plan
-from gpucoop.target import WARPGROUP_SIZE, WIDEST_ACCESS_BYTES, Target
+from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES, Target
 
 LONGEST_SUM = 1024
 """Up to so many features, it costs less to redo a few rows than to sum all in several runs."""

@@ -15,7 +15,6 @@ from gpucoop.builder.tiles.arithmetic import Minima
 from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
-from gpucoop.dialects.nvvm.matrices import WGMMA_ROWS
 from gpucoop.dialects.tile.layouts import WARP_ROWS
 from gpucoop.providers.matrices.base import Winners, first_of_the_least, reported
 from gpucoop.providers.nearest import numerics
@@ -24,7 +23,7 @@ from gpucoop.providers.nearest.exact import allocate_workspace
 from gpucoop.providers.nearest.jobs import Job, Jobs
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.workspace import Workspace
-from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
+from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS
 
 _MERGING_WARPS = 8
 

@@ -8,7 +8,7 @@ from gpucoop.builder import dtypes, host
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.values import Value
 from gpucoop.dialects import types
-from gpucoop.dialects.flow import facts_of
+from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.provider import Provider
 from gpucoop.target import WIDEST_ACCESS_BYTES, Target

@@ -7,13 +7,12 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.tracer import emit, emit_plain
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import nvvm, types
-from gpucoop.dialects.nvvm.matrices import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WGMMA_ROWS
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES, MatmulOp, matrix_of
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, TileType, type_of_tile
 from gpucoop.providers.provider import Provider
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.fragments import Rows, in_runs
-from gpucoop.target import WARPGROUP_SIZE, Target
+from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 
 def obstacle(element: Attribute, target: Target) -> str | None:

@@ -6,21 +6,11 @@ provider of the copy would read keeps its default.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import (
-    DenseArrayBase,
-    DictionaryAttr,
-    IntegerAttr,
-    StringAttr,
-    UnitAttr,
-    i64,
-)
-from xdsl.ir import Attribute
-
-from gpucoop.dialects.copy.layout import UNIT, Axis, packed_strides
-from gpucoop.dialects.copy.rules import pitch_problem
-from gpucoop.dialects.copy.terms import Count, coefficient_of
+from gpucoop.strided.layout import UNIT, Axis, packed_strides
+from gpucoop.strided.rules import pitch_problem
+from gpucoop.strided.terms import Count, coefficient_of
 from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
 Axes = Sequence[Axis[Count]]
@@ -59,40 +49,6 @@ class Traits(NamedTuple):
     """Other axes, that are contiguous in the source."""
     short: str = ""
     """The side whose run is short, and is continued in memory by the other side's."""
-
-    def to_attribute(self) -> DictionaryAttr:
-        given = {name: each for name, each in self._asdict().items() if each != _DEFAULTS[name]}
-        return DictionaryAttr({name: _attribute(each) for name, each in given.items()})
-
-    @classmethod
-    def from_attribute(cls, attribute: DictionaryAttr) -> Self:
-        fields = {name: _value(each) for name, each in attribute.data.items()}
-        for name, value in fields.items():
-            if name not in _DEFAULTS or type(value) is not type(_DEFAULTS[name]):
-                raise ValueError(f"there is no trait {name} = {attribute.data[name]}")
-        return cls(**fields)
-
-
-_DEFAULTS = Traits._field_defaults
-
-
-def _attribute(value: Any) -> Attribute:
-    if isinstance(value, tuple):
-        return DenseArrayBase.from_list(i64, value)
-    if isinstance(value, str):
-        return StringAttr(value)
-    return UnitAttr() if value is True else IntegerAttr(value, 64)
-
-
-def _value(attribute: Attribute) -> Any:
-    match attribute:
-        case DenseArrayBase():
-            return tuple(attribute.get_values())
-        case IntegerAttr():
-            return attribute.value.data
-        case StringAttr():
-            return attribute.data
-    return isinstance(attribute, UnitAttr) or None
 
 
 class Operand(NamedTuple):

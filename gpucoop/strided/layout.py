@@ -6,7 +6,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from gpucoop.dialects.copy.terms import Count, coefficient_of, magnitude
+from gpucoop.strided.terms import Count, coefficient_of, magnitude
 
 Number = TypeVar("Number", covariant=True)
 Extent = TypeVar("Extent", int, Count)

@@ -1,0 +1,17 @@
+"""How the compiler reports its decisions."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Remark:
+    """One decision: what it is about, what was chosen, and why each alternative was not."""
+
+    subject: str
+    choice: str
+    source: str
+    refused: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        refusals = "".join(f"\n  not {name}: {why}" for name, why in self.refused.items())
+        return f"{self.source}: {self.subject}: {self.choice}{refusals}"

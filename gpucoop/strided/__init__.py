@@ -1,0 +1,1 @@
+"""The arithmetic of strided arrays, which the compiler and the runtime share."""
