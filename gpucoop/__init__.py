@@ -1,45 +1,31 @@
 """gpucoop compiles cooperative GPU kernels, and runs them on a GPU or on a checking simulator."""
 
-import importlib as _importlib
+# `__init__.pyi` lists the public names. Each is imported at its first use, since the compiler takes
+# half a second to import, and a library call from the cache needs none of it.
 import importlib.util as _import_tools
-import typing as _typing
+
+import lazy_loader as _lazy_loader
 
 from gpucoop import errors as _errors
 from gpucoop import locks as _locks
-from gpucoop.errors import CompileError as CompileError
-from gpucoop.errors import DeviceError as DeviceError
-from gpucoop.errors import Error as Error
 
-if _typing.TYPE_CHECKING:
-    from gpucoop._public import *  # noqa: F403
-    from gpucoop.ops.kmeans.estimator import KMeans as KMeans
-else:
-    # The compiler takes half a second to import, so that waits until one of its names is used.
-    def __dir__() -> list[str]:
-        extras = ["KMeans"] if _import_tools.find_spec("sklearn") else []
-        return ["CompileError", "DeviceError", "Error", *_public_module().__all__, *extras]
+_find, _, _names = _lazy_loader.attach_stub(__name__, __file__)
 
-    def __getattr__(name: str) -> _typing.Any:
-        if name == "KMeans":
-            return _estimator_module().KMeans
-        if name.startswith("_") or name not in _public_module().__all__:
-            raise AttributeError(f"module 'gpucoop' has no attribute {name!r}")
-        globals()[name] = getattr(_public_module(), name)
-        return globals()[name]
+__all__ = [name for name in _names if name != "KMeans"]  # That would import scikit-learn.
 
-    def _public_module() -> _typing.Any:
-        return _imported("gpucoop._public")
 
-    def _imported(name: str) -> _typing.Any:
+def __dir__():
+    return __all__ + ["KMeans"] * bool(_import_tools.find_spec("sklearn"))
+
+
+def __getattr__(name):
+    try:
         with _locks.holding_off_forks():
-            return _importlib.import_module(name)
-
-    def _estimator_module() -> _typing.Any:
-        try:
-            return _imported("gpucoop.ops.kmeans.estimator")
-        except ImportError as error:
-            if not (error.name or "").startswith("sklearn"):
-                raise
-            raise _errors.MissingExtraError(
-                "gp.KMeans needs scikit-learn 1.6 or later: pip install 'gpucoop[sklearn]'"
-            ) from error
+            globals()[name] = _find(name)
+    except ImportError as error:
+        if not (error.name or "").startswith("sklearn"):
+            raise
+        raise _errors.MissingExtraError(
+            "gp.KMeans needs scikit-learn 1.6 or later: pip install 'gpucoop[sklearn]'"
+        ) from error
+    return globals()[name]

@@ -76,6 +76,9 @@ class DriverError(Error):
 class UnavailableError(DriverError):
     """The driver cannot run a module: it is too old for it, or lacks its compiler."""
 
+    kernel: str | None = None
+    """The name of the kernel in that module."""
+
 
 class BackendError(Error):
     """LLVM failed on code that gpucoop generated."""

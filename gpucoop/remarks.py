@@ -11,6 +11,8 @@ class Remark:
     choice: str
     source: str
     refused: dict[str, str] = field(default_factory=dict)
+    kernels: tuple[str, ...] = ()
+    """The kernels that the choice has added to the module."""
 
     def __str__(self) -> str:
         refusals = "".join(f"\n  not {name}: {why}" for name, why in self.refused.items())

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gpucoop.jit import tracing
+from gpucoop.jit.fast_path import FastPaths
 from gpucoop.runtime.selection import why_no_gpu
 from gpucoop.tools import run
 
@@ -74,6 +76,20 @@ def unchecked(simulator, monkeypatch):
 @pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
 def gpu(monkeypatch):
     monkeypatch.setenv("GPUCOOP_DEVICE", "cuda")
+
+
+@pytest.fixture
+def general_path(monkeypatch):
+    """No call takes the fast path."""
+    monkeypatch.setattr(FastPaths, "__getitem__", lambda paths, types: paths.__missing__(types))
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """Every trace that is made from now on."""
+    made, trace = [], tracing.trace
+    monkeypatch.setattr(tracing, "trace", lambda *given: made.append(trace(*given)) or made[-1])
+    return made
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import gpucoop as gp
 from benchmarks.copy import cases
 from benchmarks.report import Report
 from benchmarks.timing import host_seconds
-from gpucoop.jit import library
 
 KINDS = {
     "transpose, f32": lambda a, b: cases.random(cases.F32, a, b).T,
@@ -25,13 +24,13 @@ def count_compiles(report: Report) -> None:
     """Extents are spread evenly over the logarithms of 1 to 4096, so that tiny ones occur."""
     counts = {}
     for name, make in KINDS.items():
-        library.compiled.cache_clear()
+        programs = set()
         for sizes in (2 ** np.random.default_rng(0).uniform(0, 12, (100, 2))).astype(int).tolist():
             destination, source = cases.operands(partial(make, *sizes))
-            gp.explain(gp.copyto, destination, source)
+            programs.add(gp.explain(gp.copyto, destination, source).ir)
             gp.copyto(destination, source)
             assert torch.equal(destination, source), f"{name} is wrong at {sizes}"
-        counts[name] = library.compiled.cache_info().misses
+        counts[name] = len(programs)
     report.at_most("Compiles for 100 shapes of one kind, worst", max(counts.values()), 8)
     report.table("Compiles for 100 shapes", list(counts), [list(counts.values())])
 

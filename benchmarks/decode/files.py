@@ -12,8 +12,8 @@ import gpucoop as gp
 from benchmarks.decode.limit import memcpy_bytes_per_second
 from benchmarks.report import Report
 from benchmarks.timing import wall_seconds
+from gpucoop.columns.sources import Chunk, Part, Source, Span
 from gpucoop.formats.stored import Buffer
-from gpucoop.ops.column.sources import Chunk, Part, Source, Span
 
 _DECODED_BYTES = 10**9
 

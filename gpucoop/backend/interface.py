@@ -3,10 +3,12 @@
 import re
 import struct
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from gpucoop.errors import Location
 from gpucoop.printf import MAX_REPORTED_VALUES
+from gpucoop.remarks import Remark
 
 SLOT_BYTES = 8
 """Every number among the parameters, and every reported value, has a slot of this size."""
@@ -65,11 +67,34 @@ class KernelImage:
     watch: Watch | None = None
 
     @property
+    def parameter_formats(self) -> list[str]:
+        return re.findall(r"\d*[^\dx](?:4x)?", self.parameters)
+
+    @property
     def parameter_offsets(self) -> list[int]:
-        fields = re.finditer(r"\d*[^\dx](?:4x)?", self.parameters)
-        return [struct.calcsize(self.parameters[: field.start()]) for field in fields]
+        return list(accumulate(map(struct.calcsize, self.parameter_formats), initial=0))[:-1]
 
     @property
     def can_report(self) -> bool:
         """If so, on a GPU the kernel also takes the address of the mailbox and its own number."""
         return any(site.kind == "assert" for site in self.sites)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """All that is needed to run a host function. Positions are those of its arguments."""
+
+    key: str
+    host_source: str
+    kernels: tuple[KernelImage, ...]
+    written: tuple[int, ...]
+    """The arrays that it may write to."""
+    on_host: tuple[int, ...]
+    """The arrays that are meant to be in host memory."""
+    passed: tuple[int, ...]
+    """The numbers that it only passes on to launches."""
+    waits: bool
+    """Whether it reads an array, and so waits for the device."""
+    host_remarks: tuple[Remark, ...]
+    remarks: tuple[Remark, ...]
+    """The decisions made within its kernels."""

@@ -1,17 +1,19 @@
 """Arrays in global, shared and thread-local memory, and views of them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import dtypes, limits, math
+from gpucoop.builder import dtypes, limits, math, views
 from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.reporting import check
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import (
     Number,
     Value,
@@ -24,10 +26,12 @@ from gpucoop.builder.values import (
     require_positive_constant,
     to_index,
 )
-from gpucoop.dialects import kernel, types
+from gpucoop.dialects import copy, host, kernel, types
+from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.swizzles import swizzle_problem, widest_swizzle
 from gpucoop.dialects.views import Index, Slice, slices_of
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.strided.layout import packed_strides
 from gpucoop.target import MAX_REGISTERS
 
 _NEGATIVE_BOUND = "a negative bound of a slice is out of bounds; got %d"
@@ -70,6 +74,8 @@ class Array(_Container):
             return extent
         if isinstance(view := self.ssa.owner, memref.SubviewOp):
             size: Any = [each.size for each in slices_of(view) if each.is_kept][axis]
+        elif isinstance(view, host.AllocOp | host.ViewOp):
+            size = view.shape[axis]
         else:
             size = emit(memref.DimOp(self.ssa, to_index(axis))).result
         return from_index(size, bounds=NOT_NEGATIVE)
@@ -80,8 +86,47 @@ class Array(_Container):
             return self._view(parts)
         return Value(emit(memref.LoadOp.get(self.ssa, self.indices(parts))).res, self.dtype)
 
-    def __setitem__(self, key: Any, number: Number) -> None:
-        emit(memref.StoreOp.get(cast(number, self.dtype).ssa, self.ssa, self.indices(key)))
+    def __setitem__(self, key: Any, number: "Number | Array") -> None:
+        if current_tracer().examples:
+            self._view(self._parts(key)).assign(number)
+        else:
+            item = cast(number, self.dtype)  # type: ignore[arg-type]
+            emit(memref.StoreOp.get(item.ssa, self.ssa, self.indices(key)))
+
+    def assign(self, source: "Number | Array", provider: str | None = None) -> None:
+        """On the host, copy a number or an array into this one, with any cast."""
+        given = source if isinstance(source, Array) else cast(source, self.dtype)
+        op = copy.StridedOp(given.ssa, self.ssa, None)
+        signs = {"unsigned_source": given.dtype, "unsigned_destination": self.dtype}
+        options = {name: dtype.is_unsigned for name, dtype in signs.items()}
+        op.attributes |= to_attributes(options | {"provider": provider})
+        verified(emit(op))
+
+    @property
+    def T(self) -> "Array":
+        """In a program, the view with the axes reversed."""
+        _require_program(".T")
+        strides = views.strides_of(self.ssa)
+        return Array(views.view(self.ssa, self.shape[::-1], strides[::-1]), self.dtype)
+
+    def reshape(self, *shape: Any) -> "Array":
+        """In a program, a view of a packed array under another shape. One extent may be -1."""
+        _require_program(".reshape")
+        extents = list(
+            shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
+        )
+        for each in extents:
+            require_integer(each, "an extent")
+        extents = [each if isinstance(each, Value) else int(each) for each in extents]
+        if -1 in (known := views.constants_among(extents)):
+            extents[position := known.index(-1)] = 1
+            extents[position] = self.size // math.maximum(prod(extents), 1)
+        check(prod(extents) == self.size, "cannot reshape ", self.shape, " to ", tuple(extents))
+        strides, packed = views.strides_of(self.ssa), packed_strides(self.shape)  # type: ignore[type-var]
+        for extent, stride, wanted in zip(self.shape, strides, packed, strict=True):
+            fits = (stride == wanted) | (extent == 1) | (self.size == 0)
+            check(fits, "only a packed array can be reshaped; got the strides ", tuple(strides))
+        return Array(views.view(self.ssa, extents), self.dtype)
 
     def load(self, index: Any, count: int) -> "ThreadData":
         """The `count` elements from `index` on along the last axis, in the widest safe accesses."""
@@ -193,6 +238,11 @@ def array_at(address: Number, length: Number, dtype: DType) -> Array:
     return Array(op.results[0], dtype)
 
 
+def _require_program(operation: str) -> None:
+    if not current_tracer().examples:
+        raise InvalidTypeError(f"{operation} is for a program; pass the view to the kernel")
+
+
 def _require_not_negative(index: Number) -> None:
     if not isinstance(index, Value) and (known_integer(index) or 0) < 0:
         raise InvalidValueError(f"a negative index is out of bounds; got {index}")
@@ -208,6 +258,8 @@ def _slice_bound(bound: Any) -> Value | int:
         bound = math.minimum(bound, dtypes.int64.highest)
     elif dtype.is_signed and current_tracer().block_shape:
         emit(kernel.ExpectOp((bound >= 0).ssa, _NEGATIVE_BOUND, [bound.ssa]))
+    elif dtype.is_signed and current_tracer().examples:
+        emit(host.AssertOp((bound >= 0).ssa, _NEGATIVE_BOUND, [bound.ssa]))
     return cast(bound, dtypes.int64)
 
 

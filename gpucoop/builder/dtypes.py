@@ -54,6 +54,10 @@ class DType:
         return self.name.startswith("int")
 
     @property
+    def is_unsigned(self) -> builtins.bool:
+        return self.name.startswith("uint")
+
+    @property
     def itemsize(self) -> int:
         return -(-self.bits // 8)
 

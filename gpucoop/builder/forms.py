@@ -6,11 +6,11 @@ into those values, and rebuilds an object from them on the other side.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from xdsl.dialects import arith, ub
+from xdsl.dialects import arith, memref, ub
 from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes, narrowing
@@ -18,10 +18,12 @@ from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.bounds import hull
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.narrowing import Recipe
+from gpucoop.builder.nested import Container, container_of, is_container, items_of
 from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, recipe_of
 from gpucoop.builder.tiles.values import Spread
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, bounds_of, cast, is_number
+from gpucoop.dialects import types
 from gpucoop.errors import describe
 
 
@@ -111,15 +113,17 @@ class BothPrecisions(Form):
 class Reference(Form):
     """An array travels as a reference to its memory."""
 
-    type: Attribute
+    type: types.ArrayType
     dtype: DType
 
     def types(self) -> list[Attribute]:
         return [self.type]
 
     def flatten(self, thing: Any) -> list[SSAValue]:
-        is_array = isinstance(thing, Array) and thing.type == self.type
-        return [thing.ssa if is_array else emit(ub.PoisonOp(self.type)).result]
+        if not isinstance(thing, Array) or _covering(thing.type, self.type) != self.type:
+            return [emit(ub.PoisonOp(self.type)).result]
+        is_exact = thing.type == self.type
+        return [thing.ssa if is_exact else emit(memref.CastOp.get(thing.ssa, self.type)).dest]
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
         return Array(next(values), self.dtype)
@@ -153,14 +157,12 @@ class Registers(Form):
 class Items(Form):
     """A tuple, a list, a ThreadData, a dict or a dataclass travels item by item."""
 
-    kind: type
+    container: Container
     items: tuple[Form, ...]
-    names: tuple[Any, ...] | None = None
-    """The keys of a dict, or the attributes of a dataclass."""
 
     @classmethod
     def like(cls, thing: Any, items: Iterable[Form]) -> "Items":
-        return cls(type(thing), tuple(items), _names_of(thing))
+        return cls(container_of(thing), tuple(items))
 
     def types(self) -> list[Attribute]:
         return [type_ for item in self.items for type_ in item.types()]
@@ -173,56 +175,19 @@ class Items(Form):
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
         items = [item.rebuild(values) for item in self.items]
-        if self.names is None:
-            return make_like(self.kind, items)
-        if unusable := find_unusable(items):
-            return unusable
-        if self.kind is dict:
-            return dict(zip(self.names, items, strict=True))
-        record: Any = object.__new__(self.kind)  # Its `__init__` may do more than to assign.
-        for name, item in zip(self.names, items, strict=True):
-            object.__setattr__(record, name, item)
-        return record
+        if self.container.kind is ThreadData:
+            copy = ThreadData.of(items)
+            copy.is_read_only = True
+            return copy
+        unusable = None if self.container.names is None else find_unusable(items)
+        return unusable or self.container.holding(items)
 
     def matches(self, thing: Any) -> bool:
-        is_alike = type(thing) is self.kind and _names_of(thing) == self.names
-        return is_alike and (self.names is not None or len(thing) == len(self.items))
+        is_alike = container_of(thing) == self.container
+        return is_alike and (self.container.names is not None or len(thing) == len(self.items))
 
     def parts(self, thing: Any) -> Sequence[Any]:
-        return _items_of(thing) if self.matches(thing) else [IRRELEVANT] * len(self.items)
-
-
-def _is_record(thing: Any) -> bool:
-    """Whether it is a user's dataclass. Ours, such as groups, stand for one thing."""
-    kind = type(thing)
-    return hasattr(kind, "__dataclass_fields__") and not kind.__module__.startswith("gpucoop.")
-
-
-def _has_items(thing: Any) -> bool:
-    return isinstance(thing, tuple | list) or type(thing) is dict or _is_record(thing)
-
-
-def _names_of(thing: Any) -> tuple[Any, ...] | None:
-    if _is_record(thing):
-        return tuple(
-            dict.fromkeys([*(f.name for f in fields(thing)), *getattr(thing, "__dict__", ())])
-        )
-    return tuple(thing) if type(thing) is dict else None
-
-
-def _items_of(thing: Any) -> list[Any]:
-    if _is_record(thing):
-        return [getattr(thing, name) for name in _names_of(thing) or ()]
-    return list(thing.values() if type(thing) is dict else thing)
-
-
-def make_like(kind: Any, items: list[Any]) -> Any:
-    """A container of the given kind, named tuples included."""
-    if kind is ThreadData:
-        copy = ThreadData.of(items)
-        copy.is_read_only = True
-        return copy
-    return kind._make(items) if hasattr(kind, "_make") else kind(items)
+        return items_of(thing) if self.matches(thing) else [IRRELEVANT] * len(self.items)
 
 
 def _is_same(a: Any, b: Any) -> bool:
@@ -250,19 +215,33 @@ def join(a: Any, b: Any) -> Form:
     if is_number(a) and is_number(b):
         return _join_numbers(a, b)
     if type(a) is type(b):
-        if isinstance(a, Array) and (a.type, a.dtype) == (b.type, b.dtype):
-            return Reference(a.type, a.dtype)
+        if isinstance(a, Array) and a.dtype is b.dtype and (type_ := _covering(a.type, b.type)):
+            return Reference(type_, a.dtype)
         if isinstance(a, Spread) and Registers.of(a) == Registers.of(b):
             return Registers.of(a)
         if isinstance(a, ThreadData) and len(a) == len(b):
             a.is_read_only = b.is_read_only = True
-            type_ = common_type(a.item_type.stand_in(), b.item_type.stand_in())
-            return Items(ThreadData, (Scalar(type_),) * len(a))
-        if _has_items(a) and Items.like(a, map(Fixed, _items_of(a))).matches(b):
-            return Items.like(a, map(join, _items_of(a), _items_of(b)))
+            item = common_type(a.item_type.stand_in(), b.item_type.stand_in())
+            return Items(Container(ThreadData, None), (Scalar(item),) * len(a))
+        if is_container(a) and Items.like(a, map(Fixed, items_of(a))).matches(b):
+            return Items.like(a, map(join, items_of(a), items_of(b)))
     first, second = describe(a), describe(b)
     second = "one of another shape or layout" if first == second else second
     return Fixed(Unusable(f"is {first} on one path and {second} on another"))
+
+
+def _covering(a: types.ArrayType, b: types.ArrayType) -> types.ArrayType | None:
+    """The type that knows what both know, if the arrays differ in no more than that."""
+    if a == b:
+        return a
+    essentials = [(each.element_type, each.memory_space, len(each.shape)) for each in (a, b)]
+    if essentials[0] != essentials[1] or types.space_of(a) != types.GLOBAL:
+        return None
+    shape, strides = (
+        [x if x == y else None for x, y in zip(read(a), read(b), strict=True)]
+        for read in (types.shape_of, types.strides_of)
+    )
+    return types.array_type(a.element_type, shape, strides, offset=None)
 
 
 def _join_numbers(a: Any, b: Any) -> Form:
@@ -274,8 +253,8 @@ def _join_numbers(a: Any, b: Any) -> Form:
 
 def _alone(thing: Any) -> Form:
     """The form of an object that only one path supplies."""
-    if _has_items(thing):
-        items = tuple(map(_alone, _items_of(thing)))
+    if is_container(thing):
+        items = tuple(map(_alone, items_of(thing)))
         if not all(isinstance(item, Fixed) for item in items):
             return Items.like(thing, items)
     elif isinstance(thing, Value | Array | Spread) and not current_tracer().can_see(thing.ssa):
@@ -291,8 +270,8 @@ def first_guess(initial: Any) -> Form:
     """The form to try first for something that a loop may change."""
     if is_number(initial):
         return Scalar(NumberType.of(initial).lasting())
-    if _has_items(initial):
-        return Items.like(initial, map(first_guess, _items_of(initial)))
+    if is_container(initial):
+        return Items.like(initial, map(first_guess, items_of(initial)))
     return Fixed(initial)
 
 
@@ -302,7 +281,7 @@ def revise(form: Form, initial: Any, entry: Any, final: Any, *, is_first: bool) 
     Only the first guess is ever narrowed, so the search ends.
     """
     is_unchanged = final is entry or final is IRRELEVANT
-    if isinstance(form, Items) and form.kind is not ThreadData:
+    if isinstance(form, Items) and form.container.kind is not ThreadData:
         if not is_unchanged and not form.matches(final):
             return join(entry, final)
         parts = map(form.parts, (initial, entry, entry if is_unchanged else final))

@@ -1,15 +1,17 @@
 """Printing and assertions on the device."""
 
+import builtins
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.context import is_tracing
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, cast, truth
 from gpucoop.dialects import host, kernel
-from gpucoop.errors import CompileError, InvalidValueError
+from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +23,17 @@ class Text:
 
     @classmethod
     def of(cls, thing: Any, specification: str = "") -> "Text":
-        from gpucoop.builder.arrays import ThreadData
-
         if isinstance(thing, Text):
             return thing
         if isinstance(thing, Value):
             return _number(thing, specification)
-        if isinstance(thing, ThreadData | list | tuple) and not specification:
+        is_sequence = isinstance(thing, list | tuple) or hasattr(thing, "items_per_thread")
+        if is_sequence and not specification:
             opening, closing = "()" if isinstance(thing, tuple) else "[]"
             inner = cls.join(", ", thing)
             if inner.values:
-                return cls.join("", [opening, inner, closing])
+                comma = "," * (isinstance(thing, tuple) and len(thing) == 1)
+                return cls.join("", [opening, inner, comma, closing])
         return cls(format(thing, specification).replace("%", "%%"))
 
     def __add__(self, other: "Text | str") -> "Text":
@@ -62,8 +64,12 @@ def _number(value: Value, specification: str) -> Text:
     return Text(f"%{options}{letter}", (value,))
 
 
-def print(*things: Any, sep: str = " ") -> None:
+def print(*things: Any, sep: str = " ", **options: Any) -> None:
     """Print a line from each thread that gets here. Takes numbers, ThreadData and f-strings."""
+    if not is_tracing():  # After `from gpucoop import *` it stands for Python's own.
+        return builtins.print(*things, sep=sep, **options)
+    if options:
+        raise InvalidTypeError(f"a traced print takes only sep=; got {', '.join(options)}")
     text = Text.join(sep, things)
     emit(kernel.PrintOp(text.format, [value.ssa for value in text.values]))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -15,6 +15,16 @@ from gpucoop.errors import CompileError, Error, InvalidValueError, Location
 
 OpType = TypeVar("OpType", bound=Operation)
 Result = TypeVar("Result")
+
+
+class Examples(Protocol):
+    """The values that a host function has in the call for which it is being traced."""
+
+    def value_of(self, value: SSAValue) -> Any:
+        """None if it cannot be told from the arguments."""
+
+    def guard(self, value: SSAValue) -> None:
+        """Let the trace serve only calls in which the value is the same."""
 
 
 class Tracer:
@@ -34,6 +44,13 @@ class Tracer:
         self.role: GroupType | None = None
         self.module: Block | None = None
         """Where the kernels go that host code launches."""
+        self.examples: Examples | None = None
+        """Only the tracer of a program has them."""
+        self.kernels: dict[Hashable, str] = {}
+        """The symbols of the users' kernels that a program has traced, by what they were given."""
+        self.wants_line_info = False
+        self.has_unknown_sizes = False
+        """Whether a size class was asked for, and the size had no example."""
         self._constants: dict[Hashable, SSAValue] = {}
         self._open = [root]
         self._outdated: set[Block] = set()

@@ -17,6 +17,8 @@ Record = TypeVar("Record")
 
 
 def to_attribute(value: bool | int | str | tuple[int, ...]) -> Attribute:
+    if hasattr(value, "_field_defaults"):
+        return record_to_attribute(value)
     if isinstance(value, tuple):
         return DenseArrayBase.from_list(i64, value)
     if isinstance(value, str):

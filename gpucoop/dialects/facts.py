@@ -1,6 +1,6 @@
-"""What is known about an array argument beyond its type."""
+"""What is known about an array beyond its type."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr
@@ -8,7 +8,10 @@ from xdsl.ir import Attribute, Operation
 
 
 class Facts(NamedTuple):
-    """Kept in the IR as the argument attributes `kernel.align`, `.small` and `.disjoint`."""
+    """Kept in the IR as the attributes `kernel.align`, `.small` and `.disjoint` of an argument.
+
+    An op that makes an array on the host may have the first two, and checks them when it executes.
+    """
 
     align: int = 1
     """The base address, and every stride that the type leaves open, is a multiple of this many
@@ -27,12 +30,12 @@ class Facts(NamedTuple):
         return Facts._make(map(max, self, other))
 
     @classmethod
-    def from_attribute(cls, attribute: DictionaryAttr) -> Self:
-        align = attribute.data.get("kernel.align")
+    def from_attributes(cls, attributes: Mapping[str, Attribute]) -> Self:
+        align = attributes.get("kernel.align")
         return cls(
             align.value.data if isinstance(align, IntegerAttr) else 1,
-            "kernel.small" in attribute.data,
-            "kernel.disjoint" in attribute.data,
+            "kernel.small" in attributes,
+            "kernel.disjoint" in attributes,
         )
 
     def to_attribute(self) -> DictionaryAttr:
@@ -50,7 +53,7 @@ def argument_facts(function: Operation) -> list[Facts]:
     """The facts of each argument of a `kernel.func` or a `func.func`."""
     attributes = function.properties.get("arg_attrs")
     if isinstance(attributes, ArrayAttr):
-        return [Facts.from_attribute(attribute) for attribute in attributes]
+        return [Facts.from_attributes(attribute.data) for attribute in attributes]
     return [Facts()] * len(function.regions[0].block.args)
 
 

@@ -13,6 +13,10 @@ from xdsl.dialects.builtin import (
     StridedLayoutAttr,
     SymbolRefAttr,
     UnitAttr,
+    i1,
+    i8,
+    i16,
+    i32,
     i64,
 )
 from xdsl.ir import Dialect, SSAValue
@@ -20,6 +24,7 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_operand_def,
     opt_prop_def,
     prop_def,
@@ -44,6 +49,9 @@ from gpucoop.tma import box_problem
 class AllocOp(HostOp):
     """An uninitialized, packed array on the device or the host. It takes an extent for each `?`.
 
+    It is freed after its last use, unless the function returns it. `unsigned` tells the caller how
+    to read its integers.
+
     ```mlir
     %out = host.alloc(%rows) : memref<?x4xf32>
     ```
@@ -52,10 +60,15 @@ class AllocOp(HostOp):
     name = "host.alloc"
 
     extents = var_operand_def(IndexType)
+    unsigned = opt_attr_def(UnitAttr)
     result = result_def(MemRefType)
 
     traits = traits_def(MemoryAllocEffect())
     assembly_format = "(`(` $extents^ `)`)? attr-dict `:` type($result)"
+
+    @property
+    def shape(self) -> list[SSAValue | int]:
+        return _filled(types.shape_of(types.type_of_array(self.result)), self.extents)
 
     def verify_(self) -> None:
         type_ = types.type_of_array(self.result)
@@ -63,6 +76,8 @@ class AllocOp(HostOp):
             raise VerifyException(f"the host allocates packed arrays; got {type_}")
         if (needed := types.shape_of(type_).count(None)) != len(self.extents):
             raise VerifyException(f"{type_} takes {needed} extents; got {len(self.extents)}")
+        if self.unsigned is not None and type_.element_type not in (i8, i16, i32, i64):
+            raise VerifyException(f"only integers are unsigned; got {type_}")
 
 
 @irdl_op_definition
@@ -86,6 +101,43 @@ class StrideOp(HostOp):
     def verify_(self) -> None:
         if self.axis.value.data not in range(rank := len(types.type_of_array(self.array).shape)):
             raise VerifyException(f"the axis must be below the rank, {rank}")
+
+
+@irdl_op_definition
+class AddressOp(HostOp):
+    """The address of an array's first element.
+
+    ```mlir
+    %start = host.address %x : memref<?xf32>
+    ```
+    """
+
+    name = "host.address"
+
+    array = operand_def(MemRefType)
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$array attr-dict `:` type($array)"
+
+
+@irdl_op_definition
+class OverlapOp(HostOp):
+    """Whether two arrays share a byte. It is also true where that is too hard to find out.
+
+    ```mlir
+    %shared = host.overlap %x, %table : memref<?xf32>, memref<?x4xf32, "host">
+    ```
+    """
+
+    name = "host.overlap"
+
+    first = operand_def(MemRefType)
+    second = operand_def(MemRefType)
+    result = result_def(i1)
+
+    traits = traits_def(Pure())
+    assembly_format = "$first `,` $second attr-dict `:` type($first) `,` type($second)"
 
 
 @irdl_op_definition
@@ -304,8 +356,39 @@ class ProcessorsOp(HostOp):
     assembly_format = "attr-dict"
 
 
+class KernelUserOp(HostOp):
+    callee = prop_def(SymbolRefAttr)
+
+    @property
+    def launched(self) -> kernel.FuncOp:
+        found = SymbolTable.lookup_symbol(self, self.callee)
+        if not isinstance(found, kernel.FuncOp):
+            raise VerifyException(f"there is no kernel.func named {self.callee}")
+        return found
+
+
 @irdl_op_definition
-class LaunchOp(HostOp):
+class ResidentBlocksOp(KernelUserOp):
+    """How many blocks of a kernel the device can run at once.
+
+    ```mlir
+    %blocks = host.resident_blocks @name
+    ```
+    """
+
+    name = "host.resident_blocks"
+
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$callee attr-dict"
+
+    def verify_(self) -> None:
+        assert self.launched
+
+
+@irdl_op_definition
+class LaunchOp(KernelUserOp):
     """Runs a kernel on a grid of blocks. Each extent is a number or an `index` value.
 
     A grid with a zero extent runs nothing.
@@ -317,7 +400,6 @@ class LaunchOp(HostOp):
 
     name = "host.launch"
 
-    callee = prop_def(SymbolRefAttr)
     static_grid = prop_def(DenseArrayBase.constr(i64))
     grid_and_arguments = var_operand_def()
 
@@ -345,13 +427,6 @@ class LaunchOp(HostOp):
     @property
     def arguments(self) -> Sequence[SSAValue]:
         return self.grid_and_arguments[self.static_grid.get_values().count(self.OPEN) :]
-
-    @property
-    def launched(self) -> kernel.FuncOp:
-        found = SymbolTable.lookup_symbol(self, self.callee)
-        if not isinstance(found, kernel.FuncOp):
-            raise VerifyException(f"there is no kernel.func named {self.callee}")
-        return found
 
     @property
     def written(self) -> list[SSAValue]:
@@ -418,6 +493,8 @@ Host = Dialect(
     [
         AllocOp,
         StrideOp,
+        AddressOp,
+        OverlapOp,
         ViewOp,
         SpanOp,
         MemcpyOp,
@@ -425,6 +502,7 @@ Host = Dialect(
         ClearOp,
         TensorMapOp,
         ProcessorsOp,
+        ResidentBlocksOp,
         LaunchOp,
         AssertOp,
     ],

@@ -1,10 +1,12 @@
 """The compiler's decisions, kept in the IR on the function that they concern."""
 
+from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
+from gpucoop.dialects.attributes import value_of
 from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import location_of
 from gpucoop.remarks import Remark
@@ -20,13 +22,19 @@ def strings_from_attribute(attribute: Attribute | None) -> dict[str, str]:
 
 
 def add_remark(
-    op: Operation, subject: str, choice: str, refused: dict[str, str] | None = None
+    op: Operation,
+    subject: str,
+    choice: str,
+    refused: dict[str, str] | None = None,
+    kernels: Sequence[str] = (),
 ) -> None:
     source = str(location_of(op) or "unknown")
     entries = dict(strings_to_attribute({"subject": subject, "choice": choice}).data)
     entries["source"] = StringAttr(source)
     if refused:
         entries["refused"] = strings_to_attribute(refused)
+    if kernels:
+        entries["kernels"] = ArrayAttr(map(StringAttr, kernels))
     function = enclosing_function(op)
     function.attributes["remarks"] = ArrayAttr([*_entries(function), DictionaryAttr(entries)])
 
@@ -37,7 +45,9 @@ def remarks_of(function: Operation) -> list[Remark]:
         texts = strings_from_attribute(entry)
         subject, choice, source = (texts.get(key, "") for key in ("subject", "choice", "source"))
         refused = strings_from_attribute(entry.data.get("refused"))
-        remarks.append(Remark(subject, choice, source, refused))
+        listed = entry.data.get("kernels")
+        kernels = tuple(map(value_of, listed)) if isinstance(listed, ArrayAttr) else ()
+        remarks.append(Remark(subject, choice, source, refused, kernels))
     return remarks
 
 

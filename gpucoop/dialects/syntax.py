@@ -1,8 +1,10 @@
 """Pieces of syntax that several ops share."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.ir import SSAValue
+from xdsl.irdl import IRDLOperation, OptionalDef
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -45,3 +47,34 @@ def print_types_of(printer: Printer, values: Sequence[SSAValue]) -> None:
     if values:
         printer.print_string(" : ")
         printer.print_list((value.type for value in values), printer.print_attribute)
+
+
+@cache
+def operand_names(kind: type[IRDLOperation]) -> list[str]:
+    return [name for name, _ in kind.get_irdl_definition().operands]
+
+
+def named_operands(op: IRDLOperation) -> dict[str, SSAValue]:
+    """Those that the op has."""
+    operands = {name: getattr(op, name) for name in operand_names(type(op))}
+    return {name: value for name, value in operands.items() if value is not None}
+
+
+def parse_named_operands(parser: Parser, kind: type[IRDLOperation]) -> list[SSAValue | None]:
+    """Parse `%first, name %other, name %other`, and give them in the order of their definitions."""
+    first, *others = names = operand_names(kind)
+    given = {first: parse_defined_operand(parser)}
+    while parser.parse_optional_punctuation(","):
+        if (name := parser.parse_identifier()) not in others or name in given:
+            parser.raise_error(f"{kind.name} takes {', '.join(others)}, once each; got {name}")
+        given[name] = parse_defined_operand(parser)
+    for name, definition in kind.get_irdl_definition().operands:
+        if name not in given and not isinstance(definition, OptionalDef):
+            parser.raise_error(f"{kind.name} needs its operand `{name}`")
+    return list(map(given.get, names))
+
+
+def print_named_operands(printer: Printer, op: IRDLOperation) -> None:
+    for position, (name, value) in enumerate(named_operands(op).items()):
+        printer.print_string(f", {name} " if position else " ")
+        printer.print_ssa_value(value)

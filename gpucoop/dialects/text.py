@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from functools import cache
 from io import StringIO
 from math import prod
 from typing import Any
@@ -14,7 +15,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 
-from gpucoop.dialects import codec, coop, copy, host, kernel, norm, nvvm, tile
+from gpucoop.dialects import codec, coop, copy, host, kernel, kmeans, norm, nvvm, tile
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import CompileError, Location
@@ -26,6 +27,7 @@ OWN_DIALECTS = (
     copy.Copy,
     norm.Norm,
     tile.Tile,
+    kmeans.KMeans,
     codec.Codec,
     nvvm.NVVM,
 )
@@ -49,6 +51,12 @@ def make_context() -> Context:
     for dialect in (*_STANDARD_DIALECTS, *OWN_DIALECTS):
         context.load_dialect(dialect)
     return context
+
+
+@cache
+def op_named(name: str) -> Any:
+    """The class of one of our ops."""
+    return next(op for dialect in OWN_DIALECTS for op in dialect.operations if op.name == name)
 
 
 class _LimitedParser(Parser):

@@ -1,64 +1,39 @@
-"""Sorts each argument into a kind, which a kernel is compiled for, and a value, which it takes."""
+"""Sorts each argument into a kind, which code is specialized for, and a value, which it takes."""
 
 import dataclasses
-import inspect
+import itertools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, partial
+from functools import cache
+from types import BuiltinFunctionType, FunctionType
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.syntax.functions import Function
-from gpucoop.builder.values import is_number
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
-from gpucoop.runtime.device import Device
-from gpucoop.runtime.interop import view_of, viewer_for
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.interop import viewer_for
 from gpucoop.runtime.views import ArrayKind, ArrayView
 
 Const: TypeAlias = Annotated[Any, "gpucoop.Const"]
-"""Marks a parameter as known when compiling. Each new value compiles the kernel again."""
+"""Marks a parameter as known when compiling. Each new value compiles again."""
+AnyArray: TypeAlias = Annotated[Any, "gpucoop.AnyArray"]
+"""Marks a parameter of a library call that takes an array of any library, and nothing else."""
 
 Extents: TypeAlias = int | Sequence[int]
-Sorter: TypeAlias = Callable[[Any], tuple[Hashable, Any]]
 
 
 class ScalarKind(NamedTuple):
     dtype: DType
     is_weak: bool = False
+    """Whether it is a Python number."""
 
 
-class CompositeKind(Hashable, Protocol):
-    @property
-    def parts(self) -> Sequence[ArrayKind | ScalarKind]: ...
-
-    def assembled(self, parts: list[Any]) -> Any:
-        """What the kernel sees, from an array or a number for each part."""
-
-
-class Placed(NamedTuple):
-    """A composite on one device."""
-
-    kind: CompositeKind
-    values: Sequence[Any]
-    memory: Any
-    """Keeps what the values point to."""
-
-
-class Composite(ABC):
-    """An argument that reaches a kernel as several arrays and numbers, once it is on a device."""
-
-    @property
-    @abstractmethod
-    def _borrowed(self) -> Sequence[ArrayView]:
-        """The user's arrays that it reads. Nothing may write to them meanwhile."""
-
-    @abstractmethod
-    def _placed(self, device: Device, arrays: Sequence[ArrayView], stream: Any) -> Placed:
-        """The arrays and the stream are those of the launch."""
+PYTHON_INTEGER = ScalarKind(dtypes.int64, is_weak=True)
+PYTHON_FLOAT = ScalarKind(dtypes.float64, is_weak=True)
 
 
 class Constant:
@@ -76,12 +51,61 @@ class Constant:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constant) and self._key == other._key
 
+    def __repr__(self) -> str:
+        return repr(self._key)
+
+
+class CompositeKind(Hashable, Protocol):
+    """The kind of an argument that is passed as several arrays and numbers."""
+
+    @property
+    def parts(self) -> Sequence[ArrayKind | ScalarKind]: ...
+
+    def assembled(self, parts: list[Any]) -> Any:
+        """What traced code sees, given an array or a number for each part."""
+
+
+Kind: TypeAlias = ArrayKind | ScalarKind | Constant | CompositeKind
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Classified:
+    """An argument whose kind is settled, with the run-time values of its parts."""
+
+    kind: Kind
+    values: Sequence[Any] = ()
+    memory: Any = None
+    """Keeps what the values point to."""
+
+
+Classifier: TypeAlias = Callable[[Any], Classified]
+
+
+class Composite(ABC):
+    """An argument that never changes, and is several arrays and numbers once it is on a device."""
+
+    _identities = itertools.count()
+
+    def __init__(self) -> None:
+        self._identity = next(self._identities)
+        """Unlike an `id`, it is never used again, so a table can hold it and not the object."""
+
+    @property
+    @abstractmethod
+    def _borrowed(self) -> Sequence[ArrayView]:
+        """The user's arrays that it reads. Nothing may write to them meanwhile."""
+
+    @abstractmethod
+    def _placed(self, call: Call) -> Classified: ...
+
 
 def _strict_key(value: Any) -> tuple[Any, ...]:
     if isinstance(value, tuple | list):
         return type(value), *map(_strict_key, value)
     if isinstance(value, float | np.floating):
         return type(value), float(value).hex()
+    if isinstance(value, complex | np.complexfloating):
+        return type(value), repr(value)
     if not isinstance(value, Hashable) or isinstance(value, Composite) or viewer_for(type(value)):
         raise InvalidTypeError(
             f"a gp.Const argument must be hashable, and no array; got {type(value).__name__}"
@@ -96,7 +120,13 @@ def _strict_key(value: Any) -> tuple[Any, ...]:
 def _field_key(record: Any, field: "dataclasses.Field[Any]") -> Hashable:
     """A kernel can also read a field that `==` leaves out, and that may be of any type."""
     value = getattr(record, field.name)
-    return _strict_key(value) if field.compare or is_number(value) else id(value)
+    return _strict_key(value) if field.compare or _is_number(value) else id(value)
+
+
+def _is_number(thing: Any) -> bool:
+    if isinstance(thing, np.generic):
+        return dtypes.is_number_type(thing.dtype)
+    return isinstance(thing, int | float)
 
 
 def extents(given: Any, role: str) -> tuple[int, ...]:
@@ -110,76 +140,64 @@ def extents(given: Any, role: str) -> tuple[int, ...]:
     raise InvalidTypeError(f"a {role} is an integer or a tuple of one to three; got {given!r}")
 
 
-def sorter_of(parameter: inspect.Parameter, dtype: DType | None) -> Sorter:
-    """How to sort a parameter's arguments. `dtype` is the one that its annotation names."""
-    annotation = parameter.annotation
-    # It is text under `from __future__ import annotations`.
-    is_text = isinstance(annotation, str) and annotation.strip("'\"").split(".")[-1] == "Const"
-    if is_text or annotation is Const:
-        return sort_constant
-    return _sort_by_type if dtype is None else partial(_sort_as, dtype)
+def as_constant(value: Any) -> Classified:
+    return Classified(Constant(value))
 
 
-def _sort_by_type(value: Any) -> tuple[Hashable, Any]:
-    return _sorter_for(value.__class__)(value)
-
-
-def _sort_as(dtype: DType, number: Any) -> tuple[Hashable, Any]:
+def as_number_of(dtype: DType, number: Any) -> Classified:
+    """For a parameter whose annotation names a type."""
     if number is None:
-        return sort_constant(None)
+        return as_constant(None)
     is_integer = isinstance(number, int | np.integer | np.bool_)
-    if not is_number(number) or not (dtype.is_float or is_integer):
+    if not _is_number(number) or not (dtype.is_float or is_integer):
         raise InvalidTypeError(f"expected a number of type {dtype}; got {describe(number)}")
     if not dtype.is_float and not dtype.holds(int(number)):
         raise InvalidValueError(f"{dtype} cannot hold {number}")
-    return _sort_numpy_scalar(dtype.dtype.type(number))
+    return _as_numpy_scalar(dtype.dtype.type(number))
 
 
-def sort_constant(value: Any) -> tuple[Hashable, Any]:
-    return Constant(value), None
+def by_type(value: Any) -> Classified:
+    return _classifier_for(value.__class__)(value)
 
 
 @cache
-def _sorter_for(kind: Any) -> Sorter:
-    """How to sort a run-time argument of this type. A constant has None for its value."""
+def _classifier_for(kind: Any) -> Classifier:
     if issubclass(kind, np.generic) and not issubclass(kind, str):
-        return _sort_numpy_scalar
-    if issubclass(kind, Composite):
-        return lambda composite: (Composite, composite)
-    if (kind.__module__, kind.__name__) == ("torch", "dtype"):
-        return sort_constant
-    for python_type, sorter in _PYTHON_SORTERS:
-        if issubclass(kind, python_type):
-            return sorter
-    viewer = viewer_for(kind) or view_of
-
-    def sort_array(array: Any) -> tuple[Hashable, Any]:
-        view = viewer(array)
-        return view.kind, view
-
-    return sort_array
+        return _as_numpy_scalar
+    is_function = getattr(kind, "is_walked", False)
+    if is_function or (kind.__module__, kind.__name__) == ("torch", "dtype"):
+        return as_constant
+    return next((each for base, each in _CLASSIFIERS if issubclass(kind, base)), _refuse)
 
 
-def _as_signed(number: int) -> int:
-    return number - 2**64 if number >= 2**63 else number
+def _refuse(thing: Any) -> Classified:
+    raise InvalidTypeError(
+        "expected a number, None, an array (NumPy, torch, CuPy, JAX, DLPack), or a tuple, list, "
+        f"dict or dataclass of those; got {type(thing).__name__}. For any other value, annotate "
+        "the parameter with gp.Const"
+    )
 
 
-def _sort_integer(number: int) -> tuple[Hashable, Any]:
+def _typed_integer(number: int, dtype: DType) -> Classified:
+    """The IR's integers have no sign, and host code holds them as signed ones."""
+    half = 1 << dtype.bits - 1
+    return Classified(ScalarKind(dtype), [(number + half) % (2 * half) - half])
+
+
+def _as_integer(number: int) -> Classified:
     if -(2**63) <= number < 2**63:
-        return _PYTHON_INTEGER, number
+        return Classified(PYTHON_INTEGER, [int(number)])
     if not dtypes.uint64.holds(number):
         raise InvalidValueError(f"an integer must fit in 64 bits; got {number}")
-    return ScalarKind(dtypes.uint64), _as_signed(number)
+    return _typed_integer(number, dtypes.uint64)
 
 
-def _sort_numpy_scalar(scalar: Any) -> tuple[Hashable, Any]:
-    dtype = dtypes.as_dtype(scalar.dtype)
-    return ScalarKind(dtype), float(scalar) if dtype.is_float else _as_signed(int(scalar))
+def _as_numpy_scalar(scalar: Any) -> Classified:
+    if (dtype := dtypes.as_dtype(scalar.dtype)).is_float:
+        return Classified(ScalarKind(dtype), [float(scalar)])
+    return _typed_integer(int(scalar), dtype)
 
 
-_PYTHON_INTEGER = ScalarKind(dtypes.int64, is_weak=True)
-_BOOL = ScalarKind(dtypes.bool)
-_PYTHON_FLOAT = ScalarKind(dtypes.float64, is_weak=True)
 _NEVER_RUN_TIME = (
     type(None),
     str,
@@ -187,13 +205,14 @@ _NEVER_RUN_TIME = (
     DType,
     np.dtype,
     np.ufunc,
-    Function,
-    type(extents),
-    type(min),
+    FunctionType,
+    BuiltinFunctionType,
 )
-_PYTHON_SORTERS: tuple[tuple[Any, Sorter], ...] = (
-    (bool, lambda flag: (_BOOL, flag)),
-    (int, _sort_integer),
-    (float, lambda number: (_PYTHON_FLOAT, number)),
-    (_NEVER_RUN_TIME, sort_constant),
+_CLASSIFIERS: tuple[tuple[Any, Classifier], ...] = (
+    (ArrayView, lambda view: Classified(view.kind, [view])),
+    (Classified, lambda settled: settled),
+    (bool, lambda flag: _typed_integer(flag, dtypes.bool)),
+    (int, _as_integer),
+    (float, lambda number: Classified(PYTHON_FLOAT, [number])),
+    (_NEVER_RUN_TIME, as_constant),
 )

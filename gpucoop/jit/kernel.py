@@ -1,50 +1,49 @@
-"""Kernels written in Python."""
+"""Kernels written in Python. Launched from outside a program, one is a program of one launch."""
 
 import functools
-from collections import deque
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
+from xdsl.dialects.builtin import IndexType, SymbolRefAttr
+
+from gpucoop.builder import host
 from gpucoop.builder.context import is_tracing
-from gpucoop.builder.syntax.captures import Captures
+from gpucoop.builder.host.launches import KernelHeader, emit_launch
 from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.syntax.pickling import Contents, Decorated
-from gpucoop.dialects import text
+from gpucoop.builder.tracer import current_tracer, emit_plain
+from gpucoop.builder.values import Value, from_index, require_integer
+from gpucoop.dialects.host import ResidentBlocksOp
 from gpucoop.dialects.kernel import Shape, launch_shape_problem
 from gpucoop.dialects.kernel.functions import OCCUPANCIES
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.jit.arguments import Const, Extents, extents
-from gpucoop.jit.calls import Arguments
-from gpucoop.jit.shortcut import Launch, Parameter, Shortcut
-from gpucoop.jit.signature import Signature
-from gpucoop.jit.tracing import GRID_ARGUMENTS, Specialization, Trace, trace
-from gpucoop.remarks import Remark
-from gpucoop.runtime.artifact import Options, compile_module
-from gpucoop.runtime.device import Program
-from gpucoop.runtime.views import ArrayView
-from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.jit import inlining
+from gpucoop.jit.arguments import Extents, as_constant, extents
+from gpucoop.jit.inspection import Compiled, Explanation
+from gpucoop.jit.program import with_const_restored
+from gpucoop.jit.signature import Parameter, Signature, binder, caller, parameters_of
+from gpucoop.jit.specialization import Specializer
+from gpucoop.runtime.dry_run import DryRun
+from gpucoop.target import AXES, DEFAULT_ARCHITECTURE
 
-_MOST_KEPT = 8
-
-
-@dataclass(frozen=True, repr=False)
-class Compiled:
-    """A kernel compiled for one architecture, for reading."""
-
-    ir: str
-    """The program as traced, which `gpucoop-opt` accepts."""
-    ptx: str
-    remarks: tuple[Remark, ...]
-    """What the compiler chose, and why it chose nothing else."""
-    shared_bytes: int
+_SHAPE = [
+    *(Parameter(f"grid_{axis}") for axis in AXES),
+    *(Parameter(f"block_{axis}", as_constant) for axis in AXES),
+]
 
 
-class _Entry(NamedTuple):
-    captures: Captures
-    program: Program
-    resident_blocks: Callable[[], int]
+class _OneLaunch(Specializer):
+    """Takes the extents of the grid, those of the block, and then the kernel's arguments."""
+
+    refuses_gradients = False  # A kernel has no results, and serves in a backward pass too.
+    may_write_twice = True
+
+    def resident_blocks(self, given: Sequence[Any]) -> int:
+        viewed = self._viewed(given)
+        device = viewed.device()
+        variant = self._variant(device, self._classified(DryRun(device), viewed.arguments))
+        return device.resident_blocks(*variant.executable.artifact.kernels)
 
 
 class Kernel(Decorated):
@@ -61,18 +60,17 @@ class Kernel(Decorated):
     ) -> None:
         self._function: Function[..., Any] = Function(function)
         functools.update_wrapper(self, function)
-        self._name = function.__name__
-        self._signature = Signature(self._name, self._function)
+        name, own, location = function.__name__, self._function.signature, self._function.location
+        self._signature = Signature(name, parameters_of(own, self._function.declared, location))
+        self._bind, self._body = binder(name, own), caller(self._function, own)
         self._cluster = extents(cluster, "cluster")
         _check_shape((1, 1, 1), self._cluster)
         if occupancy is not None and (type(occupancy) is not int or occupancy not in OCCUPANCIES):
             raise InvalidValueError(f"the occupancy is 1 to {OCCUPANCIES[-1]}; got {occupancy!r}")
         self._line_info, self._occupancy = line_info, occupancy
-        self._entries: dict[Hashable, deque[_Entry]] = {}
-        """For each kind of arguments the last few programs, which differ in what they captured."""
-        self._shortcuts: dict[tuple[Parameter, ...], Shortcut] = {}
-        self._launch: Launch = self._launch_in_general
-        """The newest shortcut. Each falls back on the last, and the first on the general path."""
+        whole = Signature(name, [*_SHAPE, *self._signature.parameters])
+        self._program = _OneLaunch(self._emit_launch, whole, lambda *given: given)
+        self._paths = self._program._fast
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """Takes `grid, block` or `grid, block, stream`."""
@@ -81,12 +79,13 @@ class Kernel(Decorated):
                 return MethodType(self._launch, (grid, block, None))
             case _, _, _:
                 return MethodType(self._launch, shape)
-        raise InvalidTypeError(f"launch a kernel as {self._name}[grid, block](...); got [{shape}]")
+        name = self._signature.name
+        raise InvalidTypeError(f"launch a kernel as {name}[grid, block](...); got [{shape}]")
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         if is_tracing():
-            raise InvalidTypeError(f"a kernel calls @gp.func helpers; {self._name} is a @gp.kernel")
-        raise InvalidTypeError(f"give the launch shape: {self._name}[grid, block](...)")
+            inlining.require_program(self._signature.name)
+        raise InvalidTypeError(f"give the launch shape: {self._signature.name}[grid, block](...)")
 
     def launch(
         self, /, *arguments: Any, grid: Extents, block: Extents, stream: Any = None, **keywords: Any
@@ -101,89 +100,80 @@ class Kernel(Decorated):
 
         A column is put on the current device as for a launch, since that settles its trees.
         """
-        options = Options(target_named(arch), line_info=self._line_info)
-        given = Arguments(self._signature, self._signature.bind(arguments, keywords))
-        module, main, _ = self._trace(extents(block, "block"), given)
-        ir = text.to_text(module)
-        artifact = compile_module(module, main, options)
-        (image,) = artifact.kernels
-        return Compiled(ir, image.code.decode(), artifact.remarks, image.shared_bytes)
+        return self._program._compile(self._given(1, block, arguments, keywords), arch)
 
-    def resident_blocks(self, /, *arguments: Any, block: Extents, **keywords: Any) -> int:
+    def resident_blocks(self, /, *arguments: Any, block: Extents, **keywords: Any) -> Any:
         """How many blocks of a launch with arguments like these its device can run at once.
 
         That is the largest grid whose blocks can synchronize, or reduce, together.
         """
-        given = Arguments(self._signature, self._signature.bind(arguments, keywords))
-        return self._entry(extents(block, "block"), given).resident_blocks()
+        given = self._given(1, block, arguments, keywords)
+        if not is_tracing():
+            return self._program.resident_blocks(given)
+        symbol, _ = self._traced(given[3:6], given[6:])
+        op = emit_plain(ResidentBlocksOp, (), [IndexType()], callee=SymbolRefAttr(symbol))
+        return from_index(op.results[0])
 
-    def _launch_in_general(self, shape: tuple[Any, ...], /, *given: Any, **keywords: Any) -> None:
+    def _launch(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> None:
         grid, block, stream = shape
-        bound = self._signature.bind(given, keywords)
-        arguments = Arguments(self._signature, bound, stream)
-        run_time, device = list(arguments.run_time()), arguments.device
-        values = [*extents(grid, "grid"), *(value for _, value in run_time)]
-        captures, program, _ = self._entry(extents(block, "block"), arguments)
-        for position in program.written:
-            arguments.require_writable(*run_time[position - GRID_ARGUMENTS])
-        with device.call(arguments.arrays, stream, keeping=arguments.placed or None) as call:
-            call.run(program, values)
-        if not arguments.placed and (direct := device.direct_call(program, arguments.arrays)):
-            self._shortcut_for(arguments.values).remember(
-                block, bound, arguments.arrays, direct, captures, arguments.are_disjoint
-            )
+        given = self._given(grid, block, arguments, keywords)
+        self._paths[tuple(map(type, given))](stream, *given)
 
-    def _entry(self, block: Shape, given: Arguments) -> _Entry:
-        key = (device := given.device, block, given.are_disjoint, *given.kinds)
-        known = self._entries.setdefault(key, deque(maxlen=_MOST_KEPT))
-        entry = next((each for each in tuple(known) if each.captures.are_current()), None)
-        if entry is None:
-            with device.compiling():
-                module, main, captures = self._trace(block, given)
-                options = Options(device.target, device.is_simulated, self._line_info)
-                program = device.load(artifact := compile_module(module, main, options))
-            most = functools.cache(lambda: device.resident_blocks(*artifact.kernels))
-            known.appendleft(entry := _Entry(captures, program, most))
-        return entry
+    def _explain(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Explanation:
+        grid, block, stream = shape
+        return self._program.explain(*self._given(grid, block, arguments, keywords), stream=stream)
 
-    def _trace(self, block: Shape, given: Arguments) -> Trace:
-        names, positional = self._signature.names, self._signature.positional
-
-        def body(values: list[Any]) -> Any:
-            keywords = dict(zip(names[positional:], values[positional:], strict=True))
-            return self._function(*values[:positional], **keywords)
-
-        _check_shape(block, self._cluster)
-        wanted = Specialization(
-            block, self._cluster, names, given.kinds, given.are_disjoint, self._occupancy
-        )
+    def _given(
+        self, grid: Any, block: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        """The arguments of the program that launches it."""
         try:
-            return trace(body, self._name, self._function.location, wanted)
-        except Error as error:  # The message has the user's line; our own frames add nothing.
-            raise error.with_traceback(None) from error.__cause__
+            bound = self._bind(*arguments, **keywords)
+        except TypeError as error:
+            raise InvalidTypeError(str(error)) from None
+        if type(grid) is int and type(block) is int:
+            return (grid, 1, 1, block, 1, 1, *bound)
+        return (*_extents(grid, "grid"), *_extents(block, "block"), *bound)
 
-    def _shortcut_for(self, values: Sequence[Any]) -> Shortcut:
-        pattern = tuple(
-            Parameter(value is not None, value.probe if isinstance(value, ArrayView) else None)
-            for value in values
+    def _emit_launch(self, *given: Any) -> None:
+        symbol, operands = self._traced(given[3:6], given[6:])
+        emit_launch(symbol, given[:3], operands)
+
+    def _traced(self, block: Sequence[Any], arguments: Sequence[Any]) -> tuple[str, list[Any]]:
+        inlining.require_program(name := self._signature.name)
+        _check_shape(
+            shape := tuple(int(host.known(each, "a block")) for each in block), self._cluster
         )
-        if pattern not in self._shortcuts:
-            self._shortcuts[pattern] = Shortcut(pattern, self._signature, self._launch)
-            self._launch = self._shortcuts[pattern].launch
-        return self._shortcuts[pattern]
+        current_tracer().wants_line_info |= self._line_info
+        # The host function is always @main, so a kernel of that name must yield.
+        symbol, location = "main_kernel" if name == "main" else name, self._function.location
+        header = KernelHeader(symbol, shape, self._cluster, self._occupancy, location)
+        return inlining.kernel_for(header, self._body, self._signature, arguments)
 
     def _contents(self) -> Contents:
         options = {"line_info": self._line_info, "occupancy": self._occupancy}
         return self._function._contents()._replace(options={"cluster": self._cluster, **options})
 
     def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
-        for name, annotation in function.__annotations__.items():
-            if annotation == Const:  # It is known by its identity, which a pickle does not keep.
-                function.__annotations__[name] = Const
-        Kernel.__init__(self, function, **options)
+        Kernel.__init__(self, with_const_restored(function), **options)
 
     def __repr__(self) -> str:
-        return f"<gpucoop kernel {self._name}>"
+        return f"<gpucoop kernel {self._signature.name}>"
+
+
+def _extents(given: Any, role: str) -> tuple[Any, ...]:
+    """As `extents`. In a program they may be run-time values."""
+    numbers = given if isinstance(given, tuple | list) else (given,)
+    if not is_tracing() or not any(isinstance(each, Value) for each in numbers):
+        return extents(given, role)
+    known = extents([1 if isinstance(each, Value) else each for each in numbers], role)
+    for each in numbers:
+        require_integer(each, f"a {role}'s extent")
+    return (
+        *(a if isinstance(a, Value) else b for a, b in zip(numbers, known, strict=False)),
+        1,
+        1,
+    )[:3]
 
 
 def _check_shape(block: Shape, cluster: Shape) -> None:

@@ -1,53 +1,149 @@
-"""A kernel's parameters, and the matching of a call's arguments to them."""
+"""The parameters of a program or a kernel, and the matching of a call's arguments to them."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
-from gpucoop.builder.syntax.functions import Function
-from gpucoop.errors import Error, InvalidTypeError
-from gpucoop.jit.arguments import sorter_of
+from gpucoop.builder import nested
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.nested import Structure
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, Location
+from gpucoop.jit.arguments import AnyArray, Classifier, Const, as_constant, as_number_of, by_type
+
+MOST_LEAVES = 4096
+"""Arrays and numbers in one call. Each is an argument of the host function."""
+
+
+class Parameter(NamedTuple):
+    name: str
+    classify: Classifier = by_type
+    dtype: DType | None = None
+    """The type that its annotation names."""
+    needs_array: bool = False
+    allows_none: bool = True
+
+    @classmethod
+    def of(cls, parameter: inspect.Parameter, dtype: DType | None) -> "Parameter":
+        name, annotation = parameter.name, parameter.annotation
+        # It is text under `from __future__ import annotations`.
+        is_text = isinstance(annotation, str) and annotation.strip("'\"").split(".")[-1] == "Const"
+        if is_text or annotation is Const:
+            return cls(name, as_constant)
+        if annotation is AnyArray or annotation is _OPTIONAL_ARRAY:
+            return cls(name, needs_array=True, allows_none=annotation is not AnyArray)
+        return cls(name) if dtype is None else cls(name, partial(as_number_of, dtype), dtype)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.classify is as_constant
+
+    @property
+    def takes_containers(self) -> bool:
+        return self.classify is by_type and not self.needs_array
+
+
+_OPTIONAL_ARRAY = AnyArray | None
+
+
+class Leaves(NamedTuple):
+    """A call's arguments, with their containers taken apart."""
+
+    values: list[Any]
+    parameters: Sequence[Parameter]
+    """That of each value."""
+    structures: tuple[Structure, ...]
+    """That of each argument."""
+
+    def arguments(self, values: Sequence[Any]) -> list[Any]:
+        """The arguments with other leaves."""
+        remaining = iter(values)
+        return [nested.unflatten(each, remaining) for each in self.structures]
 
 
 class Signature:
-    def __init__(self, name: str, function: Function[..., Any]) -> None:
-        parameters, location = list(function.signature.parameters.values()), function.location
-        for each in parameters:
-            if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-                raise InvalidTypeError(f"a kernel names each parameter; got {each}", location)
-        self.kernel_name = name
-        self.names = [each.name for each in parameters]
-        self.sorters = [sorter_of(each, function.declared.get(each.name)) for each in parameters]
-        self.positional = sum(each.kind != each.KEYWORD_ONLY for each in parameters)
-        self.in_order = _binder(name, parameters)
-        """Takes a call's arguments and gives one for each parameter, or raises TypeError."""
+    def __init__(self, name: str, parameters: Sequence[Parameter]) -> None:
+        self.name, self.parameters = name, parameters
+        self._open = [n for n, each in enumerate(parameters) if each.takes_containers]
+        self._flat = (None,) * len(parameters)
 
-    def bind(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    def is_flat(self, given: Sequence[Any]) -> bool:
+        return not any(nested.is_container(given[n]) for n in self._open)
+
+    def flatten(self, given: Sequence[Any]) -> Leaves:
+        """Takes an argument for each parameter."""
+        if self.is_flat(given):
+            return Leaves(list(given), self.parameters, self._flat)
+        values, parameters, structures = [], [], []
+        for parameter, argument in zip(self.parameters, given, strict=True):
+            is_open = parameter.takes_containers
+            own, structure = nested.flatten(argument) if is_open else ([argument], None)
+            values += own
+            parameters += [parameter] * len(own)
+            structures.append(structure)
+        if len(values) > MOST_LEAVES:
+            raise InvalidValueError(
+                f"the limit is {MOST_LEAVES} arrays and numbers in a call; {self.name} got "
+                f"{len(values)}, so pass the numbers as an array"
+            )
+        return Leaves(values, parameters, tuple(structures))
+
+    def names(self, leaves: Leaves) -> list[str]:
+        pairs = zip(leaves.structures, self.parameters, strict=True)
+        return [path for structure, each in pairs for path in nested.paths(structure, each.name)]
+
+    def map(self, function: Callable[[Parameter, Any], Any], leaves: Leaves) -> list[Any]:
+        """What the function makes of each leaf. Its errors name the argument."""
+        results: list[Any] = []
+        with self._naming_errors(leaves, results):
+            for parameter, value in zip(leaves.parameters, leaves.values, strict=True):
+                results.append(function(parameter, value))
+        return results
+
+    @contextmanager
+    def _naming_errors(self, leaves: Leaves, done: list[Any]) -> Iterator[None]:
         try:
-            return self.in_order(*arguments, **keywords)
-        except TypeError as error:
-            raise InvalidTypeError(str(error)) from None
-
-    def sort(self, arguments: Sequence[Any]) -> tuple[list[Hashable], list[Any]]:
-        """The kind of each bound argument, and its run-time value: None for a constant."""
-        kinds, values = [], []
-        for name, sorter, argument in zip(self.names, self.sorters, arguments, strict=True):
-            try:
-                kind, value = sorter(argument)
-            except Error as error:
-                raise type(error)(f"argument {name!r} of {self.kernel_name}: {error}") from None
-            kinds.append(kind)
-            values.append(value)
-        return kinds, values
+            yield
+        except Error as error:
+            name = self.names(leaves)[len(done)]
+            raise type(error)(f"argument {name!r} of {self.name}: {error}") from None
 
 
-def _binder(name: str, parameters: list[inspect.Parameter]) -> Callable[..., tuple[Any, ...]]:
-    """A function with the same parameters: Python binds many times faster than `inspect`."""
+def parameters_of(
+    signature: inspect.Signature, declared: Mapping[str, DType | None], location: Location | None
+) -> list[Parameter]:
+    for each in signature.parameters.values():
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            raise InvalidTypeError(
+                f"a kernel or a program names each parameter; for many, take a tuple. Got {each}",
+                location,
+            )
+    return [Parameter.of(each, declared.get(name)) for name, each in signature.parameters.items()]
+
+
+def binder(name: str, signature: inspect.Signature) -> Callable[..., tuple[Any, ...]]:
+    """A function that takes a call's arguments, and gives one for each parameter.
+
+    It raises TypeError if they do not fit. Python binds many times faster than `inspect`.
+    """
+    parameters = list(signature.parameters.values())
     bare = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
     listed = "".join(f"{each.name}, " for each in parameters)
-    binder = eval(f"lambda {str(inspect.Signature(bare))[1:-1]}: ({listed})")
+    bind: Any = eval(f"lambda {str(inspect.Signature(bare))[1:-1]}: ({listed})")
     optional = [each for each in parameters if each.default is not each.empty]
-    binder.__qualname__ = name
-    binder.__defaults__ = tuple(each.default for each in optional if each.kind != each.KEYWORD_ONLY)
-    binder.__kwdefaults__ = {each.name: each.default for each in optional}
-    return binder  # type: ignore[no-any-return]
+    bind.__qualname__ = name
+    bind.__defaults__ = tuple(each.default for each in optional if each.kind != each.KEYWORD_ONLY)
+    bind.__kwdefaults__ = {each.name: each.default for each in optional}
+    return bind  # type: ignore[no-any-return]
+
+
+def caller(function: Callable[..., Any], signature: inspect.Signature) -> Callable[..., Any]:
+    """The inverse of `binder`: it takes an argument for each parameter, and calls the function."""
+    keywords = [
+        name for name, each in signature.parameters.items() if each.kind == each.KEYWORD_ONLY
+    ]
+    count = len(signature.parameters) - len(keywords)
+    return lambda *given: function(
+        *given[:count], **dict(zip(keywords, given[count:], strict=True))
+    )

@@ -1,86 +1,96 @@
-"""Traces a Python kernel into a module: the kernel, and a host function that launches it."""
+"""Traces a Python function into a module: a host function, and the kernels that it launches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
 
+from gpucoop import providers
+from gpucoop.builder import nested
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.captures import Captures, adopt
 from gpucoop.builder.tracer import Tracer, emit
-from gpucoop.builder.values import Value
-from gpucoop.dialects import host, kernel
+from gpucoop.builder.values import Value, WideInteger
+from gpucoop.dialects import host, kernel, text, types
+from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.facts import Facts, set_argument_facts
+from gpucoop.dialects.flow import incoming
 from gpucoop.dialects.locations import location_attribute
-from gpucoop.dialects.uniformity import varying_values
+from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.verify import verify
+from gpucoop.dialects.views import source_of_view
+from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.errors import Error, InvalidTypeError, Location, describe
-from gpucoop.jit.arguments import CompositeKind, Constant, ScalarKind
+from gpucoop.jit.arguments import Constant, Kind, ScalarKind
+from gpucoop.jit.guards import Guards
+from gpucoop.jit.inspection import GENERIC
+from gpucoop.jit.specialization import Arguments, Contract
 from gpucoop.locks import holding_off_forks
+from gpucoop.passes.rewriting import before
+from gpucoop.passes.simplify import merge_repeats, remove_dead
+from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.views import ArrayKind
-
-GRID_ARGUMENTS = 3
-"""The host function takes the grid's extents, and then the kernel's run-time arguments."""
-
-Kind: TypeAlias = ArrayKind | ScalarKind | Constant | CompositeKind
-
-
-class Specialization(NamedTuple):
-    block: kernel.Shape
-    cluster: kernel.Shape
-    names: Sequence[str]
-    kinds: Sequence[Any]
-    are_disjoint: bool
-    occupancy: int | None
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 class Trace(NamedTuple):
     module: ModuleOp
     main: func.FuncOp
     captures: Captures
+    contract: Contract
+    line_info: bool
+
+    def text(self) -> str:
+        return text.to_text(self.module)
 
 
 @holding_off_forks()
 def trace(
-    body: Callable[[list[Any]], Any], name: str, location: Location, wanted: Specialization
+    function: Callable[..., Any],
+    arguments: Arguments,
+    names: Sequence[str],
+    location: Location | None,
 ) -> Trace:
-    pairs = zip(wanted.names, wanted.kinds, strict=True)
-    run_time = [(parameter, part) for parameter, kind in pairs for part in _parts(kind)]
-    kinds = [kind for _, kind in run_time]
-    block = Block(arg_types=map(_ir_type, kinds))
-    for argument, (parameter, _) in zip(block.args, run_time, strict=True):
-        argument.name_hint = parameter if parameter.isascii() and parameter.isalpha() else None
-    tracer, captures = Tracer(block, wanted.block, wanted.cluster), Captures()
-    tracer.location, tracer.is_users = location, True
-    with captures.recording(), tracer.active():
-        values = iter(block.args)
-        result = body([_parameter(kind, values) for kind in wanted.kinds])
-        emit(kernel.ReturnOp())
-    if result is not None:
-        raise InvalidTypeError(
-            f"a kernel returns nothing, and writes its results to arrays; got {describe(result)}",
-            location,
-        )
-    # The host function is always @main, so a kernel of that name must yield.
-    symbol = "main_kernel" if name == "main" else name
-    function = kernel.FuncOp(symbol, wanted.block, wanted.cluster, Region(block))
-    function.location = location_attribute(location)
-    if wanted.occupancy:
-        function.attributes["occupancy"] = IntegerAttr(wanted.occupancy, 64)
-    main = _launching(function, [_facts(kind, wanted.are_disjoint) for kind in kinds])
-    module = ModuleOp([function, main])
-    verify(module)
-    _require_uniform(function, tracer.uniform)
-    return Trace(module, main, captures)
+    """The names are those of the leaves. A location tells a user's function from the library's."""
+    main = _host_function(arguments.kinds, names, location)
+    module, guards, captures = ModuleOp([main]), Guards(main, arguments.values), Captures()
+    tracer = Tracer(main.body.block)
+    tracer.module, tracer.examples = module.body.block, guards
+    tracer.location, tracer.is_users = location, location is not None
+    try:
+        with captures.recording(), tracer.active():
+            values = iter(main.body.block.args)
+            leaves = [_parameter(kind, values) for kind in arguments.kinds]
+            results, structure = nested.flatten(function(*arguments.leaves.arguments(leaves)))
+            kinds = _return(main, results, location)
+        _finish(module, main, guards)
+    except Error as error:  # The message has the user's line; our own frames add nothing.
+        raise error.with_traceback(None) from error.__cause__
+    contract = Contract(guards.source, guards.positions_read, structure, kinds)
+    return Trace(module, main, captures, contract, tracer.wants_line_info)
 
 
-def _require_uniform(function: kernel.FuncOp, values: list[tuple[SSAValue, Error]]) -> None:
-    varying = varying_values(function) if values else set()
-    for value, error in values:
-        if value in varying:
-            raise error
+def _host_function(kinds: Sequence[Kind], names: Sequence[str], location: Any) -> func.FuncOp:
+    parts = [(name, part) for name, kind in zip(names, kinds, strict=True) for part in _parts(kind)]
+    main = func.FuncOp("main", ([_ir_type(kind) for _, kind in parts], ()))
+    for argument, (name, _) in zip(main.body.block.args, parts, strict=True):
+        argument.name_hint = name_hint(name)
+    set_argument_facts(main, [_facts(kind) for _, kind in parts])
+    if location:
+        main.location = location_attribute(location)
+    return main
+
+
+def name_hint(name: str) -> str | None:
+    """xDSL takes a final underscore and number for its own."""
+    hint = name.translate(str.maketrans(".", "_", "[]'"))
+    return (
+        hint
+        if hint.isascii() and hint.isidentifier() and not hint.split("_")[-1].isdigit()
+        else None
+    )
 
 
 def _parts(kind: Kind) -> Sequence[ArrayKind | ScalarKind]:
@@ -90,11 +100,16 @@ def _parts(kind: Kind) -> Sequence[ArrayKind | ScalarKind]:
 
 
 def _ir_type(kind: ArrayKind | ScalarKind) -> Attribute:
-    return kind.ir_type() if isinstance(kind, ArrayKind) else kind.dtype.ir_type
+    if isinstance(kind, ScalarKind):
+        return kind.dtype.ir_type
+    layout = None if kind.strides in ((), (1,)) else kind.strides
+    space = types.HOST if kind.is_on_host else types.GLOBAL
+    return types.array_type(kind.dtype.ir_type, [None] * len(kind.strides), layout, space)
 
 
-def _facts(kind: ArrayKind | ScalarKind, are_disjoint: bool) -> Facts:
-    return kind.facts(disjoint=are_disjoint) if isinstance(kind, ArrayKind) else Facts()
+def _facts(kind: ArrayKind | ScalarKind) -> Facts:
+    is_array = isinstance(kind, ArrayKind)
+    return Facts(kind.alignment, kind.is_small, kind.is_disjoint) if is_array else Facts()  # type: ignore[union-attr]
 
 
 def _parameter(kind: Kind, values: Iterator[SSAValue]) -> Any:
@@ -108,11 +123,72 @@ def _parameter(kind: Kind, values: Iterator[SSAValue]) -> Any:
     return kind.assembled([_parameter(part, values) for part in kind.parts])
 
 
-def _launching(function: kernel.FuncOp, facts: list[Facts]) -> func.FuncOp:
-    inputs = [*[IndexType()] * GRID_ARGUMENTS, *function.body.block.arg_types]
-    main = func.FuncOp("main", (inputs, ()))
-    set_argument_facts(main, [Facts()] * GRID_ARGUMENTS + facts)
-    block = main.body.block
-    grid, arguments = block.args[:GRID_ARGUMENTS], block.args[GRID_ARGUMENTS:]
-    block.add_ops([host.LaunchOp(function.sym_name.data, grid, arguments), func.ReturnOp()])
-    return main
+def _return(main: func.FuncOp, results: list[Any], location: Location | None) -> list[Kind | None]:
+    values = [each.ssa for each in results if isinstance(each, Array | Value)]
+    emit(func.ReturnOp(*values))
+    inputs = main.function_type.inputs.data
+    main.function_type = FunctionType.from_lists(inputs, [each.type for each in values])
+    return [_kind_of_result(each, location) for each in results]
+
+
+def _kind_of_result(result: Any, location: Location | None) -> Kind | None:
+    if isinstance(result, Array):
+        return None
+    if isinstance(result, Value):
+        return ScalarKind(result.dtype, result.is_weak or result.is_wide)
+    is_traced = type(result).__module__.startswith("gpucoop.builder.") and not _is_plain(result)
+    if is_traced or is_array(result) or type(result).__hash__ is None:
+        raise InvalidTypeError(
+            "a program returns numbers, constants, its arguments and the arrays that it makes, "
+            f"alone or in containers; got {describe(result)}",
+            location,
+        )
+    return Constant(int(result) if isinstance(result, WideInteger) else result)
+
+
+def _is_plain(result: Any) -> bool:
+    return isinstance(result, int) or hasattr(result, "itemsize")
+
+
+def _finish(module: ModuleOp, main: func.FuncOp, guards: Guards) -> None:
+    guards.forget_unknown()
+    users = [
+        op for op in ops_in(main) if isinstance(op, host.LaunchOp) or providers.has_providers(op)
+    ]
+    _state_facts([each for op in users for each in op.operands], guards)
+    for op in filter(providers.has_providers, users):
+        _specialize(op, guards)
+    merge_repeats(main, {})
+    remove_dead(main)
+    wanted = {op.launched for op in find_ops(main, host.KernelUserOp)}
+    for function in kernel.kernels_of(module):
+        if function not in wanted:  # It is from a trace of a loop that was done again.
+            module.body.block.erase_op(function)
+    module.body.block.add_op(module.body.block.detach_op(main))
+    verify(module)
+
+
+def _state_facts(operands: list[SSAValue], guards: Guards) -> None:
+    """Let allocations and views have the facts of their examples, as arguments do."""
+    pending, seen = [each for each in operands if isinstance(each.type, MemRefType)], set()
+    while pending:
+        if (array := pending.pop()) in seen:
+            continue
+        seen.add(array)
+        op, known = array.owner, facts_of(array)
+        can_state = isinstance(op, host.AllocOp | host.ViewOp | memref.SubviewOp)
+        if can_state and (known.align, known.small) == (WIDEST_ACCESS_BYTES, True):
+            continue
+        if can_state and (facts := guards.guarded_facts(array)):
+            op.attributes |= facts.to_attribute().data  # type: ignore[union-attr]
+        else:
+            pending += incoming(array) or filter(None, [source_of_view(array)])
+
+
+def _specialize(op: Operation, guards: Guards) -> None:
+    with before(op) as tracer:
+        tracer.examples = guards
+        providers.specialize(op)
+    if tracer.has_unknown_sizes:
+        why = "they depend on a loop's round or on data, so a general and slower kernel serves"
+        add_remark(op, GENERIC, f"not known for {op.name}; {why}")

@@ -1,93 +1,94 @@
-"""What every library call does with its array arguments."""
+"""Checks that library calls share. They serve traced arguments and plain ones alike."""
 
-import sys
-from contextlib import nullcontext
+import math
+import operator
+from functools import reduce
+from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from gpucoop.builder import dtypes
+from gpucoop.builder.context import is_tracing
 from gpucoop.builder.dtypes import DType
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.ops.distributed import is_dask_array
-from gpucoop.runtime.interop import is_array, stream_handle, view_of
-from gpucoop.runtime.views import HOST, ArrayView
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe
+from gpucoop.jit.lazy import host, values
+from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.views import ArrayView
+
+
+def require(condition: Any, *message: Any) -> None:
+    """The message is its parts, one after the other. They may be run-time numbers."""
+    if is_tracing():
+        host.require(condition, *message)
+    elif not condition:
+        raise InvalidValueError("".join(map(str, message)))
+
+
+def same_shape(first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
+    if len(first) != len(second):
+        return False
+    equal = [a == b for a, b in zip(first, second, strict=True)]
+    return reduce(operator.and_, equal) if equal else True
+
+
+def _is_traced_number(thing: Any) -> bool:
+    return is_tracing() and isinstance(thing, values.Value) and thing.dtype is not dtypes.bool
+
+
+def is_traced_array(thing: Any) -> bool:
+    return hasattr(type(thing), "assign") and hasattr(thing, "ssa")
+
+
+def shown(thing: Any) -> str:
+    """A traced value is known by its type alone."""
+    if is_traced_array(thing):
+        return "an array"
+    is_traced = is_tracing() and isinstance(thing, values.Value)
+    return f"a {values.class_of(thing).__name__}" if is_traced else describe(thing)
+
+
+def checked_integer(number: Any, name: str, least: int, most: float = math.inf) -> Any:
+    is_plain = isinstance(number, Integral) and not isinstance(number, bool)
+    if not is_plain and not (_is_traced_number(number) and not number.dtype.is_float):
+        raise InvalidTypeError(f"{name} is an integer; got {shown(number)}")
+    number = int(number) if is_plain else number
+    bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+    holds = number >= least if most == math.inf else (number >= least) & (number <= most)
+    require(holds, f"{name} is {bounds}; got ", number)
+    return number
+
+
+def checked_real(number: Any, name: str, rule: str, most: float) -> Any:
+    """A number from 0 to `most`, which the rule says in words."""
+    is_plain = isinstance(number, Real) and not isinstance(number, bool)
+    if not is_plain and not _is_traced_number(number):
+        raise InvalidTypeError(f"{name} is a number; got {shown(number)}")
+    number = float(number) if is_plain else dtypes.float64(number)
+    require((number >= 0) & (number <= most), f"{name} is {rule}; got ", number)
+    return number
+
+
+def float_type_of(array: Any, name: str) -> DType:
+    if not is_traced_array(array) and not hasattr(array, "shape"):
+        raise InvalidTypeError(f"{name} must be an array; got {type(array).__name__}")
+    if str(array.dtype) not in ("float16", "bfloat16", "float32", "float64"):
+        raise InvalidTypeError(
+            f"{name} is float16, bfloat16, float32 or float64; got {array.dtype}"
+        )
+    return dtypes.as_dtype(array.dtype)
+
+
+def require_apart(name: str, array: Any, others: dict[str, Any]) -> None:
+    for other_name, other in others.items():
+        if is_traced_array(other) and (meets := host.overlap(array, other)) is not False:
+            require(~meets, f"{name} must not overlap {other_name}")
 
 
 def array_argument(array: Any, name: str, call: str) -> ArrayView:
-    if not is_array(array):
-        kind = "a Dask array" if is_dask_array(array) else type(array).__name__
-        raise InvalidTypeError(
-            f"argument {name!r} of {call} must be an array (NumPy, torch, CuPy, JAX, DLPack); "
-            f"got {kind}"
-        )
-    if _is_tensor(array) and array.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise InvalidValueError(
-            f"{call} has no gradient, and {name!r} requires one; "
-            "pass it with .detach(), or call under torch.no_grad()"
-        )
+    """For what is no program itself, such as the estimator."""
     try:
-        return view_of(array)
+        view = view_of(array)
     except Error as error:
         raise type(error)(f"argument {name!r} of {call}: {error}") from None
-
-
-def float_argument(array: Any, name: str, call: str) -> ArrayView:
-    view = array_argument(array, name, call)
-    if not dtypes.is_float_type(element := view.layout.element):
-        raise InvalidTypeError(f"{name} is float16, bfloat16, float32 or float64; got {element}")
+    if view.library and (why := view.library.gradient_problem(array)):
+        raise InvalidValueError(f"{call} has no gradient, and {name!r} {why}")
     return view
-
-
-def result_argument(array: Any, name: str, call: str) -> ArrayView:
-    view = array_argument(array, name, call)
-    if view.is_read_only:
-        raise InvalidValueError(f"argument {name!r} of {call} is read-only")
-    if problem := view.layout.self_overlap_problem:
-        raise InvalidValueError(f"argument {name!r} of {call}: {problem}")
-    return view
-
-
-def new_array_like(
-    array: Any, stream: Any, shape: tuple[int, ...] | None = None, dtype: DType | None = None
-) -> Any:
-    """A packed array of the same library and device, safe to write on the stream.
-
-    By default it also has the same shape and dtype.
-    """
-    handle, cupy = None if stream is None else stream_handle(stream), sys.modules.get("cupy")
-    if _is_tensor(array):
-        theirs = dtype and getattr(sys.modules["torch"], dtype.name)
-        with nullcontext() if handle is None or not array.is_cuda else _on_stream(array, handle):
-            return array.new_empty(array.shape if shape is None else shape, dtype=theirs)
-    view = view_of(array)
-    description = (
-        view.shape if shape is None else shape,
-        dtype.dtype if dtype else view.layout.element,
-    )
-    if cupy and isinstance(array, cupy.ndarray):
-        with array.device, nullcontext() if handle is None else cupy.cuda.ExternalStream(handle):
-            return cupy.empty(*description)
-    if view.device == HOST:
-        return np.empty(*description)
-    raise InvalidTypeError(
-        f"results are made for torch, CuPy and NumPy; for a {type(array).__name__}, pass `out=`"
-    )
-
-
-def _on_stream(tensor: Any, handle: int) -> Any:
-    cuda, device = sys.modules["torch"].cuda, tensor.device
-    return cuda.stream(
-        cuda.ExternalStream(handle, device) if handle else cuda.default_stream(device)
-    )
-
-
-def note_change(array: Any) -> None:
-    """Lets autograd notice if it had saved this tensor for a backward pass."""
-    if _is_tensor(array) and not array.is_inference():
-        sys.modules["torch"].autograd.graph.increment_version(array)
-
-
-def _is_tensor(array: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(array, torch.Tensor)

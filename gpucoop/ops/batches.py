@@ -1,54 +1,30 @@
-"""Merges an array's leading axes into the one that a library op takes, and cuts it in pieces."""
+"""Gives a user's arrays the one batch axis that library ops take, by a copy if need be."""
 
-from functools import lru_cache
-from math import prod
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from gpucoop.jit.library import Runner
-from gpucoop.ops.copy import copy_views
-from gpucoop.runtime.views import ArrayView, Layout, layout_from_bytes, layout_of
-from gpucoop.strided.layout import Axis, normalize, packed_strides
-from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.jit.lazy import host
 
-_UNUSED_STRIDE = WIDEST_ACCESS_BYTES
-"""For a lone batch. It spoils no fact about the array."""
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
 
 
-def merged(view: ArrayView, inner_rank: int) -> ArrayView | None:
-    """The array with one axis before its last `inner_rank`, if a kernel can take it so."""
-    layout = _merged_layout(view.layout, inner_rank)
-    is_aligned = view.pointer % view.layout.element.itemsize == 0
-    return view.at(view.pointer, layout) if layout and is_aligned else None
+def packed_copy(array: "Array") -> "Array":
+    (copy := host.empty_like(array)).assign(array)
+    return copy
 
 
-def as_batch(runner: Runner, view: ArrayView, inner_rank: int) -> ArrayView:
-    """An input as `merged` gives it, and else a packed copy of it."""
-    if (usable := merged(view, inner_rank)) is None:
-        copy_views(runner, packed := runner.allocate(view.shape, view.layout.element), view)
-        return as_batch(runner, packed, inner_rank)
-    return usable
+def as_input(array: "Array", inner_rank: int) -> "Array":
+    usable = host.merged(array, inner_rank)
+    return host.flattened(packed_copy(array), inner_rank) if usable is None else usable
 
 
-def sliced(view: ArrayView, axis: int, start: int, count: int) -> ArrayView:
-    """At most `count` positions of an axis."""
-    shape, strides = list(view.shape), view.layout.byte_strides
-    shape[axis] = min(count, shape[axis] - start)
-    layout = layout_from_bytes(view.layout.element, tuple(shape), strides)
-    return view.at(view.pointer + start * strides[axis], layout)
-
-
-@lru_cache(maxsize=4096)
-def _merged_layout(layout: Layout, inner_rank: int) -> Layout | None:
-    if any(stride % layout.element.itemsize for stride in layout.byte_strides):
-        return None
-    split = len(layout.shape) - inner_rank
-    leading, shape, strides = layout.shape[:split], layout.shape[split:], layout.strides[split:]
-    if (count := prod(leading)) <= 1:
-        step = _UNUSED_STRIDE
+@contextmanager
+def as_output(array: "Array", inner_rank: int, *, in_place: bool = True) -> Iterator["Array"]:
+    """What is written to the array that this gives is in the user's array afterwards."""
+    if in_place and (usable := host.merged(array, inner_rank)) is not None:
+        yield usable
     else:
-        # Paired with the batches' own numbers, the axes merge only if they keep their order.
-        normal: Any = normalize(map(Axis, leading, packed_strides(leading), layout.strides))
-        if len(normal.axes) > 1 or normal.reversed_axes:
-            return None
-        step = normal.axes[0][2]
-    return layout_of(layout.element, (count, *shape), (step, *strides))
+        yield host.flattened(buffer := host.empty_like(array), inner_rank)
+        array.assign(buffer)

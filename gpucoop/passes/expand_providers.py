@@ -2,16 +2,16 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.dialects import func
 from xdsl.ir import Operation
+from xdsl.rewriter import Rewriter
 
 from gpucoop.dialects import kernel
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark, strings_from_attribute
 from gpucoop.dialects.walks import ops_in
-from gpucoop.passes.rewriting import GroupPass, HostPass, replace
+from gpucoop.passes.rewriting import GroupPass, HostPass, before
 from gpucoop.passes.select_providers import Selector
 from gpucoop.providers import has_providers
 from gpucoop.target import Target
@@ -53,5 +53,13 @@ def _expand_all(function: Operation, target: Target) -> None:
             provider = selector.select(op)
             subject = f"{op.name} on {op.operands[0].type}"
             refused = strings_from_attribute(op.attributes["refused"])
-            add_remark(op, subject, provider.name, refused)
-            replace(op, partial(provider.emit, op, target))
+            known = _kernel_names(function)
+            with before(op):
+                results = provider.emit(op, target)
+            add_remark(op, subject, provider.name, refused, _kernel_names(function)[len(known) :])
+            Rewriter.replace_op(op, [], results)
+
+
+def _kernel_names(function: Operation) -> list[str]:
+    around = function.parent.ops if function.parent else ()
+    return [each.sym_name.data for each in around if isinstance(each, kernel.FuncOp)]

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import is_side_effect_free
 
 from gpucoop.builder.arrays import array_of
-from gpucoop.builder.host import extents_of, require
+from gpucoop.builder.host import require
 from gpucoop.dialects import host
 from gpucoop.dialects.arrays import may_overlap
 from gpucoop.dialects.remarks import add_remark
@@ -83,7 +83,7 @@ def _fuse(product: PairwiseOp, argmin: RowArgminOp) -> None:
 
 def _check_extents(allocation: host.AllocOp, product: PairwiseOp, argmin: RowArgminOp) -> None:
     """A program whose scores have the wrong shape is wrong when fused too."""
-    given = extents_of(allocation)
+    given = array_of(allocation.result).shape
     wanted = *array_of(argmin.labels).shape, array_of(product.centroids).shape[-2]
     for extent, other in zip(wanted, given, strict=True):
         require(extent == other, "the scores have the shape ", wanted, "; got ", given)

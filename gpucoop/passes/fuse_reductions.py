@@ -9,9 +9,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 from xdsl.traits import is_side_effect_free
 
+from gpucoop.builder.arrays import array_of
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.ops import tree_of
-from gpucoop.builder.host import extents_of, require
+from gpucoop.builder.host import require
 from gpucoop.dialects import host
 from gpucoop.dialects.arrays import may_overlap
 from gpucoop.dialects.codec.base import TreeOp
@@ -117,7 +118,7 @@ def _check_lengths(decode: DecodeOp, column: trees.Column) -> None:
     """A program whose arrays have the wrong length is wrong when fused too."""
     for array in decode.operands[1:]:
         assert isinstance(array.owner, host.AllocOp)
-        length, (given,) = trees.length_of(column), extents_of(array.owner)
+        length, (given,) = trees.length_of(column), array_of(array).shape
         require(
             length == given, "a column of ", length, " rows needs as many to decode to; got ", given
         )

@@ -1,10 +1,12 @@
 """The `propagate-facts` pass."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from gpucoop.dialects import host, kernel
@@ -33,8 +35,12 @@ class PropagateFacts(ModulePass):
 
 def _at_launch(launch: host.LaunchOp) -> list[Facts]:
     arrays = [each for each in launch.arguments if isinstance(each.type, MemRefType)]
-    roots = [root for array in arrays for root in array_roots(array)]
+    counts = Counter(root for array in arrays for root in array_roots(array))
+
+    def is_disjoint(array: SSAValue) -> bool:
+        return all(counts[root] == 1 and facts_of(root).disjoint for root in array_roots(array))
+
     return [
-        facts_of(each)._replace(disjoint=False) if roots.count(each) > 1 else facts_of(each)
+        facts_of(each)._replace(disjoint=is_disjoint(each)) if each in arrays else Facts()
         for each in launch.arguments
     ]

@@ -74,7 +74,7 @@ class HostPass(ModulePass):
 
 
 @contextmanager
-def before(op: Operation, location: Location | None = None) -> Iterator[None]:
+def before(op: Operation, location: Location | None = None) -> Iterator[Tracer]:
     """Whatever is traced in this context lands before the op, and by default takes its location."""
     function = enclosing_function(op)
     shapes = (function.block, function.cluster) if isinstance(function, kernel.FuncOp) else ()
@@ -82,14 +82,14 @@ def before(op: Operation, location: Location | None = None) -> Iterator[None]:
     tracer.location, tracer.module = location or location_of(op), function.parent
     try:
         with tracer.active():
-            yield
+            yield tracer
     except Error as error:
         error.location = error.location or tracer.location
         raise
     Rewriter.inline_block(tracer.block, InsertPoint.before(op))
 
 
-def at_start(function: kernel.FuncOp) -> AbstractContextManager[None]:
+def at_start(function: kernel.FuncOp) -> AbstractContextManager[Tracer]:
     first = function.body.block.first_op
     assert first is not None
     return before(first)

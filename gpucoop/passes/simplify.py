@@ -29,33 +29,33 @@ class Simplify(ModulePass):
     name = "simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _remove_dead(op)
+        remove_dead(op)
         for function in kernel.kernels_of(op):
             for each in find_ops(function, arith.AddfOp, arith.SubfOp):
                 _fuse(each)
         for function in op.ops:
-            _merge_repeats(function, {})
+            merge_repeats(function, {})
 
 
-def _remove_dead(around: Operation) -> None:
+def remove_dead(around: Operation) -> None:
     """Going backwards removes a whole dead chain in one sweep."""
     for block in (block for region in around.regions for block in region.blocks):
         for op in reversed(list(block.ops)):
             if isinstance(op, scf.IfOp):
                 op = _without_unused_results(op)
-            _remove_dead(op)
+            remove_dead(op)
             if is_trivially_dead(op):
                 Rewriter.erase_op(op)
 
 
-def _merge_repeats(around: Operation, visible: dict[Hashable, Operation]) -> None:
+def merge_repeats(around: Operation, visible: dict[Hashable, Operation]) -> None:
     """Not xDSL's `cse`, which takes two regions for equal when only the types in them differ."""
     known = {} if around.has_trait(IsolatedFromAbove) else visible
     for block in (block for region in around.regions for block in region.blocks):
         from_outside = len(known)
         for op in list(block.ops):
             if op.regions:
-                _merge_repeats(op, known)
+                merge_repeats(op, known)
             elif op.results and _has_no_effect(op):
                 attributes = (*op.properties.items(), *op.attributes.items())
                 key = (op.name, *op.operands, op.result_types, attributes)

@@ -7,11 +7,15 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from gpucoop.dialects.attributes import value_of
+from gpucoop.errors import InvalidValueError
 from gpucoop.providers.provider import Provider
 
-# A family is imported when its op is first met.
+# By the name of an op, or of a dialect. A family is imported when its op is first met.
 _FAMILIES = {
     "codec.decode": "decode",
+    "codec.extreme": "decode",
+    "codec.index": "decode",
     "codec.load": "codec",
     "codec.reduce": "decode",
     "coop.exchange": "exchange",
@@ -21,6 +25,7 @@ _FAMILIES = {
     "coop.shuffle": "shuffle",
     "coop.store": "accesses",
     "copy.strided": "copy",
+    "kmeans": "kmeans",
     "norm.rms": "norm",
     "tile.matmul": "tiles",
     "tile.nearest": "nearest",
@@ -30,7 +35,7 @@ _FAMILIES = {
 
 
 def has_providers(op: Operation) -> bool:
-    return op.name in _FAMILIES
+    return op.name in _FAMILIES or op.dialect_name() in _FAMILIES
 
 
 def providers_for(op: Operation) -> Sequence[Provider[Any]]:
@@ -39,10 +44,17 @@ def providers_for(op: Operation) -> Sequence[Provider[Any]]:
     return providers
 
 
-def provider_names(op_name: str) -> list[str]:
-    """For a host op, whose family lists its providers."""
-    return [provider.name for provider in _family(op_name).PROVIDERS]
+def specialize(op: Operation) -> None:
+    """While a program is traced, let the op's family write on it the size classes that it needs."""
+    names, forced = [each.name for each in providers_for(op)], op.attributes.get("provider")
+    if forced is not None and value_of(forced) not in names:
+        raise InvalidValueError(
+            f"the provider is one of {', '.join(names)}; got {value_of(forced)!r}"
+        )
+    if classify := getattr(_family(op.name), "specialize", None):
+        classify(op)
 
 
 def _family(op_name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{_FAMILIES[op_name]}")
+    name = _FAMILIES.get(op_name) or _FAMILIES[op_name.partition(".")[0]]
+    return importlib.import_module(f"{__name__}.{name}")

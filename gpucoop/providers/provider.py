@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -22,7 +22,7 @@ class Needs(NamedTuple):
 class Provider(ABC, Generic[OpType]):
     """One way to implement one high-level op."""
 
-    name: ClassVar[str]
+    name: str
 
     @abstractmethod
     def refusal(self, op: OpType, target: Target) -> str | None:

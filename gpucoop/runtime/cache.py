@@ -3,13 +3,13 @@
 import hashlib
 import os
 import pickle
+import sysconfig
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import llvmlite
 import platformdirs
-import xdsl
 
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime.cache_folder import CacheFolder
@@ -21,7 +21,8 @@ _DEFAULT_MEGABYTES = 512
 
 
 def _digest_of_sources() -> bytes:
-    digest = hashlib.sha256(f"{llvmlite.__version__} {xdsl.__version__}".encode())
+    around = version("llvmlite"), version("xdsl"), sysconfig.get_platform()
+    digest = hashlib.sha256(repr(around).encode())
     for path in sorted(Path(__file__).parents[1].rglob("*")):
         if path.suffix in (".py", ".ll"):
             digest.update(path.read_bytes())
@@ -36,16 +37,22 @@ def key_for(*parts: object) -> str:
     return hashlib.sha256(_COMPILER + repr(parts).encode()).hexdigest()
 
 
-def cached(key: str, build: Callable[[], Entry]) -> Entry:
-    """The stored entry; or, if there is none or it is damaged, a new one."""
-    folder = _folder()
-    stored = folder.read(key)
-    if stored[:_DIGEST_BYTES] == _seal(key, stored[_DIGEST_BYTES:]):
-        found: Entry = pickle.loads(stored[_DIGEST_BYTES:])
-        return found
-    entry = build()
+def read(key: str) -> Any:
+    """The stored entry; None if there is none, or it is damaged."""
+    stored = _folder().read(key)
+    content = stored[_DIGEST_BYTES:]
+    return pickle.loads(content) if stored[:_DIGEST_BYTES] == _seal(key, content) else None
+
+
+def write(key: str, entry: object) -> None:
     content = pickle.dumps(entry)
-    folder.write(key, _seal(key, content) + content)
+    _folder().write(key, _seal(key, content) + content)
+
+
+def cached(key: str, build: Callable[[], Entry]) -> Entry:
+    entry: Entry | None = read(key)
+    if entry is None:
+        write(key, entry := build())
     return entry
 
 

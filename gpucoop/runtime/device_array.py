@@ -1,64 +1,74 @@
 """A result on a GPU that belongs to no array library."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from gpucoop.runtime import driver
-from gpucoop.runtime.interop import LEGACY_STREAM, NO_ORDERING
+from gpucoop.runtime.interop import dlpack
+from gpucoop.runtime.interop.protocols import LEGACY_STREAM
 from gpucoop.runtime.views import ArrayView
 
-_DLPACK_CUDA = 2
+_NO_ORDERING = -1
+
+
+class _Gpu(Protocol):
+    def order(self, first: int, then: int) -> None: ...
+
+    def download(self, stream: int, view: ArrayView) -> np.ndarray[Any, Any]: ...
+
+    def duplicate(self, stream: int, view: ArrayView) -> ArrayView: ...
 
 
 class DeviceArray:
     """Other libraries take it by DLPack or the CUDA array interface, and NumPy makes a copy."""
 
-    def __init__(
-        self,
-        view: ArrayView,
-        stream: int,
-        own_context: Callable[[], AbstractContextManager[None]],
-        download: Callable[[ArrayView], np.ndarray[Any, Any]],
-    ) -> None:
-        self._view, self._stream = view, stream
-        self._own_context, self._download = own_context, download
-        self.shape, self.dtype = view.shape, view.layout.element
+    def __init__(self, view: ArrayView, gpu: _Gpu, stream: int, stream_object: Any) -> None:
+        self._gpucoop_view = replace(view, library=None, stream=stream)
+        self._gpu, self._stream, self._stream_object = gpu, stream, stream_object
+        self.shape, self.dtype = view.shape, view.dtype
 
     def __len__(self) -> int:
         return self.shape[0]
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        view = self._gpucoop_view
         return {
             "version": 3,
-            "data": (self._view.pointer, False),
+            "data": (0 if 0 in self.shape else view.pointer, view.is_read_only),
             "shape": self.shape,
-            "strides": None,
+            "strides": None if view.is_whole else view.layout.byte_strides,
             "typestr": self.dtype.str,
             "stream": self._stream or LEGACY_STREAM,
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CUDA, self._view.device
+        return dlpack.CUDA, self._gpucoop_view.device
 
-    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        from cuda.core.utils import StridedMemoryView
-
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if dl_device[0] != dlpack.CPU or copy is False:
+                raise BufferError("this array stays on its GPU, or reaches the host as a copy")
+            return np.asarray(self).__dlpack__()
+        view = replace(self._gpucoop_view, owner=self, is_read_only=False)
+        view = self._gpu.duplicate(self._stream, view) if copy else view
         consumer = 0 if stream is None or stream == LEGACY_STREAM else stream
-        with self._own_context():
-            if consumer not in (NO_ORDERING, self._stream):
-                driver.order(self._stream, consumer)
-            view = StridedMemoryView.from_cuda_array_interface(self, NO_ORDERING)
-            return view.__dlpack__(**options)
+        if consumer not in (_NO_ORDERING, self._stream):
+            self._gpu.order(self._stream, consumer)
+        return dlpack.capsule_of(view)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False:
             raise ValueError("an array on a GPU reaches NumPy only as a copy")
-        with self._own_context():
-            return np.asarray(self._download(self._view), dtype)
+        return np.asarray(self._gpu.download(self._stream, self._gpucoop_view), dtype)
 
     def __repr__(self) -> str:
-        return f"<array of {self.shape} {self.dtype} on GPU {self._view.device}>"
+        return f"<array of {self.shape} {self.dtype} on GPU {self._gpucoop_view.device}>"

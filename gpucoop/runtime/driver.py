@@ -11,6 +11,8 @@ from gpucoop.errors import DriverError, UnavailableError
 __all__ = [
     "call",
     "cuda",
+    "current_device",
+    "device_of",
     "failure",
     "has_happened",
     "is_capturing",
@@ -55,6 +57,19 @@ def outside_capture() -> Iterator[None]:
         yield
     finally:
         call(cuda.cuThreadExchangeStreamCaptureMode, previous)
+
+
+def current_device() -> int:
+    return int(call(cuda.cuCtxGetDevice)) if int(call(cuda.cuCtxGetCurrent)) else 0
+
+
+def device_of(pointer: int) -> int:
+    """The GPU that holds an address. An empty array may have none, and is on the current one."""
+    call(cuda.cuInit, 0)
+    if not pointer:
+        return current_device()
+    ordinal = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(call(cuda.cuPointerGetAttribute, ordinal, pointer))
 
 
 def is_capturing(stream: int) -> bool:

@@ -4,15 +4,15 @@ import ctypes
 import math
 import struct
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.errors import DriverError
 from gpucoop.runtime import driver
-from gpucoop.runtime.device import Launcher, has_blocks, require_resident
+from gpucoop.runtime.device import has_blocks, require_resident
 from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.executable import Launcher
 from gpucoop.runtime.modules import Function, Module
 from gpucoop.target import MAX_GRID_SHAPE
 
@@ -70,9 +70,7 @@ def resident_blocks(function: Function, processors: int) -> int:
     return clusters * math.prod(image.cluster)
 
 
-def launcher(
-    function: Function, own_context: Callable[[], AbstractContextManager[None]]
-) -> Launcher:
+def launcher(function: Function, own_context: AbstractContextManager[None]) -> Launcher:
     image, streams = function.image, function.module.streams
     buffer = _ParameterBuffer(image, function.hidden_arguments)
     launch_kernel, is_capturing = cuda.cuLaunchKernel, cuda.cuStreamIsCapturing
@@ -92,7 +90,7 @@ def launcher(
             handle = function.handle
             # The driver refuses a launch from another context, so that is not checked up front.
             if launch_kernel(handle, x, y, z, width, height, depth, shared, queue, address, 0)[0]:
-                with own_context():
+                with own_context:
                     shape = x, y, z, width, height, depth, shared
                     call(launch_kernel, handle, *shape, queue, address, 0)
 
@@ -100,7 +98,7 @@ def launcher(
 
 
 def cooperative_launcher(
-    function: Function, own_context: Callable[[], AbstractContextManager[None]], most_blocks: int
+    function: Function, own_context: AbstractContextManager[None], most_blocks: int
 ) -> Launcher:
     """The driver starts such a launch only when all its blocks fit, whatever else is running."""
     image, module = function.image, function.module
@@ -112,7 +110,7 @@ def cooperative_launcher(
             slots, address = buffer.bytes_and_address
             slots[:] = parameters
             shape = x, y, z, *image.block, image.shared_bytes
-            with own_context():
+            with own_context:
                 queue = module.streams[stream]
                 if stream and any(cuda.cuStreamIsCapturing(queue)):
                     module.is_captured = True

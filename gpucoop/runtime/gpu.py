@@ -3,34 +3,33 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from gpucoop.backend.interface import KernelImage
 from gpucoop.errors import InvalidValueError
 from gpucoop.locks import fork_safe_lock
 from gpucoop.runtime import driver, interop
-from gpucoop.runtime.desks import Desks
-from gpucoop.runtime.device import (
-    Call,
-    Device,
-    DirectCall,
-    Launcher,
-    Program,
-    Query,
-    Services,
-    Step,
-)
+from gpucoop.runtime.answers import MappedBuffer
+from gpucoop.runtime.calls import WAITS, Call
+from gpucoop.runtime.device import AnswerBuffer, Device
+from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda
+from gpucoop.runtime.error_buffer import ErrorBuffer
+from gpucoop.runtime.executable import Launcher
 from gpucoop.runtime.functions import cooperative_launcher, launcher, load_function, resident_blocks
-from gpucoop.runtime.host_library import copy_bits
-from gpucoop.runtime.mailbox import Mailbox
+from gpucoop.runtime.gpu_call import GpuCall
+from gpucoop.runtime.interop.protocols import borrow
 from gpucoop.runtime.memcpy import memcpy
 from gpucoop.runtime.memory import Memory, release_postponed
 from gpucoop.runtime.modules import Modules
-from gpucoop.runtime.staging import GpuCall
 from gpucoop.runtime.tensor_maps import encode_tensor_map
-from gpucoop.runtime.views import HOST, ArrayView, Layout
+from gpucoop.runtime.views import HOST, ArrayView, Library
 from gpucoop.target import target_for_device
+
+_LEAST_ANSWER_BYTES = 256
 
 
 class _Current:
@@ -50,165 +49,195 @@ class Gpu(Device):
     is_simulated = False
 
     def __init__(self, ordinal: int) -> None:
-        handle, attributes = call(cuda.cuDeviceGet, ordinal), cuda.CUdevice_attribute
-        major, minor, processors = (
-            call(cuda.cuDeviceGetAttribute, attribute, handle)
-            for attribute in (
-                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                attributes.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-            )
-        )
-        services = Services(self._memcpy, self._pack, self._clear, self._encode, processors)
-        super().__init__(target_for_device(major, minor), services)
-        self._ordinal = ordinal
+        handle = call(cuda.cuDeviceGet, ordinal)
+
+        def attribute(name: str) -> int:
+            which = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(call(cuda.cuDeviceGetAttribute, which, handle))
+
+        capability = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        super().__init__(target_for_device(*capability))
+        self.ordinal, self.processors = ordinal, attribute("MULTIPROCESSOR_COUNT")
         self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))
         self._current = _Current(call(cuda.cuDevicePrimaryCtxRetain, handle))
-        self._desks = Desks(ordinal)
-        self._borrowed: deque[tuple[Any, list[Any]]] = deque()
+        self._memory = partial(Memory, ordinal, self._current, attribute("MEMORY_POOLS_SUPPORTED"))
+        self._spare_answers: dict[int, list[MappedBuffer]] = {}
+        self._borrowed: deque[tuple[Any, Any]] = deque()
         self._borrowed_lock = fork_safe_lock()
-        with self._as_current():
-            self._mailbox = Mailbox()
-        self._modules = Modules(self._mailbox)
-
-    def _as_current(self) -> "_Current":
-        return self._current
+        with self._current:
+            self._error_buffer = ErrorBuffer()
+        self.errors = self._error_buffer.words
+        self._modules = Modules(self._error_buffer)
 
     def compiling(self) -> AbstractContextManager[None]:
         return driver.outside_capture()
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
         if (function := self._modules.functions.get(image)) is None:
-            with self._as_current(), driver.outside_capture():
+            with self._current, driver.outside_capture():
                 function = self._modules.adopt(image, load_function(image))
         if not image.is_cooperative:
-            return launcher(function, self._as_current)
-        return cooperative_launcher(function, self._as_current, self.resident_blocks(image))
+            return launcher(function, self._current)
+        return cooperative_launcher(function, self._current, self.resident_blocks(image))
 
     def resident_blocks(self, image: KernelImage) -> int:
-        with self._as_current():
-            return resident_blocks(self._modules.functions[image], self.services.PROCESSORS)
+        with self._current:
+            return resident_blocks(self._modules.functions[image], self.processors)
 
-    def direct_call(self, program: Program, arrays: Sequence[ArrayView]) -> DirectCall | None:
-        places = {(view.device, view.probe and view.probe.current_stream) for view in arrays}
-        if len(places) != 1 or program.needs_host:
-            return None
-        ((device, current_stream),) = places
-        if device != self._ordinal or not current_stream:
-            return None
-        return DirectCall(program.main, current_stream, device, self._mailbox.words)
-
-    def run_again(
-        self, results: Sequence[Layout], steps: Sequence[Step], keeping: Any
-    ) -> list[Any] | None:
-        probe, ordinal = interop.library_in_use(), self._ordinal
-        if probe is None or not probe.knows_graphs or self._mailbox.words[0]:
-            return None
-        stream = probe.current_stream(ordinal)
-        work = GpuCall(Memory(ordinal, stream, probe, self._as_current), self._raise_any_report)
-        views = list(map(work.allocate_result, results))
-        for program, count, arguments in steps:
-            program.main(stream, work.allocate, *views[:count], *arguments)
-        with self._as_current():
-            self._keep_until_done([keeping], stream)
-        return list(map(work.export, views))
-
-    def answer(self, queries: Sequence[Query], size: int, stream: Any) -> bytes:
-        if stream is not None:
-            probe, handle = None, interop.stream_handle(stream)
-        else:
-            probe = interop.library_in_use()
-            handle = probe.current_stream(self._ordinal) if probe else 0
-        with self._as_current():
-            if driver.is_capturing(handle):
-                raise InvalidValueError(
-                    "this call waits for its result, so no graph can capture it"
-                )
-            self._raise_any_report(handle)
-            memory = Memory(self._ordinal, handle, probe, self._as_current)
-            answer = self._desks.answer(
-                queries, size, GpuCall(memory, self._raise_any_report), handle
-            )
-            self._raise_any_report(handle)
-            return answer
-
-    def _memcpy(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
-        with self._as_current():  # In another context, the default stream is another one.
-            memcpy(stream, destination, source)
-
-    def _pack(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
-        call(cuda.cuStreamSynchronize, stream)
-        copy_bits(destination, source)
-
-    def _clear(self, stream: int, destination: ArrayView) -> None:
-        with self._as_current():
-            call(cuda.cuMemsetD8Async, destination.pointer, 0, destination.layout.high, stream)
-
-    def _encode(self, *description: Any) -> bytes:
-        return encode_tensor_map(self._as_current, *description)
-
-    def holds(self, view: ArrayView) -> bool:
-        return view.device != HOST
+    def default_library(self) -> Library | None:
+        return interop.library_in_use()
 
     @contextmanager
     def call(
         self, arrays: Sequence[ArrayView], stream: Any, *, keeping: Any = None
     ) -> Iterator[Call]:
         """Takes arrays of any libraries at once. Each library's stream sees the work in order."""
-        resident = list(filter(self.holds, arrays))
-        if others := {view.device for view in resident} - {self._ordinal}:
+        resident = [view for view in arrays if view.device != HOST]
+        if others := {view.device for view in resident} - {self.ordinal}:
             raise InvalidValueError(
-                f"all arrays must be on one GPU; got GPUs {sorted({self._ordinal, *others})}"
+                f"all arrays must be on one GPU; got GPUs {sorted({self.ordinal, *others})}"
             )
-        libraries = {
-            view.probe.current_stream(view.device): view.probe for view in resident if view.probe
-        }
-        if keeping is not None and not resident and (probe := interop.library_in_use()):
-            libraries[probe.current_stream(self._ordinal)] = probe
+        libraries = self._libraries_by_stream(resident, keeping is not None)
+        named = [view.stream for view in resident if view.stream is not None]
         streams = [*libraries] if stream is None else [interop.stream_handle(stream)]
-        handle, *other_streams = streams or [0]
-        with self._as_current():
-            if len(resident) < len(arrays) and driver.is_capturing(handle):
+        handle = [*streams, *named, 0][0]
+        with self._current:
+            is_captured = driver.is_capturing(handle)
+            if is_captured and len(resident) < len(arrays):
                 raise InvalidValueError("a CUDA graph can capture calls on device arrays only")
-            self._raise_any_report(handle)
-            release_postponed()
-            if self._modules.is_sweep_due:
-                self._modules.sweep(handle)
-            borrowed = [interop.borrow(view, handle) for view in resident if not view.probe]
-            borrowed += [] if keeping is None else [keeping]
+            self._tidy_up(handle)
+            borrowed = [borrow(view, handle) for view in resident if not view.library]
+            other_streams = {*streams, *(() if is_captured else named)} - {handle}
             for other in other_streams:
                 driver.order(other, handle)
             library = libraries.get(handle)
-            holder = library.stream_object(self._ordinal) if library else stream
-            memory = Memory(self._ordinal, handle, library, self._as_current, holder)
-            yield GpuCall(memory, self._raise_any_report)
-            for other in other_streams:
-                driver.order(handle, other)
-            if borrowed or self._borrowed:
-                self._keep_until_done(borrowed, handle)
+            holder = library.stream_object(self.ordinal) if library else stream
+            try:
+                yield GpuCall(self, self._memory(handle, library, holder), next(iter(arrays), None))
+            finally:
+                for other in other_streams:
+                    driver.order(handle, other)
+                self._keep_all(resident, stream, handle, [*borrowed, *filter(None, [keeping])])
 
-    def _keep_until_done(self, borrowed: list[Any], stream: int) -> None:
+    def _libraries_by_stream(
+        self, resident: Sequence[ArrayView], needs_one: bool
+    ) -> dict[int, Library]:
+        found = [view.library for view in resident] or [self.default_library()] * needs_one
+        return {each.current_stream(self.ordinal): each for each in found if each}
+
+    def _tidy_up(self, stream: int) -> None:
+        self.raise_reported(stream)
+        release_postponed()
+        if self._modules.is_sweep_due:
+            self._modules.sweep(stream)
+
+    def _keep_all(
+        self, resident: Sequence[ArrayView], stream: Any, handle: int, borrowed: list[Any]
+    ) -> None:
+        for view in resident if stream is not None else ():
+            is_unknown = view.library and view.library.current_stream(self.ordinal) != handle
+            if view.library and is_unknown and not view.library.keep_for(view.owner, stream):
+                borrowed.append(view.owner)
+        if borrowed or self._borrowed:
+            self.keep_until_done(borrowed, handle)
+
+    def keep(self, arrays: Sequence[Any], library: Library, stream: Any) -> None:
+        if unkept := [array for array in arrays if not library.keep_for(array, stream)]:
+            self.keep_until_done(unkept, interop.stream_handle(stream))
+
+    def keep_until_done(self, things: Any, stream: int) -> None:
         """A library that does not know our stream would reuse a dropped array's memory at once."""
-        if driver.is_capturing(stream):
-            return
-        with self._borrowed_lock, driver.outside_capture():
-            if borrowed:
-                self._borrowed.append((driver.record_event(stream), borrowed))
-            while self._borrowed and driver.has_happened(self._borrowed[0][0]):
-                call(cuda.cuEventDestroy, self._borrowed.popleft()[0])
+        done = []  # They are dropped after the lock, since their finalizers may need it.
+        with self._current:
+            if driver.is_capturing(stream):
+                return
+            with self._borrowed_lock, driver.outside_capture():
+                if things:
+                    self._borrowed.append((driver.record_event(stream), things))
+                while self._borrowed and driver.has_happened(self._borrowed[0][0]):
+                    done.append(self._borrowed.popleft())
+                    call(cuda.cuEventDestroy, done[-1][0])
 
-    def _raise_any_report(self, stream: int) -> None:
+    def export(self, view: ArrayView, stream: int, stream_object: Any = None) -> Any:
+        if view.library:
+            return view.owner if view.is_whole else view.library.array_of(view)
+        if view.is_whole and interop.is_array(view.owner):
+            return view.owner
+        return DeviceArray(view, self, stream, stream_object)
+
+    def order(self, first: int, then: int) -> None:
+        with self._current:
+            driver.order(first, then)
+
+    def duplicate(self, stream: int, view: ArrayView) -> ArrayView:
+        """A copy of the array's whole span, laid out alike."""
+        low, high = view.span
+        with self._current:
+            pointer, owner = self._memory(stream, None).on_device(high - low)
+            call(cuda.cuMemcpyAsync, pointer, low, high - low, stream)
+        return ArrayView(pointer + view.pointer - low, view.layout, self.ordinal, owner)
+
+    def memcpy(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
+        with self._current:  # In another context, the default stream is another one.
+            memcpy(stream, destination, source)
+
+    def clear(self, stream: int, pointer: int, size: int) -> None:
+        with self._current:
+            call(cuda.cuMemsetD8Async, pointer, 0, size, stream)
+
+    def tensor_map(self, *description: Any) -> bytes:
+        return encode_tensor_map(self._current, *description)
+
+    def download(self, stream: int, view: ArrayView) -> np.ndarray[Any, Any]:
+        low, high = view.span
+        with self._current:
+            _refuse_capture(stream)
+            if view.device != HOST and high > low:
+                memory = np.empty(high - low, np.uint8)
+                call(cuda.cuMemcpyDtoHAsync, memory.ctypes.data, low, high - low, stream)
+                view = ArrayView(memory.ctypes.data + view.pointer - low, view.layout, HOST, memory)
+            self._wait_and_raise(stream)
+        return view.as_numpy().copy()
+
+    def answer_buffer(self, stream: int, size: int) -> AnswerBuffer:
+        room = max(1 << (size - 1).bit_length(), _LEAST_ANSWER_BYTES)
+        spare = self._spare_answers.setdefault(room, [])
+        if stream:
+            _refuse_capture(stream)
+        try:
+            return spare.pop()
+        except IndexError:
+            with self._current, driver.outside_capture():
+                return MappedBuffer(self.ordinal, room, self._wait_and_raise, spare)
+
+    def is_capturing(self, stream: int) -> bool:
+        return bool(stream) and driver.is_capturing(stream)
+
+    def wait(self, stream: int) -> None:
+        with self._current:
+            call(cuda.cuStreamSynchronize, stream)
+
+    def _wait_and_raise(self, stream: int) -> None:
+        self.wait(stream)
+        self.raise_reported(stream)
+
+    def raise_reported(self, stream: int) -> None:
         # Waiting would ruin a capture; the report stays for a later call.
-        if self._mailbox.words[0] and not driver.is_capturing(stream):
+        if self.errors[0] and not self.is_capturing(stream):
             self.synchronize()
 
     def free_bytes(self) -> int:
-        with self._as_current():
+        with self._current:
             return int(call(cuda.cuMemGetInfo))
 
     def synchronize(self) -> None:
-        with self._as_current():
+        with self._current:
             release_postponed()
             self._modules.wait_and_sweep()
-            self._keep_until_done([], 0)
-        self._mailbox.raise_report()
+            self.keep_until_done(None, 0)
+        self._error_buffer.raise_report()
+
+
+def _refuse_capture(stream: int) -> None:
+    if driver.is_capturing(stream):
+        raise InvalidValueError(WAITS)

@@ -1,6 +1,7 @@
 """The functions that the code of a host function calls, the same on every device."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -102,19 +103,40 @@ def _check_extents(shape: tuple[int, ...], place: Place) -> tuple[int, ...]:
 
 
 def _tensor_map(
-    encode: Callable[..., bytes],
-    array: ArrayView,
-    itemsize: int,
-    box: tuple[int, ...],
-    is_swizzled: bool,
-    place: Place,
-) -> bytes:
-    pointer, shape, strides = array[:3]
-    if 0 in shape:
+    call: Any, array: ArrayView, box: tuple[int, ...], is_swizzled: bool, place: Place
+) -> Any:
+    itemsize = array.dtype.itemsize
+    if 0 in array.shape:
         return b""  # Kernels load nothing from an empty array.
-    if problem := tma.array_problem(pointer, shape, strides, itemsize):
+    if problem := tma.array_problem(array.pointer, array.shape, array.strides, itemsize):
         _fail(problem, place)
-    return encode(pointer, shape, strides, itemsize, box, box[-1] * itemsize if is_swizzled else 0)
+    return call.tensor_map(array, itemsize, box, box[-1] * itemsize if is_swizzled else 0)
+
+
+def facts_of(array: ArrayView, known_strides: Sequence[int | None]) -> tuple[int, bool]:
+    """The array's alignment, and whether it is small. An empty one is neither, for TMA's sake."""
+    if 0 in array.shape:
+        return 1, False
+    return math.gcd(array.pointer, array.layout.alignment(known_strides)), array.layout.is_small
+
+
+def _check_facts(
+    array: ArrayView, known_strides: Any, alignment: int, is_small: bool, place: Place
+) -> None:
+    if not isinstance(array, _InvalidView) and 0 not in array.shape:
+        found = facts_of(array, known_strides)
+        if found[0] % alignment or is_small > found[1]:
+            stated = f"{'small, and ' * is_small}aligned to {alignment} bytes"
+            _fail(f"this array is said to be {stated}; got the strides {array.strides}", place)
+
+
+def _load(call: Any, array: ArrayView, indices: Sequence[int], dtype: str, place: Place) -> Any:
+    for axis, (index, extent) in enumerate(zip(indices, array.shape, strict=True)):
+        if not 0 <= index < extent:
+            _fail(f"index {index} is out of bounds for axis {axis} with size {extent}", place)
+    element = _subview(array, [(index, 1, 1, False) for index in indices], place)
+    number = call.read(element).view(dtypes.BY_NAME[dtype].dtype).item()
+    return -number if dtype == "bool" else number
 
 
 def copy_bits(destination: ArrayView, source: ArrayView) -> None:
@@ -128,6 +150,27 @@ def _divide(dividend: int, divisor: int) -> int:
     return quotient if (dividend < 0) == (divisor < 0) else -quotient
 
 
+@np.errstate(all="ignore")
+def _rounded(number: float, dtype: str) -> float:
+    return float(dtypes.BY_NAME[dtype].dtype.type(number))
+
+
+@np.errstate(all="ignore")
+def _on_floats(name: str, *numbers: float) -> float:
+    """NumPy's functions give infinity or NaN, as a kernel does, where Python's would raise."""
+    return math.erf(*numbers) if name == "erf" else float(getattr(np, name)(*numbers))
+
+
+def _to_integer(number: float, dtype: str) -> int:
+    kind = dtypes.BY_NAME[dtype]
+    return 0 if math.isnan(number) else int(min(max(number, kind.lowest), kind.highest))
+
+
+def _bitcast(number: float, source: str, target: str) -> Any:
+    bits = np.array(number, dtypes.BY_NAME[source].dtype).view(dtypes.BY_NAME[target].dtype)
+    return float(bits) if dtypes.BY_NAME[target].is_float else int(bits)
+
+
 NAMES: dict[str, Any] = {
     "DTYPES": dtypes.BY_NAME,
     "fail": _fail,
@@ -135,10 +178,16 @@ NAMES: dict[str, Any] = {
     "view": _view,
     "span": _span,
     "tensor_map": _tensor_map,
+    "load": _load,
+    "facts_of": facts_of,
+    "check_facts": _check_facts,
     "check_copy": _check_copy,
     "check_pack": _check_pack,
     "check_memcpy": _check_memcpy,
     "check_extents": _check_extents,
     "divide": _divide,
-    "divide_floats": np.errstate(all="ignore")(lambda a, b: np.float64(a) / b),
+    "rounded": _rounded,
+    "on_floats": _on_floats,
+    "to_integer": _to_integer,
+    "bitcast": _bitcast,
 }

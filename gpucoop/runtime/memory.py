@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gpucoop.errors import InvalidValueError
 from gpucoop.runtime.driver import call, cuda, is_capturing, outside_capture
-from gpucoop.runtime.views import Probe
+from gpucoop.runtime.views import Allocation, Library, layout_of
 from gpucoop.target import STAGING_BYTES, padded
 
 _spare_pinned: list[int] = []
@@ -35,16 +36,16 @@ class Memory:
     def __init__(
         self,
         device: int,
+        own_context: AbstractContextManager[None],
+        has_pools: int,
         stream: int,
-        library: Probe | None,
-        own_context: Callable[[], AbstractContextManager[None]],
+        library: Library | None,
         stream_object: Any = None,
     ) -> None:
         """A library's allocator is safe only on the stream that it takes for the current one."""
-        self.device, self.stream = device, stream
-        self._stream_object = stream_object  # Results and frees may need it after the call.
-        self._library = library
-        self.own_context = own_context
+        self._device, self._own_context, self._has_pools = device, own_context, has_pools
+        self.stream, self._library = stream, library
+        self.stream_object = stream_object  # Results and frees may need it after the call.
 
     def belongs_to_graph(self) -> bool:
         """Whether memory would be that of a CUDA graph, which must free it before it ends."""
@@ -52,8 +53,14 @@ class Memory:
 
     def on_device(self, size: int) -> tuple[int, Any]:
         size = padded(size or 1)  # Kernels may read to the end of the last 16 bytes.
-        if self._library and not self.belongs_to_graph():
-            return self._library.allocate(self.device, size)
+        if (library := self._library) and not self.belongs_to_graph():
+            view = library.view(library.allocator(layout_of("u1", (size,)), self._device)())
+            return view.pointer, Allocation(view.owner)
+        if not self._has_pools:
+            if is_capturing(self.stream):
+                raise InvalidValueError("this GPU has no memory pools, so a graph cannot allocate")
+            pointer = int(call(cuda.cuMemAlloc, size))
+            return pointer, _Owner(self._release, self._wait_and_free, pointer)
         pointer = int(call(cuda.cuMemAllocAsync, size, self.stream))
         if is_capturing(self.stream):
             return pointer, _Owner(self._free, pointer)  # The graph frees what it allocates.
@@ -71,7 +78,7 @@ class Memory:
 
     def _release(self, release: Callable[[Any], None], memory: Any) -> None:
         """An owner is dropped at any moment, and must not disturb a capture of any stream."""
-        with self.own_context(), outside_capture():
+        with self._own_context, outside_capture():
             # The default stream answers with an error while a stream that it waits for captures.
             if any(cuda.cuStreamIsCapturing(self.stream)):
                 _postponed.append(partial(self._release, release, memory))
@@ -79,8 +86,12 @@ class Memory:
                 release(memory)
 
     def _free(self, pointer: int) -> None:
-        with self.own_context():
+        with self._own_context:
             call(cuda.cuMemFreeAsync, pointer, self.stream)
+
+    def _wait_and_free(self, pointer: int) -> None:
+        self._wait(pointer)
+        call(cuda.cuMemFree, pointer)
 
     def _keep_pinned(self, pointer: int) -> None:
         self._wait(pointer)

@@ -17,7 +17,7 @@ from gpucoop.backend.interface import KernelImage
 from gpucoop.locks import fork_safe_lock
 from gpucoop.runtime import driver
 from gpucoop.runtime.driver import call, cuda
-from gpucoop.runtime.mailbox import Mailbox
+from gpucoop.runtime.error_buffer import ErrorBuffer
 
 _PER_THREAD_STREAM = 2  # This handle names another stream in each thread.
 
@@ -35,7 +35,7 @@ class Module:
 
     handle: Any
     sender: int | None = None
-    """Its number at the mailbox."""
+    """Its number at the error buffer."""
     is_captured: bool = False
     streams: _Streams = field(default_factory=_Streams)
     events: list[Any] = field(default_factory=list)
@@ -55,9 +55,9 @@ class Function:
 class Modules:
     """The context must be current for all of this."""
 
-    def __init__(self, mailbox: Mailbox) -> None:
+    def __init__(self, errors: ErrorBuffer) -> None:
         self.functions = weakref.WeakValueDictionary[KernelImage, Function]()
-        self._mailbox = mailbox
+        self._errors = errors
         self._dropped: deque[Module] = deque()
         self._lock = fork_safe_lock()
         self.is_sweep_due = False
@@ -67,7 +67,7 @@ class Modules:
         """Look after the module of a function that has just been loaded."""
         self.functions[image] = function
         if image.can_report:
-            function.hidden_arguments = self._mailbox.register(image)
+            function.hidden_arguments = self._errors.register(image)
             function.module.sender = function.hidden_arguments[-1]
         # The collector runs at any moment, in a capture too, so it must not call the driver.
         weakref.finalize(function, self._dropped.append, function.module).atexit = False
@@ -112,4 +112,4 @@ class Modules:
             call(cuda.cuEventDestroy, event)
         call(cuda.cuModuleUnload, module.handle)
         if module.sender is not None:
-            self._mailbox.forget(module.sender)
+            self._errors.forget(module.sender)

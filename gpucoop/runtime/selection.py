@@ -8,9 +8,13 @@ from functools import cache
 from gpucoop.errors import DriverError, InvalidValueError
 from gpucoop.locks import fork_safe_lock, holding_off_forks
 from gpucoop.runtime.device import Device
-from gpucoop.runtime.simulated import Simulator
 from gpucoop.runtime.views import HOST, ArrayView
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+
+_ADVICE = (
+    ". CUDA cannot be used in a fork of a process that has started it; use the 'spawn' method. "
+    "GPUCOOP_DEVICE=sim runs on the simulator"
+)
 
 _devices: dict[int | str, Device] = {}
 _lock = fork_safe_lock()
@@ -48,8 +52,14 @@ def _device(name: int | str) -> Device:
         return _devices[name]
     with holding_off_forks(), _lock:
         if name not in _devices:
-            _devices[name] = Simulator(target_named(name)) if isinstance(name, str) else _gpu(name)
+            _devices[name] = _simulator(name) if isinstance(name, str) else _gpu(name)
         return _devices[name]
+
+
+def _simulator(arch: str) -> Device:
+    from gpucoop.runtime.simulated import Simulator
+
+    return Simulator(target_named(arch))
 
 
 def _gpu(ordinal: int) -> Device:
@@ -63,21 +73,24 @@ def _gpu(ordinal: int) -> Device:
 @cache
 @holding_off_forks()
 def why_no_gpu() -> str | None:
+    """A driver that is there and fails to start is an error, since the user wants that GPU."""
     try:
-        from gpucoop.runtime.driver import call, cuda
+        from gpucoop.runtime.driver import cuda, failure
 
-        call(cuda.cuInit, 0)
-    except DriverError as error:
-        return error.message
+        (status,) = cuda.cuInit(0)
     except (ImportError, OSError, RuntimeError):
         return "the CUDA driver is not installed"
-    return None
+    if not status:
+        return None
+    if status.name.removeprefix("CUDA_ERROR_") in ("NO_DEVICE", "STUB_LIBRARY"):
+        return failure(cuda.cuInit, status).message
+    raise failure(cuda.cuInit, status, _ADVICE)
 
 
 def _current_ordinal() -> int:
-    from gpucoop.runtime.driver import call, cuda
+    from gpucoop.runtime.driver import current_device
 
-    return int(call(cuda.cuCtxGetDevice)) if int(call(cuda.cuCtxGetCurrent)) else 0
+    return current_device()
 
 
 @cache

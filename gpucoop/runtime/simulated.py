@@ -1,5 +1,6 @@
 """The simulator as a device. Host arrays are its device arrays, used in place."""
 
+import ctypes
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -14,35 +15,25 @@ from gpucoop.backend.simulator import native
 from gpucoop.backend.simulator.copy_engine import encode_tensor_map
 from gpucoop.backend.simulator.layout import POISON
 from gpucoop.backend.simulator.machine import Settings, simulate
-from gpucoop.backend.simulator.races.library import compile_checker
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import (
-    Call,
+    ANSWER_WORKSPACE_BYTES,
+    AnswerBuffer,
     Device,
-    Launcher,
-    Program,
-    Query,
-    Services,
     has_blocks,
     require_resident,
 )
-from gpucoop.runtime.host_library import copy_bits, usable
+from gpucoop.runtime.executable import Launcher
+from gpucoop.runtime.host_library import copy_bits
 from gpucoop.runtime.interop import stream_handle
-from gpucoop.runtime.views import HOST, ArrayView, layout_of
-from gpucoop.target import Target
+from gpucoop.runtime.interop.numpy import NUMPY
+from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, Library, layout_of
+from gpucoop.target import LINE_BYTES
 
-_PROCESSORS = 3  # Few, so that the blocks of a persistent kernel go round more than once.
 _RESIDENT_THREADS = 2**16  # Each takes a few pages of the host's memory.
 _PROCESSORS_OF_A_LARGE_GPU, _MOST_BLOCKS_OF_A_PROCESSOR, _RESERVED_SHARED_BYTES = 132, 32, 1024
-
-
-def _transfer(stream: None, destination: ArrayView, source: ArrayView) -> None:
-    copy_bits(destination, source)
-
-
-def _clear(stream: None, destination: ArrayView) -> None:
-    destination.as_numpy()[...] = 0
 
 
 def _is_set(variable: str, default: str, other: str) -> bool:
@@ -60,35 +51,42 @@ def _settings() -> Settings:
     )
 
 
-class _SimulatedCall(Call):
-    def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_of(dtype, shape)
-        memory = np.full(layout.high, POISON, np.uint8)
-        return ArrayView.of(memory.ctypes.data, layout, HOST, memory)
+class SimulatedCall(Call):
+    def __init__(self, device: Device, library: Library) -> None:
+        super().__init__(device)
+        self._library = library
 
-    def export(self, view: ArrayView) -> Any:
-        return view.owner.view(view.layout.element).reshape(view.shape)
+    def _allocate(self, layout: Layout, on_host: bool) -> ArrayView:
+        memory = np.full(layout.high + LINE_BYTES, POISON, np.uint8)
+        return ArrayView(-(-memory.ctypes.data & -LINE_BYTES), layout, HOST, Allocation(memory))
 
-    def run(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
-        results = map(usable, program.main(None, self.allocate, *arguments))
-        return [each.as_numpy().copy() if isinstance(each, ArrayView) else each for each in results]
+    def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+        result = self._library.view(self._library.allocator(layout_of(dtype, shape), HOST)())
+        ctypes.memset(result.pointer, POISON, result.layout.high)
+        return result
+
+
+class _AnswerBuffer:
+    def __init__(self, size: int) -> None:
+        self.view = NUMPY.view(np.full(size, POISON, np.uint8))
+        self._memory = np.full(ANSWER_WORKSPACE_BYTES, POISON, np.uint8)
+        self.workspace = self._memory.ctypes.data
+
+    def collect(self, stream: int) -> bytes:
+        return self.view.as_numpy().tobytes()
 
 
 class Simulator(Device):
-    is_simulated = True
+    is_simulated, ordinal = True, HOST
+    processors = 3  # Few, so that the blocks of a persistent kernel go round more than once.
     total_bytes = 2**31
     """It has the host's memory, of which it claims a modest part."""
 
-    def __init__(self, target: Target) -> None:
-        super().__init__(
-            target, Services(_transfer, _transfer, _clear, encode_tensor_map, _PROCESSORS)
-        )
-
     def _load_kernel(self, image: KernelImage) -> Launcher:
-        builds = [native.compile_scheduler, *[compile_checker] * bool(image.watch)]
+        builds = [native.compile_scheduler, *[_compile_checker] * bool(image.watch)]
         kernel = native.LinkedKernel(image, list(map(_library, builds)))
 
-        def launch(stream: None, x: int, y: int, z: int, parameters: bytes) -> None:
+        def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
             if has_blocks(image, (x, y, z)):
                 if image.is_cooperative:
                     require_resident(image, (x, y, z), self.resident_blocks(image))
@@ -105,22 +103,35 @@ class Simulator(Device):
         blocks = min(_RESIDENT_THREADS // threads, each * _PROCESSORS_OF_A_LARGE_GPU)
         return blocks - blocks % math.prod(image.cluster)
 
-    def holds(self, view: ArrayView) -> bool:
-        return True
-
     def call(
         self, arrays: Sequence[ArrayView], stream: Any, *, keeping: Any = None
     ) -> AbstractContextManager[Call]:
         if stream is not None:
             stream_handle(stream)  # What a GPU would refuse is refused here too.
-        return nullcontext(_SimulatedCall())
+        return nullcontext(SimulatedCall(self, (arrays[0].library if arrays else None) or NUMPY))
 
-    def answer(self, queries: Sequence[Query], size: int, stream: Any) -> bytes:
-        with self.call([], stream) as call:
-            memory = call.allocate((size,), np.uint8)
-            for query in queries:
-                query.run(None, call.allocate, memory.pointer)
-            return memory.as_numpy().tobytes()
+    def default_library(self) -> Library:
+        return NUMPY
+
+    def export(self, view: ArrayView, stream: int, stream_object: Any = None) -> Any:
+        if view.library and view.is_whole:
+            return view.owner
+        return (view.library or NUMPY).array_of(view)
+
+    def memcpy(self, stream: int, destination: ArrayView, source: ArrayView) -> None:
+        copy_bits(destination, source)
+
+    def clear(self, stream: int, pointer: int, size: int) -> None:
+        ctypes.memset(pointer, 0, size)
+
+    def tensor_map(self, *description: Any) -> bytes:
+        return encode_tensor_map(*description)
+
+    def download(self, stream: int, view: ArrayView) -> np.ndarray[Any, Any]:
+        return view.as_numpy().copy()
+
+    def answer_buffer(self, stream: int, size: int) -> AnswerBuffer:
+        return _AnswerBuffer(size)
 
     def free_bytes(self) -> int:
         return self.total_bytes
@@ -129,6 +140,12 @@ class Simulator(Device):
         """A simulated launch has ended, or raised, by the time it returns."""
 
 
+def _compile_checker() -> bytes:
+    from gpucoop.backend.simulator.races.library import compile_checker
+
+    return compile_checker()
+
+
 @cache
 def _library(build: Callable[[], bytes]) -> bytes:
-    return disk.cached(disk.key_for(build.__name__, native.host_triple()), build)
+    return disk.cached(disk.key_for(build.__name__), build)

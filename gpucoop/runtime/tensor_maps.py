@@ -1,7 +1,6 @@
 """Has the driver describe an array to the copy engine."""
 
 import ctypes
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Any
@@ -12,10 +11,8 @@ from gpucoop.tma import TENSOR_MAP_BYTES
 
 
 @lru_cache(maxsize=1024)
-def encode_tensor_map(
-    own_context: Callable[[], AbstractContextManager[None]], *array: Any
-) -> bytes:
-    with own_context():
+def encode_tensor_map(own_context: AbstractContextManager[None], *array: Any) -> bytes:
+    with own_context:
         return _encode(*array)
 
 

@@ -1,47 +1,46 @@
 """An array as the runtime sees it: an address, a layout, and the coarse facts that follow."""
 
 import ctypes
-from collections.abc import Callable, Hashable, Sequence
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from gpucoop.builder.dtypes import DType, as_dtype, numpy_dtype
-from gpucoop.dialects import types
-from gpucoop.dialects.facts import Facts
 from gpucoop.errors import InvalidValueError
 from gpucoop.strided import rules
 from gpucoop.strided.layout import packed_strides
 from gpucoop.strided.rules import Footprint, may_overlap
 from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.tma import MAX_TENSOR_EXTENT
 
 HOST = -1
 """The device number of an array in host memory."""
 
 
 class ArrayKind(NamedTuple):
-    """All that a compiled kernel may depend on. Extents are not part of it."""
+    """All of an array that compiled code is specialized for. Extents are not part of it."""
 
     dtype: DType
-    rank: int
-    unit_axis: int | None
-    is_aligned: bool
-    is_small: bool
-
-    def ir_type(self) -> types.ArrayType:
-        strides = [1 if axis == self.unit_axis else None for axis in range(self.rank)]
-        layout = None if strides in ([], [1]) else strides
-        return types.array_type(self.dtype.ir_type, [None] * self.rank, layout)
-
-    def facts(self, *, disjoint: bool) -> Facts:
-        return Facts(WIDEST_ACCESS_BYTES if self.is_aligned else 1, self.is_small, disjoint)
+    strides: tuple[int | None, ...]
+    """In elements; None for each that stays a run-time value."""
+    alignment: int = 1
+    """The address, and every run-time stride, is a multiple of this many bytes."""
+    is_small: bool = False
+    is_disjoint: bool = False
+    is_on_host: bool = False
+    """Whether the program wants it in host memory. If not, a call on a GPU uploads it."""
 
 
 class Layout:
-    """`low` and `high` bound the bytes, counted from the first element.
+    """The element type, shape and strides of an array. Only one with a `kind` suits a program.
 
-    It describes arrays of any element. Only those with a `kind` can be passed to a program.
+    `low` and `high` bound its bytes, counted from the first element.
     """
 
     def __init__(
@@ -60,26 +59,37 @@ class Layout:
         return rules.self_overlap_problem(self.shape, self.strides) if size else None
 
     @cached_property
+    def has_whole_strides(self) -> bool:
+        axes = zip(self.shape, self.byte_strides, strict=True)
+        return not any(stride % self.element.itemsize and extent > 1 for extent, stride in axes)
+
+    @cached_property
+    def is_small(self) -> bool:
+        return all(0 <= number <= MAX_TENSOR_EXTENT for number in (*self.shape, *self.strides))
+
+    @cached_property
     def unaligned_kind(self) -> ArrayKind:
-        dtype, shape = as_dtype(self.element), self.shape
-        axes = zip(shape, self.byte_strides, strict=True)
-        if any(stride % dtype.itemsize and extent > 1 for extent, stride in axes):
+        dtype, unit = as_dtype(self.element), _unit_axis(self.shape, self.strides)
+        if not self.has_whole_strides:
             raise InvalidValueError(
                 f"strides must be multiples of the {dtype.itemsize}-byte element; "
                 f"got {self.byte_strides}"
             )
-        is_small = all(0 <= number < 2**31 for number in (*shape, *self.strides))
-        return ArrayKind(dtype, len(shape), _unit_axis(shape, self.strides), False, is_small)
+        strides = tuple(1 if axis == unit else None for axis in range(len(self.shape)))
+        return ArrayKind(dtype, strides, 1, self.is_small)
 
     @cached_property
     def aligned_kind(self) -> ArrayKind:
         """The kind at an address that is a multiple of 16."""
         kind = self.unaligned_kind
-        rows_are_aligned = all(
-            axis == kind.unit_axis or stride * kind.dtype.itemsize % WIDEST_ACCESS_BYTES == 0
-            for axis, stride in enumerate(self.strides)
-        )
-        return kind._replace(is_aligned=rows_are_aligned)
+        is_aligned = self.alignment(kind.strides) == WIDEST_ACCESS_BYTES
+        return kind._replace(alignment=WIDEST_ACCESS_BYTES) if is_aligned else kind
+
+    def alignment(self, known_strides: Sequence[int | None]) -> int:
+        """The bytes, up to 16, that divide every stride but the known ones."""
+        pairs = zip(self.strides, known_strides, strict=True)
+        steps = (stride * self.element.itemsize for stride, known in pairs if known is None)
+        return math.gcd(WIDEST_ACCESS_BYTES, *steps)
 
 
 def _unit_axis(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
@@ -111,49 +121,33 @@ def _element_of(dtype: Any) -> np.dtype[Any]:
         return np.dtype([(name, f"V{dtype.itemsize}")])
 
 
-class Probe(NamedTuple):
-    """How to read a library's arrays quickly. The texts are expressions of an array `{0}`."""
-
-    pointer: str
-    layout: str
-    """Everything but the pointer that the array's view depends on."""
-    current_stream: Callable[[int], int]
-    """The stream that the library now uses on a device."""
-    allocate: Callable[[int, int], tuple[int, Any]]
-    """Takes a device and a size. Gives the address of new memory, and the object that holds it."""
-    knows_graphs: bool
-    """Whether what it allocates during a capture stays reserved for the graph."""
-    identify: Callable[[Any], tuple[int, Hashable]]
-    """An array's pointer, and all else that a library call on it depends on."""
-    stream_object: Callable[[int], Any] = lambda device: None
-    """What keeps the current stream of a device from being destroyed, if anything does."""
-
-
-class ArrayView(NamedTuple):
-    """A host function that only launches reads just the first three fields."""
-
+@dataclass(slots=True, eq=False)
+class ArrayView:
     pointer: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
     layout: Layout
     device: int
-    owner: Any
-    is_read_only: bool
-    probe: Probe | None
+    owner: Any = None
+    """The object that keeps the memory alive."""
+    library: "Library | None" = None
+    """That of the owner, if the owner is an array of one that we know."""
+    is_read_only: bool = False
+    stream: int | None = None
+    """The stream that a foreign array names as its own."""
+    is_whole: bool = True
+    """Whether this is all of the owner, laid out as that is."""
+    shape: tuple[int, ...] = field(init=False)
+    strides: tuple[int, ...] = field(init=False)
 
-    @classmethod
-    def of(
-        cls,
-        pointer: int,
-        layout: Layout,
-        device: int,
-        owner: Any = None,
-        is_read_only: bool = False,
-        probe: Probe | None = None,
-    ) -> "ArrayView":
-        return cls(
-            pointer, layout.shape, layout.strides, layout, device, owner, is_read_only, probe
-        )
+    def __post_init__(self) -> None:
+        self.shape, self.strides = self.layout.shape, self.layout.strides
+
+    def __index__(self) -> int:
+        """Among a kernel's parameters, a view is packed as its address."""
+        return self.pointer
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.layout.element
 
     @property
     def kind(self) -> ArrayKind:
@@ -173,7 +167,15 @@ class ArrayView(NamedTuple):
 
     def at(self, pointer: int, layout: Layout) -> "ArrayView":
         """Another view of the same memory."""
-        return ArrayView(pointer, layout.shape, layout.strides, layout, *self[4:])
+        same = self.device, self.owner, self.library, self.is_read_only, self.stream
+        return ArrayView(pointer, layout, *same, is_whole=False)
+
+    def sliced(self, axis: int, start: int, count: int) -> "ArrayView":
+        """At most `count` positions of an axis."""
+        shape, strides = list(self.shape), self.layout.byte_strides
+        shape[axis] = min(count, shape[axis] - start)
+        layout = layout_from_bytes(self.dtype, tuple(shape), strides)
+        return self.at(self.pointer + start * strides[axis], layout)
 
     @property
     def footprint(self) -> Footprint:
@@ -186,18 +188,92 @@ class ArrayView(NamedTuple):
         return low < end and start < high and may_overlap(self.footprint, other.footprint)
 
     def as_numpy(self) -> np.ndarray[Any, Any]:
-        """The same host memory. The result does not keep it alive."""
+        """The same host memory, which the result keeps alive."""
         (low, high), element = self.span, self.layout.element
         if low == high:
             return np.empty(self.shape, element)
-        memory = memoryview((ctypes.c_char * (high - low)).from_address(low))
-        return np.ndarray(self.shape, element, memory, self.pointer - low, self.layout.byte_strides)
+        memory: Any = _Memory.from_address(low)
+        memory.owner = self.owner
+        whole = np.lib.stride_tricks.as_strided(np.frombuffer(memory, np.uint8), [high - low])
+        array = np.ndarray(self.shape, element, whole, self.pointer - low, self.layout.byte_strides)
+        array.flags.writeable = not self.is_read_only
+        return array
 
 
-def are_disjoint(views: Sequence[ArrayView]) -> bool:
-    end = 0
-    for low, high in sorted([view.span for view in views]):
-        if low < end:
-            return False
-        end = high
-    return True
+class Allocation:
+    """The owner of memory that is no array for the user. It lives as long as any view of it."""
+
+    def __init__(self, memory: Any = None) -> None:
+        self.memory = memory
+
+
+class _Memory(ctypes.Structure):
+    """The first byte of some memory. Unlike an array type, it needs no class for each size."""
+
+    _fields_ = (("first", ctypes.c_char),)
+
+
+class Library(ABC):
+    """How to read and make the arrays of NumPy, torch or CuPy.
+
+    The fast path pastes the texts into its source. They are expressions of an array `{0}`.
+    """
+
+    pointer: ClassVar[str]
+    layout: ClassVar[str]
+    """Everything but the pointer that the array's view depends on."""
+    gradient: ClassVar[str] = "None"
+    """Everything that `gradient_problem` depends on."""
+    names: dict[str, Any] = {}  # noqa: RUF012
+    """What those expressions name."""
+    knows_graphs: ClassVar[bool] = False
+    """Whether what it allocates during a capture stays reserved for the graph."""
+    note_write: Callable[[Any], None] | None = None
+    """Tells the library that an array changes, so that autograd notices if it had saved that."""
+
+    @abstractmethod
+    def view(self, array: Any) -> ArrayView: ...
+
+    @abstractmethod
+    def allocator(self, layout: Layout, device: int) -> Callable[[], Any]:
+        """A function that makes an uninitialized array, on the stream that is current then."""
+
+    @abstractmethod
+    def array_of(self, view: ArrayView) -> Any:
+        """A view of one of its arrays, as an array that shares the memory."""
+
+    def gradient_problem(self, array: Any) -> str | None:
+        """How a call without a gradient would lose one that the array carries."""
+        return None
+
+    def can_repeat(self, view: ArrayView) -> bool:
+        """Whether the expressions tell this array from every one that would be refused."""
+        return True
+
+    def current_stream(self, device: int) -> int:
+        return 0
+
+    def stream_object(self, device: int) -> Any:
+        """What keeps the current stream from being destroyed, if anything does."""
+        return None
+
+    def on_stream(self, stream: int, device: int) -> AbstractContextManager[Any]:
+        """Makes a stream the current one."""
+        return nullcontext()
+
+    def keep_for(self, array: Any, stream: Any) -> bool:
+        """Have the memory outlast what is queued on a user's stream. False if it cannot."""
+        return False
+
+
+def overlapping_runs(views: Sequence[ArrayView]) -> list[tuple[int, int, list[ArrayView]]]:
+    """The views in groups whose spans meet, each after the bounds of the whole group."""
+    runs: list[tuple[int, int, list[ArrayView]]] = []
+    for view in sorted(views, key=lambda view: view.span):
+        low, high = view.span
+        if runs and low < runs[-1][1]:
+            start, end, members = runs.pop()
+            runs.append((start, max(end, high), [*members, view]))
+        else:
+            runs.append((low, high, [view]))
+    return runs

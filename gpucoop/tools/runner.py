@@ -15,10 +15,12 @@ from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.runtime.artifact import Options, compile_module
+from gpucoop.jit.compiler import Options, compile_module
+from gpucoop.runtime.host_library import facts_of
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
+from gpucoop.target import WIDEST_ACCESS_BYTES
 from gpucoop.tools.files import read_text, replacing
 from gpucoop.tools.inputs import Input, read_inputs
 from gpucoop.tools.signs import Signs
@@ -39,14 +41,14 @@ def run(options: argparse.Namespace) -> None:
     result_dtypes = _result_dtypes(module, main, inputs)
     arrays = [each for each in arguments if isinstance(each, ArrayView)]
     device = device_for(arrays)
-    program = device.load(
-        compile_module(
-            module, main, Options(device.target, device.is_simulated, block=options.block)
-        )
-    )
+    settings = Options(device.target, device.is_simulated, block=options.block)
+    executable = device.load(compile_module(module, main, settings))
     try:
-        with np.errstate(all="ignore"):
-            results = device.run(program, arguments, None)
+        with np.errstate(all="ignore"), device.call(arrays, None) as call:
+            returned = call.run(executable, arguments)
+            results = [
+                call.read(each) if isinstance(each, ArrayView) else each for each in returned
+            ]
     except Error:
         raise
     except (ArithmeticError, MemoryError, ValueError) as error:  # The last is NumPy's for a shape.
@@ -79,7 +81,9 @@ def _argument(given: Input, type_: Attribute) -> Any:
         raise InvalidValueError(f"{name} is damaged: a bool is neither 0 nor 1")
     array = (array if array.dtype.isnative else array.byteswap()).view(wanted.dtype)
     if not isinstance(type_, MemRefType):
-        return float(array) if wanted.is_float else int(array)
+        return (
+            float(array) if wanted.is_float else int(array) * (-1 if wanted is dtypes.bool else 1)
+        )
     for view in map(view_of, (array, np.array(array, order="F"))):
         axes = zip(types.strides_of(type_), view.strides, view.shape, strict=True)
         if all(
@@ -93,15 +97,8 @@ def _argument(given: Input, type_: Attribute) -> Any:
 def _facts(argument: Any, type_: Attribute) -> Facts:
     if not isinstance(argument, ArrayView) or not isinstance(type_, MemRefType):
         return Facts()
-    if 0 in argument.shape:  # The copy engine takes no empty array, however well aligned.
-        return Facts(disjoint=True)
-    kind = argument.kind
-    unit_stride_is_open = (
-        kind.unit_axis is not None and types.strides_of(type_)[kind.unit_axis] is None
-    )
-    return kind._replace(is_aligned=kind.is_aligned and not unit_stride_is_open).facts(
-        disjoint=True
-    )
+    alignment, is_small = facts_of(argument, types.strides_of(type_))
+    return Facts(alignment if alignment == WIDEST_ACCESS_BYTES else 1, is_small, disjoint=True)
 
 
 def _result_dtypes(module: ModuleOp, main: func.FuncOp, inputs: list[Input]) -> list[DType]:

@@ -18,27 +18,16 @@ from support import random_bits
 
 import gpucoop as gp
 from gpucoop import codec
+from gpucoop.columns import placement
 from gpucoop.dialects import text
 from gpucoop.formats.types import ColumnType
-from gpucoop.jit.library import Runner
-from gpucoop.ops.column import placement
 from gpucoop.ops.column.decoded import Decoded
-from gpucoop.ops.column.decoding import Decoder
 
 
 def joined(cases):
     valid = [np.ones(len(c.values), bool) if c.valid is None else c.valid for c in cases]
     column = codec.concatenate(case.column for case in cases)
     return Case(column, np.concatenate([case.values for case in cases]), np.concatenate(valid))
-
-
-@pytest.fixture
-def programs(monkeypatch):
-    """The kind of each program that is run."""
-    seen, run = [], Runner.run
-    monkeypatch.setattr(Runner, "run", lambda *given: (seen.append(given[1]), run(*given))[1])
-    monkeypatch.setattr(Decoder, "_again", lambda self: None)  # With torch, it skips the runner.
-    return seen
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u4"])
@@ -60,16 +49,14 @@ def test_a_result_with_gaps(device):
     np.testing.assert_array_equal(memory, np.stack([0 * case.values, case.values[::-1]], axis=1))
 
 
-def test_one_launch_for_each_distinct_tree(device, programs):
+def test_one_launch_for_each_distinct_tree(device):
     """One chunk is far longer than the others, and one tree has nulls."""
     lengths = [90, 60_000, 0, *range(700, 720)]
     cases = [patched_integers("u4", n % 9, rows, seed=n) for n, rows in enumerate(lengths)]
     cases[5::4] = [with_nulls(plain(case.values)) for case in cases[5::4]]
     case = joined(cases)
     case.check()
-    programs.clear()
-    case.check()
-    assert len(programs) == 2
+    assert gp.explain(case.column.decode).launches == {"decode": 2}
     assert gp.explain(case.column.decode).trees == {
         "fused: unpack<i32>(patches(plain<i32>, plain<i32>))": 17,
         "fused: validity(plain<i32>, bits)": 5,

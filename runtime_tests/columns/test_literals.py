@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 import gpucoop as gp
+from gpucoop.columns.sources import Source
 from gpucoop.formats.literals import python_value
 from gpucoop.formats.types import ColumnType
-from gpucoop.ops.column.sources import Source
 
 CENTS, BERLIN = pa.decimal128(15, 2), pa.timestamp("ms", "Europe/Berlin")
 

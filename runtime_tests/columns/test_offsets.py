@@ -8,11 +8,11 @@ from encoders import narrow, packed, run_ends, some_rows
 from support import random_bits
 
 import gpucoop as gp
+from gpucoop.columns.sources import Source
 from gpucoop.formats.blobs import Blob
 from gpucoop.formats.encodings import read_chunks
 from gpucoop.formats.stored import Segment, Stored
 from gpucoop.formats.types import ColumnType
-from gpucoop.ops.column.sources import Source
 
 vortex = pytest.importorskip("vortex")
 flatbuffers = pytest.importorskip("flatbuffers")

@@ -24,7 +24,7 @@ PADDED = np.dtype("u1,f4", align=True)
         ),
         (lambda x: (x[:1], np.ones((3, 4))), ValueError, r"cannot copy \(3, 4\) to \(1, 4\)"),
         (lambda x: (x[:, :0], np.ones((2, 0))), ValueError, "axis 0 has the extent 3"),
-        (lambda x: (np.broadcast_to(x, x.shape), 1), ValueError, "of type ndarray, is read-only"),
+        (lambda x: (np.broadcast_to(x, x.shape), 1), ValueError, "the destination is read-only"),
         (
             lambda x: (as_strided(x, (3, 4), (32, 0)), 1),
             ValueError,
@@ -47,7 +47,7 @@ PADDED = np.dtype("u1,f4", align=True)
         (lambda x: (x, 1, "always"), ValueError, "casting is one of no, .*; got 'always'"),
         (lambda x: (x, None), TypeError, "an array, a number or a list of numbers; got NoneType"),
         (lambda x: (x, [[1], [2, 3]]), ValueError, "cannot copy this list"),
-        (lambda x: (x.tolist(), 1), TypeError, "'dst' of copyto must be an array.*got list"),
+        (lambda x: (x.tolist(), 1), TypeError, "'dst' of copyto: expected an array.*got list"),
         (lambda x: (np.empty(3, object), 1), TypeError, "Python objects cannot be copied"),
         (lambda x: (x.view(PADDED), np.ones(4, PADDED)), TypeError, "copy field by field"),
     ],
@@ -67,7 +67,7 @@ def test_bad_arguments(device, call, kind, message, explained):
         ({"provider": "memcpy"}, "memcpy cannot serve here: as a memcpy, this copy would be 2-d"),
         ({"provider": "memcpy_2d"}, "not known to obey the driver's pitch rules"),
         ({"provider": "fastest"}, "the provider is one of .*memcpy.*; got 'fastest'"),
-        ({"provider": 3}, "the provider is one of .*; got 3"),
+        ({"provider": 3}, "the provider is one of .*; got '3'"),
         ({"stream": "fast"}, "a stream is.*got 'fast'"),
     ],
 )
@@ -78,15 +78,15 @@ def test_bad_options(operand, options, message):
     written.assert_unchanged_from_twin()
 
 
-def test_explain_takes_library_calls_only():
+def test_explain_takes_programs_only():
     with pytest.raises(
-        TypeError, match=r"explain takes gp.copyto, .*gp.rms_norm.* and then its arguments"
+        TypeError, match=r"explain takes a program, a library call .* and then its arguments"
     ):
         gp.explain(np.copyto, np.zeros(3), 1)
 
 
 def test_explain_checks_the_signature_of_the_call():
-    with pytest.raises(gp.Error, match=r"gp.copyto: missing a required argument: 'src'"):
+    with pytest.raises(gp.Error, match=r"copyto.. missing 1 required positional argument: 'src'"):
         gp.explain(gp.copyto, np.zeros(3))
 
 
@@ -95,4 +95,6 @@ def test_an_explanation_prints_its_reasons_and_moves_nothing(simulator):
     explanation = gp.explain(gp.copyto, x[:, :90], np.ones((64, 90)))
     assert not x.any()
     assert explanation.refused["memcpy_2d"] == "within the device, a kernel is faster"
-    assert str(explanation).startswith("provider: vectorized\nworkspace: 0 bytes\nnot memcpy: ")
+    assert str(explanation).startswith(
+        "provider: vectorized\nlaunches: copy_rows\nworkspace: 0 bytes"
+    )

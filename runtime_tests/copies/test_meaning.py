@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from support import FLOATS, INTEGERS
 
 import gpucoop as gp
-from gpucoop.jit import library
 
 NUMBERS = [np.dtype(bool), *INTEGERS, *FLOATS, np.dtype("c8"), np.dtype("c16")]
 PLACES = st.sampled_from(["device", "device", "device", "host"])
@@ -230,11 +229,10 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 @pytest.mark.sampled(6)
-def test_a_hundred_shapes_take_few_compiles(operand, monkeypatch, kind, dtype):
-    seen, compiled = set(), library.compiled
-    monkeypatch.setattr(library, "compiled", lambda *key: (seen.add(key), compiled(*key))[1])
+def test_a_hundred_shapes_take_few_compiles(operand, kind, dtype):
+    seen = set()
     for sizes in np.random.default_rng(0).integers(1, 400, (100, 3)).tolist():
         shape, view = KINDS[kind](*sizes)
         source = operand(shape, dtype, view)
-        copy_in_both(operand(source[1].shape, dtype), source)
+        seen.add(copy_in_both(operand(source[1].shape, dtype), source).ir)
     assert 1 < len(seen) <= 8

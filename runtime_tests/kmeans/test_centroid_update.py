@@ -1,31 +1,28 @@
 """The update alone, on labels that are given, at sizes for which the search would be slow."""
 
-from unittest.mock import Mock
+import re
 
 import numpy as np
 import pytest
 from clustering import means, unit
 
-from gpucoop.jit.library import Runner, module_of
-from gpucoop.ops.kmeans.buffers import device_copy, download
-from gpucoop.ops.kmeans.points import Points
-from gpucoop.ops.kmeans.update import add_rows, move_centroids, new_sums
-from gpucoop.runtime.artifact import Options, compile_module
-from gpucoop.runtime.interop import view_of
-from gpucoop.runtime.selection import device_for
-from gpucoop.target import target_named
+import gpucoop as gp
+from gpucoop.builder import host
 
 
-def updated(x, labels, centroids):
-    device = device_for([])
-    with device.call([], None) as call:
-        runner = Runner(device, call)
-        x, labels, centroids = (device_copy(runner, view_of(a)) for a in (x, labels, centroids))
-        sums = new_sums(runner, *centroids.shape)
-        moves = runner.allocate(centroids.shape[:2], np.float64)
-        add_rows(runner, Points(x), labels, sums)
-        move_centroids(runner, sums, centroids, moves, False)
-        return download(runner, centroids), download(runner, moves)
+@gp.program
+def updated(x, labels, old):
+    centroids, moves = gp.empty_like(old), gp.empty(old.shape[:2], gp.float64)
+    centroids[:] = old
+    (sums,) = host.op("kmeans.new_sums", (gp.float64, 4), centroids=centroids)
+    host.op("kmeans.sum", x=x, labels=labels, sums=sums, workspace=2**27)
+    host.op("kmeans.move", sums=sums, centroids=centroids, moves=moves)
+    return centroids, moves
+
+
+@gp.program
+def move_on_the_sphere(sums, centroids, moves):
+    host.op("kmeans.move", sums=sums, centroids=centroids, moves=moves, spherical=True)
 
 
 @pytest.mark.parametrize(
@@ -52,12 +49,8 @@ def test_skewed_clusters_with_unlabelled_rows(each_order, batches, rows, k, feat
 def test_a_mean_direction_does_not_depend_on_the_weights_scale(device, weight):
     direction = np.arange(4.0)
     sums = weight * np.append(direction, 1).reshape(1, 1, 1, 5)
-    arrays = sums, np.zeros((1, 1, 4), np.float32), np.zeros((1, 1))
-    with (device := device_for([])).call([], None) as call:
-        runner = Runner(device, call)
-        sums, centroids, moves = (device_copy(runner, view_of(each)) for each in arrays)
-        move_centroids(runner, sums, centroids, moves, True)
-        np.testing.assert_allclose(download(runner, centroids)[0, 0], unit(direction), rtol=1e-7)
+    move_on_the_sphere(sums, centroids := np.zeros((1, 1, 4), np.float32), np.zeros((1, 1)))
+    np.testing.assert_allclose(centroids[0, 0], unit(direction), rtol=1e-7)
 
 
 def test_map_coordinates_are_summed_without_loss(device):
@@ -79,9 +72,8 @@ def test_many_rows(gpu, k, features):
 
 
 def test_aligned_rows_are_read_16_bytes_at_a_time_on_the_oldest_gpu():
-    runner, x = Mock(), view_of(np.zeros((1, 9, 128), np.float16))
-    runner.allocate = lambda shape, dtype: view_of(np.empty(shape, dtype))
-    add_rows(runner, Points(x), runner.allocate((1, 9), np.int32), new_sums(runner, 1, 2, 128))
-    kind, _ = runner.run.call_args.args
-    (kernel,) = compile_module(*module_of(kind), Options(target_named("sm_75"))).kernels
-    assert b"ld.global.v4.b32" in kernel.code and b"ld.global.b16" not in kernel.code
+    x, labels = np.zeros((1, 9, 128), np.float16), np.zeros((1, 9), np.int32)
+    ptx = updated.compile(x, labels, x[:, :2], arch="sm_75").ptx
+    kernel = ptx.split("_sum_runs(")[1].split(".entry")[0]
+    assert re.search(r"ld.global(.nc)?.v4.b32", kernel)
+    assert not re.search(r"ld.global(.nc)?.b16", kernel)

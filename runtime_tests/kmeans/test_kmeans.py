@@ -8,12 +8,8 @@ import pytest
 from clustering import assert_consistent, blobs, lloyd, means, squared_distances, unit
 
 import gpucoop as gp
-from gpucoop.jit.library import Runner
-from gpucoop.ops.kmeans.buffers import device_copy
-from gpucoop.ops.kmeans.weights import check_on_device
-from gpucoop.runtime.interop import view_of
-from gpucoop.runtime.selection import device_for
-from gpucoop.runtime.simulated import _SimulatedCall
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.simulated import SimulatedCall
 
 
 def noise(*shape, dtype=np.float32):
@@ -39,13 +35,14 @@ def test_rows_of_16_bits(device, dtype):
     np.testing.assert_allclose(centroids.astype(float), means(x, labels, x[:4]), rtol=tolerance)
 
 
-def test_a_batch_takes_the_programs_of_one_problem(device, monkeypatch):
-    x, kinds, run = noise(2, 3, 200, 8), [], Runner.run
-    monkeypatch.setattr(Runner, "run", lambda *given: (kinds.append(given[1]), run(*given)))
-    gp.kmeans(x[0, 0], 4, init=x[0, 0, :4], max_iter=2)
-    alone = len(kinds)
+def test_a_batch_takes_the_launches_of_one_problem(device):
+    x = noise(2, 3, 200, 8)
+    alone, together = (
+        gp.explain(gp.kmeans, each, 4, init=each[..., :4, :].copy(), max_iter=2).launches
+        for each in (x[0, 0], x)
+    )
+    assert sum(alone.values()) == sum(together.values())
     result = gp.kmeans(x, 4, init=x[..., :4, :].copy(), max_iter=2)
-    assert len(kinds) == 2 * alone
     for at in np.ndindex(2, 3):
         np.testing.assert_allclose(result.centroids[at], lloyd(x[at], x[at][:4], 2), atol=1e-6)
         assert_consistent(x[at], *(each[at] for each in result))
@@ -88,13 +85,17 @@ def test_weights(device):
     assert_consistent(x, *result)
 
 
-@pytest.mark.parametrize("bad", [-1, np.nan, np.inf])
+@gp.program
+def cluster_with_a_last_weight_of(x, weight):
+    weights = gp.zeros(x.shape[:2], gp.float16)
+    weights[1, 299] = weight
+    return gp.kmeans(x, 2, weights=weights, init="random", max_iter=0)
+
+
+@pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf])
 def test_a_bad_weight_on_the_device_is_recorded_there(device, bad):
-    (weights := np.ones((2, 300), np.float16))[1, 299] = bad
-    refusal = pytest.raises(gp.DeviceError, match=f"1e.100; got {bad} for row 299")
-    with refusal, (device := device_for([])).call([], None) as call:
-        runner = Runner(device, call)
-        check_on_device(runner, device_copy(runner, view_of(weights)))
+    with pytest.raises(gp.DeviceError, match=f"1e.100; got {bad:g} for row 299"):
+        cluster_with_a_last_weight_of(noise(2, 300, 8), bad)
         gp.synchronize()
 
 
@@ -276,15 +277,15 @@ def test_rows_beyond_the_limit_are_taken_in_pieces(device):
     assert_consistent(x, *result)
 
 
-def test_explain_gives_the_most_memory_that_is_held(simulator, monkeypatch):
-    x, held, totals, allocate = noise(5000, 8, dtype=float), [], [], _SimulatedCall.allocate
+def test_explain_gives_the_most_memory_that_is_held(simulator, general_path, monkeypatch):
+    x, held, totals, allocate = noise(5000, 8, dtype=float), [], [], SimulatedCall.allocate
 
     def counted(*arguments):
-        held.append(weakref.ref((view := allocate(*arguments)).owner))
-        totals.append(sum(each().nbytes for each in held if each() is not None))
+        held.append((weakref.ref((view := allocate(*arguments)).owner), view.layout.high))
+        totals.append(sum(size for owner, size in held if owner() is not None))
         return view
 
-    monkeypatch.setattr(_SimulatedCall, "allocate", counted)
+    monkeypatch.setattr(SimulatedCall, "allocate", counted)
     gp.kmeans(x, 2, max_iter=3)
     assert gp.explain(gp.kmeans, x, 2, max_iter=3).workspace_bytes == max(totals)
 
@@ -297,7 +298,7 @@ BAD_CALLS = [
     ({"x": X[0]}, ValueError, r"x is \(..., rows, features\)"),
     ({"x": X[:, :0]}, ValueError, "with features"),
     ({"x": X.astype(int)}, TypeError, "x is float16, .*got int64"),
-    ({"x": X.tolist()}, TypeError, "must be an array"),
+    ({"x": X.tolist()}, TypeError, "expected an array"),
     ({"k": 0}, ValueError, "k is from 1"),
     ({"k": 2.0}, TypeError, "k is an integer"),
     ({"metric": "inner_product"}, ValueError, "or cosine"),
@@ -314,13 +315,13 @@ BAD_CALLS = [
     ({"tol": np.nan}, ValueError, "tol is finite"),
     ({"provider": "best"}, ValueError, "the provider is one of"),
     ({"out": OUT[0]}, TypeError, "three arrays"),
-    ({"out": (OUT[0], OUT[2], OUT[2])}, TypeError, "out.labels is int32"),
+    ({"out": (OUT[0], OUT[2], OUT[2])}, TypeError, "out.labels must be of int32"),
     ({"out": (X[:2], *OUT[1:])}, ValueError, "out.centroids must not overlap x"),
     ({"out": OUT, "weights": OUT[0][0, :6]}, ValueError, "out.centroids must not overlap weights"),
     ({"out": OUT, "weights": OUT[1].view(np.float32)}, ValueError, "labels .* overlap weights"),
     ({"out": (None, WORDS[:6], None), "init": OUT[0]}, ValueError, "labels must not overlap init"),
     ({"out": (None, None, LONGS[:2]), "init": OUT[0]}, ValueError, "counts must not overlap init"),
-    ({"out": (None, WORDS[:6], LONGS[:2])}, ValueError, "labels must not overlap out.counts"),
+    ({"out": (None, WORDS[:6], LONGS[:2])}, ValueError, "out.counts must not overlap out.labels"),
 ]
 
 
@@ -328,7 +329,7 @@ BAD_CALLS = [
 def test_bad_arguments_are_refused_before_any_launch(
     simulator, monkeypatch, changes, kind, message
 ):
-    monkeypatch.delattr(Runner, "run")
+    monkeypatch.delattr(Call, "run")
     for call in (gp.kmeans, lambda **given: gp.explain(gp.kmeans, **given)):
         with pytest.raises(kind, match=message) as caught:
             call(**{"x": X, "k": 2} | changes)

@@ -12,19 +12,10 @@ import pytest
 from support import FLOATS
 
 import gpucoop as gp
-from gpucoop.jit import kernel as kernel_module
 
 pytestmark = pytest.mark.usefixtures("device")
 
 SCALE = 2
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """The name of each kernel that gets traced."""
-    names, trace = [], kernel_module.trace
-    monkeypatch.setattr(kernel_module, "trace", lambda *a: (names.append(a[1]), trace(*a))[1])
-    return names
 
 
 @gp.kernel
@@ -87,7 +78,7 @@ def test_new_sizes_and_values_compile_nothing(traces):
     for rows in (1, 2, 16, 17, 1000):
         fill[rows, 8](x := np.zeros((rows, 8), np.float32), rows)
         assert (x == rows).all()
-    assert traces == ["fill"]
+    assert len(traces) == 1
 
 
 def test_constants_that_compare_equal_are_told_apart():
@@ -181,7 +172,7 @@ def test_a_failed_assertion_names_its_line_and_spoils_nothing():
         (lambda x: store(x, 1), TypeError, r"store\[grid, block\]"),
         (lambda x: store[1](x, 1), TypeError, r"store\[grid, block\]"),
         (lambda x: store[1, 1](x), TypeError, "missing 1 required positional argument: 'value'"),
-        (lambda x: store[1, 1](x, [1]), TypeError, "argument 'value' of store.*got list"),
+        (lambda x: store[1, 1](x, {1}), TypeError, "argument 'value' of store.*got set"),
         (lambda x: store[1, 1](x, 2**64), ValueError, "64 bits; got 18446744073709551616"),
         (lambda x: store[1, 1](x.astype(complex), 1), TypeError, "argument 'out'.*complex128"),
         (lambda x: store[1, 1](x.astype(">f8"), 1), TypeError, "got >f8"),

@@ -15,7 +15,6 @@ from support import on_device
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.jit import kernel as kernels
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -222,13 +221,6 @@ def test_a_change_in_place_is_seen(capture):
         found += on_device(function, int, x).tolist()
         change(factor + 4)
     assert found == [1, 5]
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    made, trace = [], kernels.trace
-    monkeypatch.setattr(kernels, "trace", lambda *given: made.append(trace(*given)) or made[-1])
-    return made
 
 
 def test_only_what_was_read_of_a_constant_is_watched(traces):

@@ -10,7 +10,7 @@ from support import assemble
 
 import gpucoop as gp
 from gpucoop.dialects import text
-from gpucoop.runtime.artifact import Options, compile_module
+from gpucoop.jit.compiler import Options, compile_module
 from gpucoop.target import target_named
 
 F16, F32, F64 = np.float16, np.float32, np.float64
@@ -110,7 +110,7 @@ def test_batches(device, name):
 def test_long_odd_rows_are_packed_in_pieces(device, batches):
     x, centroids = normal((*batches[0], 300, 301)), normal((*batches[1], 140, 301))
     plan = gp.explain(gp.nearest, x, centroids, workspace_limit=300_000, provider="wgmma")
-    assert len(plan.copies) >= 2 and plan.workspace_bytes <= 300_000
+    assert plan.copies and plan.launches["nearest"] >= 2 and plan.workspace_bytes <= 300_000
     check(x, centroids, workspace_limit=300_000, provider="wgmma")
 
 
@@ -118,7 +118,7 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
     """Gives the PTX of the main kernel that the call would run."""
     programs = gp.explain(gp.nearest, x, centroids, **options).ir.split("// -----")
     module = text.parse(next(each for each in programs if "tile.nearest" in each))
-    artifact = compile_module(module, module.body.block.first_op, Options(target_named(arch)))
+    artifact = compile_module(module, module.body.block.last_op, Options(target_named(arch)))
     (ptx,) = (each.code.decode() for each in artifact.kernels if each.name == "nearest")
     report = assemble(ptxas, ptx, arch, folder)
     # A job may put a few addresses aside. A scan that lacks registers spills far more.

@@ -82,7 +82,7 @@ def test_constant_extents_of_zero(run_on):
     ("attributes", "shapes", "message"),
     [
         ("", [(5, 8), (3, 7), 5], "x has 8 features, and the centroids have 7"),
-        ("", [(5, 8), (3, 8), 4], r"the labels have the shape \(5\); got \(4\)"),
+        ("", [(5, 8), (3, 8), 4], r"the labels have the shape \(5,\); got \(4,\)"),
         ("", [(5, 8), (0, 8), 5], "at least one centroid"),
         (", most_features = 4", [(5, 8), (3, 8), 5], "most_features is 4; got 8"),
         (", most_centroids = 2", [(5, 8), (3, 8), 5], "most_centroids is 2; got 3"),

@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import as_strided
 from support import FLOATS, ROOT
 
 import gpucoop as gp
-from gpucoop.jit import library
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -158,12 +157,12 @@ def test_empty_arrays(shape):
     assert gp.explain(gp.rms_norm, x, None).provider is None
 
 
-def test_a_new_row_count_compiles_nothing():
+def test_a_new_row_count_compiles_nothing(traces):
     gp.rms_norm(random((1, 768)), None)
-    before = library.compiled.cache_info().misses
+    traces.clear()
     for rows, length in [(2, 768), (300, 768), (7, 640)]:
         gp.rms_norm(random((rows, length)), None)
-    assert library.compiled.cache_info().misses == before
+    assert not traces
 
 
 def test_older_targets_fall_back_and_say_so(monkeypatch):
@@ -182,13 +181,13 @@ def test_older_targets_fall_back_and_say_so(monkeypatch):
             "x is float16, bfloat16 or float32; got float64",
         ),
         (lambda x: {"x": x[0, 0, ...]}, ValueError, "got a 0-d array"),
-        (lambda x: {"x": [1.0]}, TypeError, "'x' of rms_norm must be an array"),
+        (lambda x: {"x": [1.0]}, TypeError, "'x' of rms_norm: expected an array"),
         (lambda x: {"weight": x[:, 0]}, ValueError, r"weight has the shape \(12,\); got \(3,\)"),
         (lambda x: {"out": x[:2]}, ValueError, r"out has the shape \(3, 12\); got \(2, 12\)"),
         (
             lambda x: {"out": np.broadcast_to(x, x.shape)},
             ValueError,
-            "'out' of rms_norm is read-only",
+            "writes to 'out', and that array is read-only",
         ),
         (lambda x: {"out": as_strided(x, x.shape, (4, 4))}, ValueError, "overlaps itself"),
         (lambda x: {"eps": -1}, ValueError, "not negative; got -1"),

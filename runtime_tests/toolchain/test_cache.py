@@ -9,7 +9,8 @@ import pytest
 from children import in_a_child
 
 import gpucoop as gp
-from gpucoop.runtime import artifact, cache
+from gpucoop.jit import compiler
+from gpucoop.runtime import cache
 
 ENTRIES = "?" * 64 + ".gpucoop"
 
@@ -21,8 +22,8 @@ def increment(x):
 @pytest.fixture
 def builds(monkeypatch, tmp_path):
     """Grows by one for each module that is really compiled."""
-    built, build = [], artifact._build
-    monkeypatch.setattr(artifact, "_build", lambda *a: (built.append(1), build(*a))[1])
+    built, build = [], compiler._build
+    monkeypatch.setattr(compiler, "_build", lambda *a: (built.append(1), build(*a))[1])
     monkeypatch.setenv("GPUCOOP_CACHE_DIR", str(tmp_path / "cache"))
     return built
 

@@ -6,7 +6,7 @@ import sys
 from support import ROOT, output_of
 
 from gpucoop.dialects import text
-from gpucoop.dialects.tile.searches import MatrixOp
+from gpucoop.dialects.traits import OnHost
 
 # The values that the examples of the IR reference use.
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
@@ -37,7 +37,7 @@ func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
 }}"""
 TREE_AROUND = """func.func @main(%x: memref<?xf32>, %words: memref<?xi32>, %bytes: memref<?xi8>,
     %mask: memref<?xi1>, %table: memref<?x3xi64>, %row: index, %rows: index, %n: i32, %one: i32,
-    %long: i64, %mean: f32, %eps: f32
+    %long: i64, %mean: f32, %eps: f32, %tally: memref<?xi64>
 ) {{
   %ints = codec.plain %words : !codec.column<i32>
   %codes = codec.plain %bytes : !codec.column<i8>
@@ -48,12 +48,21 @@ TREE_AROUND = """func.func @main(%x: memref<?xf32>, %words: memref<?xi32>, %byte
   {}
   func.return
 }}"""
+KMEANS_AROUND = """func.func @main(%stack: memref<?x?x?xf16>, %scores: memref<?x?xf32>,
+    %clusters: memref<?x?xi32>, %sums: memref<?x?x?x?xf64>, %moves: memref<?x?xf64>,
+    %counts: memref<?x?xi64>, %tally: memref<?xi64>, %row: index, %rows: index, %bound: f64
+) {{
+  {}
+  func.return
+}}"""
 
 
 def surroundings_of(op):
+    if op.name.startswith("kmeans"):
+        return KMEANS_AROUND
     if op.name.startswith("codec") and op.name != "codec.load":
         return TREE_AROUND
-    is_for_the_host = op.name.startswith(("host", "copy", "norm")) or issubclass(op, MatrixOp)
+    is_for_the_host = op.has_trait(OnHost)
     return "{}" if op.name == "kernel.func" else HOST_AROUND if is_for_the_host else KERNEL_AROUND
 
 

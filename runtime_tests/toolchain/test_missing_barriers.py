@@ -7,7 +7,7 @@ from support import forget_compiled_kernels
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.dialects import nvvm
-from gpucoop.jit import library
+from gpucoop.jit.specialization import Variant
 from gpucoop.passes.pipeline import Compile
 
 
@@ -88,7 +88,9 @@ def pairs():
         (sums_in(coop.this_cluster, 32, cluster=2), nvvm.ClusterBarrierOp),
     ],
 )
-def test_each_missing_barrier_is_reported(call, kind, simulator, monkeypatch, tmp_path):
+def test_each_missing_barrier_is_reported(
+    call, kind, simulator, general_path, monkeypatch, tmp_path
+):
     def compile_and_damage(self, context, module):
         compile_whole(self, context, module)
         barriers = [op for op in module.walk() if isinstance(op, kind)]
@@ -100,7 +102,7 @@ def test_each_missing_barrier_is_reported(call, kind, simulator, monkeypatch, tm
 
     compile_whole, counts, missing = Compile.apply, [], None
     monkeypatch.setattr(Compile, "apply", compile_and_damage)
-    monkeypatch.setattr(library, "compiled", library.compiled.__wrapped__)
+    monkeypatch.setattr(Variant, "serves", lambda self, values: False)
     forget_compiled_kernels(monkeypatch, tmp_path)
     call()
     assert max(counts) > 0

@@ -11,8 +11,8 @@ import pytest
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.dialects import text
+from gpucoop.jit.compiler import Options, compile_module
 from gpucoop.runtime import selection
-from gpucoop.runtime.artifact import Options, compile_module
 from gpucoop.runtime.driver import cuda
 from gpucoop.runtime.gpu import Gpu
 
@@ -243,19 +243,21 @@ def test_the_report_of_a_dropped_kernel_is_still_raised(driver):
     assert not driver.loaded
 
 
-def test_a_held_artifact_keeps_its_program_and_a_dropped_one_leaves_nothing(driver):
+def test_a_held_executable_stays_loaded_and_a_dropped_one_leaves_nothing(driver):
     module = text.parse("""
         kernel.func @k(%holds: i1) block [1, 1, 1] { kernel.assert %holds, "no" kernel.return }
         func.func @main(%holds: i1) { host.launch @k grid [1, 1, 1] (%holds) : i1 func.return }""")
     device = selection.device_for([])
     artifact = compile_module(module, module.ops.last, Options(device.target))
+    executable = device.load(artifact)
     for _ in range(2):
-        device.run(device.load(artifact), [1], None)
+        with device.call([], None) as call:
+            call.run(device.load(artifact), [1])
         gc.collect()
         gp.synchronize()
     assert (driver.loads, len(driver.loaded)) == (1, 1)
     image = weakref.ref(artifact.kernels[0])
-    del artifact
+    del artifact, executable
     gc.collect()
     gp.synchronize()
     assert (image(), driver.loaded) == (None, set())
@@ -266,9 +268,9 @@ def test_the_simulator_releases_a_dropped_kernel(simulator, quick_collections):
         x[0] *= 2
 
     (kernel := gp.kernel(doubles))[1, 1](x := np.ones(1))
-    ((entry,),) = kernel._entries.values()
-    main = weakref.ref(entry.program.main)
-    del kernel, entry
+    ((variant,),) = kernel._program._variants.values()
+    main = weakref.ref(variant.executable.main)
+    del kernel, variant
     gc.collect()
     assert main() is None
     gp.kernel(doubles)[1, 1](x)

@@ -45,10 +45,14 @@ class Words(tuple[Any, ...]):
 class ColumnArgument(ABC):
     """It has a length, a type and literals, and `coop.load` reads its rows."""
 
-    def __init__(self, words: list[trees.Column], dtype: DType) -> None:
+    def __init__(
+        self, words: list[trees.Column], dtype: DType, kind: Any, parts: list[Any]
+    ) -> None:
         self.words = words
         """A tree for each word of a value, the lowest first."""
         self.dtype = dtype
+        self.kind, self.parts = kind, parts
+        """The kind of the argument, and the arrays and numbers that it is passed as."""
 
     @property
     def shape(self) -> tuple[Value]:
@@ -59,7 +63,7 @@ class ColumnArgument(ABC):
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
-            f"in a kernel a column has a len, a type, a dtype and literal; got {name}"
+            f"a traced column has a len, a type, a dtype, literal and decode; got {name}"
         )
 
     def __getitem__(self, key: Any) -> NoReturn:

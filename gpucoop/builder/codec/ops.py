@@ -28,6 +28,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.codec import base, chunks, decoding
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.syntax import named_operands
 
 _HEADROOM = 3
 """A stored tree gains slices and stages on its way into the IR."""
@@ -59,7 +60,7 @@ def tree_of(column: SSAValue) -> Any:
         met.append(op)
         if len(met) > _HEADROOM * rules.MOST_NODES:  # Shared operands make a tree of any size.
             raise error_at(met[0], f"a tree has at most {len(met) - 1} nodes")
-        kind, parts = _KINDS[type(op)], {n: read(each) for n, each in op.named_operands().items()}
+        kind, parts = _KINDS[type(op)], {n: read(each) for n, each in named_operands(op).items()}
         for name in _options(kind):
             if (option := op.attributes.get(name)) is not None:
                 parts[name] = option.value.data if isinstance(option, IntegerAttr) else True

@@ -225,6 +225,7 @@ class Dictionary(Mapping):
     codes: Column
     values: Column
     at_most: int | None = None
+    rarely_read: bool | None = None
 
 
 @dataclass(frozen=True)

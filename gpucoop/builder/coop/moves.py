@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
-from gpucoop.builder import forms, math
+from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import ThreadData, from_vector, to_vector
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
@@ -16,6 +16,7 @@ from gpucoop.builder.coop.operands import (
     within_a_block,
 )
 from gpucoop.builder.dtypes import int32
+from gpucoop.builder.nested import container_of
 from gpucoop.builder.promotion import NumberType, common_type
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import (
@@ -104,7 +105,7 @@ def shuffle(group: Group, value: Any, /, mode: str | None = None, *, distance: A
     group = within_a_block(group)
     if isinstance(value, tuple):
         fields = [shuffle(group, field, mode, distance=distance) for field in value]
-        return forms.make_like(type(value), fields)
+        return container_of(value).holding(fields)
     if not is_number(value):
         return _moved_along(group, items_of(value, "the value"), mode or "down", distance)
     require_choice("mode for a number", mode := mode or "offset", ("offset", "rotate"))

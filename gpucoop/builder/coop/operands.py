@@ -8,12 +8,13 @@ from typing import Any
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Region, SSAValue
 
-from gpucoop.builder import dtypes, forms, limits
+from gpucoop.builder import dtypes, limits
 from gpucoop.builder.arrays import ThreadData, to_vector
 from gpucoop.builder.coop import operators
 from gpucoop.builder.coop.fold_types import fold_type
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.nested import container_of
 from gpucoop.builder.promotion import NumberType, promoted
 from gpucoop.builder.values import (
     Value,
@@ -68,7 +69,7 @@ class Operands:
     def pack(self, fields: list[Any]) -> Any:
         """In the shape that the author chose."""
         is_tuple = isinstance(self._value, tuple)
-        return forms.make_like(type(self._value), fields) if is_tuple else fields[0]
+        return container_of(self._value).holding(fields) if is_tuple else fields[0]
 
     def numbers(self, results: Sequence[SSAValue]) -> Any:
         return self.pack(list(map(NumberType.loaded, self.types, results)))

@@ -39,6 +39,8 @@ Codec = Dialect(
         decoding.LoadOp,
         decoding.DecodeOp,
         decoding.ReduceOp,
+        decoding.ExtremeOp,
+        decoding.IndexOp,
     ],
     [base.ColumnType, base.PatchesType],
 )

@@ -1,7 +1,6 @@
 """The types of the dialect, and what all nodes of a tree have in common."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, f32, f64, i1, i32, i64
@@ -9,7 +8,6 @@ from xdsl.ir import Attribute, ParametrizedAttribute, Region, SSAValue, TypeAttr
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    OptionalDef,
     RegionDef,
     VariadicDef,
     irdl_attr_definition,
@@ -91,9 +89,8 @@ class TreeOp(IRDLOperation):
     traits = traits_def(KnownAttributes(), Pure())
 
     @classmethod
-    @cache
     def operand_names(cls) -> list[str]:
-        return [name for name, _ in cls.get_irdl_definition().operands]
+        return syntax.operand_names(cls)
 
     @classmethod
     def element_problem(cls, elements: Mapping[str, Attribute]) -> str | None:
@@ -102,12 +99,8 @@ class TreeOp(IRDLOperation):
                 return f"the {name} of {cls.name} must be of {rule.wanted}; got {elements[name]}"
         return None
 
-    def named_operands(self) -> dict[str, SSAValue]:
-        operands = {name: getattr(self, name) for name in self.operand_names()}
-        return {name: value for name, value in operands.items() if value is not None}
-
     def verify_(self) -> None:
-        named = self.named_operands() | {"result": self.results[0]}
+        named = syntax.named_operands(self) | {"result": self.results[0]}
         if not types.is_element(element := element_of(self.results[0])):
             raise VerifyException(f"a column holds numbers; got {element}")
         if problem := self.element_problem({n: element_of(each) for n, each in named.items()}):
@@ -121,20 +114,12 @@ class TreeOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        first, *others = names = cls.operand_names()
-        given = {first: syntax.parse_defined_operand(parser)}
-        while parser.parse_optional_punctuation(","):
-            if (name := parser.parse_identifier()) not in others or name in given:
-                parser.raise_error(f"{cls.name} takes {', '.join(others)}, once each; got {name}")
-            given[name] = syntax.parse_defined_operand(parser)
+        operands = syntax.parse_named_operands(parser, cls)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         result = parser.parse_type()
-        for name, definition in cls.get_irdl_definition().operands:
-            if name not in given and not isinstance(definition, OptionalDef):
-                parser.raise_error(f"{cls.name} needs its operand `{name}`")
         return cls.build(
-            operands=list(map(given.get, names)),
+            operands=operands,
             result_types=[result],
             attributes=attributes,
             regions=[
@@ -149,9 +134,7 @@ class TreeOp(IRDLOperation):
         return parser.parse_region()
 
     def print(self, printer: Printer) -> None:
-        for position, (name, value) in enumerate(self.named_operands().items()):
-            printer.print_string(f", {name} " if position else " ")
-            printer.print_ssa_value(value)
+        syntax.print_named_operands(printer, self)
         printer.print_op_attributes(self.attributes)
         printer.print_string(" : ")
         printer.print_attribute(self.results[0].type)

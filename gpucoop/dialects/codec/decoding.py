@@ -21,11 +21,13 @@ from xdsl.irdl import (
     prop_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.codec.base import ColumnType, element_of, verify_row
+from gpucoop.dialects.codec.chunks import ChunksOp
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
@@ -167,6 +169,67 @@ class ReduceOp(LibraryOp):
             raise VerifyException(f"this {operator} goes to a {wanted}; got {self.total.type}")
         if self.count is not None and self.count.type != types.array_type(i64, []):
             raise VerifyException(f"the count goes to a memref<i64>; got {self.count.type}")
+
+
+@irdl_op_definition
+class ExtremeOp(LibraryOp):
+    """The `"min"` or the `"max"` of signed integers that have a column for each word, lowest first.
+
+    The first column has the nulls. The total gets whether any row is valid, and then the words.
+
+    ```mlir
+    codec.extreme "max" %longs, %longs to %tally
+      : !codec.column<i64>, !codec.column<i64> to memref<?xi64>
+    ```
+    """
+
+    name = "codec.extreme"
+
+    operator = prop_def(StringAttr)
+    words = var_operand_def(ColumnType(i64))
+    total = operand_def(types.array_type(i64, [None]))
+    provider = opt_attr_def(StringAttr)
+
+    traits = traits_def(Writes("total"))
+    assembly_format = "$operator $words `to` $total attr-dict `:` type($words) `to` type($total)"
+
+    def verify_(self) -> None:
+        verify_choice("the operator", self.operator.data, ("min", "max"))
+        if not self.words:
+            raise VerifyException("it needs a column")
+
+
+@irdl_op_definition
+class IndexOp(LibraryOp):
+    """Checks the rows of patches, or the `ends` of runs, and writes their `index`.
+
+    The column is a `codec.chunks` of those positions. Each record starts with its chunk's first
+    entry, and then the start and the stop of the rows that the positions may name.
+
+    ```mlir
+    %positions = codec.chunks %table, length %rows, longest %row : !codec.column<i32> {
+      %array = codec.field 3 : memref<?xi32>
+      %chunk = codec.plain %array : !codec.column<i32>
+      codec.yield %chunk : !codec.column<i32>
+    }
+    codec.index %positions to %words {ends} : !codec.column<i32> to memref<?xi32>
+    ```
+    """
+
+    name = "codec.index"
+
+    column = operand_def(ColumnType)
+    entries = operand_def(MemRefType)
+    ends = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+
+    traits = traits_def(Writes("entries"))
+    assembly_format = "$column `to` $entries attr-dict `:` type($column) `to` type($entries)"
+
+    def verify_(self) -> None:
+        verify_row("the entries", self.entries)
+        if not isinstance(self.column.owner, ChunksOp):
+            raise VerifyException("the positions are a codec.chunks")
 
 
 def total_types(operator: str, element: Attribute) -> list[types.ArrayType]:

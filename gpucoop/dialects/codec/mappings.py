@@ -99,7 +99,8 @@ class DictionaryOp(ColumnOp):
     """`values[code]`, which is null if the code or the value is.
 
     A code that is out of range, and not null, is a device error. `at_most` bounds the number of
-    values, so that a block can decode them into shared memory.
+    values, so that a block can decode them into shared memory. `rarely_read` says that the values
+    outnumber the rows, so that it is not worth decoding them beforehand.
 
     ```mlir
     %column = codec.dictionary %codes, values %ints {at_most = 512} : !codec.column<i32>
@@ -111,6 +112,7 @@ class DictionaryOp(ColumnOp):
     codes = operand_def(ColumnType)
     values = operand_def(ColumnType)
     at_most = opt_attr_def(IntegerAttr)
+    rarely_read = opt_attr_def(UnitAttr)
 
     RULES: ClassVar = {"codes": INTEGER, "values": SAME}
 

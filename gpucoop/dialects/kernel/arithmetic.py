@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.irdl import (
+    IRDLOperation,
     VarConstraint,
     irdl_op_definition,
     irdl_to_attr_constraint,
@@ -13,11 +14,9 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from gpucoop.dialects.traits import DeviceOp
-
 
 @irdl_op_definition
-class RemainderOp(DeviceOp):
+class RemainderOp(IRDLOperation):
     """The exact remainder of a division of floats, with the dividend's sign, as C's `fmod`.
 
     ```mlir

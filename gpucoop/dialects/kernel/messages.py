@@ -44,6 +44,8 @@ class FormatOp(IRDLOperation):
 class PrintOp(FormatOp):
     """Prints a line. The format takes `%d`, `%u`, `%x`, `%e`, `%f` and `%g`, whatever the width.
 
+    It may stand in a host function too.
+
     ```mlir
     kernel.print "row %d has mean %.3f" (%row, %mean : index, f32)
     ```
@@ -53,7 +55,6 @@ class PrintOp(FormatOp):
 
     values = var_operand_def()
 
-    traits = traits_def(OnDevice())
     assembly_format = "$format (` ` `(` $values^ `:` type($values) `)`)? attr-dict"
 
     def __init__(self, format_: str, values: Sequence[SSAValue]) -> None:

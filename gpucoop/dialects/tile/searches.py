@@ -33,15 +33,7 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import types
 from gpucoop.dialects.syntax import verify_choice
 from gpucoop.dialects.traits import LibraryOp, Reads, Writes
-
-SQEUCLIDEAN, EUCLIDEAN, COSINE, INNER_PRODUCT = METRICS = (
-    "sqeuclidean",
-    "euclidean",
-    "cosine",
-    "inner_product",
-)
-DEFAULT_WORKSPACE_LIMIT = 512 * 2**20
-LEAST_WORKSPACE_LIMIT = 1024
+from gpucoop.metrics import METRICS
 
 
 class MatrixOp(LibraryOp):
@@ -149,7 +141,9 @@ class NearestOp(MatrixOp):
     rounded to TF32. The other attributes steer the choice of a kernel. `most_centroids` and
     `most_features` bound the extents that the types leave open, and `dense_rows` says that the rows
     of x have no gaps between them; all are checked when the op executes. `wgmma` and `mma` keep a
-    prepared copy of the centroids, whatever the limit, unless the op has `many_centroids`.
+    prepared copy of the centroids, whatever the limit, unless the op has `many_centroids`. With
+    `packs_rows` they first copy x, a piece at a time, into aligned rows. That takes up to half of
+    the workspace, and at least one row.
 
     ```mlir
     tile.nearest "cosine" %matrix, %matrix to %labels, %x workspace(%rows) {most_features = 64}
@@ -171,6 +165,7 @@ class NearestOp(MatrixOp):
     most_features = opt_attr_def(IntegerAttr)
     dense_rows = opt_attr_def(UnitAttr)
     many_centroids = opt_attr_def(UnitAttr)
+    packs_rows = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -185,6 +180,8 @@ class NearestOp(MatrixOp):
         rank, score = _verify_inputs(self.metric, self.x, self.centroids)
         _verify_array(self.labels, "the labels are", rank - 1, (i32, i64))
         _verify_array(self.distances, "the distances are", rank - 1, [score])
+        if self.packs_rows is not None and rank != 3:
+            raise VerifyException("with packs_rows, the arrays have a batch axis")
         for bound in (self.most_centroids, self.most_features):
             if bound is not None and bound.value.data < 1:
                 raise VerifyException(f"a bound is positive; got {bound.value.data}")

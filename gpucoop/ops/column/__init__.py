@@ -1,24 +1,28 @@
 """`gp.Column`: compressed rows that are decoded on the device."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NoReturn
 
+from gpucoop.builder.codec.outline import outline
+from gpucoop.columns import pickling
+from gpucoop.columns.plans import Plan
+from gpucoop.columns.sources import Rows, Source
 from gpucoop.errors import DeviceError, Error, InvalidTypeError, InvalidValueError
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.serialized import read_array
 from gpucoop.formats.types import ColumnType
-from gpucoop.jit.arguments import Composite, Placed
-from gpucoop.jit.explain import Explanation, explains
-from gpucoop.ops.column import pickling, wide
+from gpucoop.jit.arguments import Classified, Composite
+from gpucoop.jit.inspection import Explanation
+from gpucoop.ops.column import decoding, reducing
 from gpucoop.ops.column.arguments import placed
 from gpucoop.ops.column.decoded import Decoded
-from gpucoop.ops.column.decoding import Decoder
-from gpucoop.ops.column.plans import Plans, refuse_capture
-from gpucoop.ops.column.reducing import Reducer
-from gpucoop.ops.column.sources import Rows, Source
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.views import ArrayView
 
@@ -34,9 +38,10 @@ class Column(Composite):
                 "a Column comes from gp.read_vortex, gp.Column.from_vortex or gp.codec; "
                 "for an array, use gp.codec.plain"
             )
+        super().__init__()
         self._rows = rows
-        self._decoder, self._reducer = Decoder(plans := Plans(rows)), Reducer(plans)
-        self._on_devices: dict[Device, Placed] = {}
+        self._plans: dict[tuple[Device, str | None], Plan] = {}
+        self._on_devices: dict[Device, Classified] = {}
         self.name = name
 
     @classmethod
@@ -82,7 +87,7 @@ class Column(Composite):
             provider: "fused" or "staged", to force one.
         """
         try:
-            return self._decoder.decode(out, stream, provider)
+            return decoding.decode(self, out, provider, stream=stream)  # type: ignore[no-any-return]
         except Error:
             with self._naming_errors():
                 raise
@@ -114,26 +119,27 @@ class Column(Composite):
 
     def _reduce(self, method: str, stream: Any, provider: str | None) -> Any:
         try:
-            if self._compares_words(method):
-                return wide.extreme(self, method, stream, provider)
-            return self._reducer.reduce(method, stream, provider)
+            return reducing.reduce(self, method, provider, stream=stream)
         except Error:
             with self._naming_errors():
                 raise
-
-    def _compares_words(self, method: str) -> bool:
-        return method in ("min", "max") and self._rows.source.type.words > 1
 
     @property
     def _borrowed(self) -> list[ArrayView]:
         return self._rows.source.borrowed
 
-    def _placed(self, device: Device, arrays: Sequence[ArrayView], stream: Any) -> Placed:
-        if device not in self._on_devices:
+    def _placed(self, call: Call) -> Classified:
+        if (device := call.device) not in self._on_devices:
             with self._naming_errors():
-                refuse_capture(device, arrays, stream)
+                _refuse_capture(call)
                 self._on_devices.setdefault(device, placed(self._rows, device))
         return self._on_devices[device]
+
+    def _plan(self, call: Call, provider: str | None) -> Plan:
+        if (key := (call.device, provider)) not in self._plans:
+            _refuse_capture(call)
+            self._plans.setdefault(key, Plan.of(self._rows, call.device, provider))
+        return self._plans[key]
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -165,28 +171,39 @@ class Column(Composite):
         return f"<Column{name}: {len(self):,} rows of {kind}>"
 
 
-@explains(Column.decode)
-def _explain(
-    self: Column, *, out: Any = None, stream: Any = None, provider: str | None = None
-) -> Explanation:
-    with _checked(self)._naming_errors():
-        return self._decoder.explain(out, stream, provider)
+def _refuse_capture(call: Call) -> None:
+    if call.is_captured():
+        raise InvalidValueError(
+            "use a column or a slice in this way once before a CUDA graph captures that"
+        )
 
 
-def _explain_reduction(
-    method: str, /, self: Column, *, stream: Any = None, provider: str | None = None
-) -> Explanation:
-    with _checked(self)._naming_errors():
-        if self._compares_words(method):
-            return wide.explain(self, method, provider)
-        return self._reducer.explain(method, stream, provider)
-
-
-for _method in (Column.sum, Column.min, Column.max, Column.mean, Column.count):
-    explains(_method)(partial(_explain_reduction, _method.__name__))
-
-
-def _checked(column: Any) -> Column:
+def _explain(method: str, column: Any, /, *, stream: Any = None, **options: Any) -> Explanation:
+    """It names the provider `staged` if any tree has that, and lists the trees."""
     if not isinstance(column, Column):
         raise InvalidTypeError(f"expected a gp.Column; got {type(column).__name__}")
-    return column
+    options = {"provider": None} | options
+    with column._naming_errors():
+        if method == "decode":
+            found = decoding.decode.explain(column, stream=stream, **{"out": None} | options)
+        else:
+            found = reducing.reduce.explain(column, method, stream=stream, **options)
+    chosen = [each for each in found.remarks if each.subject.startswith(_CONSUMERS)]
+    if not chosen:
+        return found
+    plan = next(
+        each
+        for (_, forced), each in reversed(column._plans.items())
+        if forced == options["provider"]
+    )
+    trees: Counter[str] = Counter()
+    for remark, launch in zip(chosen, chain(*plan.words), strict=False):
+        trees[f"{remark.choice}: {outline(launch.form)}"] += launch.chunks
+    main = max(chosen, key=lambda each: each.choice == "staged")
+    return replace(found, provider=main.choice, refused=dict(main.refused), trees=dict(trees))
+
+
+_CONSUMERS = ("codec.decode", "codec.reduce")
+
+for _name in ("decode", "sum", "min", "max", "mean", "count"):
+    getattr(Column, _name).explain = partial(_explain, _name)

@@ -1,47 +1,47 @@
-"""A column as an argument of a kernel."""
+"""A column as an argument of a kernel or a program."""
 
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from gpucoop.builder import dtypes
+from gpucoop.builder import dtypes, host
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.columns import ColumnArgument, Words
 from gpucoop.builder.codec.trees import Column, bits_type
 from gpucoop.builder.values import Value, cast
+from gpucoop.columns.placement import place
+from gpucoop.columns.sources import Rows
+from gpucoop.columns.tables import tables_for
 from gpucoop.errors import InvalidTypeError, describe
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.types import ColumnType
-from gpucoop.jit.arguments import Placed, ScalarKind
-from gpucoop.jit.library import Runner
-from gpucoop.ops.column.placement import place
-from gpucoop.ops.column.sources import Rows
-from gpucoop.ops.column.tables import tables_for
+from gpucoop.jit.arguments import Classified, ScalarKind
+from gpucoop.jit.inlining import require_program
+from gpucoop.ops.column.decoded import Decoded
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.views import ArrayKind
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _NUMBER = ScalarKind(dtypes.int64)
 _TABLES = (
-    ArrayKind(dtypes.int64, 2, 1, is_aligned=True, is_small=True),
-    ArrayKind(dtypes.int32, 1, 0, is_aligned=True, is_small=True),
+    ArrayKind(dtypes.int64, (None, 1), WIDEST_ACCESS_BYTES, is_small=True, is_disjoint=True),
+    ArrayKind(dtypes.int32, (1,), WIDEST_ACCESS_BYTES, is_small=True, is_disjoint=True),
     _NUMBER,
 )
 
 
-def placed(rows: Rows, device: Device) -> Placed:
+def placed(rows: Rows, device: Device) -> Classified:
     """It waits for the device, so that the tables are ready for every stream."""
     type_ = rows.source.type
     spans = [rows.spans(word) for word in range(type_.words)]
     place((span.chunk for word in spans for span in word), device)
     memory: list[Any] = [spans]
     with device.call([], None, keeping=memory) as call:
-        runner, dtype = Runner(device, call), bits_type(type_.dtype)
-        forms, tables = zip(
-            *(tables_for(each, dtype, runner, memory) for each in spans), strict=True
-        )
+        dtype = bits_type(type_.dtype)
+        forms, tables = zip(*(tables_for(each, dtype, call, memory) for each in spans), strict=True)
     device.synchronize()
     values = [rows.length, *(part for each in tables for part in each)]
-    return Placed(_kind(type_, forms), values, memory)
+    return Classified(_kind(type_, forms), values, memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,23 +56,36 @@ class _Kind:
     def parts(self) -> tuple[ArrayKind | ScalarKind, ...]:
         return _NUMBER, *_TABLES * len(self.forms)
 
-    def assembled(self, parts: list[Any]) -> "InKernel":
+    def assembled(self, parts: list[Any]) -> "TracedColumn":
         length, *tables = parts
         dtype, each = bits_type(self.type.dtype), iter(tables)
         words: list[Column] = [
             trees.Dispatch(dtype, next(each), next(each), next(each), length, forms)
             for forms in self.forms
         ]
-        return InKernel(words, self.type)
+        return TracedColumn(words, self, parts)
 
 
 _kind = cache(_Kind)
 
 
-class InKernel(ColumnArgument):
-    def __init__(self, words: list[Column], type_: ColumnType) -> None:
-        super().__init__(words, type_.dtype)
-        self.type = type_
+class TracedColumn(ColumnArgument):
+    def __init__(self, words: list[Column], kind: _Kind, parts: list[Any]) -> None:
+        super().__init__(words, kind.type.dtype, kind, parts)
+        self.type = kind.type
+
+    def decode(self) -> Decoded:
+        """In a program, as `Column.decode`."""
+        require_program("decode")
+        is_wide, has_nulls = len(self.words) > 1, trees.has_nulls(self.words[0])
+        values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)
+        validity = host.empty(self.shape, dtypes.bool) if has_nulls else None
+        for number, word in enumerate(self.words):
+            row = host.empty(self.shape, self.dtype) if is_wide else values
+            host.op("codec.decode", column=word, values=row, valid=None if number else validity)
+            if is_wide:
+                values[:, number] = row
+        return Decoded(values, validity, self.type)
 
     def literal(self, value: Any) -> Any:
         if isinstance(value, Value):

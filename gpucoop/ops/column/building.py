@@ -6,13 +6,13 @@ from typing import Any
 from gpucoop.builder import dtypes
 from gpucoop.builder.codec import trees
 from gpucoop.builder.codec.trees import bits_type, length_of
+from gpucoop.columns.sources import Source
 from gpucoop.errors import InvalidTypeError
 from gpucoop.formats import stored
 from gpucoop.formats.stored import Buffer, Segment, Stored, checked
 from gpucoop.formats.types import PER_SECOND, ColumnType
 from gpucoop.ops.column import Column, operands
 from gpucoop.ops.column.operands import Operand, buffer, integer, scalar
-from gpucoop.ops.column.sources import Source
 from gpucoop.runtime.views import ArrayView
 
 

@@ -20,6 +20,8 @@ class Decoded:
     """An array of booleans, false where a row is null. None if the encodings allow no null."""
     type: ColumnType
 
+    _holds_arrays = True  # So a call looks inside it for its results.
+
     def __len__(self) -> int:
         return len(self.values)
 

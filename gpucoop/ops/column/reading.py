@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gpucoop.columns.sources import Source
 from gpucoop.errors import FileError, FormatError, InvalidTypeError, UnknownNameError
 from gpucoop.formats.files import File
 from gpucoop.formats.layouts import contents_of
 from gpucoop.ops.column import Column
-from gpucoop.ops.column.sources import Source
 
 
 class _Columns(Mapping[str, Column]):

@@ -1,23 +1,21 @@
 """`Column.sum` and its kin: a `codec.reduce` for each tree, whose totals are put together here."""
 
-from dataclasses import replace
 from decimal import Context
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.builder import dtypes
+from gpucoop.builder import dtypes, host
 from gpucoop.builder.dtypes import DType
-from gpucoop.dialects.codec.decoding import ReduceOp
+from gpucoop.columns.launches import Launch
 from gpucoop.errors import InvalidTypeError
 from gpucoop.formats.literals import python_value
 from gpucoop.formats.types import ColumnType
-from gpucoop.jit.explain import Explanation, Rehearsal
-from gpucoop.jit.library import require_provider
-from gpucoop.ops.column.endings import Reducing
-from gpucoop.ops.column.launches import Launch
-from gpucoop.ops.column.plans import Plans, trees_of
-from gpucoop.runtime.device import Device, Query
+from gpucoop.jit.arguments import Classified, Const
+from gpucoop.jit.routine import Driver, Routine
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.views import ArrayKind, ArrayView, layout_of
 
 _COUNT_BYTES, _ANSWER_BYTES = 8, 24
 """A launch answers with a count, and then a total of up to 128 bits."""
@@ -25,89 +23,108 @@ _MEAN_DIGITS = 17
 """Those that a mean has beyond the digits of its decimals."""
 
 
-class _Step(NamedTuple):
-    launch: Launch
+@Driver
+def reduce(call: Call, column: Any, method: Const, provider: Const) -> Any:
+    rows, type_ = column._rows, column._rows.source.type
+    if method == "sum" and type_.unit is not None:
+        raise InvalidTypeError(f"a {type_.kind} has a min, a max and a mean, but no sum")
+    if not rows.length or (method == "count" and not rows.has_nulls()):
+        return rows.length if method == "count" else None
+    if method in ("min", "max") and type_.words > 1:
+        return _wide_extreme(call, column, method, provider)
+    words = column._plan(call, provider).words[: 1 if method == "count" else None]
+    launches = [(word, launch) for word, each in enumerate(words) for launch in each]
+    parts = [_Part.of(method, type_, word, n) for n, (word, _) in enumerate(launches)]
+
+    def fill(answer: ArrayView) -> None:
+        for part, (_, launch) in zip(parts, launches, strict=True):
+            part.reduce(call, launch, answer, provider)
+
+    return call.answer(len(parts) * _ANSWER_BYTES, fill, partial(_outcome, method, type_, parts))
+
+
+class _Part(NamedTuple):
+    """One launch's part of the answer."""
+
+    operator: str
+    dtype: DType
+    """That of the total, or of each of its two words if it is exact."""
     word: int
     offset: int
-    """Of its part of the answer."""
-    element: np.dtype[Any]
-    is_exact: bool
+
+    @classmethod
+    def of(cls, method: str, type_: ColumnType, word: int, number: int) -> "_Part":
+        dtype = type_.dtype if word == type_.words - 1 else dtypes.uint64
+        if method in ("min", "max"):
+            return cls("f" * dtype.is_float + method, dtype, word, number * _ANSWER_BYTES)
+        if method == "count":
+            return cls(method, dtypes.int64, word, number * _ANSWER_BYTES)
+        wide = dtypes.float64 if dtype.is_float else dtypes.integer(64, signed=dtype.is_signed)
+        return cls("sum", wide, word, number * _ANSWER_BYTES)
 
     @property
-    def offsets(self) -> tuple[int, int]:
-        return self.offset, self.offset + _COUNT_BYTES
+    def is_exact(self) -> bool:
+        return self.operator == "sum" and not self.dtype.is_float
 
-    def count(self, answer: bytes) -> int:
+    def reduce(self, call: Call, launch: Launch, answer: ArrayView, provider: str | None) -> None:
+        count = _within(answer, self.offset, dtypes.int64, ())
+        total = _within(answer, self.offset + _COUNT_BYTES, self.dtype, (2,) * self.is_exact)
+        _reduce.run(call, count, total, launch.tables, self.operator, provider)
+
+    def rows(self, answer: bytes) -> int:
         return int.from_bytes(answer[self.offset : self.offset + _COUNT_BYTES], "little")
 
     def total(self, answer: bytes) -> Any:
         total = answer[self.offset + _COUNT_BYTES : self.offset + _ANSWER_BYTES]
         if not self.is_exact:
-            return np.frombuffer(total, self.element, 1).item()
-        return int.from_bytes(total, "little", signed=self.element.kind == "i") << 64 * self.word
+            return np.frombuffer(total, self.dtype.dtype, 1).item()
+        return int.from_bytes(total, "little", signed=self.dtype.is_signed) << 64 * self.word
 
 
-class Reducer:
-    def __init__(self, plans: Plans) -> None:
-        self._plans, self._rows = plans, plans.rows
-        self._ready: dict[tuple[Device, str, str | None], tuple[list[_Step], list[Query]]] = {}
-
-    def reduce(self, method: str, stream: Any, provider: str | None) -> Any:
-        require_provider(provider, ReduceOp.name)
-        if (key := (device := self._plans.device(), method, provider)) not in self._ready:
-            steps = self._steps(device, method, stream, provider)
-            self._ready[key] = steps, [_query(step, device) for step in steps]
-        steps, queries = self._ready[key]
-        if not steps:
-            return self._rows.length if method == "count" else None
-        answer = device.answer(queries, len(steps) * _ANSWER_BYTES, stream)
-        return _outcome(method, self._rows.source.type, steps, answer)
-
-    def explain(self, method: str, stream: Any, provider: str | None) -> Explanation:
-        require_provider(provider, ReduceOp.name)
-        rehearsal = Rehearsal(device := self._plans.device())
-        launches = [step.launch for step in self._steps(device, method, stream, provider)]
-        for launch in launches:
-            rehearsal.run(launch.kind, [(0,), (0,), *launch.arguments])
-        trees = trees_of(launches, rehearsal)
-        return replace(rehearsal.explanation(ReduceOp.name, prefer="staged"), trees=trees)
-
-    def _steps(self, device: Device, method: str, stream: Any, provider: str | None) -> list[_Step]:
-        """There are none if the result is known without them."""
-        type_ = self._rows.source.type
-        steps: list[_Step] = []
-        if method == "sum" and type_.unit is not None:
-            raise InvalidTypeError(f"a {type_.kind} has a min, a max and a mean, but no sum")
-        if method == "count" and not self._rows.has_nulls():
-            return []
-        words = self._plans.get(device, provider, (), stream).words
-        for word, launches in enumerate(words[:1] if method == "count" else words):
-            dtype = type_.dtype if word == type_.words - 1 else dtypes.uint64
-            ending = _ending(method, dtype)
-            element = np.dtype(ending.total_dtype(dtype))
-            is_exact = ending.operator == "sum" and not dtype.is_float
-            for launch in (each.feeding(ending) for each in launches):
-                steps.append(_Step(launch, word, len(steps) * _ANSWER_BYTES, element, is_exact))
-        return steps
+def _within(answer: ArrayView, offset: int, dtype: DType, shape: tuple[int, ...]) -> Classified:
+    view = answer.at(answer.pointer + offset, layout_of(dtype, shape))
+    return Classified(ArrayKind(dtype, (1,) * len(shape)), [view])
 
 
-def _query(step: _Step, device: Device) -> Query:
-    return Query(step.launch.step(device).program, step.offsets, step.launch.arguments)
+@Routine
+def _reduce(count: Any, total: Any, column: Any, operator: Const, provider: Const) -> None:
+    is_unsigned = not (total.dtype.is_signed or total.dtype.is_float)
+    results = {"count": count, "total": host.view(total, [2]) if total.ndim else total}
+    host.op(
+        "codec.reduce",
+        operator=operator,
+        column=column,
+        **results,
+        unsigned=is_unsigned,
+        provider=provider,
+    )
 
 
-def _ending(method: str, dtype: DType) -> Reducing:
-    if method == "count":
-        return Reducing("count")
-    if dtype.is_float:
-        return Reducing({"min": "fmin", "max": "fmax"}.get(method, "sum"))
-    return Reducing("sum" if method == "mean" else method, not dtype.is_signed)
+def _wide_extreme(call: Call, column: Any, method: str, provider: str | None) -> Any:
+    type_ = column._rows.source.type
+    size = _COUNT_BYTES * (1 + type_.words)
+
+    def fill(answer: ArrayView) -> None:
+        total = _within(answer, 0, dtypes.int64, (1 + type_.words,))
+        _extreme.run(call, total, column, method, provider)
+
+    def finish(answer: bytes) -> Any:
+        number = int.from_bytes(answer[_COUNT_BYTES:size], "little", signed=True)
+        return python_value(type_, number) if answer[0] else None
+
+    return call.answer(size, fill, finish)
 
 
-def _outcome(method: str, type_: ColumnType, steps: list[_Step], answer: bytes) -> Any:
-    count = sum(step.count(answer) for step in steps if step.word == 0)
+@Routine
+def _extreme(total: Any, column: Any, operator: Const, provider: Const) -> None:
+    host.op("codec.extreme", operator=operator, words=column.words, total=total, provider=provider)
+
+
+def _outcome(method: str, type_: ColumnType, parts: list[_Part], answer: bytes) -> Any:
+    count = sum(part.rows(answer) for part in parts if part.word == 0)
     if method == "count" or not count:
         return count if method == "count" else None
-    totals = [step.total(answer) for step in steps if step.count(answer)]
+    totals = [part.total(answer) for part in parts if part.rows(answer)]
     if method in ("min", "max"):
         numbers = [each for each in totals if each == each] or totals
         return python_value(type_, (min if method == "min" else max)(numbers))

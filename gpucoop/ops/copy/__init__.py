@@ -1,37 +1,65 @@
 """`gp.copyto`."""
 
-import warnings
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from gpucoop.dialects.copy import StridedOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.jit.explain import Explanation, Rehearsal, explains
-from gpucoop.jit.library import Runner, compiled, require_provider
-from gpucoop.ops.arguments import array_argument, note_change
-from gpucoop.ops.copy.planning import Plan, Request, Side, plan_copy
-from gpucoop.ops.shortcuts import Shortcuts
+from gpucoop.jit.arguments import AnyArray, Const
+from gpucoop.jit.lazy import inlining
+from gpucoop.jit.routine import LibraryCall
+from gpucoop.ops.arguments import array_argument, is_traced_array
+from gpucoop.ops.copy.planning import Request, Side, plan_copy
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import is_array
-from gpucoop.runtime.masks import refuse_masks
-from gpucoop.runtime.selection import device_for
+from gpucoop.runtime.interop.masks import refuse_masks
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
-_shortcuts = Shortcuts()
+
+class _Copyto(LibraryCall):
+    """Outside a program it also copies types that the IR lacks, in steps on types that it has."""
+
+    subject = "copy.strided"
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(*self._adopt(function))
+
+    def inline(self, *arguments: Any) -> None:
+        self._call_function(*inlining.checked(self._signature, arguments))
+
+    def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
+        dst, src, casting, provider = given
+        _require_casting(casting)
+        if not is_array(src) and not np.isscalar(src):
+            src = _converted(src, array_argument(dst, "dst", "copyto").dtype, casting)
+        return dst, src, casting, provider
+
+    def run(self, call: Call, /, *arguments: Any) -> None:
+        dst, src, casting, provider = arguments
+        if dst.is_read_only:
+            raise InvalidValueError("the destination is read-only")
+        if isinstance(src, ArrayView):
+            distance = src.pointer - dst.pointer if dst.meets(src) else None
+            request = Request(_side(dst, call.device), _side(src, call.device), casting, distance)
+        else:
+            src = _converted(src, dst.dtype, casting).tobytes()
+            request = Request(_side(dst, call.device), None, casting, None, len(set(src)) == 1)
+        _execute(call, request, [dst, src], provider)
 
 
+@_Copyto
 def copyto(
-    dst: Any,
+    dst: AnyArray,
     src: Any,
-    casting: Casting = "same_kind",
+    casting: Const = "same_kind",
     *,
     stream: Any = None,
-    provider: str | None = None,
+    provider: Const = None,
 ) -> None:
     """Copy `src` into `dst`, as `numpy.copyto` does, between any views on the host or the device.
 
@@ -42,72 +70,37 @@ def copyto(
         stream: the stream to run on, in place of the arrays' current one.
         provider: the name of a provider to force.
     """
-    if provider is not None or not _shortcuts.run((dst, src), casting, stream):
-        job = _prepare(dst, src, casting, provider)
-        plan = plan_copy(job.request)
-        if _discards_imaginary_parts(job.request):
-            message = "casting complex numbers to real ones discards the imaginary part"
-            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
-        elif provider is None and len(plan.steps) == 1 and len(job.arrays) == 2:
-            program = job.device.load(compiled(plan.steps[0].kind, job.device))
-            direct = job.device.direct_call(program, job.arrays)
-            _shortcuts.remember(job.arrays, casting, plan.steps[0].operands(job.arrays), direct)
-        with job.device.call(job.arrays, stream) as call:
-            _execute(Runner(job.device, call), plan, job.buffers, provider)
-    note_change(dst)
+    _require_casting(casting)
+    if not np.can_cast(_type_for_casting(src, dst.dtype), dst.dtype, casting):
+        raise InvalidTypeError(
+            f"cannot cast {getattr(src, 'dtype', src)} to {dst.dtype} under {casting=}"
+        )
+    dst.assign(src, provider)
 
 
-@explains(copyto)
-def _explain(
-    dst: Any,
-    src: Any,
-    casting: Casting = "same_kind",
-    *,
-    stream: Any = None,
-    provider: str | None = None,
-) -> Explanation:
-    job = _prepare(dst, src, casting, provider)
-    _execute(rehearsal := Rehearsal(job.device), plan_copy(job.request), job.buffers, provider)
-    return rehearsal.explanation(StridedOp.name)
+def _type_for_casting(source: Any, wanted: Any) -> Any:
+    """As in NumPy, a Python number has the destination's type, unless that is of a lower kind."""
+    if is_traced_array(source) or not getattr(source, "is_weak", not hasattr(source, "dtype")):
+        return source.dtype
+    is_float = isinstance(source, float) or (hasattr(source, "dtype") and source.dtype.is_float)
+    return np.result_type(
+        wanted.dtype, 0.0 if is_float else False if isinstance(source, bool) else 0
+    )
 
 
 def copy_views(
-    runner: Runner, destination: ArrayView, source: ArrayView, casting: Casting = "no"
+    call: Call, destination: ArrayView, source: ArrayView, casting: Casting = "no"
 ) -> None:
     """A copy within another library call, between arrays that do not overlap."""
-    sides = _side(destination, runner.device), _side(source, runner.device)
-    _execute(runner, plan_copy(Request(*sides, casting)), [destination, source], None)
+    sides = _side(destination, call.device), _side(source, call.device)
+    _execute(call, Request(*sides, casting), [destination, source], None)
 
 
-class _Job(NamedTuple):
-    device: Device
-    request: Request
-    arrays: list[ArrayView]
-    buffers: list[Any]
-    """The destination, and the source: a view, or the bytes of a number."""
-
-
-def _prepare(dst: Any, src: Any, casting: Casting, provider: str | None) -> _Job:
+def _require_casting(casting: Any) -> None:
     if not isinstance(casting, str) or casting not in get_args(Casting):
         raise InvalidValueError(
             f"casting is one of {', '.join(get_args(Casting))}; got {casting!r}"
         )
-    require_provider(provider, StridedOp.name)
-    written = array_argument(dst, "dst", "copyto")
-    if written.is_read_only:
-        raise InvalidValueError(f"the destination, of type {type(dst).__name__}, is read-only")
-    if not is_array(src):
-        src = _converted(src, written.layout.element, casting)
-        if not src.ndim:
-            device = device_for([written])
-            bits = src.tobytes()
-            request = Request(_side(written, device), None, casting, None, len(set(bits)) == 1)
-            return _Job(device, request, [written], [written, bits])
-    arrays = [written, read := array_argument(src, "src", "copyto")]
-    device = device_for(arrays)
-    sides = _side(written, device), _side(read, device)
-    distance = read.pointer - written.pointer if written.meets(read) else None
-    return _Job(device, Request(*sides, casting, distance), arrays, arrays)
 
 
 def _converted(data: Any, element: np.dtype[Any], casting: Casting) -> np.ndarray[Any, Any]:
@@ -136,9 +129,12 @@ def _side(view: ArrayView, device: Device) -> Side:
     return Side(view.layout, view.pointer % WIDEST_ACCESS_BYTES, not device.holds(view))
 
 
-def _execute(runner: Runner, plan: Plan, given: Sequence[Any], provider: str | None) -> None:
+def _execute(call: Call, request: Request, given: Sequence[Any], provider: str | None) -> None:
     """A forced provider is for the first step, which is the one that `explain` names."""
-    buffers = [*given, *(runner.allocate((size,), np.uint8) for size in plan.temporaries)]
-    for step in plan.steps:
-        runner.run(step.kind._replace(provider=provider), step.operands(buffers))
-        provider = None
+    plan = plan_copy(request)
+    if _discards_imaginary_parts(request):
+        message = "casting complex numbers to real ones discards the imaginary part"
+        call.warn(message, np.exceptions.ComplexWarning)
+    buffers = [*given, *(call.allocate((size,), np.uint8) for size in plan.temporaries)]
+    for number, step in enumerate(plan.steps):
+        step.run(call, buffers, None if number else provider)

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder.dtypes import as_dtype
-from gpucoop.ops.copy.programs import Kind, OperandKind
-from gpucoop.runtime.views import Layout, layout_of
+from gpucoop.jit.arguments import Classified, Const, ScalarKind
+from gpucoop.jit.lazy import host
+from gpucoop.jit.routine import Routine
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.views import ArrayKind, Layout, layout_of
 from gpucoop.strided.layout import Axis, normalize
 from gpucoop.strided.traits import Operand, Traits, orders_by_source, traits_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -77,16 +80,29 @@ class _Cut(NamedTuple):
 
 
 class Step(NamedTuple):
-    kind: Kind
+    kinds: tuple[ArrayKind, ArrayKind | ScalarKind]
+    traits: Traits
     destination: _Cut
     source: _Cut | Scalar
 
-    def operands(self, buffers: Sequence[Any]) -> list[Any]:
+    def run(self, call: Call, buffers: Sequence[Any], provider: str | None) -> None:
         if isinstance(self.source, _Cut):
-            return [self.destination.of(buffers), self.source.of(buffers)]
-        start, size = self.source.offset, self.kind.source.dtype.itemsize
-        bits = b"" if start is None else buffers[SOURCE][start : start + size]
-        return [self.destination.of(buffers), int.from_bytes(bits, "little", signed=True)]
+            source = self.source.of(buffers)
+        else:
+            start, size = self.source.offset, self.kinds[1].dtype.itemsize
+            bits = b"" if start is None else buffers[SOURCE][start : start + size]
+            source = int.from_bytes(bits, "little", signed=True)
+        sides = map(Classified, self.kinds, ([self.destination.of(buffers)], [source]))
+        copy.run(call, *sides, self.traits, provider)
+
+
+@Routine
+def copy(destination: Any, source: Any, traits: Const, provider: Const) -> None:
+    """The two sides are in normal form already, which the traits tell of."""
+    signs = {"unsigned_source": source.dtype, "unsigned_destination": destination.dtype}
+    options = {name: dtype.is_unsigned for name, dtype in signs.items()}
+    sides = {"source": source, "destination": destination}
+    host.op("copy.strided", **sides, **options, traits=traits, provider=provider)
 
 
 def make_step(destination: Place, source: Place | Scalar, are_disjoint: bool) -> Step:
@@ -97,8 +113,7 @@ def make_step(destination: Place, source: Place | Scalar, are_disjoint: bool) ->
             Place(SOURCE, 0, bits, destination.shape, zeros),
             True,
         )
-        kind = step.kind._replace(source=OperandKind(as_dtype(bits), None))
-        return step._replace(kind=kind, source=source)
+        return step._replace(kinds=(step.kinds[0], ScalarKind(as_dtype(bits))), source=source)
     places = destination, source
     strides = ([stride // each.element.itemsize for stride in each.strides] for each in places)
     sides = list(enumerate(places, start=1))  # Their positions in an `Axis`.
@@ -111,7 +126,7 @@ def make_step(destination: Place, source: Place | Scalar, are_disjoint: bool) ->
     layouts = [layout_of(place.element, shape, normal_strides[side - 1]) for side, place in sides]
     written, read = map(_kind, places, layouts)
     cuts = map(_Cut, (place.buffer for place in places), offsets, layouts)
-    return Step(Kind(written, read, traits), *cuts)
+    return Step((written, read), traits, *cuts)
 
 
 def _start(place: Place, side: int, normal: Any) -> int:
@@ -134,6 +149,6 @@ def _operand(place: Place, offset: int) -> Operand:
     return Operand(place.element.itemsize, is_aligned, place.is_on_host)
 
 
-def _kind(place: Place, layout: Layout) -> OperandKind:
+def _kind(place: Place, layout: Layout) -> ArrayKind:
     special = tuple(stride if abs(stride) <= 1 else None for stride in layout.strides)
-    return OperandKind(as_dtype(place.element), special, place.is_on_host)
+    return ArrayKind(as_dtype(place.element), special, is_on_host=place.is_on_host)

@@ -48,7 +48,7 @@ class DistributedFitter:
         def iterate(centroids: HostArray, most: int) -> tuple[HostArray, int]:
             lloyd = _Lloyd(partial(self._pass, Sums), centroids)
             refill = partial(self._refill, centroids, random)
-            return centroids, converge(lloyd.watched_step, refill, most, tolerance, report)
+            return centroids, converge(lloyd.step, refill, most, tolerance, report)
 
         centroids, iterations = converge_by_type(iterate, seeds, self._settings.dtype, max_iter)
         counts, inertia = self._pass(Survey, centroids)
@@ -78,7 +78,7 @@ class _Lloyd:
         self._sums, self._centroids = sums, centroids
         self._fingerprint: int | None = None
 
-    def watched_step(self) -> tuple[HostArray, bool]:
+    def step(self) -> tuple[HostArray, bool]:
         """The squared moves, with NaN for an empty cluster, and whether no label has changed."""
         sums, before = self._sums(self._centroids), self._centroids.astype(np.float64)
         self._centroids[sums.weights > 0] = sums.means

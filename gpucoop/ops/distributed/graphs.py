@@ -11,7 +11,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 from gpucoop.errors import InvalidValueError
 from gpucoop.ops.distributed.scheduling import layer_name
-from gpucoop.runtime.masks import refuse_masks
+from gpucoop.runtime.interop.masks import refuse_masks
 
 Tasks: TypeAlias = dict[Hashable, tuple[Any, ...]]
 

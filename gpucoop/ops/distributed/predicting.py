@@ -37,4 +37,4 @@ def _of_each_block(
 
 def _of_block(function: Any, settings: Settings, centroids: HostArray, block: Any) -> Any:
     with taking_turns():
-        return function(block, as_rows(block), settings, centroids)
+        return function(as_rows(block), settings, centroids)

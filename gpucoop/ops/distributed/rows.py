@@ -14,7 +14,7 @@ import numpy as np
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.ops.distributed import graphs, is_dask_array, scheduling
 from gpucoop.ops.distributed.blocks import host_copy
-from gpucoop.ops.kmeans.weights import check_on_host
+from gpucoop.ops.kmeans.checks import check_weights
 
 
 class Rows:
@@ -113,5 +113,5 @@ def _cut(weights: Any, chunks: tuple[tuple[int, ...]]) -> Any:
 
 def _checked_weights(block: Any) -> Any:
     weights = host_copy(block, "sample_weight", "KMeans").astype(np.float64, copy=False)
-    check_on_host(weights, "sample_weight")
+    check_weights(weights, "sample_weight")
     return weights

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -10,37 +10,48 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.errors import InvalidValueError
-from gpucoop.ops.distributed import graphs, is_dask_array
+from gpucoop.ops.distributed import graphs
 from gpucoop.ops.distributed.blocks import host_copy, taking_turns
 from gpucoop.ops.distributed.scheduling import current_client, forbid_stealing, layer_name
-from gpucoop.ops.nearest import Nearest, Search, nearest
-from gpucoop.ops.nearest.arguments import Arguments
+from gpucoop.ops.nearest.arguments import Search, given_results, label_type, shape_of_results
 
 
 def lazy_nearest(
-    x: Any, centroids: Any, search: Search, distances: Any, label_dtype: Any
-) -> Nearest:
+    nearest: Callable[..., Any],
+    x: Any,
+    centroids: Any,
+    search: Search,
+    distances: Any,
+    label_dtype: Any,
+) -> tuple[Any, Any]:
+    """The labels and the distances. `nearest` searches one block."""
     # As a task's second input, the centroids could draw the task and its block to their worker.
-    centroids = centroids.compute() if is_dask_array(centroids) else centroids
     centroids = host_copy(centroids, "centroids", "nearest")
-    given = Arguments.checked(_stand_in(x, centroids), centroids, distances, label_dtype, None)
-    dtypes = [dtype.dtype for _, dtype in given.results]
+    shape = shape_of_results(_stand_in(x, centroids), centroids)
+    kinds = label_type(label_dtype, None, centroids.shape[-2]), sum_dtype(x.dtype)
+    dtypes = [each.dtype for each in kinds[: len(given_results(None, distances))]]
     options = search._asdict() | {"distances": bool(distances), "label_dtype": dtypes[0]}
-    x, added = graphs.with_whole_rows(x), len(given.shape) - (x.ndim - 1)
+    x, added = graphs.with_whole_rows(x), len(shape) - (x.ndim - 1)
     name = layer_name("nearest", x.name, centroids, options)
     tasks: graphs.Tasks = {
-        (name, *[0] * added, *place): (partial(_search_block, own, options), (x.name, *place, 0))
+        (name, *[0] * added, *place): (
+            partial(_search_block, nearest, own, options),
+            (x.name, *place, 0),
+        )
         for place, own in _centroids_of_blocks(x, centroids)
     }
     pairs = Delayed(next(iter(tasks)), graphs.graph_of(name, tasks, [x]), layer=name)
-    chunks = _chunks_of_results(x, given.shape)
+    chunks = _chunks_of_results(x, shape)
     results = [_field(x, pairs, number, chunks, dtype) for number, dtype in enumerate(dtypes)]
     forbid_stealing(current_client())
-    return Nearest(results[0], results[1] if distances else None)
+    return results[0], results[1] if distances else None
 
 
-def _search_block(centroids: Any, options: dict[str, Any], block: Any) -> tuple[Any, Any]:
+def _search_block(
+    nearest: Callable[..., Any], centroids: Any, options: dict[str, Any], block: Any
+) -> tuple[Any, Any]:
     with taking_turns():
         labels, distances = nearest(block, centroids, **options)
     return labels, distances

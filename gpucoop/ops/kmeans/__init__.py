@@ -1,28 +1,22 @@
 """`gp.kmeans`."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gpucoop.builder.dtypes import sum_dtype
-from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT, NearestOp
+from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype, uint64
 from gpucoop.errors import InvalidValueError
-from gpucoop.jit.explain import Explanation, Rehearsal, explains
-from gpucoop.jit.library import Runner
-from gpucoop.ops.arguments import array_argument, new_array_like, note_change
-from gpucoop.ops.batches import as_batch, merged
-from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import device_copy, repeated, unbatched, zeros
-from gpucoop.ops.kmeans.checks import Problem, checked_problem, checked_results
-from gpucoop.ops.kmeans.lloyd import RefillingLloyd
-from gpucoop.ops.kmeans.measures import find_scales, normalize_rows
-from gpucoop.ops.kmeans.points import Points
-from gpucoop.ops.kmeans.seeding import pick_seeds
-from gpucoop.ops.kmeans.sorting import count_labels
-from gpucoop.ops.kmeans.weights import check_on_device
-from gpucoop.ops.nearest import Search
-from gpucoop.runtime.selection import device_for
-from gpucoop.runtime.views import HOST, ArrayView, layout_of
+from gpucoop.jit.arguments import AnyArray, Const
+from gpucoop.jit.lazy import func, host
+from gpucoop.metrics import COSINE, DEFAULT_WORKSPACE_LIMIT, INNER_PRODUCT, LEAST_WORKSPACE_LIMIT
+from gpucoop.ops.arguments import checked_integer
+from gpucoop.ops.batches import as_input, as_output
+from gpucoop.ops.distributed import refuse_dask_array
+from gpucoop.ops.kmeans import checks
+from gpucoop.ops.nearest.arguments import Search
+from gpucoop.ops.routines import LibraryRoutine
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.views import HOST
 
 
 class Clusters(NamedTuple):
@@ -34,21 +28,35 @@ class Clusters(NamedTuple):
     """(..., k), int64: how many rows have each label."""
 
 
+class _KMeansRoutine(LibraryRoutine):
+    def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
+        refuse_dask_array(given[0], "gp.kmeans", "gp.KMeans does")
+        return given
+
+    def run(self, call: Call, /, *given: Any) -> Any:
+        """Weights on the host are checked there, so that a bad one is an error at once."""
+        weights = given[[each.name for each in self._signature.parameters].index("weights")]
+        if weights and weights.device == HOST and weights.dtype.kind in "fV" and weights.shape:
+            checks.check_weights(call.read_on_host(weights), "the weights of kmeans")
+        return super().run(call, *given)
+
+
+@_KMeansRoutine.of("tile.nearest")
 def kmeans(
-    x: Any,
+    x: AnyArray,
     k: int,
-    metric: str = "sqeuclidean",
+    metric: Const = "sqeuclidean",
     *,
     init: Any = "k-means++",
     seed: int = 0,
-    weights: Any = None,
+    weights: AnyArray | None = None,
     max_iter: int = 25,
     tol: float | None = None,
-    precision: str | None = None,
+    precision: Const = None,
     workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
     out: Any = None,
     stream: Any = None,
-    provider: str | None = None,
+    provider: Const = None,
 ) -> Clusters:
     """Cluster the rows of `x` by Lloyd's iteration. Leading axes are a batch of problems.
 
@@ -68,105 +76,74 @@ def kmeans(
         provider: forces a provider of `gp.nearest`.
     """
     search = Search.checked(metric, precision, workspace_limit, provider)
-    problem = checked_problem(x, k, search, init, seed, weights, max_iter, tol)
-    results = [
-        view or array_argument(new_array_like(x, stream, *wanted), "out", "kmeans")
-        for view, wanted in checked_results(problem, out)
-    ]
-    device = device_for(arrays := [*problem.arrays, *results])
-    with device.call(arrays, stream) as call:
-        if tol is not None and call.is_captured():
-            raise InvalidValueError("a CUDA graph cannot capture kmeans with a tol, which waits")
-        _cluster(Runner(device, call), problem, *results)
-    for view in results:
-        note_change(view.owner)
-    return Clusters(*(view.owner for view in results))
+    if metric == INNER_PRODUCT:
+        raise InvalidValueError(
+            "the metric of kmeans is sqeuclidean, euclidean or cosine; got 'inner_product'"
+        )
+    k, max_iter = (
+        checked_integer(k, "k", 1, int32.highest),
+        checked_integer(max_iter, "max_iter", 0),
+    )
+    key = int64(checked_integer(seed, "seed", 0, uint64.highest))
+    tol = None if tol is None else checks.checked_tolerance(tol)
+    checks.check_rows(x, k, weights)
+    checks.check_init(x, k, init)
+    results = checks.checked_results(x, k, out, {"x": x, "weights": weights, "init": init})
+    if not host.assume(x.size == 0):
+        with ExitStack() as outputs:
+            ranks = zip(results, (2, 1, 1), strict=True)
+            centroids, labels, counts = (outputs.enter_context(as_output(*each)) for each in ranks)
+            points = _points(x, weights, metric)
+            _seed(centroids, points, init, key)
+            _iterate(points, centroids, labels, search, max_iter, tol)
+            counts.assign(0)
+            host.op("kmeans.count", labels=labels, counts=counts)
+    return Clusters(*results)
 
 
-@explains(kmeans)
-def _explain(
-    x: Any,
-    k: int,
-    metric: str = "sqeuclidean",
-    *,
-    init: Any = "k-means++",
-    seed: int = 0,
-    weights: Any = None,
-    max_iter: int = 25,
-    tol: float | None = None,
-    precision: str | None = None,
-    workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
-    out: Any = None,
-    stream: Any = None,
-    provider: str | None = None,
-) -> Explanation:
-    search = Search.checked(metric, precision, workspace_limit, provider)
-    problem = checked_problem(x, k, search, init, seed, weights, max_iter, tol)
-    results = [
-        view or problem.x.at(0, layout_of(dtype.dtype, shape))
-        for view, (shape, dtype) in checked_results(problem, out)
-    ]
-    rehearsal = Rehearsal(device_for([*problem.arrays, *results]))
-    _cluster(rehearsal, problem._replace(max_iter=min(problem.max_iter, 1)), *results)
-    return rehearsal.explanation(NearestOp.name)
+def _points(x: Any, weights: Any, metric: str) -> dict[str, Any]:
+    """The operands that say what the rows are."""
+    points = {"x": (x := as_input(x, 2))}
+    if weights is not None:
+        host.op("kmeans.check_weights", weights=(weights := as_input(weights, 1)))
+        points["weights"] = host.broadcast(weights, x.shape[:1], 1)
+    if metric == COSINE:
+        points["scales"] = host.empty(x.shape[:2], sum_dtype(x.dtype))
+        host.op("kmeans.scales", x=x, scales=points["scales"])
+    return points
 
 
-def _cluster(
-    runner: Runner, problem: Problem, centroids: ArrayView, labels: ArrayView, counts: ArrayView
-) -> None:
-    if 0 in problem.x.shape:
+def _seed(centroids: Any, points: dict[str, Any], init: Any, key: Any) -> None:
+    if isinstance(init, str):
+        host.op("kmeans.seed", **points, seeds=centroids, key=key, method=init)
         return
-    points = _points(runner, problem)
-    seeds, in_place = _seeds(runner, problem, points), _in_place(runner, labels)
-    found = in_place or runner.allocate(points.x.shape[:2], np.int32)
-    lloyd = RefillingLloyd(runner, problem.search, points, seeds, found)
-    for _ in range(problem.max_iter):
-        if problem.tol is None:
-            lloyd.step()
-            continue
-        moves, is_settled = lloyd.watched_step()
-        if is_settled or not (moves > problem.tol * problem.tol).any():
+    centroids.assign(init if init.ndim == 2 else as_input(init, 2))
+    if "scales" in points:
+        host.op("kmeans.normalize", centroids=centroids)
+
+
+@func
+def _iterate(
+    points: dict[str, Any], centroids: Any, labels: Any, search: Search, max_iter: Any, tol: Any
+) -> None:
+    """Half of the workspace is for the search, and a quarter for the sort."""
+    limit = search.workspace_limit
+    search = search._replace(workspace_limit=max(limit // 2, LEAST_WORKSPACE_LIMIT))
+    steps, fingerprint, is_settled = 0, int64(0), False
+    while True:
+        search.emit(points["x"], centroids, labels)
+        if is_settled or steps == max_iter:
             break
-    totals, leading = zeros(runner, lloyd.centroids.shape[:2], np.int64), problem.x.shape[:-2]
-    for _, _, some in lloyd.assignments():
-        count_labels(runner, some, totals)
-    if not in_place:
-        copy_views(runner, labels, unbatched(found, leading))
-    copy_views(runner, centroids, unbatched(lloyd.centroids, leading))
-    copy_views(runner, counts, unbatched(totals, leading))
-
-
-def _in_place(runner: Runner, labels: ArrayView) -> ArrayView | None:
-    """The result, if every iteration can keep its labels there."""
-    is_usable = runner.device.holds(labels) and labels.strides[-1] == 1
-    return merged(labels, 1) if is_usable else None
-
-
-def _points(runner: Runner, problem: Problem) -> Points:
-    def on_device(view: ArrayView, rank: int) -> ArrayView:
-        resident = view if runner.device.holds(view) else device_copy(runner, view)
-        return as_batch(runner, resident, rank)
-
-    x = on_device(problem.x, 2)
-    points = Points(x)
-    if problem.weights:
-        weights = on_device(problem.weights, 1)
-        if problem.weights.device != HOST:
-            check_on_device(runner, weights)
-        points = Points(x, repeated(weights, x.shape[0]))
-    if problem.search.metric != "cosine":
-        return points
-    scales = runner.allocate(x.shape[:2], sum_dtype(x.layout.element).dtype)
-    find_scales(runner, x, scales)
-    return points._replace(scales=scales)
-
-
-def _seeds(runner: Runner, problem: Problem, points: Points) -> ArrayView:
-    if isinstance(problem.init, str):
-        return pick_seeds(runner, points, problem.k, problem.init, problem.seed)
-    batches, _, features = points.x.shape
-    seeds = runner.allocate((batches, problem.k, features), problem.x.layout.element)
-    copy_views(runner, unbatched(seeds, problem.x.shape[:-2]), problem.init)
-    if problem.search.metric == "cosine":
-        normalize_rows(runner, seeds)
-    return seeds
+        (sums,) = host.op("kmeans.new_sums", (float64, 4), centroids=centroids)
+        host.op("kmeans.sum", **points, labels=labels, sums=sums, workspace=limit // 4)
+        moves = host.empty(centroids.shape[:2], float64)
+        arrays = {"labels": labels, "sums": sums, "centroids": centroids, "moves": moves}
+        host.op("kmeans.move", **points, **arrays, spherical="scales" in points)
+        if tol is not None:
+            # Atomics add in any order, so with the same labels the centroids may still move a bit.
+            totals, previous = host.zeros(2, int64), fingerprint
+            host.op("kmeans.fingerprint", labels=labels, first=0, total=totals[:1])
+            host.op("kmeans.count_moved", moves=moves, bound=tol * tol, total=totals[1:])
+            fingerprint = totals[0]
+            is_settled = (steps > 0 and fingerprint == previous) or totals[1] == 0
+        steps += 1

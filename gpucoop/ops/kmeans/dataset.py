@@ -5,19 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.builder import host
-from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.builder.arrays import Array
-from gpucoop.builder.coop.groups import this_grid
-from gpucoop.builder.syntax.functions import func
-from gpucoop.jit.library import Runner
-from gpucoop.jit.programs import program
-from gpucoop.ops.batches import as_batch
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import THREADS, device_copy
-from gpucoop.ops.kmeans.points import Points
+from gpucoop.ops.kmeans.lloyd import Piece
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.interop import view_of
-from gpucoop.runtime.masks import refuse_masks
+from gpucoop.runtime.interop.masks import refuse_masks
 from gpucoop.runtime.views import ArrayView
 
 _BATCH_BYTES = 2**28
@@ -29,18 +21,18 @@ class Dataset:
     """`x` is a view of device memory, or anything that gives host arrays when it is indexed."""
 
     def __init__(
-        self, runner: Runner, x: Any, weights: Any, dtype: np.dtype[Any], memory_limit: int
+        self, call: Call, x: Any, weights: Any, dtype: np.dtype[Any], memory_limit: int
     ) -> None:
         self.rows, self.features = x.shape
         self.dtype = dtype
-        self._runner, self._x, self._weights = runner, x, weights
+        self._call, self._x, self._weights = call, x, weights
         row_bytes = self.features * dtype.itemsize + _ROW_OVERHEAD_BYTES
         self._batch = max(min(memory_limit, _BATCH_BYTES) // row_bytes, 1)
         fits = isinstance(x, ArrayView) or self.rows * row_bytes <= memory_limit
         self._whole = self._load_all() if fits else None
 
-    def pieces(self) -> Iterator[Points]:
-        if self._whole:
+    def pieces(self) -> Iterator[Piece]:
+        if self._whole is not None:
             yield self._whole
             return
         buffer = self._allocate(self._batch)
@@ -48,9 +40,9 @@ class Dataset:
             piece = buffer.cut(0, self.rows - start)
             yield self._fill(piece, slice(start, start + self._batch))
 
-    def sample(self, least_rows: int, random: np.random.RandomState) -> Points:
+    def sample(self, least_rows: int, random: np.random.RandomState) -> Piece:
         """All rows, if they are on the device. Else a batch: one from each of as many stretches."""
-        if self._whole:
+        if self._whole is not None:
             return self._whole
         weighty = None if self._weights is None else np.flatnonzero(self._weights)
         if weighty is not None and len(weighty) < least_rows:
@@ -60,45 +52,45 @@ class Dataset:
         rows = random.randint(edges[:-1], edges[1:], dtype=np.int64)
         return self._fill(self._allocate(len(rows)), rows if weighty is None else weighty[rows])
 
-    def _load_all(self) -> Points:
+    def _load_all(self) -> Piece:
         if isinstance(self._x, ArrayView):
-            weights = None if self._weights is None else _packed(self._weights, np.float64)
-            return Points(self._converted(), weights and device_copy(self._runner, weights))
+            weights = (
+                None if self._weights is None else uploaded(self._call, self._weights, np.float64)
+            )
+            return Piece(self._converted(), weights)
         whole = self._allocate(self.rows)
         for start in range(0, self.rows, self._batch):
             self._fill(whole.cut(start, self._batch), slice(start, start + self._batch))
         return whole
 
     def _converted(self) -> ArrayView:
-        if (x := as_batch(self._runner, self._x, 2)).layout.element == self.dtype:
+        x: ArrayView = self._x
+        if (
+            x.dtype == self.dtype
+            and x.layout.has_whole_strides
+            and not x.pointer % x.dtype.itemsize
+        ):
             return x
-        _convert(self._runner, x, converted := self._runner.allocate(x.shape, self.dtype))
+        copy_views(self._call, converted := self._call.allocate(x.shape, self.dtype), x, "unsafe")
         return converted
 
-    def _allocate(self, rows: int) -> Points:
-        weights = None if self._weights is None else self._runner.allocate((1, rows), np.float64)
-        return Points(self._runner.allocate((1, rows, self.features), self.dtype), weights)
+    def _allocate(self, rows: int) -> Piece:
+        weights = None if self._weights is None else self._call.allocate((rows,), np.float64)
+        return Piece(self._call.allocate((rows, self.features), self.dtype), weights)
 
-    def _fill(self, piece: Points, rows: Any) -> Points:
-        copy_views(self._runner, piece.x, _packed(self._x[rows], self.dtype))
+    def _fill(self, piece: Piece, rows: Any) -> Piece:
+        copy_views(self._call, piece.x, _packed(self._x[rows], self.dtype))
         if piece.weights:
-            copy_views(self._runner, piece.weights, _packed(self._weights[rows], np.float64))
+            copy_views(self._call, piece.weights, _packed(self._weights[rows], np.float64))
         return piece
+
+
+def uploaded(call: Call, array: Any, dtype: Any) -> ArrayView:
+    source = _packed(array, dtype)
+    copy_views(call, copy := call.allocate(source.shape, dtype), source)
+    return copy
 
 
 def _packed(rows: Any, dtype: Any) -> ArrayView:
     refuse_masks(rows, "X")  # As those of a netCDF variable are, once they are read.
-    return view_of(np.ascontiguousarray(rows, dtype)[None])
-
-
-@program
-def _convert(x: Array, out: Array) -> None:
-    host.launch(convert, ceil_divide(x.size, THREADS), THREADS, x, out)
-
-
-@func
-def convert(x: Array, out: Array) -> None:
-    index, (_, rows, features) = this_grid().rank(), x.shape
-    if index < rows * features:
-        place = 0, index // features, index % features
-        out[place] = x[place]
+    return view_of(np.ascontiguousarray(rows, dtype))

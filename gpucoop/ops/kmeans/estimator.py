@@ -17,14 +17,15 @@ from sklearn.base import (
 from sklearn.utils import check_random_state
 
 from gpucoop.builder.dtypes import int32, is_float_type, sum_dtype
-from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT
 from gpucoop.errors import Error, InvalidValueError
+from gpucoop.metrics import DEFAULT_WORKSPACE_LIMIT
+from gpucoop.ops.arguments import checked_integer
 from gpucoop.ops.distributed import is_dask_array
 from gpucoop.ops.kmeans import validation
-from gpucoop.ops.kmeans.checks import checked_integer, checked_tolerance, require_method
+from gpucoop.ops.kmeans.checks import checked_tolerance, require_method
 from gpucoop.ops.kmeans.fitting import Fit, Fitter, Settings, fitter_of
 from gpucoop.ops.kmeans.predicting import distances_of, labels_of
-from gpucoop.ops.nearest import Search
+from gpucoop.ops.nearest.arguments import Search
 from gpucoop.runtime.views import ArrayView
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """The label of each row's nearest centre, as int32."""
         x, dtype = self._checked_query(X)
         if not is_dask_array(x):
-            return labels_of(X, x, self._settings(dtype), self.cluster_centers_)
+            return labels_of(x, self._settings(dtype), self.cluster_centers_)
         from gpucoop.ops.distributed.predicting import lazy_labels
 
         return lazy_labels(x, self._settings(dtype), self.cluster_centers_)
@@ -123,7 +124,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         x, dtype = self._checked_query(X)
         settings = self._settings(dtype)
         if not is_dask_array(x):
-            return distances_of(X, x, settings, self.cluster_centers_)
+            return distances_of(x, settings, self.cluster_centers_)
         from gpucoop.ops.distributed.predicting import lazy_distances
 
         return lazy_distances(x, settings, self.cluster_centers_)

@@ -14,17 +14,12 @@ import numpy as np
 
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.errors import InvalidValueError
-from gpucoop.jit.library import Runner
-from gpucoop.ops.batches import as_batch, sliced
+from gpucoop.metrics import EUCLIDEAN
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import device_copy, download, zeros
-from gpucoop.ops.kmeans.dataset import Dataset
-from gpucoop.ops.kmeans.lloyd import Lloyd, Pieces
-from gpucoop.ops.kmeans.measures import add_inertia
-from gpucoop.ops.kmeans.points import Points
-from gpucoop.ops.kmeans.seeding import pick_seeds
-from gpucoop.ops.kmeans.sorting import count_labels
-from gpucoop.ops.nearest import Search, nearest_views, pairwise_views
+from gpucoop.ops.kmeans.dataset import Dataset, uploaded
+from gpucoop.ops.kmeans.lloyd import Lloyd, Piece, Pieces, assign, run_op, zeros
+from gpucoop.ops.nearest.arguments import Search
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
@@ -53,8 +48,8 @@ class Settings(NamedTuple):
 def fitter_of(x: Any, weights: Any, settings: Settings) -> Iterator["Fitter"]:
     device = device_for(arrays := [x] if isinstance(x, ArrayView) else [])
     with device.call(arrays, None) as call:
-        runner, limit = Runner(device, call), settings.memory_limit or device.free_bytes() // 2
-        yield Fitter(runner, settings.search, Dataset(runner, x, weights, settings.dtype, limit))
+        limit = settings.memory_limit or device.free_bytes() // 2
+        yield Fitter(call, settings.search, Dataset(call, x, weights, settings.dtype, limit))
 
 
 def converge(
@@ -64,7 +59,7 @@ def converge(
     tolerance: float,
     report: Callable[[float], None],
 ) -> int:
-    """Takes steps like `Lloyd.watched_step`, and gives their number.
+    """Takes steps like `Lloyd.step`, and gives their number.
 
     The tolerance is for the sum of the squared moves, which is reported after each step.
     """
@@ -102,9 +97,9 @@ def converge_by_type(
 
 
 class Fitter:
-    def __init__(self, runner: Runner, search: Search, data: Dataset) -> None:
+    def __init__(self, call: Call, search: Search, data: Dataset) -> None:
         self.rows: int = data.rows
-        self._runner, self._search, self._data = runner, search, data
+        self._call, self._search, self._data = call, search, data
         self._wide = sum_dtype(data.dtype).dtype
 
     def variance(self) -> float:
@@ -112,16 +107,16 @@ class Fitter:
         data = self._data
         origin = np.zeros((1, data.features))
 
-        def unweighted() -> Iterator[Points]:
-            return (Points(piece.x) for piece in data.pieces())
+        def unweighted() -> Iterator[Piece]:
+            return (Piece(piece.x) for piece in data.pieces())
 
         (lloyd := self._lloyd(origin, unweighted)).step()
-        mean = self._on_host(lloyd.centroids)
+        mean = self._call.read(lloyd.centroids)
         return self.survey(mean, pieces=unweighted)[1] / int(data.rows * data.features)
 
     def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
         sample = self._data.sample(k, random)
-        return self._on_host(pick_seeds(self._runner, sample, k, method, _seed(random)))
+        return self._picked(sample, k, method, random)
 
     def further_seeds(
         self, centroids: HostArray, count: int, random: np.random.RandomState
@@ -131,31 +126,45 @@ class Fitter:
         A sample could miss the few rows that lie apart, so it picks from every piece, and then
         from those picks and the earlier ones.
         """
-        given, picks = self._on_device(centroids, self._data.dtype), None
+        given, picks = uploaded(self._call, centroids, self._data.dtype), None
         for piece in self._data.pieces():
-            if piece.weights and not self._on_host(piece.weights).any():
+            if piece.weights and not self._call.read(piece.weights).any():
                 continue
             new = self._picks_from(piece, given, count, random)
             if picks is not None:
-                both = Points(self._on_device(np.concatenate([picks, new]), self._data.dtype))
+                both = Piece(uploaded(self._call, np.concatenate([picks, new]), self._data.dtype))
                 new = self._picks_from(both, given, count, random)
             picks = new
         assert picks is not None
         return picks
 
     def _picks_from(
-        self, points: Points, given: ArrayView, count: int, random: np.random.RandomState
+        self, points: Piece, given: ArrayView, count: int, random: np.random.RandomState
     ) -> HostArray:
-        runner, labels = self._runner, self._runner.allocate(points.x.shape[:2], np.int32)
-        nearest_views(runner, self._search, points.x, given, labels, None)
-        new = pick_seeds(runner, points, count, "k-means++", _seed(random), (given, labels))
-        return self._on_host(new)
+        labels = self._call.allocate((len(points),), np.int32)
+        assign(self._call, self._search, points.x, given, labels)
+        return self._picked(points, count, "k-means++", random, centroids=given, labels=labels)
+
+    def _picked(
+        self, points: Piece, count: int, method: str, random: np.random.RandomState, **given: Any
+    ) -> HostArray:
+        seeds = self._call.allocate((count, self._data.features), points.x.dtype)
+        rows = {"x": points.x, "weights": points.weights}
+        run_op(
+            self._call,
+            "kmeans.seed",
+            **rows,
+            **given,
+            seeds=seeds,
+            key=_seed(random),
+            method=method,
+        )
+        return self._call.read(seeds)
 
     def sums(self, centroids: HostArray) -> tuple[HostArray, int]:
         """Each cluster's weighted sum and then its weight; and a fingerprint of the labels."""
-        fingerprint = zeros(self._runner, (1,), np.int64)
-        copies = download(self._runner, self._lloyd(centroids).sums(fingerprint))
-        return copies.sum(axis=(0, 1)), int(self._on_host(fingerprint))
+        copies, fingerprint = map(self._call.read, self._lloyd(centroids).sums())
+        return copies.sum(axis=(0, 1)), fingerprint.item()
 
     def fit(
         self,
@@ -168,8 +177,8 @@ class Fitter:
         def iterate(centroids: HostArray, most: int) -> tuple[HostArray, int]:
             lloyd = self._lloyd(centroids)
             refill = partial(self._refill, lloyd, random)
-            steps = converge(lloyd.watched_step, refill, most, tolerance, report)
-            return self._on_host(lloyd.centroids), steps
+            steps = converge(lloyd.step, refill, most, tolerance, report)
+            return self._call.read(lloyd.centroids), steps
 
         centroids, iterations = converge_by_type(iterate, seeds, self._data.dtype, max_iter)
         labels = np.empty(self._data.rows, np.int32)
@@ -177,9 +186,9 @@ class Fitter:
         return Fit(centroids, labels, counts, inertia, iterations)
 
     def _refill(self, lloyd: Lloyd, random: np.random.RandomState, empty: HostArray) -> None:
-        refilled = self._on_host(lloyd.centroids)
+        refilled = self._call.read(lloyd.centroids)
         refilled[empty] = self.further_seeds(refilled, len(empty), random)
-        copy_views(self._runner, lloyd.centroids, view_of(refilled[None]))
+        copy_views(self._call, lloyd.centroids, view_of(refilled))
 
     def inertia(self, centroids: HostArray) -> float:
         return self.survey(centroids)[1]
@@ -188,58 +197,50 @@ class Fitter:
         self, centroids: HostArray, out: ArrayView | None = None, pieces: Pieces | None = None
     ) -> tuple[HostArray, float]:
         """The counts and the inertia. The labels go to `out`."""
-        runner, lloyd = self._runner, self._lloyd(centroids, pieces)
-        counts = zeros(runner, lloyd.centroids.shape[:2], np.int64)
-        total = zeros(runner, (1,), np.float64)
+        call, lloyd = self._call, self._lloyd(centroids, pieces)
+        counts = zeros(call, lloyd.centroids.shape[:1], np.int64)
+        total = zeros(call, (1,), np.float64)
         for first, piece, labels in self._checked(lloyd, counts):
-            add_inertia(runner, piece, (lloyd.centroids, labels), total)
+            rows = {"x": piece.x, "weights": piece.weights, "labels": labels}
+            run_op(call, "kmeans.inertia", **rows, centroids=lloyd.centroids, total=total)
             if out:
-                copy_views(runner, self._rows(out, first, piece), labels)
-        if not math.isfinite(inertia := float(self._on_host(total))):
+                copy_views(call, out.sliced(0, first, len(piece)), labels)
+        if not math.isfinite(inertia := call.read(total).item()):
             raise InvalidValueError(_NOT_FINITE)
-        return self._on_host(counts), inertia
+        return self._call.read(counts), inertia
 
     def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
         for first, piece, labels in self._checked(self._lloyd(centroids)):
-            copy_views(self._runner, self._rows(out, first, piece), labels)
+            copy_views(self._call, out.sliced(0, first, len(piece)), labels)
 
     def write_distances(self, centroids: HostArray, out: ArrayView) -> None:
-        runner, lloyd = self._runner, self._lloyd(centroids)
+        call, lloyd = self._call, self._lloyd(centroids)
         wide, k = self._wide, len(centroids)
         most_rows = max(self._search.workspace_limit // 2 // (k * wide.itemsize), 1)
         for first, whole, _ in self._checked(lloyd):
-            for start in range(0, whole.x.shape[1], most_rows):
-                part = self._rows(out, first + start, piece := whole.cut(start, most_rows))
-                near = part if runner.device.holds(out) else runner.allocate(part.shape, wide)
-                pairwise_views(runner, "euclidean", piece.x, lloyd.centroids, near)
+            for start in range(0, len(whole), most_rows):
+                part = out.sliced(0, first + start, len(piece := whole.cut(start, most_rows)))
+                near = part if call.device.holds(out) else call.allocate(part.shape, wide)
+                arrays = {"x": piece.x, "centroids": lloyd.centroids, "scores": near}
+                run_op(call, "tile.pairwise", metric=EUCLIDEAN, **arrays)
                 if near is not part:
-                    copy_views(runner, part, near)
+                    copy_views(call, part, near)
 
     def _lloyd(self, centroids: HostArray, pieces: Pieces | None = None) -> Lloyd:
         dtype = self._data.dtype if centroids.dtype == self._data.dtype else self._wide
-        on_device = self._on_device(centroids, dtype)
-        return Lloyd(self._runner, self._search, pieces or self._data.pieces, on_device)
+        on_device = uploaded(self._call, centroids, dtype)
+        return Lloyd(self._call, self._search, pieces or self._data.pieces, on_device)
 
     def _checked(
         self, lloyd: Lloyd, counts: ArrayView | None = None
-    ) -> Iterator[tuple[int, Points, ArrayView]]:
+    ) -> Iterator[tuple[int, Piece, ArrayView]]:
         """The assignments, and then an error if the search found rows that are not finite."""
-        counts = counts or zeros(self._runner, lloyd.centroids.shape[:2], np.int64)
+        counts = counts or zeros(self._call, lloyd.centroids.shape[:1], np.int64)
         for first, piece, labels in lloyd.assignments():
-            count_labels(self._runner, labels, counts)
+            run_op(self._call, "kmeans.count", labels=labels, counts=counts)
             yield first, piece, labels
-        if self._on_host(counts).sum() < self._data.rows:
+        if self._call.read(counts).sum() < self._data.rows:
             raise InvalidValueError(_NOT_FINITE)
-
-    def _rows(self, out: ArrayView, first: int, piece: Points) -> ArrayView:
-        """The piece's part of a packed result."""
-        return as_batch(self._runner, sliced(out, 0, first, piece.x.shape[1]), len(out.shape))
-
-    def _on_device(self, centroids: HostArray, dtype: np.dtype[Any]) -> ArrayView:
-        return device_copy(self._runner, view_of(np.ascontiguousarray(centroids, dtype)[None]))
-
-    def _on_host(self, view: ArrayView) -> HostArray:
-        return download(self._runner, view).squeeze(0)
 
 
 def _seed(random: np.random.RandomState) -> int:

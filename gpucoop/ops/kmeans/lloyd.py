@@ -1,125 +1,131 @@
-"""Lloyd's iteration, over rows that come in pieces."""
+"""Lloyd's iteration for the estimator, over rows that come in pieces from Python."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpucoop.dialects.tile.searches import LEAST_WORKSPACE_LIMIT
-from gpucoop.jit.library import Runner
-from gpucoop.ops.batches import sliced
+from gpucoop.builder.dtypes import float64
+from gpucoop.jit.arguments import Const
+from gpucoop.jit.lazy import host
+from gpucoop.jit.routine import Routine
+from gpucoop.metrics import LEAST_WORKSPACE_LIMIT
+from gpucoop.ops.batches import as_input
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.buffers import download, zeros
-from gpucoop.ops.kmeans.measures import add_fingerprint
-from gpucoop.ops.kmeans.points import Points
-from gpucoop.ops.kmeans.refilling import Vacancies, refill
-from gpucoop.ops.kmeans.sorting import MOST_ROWS
-from gpucoop.ops.kmeans.update import add_rows, move_centroids, new_sums
-from gpucoop.ops.nearest import Search, nearest_views
+from gpucoop.ops.nearest import nearest
+from gpucoop.ops.nearest.arguments import Search
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
-
-Pieces: TypeAlias = Callable[[], Iterable[Points]]
-"""Goes through the rows in order. Each piece lasts until the next, and none outgrows the first."""
 
 _BYTES_PER_ROW = 8  # Its label, and its place in the sort.
 _ROW_STEP = 16
 """A piece of a multiple of this many rows leaves the next as aligned as the first."""
 
 
+@dataclass(frozen=True)
+class Piece:
+    """Some rows on the device."""
+
+    x: ArrayView
+    weights: ArrayView | None = None
+
+    def __len__(self) -> int:
+        return self.x.shape[0]
+
+    def cut(self, start: int, count: int) -> "Piece":
+        return Piece(
+            self.x.sliced(0, start, count), self.weights and self.weights.sliced(0, start, count)
+        )
+
+
+Pieces: TypeAlias = Callable[[], Iterable[Piece]]
+"""Goes through the rows in order. Each piece lasts until the next, and none outgrows the first."""
+
+_BATCHED = ("x", "weights", "labels", "centroids", "seeds", "moves", "counts", "scores")
+
+
+@Routine
+def _one_op(name: Const, fields: dict[str, Any]) -> None:
+    batched = {n: as_input(each, each.ndim) for n, each in fields.items() if n in _BATCHED}
+    host.op(name, **fields | batched)
+
+
+def run_op(call: Call, name: str, **fields: Any) -> None:
+    """Run one op on the arrays of a single problem, which lack the batch axis."""
+    _one_op.run(call, name, {field: each for field, each in fields.items() if each is not None})
+
+
+@Routine
+def _new_sums(centroids: Any) -> Any:
+    return host.op("kmeans.new_sums", (float64, 4), centroids=as_input(centroids, 2))[0]
+
+
+def zeros(call: Call, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+    call.clear(view := call.allocate(shape, dtype))
+    return view
+
+
+def assign(call: Call, search: Search, x: ArrayView, centroids: ArrayView, out: ArrayView) -> None:
+    nearest.within(call)(x, centroids, distances=False, out=(out, None), **search._asdict())
+
+
 class Lloyd:
-    """It moves the centroids, of shape (batch, k, features), in place.
+    """It moves the centroids in place.
 
     Half of the workspace limit is for the search, and a quarter for what a piece needs per row.
     Rows that are narrower than the centroids are converted, a piece at a time.
     """
 
-    def __init__(
-        self, runner: Runner, search: Search, pieces: Pieces, centroids: ArrayView
-    ) -> None:
+    def __init__(self, call: Call, search: Search, pieces: Pieces, centroids: ArrayView) -> None:
         self.centroids = centroids
-        self.labels: ArrayView | None = None
-        """If set, it keeps the labels of all pieces."""
-        self._runner, self._pieces = runner, pieces
+        self._call, self._pieces = call, pieces
         self._piece_bytes = search.workspace_limit // 4
         half = max(search.workspace_limit // 2, LEAST_WORKSPACE_LIMIT)
         self._search = search._replace(workspace_limit=half)
-        self._is_spherical = search.metric == "cosine"
         self._fingerprint: int | None = None
 
-    def assignments(self) -> Iterator[tuple[int, Points, ArrayView]]:
+    def assignments(self) -> Iterator[tuple[int, Piece, ArrayView]]:
         """The number of each piece's first row, the piece, and its labels."""
-        first, buffer = 0, self.labels
+        first, buffer = 0, None
         for piece in self._short_pieces():
-            buffer = buffer or self._runner.allocate(piece.x.shape[:2], np.int32)
-            labels = sliced(buffer, 1, first if self.labels else 0, piece.x.shape[1])
-            nearest_views(self._runner, self._search, piece.x, self.centroids, labels, None)
+            buffer = buffer or self._call.allocate((len(piece),), np.int32)
+            labels = buffer.sliced(0, 0, len(piece))
+            assign(self._call, self._search, piece.x, self.centroids, labels)
             yield first, piece, labels
-            first += piece.x.shape[1]
+            first += len(piece)
 
-    def _short_pieces(self) -> Iterator[Points]:
-        (batches, _, features), element = self.centroids.shape, self.centroids.layout.element
-        buffer = None
+    def _short_pieces(self) -> Iterator[Piece]:
+        features, element, buffer = self.centroids.shape[1], self.centroids.dtype, None
         for whole in self._pieces():
-            is_narrow = whole.x.layout.element != element
-            row_bytes = _BYTES_PER_ROW + is_narrow * features * element.itemsize
-            rows = self._piece_bytes // (row_bytes * batches)
-            most_rows = min(max(rows - rows % _ROW_STEP, _ROW_STEP), MOST_ROWS)
-            for start in range(0, whole.x.shape[1], most_rows):
+            is_narrow = whole.x.dtype != element
+            rows = self._piece_bytes // (_BYTES_PER_ROW + is_narrow * features * element.itemsize)
+            most_rows = max(rows - rows % _ROW_STEP, _ROW_STEP)
+            for start in range(0, len(whole), most_rows):
                 piece = whole.cut(start, most_rows)
                 if is_narrow:
-                    buffer = buffer or self._runner.allocate(piece.x.shape, element)
-                    wide = sliced(buffer, 1, 0, piece.x.shape[1])
-                    copy_views(self._runner, wide, piece.x, "safe")
-                    piece = piece._replace(x=wide)
+                    buffer = buffer or self._call.allocate(piece.x.shape, element)
+                    copy_views(self._call, wide := buffer.sliced(0, 0, len(piece)), piece.x, "safe")
+                    piece = Piece(wide, piece.weights)
                 yield piece
 
-    def sums(self, fingerprint: ArrayView | None = None) -> ArrayView:
-        """Of the rows that are nearest to each centroid, laid out as `new_sums` has them."""
-        runner = self._runner
-        sums = new_sums(runner, *self.centroids.shape)
+    def sums(self) -> tuple[ArrayView, ArrayView]:
+        """The sums of the rows nearest to each centroid, and a fingerprint of the labels."""
+        call = self._call
+        sums, fingerprint = _new_sums.run(call, self.centroids), zeros(call, (1,), np.int64)
         for first, piece, labels in self.assignments():
-            add_rows(runner, piece, labels, sums)
-            if fingerprint:
-                add_fingerprint(runner, labels, np.int64(first), fingerprint)
-        return sums
+            rows = {"x": piece.x, "weights": piece.weights, "labels": labels}
+            run_op(call, "kmeans.sum", **rows, sums=sums, workspace=self._piece_bytes)
+            run_op(call, "kmeans.fingerprint", labels=labels, first=first, total=fingerprint)
+        return sums, fingerprint
 
-    def step(self, fingerprint: ArrayView | None = None) -> ArrayView:
-        """Gives how far each centroid moved, squared, or NaN for one without rows."""
-        sums = self.sums(fingerprint)
-        moves = self._runner.allocate(self.centroids.shape[:2], np.float64)
-        self._move(sums, moves)
-        return moves
-
-    def _move(self, sums: ArrayView, moves: ArrayView) -> None:
-        move_centroids(self._runner, sums, self.centroids, moves, self._is_spherical)
-
-    def watched_step(self) -> tuple[np.ndarray[Any, Any], bool]:
-        """Waits for a step. Gives the moves, and whether the labels were those of the last one.
+    def step(self) -> tuple[np.ndarray[Any, Any], bool]:
+        """Gives the squared moves, NaN for an empty cluster, and whether no label has changed.
 
         Atomics add in any order, so the centroids of equal labels need not be equal to the bit.
         """
-        total = zeros(self._runner, (1,), np.int64)
-        moves = download(self._runner, self.step(total))
-        previous, self._fingerprint = self._fingerprint, download(self._runner, total).item()
-        return moves, previous == self._fingerprint
-
-
-class RefillingLloyd(Lloyd):
-    """For rows that all lie on the device. A step refills its empty clusters there."""
-
-    def __init__(
-        self,
-        runner: Runner,
-        search: Search,
-        points: Points,
-        centroids: ArrayView,
-        labels: ArrayView,
-    ) -> None:
-        super().__init__(runner, search, lambda: [points], centroids)
-        self.labels, self._points = labels, points
-        self._vacancies = Vacancies.allocate(runner, *centroids.shape[:2])
-
-    def _move(self, sums: ArrayView, moves: ArrayView) -> None:
-        runner, centroids, vacancies = self._runner, self.centroids, self._vacancies
-        move_centroids(runner, sums, centroids, moves, self._is_spherical, vacancies.counts)
-        refill(runner, self._points, self.labels, centroids, moves, vacancies)
+        call, (sums, total) = self._call, self.sums()
+        moves = call.allocate(self.centroids.shape[:1], np.float64)
+        run_op(call, "kmeans.move", sums=sums, centroids=self.centroids, moves=moves)
+        previous, self._fingerprint = self._fingerprint, call.read(total).item()
+        return call.read(moves), previous == self._fingerprint

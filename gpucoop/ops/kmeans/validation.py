@@ -15,9 +15,9 @@ from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.ops.distributed import is_dask_array
-from gpucoop.ops.kmeans.weights import check_on_host
+from gpucoop.ops.kmeans.checks import check_weights
 from gpucoop.runtime.interop import is_array
-from gpucoop.runtime.masks import refuse_masks
+from gpucoop.runtime.interop.masks import refuse_masks
 from gpucoop.runtime.views import HOST, ArrayView
 
 
@@ -82,7 +82,7 @@ def checked_weights(weights: Any, rows: int) -> Any:
     weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
     if weights.shape != (rows,):
         raise InvalidValueError(f"sample_weight has the shape {(rows,)}; got {weights.shape}")
-    check_on_host(weights, "sample_weight")
+    check_weights(weights, "sample_weight")
     if not weights.any():
         raise InvalidValueError("sample_weight must not be all zero")
     return weights

@@ -1,23 +1,25 @@
 """`gp.nearest`."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from math import prod
 from typing import Any, NamedTuple
 
-from gpucoop.builder import dtypes
-from gpucoop.dialects.tile.searches import DEFAULT_WORKSPACE_LIMIT, NearestOp
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.errors import InvalidValueError
-from gpucoop.jit.explain import Explanation, Rehearsal, explains
-from gpucoop.jit.library import Runner
-from gpucoop.ops.arguments import array_argument, new_array_like, note_change
-from gpucoop.ops.batches import as_batch, merged
-from gpucoop.ops.copy import copy_views
+from gpucoop.jit.arguments import AnyArray, Const
+from gpucoop.jit.lazy import host
+from gpucoop.metrics import DEFAULT_WORKSPACE_LIMIT
+from gpucoop.ops.batches import as_input, as_output
 from gpucoop.ops.distributed import is_dask_array, refuse_dask_array
-from gpucoop.ops.nearest.arguments import Arguments
-from gpucoop.ops.nearest.packing import nearest_views
-from gpucoop.ops.nearest.programs import Search, pairwise_views
-from gpucoop.runtime.selection import device_for
-from gpucoop.runtime.views import ArrayView, layout_from_bytes, layout_of
-
-__all__ = ["Nearest", "Search", "nearest", "nearest_views", "pairwise_views"]
+from gpucoop.ops.nearest.arguments import (
+    Search,
+    checked_result,
+    given_results,
+    label_type,
+    shape_of_results,
+)
+from gpucoop.ops.routines import LibraryRoutine
 
 
 class Nearest(NamedTuple):
@@ -25,18 +27,41 @@ class Nearest(NamedTuple):
     distances: Any
 
 
+class _NearestRoutine(LibraryRoutine):
+    """A Dask array is searched block by block, when the results are computed."""
+
+    def _call_in_general(self, stream: Any, /, *given: Any) -> Any:
+        x, centroids, *options, out, provider = given
+        centroids = centroids.compute() if is_dask_array(centroids) else centroids
+        if not is_dask_array(x):
+            return super()._call_in_general(stream, x, centroids, *given[2:])
+        if out is not None or stream is not None:
+            raise InvalidValueError("for a Dask array, nearest takes no `out` and no `stream`")
+        from gpucoop.ops.distributed.searching import lazy_nearest
+
+        metric, distances, label_dtype, precision, limit = options
+        search = Search.checked(metric, precision, limit, provider)
+        return Nearest(*lazy_nearest(self, x, centroids, search, distances, label_dtype))
+
+    def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
+        for each in given[:2]:
+            refuse_dask_array(each, "gp.explain", "pass it one block, as an array in memory")
+        return given
+
+
+@_NearestRoutine.of("tile.nearest")
 def nearest(
-    x: Any,
-    centroids: Any,
-    metric: str = "sqeuclidean",
+    x: AnyArray,
+    centroids: AnyArray,
+    metric: Const = "sqeuclidean",
     *,
-    distances: bool = True,
-    label_dtype: Any = None,
-    precision: str | None = None,
+    distances: Const = True,
+    label_dtype: Const = None,
+    precision: Const = None,
     workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
     out: Any = None,
     stream: Any = None,
-    provider: str | None = None,
+    provider: Const = None,
 ) -> Nearest:
     """For each row of `x`, the index of the nearest centroid and the distance to it.
 
@@ -54,78 +79,22 @@ def nearest(
         provider: "direct", "wgmma", "mma" or "unfused", to force one.
     """
     search = Search.checked(metric, precision, workspace_limit, provider)
-    if is_dask_array(x):
-        from gpucoop.ops.distributed.searching import lazy_nearest
-
-        if out is not None or stream is not None:
-            raise InvalidValueError("for a Dask array, nearest takes no `out` and no `stream`")
-        return lazy_nearest(x, centroids, search, distances, label_dtype)
-    centroids = centroids.compute() if is_dask_array(centroids) else centroids
-    given = Arguments.checked(x, centroids, distances, label_dtype, out)
-    results = [
-        view or array_argument(new_array_like(x, stream, given.shape, dtype), "out", "nearest")
-        for view, dtype in given.results
-    ]
-    device = device_for(arrays := [given.x, given.centroids, *results])
-    with device.call(arrays, stream) as call:
-        _search(Runner(device, call), search, given, results)
-    for view in results:
-        note_change(view.owner)
-    return Nearest(results[0].owner, results[1].owner if distances else None)
+    shape, given = shape_of_results(x, centroids), given_results(out, distances)
+    kinds = label_type(label_dtype, given["labels"], centroids.shape[-2]), sum_dtype(x.dtype)
+    arrays = {"x": x, "the centroids": centroids}
+    for (name, array), dtype in zip(given.items(), kinds, strict=False):
+        arrays[f"the {name}"] = checked_result(f"the {name}", array, shape, dtype, arrays)
+    results = list(arrays.values())[2:]
+    if not host.assume(prod(shape) == 0):
+        inputs = [as_input(_broadcast(each, shape[:-1]), 2) for each in (x, centroids)]
+        with ExitStack() as outputs:
+            search.emit(*inputs, *(outputs.enter_context(as_output(n, 1)) for n in results))
+    return Nearest(results[0], results[1] if distances else None)
 
 
-@explains(nearest)
-def _explain(
-    x: Any,
-    centroids: Any,
-    metric: str = "sqeuclidean",
-    *,
-    distances: bool = True,
-    label_dtype: Any = None,
-    precision: str | None = None,
-    workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
-    out: Any = None,
-    stream: Any = None,
-    provider: str | None = None,
-) -> Explanation:
-    def stand_in(dtype: dtypes.DType) -> ArrayView:
-        return given.x.at(0, layout_of(dtype.dtype, given.shape))
-
-    for each in (x, centroids):
-        refuse_dask_array(each, "gp.explain", "pass it one block, as an array in memory")
-    search = Search.checked(metric, precision, workspace_limit, provider)
-    given = Arguments.checked(x, centroids, distances, label_dtype, out)
-    results = [view or stand_in(dtype) for view, dtype in given.results]
-    rehearsal = Rehearsal(device_for([given.x, given.centroids, *results]))
-    _search(rehearsal, search, given, results)
-    return rehearsal.explanation(NearestOp.name)
-
-
-def _search(runner: Runner, search: Search, given: Arguments, results: list[ArrayView]) -> None:
-    if 0 in given.shape:
-        return
-    batch = given.shape[:-1]
-    x, centroids = (as_batch(runner, _broadcast(each, batch), 2) for each in given[:2])
-    written = [
-        view if merged(view, 1) else runner.allocate(view.shape, view.layout.element)
-        for view in results
-    ]
-    labels, *distances = (as_batch(runner, view, 1) for view in written)
-    nearest_views(runner, search, x, centroids, labels, distances[0] if distances else None)
-    for result, view in zip(results, written, strict=True):
-        if view is not result:
-            copy_views(runner, result, view)
-
-
-def _broadcast(view: ArrayView, batch: tuple[int, ...]) -> ArrayView:
-    """A stack of matrices with the whole batch shape. A lone matrix needs no such thing."""
-    leading, layout = view.shape[:-2], view.layout
-    if leading == batch or set(leading) <= {1}:
-        return view
-    strides = [
-        stride * (extent > 1) for extent, stride in zip(leading, layout.byte_strides, strict=False)
-    ]
-    strides = [0] * (len(batch) - len(leading)) + strides + [*layout.byte_strides[-2:]]
-    return view.at(
-        view.pointer, layout_from_bytes(layout.element, batch + view.shape[-2:], tuple(strides))
-    )
+def _broadcast(array: Any, batch: Sequence[Any]) -> Any:
+    """A stack of matrices with the whole batch shape. The op itself repeats a lone matrix."""
+    if array.ndim == 2:
+        return array
+    is_lone = prod(array.shape[:-2]) == 1
+    return host.broadcast(array, [extent + is_lone * (1 - extent) for extent in batch], 2)

@@ -1,6 +1,5 @@
-"""Checks the arrays of a call of `gp.nearest`."""
+"""Checks the arguments of `gp.nearest`."""
 
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,103 +7,120 @@ import numpy as np
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
-from gpucoop.ops.arguments import float_argument, result_argument
-from gpucoop.runtime.views import ArrayView
+from gpucoop.jit.lazy import host
+from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT, METRICS
+from gpucoop.ops.arguments import (
+    checked_integer,
+    float_type_of,
+    is_traced_array,
+    require,
+    require_apart,
+    same_shape,
+    shown,
+)
 
-_RESULTS = ("labels", "distances")
+RESULTS = ("labels", "distances")
 
 
-class Arguments(NamedTuple):
-    x: ArrayView
-    centroids: ArrayView
-    shape: tuple[int, ...]
-    """Of each result."""
-    results: list[tuple[ArrayView | None, DType]]
-    """The labels, and the distances if they are wanted; None where the caller gave no array."""
+class Search(NamedTuple):
+    """The options of a search."""
+
+    metric: str
+    precision: str | None
+    workspace_limit: Any
+    provider: str | None
 
     @classmethod
-    def checked(
-        cls, x: Any, centroids: Any, distances: Any, label_dtype: Any, out: Any
-    ) -> "Arguments":
-        views = {"x": _matrices(x, "x"), "centroids": _matrices(centroids, "centroids")}
-        shape = _shape_of_results(*views.values())
-        views |= _given_results(out, distances)
-        wanted = {
-            "labels": _label_dtype(label_dtype, views.get("labels"), views["centroids"].shape[-2]),
-            "distances": dtypes.sum_dtype(views["x"].layout.element),
-        }
-        _require_fit(views, shape, wanted)
-        results = [(views.get(name), wanted[name]) for name in _RESULTS[: 1 + bool(distances)]]
-        return cls(views["x"], views["centroids"], shape, results)
-
-
-def _matrices(array: Any, name: str) -> ArrayView:
-    view = float_argument(array, name, "nearest")
-    if len(view.shape) < 2:
-        raise InvalidValueError(
-            f"{name} has an axis of rows and then one of features; got the shape {view.shape}"
+    def checked(cls, metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> "Search":
+        if not isinstance(metric, str) or metric not in METRICS:
+            raise InvalidValueError(
+                f"the metric is one of {', '.join(METRICS)}; got {describe(metric)}"
+            )
+        if not isinstance(precision, str | None) or precision not in (None, "tf32"):
+            raise InvalidValueError(f"precision is None or 'tf32'; got {describe(precision)}")
+        limit = checked_integer(
+            workspace_limit, "workspace_limit, in bytes,", LEAST_WORKSPACE_LIMIT
         )
-    return view
+        return cls(metric, precision, limit - (limit > 2**62) * (limit - 2**62), provider)
 
-
-def _shape_of_results(x: ArrayView, centroids: ArrayView) -> tuple[int, ...]:
-    if (own := x.layout.element) != (other := centroids.layout.element):
-        raise InvalidTypeError(f"x and the centroids have one dtype; got {own} and {other}")
-    if x.shape[-1] != centroids.shape[-1]:
-        raise InvalidValueError(
-            f"x has {x.shape[-1]} features, and the centroids have {centroids.shape[-1]}"
+    def emit(self, x: Any, centroids: Any, labels: Any, distances: Any = None) -> None:
+        """Each array has one batch axis, whose extent may be 1 in an input."""
+        host.op(
+            "tile.nearest",
+            metric=self.metric,
+            x=x,
+            centroids=centroids,
+            labels=labels,
+            distances=distances,
+            workspace=self.workspace_limit,
+            largest=self.metric == INNER_PRODUCT,
+            tf32=self.precision == "tf32" and x.dtype is dtypes.float32,
+            provider=self.provider,
         )
-    if not centroids.shape[-2]:
-        raise InvalidValueError(
-            f"there must be at least one centroid; got the shape {centroids.shape}"
+
+
+def shape_of_results(x: Any, centroids: Any) -> tuple[Any, ...]:
+    for name, array in (("x", x), ("centroids", centroids)):
+        float_type_of(array, name)
+        rule = f"{name} has an axis of rows and then one of features; got an array "
+        if array.ndim < 2:
+            raise InvalidValueError(f"{rule}of rank {array.ndim}")
+    if x.dtype != centroids.dtype:
+        raise InvalidTypeError(
+            f"x and the centroids have one dtype; got {x.dtype} and {centroids.dtype}"
         )
-    if centroids.shape[:-2] in ((), x.shape[:-2]):
-        return x.shape[:-1]
-    try:
-        return (*np.broadcast_shapes(x.shape[:-2], centroids.shape[:-2]), x.shape[-2])
-    except ValueError:
-        raise InvalidValueError(
-            f"the batch axes of x, {x.shape[:-2]}, and those of the centroids, "
-            f"{centroids.shape[:-2]}, do not broadcast"
-        ) from None
+    (*own, rows, features), (*other, count, given) = x.shape, centroids.shape
+    require(features == given, "x has ", features, " features, and the centroids have ", given)
+    require(count > 0, "there must be at least one centroid; got the shape ", centroids.shape)
+    return *_broadcast(tuple(own), tuple(other)), rows
 
 
-def _given_results(out: Any, distances: Any) -> dict[str, ArrayView]:
+def _broadcast(own: tuple[Any, ...], other: tuple[Any, ...]) -> list[Any]:
+    shared = min(len(own), len(other))
+    batch = [*own[: len(own) - shared], *other[: len(other) - shared]]
+    for a, b in zip(own[len(own) - shared :], other[len(other) - shared :], strict=True):
+        message = "the batch axes of x, ", own, ", and those of the centroids, ", other
+        require((a == b) | (a == 1) | (b == 1), *message, ", do not broadcast")
+        batch.append(a + (a == 1) * (b - 1))
+    return batch
+
+
+def given_results(out: Any, distances: Any) -> dict[str, Any]:
+    """The results that are wanted, by name: the caller's array, or None."""
     if not isinstance(distances, bool | np.bool_):
         raise InvalidTypeError(
             f"distances is True or False (their array goes in out); got {describe(distances)}"
         )
-    if out is None:
-        return {}
-    if not isinstance(out, tuple | list) or len(out) != len(_RESULTS):
-        raise InvalidTypeError(f"out is a pair (labels, distances); got a {type(out).__name__}")
+    out = (None, None) if out is None else out
+    is_pair = isinstance(out, tuple | list) and len(out) == len(RESULTS)
+    if not is_pair or not all(each is None or is_traced_array(each) for each in out):
+        raise InvalidTypeError(f"out is a pair of arrays, (labels, distances); got {shown(out)}")
     if not distances and out[1] is not None:
         raise InvalidValueError("with distances=False, out is (labels, None)")
-    given = zip(_RESULTS, out, strict=True)
-    return {
-        name: result_argument(each, name, "nearest") for name, each in given if each is not None
-    }
+    return dict(zip(RESULTS[: 1 + bool(distances)], out, strict=False))
 
 
-def _label_dtype(stated: Any, given: ArrayView | None, count: int) -> DType:
-    narrowest = dtypes.int32 if count <= 2**31 else dtypes.int64
-    if stated is None:
-        stated = narrowest if given is None else given.layout.element
-    if (dtype := dtypes.as_dtype(stated)) not in (dtypes.int32, dtypes.int64):
+def label_type(stated: Any, given: Any, count: Any) -> DType:
+    if stated is None and given is None:
+        return dtypes.int64 if host.assume(count > 2**31) else dtypes.int32
+    dtype = dtypes.as_dtype(given.dtype if stated is None else stated)
+    if dtype not in (dtypes.int32, dtypes.int64):
         raise InvalidTypeError(f"labels are int32 or int64; got {dtype}")
-    if dtype.bits < narrowest.bits:
-        raise InvalidValueError(f"int32 labels cannot tell {count} centroids apart")
+    if dtype is dtypes.int32:
+        require(count <= 2**31, "int32 labels cannot tell ", count, " centroids apart")
     return dtype
 
 
-def _require_fit(
-    views: dict[str, ArrayView], shape: tuple[int, ...], wanted: dict[str, DType]
-) -> None:
-    for name in filter(views.__contains__, _RESULTS):
-        if (element := views[name].layout.element) != wanted[name].dtype:
-            raise InvalidTypeError(f"the {name} are {wanted[name]}; got an array of {element}")
-        if views[name].shape != shape:
-            raise InvalidValueError(f"the {name} have the shape {shape}; got {views[name].shape}")
-    for first, second in combinations(views, 2):
-        if second in _RESULTS and views[first].meets(views[second]):
-            raise InvalidValueError(f"the {second} overlap {first}; only the inputs may overlap")
+def checked_result(
+    name: str, array: Any, shape: tuple[Any, ...], dtype: DType, others: dict[str, Any]
+) -> Any:
+    """The caller's array, which lies apart from the others; or else a new one."""
+    if array is None:
+        return host.empty(shape, dtype)
+    if array.dtype is not dtype:
+        raise InvalidTypeError(f"{name} must be of {dtype}; got an array of {array.dtype}")
+    require(
+        same_shape(array.shape, shape), f"{name} must have the shape ", shape, "; got ", array.shape
+    )
+    require_apart(name, array, others)
+    return array

@@ -30,8 +30,8 @@ def emit_as_is(
 ) -> None:
     op = emit(copy.StridedOp(source.ssa, destination.ssa, traits))
     op.provider = None if provider is None else StringAttr(provider)
-    op.unsigned_source = UnitAttr() if source.dtype.name.startswith("u") else None
-    op.unsigned_destination = UnitAttr() if destination.dtype.name.startswith("u") else None
+    op.unsigned_source = UnitAttr() if source.dtype.is_unsigned else None
+    op.unsigned_destination = UnitAttr() if destination.dtype.is_unsigned else None
 
 
 def emit_copy(destination: Array, source: Array | Value) -> None:

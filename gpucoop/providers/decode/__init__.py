@@ -1,12 +1,18 @@
-"""The providers of `codec.decode` and `codec.reduce`, the preferred first."""
+"""The providers of the `codec` dialect's host ops, the preferred first."""
 
-from gpucoop.providers.decode.consumers import Consumer
+from typing import Any
+
+from xdsl.ir import Operation
+
+from gpucoop.dialects.codec.decoding import ExtremeOp, IndexOp
+from gpucoop.providers.decode.extremes import Load
 from gpucoop.providers.decode.fused import Fused
+from gpucoop.providers.decode.indexing import Search
 from gpucoop.providers.decode.staged import Staged
 from gpucoop.providers.provider import Provider
 
-PROVIDERS: tuple[type[Provider[Consumer]], ...] = (Fused, Staged)
 
-
-def by_preference(op: Consumer) -> list[Provider[Consumer]]:
-    return [provider() for provider in PROVIDERS]
+def by_preference(op: Operation) -> list[Provider[Any]]:
+    if isinstance(op, ExtremeOp):
+        return [Load()]
+    return [Search()] if isinstance(op, IndexOp) else [Fused(), Staged()]

@@ -6,57 +6,22 @@ from typing import Any
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import shared_array
 from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, Dictionary, length_of
+from gpucoop.builder.codec.dictionaries import capacity_of, fitting
+from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.providers.codec.rows import row_at
 
-BUDGET = 36 * 1024
-"""The bytes for all dictionaries of a tree: 4096 values of 64 bits, with their validity."""
-
-
-def _dictionaries(column: Column) -> list[Dictionary]:
-    """The encoded ones that every row goes through."""
-    found = (node for node in trees.aligned(column) if isinstance(node, Dictionary))
-    return [each for each in found if trees.is_encoded(each.values)]
-
-
-def _capacity(dictionary: Dictionary) -> int | None:
-    count = None if trees.has_fields(dictionary.values) else length_of(dictionary.values)
-    return max(count, 1) if isinstance(count, int) else dictionary.at_most
-
-
-def _cached(column: Column) -> list[Dictionary]:
-    chosen: list[Dictionary] = []
-    free = BUDGET
-    for each in _dictionaries(column):
-        size = (_capacity(each) or BUDGET + 1) * (
-            each.dtype.itemsize + trees.has_nulls(each.values)
-        )
-        if size <= free:
-            chosen, free = [*chosen, each], free - size
-    return chosen
-
-
-def cached_values(column: Column) -> int:
-    return sum(_capacity(each) or 0 for each in _cached(column))
-
-
-def left_out(column: Column) -> list[Dictionary]:
-    """The encoded dictionaries that would be decoded again for each row."""
-    cached = set(map(id, _cached(column)))
-    return [each for each in _dictionaries(column) if id(each) not in cached]
-
 
 def in_shared_memory(column: Column) -> Column:
     """The whole block calls this."""
-    cached = set(map(id, _cached(column)))
+    cached = set(map(id, fitting(column)))
 
     def rewrite(node: Any) -> Any:
         changes = {name: rewrite(child) for name, child in node.inputs().items()}
         if id(node) in cached:
-            changes["values"] = _decoded(node.values, _capacity(node))
+            changes["values"] = _decoded(node.values, capacity_of(node))
         return replace(node, **changes)
 
     result: Column = rewrite(column)

@@ -2,11 +2,10 @@
 
 from xdsl.ir import SSAValue
 
-from gpucoop.builder.codec import trees
+from gpucoop.builder.codec import dictionaries, trees
 from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.codec.trees import Column
 from gpucoop.builder.tracer import unrecorded
-from gpucoop.providers.decode import dictionaries
 from gpucoop.providers.decode.consumers import Consumer, checked
 from gpucoop.providers.decode.parts import tree_of_a_chunk
 from gpucoop.providers.provider import Provider
@@ -24,7 +23,7 @@ class Fused(Provider[Consumer]):
 
     @unrecorded()
     def drawback(self, op: Consumer) -> str | None:
-        if not dictionaries.left_out(_tree_of_a_chunk(op)):
+        if all(each.rarely_read for each in dictionaries.left_out(_tree_of_a_chunk(op))):
             return None
         return (
             "a dictionary is encoded, and is not known to fit in "

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import trees
+from gpucoop.builder.codec import dictionaries, trees
 from gpucoop.builder.codec.trees import Column
-from gpucoop.providers.decode import dictionaries
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
 WARPS = 4

@@ -6,7 +6,7 @@ from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import COSINE, EUCLIDEAN, INNER_PRODUCT
+from gpucoop.metrics import COSINE, EUCLIDEAN, INNER_PRODUCT
 
 
 class Box(NamedTuple):

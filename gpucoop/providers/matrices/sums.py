@@ -16,7 +16,7 @@ from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.dtypes import DType, float64, int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
 from gpucoop.providers.matrices.vectors import Normalizer, cosine_distance

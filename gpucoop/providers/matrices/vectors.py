@@ -11,7 +11,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import float64, int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.base import inverse_length, reported
 from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL

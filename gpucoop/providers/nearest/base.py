@@ -6,11 +6,11 @@ from typing import Any
 from xdsl.dialects.builtin import IntegerAttr, NoneAttr
 from xdsl.ir import SSAValue
 
+from gpucoop import metrics
 from gpucoop.builder import control, dtypes, host
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.values import from_index
 from gpucoop.dialects import types
-from gpucoop.dialects.tile import searches
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import base
 from gpucoop.providers.matrices.base import Box, Winners
@@ -44,7 +44,7 @@ class Problem:
     @property
     def workspace_limit(self) -> Any:
         given = self._workspace
-        return searches.DEFAULT_WORKSPACE_LIMIT if given is None else from_index(given)
+        return metrics.DEFAULT_WORKSPACE_LIMIT if given is None else from_index(given)
 
     def check(self) -> None:
         size, labels, limit = self.size, self.winners.labels, self.workspace_limit
@@ -52,7 +52,7 @@ class Problem:
         base.require_shape(labels, "labels", size[-labels.ndim - 1 : -1])
         base.require_shape(self.winners.distances, "distances", labels.shape)
         base.require_labels(labels, size.column)
-        least = searches.LEAST_WORKSPACE_LIMIT
+        least = metrics.LEAST_WORKSPACE_LIMIT
         host.require(limit >= least, f"the workspace has at least {least} bytes; got ", limit)
         if self.has_dense_rows:
             pitch, features = host.strides_of(self.x)[-2], self.x.shape[-1]
@@ -75,9 +75,12 @@ class NearestProvider(Provider[NearestOp]):
     def launch(self, problem: Problem, target: Target) -> None:
         """There is at least one row."""
 
+    def search(self, op: NearestOp, problem: Problem, target: Target) -> None:
+        self.launch(problem, target)
+
     def emit(self, op: NearestOp, target: Target) -> list[SSAValue]:
         problem = Problem(op)
         problem.check()
         batches, rows, _ = problem.size
-        control.cond(batches * rows > 0, lambda: self.launch(problem, target))
+        control.cond(batches * rows > 0, lambda: self.search(op, problem, target))
         return []

@@ -10,7 +10,7 @@ from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.dtypes import float64, int64
 from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices.base import reported
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.doubts import Verdict

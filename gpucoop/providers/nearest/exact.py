@@ -15,7 +15,7 @@ from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges, sums
 from gpucoop.providers.matrices.base import Box, Winners, first_of_the_least, part_of, reported
 from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL

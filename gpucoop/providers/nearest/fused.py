@@ -9,6 +9,7 @@ from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.distances import launch_remeasuring
 from gpucoop.providers.nearest.exact import launch_exact_search
 from gpucoop.providers.nearest.kernel import nearest
+from gpucoop.providers.nearest.packing import search_in_pieces
 from gpucoop.providers.nearest.planning import make_plan
 from gpucoop.providers.nearest.points import Dense, Tiled
 from gpucoop.providers.nearest.results import set_up
@@ -17,6 +18,12 @@ from gpucoop.target import WARPGROUP_SIZE, Target
 
 
 class Fused(NearestProvider):
+    def search(self, op: NearestOp, problem: Problem, target: Target) -> None:
+        if op.packs_rows is None:
+            self.launch(problem, target)
+        else:
+            search_in_pieces(op, problem)
+
     def launch(self, problem: Problem, target: Target) -> None:
         plan = make_plan(problem, self.name, target)
         centroids, stored_bytes = Centroids.allocate(problem.centroids, plan)

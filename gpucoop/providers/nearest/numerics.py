@@ -17,7 +17,7 @@ from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
-from gpucoop.dialects.tile.searches import COSINE, INNER_PRODUCT
+from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices.base import inverse_length, part_of
 from gpucoop.providers.nearest.plan import Numerics, Plan
 

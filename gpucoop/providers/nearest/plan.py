@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.dialects.tile.searches import EUCLIDEAN, SQEUCLIDEAN
+from gpucoop.metrics import EUCLIDEAN, SQEUCLIDEAN
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT, WGMMA_ROWS

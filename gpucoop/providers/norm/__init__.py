@@ -1,12 +1,28 @@
 """The providers of `norm.rms`, the preferred first. docs/performance.md has measurements."""
 
+from gpucoop.builder import host
+from gpucoop.builder.arrays import array_of
+from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import NormProvider
 from gpucoop.providers.norm.plain import Plain
 from gpucoop.providers.norm.tma import Tma
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 PROVIDERS: tuple[type[NormProvider], ...] = (Plain, Tma)
+_LENGTH_CLASSES = sorted([*(2**n for n in range(17)), *(3 * 2**n for n in range(6, 15))])
 
 
 def by_preference(op: RmsOp) -> list[NormProvider]:
     return [provider() for provider in PROVIDERS]
+
+
+def specialize(op: RmsOp) -> None:
+    x = array_of(op.input)
+    length = x.shape[1]
+    op.attributes |= to_attributes(
+        {
+            "longest": host.least_bound(length, _LENGTH_CLASSES),
+            "whole_vectors": host.assume(length * x.dtype.itemsize % WIDEST_ACCESS_BYTES == 0),
+        }
+    )

@@ -1,0 +1,10 @@
+"""Turns a host function into the source of a Python function, so that a call interprets nothing.
+
+The function is `main(call, *arguments)`, and does all its work through that `Call`. Integers are
+Python ints in their signed range, and arrays are `ArrayView`s. The runtime supplies `kernel_<n>`
+for each kernel, and the names in `runtime/host_library.py`.
+"""
+
+from gpucoop.backend.host.statements import Writer, host_source, passed_arguments
+
+__all__ = ["Writer", "host_source", "passed_arguments"]

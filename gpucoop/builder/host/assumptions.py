@@ -1,0 +1,82 @@
+"""Lets a trace depend on the sizes of the call that set it off.
+
+That call's arguments are the example. What the trace learns from them becomes a guard, and a later
+call for which a guard fails is traced anew. A value that depends on a loop's round, or on what an
+array holds, has no example.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.reporting import Text
+from gpucoop.builder.tracer import current_tracer, emit
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects import host
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+_ASSUMED = "this program was traced for arrays of another layout or size"
+
+
+def _example(value: Value) -> Any:
+    examples = current_tracer().examples
+    number = examples.value_of(value.ssa) if examples else None
+    if number is None or value.dtype.is_float or value.dtype.is_signed:
+        return number
+    return bool(number) if value.dtype is dtypes.bool else number & value.dtype.highest
+
+
+def _guarded(value: Value) -> Any:
+    """The value's example, which every later call must share; None if it has none."""
+    if (number := _example(value)) is not None:
+        current_tracer().examples.guard(value.ssa)  # type: ignore[union-attr]
+    return number
+
+
+def assume(condition: Value | int) -> bool:
+    """Whether the code that follows may take the condition for true. False says nothing."""
+    if not isinstance(condition, Value):
+        return bool(condition)
+    if holds := bool(_guarded(condition)):
+        emit(host.AssertOp(condition.ssa, _ASSUMED, []))
+    return holds
+
+
+def least_bound(number: Value | int, bounds: Sequence[int]) -> int | None:
+    """The first of the ascending bounds that the number does not exceed; None if none is known."""
+    example = _example(number) if isinstance(number, Value) else number
+    if example is None:
+        current_tracer().has_unknown_sizes = True
+        return None
+    position = bisect_left(bounds, example)
+    for bound in bounds[max(position - 1, 0) : position + 1] if isinstance(number, Value) else ():
+        _guarded(number <= bound)  # type: ignore[arg-type]
+    return bounds[position] if position < len(bounds) else None
+
+
+def known(thing: Any, role: str) -> Any:
+    """A run-time number as a constant, so that each new value is a new trace."""
+    if not isinstance(thing, Value):
+        return thing
+    if (number := _guarded(thing)) is None:
+        raise InvalidTypeError(
+            f"{role} must be known when compiling, so it cannot depend on a loop's round, a branch "
+            "or what an array holds"
+        )
+    emit(host.AssertOp(((thing == number) | (number != number)).ssa, _ASSUMED, []))
+    return number if thing.is_weak or thing.dtype is dtypes.bool else thing.dtype.dtype.type(number)
+
+
+def require(condition: Value | bool, *message: Any) -> None:
+    """Raise the message if the condition is false: before anything runs, if that can be told."""
+    if condition is True:
+        return
+    tracer, text = current_tracer(), Text.join("", message)
+    is_sure_to_run = tracer.examples is not None and len(tracer.open_blocks) == 1
+    holds = _guarded(condition) if is_sure_to_run and isinstance(condition, Value) else condition
+    numbers = list(map(_example, text.values)) if is_sure_to_run and holds is False else [None]
+    if None not in numbers:
+        raise InvalidValueError(text.format % tuple(numbers))
+    values = [value.ssa for value in text.values]
+    emit(host.AssertOp(cast(condition, dtypes.bool).ssa, text.format, values))

@@ -1,0 +1,59 @@
+"""Turns an array's leading axes into the one batch axis that library ops take, and back."""
+
+from collections.abc import Sequence
+from math import prod
+
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import int64
+from gpucoop.builder.host.assumptions import assume
+from gpucoop.builder.host.memory import strides_of, view
+from gpucoop.builder.values import Value
+from gpucoop.builder.views import Integer
+from gpucoop.target import WIDEST_ACCESS_BYTES
+
+_UNUSED_STRIDE = WIDEST_ACCESS_BYTES
+"""That of a lone batch. It spoils no fact about the array."""
+
+
+def merged(array: Array, inner_rank: int) -> Array | None:
+    """The array with one axis before its last `inner_rank`; None if its strides may not allow it.
+
+    All extents are run-time values, so that one kernel serves arrays of every rank.
+    """
+    split = array.ndim - inner_rank
+    shape, strides = array.shape, strides_of(array)
+    count: Integer = 1
+    step: Integer = _UNUSED_STRIDE
+    lines_up: Value | bool = True
+    for extent, stride in reversed(list(zip(shape[:split], strides, strict=False))):
+        if (is_first := count == 1) is not True:
+            lines_up &= is_first | (extent == 1) | (stride == step * count)
+        step, count = select(is_first & (extent != 1), stride, step), count * extent
+    return _batched(array, count, step, split) if assume(lines_up) else None
+
+
+def flattened(packed: Array, inner_rank: int) -> Array:
+    """As `merged`, for an array that has just been allocated."""
+    split = packed.ndim - inner_rank
+    count, size = prod(packed.shape[:split]), prod(packed.shape[split:])
+    return _batched(packed, count, select(count == 1, _UNUSED_STRIDE, size), split)
+
+
+def _batched(array: Array, count: Integer, step: Integer, split: int) -> Array:
+    shape, strides = array.shape, strides_of(array)
+    inner = [each if _is_one(each) else int64(each) for each in strides[split:]]
+    return view(array, list(map(int64, (count, *shape[split:]))), [int64(step), *inner])
+
+
+def _is_one(stride: Integer) -> bool:
+    return isinstance(stride, int) and stride == 1
+
+
+def broadcast(array: Array, leading: Sequence[Integer], inner_rank: int) -> Array:
+    """The array with these extents before its last `inner_rank`. Each of its own is that, or 1."""
+    split = array.ndim - inner_rank
+    shape, strides = array.shape, strides_of(array)
+    own = [select(n == 1, 0, stride) for n, stride in zip(shape[:split], strides, strict=False)]
+    added = [0] * (len(leading) - split)
+    return view(array, [*leading, *shape[split:]], [*added, *own, *strides[split:]])

@@ -1,0 +1,51 @@
+"""States what is wanted of whole arrays, as an op that a provider will implement."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.irdl import IRDLOperation, OperandDef
+
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.codec.ops import emit_tree
+from gpucoop.builder.codec.trees import Node
+from gpucoop.builder.dtypes import DType, float64
+from gpucoop.builder.tracer import emit, verified
+from gpucoop.builder.values import Value, constant, to_index
+from gpucoop.dialects import types
+from gpucoop.dialects.attributes import to_attributes
+from gpucoop.dialects.text import op_named
+
+
+def op(name: str, *results: tuple[DType, int], **fields: Any) -> list[Array]:
+    """Emit an op, given its operands and attributes by their names in the IR reference.
+
+    None and False are left out. Each result is a packed array, given as its dtype and its rank.
+    """
+    kind: type[IRDLOperation] = op_named(name)
+    definition = kind.get_irdl_definition()
+    operands = [_operand(fields.pop(field, None), each) for field, each in definition.operands]
+    if (forced := fields.get("provider")) is not None:
+        fields["provider"] = str(forced)  # The list of names is the best answer to anything else.
+    options = to_attributes(fields)
+    properties = {each: options.pop(each) for each in definition.properties if each in options}
+    built = kind.build(
+        operands=operands,
+        result_types=[types.array_type(dtype.ir_type, [None] * rank) for dtype, rank in results],
+        properties=properties,
+        attributes=options,
+    )
+    made = zip(verified(emit(built)).results, results, strict=True)
+    return [Array(result, dtype) for result, (dtype, _) in made]
+
+
+def _operand(given: Any, definition: OperandDef) -> Any:
+    if isinstance(given, Node):
+        return emit_tree(given)
+    if isinstance(given, Sequence):
+        return [_operand(each, definition) for each in given]
+    if given is None or isinstance(given, Array):
+        return None if given is None else given.ssa
+    if isinstance(given, float):
+        return constant(given, float64).ssa
+    is_number = isinstance(given, Value) and definition.constr.verifies([given.ssa.type])
+    return given.ssa if is_number else to_index(given)

@@ -1,0 +1,100 @@
+"""Takes tuples, lists, dicts and dataclasses apart, and puts them together again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields
+from typing import Any, NamedTuple, TypeAlias
+
+from gpucoop.errors import InvalidValueError
+
+_DEEPEST = 64
+
+
+class Container(NamedTuple):
+    """A container without its items."""
+
+    kind: Any
+    names: tuple[Any, ...] | None
+    """The keys of a dict, or the attributes of a dataclass."""
+
+    def holding(self, items: list[Any]) -> Any:
+        if self.names is None:
+            return self.kind._make(items) if hasattr(self.kind, "_make") else self.kind(items)
+        if self.kind is dict:
+            return dict(zip(self.names, items, strict=True))
+        record = object.__new__(self.kind)  # Its `__init__` may do more than to assign.
+        for name, item in zip(self.names, items, strict=True):
+            object.__setattr__(record, name, item)
+        return record
+
+
+Structure: TypeAlias = "tuple[Container, tuple[Structure, ...]] | None"
+"""How some leaves are nested. None stands for one leaf."""
+
+
+def is_container(thing: Any) -> bool:
+    return isinstance(thing, tuple | list) or type(thing) is dict or _is_record(thing)
+
+
+def _is_record(thing: Any) -> bool:
+    """Whether it is a user's dataclass. Most of ours, such as groups, stand for one thing."""
+    kind = type(thing)
+    is_own = kind.__module__.startswith("gpucoop.") and not hasattr(kind, "_holds_arrays")
+    return hasattr(kind, "__dataclass_fields__") and not is_own
+
+
+def container_of(thing: Any) -> Container:
+    kind = type(thing)
+    if _is_record(thing):
+        names = [*(each.name for each in fields(thing)), *getattr(thing, "__dict__", ())]
+        return Container(kind, tuple(dict.fromkeys(names)))
+    if (kind.__module__, kind.__name__) == ("torch", "Size"):  # It holds nothing but integers.
+        return Container(tuple, None)
+    return Container(kind, tuple(thing) if kind is dict else None)
+
+
+def items_of(thing: Any) -> list[Any]:
+    if _is_record(thing):
+        return [getattr(thing, name) for name in container_of(thing).names or ()]
+    return list(thing.values() if type(thing) is dict else thing)
+
+
+def flatten(thing: Any) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+
+    def visit(part: Any, depth: int) -> Structure:
+        if not is_container(part):
+            leaves.append(part)
+            return None
+        if depth == _DEEPEST:
+            raise InvalidValueError(f"containers are nested at most {_DEEPEST} deep")
+        return container_of(part), tuple([visit(item, depth + 1) for item in items_of(part)])
+
+    return leaves, visit(thing, 0)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    """It takes no more leaves than it needs, so that an iterator can serve several structures."""
+    remaining = iter(leaves)
+    if structure is None:
+        return next(remaining)
+    container, parts = structure
+    return container.holding([unflatten(part, remaining) for part in parts])
+
+
+def map_leaves(function: Callable[[Any], Any], thing: Any) -> Any:
+    leaves, structure = flatten(thing)
+    return unflatten(structure, map(function, leaves))
+
+
+def paths(structure: Structure, name: str) -> Iterator[str]:
+    """How Python would spell each leaf of an object with this name."""
+    if structure is None:
+        yield name
+        return
+    (kind, names), parts = structure
+    names = names or getattr(kind, "_fields", None)
+    for number, part in enumerate(parts):
+        key = names[number] if names else number
+        yield from paths(
+            part, f"{name}.{key}" if names and kind is not dict else f"{name}[{key!r}]"
+        )

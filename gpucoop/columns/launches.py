@@ -1,0 +1,219 @@
+"""Lists some spans in a table of chunks for each distinct tree."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucoop.builder import dtypes, host
+from gpucoop.builder.codec import dictionaries, trees
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.builder.values import from_index, to_index
+from gpucoop.columns.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
+from gpucoop.columns.placement import uploaded
+from gpucoop.columns.sources import Span
+from gpucoop.errors import InvalidValueError
+from gpucoop.jit.arguments import PYTHON_INTEGER, Classified, Const, ScalarKind
+from gpucoop.jit.routine import Routine
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.views import ArrayKind, ArrayView
+
+_FEWEST_VALUES = 512
+_FEW_TO_STAGE, _MOST_STAGED_FOR_A_ROW = 2**16, 4
+_PIECE_ROWS = 8192
+
+
+class Table(NamedTuple):
+    """The operands of a `codec.chunks`."""
+
+    records: Any
+    length: int
+    longest: int
+
+
+class Launch(NamedTuple):
+    """The chunks that share a tree, which one op takes."""
+
+    form: Column
+    chunks: int
+    tables: Classified
+    """As an argument of a program, where it is a `codec.chunks`."""
+
+    def decode(
+        self, call: Call, values: ArrayView, valid: ArrayView | None, provider: str | None
+    ) -> None:
+        """The arrays are contiguous. Nothing else of them is compiled in, so slices share code."""
+        flags = valid and Classified(ArrayKind(dtypes.bool, (1,)), [valid])
+        row = Classified(ArrayKind(self.form.dtype, (1,)), [values])
+        _decode.run(call, row, flags, self.tables, provider)
+
+
+@Routine
+def _decode(values: Any, validity: Any, column: Any, provider: Const) -> None:
+    host.op("codec.decode", column=column, values=values, valid=validity, provider=provider)
+
+
+def require_room(device: Device, size: int, thing: str) -> None:
+    if size > device.total_bytes:
+        raise InvalidValueError(
+            f"{thing} would take {size:,} bytes, and the device has {device.total_bytes:,}"
+        )
+
+
+def launches_for(spans: Sequence[Span], call: Call, provider: str | None) -> Iterator[Launch]:
+    length = sum(span.length for span in spans)
+    for batch, rows in batches_of(spans, call.device):
+        yield launch_of(batch, rows, length, call, provider)
+
+
+def batches_of(spans: Sequence[Span], device: Device) -> Iterator[tuple[Column, Numbers]]:
+    """The spans of each form, and the rows at which they start. The chunks have been placed."""
+    starts, lengths = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2).T
+    records, rows = [span.chunk.records[device] for span in spans], starts_of(lengths)
+    by_form: dict[int, list[int]] = defaultdict(list)
+    for number, record in enumerate(records):
+        by_form[id(record.form)].append(number)
+    for numbers in by_form.values():
+        batch = batch_of(records[numbers[0]].form, np.array([records[n].entries for n in numbers]))
+        yield trees.sliced(batch, starts[numbers], lengths[numbers]), rows[numbers]
+
+
+def launch_of(
+    batch: Column, rows: Numbers, length: int, call: Call, provider: str | None
+) -> Launch:
+    """A forced provider gets the tables that it can take."""
+    batch = _with_bounds(batch)
+    batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
+    require_room(call.device, sum(8 * each.length for each in staged), "what it stages")
+    form, table = _table(batch, rows, length)
+    kind = _kind(form, tuple(each.records.shape[1] for each in (table, *staged)))
+    values = [
+        part for each in (table, *staged) for part in (uploaded(each.records, call), *each[1:])
+    ]
+    return Launch(form, len(rows), Classified(kind, values))
+
+
+def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
+    """Every record gets blocks for the longest, so chunks far above the mean are cut up."""
+    lengths = length_of(batch)
+    most = -(-2 * int(lengths.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
+    if lengths.max() > most:
+        counts = -(-lengths // most)
+        chunks = np.repeat(np.arange(len(lengths)), counts)
+        starts = (np.arange(len(chunks)) - starts_of(counts)[chunks]) * most
+        batch = trees.sliced(
+            selected(batch, chunks), starts, np.minimum(lengths[chunks] - starts, most)
+        )
+        rows = rows[chunks] + starts
+    form, records = matrix_of(batch, rows)
+    return form, Table(records, length, int(length_of(batch).max()))
+
+
+def _with_bounds(batch: Column) -> Column:
+    """Bounds are powers of two, so that few kernels serve."""
+    changes: dict[str, Any] = {name: _with_bounds(child) for name, child in batch.inputs().items()}
+    if isinstance(batch, trees.Dictionary) and trees.is_encoded(batch.values):
+        most = max(int(length_of(batch.values).max()), _FEWEST_VALUES)
+        changes["at_most"] = 1 << (most - 1).bit_length()
+    return replace(batch, **changes)
+
+
+def _with_own_tables(batch: Column, provider: str | None) -> tuple[Column, list[Table]]:
+    """Gives what is to be staged a table of its own, with what chunks share in it once."""
+    too_large, tables = [each.values for each in dictionaries.left_out(batch)], []
+    rows = None if provider else int(length_of(batch).sum())
+
+    def stage(lookup: Column) -> Column:
+        if not (trees.is_encoded(lookup) if provider else any(lookup is x for x in too_large)):
+            return lookup
+        if not (found := worth_staging(lookup, rows)):
+            return lookup
+        parts, which = found
+        lengths = length_of(parts)
+        starts, total = starts_of(lengths), sum(lengths.tolist())
+        form, table = _table(_with_bounds(trees.sliced(parts, 0, lengths)), starts, total)
+        tables.append(table)
+        chunks = trees.Chunks(lookup.dtype, None, None, None, form)
+        return trees.Slice(lookup.dtype, chunks, starts[which], lengths[which])
+
+    return _with_rare_reads_marked(_with_lookups(batch, stage)), tables
+
+
+def _with_rare_reads_marked(batch: Column) -> Column:
+    """A large dictionary that is still encoded has more values than its rows will look up."""
+    large = dictionaries.left_out(batch)
+
+    def marked(node: Any) -> Any:
+        changes: dict[str, Any] = {name: marked(child) for name, child in node.inputs().items()}
+        if any(node is each for each in large) and not _is_staged(node.values):
+            changes["rarely_read"] = True
+        return replace(node, **changes)
+
+    result: Column = marked(batch)
+    return result
+
+
+def _is_staged(lookup: Column) -> bool:
+    return isinstance(getattr(lookup, "source", None), trees.Chunks)
+
+
+def worth_staging(lookup: Column, rows: int | None) -> tuple[Column, Numbers] | None:
+    """Its distinct chunks, and which each is. None if so few rows had better look up their own."""
+    form, records = matrix_of(lookup)
+    records, which = distinct(records)
+    parts = batch_of(form, records)
+    most = math.inf if rows is None else _FEW_TO_STAGE + _MOST_STAGED_FOR_A_ROW * rows
+    return (parts, which) if sum(length_of(parts).tolist()) <= most else None
+
+
+def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
+    """Changes each child that the column's own rows look something up in, in a fixed order."""
+    changes = {
+        name: change(child) if name in node.lookups else _with_lookups(child, change)
+        for name, child in node.children().items()
+    }
+    if isinstance(node, trees.Dictionary) and changes["values"] is not node.values:
+        changes["at_most"] = None
+    return replace(node, **changes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Kind:
+    """The kind of a launch's tables. There is one object for each, since a tree is slow to hash."""
+
+    form: Column
+    widths: tuple[int, ...]
+    """Of the records of each table."""
+
+    @property
+    def parts(self) -> list[ArrayKind | ScalarKind]:
+        tables = (ArrayKind(dtypes.int64, (width, 1), is_disjoint=True) for width in self.widths)
+        return [part for table in tables for part in (table, PYTHON_INTEGER, PYTHON_INTEGER)]
+
+    def assembled(self, parts: list[Any]) -> Column:
+        remaining = iter(parts)
+
+        def operands() -> dict[str, Any]:
+            table, *sizes = (next(remaining) for _ in Table._fields)
+            # As `index` values from here, since no cast may stand in the region of a chunk.
+            length, longest = (from_index(to_index(each)) for each in sizes)
+            return {"table": table, "length": length, "longest": longest}
+
+        def with_table(lookup: Any) -> Any:
+            is_staged = _is_staged(lookup)
+            return (
+                replace(lookup, source=replace(lookup.source, **operands()))
+                if is_staged
+                else lookup
+            )
+
+        own = operands()
+        return trees.Chunks(self.form.dtype, chunk=_with_lookups(self.form, with_table), **own)
+
+
+_kind = cache(_Kind)

@@ -1,0 +1,142 @@
+"""Puts chunks on a device, once. They stay there for as long as a column refers to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucoop.builder.codec.trees import Column
+from gpucoop.columns.batches import Numbers, batch_of, matrix_of
+from gpucoop.columns.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
+from gpucoop.columns.sources import Chunk, interned
+from gpucoop.errors import DeviceError, FormatError
+from gpucoop.formats.stored import Buffer
+from gpucoop.jit.routine import Routine
+from gpucoop.locks import fork_safe_lock, holding_off_forks
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.interop import view_of
+from gpucoop.runtime.views import ArrayView, layout_of
+from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+
+_UPLOAD_BYTES = 64 * 2**20
+
+_lock = fork_safe_lock()
+
+
+class Record(NamedTuple):
+    form: Column
+    """With indexes."""
+    entries: Numbers
+    memory: Any
+    """Keeps what the entries point to."""
+
+
+def place(chunks: Iterable[Chunk], device: Device) -> None:
+    """Gives each chunk a record for the device. If any is new, it waits for the device."""
+    with holding_off_forks(), _lock:
+        by_form: dict[tuple[int, bool], list[Chunk]] = defaultdict(list)
+        for chunk in dict.fromkeys(chunks):
+            if device not in chunk.records:
+                by_form[id(chunk.form), chunk.length > LONGEST_ALWAYS_INDEXED].append(chunk)
+        if by_form:
+            device.synchronize()  # So that no earlier kernel's error is taken for ours.
+        try:
+            for alike in by_form.values():
+                _place_alike(alike, device)
+        except DeviceError as error:
+            raise FormatError(error.message.partition(" (in ")[0]) from None
+
+
+def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:
+    leaves = (leaf for chunk in chunks for leaf in chunk.leaves)
+    buffers = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Buffer)))
+    views = [each.data for each in buffers if isinstance(each.data, ArrayView)]
+    indexes: list[ArrayView] = []
+    with device.call(views, None, keeping=buffers) as call:
+        _copy([each for each in buffers if device not in each.copies], call)
+        batch = batch_of(chunks[0].form, _entries(chunks, device))
+        form, matrix = matrix_of(with_indexes(batch, call, indexes))
+    device.synchronize()  # Raises what the indexing has found wrong.
+    form, memory = interned(form), (indexes, buffers)
+    for chunk, entries in zip(chunks, matrix, strict=True):
+        chunk.records[device] = Record(form, entries, memory)
+
+
+def _entries(chunks: Sequence[Chunk], device: Device) -> Numbers:
+    columns: list[Sequence[int]] = []
+    for leaves in zip(*(chunk.leaves for chunk in chunks), strict=True):
+        if isinstance(leaves[0], Buffer):
+            columns.append([each.copies[device][0] for each in leaves])
+            columns.append([each.shape[0] for each in leaves])
+        else:
+            columns.append([number % 2**64 for number in leaves])
+    return np.array(columns, np.uint64).T.view(np.int64)
+
+
+def _copy(buffers: Sequence[Buffer], call: Call) -> None:
+    """Small buffers travel together, and share an allocation."""
+    bundle: list[Buffer] = []
+    size = 0
+    for buffer in buffers:
+        if isinstance(buffer.data, ArrayView):
+            _adopt(buffer, buffer.data, call)
+        elif buffer.data.nbytes >= _UPLOAD_BYTES:
+            _keep(buffer, uploaded(buffer.data, call), call)
+        else:
+            bundle.append(buffer)
+            if (size := size + buffer.data.nbytes) >= _UPLOAD_BYTES:
+                _upload_bundle(bundle, call)
+                bundle, size = [], 0
+    if bundle:
+        _upload_bundle(bundle, call)
+
+
+def _keep(buffer: Buffer, view: ArrayView, call: Call) -> None:
+    buffer.copies[call.device] = view.pointer, view.owner
+
+
+def _adopt(buffer: Buffer, view: ArrayView, call: Call) -> None:
+    """An array that is on the device is used where it lies, if wide loads can read it."""
+    is_usable = view.pointer % WIDEST_ACCESS_BYTES == 0 and view.strides == (1,)
+    if not is_usable:
+        view, given = call.allocate(view.shape, view.dtype), view
+        _gather.run(call, _as_bytes(view), _as_bytes(given))
+    _keep(buffer, view, call)
+
+
+@Routine
+def _gather(destination: Any, source: Any) -> None:
+    destination.assign(source)
+
+
+def _as_bytes(row: ArrayView) -> ArrayView:
+    """With each element as a last axis of bytes, it needs no alignment."""
+    shape, strides = (*row.shape, row.dtype.itemsize), (*row.layout.byte_strides, 1)
+    return row.at(row.pointer, layout_of(np.uint8, shape, strides))
+
+
+def uploaded(array: np.ndarray[Any, Any], call: Call) -> ArrayView:
+    """The driver has taken the bytes when this returns, though they may still be on their way."""
+    copy, source = call.allocate(array.shape, array.dtype), view_of(np.ascontiguousarray(array))
+    flat = layout_of(np.uint8, (array.nbytes,))
+    if array.nbytes:
+        call.memcpy(copy.at(copy.pointer, flat), source.at(source.pointer, flat))
+    return copy
+
+
+def _upload_bundle(buffers: Sequence[Buffer], call: Call) -> None:
+    """Packed words are read a cache line at a time, so buffers that fill one start at one."""
+    offsets, size = [], 0
+    arrays: list[Any] = [each.data for each in buffers]
+    for array in arrays:
+        alignment = LINE_BYTES if array.nbytes >= LINE_BYTES else WIDEST_ACCESS_BYTES
+        offsets.append(size + -size % alignment)
+        size = offsets[-1] + array.nbytes
+    packed = np.zeros(size, np.uint8)
+    for array, offset in zip(arrays, offsets, strict=True):
+        packed[offset : offset + array.nbytes].view(array.dtype)[:] = array
+    copy = uploaded(packed, call)
+    for buffer, offset in zip(buffers, offsets, strict=True):
+        buffer.copies[call.device] = copy.pointer + offset, copy.owner

@@ -1,0 +1,96 @@
+"""The operands of a `codec.dispatch` for some spans, on a device."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.codec import trees
+from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.builder.dtypes import DType
+from gpucoop.columns.batches import Arrays, Numbers, matrix_of, starts_of
+from gpucoop.columns.launches import batches_of, launch_of, require_room, worth_staging
+from gpucoop.columns.placement import uploaded
+from gpucoop.columns.sources import Span, interned
+from gpucoop.dialects.codec.chunks import STOP, TREE
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.views import ArrayView
+
+_ENTRIES_FOR_A_CHUNK = 8
+"""Of the directory, at most. Then most entries lie within one chunk, and need no search."""
+
+
+class Tables(NamedTuple):
+    records: ArrayView
+    directory: ArrayView
+    shift: int
+
+
+def tables_for(
+    spans: Sequence[Span], dtype: DType, call: Call, memory: list[Any]
+) -> tuple[tuple[Column, ...], Tables]:
+    """The trees are in an order that does not depend on the chunks', so that slices share kernels.
+
+    The memory of decoded dictionaries is added to the list.
+    """
+    by_form: dict[Column, list[Numbers]] = defaultdict(list)
+    for batch, rows in batches_of(spans, call.device) if spans else [_empty(dtype)]:
+        batch = _with_plain_dictionaries(batch, call, memory)
+        form, records = matrix_of(batch, rows, rows + length_of(batch), 0)
+        by_form[interned(form)].append(records)
+    forms = tuple(sorted(by_form, key=repr))
+    table = _in_one_table([np.concatenate(by_form[form]) for form in forms])
+    directory, shift = _directory(table[:, STOP])
+    on_device, entries = (uploaded(each, call) for each in (table, directory))
+    return forms, Tables(on_device, entries, shift)
+
+
+def _empty(dtype: DType) -> tuple[Column, Numbers]:
+    zero = np.zeros(1, np.int64)
+    return trees.Constant(dtype, zero, zero), zero
+
+
+def _in_one_table(records: list[Numbers]) -> Numbers:
+    """It has an even width, so that every record is aligned for wide loads."""
+    width = max(each.shape[1] for each in records)
+    table = np.concatenate(
+        [np.pad(each, [(0, 0), (0, width + width % 2 - each.shape[1])]) for each in records]
+    )
+    table[:, TREE] = np.repeat(np.arange(len(records)), list(map(len, records)))
+    return table[np.argsort(table[:, STOP])]
+
+
+def _directory(stops: Numbers) -> tuple[Any, int]:
+    length = int(stops[-1])
+    shift = (length // (_ENTRIES_FOR_A_CHUNK * len(stops))).bit_length()
+    rows = np.arange((length >> shift) + 2) << shift
+    return np.minimum(np.searchsorted(stops, rows, "right"), len(stops) - 1).astype(np.int32), shift
+
+
+def _with_plain_dictionaries(batch: Column, call: Call, memory: list[Any]) -> Column:
+    """No block of a user's kernel stays with one chunk, so dictionaries are decoded beforehand."""
+    inputs = batch.inputs().items()
+    changes: dict[str, Any] = {
+        name: _with_plain_dictionaries(child, call, memory) for name, child in inputs
+    }
+    is_costly = isinstance(batch, trees.Dictionary) and trees.is_encoded(batch.values)
+    if is_costly and (parts := worth_staging(batch.values, int(length_of(batch).sum()))):  # type: ignore[attr-defined]
+        changes["values"] = _decoded(*parts, call, memory)
+    return replace(batch, **changes)
+
+
+def _decoded(parts: Column, which: Numbers, call: Call, memory: list[Any]) -> Column:
+    lengths = length_of(parts)
+    starts, total = starts_of(lengths), int(lengths.sum())
+    kinds = [parts.dtype, dtypes.bool][: 1 + trees.has_nulls(parts)]
+    require_room(call.device, total * parts.dtype.itemsize, "its dictionaries")
+    memory += (results := [call.allocate((total,), each) for each in kinds])
+    launch = launch_of(trees.sliced(parts, 0, lengths), starts, total, call, None)
+    launch.decode(call, results[0], results[1] if len(results) > 1 else None, None)
+    pairs = zip(results, kinds, strict=True)
+    values, *flags = (Arrays(np.array(view.pointer), np.array(total), kind) for view, kind in pairs)
+    valid = flags[0] if flags else None
+    return trees.sliced(trees.plain_column(values, valid), starts[which], lengths[which])

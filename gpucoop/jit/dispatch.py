@@ -1,0 +1,161 @@
+"""The one road of every call: of a kernel, of a user's program and of the library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from gpucoop.builder import nested
+from gpucoop.builder.context import is_tracing
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.jit.arguments import Composite
+from gpucoop.jit.fast_path import FastPaths
+from gpucoop.jit.inspection import Compilation, Compiled, Explanation
+from gpucoop.jit.recording import Recorder
+from gpucoop.jit.signature import Leaves, Parameter, Signature
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.dry_run import DryRun, NeedsDataError
+from gpucoop.runtime.interop import is_array, stream_handle, view_of
+from gpucoop.runtime.selection import device_for
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+
+
+class Viewed(NamedTuple):
+    """A call's arguments, with a view in place of each array."""
+
+    leaves: Leaves
+    arrays: list[ArrayView]
+    composites: list[Composite]
+
+    @property
+    def arguments(self) -> list[Any]:
+        return self.leaves.arguments(self.leaves.values)
+
+    @property
+    def borrowed(self) -> list[ArrayView]:
+        return [view for each in self.composites for view in each._borrowed]
+
+    def device(self) -> Device:
+        return device_for(self.arrays + self.borrowed)
+
+
+class Dispatcher(ABC):
+    """Takes a user's call to a device. What is to be done there is up to `run`.
+
+    A call goes the general way: arrays become views, a device and a stream are chosen, and `run`
+    does the work through a `Call`. Once the same layouts have come twice, `run` is recorded, and
+    later such calls repeat the recording.
+    """
+
+    refuses_gradients = True
+    """A result would leave autograd's graph unnoticed."""
+    subject = ""
+    """The op whose provider `explain` names. By default it is the first."""
+
+    def __init__(self, signature: Signature, bind: Callable[..., tuple[Any, ...]]) -> None:
+        self._signature, self._bind = signature, bind
+        self._fast = FastPaths(signature, self._call_in_general, self.refuses_gradients)
+
+    @abstractmethod
+    def run(self, call: Call, /, *arguments: Any) -> Any:
+        """Do the work, given an argument for each parameter. Arrays come and go as views.
+
+        It may depend on their layouts, but on memory only through the call.
+        """
+
+    @abstractmethod
+    def inline(self, *arguments: Any) -> Any:
+        """Add the work to the program that is being traced."""
+
+    def __call__(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
+        try:
+            given = self._bind(*arguments, **keywords)
+        except TypeError as error:
+            raise InvalidTypeError(str(error)) from None
+        return self._fast[tuple(map(type, given))](stream, *given)
+
+    def within(self, call: Call) -> Callable[..., Any]:
+        """A function that runs this as part of an open call, on views."""
+        return lambda *arguments, **keywords: self.run(call, *self._bound(arguments, keywords))
+
+    def _bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        try:
+            return self._bind(*arguments, **keywords)
+        except TypeError as error:
+            raise InvalidTypeError(str(error)) from None
+
+    def _call_in_general(self, stream: Any, /, *given: Any) -> Any:
+        if is_tracing():
+            if stream is not None:
+                raise InvalidValueError("a program runs on one stream; give it to the outer call")
+            return self.inline(*given)
+        viewed = self._viewed(given := tuple(self._prepared(given)))
+        device = viewed.device()
+        keeping = viewed.composites if viewed.composites or not viewed.arrays else None
+        with device.call(viewed.arrays, stream, keeping=keeping) as call:
+            result = nested.map_leaves(partial(_exported, call), self.run(call, *viewed.arguments))
+        if Recorder.can_record(device, viewed.arrays):
+            self._fast.learn(given, viewed.leaves, partial(self._record, device, viewed))
+        return result
+
+    def _record(self, device: Device, viewed: Viewed) -> Recorder:
+        recorder = Recorder(device, self, viewed.leaves.values, viewed.borrowed)
+        recorder.finish(self.run(recorder, *viewed.leaves.arguments(recorder.leaves)))
+        return recorder
+
+    def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
+        """Lets a library call convert or refuse what is neither an array nor a number."""
+        return given
+
+    def _viewed(self, given: Sequence[Any]) -> Viewed:
+        leaves = self._signature.flatten(given)
+        values = self._signature.map(self._view, leaves)
+        arrays = [each for each in values if isinstance(each, ArrayView)]
+        composites = [each for each in values if isinstance(each, Composite)]
+        return Viewed(leaves._replace(values=values), arrays, composites)
+
+    def _view(self, parameter: Parameter, value: Any) -> Any:
+        is_wanted = parameter.needs_array and not (value is None and parameter.allows_none)
+        if not is_wanted and not (parameter.takes_containers and is_array(value)):
+            return value
+        view = view_of(value)
+        if (
+            self.refuses_gradients
+            and view.library
+            and (why := view.library.gradient_problem(value))
+        ):
+            raise InvalidValueError(f"{self._signature.name} has no gradient, and this array {why}")
+        return view
+
+    def explain(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Explanation:
+        """Tell what the call would do. See `gp.explain`."""
+        if stream is not None:
+            stream_handle(stream)
+        viewed = self._viewed(self._prepared(self._bound(arguments, keywords)))
+        run, is_complete = DryRun(viewed.device()), False
+        with suppress(NeedsDataError):
+            self.run(run, *viewed.arguments)
+            is_complete = True
+        return Explanation.of(run, self.subject, is_complete)
+
+    def compile(
+        self, /, *arguments: Any, arch: str = DEFAULT_ARCHITECTURE, **keywords: Any
+    ) -> Compiled:
+        """Compile for arguments like these. It needs no GPU, and runs nothing.
+
+        A column is put on the current device as for a call, since that settles its trees.
+        """
+        return self._compile(self._bound(arguments, keywords), arch)
+
+    def _compile(self, given: Sequence[Any], arch: str) -> Compiled:
+        viewed = self._viewed(self._prepared(given))
+        compilation = Compilation(target_named(arch), cache(viewed.device))
+        self.run(compilation, *viewed.arguments)
+        return compilation.result()
+
+
+def _exported(call: Call, result: Any) -> Any:
+    return call.export(result) if isinstance(result, ArrayView) else result

@@ -1,0 +1,166 @@
+"""The warm path of every call, written out as straight-line Python.
+
+The general path builds a view of each array and derives its kind, which takes longer than a launch.
+This path only reads what those would be derived from, and looks up a recording of what the general
+path did for the same. Whatever it has not seen, it hands on.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from gpucoop.builder.context import active_tracer
+from gpucoop.errors import Error
+from gpucoop.jit.arguments import Composite, Constant, by_type
+from gpucoop.jit.recording import MISS, NotRepeatableError, Recorder, generated
+from gpucoop.jit.signature import Leaves, Parameter, Signature
+from gpucoop.runtime.views import ArrayView
+from gpucoop.target import LINE_BYTES
+
+Path: TypeAlias = Callable[..., Any]
+"""Takes the stream, and then an argument for each parameter."""
+
+_MOST_KEYS, _MOST_LEAVES = 4096, 64
+_MOST_RECORDINGS = 4
+"""For one key. They differ in how the arrays overlap, or in what the program has captured."""
+_POINTER_BITS = -(2**33) | LINE_BYTES - 1
+"""The low bits are the alignment. The high ones tell a view of freed memory, which is near 0."""
+
+_SOURCE = """
+def key_of({leaves}):
+    {read}
+    return {key}
+
+def main(stream, {leaves}):
+    try:
+        {read}
+        replay = replays[{key}]
+    except Exception:  # The general path knows how to explain it.
+        pass
+    else:
+        result = replay(stream, {passed})
+        if result is not MISS:
+            return result
+    return otherwise(stream, {leaves})
+"""
+
+
+class FastPaths(dict[tuple[type, ...], Path]):
+    """The way to take for arguments of these types. For unseen ones it is the general path."""
+
+    def __init__(self, signature: Signature, general: Path, reads_gradients: bool) -> None:
+        self._signature, self._general, self._reads_gradients = signature, general, reads_gradients
+        self._tables: dict[Hashable, _Table] = {}
+
+    def __missing__(self, types: tuple[type, ...]) -> Path:
+        return self._general
+
+    def clear(self) -> None:
+        super().clear()
+        self._tables.clear()
+
+    def learn(self, given: Sequence[Any], viewed: Leaves, record: Callable[[], Recorder]) -> None:
+        """Note a call that the general path has made. `record` makes it again, on a recorder."""
+        leaves = self._signature.flatten(given)
+        pairs = zip(viewed.values, leaves.values, strict=True)
+        is_wrapped = any(isinstance(view, ArrayView) and view.owner is not n for view, n in pairs)
+        if is_wrapped or len(leaves.values) > _MOST_LEAVES:
+            return
+        if (table := self._tables.get(pattern := _pattern(leaves))) is None:
+            table = self._tables[pattern] = _Table(
+                viewed, self._reads_gradients, self._way_back(viewed)
+            )
+        table.learn(leaves.values, record)
+        is_flat = self._signature.is_flat(given)
+        self[tuple(map(type, given))] = table.main if is_flat else self._through_containers
+
+    def _way_back(self, leaves: Leaves) -> Path:
+        nesting = leaves._replace(values=[])  # It must keep no array alive.
+        return lambda stream, *values: self._general(stream, *nesting.arguments(values))
+
+    def _through_containers(self, stream: Any, /, *given: Any) -> Any:
+        leaves = self._signature.flatten(given)
+        if table := self._tables.get(_pattern(leaves)):
+            return table.main(stream, *leaves.values)
+        return self._general(stream, *given)
+
+
+def _pattern(leaves: Leaves) -> Hashable:
+    return leaves.structures, *map(type, leaves.values)
+
+
+class _Table:
+    """The recordings for leaves of certain types, by all that a recording depends on."""
+
+    def __init__(self, viewed: Leaves, reads_gradients: bool, otherwise: Path) -> None:
+        self._replays: dict[Hashable, Path] = {}
+        self._sightings: dict[Hashable, int] = {}
+        self._names: dict[str, Any] = {
+            "replays": self._replays,
+            "otherwise": otherwise,
+            "MISS": MISS,
+        }
+        self._names |= {"tracer": active_tracer.get, "Constant": Constant}
+        self._read, self._key, self._passed = ["pass"], ["tracer()"], list[str]()
+        self._numbers: set[int] = set()
+        """The positions of the run-time numbers that are not yet part of the key."""
+        for n, (parameter, value) in enumerate(zip(viewed.parameters, viewed.values, strict=True)):
+            self._add(n, parameter, value, reads_gradients)
+        self._leaves = "".join(f"a{n}, " for n in range(len(viewed.values)))
+        self._generate()
+
+    def _add(self, n: int, parameter: Parameter, value: Any, reads_gradients: bool) -> None:
+        if isinstance(value, ArrayView):
+            library = value.library
+            assert library
+            self._names |= library.names
+            self._read.append(f"v{n} = {library.pointer.format(f'a{n}')}")
+            facts = library.layout + f", {library.gradient}" * reads_gradients
+            self._key += [f"v{n} & {_POINTER_BITS}", facts.format(f"a{n}")]
+            self._passed += [f"a{n}", f"v{n}"]
+        elif isinstance(value, Composite):
+            self._key.append(f"a{n}._identity")
+            self._passed.append(f"a{n}")
+        elif parameter.is_constant or not Recorder.is_number(value):
+            is_plain = type(value) in (type(None), bool, int, str)
+            self._key += [f"a{n}" if is_plain else f"Constant(a{n})"] * (value is not None)
+        else:
+            self._add_number(n, parameter, type(value))
+
+    def _add_number(self, n: int, parameter: Parameter, kind: type) -> None:
+        if parameter.classify is by_type and kind in (int, float):
+            self._read.append(f"v{n} = a{n}")
+            self._key += [f"{-(2**63)} <= v{n} < {2**63}"] * (kind is int)
+        else:
+            self._names[f"classify{n}"] = parameter.classify
+            self._read.append(f"c{n} = classify{n}(a{n}); [v{n}] = c{n}.values")
+            self._key.append(f"c{n}.kind")
+        self._passed.append(f"v{n}")
+        self._numbers.add(n)
+
+    def _generate(self) -> None:
+        parts = {"read": "; ".join(self._read), "key": ", ".join(self._key) + ","}
+        source = _SOURCE.format(leaves=self._leaves, passed=", ".join(self._passed), **parts)
+        functions = generated(source, self._names)
+        self.main: Path = functions["main"]
+        self._key_of: Callable[..., Hashable] = functions["key_of"]
+
+    def learn(self, leaves: Sequence[Any], record: Callable[[], Recorder]) -> None:
+        """Recording costs several calls, so it waits until the same has come twice."""
+        if len(self._sightings) >= _MOST_KEYS:
+            self._sightings.clear()
+            self._replays.clear()
+        with suppress(Error, NotRepeatableError):
+            key = self._key_of(*leaves)
+            count = self._sightings[key] = self._sightings.get(key, 0) + 1
+            if 1 < count <= 1 + _MOST_RECORDINGS:
+                self._keep(record(), leaves)
+
+    def _keep(self, recorder: Recorder, leaves: Sequence[Any]) -> None:
+        if baked_in := self._numbers - recorder.passed:
+            self._numbers -= baked_in
+            self._key += [f"v{n} or repr(v{n})" for n in sorted(baked_in)]  # 0.0 is not -0.0.
+            self._names["replays"] = self._replays = {}
+            self._generate()
+        key = self._key_of(*leaves)
+        self._replays[key] = recorder.replay(", ".join(self._passed), self._replays.get(key))

@@ -1,0 +1,325 @@
+"""Records what a call asks of its device, as the source of a function that asks the same again.
+
+All that the host function works out from sizes becomes a constant. What stays open is where the
+arrays lie, and the numbers that are only passed on to kernels. In that source, `a<n>` is the n-th
+leaf of the arguments, and `v<n>` its address or value.
+"""
+
+import struct
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import combinations, groupby
+from types import CodeType
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from gpucoop.builder import nested
+from gpucoop.jit.arguments import Composite
+from gpucoop.jit.workspace import Arena
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.device import ANSWER_WORKSPACE_BYTES, Device
+from gpucoop.runtime.dry_run import ImaginaryMemory
+from gpucoop.runtime.executable import LoadedKernel
+from gpucoop.runtime.interop import stream_handle
+from gpucoop.runtime.selection import device_for
+from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of
+
+MISS: Any = object()
+"""What a replay gives if it does not fit the call."""
+
+_MOST_STEPS = 256
+"""A longer call hides its host time behind the device's."""
+_WORKSPACE_ADDRESS = 2**59
+
+_SOURCE = """
+def main(stream, {passed}):
+    current = handle = current_stream({device})
+    if stream is not None:
+        handle = stream_handle(stream)
+    if {misses}:
+        return earlier(stream, {passed}) if earlier else MISS
+    {steps}
+    return {result}
+"""
+
+
+class NotRepeatableError(Exception):
+    """The call does something that a recording cannot do again."""
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A value that is worked out at each replay."""
+
+    text: str
+
+
+@dataclass(eq=False)
+class _Memory:
+    """The owner of recorded views: an argument, a result, or a piece of the workspace."""
+
+    array: str
+    pointer: str
+    recorded_pointer: int
+
+
+class _Argument(NamedTuple):
+    view: ArrayView
+    array: str
+    pointer: str
+
+
+def generated(source: str, names: dict[str, Any]) -> dict[str, Any]:
+    """The names after running the source. Its constants are names too, so many share one text."""
+    exec(_compiled(source), scope := names | {"__name__": __name__})
+    return scope
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<gpucoop fast path>", "exec")
+
+
+class Recorder(Call):
+    def __init__(
+        self, device: Device, subject: object, leaves: Sequence[Any], borrowed: Sequence[ArrayView]
+    ) -> None:
+        super().__init__(device)
+        self.subject = subject
+        """What has been called with these leaves."""
+        self.passed: set[int] = set()
+        """The positions of the numbers among them that stay open."""
+        self._names: dict[str, Any] = {}
+        self._steps: list[str] = []
+        self._misses = [f"{self._name(device.errors)}[0]"]
+        self._arena, self._results, self._answer_size = Arena(), ImaginaryMemory(), 0
+        self._written: dict[str, None] = {}
+        self.leaves = [self._argument(n, each) for n, each in enumerate(leaves)]
+        views = [each for each in self.leaves if isinstance(each, ArrayView)]
+        self._arrays = [_Argument(each, each.owner.array, each.owner.pointer) for each in views]
+        self._borrowed = [_Argument(each, "", self._name(each.pointer)) for each in borrowed]
+        self._library = views[0].library if views else device.default_library()
+        if not views:
+            self._misses.append(f"{self._name(device.default_library)}() is not library")
+        if all(each.device == HOST for each in (*views, *borrowed)):
+            self._misses.append(f"{self._name(device_for)}(()) is not {self._name(device)}")
+
+    @staticmethod
+    def can_record(device: Device, arrays: Sequence[ArrayView]) -> bool:
+        """Whether the general path would have done nothing but to run on one library's stream."""
+        first = arrays[0].library if arrays else None
+        return all(
+            first and each.library is first and device.holds(each) and first.can_repeat(each)
+            for each in arrays
+        )
+
+    @staticmethod
+    def is_number(leaf: Any) -> bool:
+        return isinstance(leaf, int | float | np.generic) and not isinstance(leaf, str)
+
+    def _argument(self, n: int, leaf: Any) -> Any:
+        if not isinstance(leaf, ArrayView):
+            return leaf
+        return replace(leaf, owner=_Memory(f"a{n}", f"v{n}", leaf.pointer))
+
+    def _name(self, constant: Any) -> str:
+        self._names[name := f"c{len(self._names)}"] = constant
+        return name
+
+    def _step(self, line: str) -> None:
+        if len(self._steps) == _MOST_STEPS:
+            raise NotRepeatableError
+        self._steps.append(line)
+
+    def _text(self, value: Any) -> str | None:
+        """The source of a value that differs between replays; None for a constant."""
+        if isinstance(value, Expression):
+            return value.text
+        if not isinstance(value, ArrayView) or not isinstance(memory := value.owner, _Memory):
+            return None
+        offset = value.pointer - memory.recorded_pointer
+        return f"{memory.pointer} + {self._name(offset)}" if offset else memory.pointer
+
+    def _source(self, value: Any) -> str:
+        is_view = isinstance(value, ArrayView)
+        return self._text(value) or self._name(value.pointer if is_view else value)
+
+    def require(self, holds: Callable[[], bool]) -> None:
+        """Let the recording serve only while this holds."""
+        self._misses.append(f"not {self._name(holds)}()")
+
+    def open_number(self, position: int) -> Expression:
+        self.passed.add(position)
+        return Expression(f"v{position}")
+
+    def _allocate(self, layout: Layout, on_host: bool) -> ArrayView:
+        if on_host:
+            raise NotRepeatableError
+        offset, owner = self._arena.take(layout.high), _Memory("", "workspace", _WORKSPACE_ADDRESS)
+        weakref.finalize(owner, self._arena.give_back, offset).atexit = False
+        return ArrayView(_WORKSPACE_ADDRESS + offset, layout, self.device.ordinal, owner)
+
+    def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+        view, name = self._results.allocate(shape, dtype), f"r{len(self._steps)}"
+        self._step(self._allocation(view.layout, name, f"p{name}"))
+        owner, library = _Memory(name, f"p{name}", view.pointer), self._arrays and self._library
+        return ArrayView(view.pointer, view.layout, self.device.ordinal, owner, library or None)
+
+    def _allocation(self, layout: Layout, array: str, pointer: str) -> str:
+        """The library's allocator is safe only on its current stream."""
+        if (library := self._library) is None:
+            raise NotRepeatableError
+        capturing = [] if library.knows_graphs else ["is_capturing(handle)"]
+        self._misses += [
+            each for each in ("handle != current", *capturing) if each not in self._misses
+        ]
+        allocate = self._name(library.allocator(layout, self.device.ordinal))
+        return f"{array} = {allocate}(); {pointer} = {library.pointer.format(array)}"
+
+    def note_write(self, view: ArrayView) -> None:
+        if isinstance(view.owner, _Memory):
+            self._written[view.owner.array] = None
+
+    def launch(self, kernel: LoadedKernel, x: int, y: int, z: int, *parameters: Any) -> None:
+        """Each run of constant parameters is packed now, into one string of bytes."""
+        formats, sources = list[str](), list[str]()
+        fields = zip(
+            kernel.image.parameter_formats, parameters, map(self._text, parameters), strict=True
+        )
+        for is_constant, run in groupby(fields, key=lambda each: each[2] is None):
+            letters, values, texts = zip(*run, strict=True)
+            packed = struct.pack("".join(letters), *values) if is_constant else b""
+            formats += [f"{len(packed)}s"] if is_constant else letters
+            sources += [self._name(packed)] if is_constant else texts
+        grid = ", ".join(map(self._source, (x, y, z)))
+        launch, pack = map(self._name, (kernel.launch, struct.Struct("".join(formats)).pack))
+        if 0 not in (x, y, z):
+            self._step(f"{launch}(handle, {grid}, {pack}({', '.join(sources)}))")
+
+    def memcpy(self, destination: ArrayView, source: ArrayView) -> None:
+        views = ", ".join(map(self._view, (destination, source)))
+        self._step(f"{self._name(self.device.memcpy)}(handle, {views})")
+
+    def _view(self, view: ArrayView) -> str:
+        fields = f"{self._source(view)}, {self._name(view.layout)}, {view.device}"
+        return f"{self._name(ArrayView)}({fields})"
+
+    def clear(self, destination: ArrayView) -> None:
+        place = f"{self._source(destination)}, {self._name(destination.layout.high)}"
+        self._step(f"{self._name(self.device.clear)}(handle, {place})")
+
+    def tensor_map(self, array: ArrayView, *tile: Any) -> Expression:
+        rest = self._name((array.shape, array.strides, *tile))
+        return Expression(f"{self._name(self.device.tensor_map)}({self._source(array)}, *{rest})")
+
+    def answer(self, size: int, fill: Callable[[ArrayView], None], finish: Any) -> Any:
+        """It is the last thing that a call does."""
+        self._answer_size = size
+        view = self._results.allocate((size,), "u1")
+        fill(replace(view, owner=_Memory("", "answer.view.pointer", view.pointer)))
+        return Expression(f"{self._name(finish)}(answer.collect(handle))")
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NotRepeatableError
+
+    pack = print = warn = read = read_on_host = _refuse
+
+    def is_captured(self) -> bool:
+        """The answer could be another at a replay."""
+        raise NotRepeatableError
+
+    def finish(self, result: Any) -> None:
+        leaves, structure = nested.flatten(result)
+        self._result = self._assembled(structure, map(self._exported, leaves))
+        self._steps = [*self._set_up(), *self._steps, *self._keeping()]
+        self._misses += self._overlaps()
+
+    def _exported(self, leaf: Any) -> str:
+        if not isinstance(leaf, ArrayView):
+            return self._source(leaf)
+        if leaf.is_whole and leaf.library:
+            return str(leaf.owner.array)
+        export = partial(_export, self.device, self._library, replace(leaf, owner=None))
+        return f"{self._name(export)}({self._source(leaf)}, {leaf.owner.array}, handle)"
+
+    def _assembled(self, structure: nested.Structure, leaves: Iterator[str]) -> str:
+        if structure is None:
+            return next(leaves)
+        container, parts = structure
+        items = "".join(f"{self._assembled(part, leaves)}, " for part in parts)
+        if issubclass(container.kind, tuple) and hasattr(container.kind, "_make"):
+            return f"tuple.__new__({self._name(container.kind)}, ({items}))"
+        return f"{self._name(container.holding)}([{items}])"
+
+    def _set_up(self) -> Iterator[str]:
+        if self._arena.is_wasteful:
+            raise NotRepeatableError
+        if self._library and self._library.note_write:
+            written = (each.array for each in self._arrays if each.array in self._written)
+            yield from (f"{self._name(self._library.note_write)}({each})" for each in written)
+        if self._answer_size:
+            yield f"answer = {self._name(self.device.answer_buffer)}(handle, {self._answer_size})"
+        if self._answer_size and self._arena.size <= ANSWER_WORKSPACE_BYTES:
+            yield "workspace = answer.workspace"
+        elif self._arena.size:
+            yield self._allocation(layout_of("u1", (self._arena.size,)), "memory", "workspace")
+
+    def _keeping(self) -> Iterator[str]:
+        """What the general path does to keep memory from being reused while work is queued."""
+        if self._answer_size:
+            return
+        if arrays := "".join(f"{each.array}, " for each in self._arrays):
+            keep = self._name(self.device.keep)
+            yield f"if handle != current: {keep}([{arrays}], library, stream)"
+        if columns := [
+            f"a{n}" for n, each in enumerate(self.leaves) if isinstance(each, Composite)
+        ]:
+            yield f"{self._name(self.device.keep_until_done)}([{', '.join(columns)}], handle)"
+
+    def _overlaps(self) -> Iterator[str]:
+        """What is written stays apart from the other arrays, or else exactly as far from them."""
+        for first, second in combinations([*self._arrays, *self._borrowed], 2):
+            if first.array in self._written or second.array in self._written:
+                a, b = first.view.layout, second.view.layout
+                low, high, distance = (
+                    a.low - b.high,
+                    a.high - b.low,
+                    f"{second.pointer} - {first.pointer}",
+                )
+                if low < (recorded := second.view.pointer - first.view.pointer) < high:
+                    yield f"{distance} != {self._name(recorded)}"
+                else:
+                    yield f"{self._name(low)} < {distance} < {self._name(high)}"
+
+    def replay(self, passed: str, earlier: Callable[..., Any] | None) -> Callable[..., Any]:
+        """A function of the stream and these names. What it does not fit goes to `earlier`."""
+        library, steps = self._library, "\n    ".join(self._steps)
+        source = _SOURCE.format(
+            passed=passed,
+            device=self.device.ordinal,
+            misses=" or ".join(self._misses),
+            steps=steps,
+            result=self._result,
+        )
+        names = {
+            "MISS": MISS,
+            "earlier": earlier,
+            "library": library,
+            "stream_handle": stream_handle,
+        }
+        names["current_stream"] = library.current_stream if library else lambda device: 0
+        names["is_capturing"] = self.device.is_capturing
+        main: Callable[..., Any] = generated(source, self._names | names)["main"]
+        return main
+
+
+def _export(
+    device: Device, library: Any, like: ArrayView, pointer: int, array: Any, stream: int
+) -> Any:
+    owner = array if like.library else Allocation(array)
+    view = ArrayView(pointer, like.layout, like.device, owner, like.library, like.is_read_only)
+    view.is_whole = like.is_whole
+    return device.export(view, stream, library.stream_object(device.ordinal))

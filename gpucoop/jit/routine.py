@@ -1,0 +1,98 @@
+"""The library's programs. They capture nothing, so the disk cache finds them without a trace."""
+
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any
+
+from gpucoop.errors import InvalidTypeError, UnavailableError
+from gpucoop.jit.dispatch import Dispatcher
+from gpucoop.jit.lazy import inlining
+from gpucoop.jit.signature import Signature, binder, caller, parameters_of
+from gpucoop.jit.specialization import Arguments, Specializer, Variant, guards_of
+from gpucoop.runtime import cache
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.device import Device
+
+
+class LibraryCall(Dispatcher):
+    """A dispatcher that looks like the function whose parameters it has.
+
+    The function names `stream` for its readers, and is never given one.
+    """
+
+    __qualname__: str
+
+    def _adopt(self, function: Callable[..., Any]) -> tuple[Signature, Callable[..., Any]]:
+        functools.update_wrapper(self, function)
+        whole = inspect.signature(function)
+        listed = [each for name, each in whole.parameters.items() if name not in ("stream", "call")]
+        own = whole.replace(parameters=listed)
+        self._call_function = caller(function, own)
+        return Signature(function.__name__, parameters_of(own, {}, None)), binder(
+            function.__name__, own
+        )
+
+    def __get__(self, owner: Any, owner_type: Any = None) -> Any:
+        return self if owner is None else MethodType(self, owner)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<gpucoop program {self.__qualname__}>"
+
+
+class Routine(LibraryCall, Specializer):
+    """Its function is plain Python, which may ask what the example's sizes are."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        signature, bind = self._adopt(function)
+        super().__init__(self._call_function, signature, bind)
+
+    def _new_variant(self, device: Device, arguments: Arguments) -> Variant:
+        """The variants for one kind of arguments are stored under the numbers from 0 on."""
+        if device.unavailable:
+            return super()._new_variant(device, arguments)
+        what = self.__module__, self.__qualname__, arguments.leaves.structures, arguments.kinds
+        for number in itertools.count():
+            stored = cache.read(
+                key := cache.key_for(device.target, device.is_simulated, what, number)
+            )
+            if stored is None or guards_of(stored[0])(arguments.values):
+                break
+        if stored and (variant := _loaded(device, stored)):
+            return variant
+        variant = super()._new_variant(device, arguments)
+        if not device.unavailable:
+            cache.write(key, (variant.contract, variant.executable.artifact.key))
+        return variant
+
+
+class Driver(LibraryCall):
+    """A library call that chooses its routines by what no IR can hold, such as a column's trees.
+
+    Its function takes the open `Call` first, and runs the routines within that.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(*self._adopt(function))
+        self._function = function
+
+    def run(self, call: Call, /, *arguments: Any) -> Any:
+        return self._function(call, *arguments)
+
+    def inline(self, *arguments: Any) -> Any:
+        inlining.checked(self._signature, arguments)
+        raise InvalidTypeError(f"{self._signature.name} cannot be called inside a program")
+
+
+def _loaded(device: Device, stored: Sequence[Any]) -> Variant | None:
+    """None if the code has left the cache, or does not load; a new compile deals with both."""
+    contract, artifact = stored[0], cache.read(stored[1])
+    try:
+        return artifact and Variant(contract, device.load(artifact), None)
+    except UnavailableError:
+        return None

@@ -1,0 +1,118 @@
+"""Moves the centroid of each empty cluster to a row that lies far from its own centroid.
+
+The host does not know whether a cluster is empty, so both kernels are always launched, and end at
+once if none is. Rows compete for buckets by their distance. Equal rows hash to one bucket, so the
+winners are distinct, however often the farthest row is repeated.
+"""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_block, this_warp
+from gpucoop.builder.coordinates import block_idx
+from gpucoop.builder.dtypes import float64, int64, uint64
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.providers.kmeans.hashing import hashed
+from gpucoop.providers.kmeans.points import THREADS, Points
+
+_LANES = 8
+"""So many threads share a row."""
+_BLOCKS_PER_PROCESSOR = 4
+
+
+class Vacancies(NamedTuple):
+    """What the refill of one step works in. It starts as zeros."""
+
+    counts: Array
+    """(batch,): how many clusters are empty."""
+    buckets: Array
+    """(batch, buckets): the leading bits of a row's squared distance, and then the row."""
+
+    @classmethod
+    def allocate(cls, batches: Any, k: Any) -> "Vacancies":
+        host.clear(both := host.allocate((batches, 1 + _buckets_for(k)), int64))
+        return cls(both[:, 0], both[:, 1:])
+
+
+def _buckets_for(empty: Any) -> Any:
+    """So many that few of the farthest rows meet in one."""
+    return 8 * empty + 32
+
+
+def refill(
+    points: Points, labels: Array, centroids: Array, moves: Array, vacancies: Vacancies
+) -> None:
+    """The empty clusters are those whose move is NaN. It becomes infinity, if a row is found."""
+    batches, rows = labels.shape
+    most = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, batches)
+    blocks = math.minimum(ceil_divide(rows * _LANES, THREADS), most)
+    host.launch(offer_rows, batches * blocks, THREADS, points, labels, centroids, vacancies, blocks)
+    host.launch(take_farthest, batches, THREADS, points, centroids, moves, vacancies)
+
+
+@func
+def offer_rows(
+    points: Points, labels: Array, centroids: Array, vacancies: Vacancies, blocks: Value
+) -> None:
+    batch, rows = block_idx.x // blocks, labels.shape[1]
+    if vacancies.counts[batch] == 0:
+        return
+    buckets = vacancies.buckets[batch, : _buckets_for(vacancies.counts[batch])]
+    thread, mask = block_idx.x % blocks * THREADS + this_block().rank(), _row_mask(points)
+    for row in range(thread // _LANES, rows, blocks * (THREADS // _LANES)):
+        if labels[batch, row] >= 0 and points.seed_weight(batch, row) > 0:
+            gap, digest = _compared(points, batch, row, centroids[batch, labels[batch, row]])
+            bucket, key = int64(digest % uint64(len(buckets))), gap.view(int64) & ~mask | mask - row
+            if thread % _LANES == 0 and gap > 0 and key > atomic.load(buckets, bucket):
+                atomic.max(buckets, bucket, key)
+
+
+@func
+def _compared(points: Points, batch: Any, row: Any, centroid: Array) -> Any:
+    """A row's squared distance to its centroid, and a hash of the row.
+
+    The mean of equal rows can miss them by its rounding, which must not count as a distance.
+    """
+    is_rescaled = points.scales is not None and centroid.dtype is not float64
+    noise = float64(2.0**-20 if is_rescaled else 2.0**-42)
+    lanes, gap, digest = this_warp().group_by(_LANES), float64(0), uint64(0)
+    for feature in range(lanes.rank(), len(centroid), _LANES):
+        value = float64(centroid.dtype(points.x[batch, row, feature] * points.scale(batch, row)))
+        difference = value - float64(centroid[feature])
+        gap += difference * difference if abs(difference) > noise * abs(value) else float64(0)
+        digest += hashed(value.view(uint64), feature)
+    return reduce.sum(lanes, gap), reduce.sum(lanes, digest)
+
+
+@func
+def take_farthest(points: Points, centroids: Array, moves: Array, vacancies: Vacancies) -> None:
+    block, batch, mask = this_block(), block_idx.x, _row_mask(points)
+    if vacancies.counts[batch] == 0:
+        return
+    buckets = vacancies.buckets[batch, : _buckets_for(vacancies.counts[batch])]
+    own, taken = buckets[block.rank() :: THREADS], int64(int64.highest)
+    for label in range(centroids.shape[1]):
+        if taken > 0 and math.isnan(moves[batch, label]):
+            taken = _greatest_below(own, taken)
+            if taken > 0:
+                points.copy_row(block, batch, mask - (taken & mask), centroids[batch, label])
+                block.sync()  # Every thread has seen the NaN.
+                moves[batch, label] = math.inf
+
+
+@func
+def _greatest_below(own: Array, bound: Value) -> Any:
+    """Of the keys of all the block's threads; 0 if there is none."""
+    greatest = int64(0)
+    for key in own:
+        greatest = max(greatest, key) if key < bound else greatest
+    return reduce.reduce(this_block(), greatest, "max")
+
+
+def _row_mask(points: Points) -> Any:
+    """A key holds this less its row, so it is not 0, and of equal distances the first row wins."""
+    return (int64(1) << 64 - math.clz(int64(points.x.shape[1]))) - 1

@@ -1,0 +1,234 @@
+"""Picks the first centroids: distinct rows at random, or by greedy k-means++.
+
+Both pass over rows that have no weight, are not finite, or are zero where directions count.
+"""
+
+from typing import Any
+
+from gpucoop.builder import host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
+from gpucoop.builder.coordinates import block_idx
+from gpucoop.builder.dtypes import DType, float16, float64, int32, int64, sum_dtype
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.providers.kmeans.hashing import exponential, hashed, shuffled
+from gpucoop.providers.kmeans.measures import find_gaps
+from gpucoop.providers.kmeans.points import THREADS, Points
+from gpucoop.providers.matrices import ranges
+from gpucoop.target import WARP_SIZE
+
+_TRIALS = 8
+"""The candidates for each centroid. They share one pass over the rows."""
+_LEAST_GAP = 1e-200
+"""Lets a row be picked again, once every row lies on a centroid."""
+
+
+def pick_seeds(
+    points: Points,
+    seeds: Array,
+    key: Value,
+    method: str,
+    centroids: Array | None = None,
+    labels: Array | None = None,
+) -> None:
+    if method == "random":
+        return _pick_at_random(points, seeds, key)
+    gaps = host.allocate(points.x.shape[:2], float64)
+    find_gaps(points.x, None if centroids is None or labels is None else (centroids, labels), gaps)
+    _pick_greedily(points, gaps, seeds, key)
+
+
+def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
+    """The rows are taken in the order of one permutation, and no place in it is taken twice."""
+    places, warps = host.allocate(seeds.shape[:2], int64), THREADS // WARP_SIZE
+    arguments = points, seeds, key, places
+    host.launch(take_shuffled_rows, ceil_divide(places.size, warps), THREADS, *arguments)
+    host.launch(take_spare_rows, seeds.shape[0], WARP_SIZE, *arguments)
+
+
+@func
+def take_shuffled_rows(points: Points, seeds: Array, key: Value, places: Array) -> None:
+    """A centroid tries every k-th place, and notes the first that is fit; or else -1."""
+    batches, k = places.shape
+    batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
+    if batch >= batches:
+        return
+    for place in range(label, points.x.shape[1], k):
+        if _try_place(points, key, batch, place, seeds[batch, label]):
+            places[batch, label] = place
+            return
+    places[batch, label] = -1
+
+
+@func
+def take_spare_rows(points: Points, seeds: Array, key: Value, places: Array) -> None:
+    """Centroids without a row go on to the places that the others did not need.
+
+    Only once those are used up do they repeat a seed.
+    """
+    warp, batch, k, rows = this_warp(), block_idx.x, places.shape[1], points.x.shape[1]
+    least, last = int64(0), int64(-1)
+    for taken in places[batch, warp.rank() :: WARP_SIZE]:
+        least, last = min(least, taken), max(last, taken)
+    least, last = reduce.reduce(warp, least, "min"), reduce.reduce(warp, last, "max")
+    if least == 0 or last < 0:  # Every centroid has a row, or no row is fit.
+        return
+    place = int64(0)
+    for label in range(k):
+        is_found = places[batch, label] >= 0
+        while not is_found:
+            is_spare = place >= rows or 0 <= places[batch, place % k] < place
+            tried = place if place < rows else last
+            is_found = is_spare and _try_place(points, key, batch, tried, seeds[batch, label])
+            place += 1
+
+
+@func
+def _try_place(points: Points, key: Value, batch: Any, place: Any, seed: Array) -> Any:
+    """The warp copies the row, and tells whether it is fit to be a seed."""
+    warp, row = this_warp(), shuffled(hashed(key, batch), place, points.x.shape[1])
+    points.copy_row(warp, batch, row, seed)
+    is_unfit = points.seed_weight(batch, row) == 0
+    for value in seed[warp.rank() :: WARP_SIZE]:
+        is_unfit |= not math.isfinite(value)
+    return reduce.sum(warp, int32(is_unfit)) == 0
+
+
+@func
+def _pick_greedily(points: Points, gaps: Array, seeds: Array, key: Value) -> None:
+    """A chunk is the rows of one block. Its odds and costs are stored, and then summed in a fixed
+    order, so that a seed gives the same centroids on every run."""
+    batches, rows, features = points.x.shape
+    chunks = ceil_divide(rows, THREADS)
+    odds = host.allocate((batches, chunks), float64)
+    costs = host.allocate((batches * chunks, _TRIALS), float64)
+    candidates = host.allocate((batches * features, _TRIALS), sum_dtype(points.x.dtype))
+    for label in range(seeds.shape[1]):
+        host.launch(narrow_gaps, odds.size, THREADS, points, gaps, seeds, label, odds)
+        draws = points, gaps, odds, key, label, candidates
+        host.launch(draw_candidates, batches * _TRIALS, THREADS, *draws)
+        host.launch(try_candidates, odds.size, THREADS, points, gaps, candidates, costs)
+        host.launch(keep_cheapest, batches, THREADS, costs, chunks, candidates, seeds, label)
+
+
+@func
+def narrow_gaps(points: Points, gaps: Array, seeds: Array, label: Value, odds: Array) -> None:
+    """Take the previous centroid into account, and sum the odds of each chunk."""
+    batch, chunk, row = _own_row(points)
+    own = float64(0)
+    if row < gaps.shape[1]:
+        if label > 0:
+            (gap,) = _gaps_to(points, batch, row, lambda each: [seeds[batch, label - 1, each]], 1)
+            gaps[batch, row] = math.fmin(gaps[batch, row], gap)
+        own = _odds(points, batch, row, gaps[batch, row])
+    total = reduce.sum(this_block(), own, broadcast=False)
+    if this_block().rank() == 0:
+        odds[batch, chunk] = total
+
+
+@func
+def draw_candidates(
+    points: Points, gaps: Array, odds: Array, key: Value, label: Value, candidates: Array
+) -> None:
+    """A block draws a chunk by its odds, and then a row of that chunk."""
+    batch, trial = block_idx.x // _TRIALS, block_idx.x % _TRIALS
+    _, rows, features = points.x.shape
+    chunk = _draw(hashed(key, batch, label, trial, 0), 0, odds.shape[1], lambda n: odds[batch, n])
+    row = _draw(
+        hashed(key, batch, label, trial, 1),
+        chunk * THREADS,
+        min((chunk + 1) * THREADS, rows),
+        lambda n: _odds(points, batch, n, gaps[batch, n]),
+    )
+    for feature in range(this_block().rank(), features, THREADS):
+        value = points.x[batch, row, feature] * points.scale(batch, row)
+        candidates[batch * features + feature, trial] = value
+
+
+@func
+def try_candidates(points: Points, gaps: Array, candidates: Array, costs: Array) -> None:
+    """The inertia that each chunk would have with each candidate."""
+    batch, _, row = _own_row(points)
+    own, first = [float64(0)] * _TRIALS, batch * points.x.shape[2]
+
+    def read(feature: Any) -> Any:
+        return candidates.load((first + feature, 0), _TRIALS)
+
+    if row < gaps.shape[1]:
+        new = _gaps_to(points, batch, row, read, _TRIALS)
+        own = [_odds(points, batch, row, math.fmin(gaps[batch, row], gap)) for gap in new]
+    totals = reduce.sum(this_block(), tuple(own), broadcast=False)
+    if this_block().rank() == 0:
+        costs.store((block_idx.x, 0), totals)
+
+
+@func
+def keep_cheapest(
+    costs: Array, chunks: Value, candidates: Array, seeds: Array, label: Value
+) -> None:
+    block, batch, features = this_block(), block_idx.x, seeds.shape[2]
+    trial, own = block.rank() % _TRIALS, float64(0)
+    for chunk in range(block.rank() // _TRIALS, chunks, THREADS // _TRIALS):
+        own += costs[batch * chunks + chunk, trial]
+    shares = shared_array((THREADS // _TRIALS, _TRIALS), float64)
+    shares[block.rank() // _TRIALS, trial] = own
+    block.sync()
+    cost = float64(0)
+    for share in shares[:, trial]:
+        cost += share
+    best = _best(-cost, trial)
+    for feature in range(block.rank(), features, THREADS):
+        seeds[batch, label, feature] = candidates[batch * features + feature, best]
+
+
+def _own_row(points: Points) -> tuple[Any, Any, Any]:
+    chunks = ceil_divide(points.x.shape[1], THREADS)
+    chunk = block_idx.x % chunks
+    return block_idx.x // chunks, chunk, chunk * THREADS + this_block().rank()
+
+
+@func
+def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
+    """A row's squared distances to `count` points, of which `read` gives one feature."""
+    dtype = sum_dtype(points.x.dtype)
+    gaps = _gaps_in(dtype, points, batch, row, read, count)
+    is_in_range = [ranges.level_of(gap) == ranges.NORMAL for gap in gaps]
+    if points.x.dtype is float16 or dtype is float64 or all(is_in_range):
+        return [float64(gap) for gap in gaps]
+    return _gaps_in(float64, points, batch, row, read, count)
+
+
+@func
+def _gaps_in(wide: DType, points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
+    gaps, scale = [wide(0)] * count, points.scale(batch, row)
+    for first in range(0, points.x.shape[2], points.vector):
+        for offset, item in enumerate(points.x.load((batch, row, first), points.vector)):
+            pairs = zip(gaps, read(first + offset), strict=True)
+            gaps = [gap + (wide(item) * scale - other) ** 2 for gap, other in pairs]
+    return gaps
+
+
+@func
+def _odds(points: Points, batch: Any, row: Any, gap: Any) -> Any:
+    size = 1 if gap == math.inf else gap + _LEAST_GAP
+    return size * points.seed_weight(batch, row) if gap >= 0 else 0
+
+
+@func
+def _draw(key: Any, start: Any, stop: Any, odds: Any) -> Any:
+    """An index, drawn by its odds: the first to arrive, if each has an exponential delay."""
+    speed, winner = float64(0), int64(start)
+    for index in range(start + this_block().rank(), stop, THREADS):
+        own = odds(index) / exponential(hashed(key, index))
+        if own > speed:
+            speed, winner = own, index
+    return _best(speed, winner)
+
+
+@func
+def _best(score: Any, index: Any) -> Any:
+    """The index of the block's first thread with the highest score."""
+    return reduce.reduce(this_block(), (score, index), lambda a, b: b if b[0] > a[0] else a)[1]

@@ -1,0 +1,159 @@
+"""Moves each centroid to the mean of its rows.
+
+The rows are sorted by label. A thread takes one vector of features from a run of sorted rows, and
+sums it in registers, so there is one atomic for each run and feature, however skewed the clusters.
+"""
+
+from typing import Any
+
+from gpucoop.builder import atomic, host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array, reinterpret
+from gpucoop.builder.control import unroll
+from gpucoop.builder.coop import reduce
+from gpucoop.builder.coop.groups import this_grid, this_warp
+from gpucoop.builder.dtypes import float32, float64, int32, int64
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
+from gpucoop.providers.kmeans.points import THREADS, Points
+from gpucoop.providers.kmeans.refilling import Vacancies, refill
+from gpucoop.providers.kmeans.sorting import MOST_ROWS, sort_rows
+from gpucoop.target import WARP_SIZE
+
+_IN_FLIGHT = 8
+_SHORTEST_RUN, _LONGEST_RUN = 32, 256
+_THREADS_PER_PROCESSOR = 4096
+_MOST_COPIES, _ENOUGH_SUMS = 32, 2**14
+
+
+def new_sums(centroids: Array) -> Array:
+    """Atomics on one address take turns, so if the sums are few they are spread over copies."""
+    batches, k, features = centroids.shape
+    count = math.maximum(batches * k * (features + 1), 1)
+    copies = math.minimum(ceil_divide(_ENOUGH_SUMS, count), _MOST_COPIES)
+    shape = [int64(each) for each in (copies, batches, k, features + 1)]
+    host.clear(sums := host.allocate(shape, float64))
+    return sums
+
+
+@func
+def add_rows(points: Points, labels: Array, sums: Array, workspace: Value) -> None:
+    batches, rows = labels.shape
+    step = math.clamp(workspace // (batches * int32.itemsize), 1, MOST_ROWS)
+    for number in range(ceil_divide(rows, step)):
+        piece = slice(number * step, (number + 1) * step)
+        some = labels[:, piece]
+        order, ends = sort_rows(some, sums.shape[2])
+        _add_sorted_rows(points.cut(piece), some, ends, order, sums)
+
+
+def _add_sorted_rows(points: Points, labels: Array, ends: Array, order: Array, sums: Array) -> None:
+    batches, rows, features = points.x.shape
+    width = batches * (features // points.vector)
+    share = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
+    run = math.clamp(share, _SHORTEST_RUN, _LONGEST_RUN) // _IN_FLIGHT * _IN_FLIGHT
+    blocks = ceil_divide(width * ceil_divide(rows, run), THREADS)
+    host.launch(sum_runs, blocks, THREADS, points, labels, ends, order, sums, run)
+
+
+@func
+def sum_runs(
+    points: Points, labels: Array, ends: Array, order: Array, sums: Array, run: Value
+) -> None:
+    batches, rows, features = points.x.shape
+    thread, columns, runs = this_grid().rank(), features // points.vector, ceil_divide(rows, run)
+    number, feature = thread // columns, thread % columns * points.vector
+    batch, start, copy = number // runs, int32(number % runs * run), number % sums.shape[0]
+    if batch >= batches:
+        return
+    stop = min(start + int32(run), ends[batch, ends.shape[1] - 1])
+    while start < stop:
+        label = labels[batch, order[batch, start]]
+        end = min(stop, ends[batch, label])
+        totals, weight = _sum_of(points, batch, feature, order[batch], start, end)
+        for offset, total in enumerate(totals):
+            atomic.add(sums, (copy, batch, label, feature + offset), total)
+        if feature == 0:
+            atomic.add(sums, (copy, batch, label, features), weight)
+        start = end
+
+
+@func
+def _sum_of(points: Points, batch: Any, feature: Any, order: Array, start: Any, end: Any) -> Any:
+    # Float32 has bits to spare only for a run of 16-bit numbers, and lacks the range for weights.
+    wide = float32 if points.x.dtype.bits == 16 and points.weights is None else float64
+    totals, weight = [wide(0)] * points.vector, wide(0)
+
+    def fetch(place: Any) -> tuple[Any, list[Value]]:
+        """Past the end, the last row with no weight: a branch would keep the loads apart."""
+        row = order[min(place, end - 1)]
+        words = _words(list(points.x.load((batch, row, feature), points.vector)))
+        factor = wide(points.weight(batch, row)) * wide(points.scale(batch, row))
+        return factor if place < end else wide(0), words
+
+    # Each round adds what the last one fetched, or ptxas would load the rows one by one.
+    fetched = [(wide(0), _words([points.x.dtype(0)] * points.vector))] * _IN_FLIGHT
+    while start < end + _IN_FLIGHT:
+        for factor, words in fetched:
+            items = reinterpret(words, points.x.dtype)
+            totals = [a + factor * wide(b) for a, b in zip(totals, items, strict=True)]
+            weight += factor
+        fetched = [fetch(start + offset) for offset in unroll(_IN_FLIGHT)]
+        start += _IN_FLIGHT
+    return totals, weight
+
+
+def _words(items: list[Value]) -> list[Value]:
+    """Taking 16-bit items apart would have to wait for the load."""
+    return reinterpret(items, int32 if len(items) > 1 else items[0].dtype)
+
+
+def move_centroids(
+    sums: Array,
+    centroids: Array,
+    moves: Array,
+    spherical: bool = False,
+    points: Points | None = None,
+    labels: Array | None = None,
+) -> None:
+    vacancies = Vacancies.allocate(*moves.shape) if points else None
+    blocks, empty = ceil_divide(moves.size, THREADS // WARP_SIZE), vacancies and vacancies.counts
+    host.launch(take_means, blocks, THREADS, sums, centroids, moves, spherical, empty)
+    if points and vacancies and labels is not None:
+        refill(points, labels, centroids, moves, vacancies)
+
+
+@func
+def take_means(
+    sums: Array, centroids: Array, moves: Array, is_spherical: bool, empty: Array | None
+) -> None:
+    """`empty` counts the clusters without a mean, for each problem."""
+    warp, (batches, k, features) = this_warp(), centroids.shape
+    batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
+    if batch >= batches:
+        return
+    own, centroid = range(warp.rank(), features, WARP_SIZE), centroids[batch, label]
+
+    def total(feature: Any) -> Any:
+        result = float64(0)
+        for part in sums[:, batch, label, feature]:
+            result += part
+        return result
+
+    divisor = total(features)
+    if is_spherical:
+        squares = float64(0)
+        for feature in own:
+            squares += (total(feature) / divisor) ** 2  # A weighted sum's square may overflow.
+        divisor *= math.sqrt(reduce.sum(warp, squares))
+    move = float64(0 if divisor > 0 else math.nan)
+    if divisor > 0:
+        for feature in own:
+            mean = centroids.dtype(total(feature) / divisor)
+            move += (float64(mean) - centroid[feature]) ** 2
+            centroid[feature] = mean
+    move = reduce.sum(warp, move)
+    if warp.rank() == 0:
+        moves[batch, label] = move
+        if empty is not None and math.isnan(move):
+            atomic.add(empty, batch, 1)
