@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from gpucoop.backend import llvm_process
 from gpucoop.backend.host import host_source, passed_arguments
-from gpucoop.backend.interface import Artifact
+from gpucoop.backend.interface import Artifact, KernelImage
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.backend.simulator.export import compile_for_simulator
 from gpucoop.dialects import kernel, text, types
@@ -22,8 +23,10 @@ from gpucoop.jit.inspection import Compilation
 from gpucoop.jit.tracing import Trace
 from gpucoop.locks import holding_off_forks
 from gpucoop.passes.check_accesses import CheckAccesses
-from gpucoop.passes.pipeline import Compile
+from gpucoop.passes.pipeline import kernel_passes, module_passes
 from gpucoop.passes.select_providers import UNAVAILABLE
+from gpucoop.passes.simplify import merge_repeats, remove_dead
+from gpucoop.remarks import Remark
 from gpucoop.runtime import cache
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.executable import Executable
@@ -48,25 +51,46 @@ def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Art
 
 def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
     llvm_process.start()
-    context, target = text.make_context(), options.target
-    Compile(target.name, options.block).apply(context, module)
+    run_passes(module_passes(options.target.name, options.block), module)
+    remove_dead(main)
+    merge_repeats(main, {})
     kernels = kernel.kernels_of(module)
-    if options.is_simulated:
-        CheckAccesses().apply(context, module)
-        images = [compile_for_simulator(each, target) for each in kernels]
-    else:
-        images = [compile_for_gpu(each, target, line_info=options.line_info) for each in kernels]
+    written, source = written_arguments(main), host_source(main, kernels)
+    # Programs that differ only in their host code share their kernels. A lone one shares nothing.
+    compile_kernel = _cached_kernel if len(kernels) > 1 else _compile_kernel
+    compiled = [compile_kernel(each, options) for each in kernels]
     return Artifact(
         key=key,
-        host_source=host_source(main, kernels),
-        kernels=tuple(images),
-        written=tuple(written_arguments(main)),
+        host_source=source,
+        kernels=tuple(image for image, _ in compiled),
+        written=tuple(written),
         on_host=tuple(each.index for each in main.body.block.args if types.is_on_host(each.type)),
         passed=passed_arguments(main),
         waits=bool(find_ops(main, memref.LoadOp)),
         host_remarks=tuple(remarks_of(main)),
-        remarks=tuple(remark for each in kernels for remark in remarks_of(each)),
+        remarks=tuple(remark for _, remarks in compiled for remark in remarks),
     )
+
+
+def run_passes(passes: list[ModulePass], module: ModuleOp) -> None:
+    context = text.make_context()
+    for each in passes:
+        each.apply(context, module)
+
+
+def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
+    key = cache.key_for(text.to_text(function, locations=True), options)
+    return cache.cached(key, lambda: _compile_kernel(function, options))
+
+
+def _compile_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
+    """It takes the kernel out of its module."""
+    function.detach()
+    checks, target = [CheckAccesses()] * options.is_simulated, options.target
+    run_passes([*kernel_passes(target.name), *checks], ModuleOp([function]))
+    if options.is_simulated:
+        return compile_for_simulator(function, target), remarks_of(function)
+    return compile_for_gpu(function, target, line_info=options.line_info), remarks_of(function)
 
 
 def compile_for_reading(trace: Trace, compilation: Compilation) -> None:

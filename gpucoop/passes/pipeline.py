@@ -29,6 +29,11 @@ from gpucoop.target import DEFAULT_ARCHITECTURE
 
 
 def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
+    return [*module_passes(arch, block), *kernel_passes(arch)]
+
+
+def module_passes(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
+    """The first half, in which a kernel's launches may change with the kernel."""
     return [
         Simplify(),
         FuseNearest(),
@@ -44,6 +49,12 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
         SelectProviders(arch),
         ExpandProviders(arch),
         LowerGrid(),
+    ]
+
+
+def kernel_passes(arch: str) -> list[ModulePass]:
+    """The second half, which each kernel can go through by itself."""
+    return [
         LowerTiles(arch),
         ExpandMath(),
         PlanStorage(arch),

@@ -8,7 +8,7 @@ import gpucoop as gp
 from gpucoop import coop
 from gpucoop.dialects import nvvm
 from gpucoop.jit.specialization import Variant
-from gpucoop.passes.pipeline import Compile
+from gpucoop.passes.unroll_loops import UnrollLoops
 
 
 def transposed_copy():
@@ -100,8 +100,8 @@ def test_each_missing_barrier_is_reported(
         if barriers and missing is not None:
             barriers[missing].parent.erase_op(barriers[missing])
 
-    compile_whole, counts, missing = Compile.apply, [], None
-    monkeypatch.setattr(Compile, "apply", compile_and_damage)
+    compile_whole, counts, missing = UnrollLoops.apply, [], None
+    monkeypatch.setattr(UnrollLoops, "apply", compile_and_damage)
     monkeypatch.setattr(Variant, "serves", lambda self, values: False)
     forget_compiled_kernels(monkeypatch, tmp_path)
     call()
