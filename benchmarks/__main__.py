@@ -7,7 +7,7 @@ import sys
 from benchmarks.chart import CHART, chart
 from benchmarks.page import write_report
 
-FAMILIES = ["reduce", "collectives", "copy", "rms_norm", "nearest", "decode", "fusion"]
+FAMILIES = ["reduce", "collectives", "copy", "rms_norm", "nearest", "decode", "fusion", "calls"]
 WITHOUT_GPU = ["compile_time"]
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument(
         "--write",
         action="store_true",
-        help="put the report in docs/performance.md, and redraw the chart",
+        help="put the table of targets in docs/performance.md, and redraw the chart",
     )
     options = parser.parse_args()
     if options.only and options.write:
@@ -36,7 +36,7 @@ def main() -> None:
         parts[name](report)
     print(report.markdown())
     if options.write:
-        write_report(options.family, report.markdown())
+        write_report(options.family, report.summary())
         CHART.write_text(chart())
     sys.exit(0 if report.meets_targets else 1)
 

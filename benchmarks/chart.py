@@ -1,4 +1,4 @@
-"""`python -m benchmarks.chart`: draws docs/speed.svg from the reports in docs/performance.md."""
+"""`python -m benchmarks.chart`: draws docs/speed.svg from the tables in docs/performance.md."""
 
 import math
 import re

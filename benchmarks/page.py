@@ -1,4 +1,4 @@
-"""docs/performance.md holds each family's report between two comments."""
+"""docs/performance.md holds each family's table of targets between two comments."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Collects a family's targets and tables, and renders them as its part of docs/performance.md."""
+"""Collects a family's targets and tables, and renders them as Markdown."""
 
 import platform
 from collections.abc import Sequence
@@ -24,9 +24,13 @@ class Report:
     def table(self, title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         self._sections.append(f"### {title}\n\n{_table(header, rows)}")
 
-    def markdown(self) -> str:
+    def summary(self) -> str:
+        """The machine and the targets, which are what docs/performance.md holds."""
         targets = _table(["Figure", "Target", "Measured"], self._targets)
-        return "\n\n".join([_machine(self._needs_gpu), targets, *self._sections])
+        return f"{_machine(self._needs_gpu)}\n\n{targets}"
+
+    def markdown(self) -> str:
+        return "\n\n".join([self.summary(), *self._sections])
 
 
 def _machine(needs_gpu: bool) -> str:
