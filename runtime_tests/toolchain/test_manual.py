@@ -16,9 +16,10 @@ from support import ROOT, output_of
 
 import gpucoop as gp
 from gpucoop.builder.coop import scan
+from gpucoop.jit.inspection import Compiled, Explanation
 from gpucoop.passes.pipeline import pipeline
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 COMMANDS = Path(sys.executable).parent
 
 
@@ -49,11 +50,15 @@ def test_no_block_is_of_a_kind_that_nothing_tests():
     assert others == ["architecture.md", "kernel-language.md"]
 
 
+def run_python_of(page, folder):
+    (script := folder / "page.py").write_text("\n".join(blocks_of("python", page)))
+    return runpy.run_path(str(script))
+
+
 @each_page_with("python")
 def test_python_runs(page, device, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    (script := tmp_path / "page.py").write_text("\n".join(blocks_of("python", page)))
-    runpy.run_path(str(script))
+    run_python_of(page, tmp_path)
 
 
 @each_page_with("sh")
@@ -113,6 +118,13 @@ def test_the_race_is_reported_as_shown(simulator, tmp_path):
     assert [f"{caught.value}\n".replace(f"{tmp_path}/", "")] == blocks_of("text", page)
 
 
+def test_the_tutorials_bug_is_found(simulator, tmp_path):
+    names = run_python_of(ROOT / "docs" / "tutorial.md", tmp_path)
+    x, means = names["x"], names["means"]
+    with pytest.raises(gp.DeviceError, match="out of bounds"):
+        names["row_means"][len(x) + 1, 128](x, means)
+
+
 def test_the_worked_example_is_the_librarys_kernel():
     from gpucoop.providers.norm import tma
 
@@ -123,6 +135,28 @@ def test_the_worked_example_is_the_librarys_kernel():
 def test_the_chart_is_current():
     script = "from benchmarks.chart import *; assert CHART.read_text() == chart()"
     output_of(sys.executable, "-c", script, cwd=ROOT)
+
+
+def test_a_benchmarks_summary_replaces_its_table(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks import page, report
+    from benchmarks.__main__ import FAMILIES, WITHOUT_GPU
+
+    monkeypatch.setattr(page, "PAGE", Path(shutil.copy(page.PAGE, tmp_path)))
+    measured = report.Report(needs_gpu=False)
+    measured.at_least("Speed", 2.0, 1.0)
+    measured.table("Every case", ["Case"], [["first"]])
+    for family in FAMILIES + WITHOUT_GPU:
+        page.write_report(family, measured.summary())
+        assert page.report_of(family).endswith("| Speed | at least 1 | 2 |\n")
+
+
+def test_the_fields_of_explain_and_compile_are_listed():
+    text = (ROOT / "docs" / "programs.md").read_text()
+    tables = re.findall(r"^\| Field \|.*?\n\n", text, re.DOTALL | re.MULTILINE)
+    for table, kind in zip(tables, (Explanation, Compiled), strict=True):
+        listed = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
+        assert set(listed) == set(kind.__dataclass_fields__)
 
 
 def test_links_lead_somewhere():

@@ -9,6 +9,7 @@ from operator import attrgetter
 from support import ROOT
 
 import gpucoop as gp
+from gpucoop.dialects.text import OWN_DIALECTS
 
 PAGE = ROOT / "docs" / "compatibility.md"
 
@@ -40,6 +41,20 @@ def test_every_promised_member_exists():
         steps = dis.get_instructions(kind.__init__)
         assigned = [step.argval for step in steps if step.opname == "STORE_ATTR"]
         assert members <= {*dir(kind), *assigned, *getattr(kind, "__match_args__", ())}, path
+
+
+def promised_ops():
+    return {f"{dialect}.{name}" for dialect, names in promised("Dialect").items() for name in names}
+
+
+def test_every_promised_op_exists():
+    assert promised_ops() <= {op.name for each in OWN_DIALECTS for op in each.operations}
+
+
+def test_the_examples_use_only_promised_ops():
+    own = {op.name for each in OWN_DIALECTS for op in each.operations}
+    texts = "".join(path.read_text() for path in ROOT.glob("examples/*.mlir"))
+    assert own & set(re.findall(r"\w+\.\w+", texts)) <= promised_ops()
 
 
 def test_the_manual_explains_every_public_name():
