@@ -17,7 +17,7 @@ from benchmarks.report import Report
 from gpucoop.backend import llvm_process
 from gpucoop.dialects.kernel import kernels_of
 from gpucoop.dialects.walks import ops_in
-from gpucoop.passes.pipeline import Compile
+from gpucoop.passes.unroll_loops import UnrollLoops
 
 # Each is repeated, with its number for {n}.
 STEPS = {
@@ -62,9 +62,9 @@ def compilation(step: str, count: int, folder: Path) -> Callable[[], Any]:
 
 
 def _measure(work: Callable[[], Any]) -> Measurement:
-    sizes, waits, lower, generate = [], [], Compile.apply, llvm_process.generate_code
+    sizes, waits, lower, generate = [], [], UnrollLoops.apply, llvm_process.generate_code
 
-    def lower_and_count(self: Compile, context: Any, module: Any) -> None:
+    def lower_and_count(self: UnrollLoops, context: Any, module: Any) -> None:
         lower(self, context, module)
         sizes.extend(len(ops_in(each)) for each in kernels_of(module))
 
@@ -76,7 +76,7 @@ def _measure(work: Callable[[], Any]) -> Measurement:
 
     gc.collect()
     with (
-        mock.patch.object(Compile, "apply", lower_and_count),
+        mock.patch.object(UnrollLoops, "apply", lower_and_count),
         mock.patch.object(llvm_process, "generate_code", generate_and_time),
     ):
         start = time.perf_counter()

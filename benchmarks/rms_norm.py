@@ -7,7 +7,7 @@ import torch
 
 import gpucoop as gp
 from benchmarks.report import Report
-from benchmarks.timing import Candidates, device_seconds, host_seconds
+from benchmarks.timing import Candidates, device_seconds
 
 PROVIDERS = ["tma", "plain"]
 SHARES_OF_MEMCPY = {(2048, 4096): 0.85, (32768, 4096): 0.95, (16384, 16384): 0.95}
@@ -74,13 +74,4 @@ def run_others(report: Report) -> None:
     report.table("Other shapes", ["Shape", *HEADER], rows)
 
 
-@torch.no_grad()
-def warm_call(report: Report) -> None:
-    x, weight = operands(torch.bfloat16, 8, 4096)
-    pair = x, torch.nn.Parameter(weight)
-    runs: Candidates = {"gpucoop": partial(gp.rms_norm, *pair), "torch": partial(eager, *pair)}
-    row = [f"{seconds * 1e6:.1f}" for seconds in host_seconds(runs).values()]
-    report.table("Host time of a call, microseconds", list(runs), [row])
-
-
-PARTS = {"targets": run_targets, "others": run_others, "call": warm_call}
+PARTS = {"targets": run_targets, "others": run_others}

@@ -13,7 +13,10 @@ class Remark:
     refused: dict[str, str] = field(default_factory=dict)
     kernels: tuple[str, ...] = ()
     """The kernels that the choice has added to the module."""
+    config: dict[str, int] = field(default_factory=dict)
+    """The chosen provider's settings."""
 
     def __str__(self) -> str:
         refusals = "".join(f"\n  not {name}: {why}" for name, why in self.refused.items())
-        return f"{self.source}: {self.subject}: {self.choice}{refusals}"
+        settings = "".join(f", {name} {number}" for name, number in self.config.items())
+        return f"{self.source}: {self.subject}: {self.choice}{settings}{refusals}"

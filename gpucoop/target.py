@@ -1,7 +1,7 @@
 """What each GPU architecture can do."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gpucoop.errors import InvalidValueError
 
@@ -21,6 +21,8 @@ MAX_BLOCK_SHAPE = (1024, 1024, 64)
 MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER_BLOCKS = 8
 MAX_REGISTERS = 255
+MAX_PARAMETER_BYTES = 4352
+"""Of all the parameters of a kernel, in PTX 8.0."""
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_PITCH_BYTES = 2**31 - 1
 """Selection cannot ask a GPU, so a test holds this against what the driver reports."""
@@ -44,6 +46,8 @@ class Target:
     has_copy_engine: bool = False
     shares_registers: bool = False
     has_wgmma: bool = False
+    ptx_version: int = 80
+    """The oldest that knows the target, as ten times its number. The driver must know it too."""
 
 
 _TARGETS = {
@@ -65,6 +69,8 @@ _TARGETS = {
         ),
         # PTX without the `a` runs on every later GPU. The smallest of those has 99 KiB.
         Target("sm_90", 99 * 1024, has_clusters=True, has_copy_engine=True),
+        Target("sm_100", 227 * 1024, 2048, has_clusters=True, has_copy_engine=True, ptx_version=86),
+        Target("sm_120", 99 * 1024, has_clusters=True, has_copy_engine=True, ptx_version=87),
     )
 }
 
@@ -84,11 +90,14 @@ def target_named(name: str) -> Target:
             f"the architecture must be sm_75 or later, such as 'sm_80' or 'sm_90a'; got {name!r}"
         )
     capability = int(match[1])
+    if capability >= 120:
+        return _TARGETS["sm_120"]
+    if capability in (100, 103, 110):
+        return _TARGETS["sm_100"]
     if capability >= 90:
         return _TARGETS["sm_90"]
-    if capability >= 80:
-        return replace(_TARGETS["sm_80"], shared_bytes=_TARGETS["sm_86"].shared_bytes)
-    return _TARGETS["sm_75"]
+    # The passes know a target by its name, so an unlisted one must borrow a whole entry.
+    return _TARGETS["sm_86" if capability > 86 else "sm_80" if capability >= 80 else "sm_75"]
 
 
 def target_for_device(major: int, minor: int) -> Target:

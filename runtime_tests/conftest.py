@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 
 from gpucoop.jit import tracing
 from gpucoop.jit.fast_path import FastPaths
+from gpucoop.runtime import selection
 from gpucoop.runtime.selection import why_no_gpu
 from gpucoop.tools import run
 
@@ -82,6 +83,13 @@ def gpu(monkeypatch):
 def general_path(monkeypatch):
     """No call takes the fast path."""
     monkeypatch.setattr(FastPaths, "__getitem__", lambda paths, types: paths.__missing__(types))
+
+
+@pytest.fixture
+def nothing_compiled(general_path, monkeypatch, tmp_path):
+    """Every call compiles anew, and no later test finds what it made."""
+    monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", str(tmp_path).encode())
+    monkeypatch.setattr(selection, "_devices", {})
 
 
 @pytest.fixture

@@ -8,5 +8,4 @@ PARTS = {
     "providers": device.compare_providers,
     "transfers": transfers.run,
     "compiles": overheads.count_compiles,
-    "call": overheads.warm_call,
 }

@@ -8,7 +8,6 @@ import torch
 import gpucoop as gp
 from benchmarks.copy import cases
 from benchmarks.report import Report
-from benchmarks.timing import host_seconds
 
 KINDS = {
     "transpose, f32": lambda a, b: cases.random(cases.F32, a, b).T,
@@ -33,13 +32,3 @@ def count_compiles(report: Report) -> None:
         counts[name] = len(programs)
     report.at_most("Compiles for 100 shapes of one kind, worst", max(counts.values()), 8)
     report.table("Compiles for 100 shapes", list(counts), [list(counts.values())])
-
-
-def warm_call(report: Report) -> None:
-    destination, source = cases.operands(lambda: cases.random(cases.F32, 64, 64).T)
-    runs = {
-        "gpucoop": lambda: gp.copyto(destination, source),
-        "torch": lambda: destination.copy_(source),
-    }
-    row = [f"{seconds * 1e6:.1f}" for seconds in host_seconds(runs).values()]
-    report.table("Host time of a small transposition, microseconds", list(runs), [row])

@@ -8,5 +8,4 @@ PARTS = {
     "others": search.run_others,
     "hard": search.run_hard_data,
     "lloyd": lloyd.run,
-    "call": search.warm_call,
 }

@@ -1,13 +1,10 @@
 """`gp.nearest` on the target shapes, on every length of row, and with its other providers."""
 
-from functools import partial
-
 import torch
 
-import gpucoop as gp
 from benchmarks.nearest.cases import FAR_APART, PEERS, TIGHT, Case, measure
 from benchmarks.report import Report
-from benchmarks.timing import device_seconds, host_seconds
+from benchmarks.timing import device_seconds
 
 TARGETS = [
     *(
@@ -136,13 +133,3 @@ def limits() -> tuple[list[str], list[list[str]]]:
     times = device_seconds({"product": lambda: square @ square.T, "memcpy": square.clone})
     rates = 2e-12 * len(square) ** 3 / times["product"], 2e-9 * square.nbytes / times["memcpy"]
     return ["cuBLAS fp16 at 8192^3, TFLOP/s", "memcpy, GB/s"], [[f"{rate:.0f}" for rate in rates]]
-
-
-def warm_call(report: Report) -> None:
-    x, centroids = Case("fp16", 256, 128, 128).operands()
-    runs = {
-        "gpucoop": partial(gp.nearest, x, centroids),
-        "torch": lambda: torch.cdist(x, centroids).min(1),
-    }
-    row = [f"{seconds * 1e6:.0f}" for seconds in host_seconds(runs, 100, 7).values()]
-    report.table("Host time of a call, microseconds", ["gpucoop", "torch.cdist and min"], [row])

@@ -167,7 +167,8 @@ class GpuModule:
         loop_passes = all(each.loop_passes for each in self.exporters)
         # Above level 1 the code generator runs GVN, which is as slow as a loop pass.
         text, level = str(self.llvm), 3 if loop_passes else 1
-        return llvm_process.generate_code(text, self._target.name, "+ptx80", level, loop_passes)
+        version = f"+ptx{self._target.ptx_version}"
+        return llvm_process.generate_code(text, self._target.name, version, level, loop_passes)
 
 
 def compile_for_gpu(function: kernel.FuncOp, target: Target, *, line_info: bool) -> KernelImage:

@@ -8,8 +8,13 @@ from gpucoop.target import WIDEST_ACCESS_BYTES
 
 rules = Rules()
 
-_LOAD = "shared::cluster.global.mbarrier::complete_tx::bytes"
 _PAUSE_NANOSECONDS = 20
+
+
+def _load(exporter: Exporter) -> str:
+    """On sm_120 a load to `shared::cluster` is a slow system call. PTX 8.6 has the other space."""
+    space = "cta" if exporter.target.ptx_version >= 86 else "cluster"
+    return f"shared::{space}.global.mbarrier::complete_tx::bytes"
 
 
 def mbarrier(exporter: Exporter, op: nvvm.MbarrierOp) -> LLVM:
@@ -47,7 +52,7 @@ def _bulk_load(exporter: Exporter, op: nvvm.BulkLoadOp) -> None:
     itemsize = types.bytes_of(types.element_of(op.source.type))
     instruction(
         exporter,
-        f"cp.async.bulk.{_LOAD} [$0], [$1], $2, [$3]",
+        f"cp.async.bulk.{_load(exporter)} [$0], [$1], $2, [$3]",
         exporter.shared_address(exporter[op.destination].pointer),
         source.pointer,
         builder.mul(builder.trunc(source.shape[0], I32), I32(itemsize)),
@@ -60,7 +65,7 @@ def _tensor_load(exporter: Exporter, op: nvvm.TensorLoadOp) -> None:
     rank = len(op.origin)
     instruction(
         exporter,
-        f"cp.async.bulk.tensor.{rank}d.{_LOAD} [$0], [$1, {listed(3, rank)}], [$2]",
+        f"cp.async.bulk.tensor.{rank}d.{_load(exporter)} [$0], [$1, {listed(3, rank)}], [$2]",
         exporter.shared_address(exporter.offset(exporter[op.destination].pointer, op.bytes.start)),
         exporter[op.map],
         _barrier(exporter, op),

@@ -145,7 +145,7 @@ def repeat(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial:
             goes_on = cast(truth(condition(form.rebuild(iter(before.args)))), dtypes.bool)
             emit(scf.ConditionOp(goes_on.ssa, *before.args))
         op = scf.WhileOp(form.flatten(initial), form.types(), Region(before), Region(after))
-        if tracer.is_users and polls_in_vain(op):
+        if tracer.is_users and not tracer.examples and polls_in_vain(op):
             raise CompileError(
                 "nothing in this loop changes what its condition reads; to wait for another "
                 "thread, read with gp.atomic.load"

@@ -6,7 +6,7 @@ from typing import cast
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.dialects.attributes import value_of
+from gpucoop.dialects.attributes import to_attributes, value_of
 from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import location_of
 from gpucoop.remarks import Remark
@@ -27,6 +27,7 @@ def add_remark(
     choice: str,
     refused: dict[str, str] | None = None,
     kernels: Sequence[str] = (),
+    config: dict[str, int] | None = None,
 ) -> None:
     source = str(location_of(op) or "unknown")
     entries = dict(strings_to_attribute({"subject": subject, "choice": choice}).data)
@@ -35,6 +36,8 @@ def add_remark(
         entries["refused"] = strings_to_attribute(refused)
     if kernels:
         entries["kernels"] = ArrayAttr(map(StringAttr, kernels))
+    if config:
+        entries["config"] = DictionaryAttr(to_attributes(config))
     function = enclosing_function(op)
     function.attributes["remarks"] = ArrayAttr([*_entries(function), DictionaryAttr(entries)])
 
@@ -47,7 +50,10 @@ def remarks_of(function: Operation) -> list[Remark]:
         refused = strings_from_attribute(entry.data.get("refused"))
         listed = entry.data.get("kernels")
         kernels = tuple(map(value_of, listed)) if isinstance(listed, ArrayAttr) else ()
-        remarks.append(Remark(subject, choice, source, refused, kernels))
+        chosen = entry.data.get("config")
+        settings = chosen.data.items() if isinstance(chosen, DictionaryAttr) else ()
+        config = {name: value_of(each) for name, each in settings}
+        remarks.append(Remark(subject, choice, source, refused, kernels, config))
     return remarks
 
 

@@ -79,7 +79,7 @@ class KnownAttributes(OpTrait):
 
     def verify(self, op: Operation) -> None:
         assert isinstance(op, IRDLOperation)
-        known = [*op.get_irdl_definition().attributes, "refused"]
+        known = [*op.get_irdl_definition().attributes, "config", "refused"]
         for name in op.attributes:
             if name not in known and "." not in name:
                 raise VerifyException(

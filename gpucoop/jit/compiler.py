@@ -85,7 +85,7 @@ def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelIma
 
 def _compile_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
     """It takes the kernel out of its module."""
-    function.detach()
+    function.detach()  # type: ignore[no-untyped-call]
     checks, target = [CheckAccesses()] * options.is_simulated, options.target
     run_passes([*kernel_passes(target.name), *checks], ModuleOp([function]))
     if options.is_simulated:

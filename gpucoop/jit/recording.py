@@ -24,6 +24,7 @@ from gpucoop.runtime.device import ANSWER_WORKSPACE_BYTES, Device
 from gpucoop.runtime.dry_run import ImaginaryMemory
 from gpucoop.runtime.executable import LoadedKernel
 from gpucoop.runtime.interop import stream_handle
+from gpucoop.runtime.interop.numpy import NUMPY
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of
 
@@ -280,19 +281,15 @@ class Recorder(Call):
             yield f"{self._name(self.device.keep_until_done)}([{', '.join(columns)}], handle)"
 
     def _overlaps(self) -> Iterator[str]:
-        """What is written stays apart from the other arrays, or else exactly as far from them."""
+        """Arrays that overlap stay as far from each other, and what is written stays apart."""
         for first, second in combinations([*self._arrays, *self._borrowed], 2):
-            if first.array in self._written or second.array in self._written:
-                a, b = first.view.layout, second.view.layout
-                low, high, distance = (
-                    a.low - b.high,
-                    a.high - b.low,
-                    f"{second.pointer} - {first.pointer}",
-                )
-                if low < (recorded := second.view.pointer - first.view.pointer) < high:
-                    yield f"{distance} != {self._name(recorded)}"
-                else:
-                    yield f"{self._name(low)} < {distance} < {self._name(high)}"
+            a, b = first.view.layout, second.view.layout
+            low, high = a.low - b.high, a.high - b.low
+            distance = f"{second.pointer} - {first.pointer}"
+            if low < (recorded := second.view.pointer - first.view.pointer) < high:
+                yield f"{distance} != {self._name(recorded)}"
+            elif first.array in self._written or second.array in self._written:
+                yield f"{self._name(low)} < {distance} < {self._name(high)}"
 
     def replay(self, passed: str, earlier: Callable[..., Any] | None) -> Callable[..., Any]:
         """A function of the stream and these names. What it does not fit goes to `earlier`."""
@@ -310,7 +307,8 @@ class Recorder(Call):
             "library": library,
             "stream_handle": stream_handle,
         }
-        names["current_stream"] = library.current_stream if library else lambda device: 0
+        streams = library if library and not self.device.is_simulated else NUMPY
+        names["current_stream"] = streams.current_stream
         names["is_capturing"] = self.device.is_capturing
         main: Callable[..., Any] = generated(source, self._names | names)["main"]
         return main

@@ -14,6 +14,7 @@ from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import GroupPass, HostPass, before
 from gpucoop.passes.select_providers import Selector
 from gpucoop.providers import has_providers
+from gpucoop.providers.provider import configuration_of
 from gpucoop.target import Target
 
 _MOST_NESTED = 6
@@ -56,7 +57,8 @@ def _expand_all(function: Operation, target: Target) -> None:
             known = _kernel_names(function)
             with before(op):
                 results = provider.emit(op, target)
-            add_remark(op, subject, provider.name, refused, _kernel_names(function)[len(known) :])
+            added = _kernel_names(function)[len(known) :]
+            add_remark(op, subject, provider.name, refused, added, configuration_of(op))
             Rewriter.replace_op(op, [], results)
 
 

@@ -1,20 +1,22 @@
 """The `select-providers` and `select-host-providers` passes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 
 from gpucoop.dialects import kernel
+from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import strings_from_attribute, strings_to_attribute
 from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import GroupPass, HostPass
 from gpucoop.passes.shared_layout import declared_bytes
 from gpucoop.providers import has_providers, providers_for
-from gpucoop.providers.provider import Provider
+from gpucoop.providers.provider import Configuration, Provider, configuration_of
 from gpucoop.target import Target
 
 UNAVAILABLE = "kernel.unavailable"
@@ -25,7 +27,8 @@ UNAVAILABLE = "kernel.unavailable"
 class SelectProviders(GroupPass):
     """Writes on each high-level op the provider that will implement it, and why others cannot.
 
-    A `provider` that is already there is forced: it is an error if it cannot serve.
+    A `provider` that is already there is forced: it is an error if it cannot serve. If the
+    provider has configurations, the first goes into `config`, unless that names another of them.
     """
 
     name = "select-providers"
@@ -73,6 +76,7 @@ class Selector:
         reasons = {name: why for name in providers if (why := (refused | slower).get(name))}
         op.attributes["provider"] = StringAttr(provider.name)
         op.attributes["refused"] = strings_to_attribute(reasons)
+        _configure(op, provider.name, provider.configurations(op, self._target))
         needed, pool = provider.needs(op)
         self._promised[pool] = max(needed, self._promised.get(pool, 0))
         return provider
@@ -86,6 +90,14 @@ class Selector:
         if needed > (free := max(self._free_bytes - taken, 0)):
             return f"it needs {needed} bytes of shared memory, and {free} are free"
         return None
+
+
+def _configure(op: Operation, provider: str, listed: Sequence[Configuration]) -> None:
+    chosen = configuration_of(op) if "config" in op.attributes else listed[0]
+    if chosen not in listed:
+        raise error_at(op, f"the config of {provider} is one of {list(listed)} here; got {chosen}")
+    if chosen:
+        op.attributes["config"] = DictionaryAttr(to_attributes(chosen))
 
 
 def _choice(op: Operation, names: list[str], refused: dict[str, str]) -> str:

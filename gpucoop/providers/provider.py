@@ -2,13 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
+from xdsl.dialects.builtin import DictionaryAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from gpucoop.dialects.attributes import value_of
 from gpucoop.target import Target
 
 OpType = TypeVar("OpType", bound=Operation)
+
+
+Configuration: TypeAlias = dict[str, int]
+"""Tile shapes, stages, items per thread and the like, by name."""
+
+
+def configuration_of(op: Operation) -> Configuration:
+    """The op's `config` attribute."""
+    chosen = op.attributes.get("config")
+    entries = chosen.data if isinstance(chosen, DictionaryAttr) else {}
+    return {name: value_of(each) for name, each in entries.items()}
 
 
 class Needs(NamedTuple):
@@ -31,6 +44,13 @@ class Provider(ABC, Generic[OpType]):
     def drawback(self, op: OpType) -> str | None:
         """Why this provider would be slow here. If so, it serves only when forced or alone."""
         return None
+
+    def configurations(self, op: OpType, target: Target) -> Sequence[Configuration]:
+        """The settings that are worth timing for this op, the default first. All are right.
+
+        The chosen one is written on the op, where `emit` finds it with `configuration_of`.
+        """
+        return [{}]
 
     def needs(self, op: OpType) -> Needs:
         return Needs()

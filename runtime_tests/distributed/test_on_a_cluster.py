@@ -99,7 +99,7 @@ def largest(x, n: gp.Const, out):
 
     x, stored = np.arange(-20, 12, dtype=np.int32), cloudpickle.dumps(names["largest"])
     assert client.submit(launch, stored, x).result() == (x**3).max()
-    with pytest.raises(gp.DeviceError, match=r"<cell 1> \(pickled \w+\):10:"):
+    with pytest.raises(gp.DeviceError, match=r"<cell 1> \(copy \w+\):10:"):
         client.submit(launch, stored, x[:8]).result()
 
 

@@ -167,7 +167,7 @@ def test_a_reduction_follows_its_stream_and_is_not_captured(torch):
     assert column.sum(stream=stream) == 5 * 2**20
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         source += 1
-        with pytest.raises(gp.Error, match="waits for its result, so no graph can capture it"):
+        with pytest.raises(gp.Error, match="waits for the device, so no CUDA graph"):
             column.sum()
 
 

@@ -96,7 +96,7 @@ def test_graphs_capture_device_copies_only(torch):
 
 def test_autograd_is_neither_skipped_nor_fooled(torch):
     weight, x = torch.ones(4, device="cuda", requires_grad=True), torch.ones(4, device="cuda")
-    with pytest.raises(gp.Error, match="copyto has no gradient, and 'src' requires one"):
+    with pytest.raises(gp.Error, match="'src' of copyto: copyto has no gradient"):
         gp.copyto(x, weight)
     loss = (weight * x).sum()
     with torch.no_grad():

@@ -85,7 +85,7 @@ def test_a_graph_refuses_a_tolerance_and_goes_on_capturing(torch, blobs, check):
     x = blobs()
     gp.kmeans(x, K, max_iter=3)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        with pytest.raises(ValueError, match="cannot capture kmeans with a tol"):
+        with pytest.raises(ValueError, match="waits for the device, so no CUDA graph"):
             gp.kmeans(x, K, tol=0.0)
         result = gp.kmeans(x, K, max_iter=3)
     graph.replay()

@@ -46,7 +46,7 @@ ARGUMENTS = [*(np.zeros(8, FLOATS[n]) for n in (2, 0, 1, 3)), np.zeros(8, INTEGE
 @pytest.mark.sampled(2)
 def test_every_target_assembles(ptxas, arch, tmp_path):
     ptx = everything.compile(*ARGUMENTS, block=128, arch=arch).ptx
-    assert f".target {'sm_90' if len(arch) == 6 and arch != 'sm_90a' else arch}\n" in ptx
+    assert f".target {arch}\n" in ptx
     assemble(ptxas, ptx, arch, tmp_path)
 
 
@@ -59,6 +59,26 @@ def test_clusters_and_mbarriers_assemble(ptxas, arch, tmp_path):
     ptx = wide.compile(np.zeros(4), block=1024, arch=arch).ptx
     assert "mapa.shared::cluster" in ptx and "mbarrier.arrive" in ptx
     assemble(ptxas, ptx, arch, tmp_path)
+
+
+@pytest.mark.parametrize(("arch", "space"), [("sm_90a", "cluster"), ("sm_121", "cta")])
+def test_tma_loads_avoid_the_space_that_is_slow_on_sm_120(ptxas, arch, space, tmp_path):
+    ptx = gp.rms_norm.compile(np.zeros((8, 4096), np.float16), None, provider="tma", arch=arch).ptx
+    assert set(re.findall(r"cp\.async\.bulk\S*?shared::(\w+)", ptx)) == {space}
+    assemble(ptxas, ptx, arch, tmp_path)
+
+
+def test_only_the_large_blackwells_have_227_kib(ptxas, tmp_path):
+    @gp.kernel
+    def large(x):
+        staged = gp.shared_array(227 * 1024, gp.uint8)
+        staged[x[0]] = 1
+        x[1] = staged[x[2]]
+
+    for arch in ("sm_100", "sm_103", "sm_110"):
+        assemble(ptxas, large.compile(np.zeros(3, int), block=1, arch=arch).ptx, arch, tmp_path)
+    with pytest.raises(gp.CompileError, match="shared memory"):
+        large.compile(np.zeros(3, int), block=1, arch="sm_120")
 
 
 def test_the_ir_prints_and_parses_back_after_every_pass():

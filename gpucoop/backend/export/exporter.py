@@ -14,7 +14,11 @@ from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from gpucoop.backend.export.parameters import open_numbers, parameter_format
+from gpucoop.backend.export.parameters import (
+    open_numbers,
+    parameter_format,
+    require_room_for_parameters,
+)
 from gpucoop.backend.interface import KernelImage, Site
 from gpucoop.dialects import flow, kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
@@ -78,6 +82,7 @@ class Exporter(ABC):
 
     def __init__(self, function: kernel.FuncOp, target: Target, triple: str) -> None:
         function.require_block()
+        require_room_for_parameters(function)
         self.function = function
         self.target = target
         self.symbol = "gpucoop_" + re.sub(r"\W", "_", function.sym_name.data, flags=re.ASCII)

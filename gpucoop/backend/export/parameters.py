@@ -1,11 +1,19 @@
 """How a kernel's arguments are laid out as its parameters."""
 
+import struct
+
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute
 
-from gpucoop.dialects import types
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.target import MAX_PARAMETER_BYTES
 from gpucoop.tma import TENSOR_MAP_BYTES
+
+_TENSOR_MAP_ALIGNMENT = 64
+_HIDDEN_BYTES = 16
+"""A kernel that can report an error also takes the error buffer and its own number."""
 
 
 def open_numbers(type_: types.ArrayType) -> list[tuple[str, int]]:
@@ -28,3 +36,17 @@ def parameter_format(type_: Attribute) -> str:
     if types.is_float(type_):
         return "d" if types.bits_of(type_) == 64 else "f4x"
     return "q"
+
+
+def require_room_for_parameters(function: kernel.FuncOp) -> None:
+    """The simulator too keeps to the GPU's limit."""
+    size = 0
+    for type_ in function.body.block.arg_types:
+        size += -size % _TENSOR_MAP_ALIGNMENT if isinstance(type_, TensorMapType) else 0
+        size += struct.calcsize(parameter_format(type_))
+    if size > (most := MAX_PARAMETER_BYTES - _HIDDEN_BYTES):
+        raise error_at(
+            function,
+            f"the limit is {most} bytes of parameters for a kernel, where a number takes 8, and an "
+            f"array 8 and then 8 for each extent and stride; {function.sym_name.data} takes {size}",
+        )

@@ -1,11 +1,13 @@
-"""Finds the syntax tree of a Python function: in a file, in a notebook cell or in a pickle."""
+"""Finds the syntax tree of a Python function: in a file, a notebook, a pickle or at the prompt."""
 
 import ast
 import hashlib
+import inspect
 import linecache
 import math
 import time
 from bisect import bisect_left, bisect_right
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
@@ -17,11 +19,13 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _STARTED = time.time()
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<genexpr>")
-_PICKLED = " (pickled "
+_COPY = " (copy "
 
 
 def definition_of(function: FunctionType) -> Definition | None:
     """The node that defines the function, or None if its source is not to be had."""
+    if not lines_around(function):
+        _adopt_from_prompt(function)
     code = function.__code__
     linecache.checkcache(code.co_filename)
     text = "".join(lines_around(function))
@@ -32,6 +36,14 @@ def definition_of(function: FunctionType) -> Definition | None:
             Location(code.co_filename, code.co_firstlineno, 1),
         )
     return found
+
+
+def _adopt_from_prompt(function: FunctionType) -> None:
+    """Since 3.13, Python keeps what is typed at its prompt, under a key that inputs can share."""
+    with suppress(OSError, SyntaxError):
+        text = "".join(inspect.findsource(function)[0])
+        if _compiles_to(text, function.__code__):
+            adopt_text(function, function.__code__.co_filename, text)
 
 
 def enclosing_definition(frame: FrameType) -> Definition | None:
@@ -72,7 +84,7 @@ def text_alone(definition: Definition | None, lines: list[str]) -> str:
 def adopt_text(function: FunctionType, origin: str, text: str) -> None:
     """Make this the function's source. Here, its origin may be another file, or none."""
     digest = hashlib.sha256(text.encode()).hexdigest()[:12]
-    file = f"{origin.partition(_PICKLED)[0]}{_PICKLED}{digest})"
+    file = f"{origin.partition(_COPY)[0]}{_COPY}{digest})"
     lines = [f"{line}\n" for line in text.split("\n")]
     linecache.cache[file] = len(text), None, lines, file  # Without a time, it is never dropped.
     function.__code__ = _in_file(function.__code__, file)
@@ -88,14 +100,16 @@ def _in_file(code: CodeType, file: str) -> CodeType:
 def _was_edited(code: CodeType, text: str) -> bool:
     """Only a recent file is compared, since an import hook may have rewritten the code."""
     path = Path(code.co_filename)
-    if not path.is_file() or path.stat().st_mtime < _STARTED:
-        return False
+    return path.is_file() and path.stat().st_mtime >= _STARTED and not _compiles_to(text, code)
+
+
+def _compiles_to(text: str, code: CodeType) -> bool:
     pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
     for candidate in pending:
         if candidate == code:
-            return False
+            return True
         pending += [each for each in candidate.co_consts if isinstance(each, CodeType)]
-    return True
+    return False
 
 
 @lru_cache(maxsize=64)

@@ -14,7 +14,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.attributes import record_from_attribute
 from gpucoop.dialects.copy import StridedOp
 from gpucoop.dialects.locations import error_at
-from gpucoop.providers.provider import Provider
+from gpucoop.providers.provider import Provider, configuration_of
 from gpucoop.strided.layout import Axis
 from gpucoop.strided.traits import Traits
 from gpucoop.target import Target
@@ -40,6 +40,7 @@ class Copy:
         if op.promises is None:
             raise error_at(op, "this copy has no traits yet; run normalize-copies first")
         self.traits = record_from_attribute(Traits, op.promises, "trait")
+        self.config = configuration_of(op)
         self.destination, self.source = operands_of(op)
         self.host_sides = sum(map(types.is_on_host, op.operand_types))
         self.casts = self.destination.dtype.ir_type != self.source.dtype.ir_type

@@ -7,6 +7,7 @@ from gpucoop.builder import host
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
+from gpucoop.dialects.copy import StridedOp
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import (
     THREADS,
@@ -17,8 +18,9 @@ from gpucoop.providers.copy.rows import (
     pieces_needed,
     split,
 )
+from gpucoop.providers.provider import Configuration
 from gpucoop.strided.layout import Axis
-from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES, Target
 
 
 class Slots(NamedTuple):
@@ -44,6 +46,10 @@ class Vectorized(CopyProvider):
             return "the source is contiguous along another axis"
         return "the rows are shorter than a few vectors" if copy.traits.narrow else None
 
+    def configurations(self, op: StridedOp, target: Target) -> list[Configuration]:
+        """The slots of a thread. A cast has more to hide."""
+        return [{"slots": each} for each in ((2, 1) if Copy(op).casts else (1, 2))]
+
     def copy(self, copy: Copy) -> None:
         sides = Sides.of(copy)
         if copy.traits.source_run:  # What is aligned then is the runs, and not these rows.
@@ -51,16 +57,19 @@ class Vectorized(CopyProvider):
         size = WIDEST_ACCESS_BYTES // copy.itemsize
         # Two slots at most, so that even the shortest rows have no more than two for each element.
         grain = 1 if sides.destination.is_aligned else SECTOR_BYTES // copy.itemsize
-        _launch(copy, sides, Slots(size, 2 if copy.casts else 1, grain))
+        _launch(copy, sides, Slots(size, copy.config["slots"], grain))
 
 
 class General(CopyProvider):
     name = "general"
 
+    def configurations(self, op: StridedOp, target: Target) -> list[Configuration]:
+        return [{"slots": each} for each in (4, 2, 8)]
+
     def copy(self, copy: Copy) -> None:
         # A single element is aligned wherever it lies.
         sides = Sides._make(side._replace(is_aligned=True) for side in Sides.of(copy))
-        _launch(copy, sides, Slots(size=1, per_thread=4))
+        _launch(copy, sides, Slots(size=1, per_thread=copy.config["slots"]))
 
 
 def _launch(copy: Copy, sides: Sides, slots: Slots) -> None:

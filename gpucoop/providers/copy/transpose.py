@@ -14,6 +14,7 @@ from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
+from gpucoop.dialects.copy import StridedOp
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import (
     THREADS,
@@ -27,8 +28,9 @@ from gpucoop.providers.copy.rows import (
     pieces_needed,
     split,
 )
+from gpucoop.providers.provider import Configuration
 from gpucoop.strided.layout import Axis
-from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES, Target
 
 
 class _Tuning(NamedTuple):
@@ -97,11 +99,18 @@ class Tile(NamedTuple):
         return y // self.vector * self.band + y % self.vector * (self.width * self.cell)
 
 
+def _cell_bytes(copy: Copy) -> int:
+    return copy.itemsize << (copy.traits.cell - 1).bit_length()
+
+
+def _tuning(copy: Copy) -> _Tuning:
+    return (_ALIGNED if copy.traits.aligned else _UNALIGNED)[_cell_bytes(copy)]
+
+
 def _tile_for(copy: Copy) -> Tile:
     cell, dtype = copy.traits.cell, copy.destination.dtype
-    cell_bytes = copy.itemsize << (cell - 1).bit_length()
-    tuning = (_ALIGNED if copy.traits.aligned else _UNALIGNED)[cell_bytes]
-    width, height = tuning.width, tuning.height
+    cell_bytes, tuning = _cell_bytes(copy), _tuning(copy)
+    width, height = copy.config["width"], copy.config["height"]
     written = max(tuning.written_bytes // copy.itemsize, 1)
     vector = max(tuning.read_bytes // cell_bytes, WORD_BYTES // copy.itemsize, 1)
     bundle = min(per_word(dtype), vector)
@@ -132,6 +141,11 @@ class Transpose(CopyProvider):
 
     def slowness(self, copy: Copy) -> str | None:
         return "the runs may be too short to fill a tile" if copy.traits.narrow else None
+
+    def configurations(self, op: StridedOp, target: Target) -> list[Configuration]:
+        width, height, *_ = _tuning(Copy(op))
+        sides = (width, height), (2 * width, height), (width, 2 * height)
+        return [{"width": x, "height": y} for x, y in sides]
 
     def copy(self, copy: Copy) -> None:
         runs, tile = Runs.of(copy), _tile_for(copy)

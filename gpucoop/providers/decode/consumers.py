@@ -11,6 +11,7 @@ from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.codec.trees import Column
 from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
 from gpucoop.providers.decode import kernel, reduction
+from gpucoop.providers.provider import configuration_of
 
 Consumer: TypeAlias = DecodeOp | ReduceOp
 
@@ -26,4 +27,4 @@ def checked(op: Consumer) -> tuple[Column, Callable[[Column], None]]:
             length, given = trees.length_of(column), array.shape[0]
             message = "a column of ", length, f" rows needs as many for its {name}; got ", given
             host.require(length == given, *message)
-    return column, partial(kernel.launch, values=values, valid=valid)
+    return column, partial(kernel.launch, values=values, valid=valid, config=configuration_of(op))

@@ -6,9 +6,11 @@ from gpucoop.builder.codec import dictionaries, trees
 from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.codec.trees import Column
 from gpucoop.builder.tracer import unrecorded
+from gpucoop.dialects.codec.decoding import ReduceOp
 from gpucoop.providers.decode.consumers import Consumer, checked
 from gpucoop.providers.decode.parts import tree_of_a_chunk
-from gpucoop.providers.provider import Provider
+from gpucoop.providers.decode.tiling import Tiling
+from gpucoop.providers.provider import Configuration, Provider
 from gpucoop.target import Target
 
 
@@ -29,6 +31,14 @@ class Fused(Provider[Consumer]):
             "a dictionary is encoded, and is not known to fit in "
             f"{dictionaries.BUDGET} bytes of shared memory"
         )
+
+    @unrecorded()
+    def configurations(self, op: Consumer, target: Target) -> list[Configuration]:
+        if isinstance(op, ReduceOp):
+            return [{}]  # Its order of additions depends on the tree alone.
+        vector, items, rounds, _ = Tiling.of(_tree_of_a_chunk(op))
+        counts = dict.fromkeys((items, max(items - vector, vector)))
+        return [{"items": n, "rounds": each} for n in counts for each in (rounds, 2 * rounds)]
 
     def emit(self, op: Consumer, target: Target) -> list[SSAValue]:
         column, launch = checked(op)

@@ -33,8 +33,8 @@ class Output(NamedTuple):
         return Output(self.memory, self.first + rows)
 
 
-def launch(column: Column, values: Array, valid: Array | None) -> None:
-    tiling = Tiling.of(tree_of_a_chunk(column))
+def launch(column: Column, values: Array, valid: Array | None, config: dict[str, int]) -> None:
+    tiling = Tiling.of(tree_of_a_chunk(column))._replace(**config)
     parts = Parts.of(column, tiling.reach)
     outputs = [Output(*host.span(array)) for array in (values, valid) if array is not None]
     threads = WARPS * WARP_SIZE

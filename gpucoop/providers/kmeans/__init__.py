@@ -46,7 +46,7 @@ class _HostCode(Provider[KMeansOp]):
             for name, each in syntax.named_operands(op).items()
         }
         extents = _checked_extents(given)
-        options = op.attributes.keys() - {"provider", "refused"}
+        options = op.attributes.keys() - {"provider", "config", "refused"}
         given |= {
             name: value_of(op.attributes[name]) for name in sorted(options) if "." not in name
         }

@@ -14,7 +14,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import base
 from gpucoop.providers.matrices.base import Box, Winners
-from gpucoop.providers.provider import Provider
+from gpucoop.providers.provider import Provider, configuration_of
 from gpucoop.target import Target
 
 
@@ -22,6 +22,7 @@ class Problem:
     """The op, as builder values. Only `size`, `workspace_limit` and `check` emit code."""
 
     def __init__(self, op: NearestOp) -> None:
+        self.config = configuration_of(op)
         self._workspace = op.workspace
         self.x, self.centroids = array_of(op.x), array_of(op.centroids)
         distances = None if op.distances is None else array_of(op.distances)

@@ -10,14 +10,20 @@ from gpucoop.providers.nearest.distances import launch_remeasuring
 from gpucoop.providers.nearest.exact import launch_exact_search
 from gpucoop.providers.nearest.kernel import nearest
 from gpucoop.providers.nearest.packing import search_in_pieces
-from gpucoop.providers.nearest.planning import make_plan
+from gpucoop.providers.nearest.planning import configurations, make_plan
 from gpucoop.providers.nearest.points import Dense, Tiled
 from gpucoop.providers.nearest.results import set_up
+from gpucoop.providers.provider import Configuration
 from gpucoop.providers.tiles import mma, wgmma
 from gpucoop.target import WARPGROUP_SIZE, Target
 
 
 class Fused(NearestProvider):
+    def configurations(self, op: NearestOp, target: Target) -> list[Configuration]:
+        if op.packs_rows is not None:
+            return [{}]  # The search of a piece has its own.
+        return configurations(make_plan(Problem(op), self.name, target))
+
     def search(self, op: NearestOp, problem: Problem, target: Target) -> None:
         if op.packs_rows is None:
             self.launch(problem, target)
@@ -25,7 +31,7 @@ class Fused(NearestProvider):
             search_in_pieces(op, problem)
 
     def launch(self, problem: Problem, target: Target) -> None:
-        plan = make_plan(problem, self.name, target)
+        plan = make_plan(problem, self.name, target)._replace(**problem.config)  # type: ignore[arg-type]
         centroids, stored_bytes = Centroids.allocate(problem.centroids, plan)
         blocks = host.processors() * plan.occupancy
         judge = Bound.of(plan, problem.x.shape[-1]) if plan.numerics.is_guaranteed else None

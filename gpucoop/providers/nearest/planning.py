@@ -9,6 +9,7 @@ from gpucoop.dialects.arrays import alignment_of_rows, facts_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.plan import Numerics, Plan
+from gpucoop.providers.provider import Configuration
 from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES, Target
 
 LONGEST_SUM = 1024
@@ -35,6 +36,16 @@ def make_plan(problem: Problem, multiplier: str, target: Target) -> Plan:
     if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.columns:
         plan = _for_few_centroids(plan, problem.most_centroids or 0)
     return _with_stages(plan, target)
+
+
+def configurations(plan: Plan) -> list[Configuration]:
+    """The plan's own, and those that need less of everything and so fit too."""
+    widths = [plan.columns] + [plan.columns // 2] * (
+        plan.columns % 128 == 0 and not plan.has_one_step
+    )
+    stages = range(plan.centroid_stages, 1, -2) if plan.is_resident else [plan.centroid_stages]
+    fixed = {"groups": plan.groups, "bands": plan.bands, "point_stages": plan.point_stages}
+    return [fixed | {"columns": n, "centroid_stages": each} for n in widths for each in stages]
 
 
 def _band_registers(plan: Plan) -> float:

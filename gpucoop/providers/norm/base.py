@@ -10,7 +10,7 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects import types
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.norm import RmsOp
-from gpucoop.providers.provider import Provider
+from gpucoop.providers.provider import Provider, configuration_of
 from gpucoop.target import WIDEST_ACCESS_BYTES, Target
 
 
@@ -18,6 +18,7 @@ class Norm:
     def __init__(self, op: RmsOp) -> None:
         self.x, self.out = array_of(op.input), array_of(op.output)
         self.weight = None if op.weight is None else array_of(op.weight)
+        self.config = configuration_of(op)
         self.eps = Value(op.eps, dtypes.from_ir(op.eps.type))
         self.vector = WIDEST_ACCESS_BYTES // self.x.dtype.itemsize
         """How many elements of x make one access."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gpucoop.builder import control, host, math
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_block, this_warp
@@ -19,6 +19,7 @@ from gpucoop.builder.values import Value
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
+from gpucoop.providers.provider import Configuration
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE, Target
 
 _ITEMS = 16
@@ -43,14 +44,24 @@ class Split(NamedTuple):
         return self.threads * self.vector * self.batches
 
 
-def _split(norm: Norm) -> Split:
+def _configurations(norm: Norm) -> list[Configuration]:
     vector = norm.vector if norm.has_whole_vectors else 1
     if norm.longest is None or norm.longest > MAX_BLOCK_THREADS * _MOST_ITEMS:
-        return Split(MAX_BLOCK_THREADS, vector, _ITEMS // vector, fits=False)
-    vectors = -(-norm.longest // vector)
-    items = _ITEMS if norm.longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS else _MOST_ITEMS
-    threads = min(1 << (-(-norm.longest // items) - 1).bit_length(), MAX_BLOCK_THREADS)
-    return Split(threads, vector, -(-vectors // threads), fits=True)
+        return [{"threads": MAX_BLOCK_THREADS, "items": each} for each in (_ITEMS, _MOST_ITEMS)]
+    is_short = norm.longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS
+    wanted = (_ITEMS, _MOST_ITEMS, vector) if is_short else (_MOST_ITEMS, _ITEMS)
+    counts = (1 << (ceil_divide(norm.longest, items) - 1).bit_length() for items in wanted)
+    return [
+        {"threads": threads, "items": ceil_divide(norm.longest, threads * vector) * vector}
+        for threads in dict.fromkeys(min(count, MAX_BLOCK_THREADS) for count in counts)
+    ]
+
+
+def _split(norm: Norm) -> Split:
+    vector = norm.vector if norm.has_whole_vectors else 1
+    threads, items = norm.config["threads"], norm.config["items"]
+    fits = norm.longest is not None and norm.longest <= threads * items
+    return Split(threads, vector, items // vector, fits)
 
 
 class Plain(NormProvider):
@@ -58,6 +69,9 @@ class Plain(NormProvider):
 
     def refusal(self, op: RmsOp, target: Target) -> str | None:
         return None
+
+    def configurations(self, op: RmsOp, target: Target) -> list[Configuration]:
+        return _configurations(Norm(op))
 
     def launch(self, norm: Norm) -> None:
         split, (rows, length) = _split(norm), norm.x.shape

@@ -13,6 +13,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
+from gpucoop.providers.provider import Configuration
 from gpucoop.target import WARP_SIZE, Target
 
 _ITEMS = 32
@@ -69,6 +70,15 @@ def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, split: Split) -> None:
     roles(load, normalize)
 
 
+def _split(norm: Norm, stages: int) -> tuple[Split, int]:
+    """Also gives the number of groups in a block."""
+    assert norm.longest is not None
+    warps = 1 << (-(-norm.longest // (_ITEMS * WARP_SIZE)) - 1).bit_length()
+    batches = -(-norm.longest // (warps * WARP_SIZE * norm.vector))
+    groups = min(_COMPUTE_THREADS // (warps * WARP_SIZE), _MOST_GROUPS)
+    return Split(warps, batches, norm.vector, stages), groups
+
+
 class Tma(NormProvider):
     name = "tma"
 
@@ -85,14 +95,14 @@ class Tma(NormProvider):
     def drawback(self, op: RmsOp) -> str | None:
         return "plain is as fast or faster on every shape that has been measured"
 
-    def launch(self, norm: Norm) -> None:
-        assert norm.longest is not None
-        warps = 1 << (-(-norm.longest // (_ITEMS * WARP_SIZE)) - 1).bit_length()
-        groups = min(_COMPUTE_THREADS // (warps * WARP_SIZE), _MOST_GROUPS)
-        batches = -(-norm.longest // (warps * WARP_SIZE * norm.vector))
-        row_bytes = batches * warps * WARP_SIZE * norm.vector * norm.x.dtype.itemsize
+    def configurations(self, op: RmsOp, target: Target) -> list[Configuration]:
+        split, groups = _split(norm := Norm(op), stages=0)
+        row_bytes = split.batches * split.warps * WARP_SIZE * split.vector * norm.x.dtype.itemsize
         depth = min(max(_RING_BYTES // (groups * row_bytes), 1), 8)
-        split, (rows, length) = Split(warps, batches, norm.vector, groups * depth), norm.x.shape
-        shape = math.minimum(rows, host.processors()), groups * warps * WARP_SIZE
+        return [{"stages": groups * each} for each in range(depth, 0, -1)]
+
+    def launch(self, norm: Norm) -> None:
+        (split, groups), (rows, length) = _split(norm, norm.config["stages"]), norm.x.shape
+        shape = math.minimum(rows, host.processors()), groups * split.warps * WARP_SIZE
         arguments = norm.x, norm.weight, norm.out, norm.eps, split
         control.cond(length > 0, lambda: host.launch(rms_norm_tma, *shape, *arguments))

@@ -1,0 +1,140 @@
+"""The fast path repeats a recording, and must notice everything that the recording depends on."""
+
+import gc
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import gpucoop as gp
+from gpucoop import codec
+from gpucoop.jit.dispatch import Dispatcher
+from gpucoop.runtime.interop import view_of
+
+
+@pytest.fixture
+def array(device):
+    """Makes arrays that lie on the device, as those of the fast path must."""
+    if device == "sim":
+        return np.array
+    torch = pytest.importorskip("torch")
+    return lambda values: torch.from_numpy(np.array(values)).cuda()
+
+
+@pytest.fixture
+def slow_calls(monkeypatch):
+    calls, viewed = [], Dispatcher._viewed
+    monkeypatch.setattr(Dispatcher, "_viewed", lambda *given: calls.append(1) or viewed(*given))
+    return calls
+
+
+def scaled(x, factor, out):
+    out[gp.block_idx.x] = x[gp.block_idx.x] * factor
+
+
+def test_every_kind_of_call_takes_it_from_the_third_time_on(array, slow_calls):
+    kernel, column = gp.kernel(scaled), codec.sequence(0, 1, 100, gp.int32)
+    rows, out = np.random.default_rng(0).normal(size=(40, 16)).astype("f4"), array(np.zeros(3))
+
+    @gp.program
+    def twice(x):
+        middle, result = gp.empty_like(x), gp.empty_like(x)
+        kernel[len(x), 1](x, 2, middle)
+        kernel[len(x), 1](middle, 2, result)
+        return result
+
+    def copied(x):
+        gp.copyto(transposed := array(np.zeros((16, 40), "f4")), x.T)
+        return transposed
+
+    calls = [
+        (lambda: kernel[3, 1](array([1.0, 2, 3]), 2, out) or out, [2, 4, 6]),
+        (lambda: twice(array([1.0, 2])), [4, 8]),
+        (lambda: gp.nearest(array(rows), array(rows[:5])).labels[:5], range(5)),
+        (lambda: gp.rms_norm(array(np.full((2, 4), 3, "f4")), None, 0.0), np.ones((2, 4))),
+        (lambda: copied(array(rows)), rows.T),
+        (lambda: np.asarray(column.decode().values), range(100)),
+        (lambda: np.array(column.sum()), 4950),
+    ]
+    for call, wanted in calls:
+        for _ in range(18):  # NumPy's arrays lie at any of 8 places in a cache line.
+            call()
+        before = len(slow_calls)
+        for _ in range(20):
+            np.testing.assert_allclose(call().tolist(), wanted, rtol=1e-6)
+        assert len(slow_calls) - before < 20
+
+
+def test_numbers_that_only_reach_a_kernel_stay_open(array, slow_calls):
+    kernel, x, out = gp.kernel(scaled), array([1.0, 2, 3]), array(np.zeros(3))
+    for factor in range(10):
+        kernel[1 + factor % 3, 1](x, float(factor), out)
+        assert out[factor % 3] == factor * (1 + factor % 3)
+    assert len(slow_calls) == 2
+
+
+def test_numbers_that_the_host_works_with_are_told_apart(array):
+    kernel, x, out = gp.kernel(scaled), array([1.0]), array([0.0])
+    program = gp.program(lambda x, factor, out: kernel[1, 1](x, factor * 2, out))
+    for factor in (1.0, 1.0, 1.0, 2.0, 0.0, 0.0, 0.0, -0.0, 2**62, 2**62, 2**62, True):
+        program(x, factor / 4 if factor == 2**62 else factor, out)
+        wanted = 2.0**61 if factor == 2**62 else 2.0 * factor
+        assert (float(out[0]), np.signbit(float(out[0]))) == (wanted, np.signbit(wanted))
+
+
+def test_an_integer_that_outgrows_int64_goes_the_general_way(array):
+    kernel, out = gp.kernel(lambda out, n: out.store(0, [gp.float64(n)])), array([0.0])
+    for n in (1, 2, 3, 2**63 + 2**40):
+        kernel[1, 1](out, n)
+        assert float(out[0]) == n
+
+
+def test_arrays_that_come_to_overlap(array):
+    memory, wanted = array(np.arange(4096.0)), np.arange(4096.0)
+    for start in (2048, 2048, 2048, 16, 16, 16, 32, 0, 2048):
+        gp.copyto(memory[start : start + 1024], memory[:1024])
+        wanted[start : start + 1024] = wanted[:1024].copy()
+        assert memory.tolist() == wanted.tolist()
+
+
+def test_results_that_come_to_overlap_are_refused(array):
+    x, labels = array(np.eye(32, dtype="f4")), array(np.zeros(32, "i4"))
+    distances = array(np.zeros((32, 32), "f4"))[0]
+    for _ in range(3):
+        gp.nearest(x, x, out=(labels, distances))
+    with pytest.raises(ValueError, match="must not overlap"):
+        gp.nearest(x, x, out=(labels, x[0]))
+
+
+def test_it_keeps_no_argument_alive(array):
+    x, column = array(np.ones((2, 4), "f4")), codec.sequence(0, 1, 9, gp.int8)
+    for _ in range(3):
+        gp.rms_norm(x, None, out=x), column.decode()
+    alive = weakref.ref(x), weakref.ref(column)
+    del x, column
+    gp.synchronize()
+    gc.collect()
+    assert [each() for each in alive] == [None, None]
+
+
+def test_a_cached_call_imports_no_compiler(device):
+    script = """
+import sys, numpy as np, gpucoop as gp
+x = np.ones((40, 16), np.float32)
+gp.copyto(np.zeros((16, 40)), gp.rms_norm(x, None).T)
+print(gp.nearest(x, x[:5]).labels.sum(), [name in sys.modules for name in ("xdsl", "llvmlite")])
+"""
+    command = [sys.executable, "-c", script]
+    said = [subprocess.run(command, capture_output=True, text=True).stdout for _ in range(2)]
+    assert said[1] == f"0 [False, {device == 'sim'}]\n"  # LLVM links what the simulator runs.
+
+
+def test_torchs_host_tensors_on_the_simulator_need_no_cuda(simulator, monkeypatch):
+    torch = pytest.importorskip("torch")
+    x = torch.zeros(3)
+    monkeypatch.setattr(view_of(x).library, "current_stream", None)
+    for value in range(4):
+        gp.copyto(x, value)
+    assert x.tolist() == [3, 3, 3]
