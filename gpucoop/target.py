@@ -43,7 +43,7 @@ class Target:
     has_mma: bool = True
     """And `cp.async`."""
     has_clusters: bool = False
-    has_copy_engine: bool = False
+    has_tma: bool = False
     shares_registers: bool = False
     has_wgmma: bool = False
     ptx_version: int = 80
@@ -63,14 +63,14 @@ _TARGETS = {
             227 * 1024,
             2048,
             has_clusters=True,
-            has_copy_engine=True,
+            has_tma=True,
             shares_registers=True,
             has_wgmma=True,
         ),
         # PTX without the `a` runs on every later GPU. The smallest of those has 99 KiB.
-        Target("sm_90", 99 * 1024, has_clusters=True, has_copy_engine=True),
-        Target("sm_100", 227 * 1024, 2048, has_clusters=True, has_copy_engine=True, ptx_version=86),
-        Target("sm_120", 99 * 1024, has_clusters=True, has_copy_engine=True, ptx_version=87),
+        Target("sm_90", 99 * 1024, has_clusters=True, has_tma=True),
+        Target("sm_100", 227 * 1024, 2048, has_clusters=True, has_tma=True, ptx_version=86),
+        Target("sm_120", 99 * 1024, has_clusters=True, has_tma=True, ptx_version=87),
     )
 }
 

@@ -21,7 +21,7 @@ kernel.func @tiles(%x: memref<?x?xf32>) block [64, 1, 1] {
   kernel.return
 }
 
-// What the kernel itself may have stored needs a fence before the copy engine reads it.
+// What the kernel itself may have stored needs a fence before TMA reads it.
 // CHECK-LABEL: @fresh(
 // CHECK: nvvm.proxy_fence global
 // CHECK: nvvm.bulk_load

@@ -76,7 +76,7 @@ class KernelImage:
 
     @property
     def can_report(self) -> bool:
-        """If so, on a GPU the kernel also takes the address of the mailbox and its own number."""
+        """If so, on a GPU the kernel also takes the error buffer and its own number."""
         return any(site.kind == "assert" for site in self.sites)
 
 

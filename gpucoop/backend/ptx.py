@@ -298,11 +298,11 @@ def _unchecked(exporter: GpuExporter, op: kernel.ExpectOp) -> None:
 
 @rules(kernel.AssertOp)
 def _assert(exporter: GpuExporter, op: kernel.AssertOp) -> None:
-    """The first thread to fail claims the mailbox. A trap would ruin the whole context."""
-    builder, (mailbox, kernel_number) = exporter.builder, exporter.entry.args[-2:]
+    """The first thread to fail claims the error buffer. A trap would ruin the whole context."""
+    builder, (buffer, kernel_number) = exporter.builder, exporter.entry.args[-2:]
     with builder.if_then(builder.not_(exporter[op.condition]), likely=False):
         tag = builder.or_(builder.shl(kernel_number, I64(32)), I64(exporter.add_site(op, "assert")))
         # PCIe has no atomics of the system's scope, and llvmlite has no argument for a scope.
-        claim = builder.cmpxchg(mailbox, I64(0), tag, 'syncscope("device") monotonic', "monotonic")
+        claim = builder.cmpxchg(buffer, I64(0), tag, 'syncscope("device") monotonic', "monotonic")
         with builder.if_then(builder.extract_value(claim, 1)):
-            exporter.store_reported_values(op, exporter.offset(mailbox, SLOT_BYTES))
+            exporter.store_reported_values(op, exporter.offset(buffer, SLOT_BYTES))

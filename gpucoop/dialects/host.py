@@ -308,7 +308,7 @@ class ClearOp(HostOp):
 
 @irdl_op_definition
 class TensorMapOp(HostOp):
-    """Describes an array to the copy engine, for tiles of the shape `box`.
+    """Describes an array to TMA, for tiles of the shape `box`.
 
     The array starts at a multiple of 16 bytes, is contiguous along its last axis, and has other
     strides that are multiples of 16 bytes. That is checked when the op executes. With `swizzled`, a

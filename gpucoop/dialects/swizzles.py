@@ -1,4 +1,4 @@
-"""The layout in shared memory that tensor cores read and the copy engine writes."""
+"""The layout in shared memory that tensor cores read and TMA writes."""
 
 from collections.abc import Sequence
 from typing import NoReturn

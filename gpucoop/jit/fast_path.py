@@ -14,11 +14,13 @@ from gpucoop.errors import Error
 from gpucoop.jit.arguments import Composite, Constant, by_type
 from gpucoop.jit.recording import MISS, NotRepeatableError, Recorder, generated
 from gpucoop.jit.signature import Leaves, Parameter, Signature
-from gpucoop.runtime.views import ArrayView
+from gpucoop.runtime.views import ArrayView, Library
 from gpucoop.target import LINE_BYTES
 
 Path: TypeAlias = Callable[..., Any]
 """Takes the stream, and then an argument for each parameter."""
+_Entry: TypeAlias = tuple[Callable[..., bool] | None, Path]
+"""What `Library.matcher` gave for the arrays of a recording, and its replay."""
 
 _MOST_KEYS, _MOST_LEAVES = 4096, 64
 _MOST_RECORDINGS = 4
@@ -27,14 +29,16 @@ _POINTER_BITS = -(2**33) | LINE_BYTES - 1
 """The low bits are the alignment. The high ones tell a view of freed memory, which is near 0."""
 
 _SOURCE = """
-def key_of({leaves}):
+def keys_of({leaves}):
     {read}
-    return {key}
+    return ({key}), ({layouts})
 
 def main(stream, {leaves}):
     try:
         {read}
-        replay = replays[{key}]
+        matches, replay = latest[key := ({key})]
+        if matches is None or not matches({arrays}):
+            matches, replay = latest[key] = replays[key, ({layouts})]
     except Exception:  # The general path knows how to explain it.
         pass
     else:
@@ -90,34 +94,39 @@ def _pattern(leaves: Leaves) -> Hashable:
 
 
 class _Table:
-    """The recordings for leaves of certain types, by all that a recording depends on."""
+    """The recordings for leaves of certain types, by all that a recording depends on.
+
+    The arrays' layouts are the slowest part of that to read. So they are kept apart from the rest,
+    which is the key, and the recording that was last used for a key is tried first.
+    """
 
     def __init__(self, viewed: Leaves, reads_gradients: bool, otherwise: Path) -> None:
-        self._replays: dict[Hashable, Path] = {}
         self._sightings: dict[Hashable, int] = {}
-        self._names: dict[str, Any] = {
-            "replays": self._replays,
-            "otherwise": otherwise,
-            "MISS": MISS,
-        }
+        self._names: dict[str, Any] = {"otherwise": otherwise, "MISS": MISS}
         self._names |= {"tracer": active_tracer.get, "Constant": Constant}
-        self._read, self._key, self._passed = ["pass"], ["tracer()"], list[str]()
+        self._read, self._key = ["pass"], ["tracer()"]
+        self._layouts, self._passed, self._arrays = list[str](), list[str](), list[int]()
+        self._library: Library | None = None
         self._numbers: set[int] = set()
         """The positions of the run-time numbers that are not yet part of the key."""
         for n, (parameter, value) in enumerate(zip(viewed.parameters, viewed.values, strict=True)):
-            self._add(n, parameter, value, reads_gradients)
-        self._leaves = "".join(f"a{n}, " for n in range(len(viewed.values)))
-        self._generate()
-
-    def _add(self, n: int, parameter: Parameter, value: Any, reads_gradients: bool) -> None:
-        if isinstance(value, ArrayView):
-            library = value.library
-            assert library
+            self._add(n, parameter, value)
+        if library := self._library:
             self._names |= library.names
-            self._read.append(f"v{n} = {library.pointer.format(f'a{n}')}")
             facts = library.layout + f", {library.gradient}" * reads_gradients
-            self._key += [f"v{n} & {_POINTER_BITS}", facts.format(f"a{n}")]
+            self._layouts = [facts.format(f"a{n}") for n in self._arrays]
+            self._key += [library.gradient_mode] * reads_gradients
+        self._leaves = [f"a{n}" for n in range(len(viewed.values))]
+        self._start_over()
+
+    def _add(self, n: int, parameter: Parameter, value: Any) -> None:
+        if isinstance(value, ArrayView):
+            self._library = value.library
+            assert self._library
+            self._read.append(f"v{n} = {self._library.pointer.format(f'a{n}')}")
+            self._key.append(f"v{n} & {_POINTER_BITS}")
             self._passed += [f"a{n}", f"v{n}"]
+            self._arrays.append(n)
         elif isinstance(value, Composite):
             self._key.append(f"a{n}._identity")
             self._passed.append(f"a{n}")
@@ -138,21 +147,26 @@ class _Table:
         self._passed.append(f"v{n}")
         self._numbers.add(n)
 
-    def _generate(self) -> None:
-        parts = {"read": "; ".join(self._read), "key": ", ".join(self._key) + ","}
-        source = _SOURCE.format(leaves=self._leaves, passed=", ".join(self._passed), **parts)
-        functions = generated(source, self._names)
-        self.main: Path = functions["main"]
-        self._key_of: Callable[..., Hashable] = functions["key_of"]
+    def _start_over(self) -> None:
+        """Drop the recordings, and generate the code for the key as it is now."""
+        self._replays: dict[Hashable, _Entry] = {}
+        self._latest: dict[Hashable, _Entry] = {}
+        lists = {"key": self._key, "layouts": self._layouts, "passed": self._passed}
+        lists |= {"leaves": self._leaves, "arrays": [f"a{n}" for n in self._arrays]}
+        texts = {name: "".join(f"{each}, " for each in items) for name, items in lists.items()}
+        source = _SOURCE.format(read="; ".join(self._read), **texts)
+        names = generated(source, self._names | {"replays": self._replays, "latest": self._latest})
+        self.main: Path = names["main"]
+        self._keys_of: Callable[..., tuple[Hashable, Hashable]] = names["keys_of"]
 
     def learn(self, leaves: Sequence[Any], record: Callable[[], Recorder]) -> None:
         """Recording costs several calls, so it waits until the same has come twice."""
         if len(self._sightings) >= _MOST_KEYS:
             self._sightings.clear()
-            self._replays.clear()
+            self._start_over()
         with suppress(Error, NotRepeatableError):
-            key = self._key_of(*leaves)
-            count = self._sightings[key] = self._sightings.get(key, 0) + 1
+            keys = self._keys_of(*leaves)
+            count = self._sightings[keys] = self._sightings.get(keys, 0) + 1
             if 1 < count <= 1 + _MOST_RECORDINGS:
                 self._keep(record(), leaves)
 
@@ -160,7 +174,10 @@ class _Table:
         if baked_in := self._numbers - recorder.passed:
             self._numbers -= baked_in
             self._key += [f"v{n} or repr(v{n})" for n in sorted(baked_in)]  # 0.0 is not -0.0.
-            self._names["replays"] = self._replays = {}
-            self._generate()
-        key = self._key_of(*leaves)
-        self._replays[key] = recorder.replay(", ".join(self._passed), self._replays.get(key))
+            self._start_over()
+        keys = self._keys_of(*leaves)
+        _, earlier = self._replays.get(keys, (None, None))
+        arrays = [leaves[n] for n in self._arrays]
+        matches = self._library.matcher(arrays) if self._library else None
+        replay = recorder.replay(", ".join(self._passed), earlier)
+        self._latest[keys[0]] = self._replays[keys] = matches, replay

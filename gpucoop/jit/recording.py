@@ -33,6 +33,7 @@ MISS: Any = object()
 
 _MOST_STEPS = 256
 """A longer call hides its host time behind the device's."""
+_MOST_TENSOR_MAPS = 16
 _WORKSPACE_ADDRESS = 2**59
 
 _SOURCE = """
@@ -213,8 +214,9 @@ class Recorder(Call):
         self._step(f"{self._name(self.device.clear)}(handle, {place})")
 
     def tensor_map(self, array: ArrayView, *tile: Any) -> Expression:
-        rest = self._name((array.shape, array.strides, *tile))
-        return Expression(f"{self._name(self.device.tensor_map)}({self._source(array)}, *{rest})")
+        encode, rest = self.device.tensor_map, (array.shape, array.strides, *tile)
+        at_address = lru_cache(_MOST_TENSOR_MAPS)(lambda pointer: encode(pointer, *rest))
+        return Expression(f"{self._name(at_address)}({self._source(array)})")
 
     def answer(self, size: int, fill: Callable[[ArrayView], None], finish: Any) -> Any:
         """It is the last thing that a call does."""
@@ -258,9 +260,9 @@ class Recorder(Call):
     def _set_up(self) -> Iterator[str]:
         if self._arena.is_wasteful:
             raise NotRepeatableError
-        if self._library and self._library.note_write:
-            written = (each.array for each in self._arrays if each.array in self._written)
-            yield from (f"{self._name(self._library.note_write)}({each})" for each in written)
+        written = "".join(f"{a.array}, " for a in self._arrays if a.array in self._written)
+        if written and self._library and self._library.note_writes:
+            yield f"{self._name(self._library.note_writes)}(({written}))"
         if self._answer_size:
             yield f"answer = {self._name(self.device.answer_buffer)}(handle, {self._answer_size})"
         if self._answer_size and self._arena.size <= ANSWER_WORKSPACE_BYTES:

@@ -38,10 +38,8 @@ class FuseNearest(ModulePass):
             product = next((each for each in users if _writes(each, argmin.scores)), None)
             if not isinstance(product, PairwiseOp):
                 continue
-            if obstacle := _obstacle(product, argmin):
-                add_remark(
-                    argmin, f"{product.name} and {argmin.name}", "apart", {"fused": obstacle}
-                )
+            if reason := _why_not_fused(product, argmin):
+                add_remark(argmin, f"{product.name} and {argmin.name}", "apart", {"fused": reason})
             else:
                 _fuse(product, argmin)
 
@@ -50,7 +48,7 @@ def _writes(op: Operation, scores: SSAValue) -> bool:
     return isinstance(op, PairwiseOp) and op.scores is scores
 
 
-def _obstacle(product: PairwiseOp, argmin: RowArgminOp) -> str | None:
+def _why_not_fused(product: PairwiseOp, argmin: RowArgminOp) -> str | None:
     scores = argmin.scores
     if not isinstance(scores.owner, host.AllocOp) or len(list(scores.uses)) != 2:
         return "the scores are not an allocation that only these two use"

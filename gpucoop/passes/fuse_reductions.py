@@ -45,12 +45,10 @@ class FuseReductions(ModulePass):
                 continue
             with before(decode):
                 column = tree_of(decode.column)
-                if not (obstacle := _obstacle(decode, readers, trees.has_nulls(column))):
+                if not (reason := _why_not_fused(decode, readers, trees.has_nulls(column))):
                     _check_lengths(decode, column)
-            if obstacle:
-                add_remark(
-                    decode, f"{decode.name} and {ReduceOp.name}", "apart", {"fused": obstacle}
-                )
+            if reason:
+                add_remark(decode, f"{decode.name} and {ReduceOp.name}", "apart", {"fused": reason})
             else:
                 _fuse(decode, readers)
 
@@ -67,7 +65,7 @@ def _readers(decode: DecodeOp) -> list[Operation]:
     return list(found)
 
 
-def _obstacle(decode: DecodeOp, readers: list[Operation], has_nulls: bool) -> str | None:
+def _why_not_fused(decode: DecodeOp, readers: list[Operation], has_nulls: bool) -> str | None:
     reductions = [each for each in readers if isinstance(each, ReduceOp)]
     are_own = all(isinstance(array.owner, host.AllocOp) for array in decode.operands[1:])
     if not are_own or not all(isinstance(each, TreeOp | ReduceOp) for each in readers):

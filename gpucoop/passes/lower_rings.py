@@ -64,7 +64,7 @@ def _users_of(ring: rings.RingOp) -> list[Operation]:
 
 def _layout_of(ring: rings.RingOp, target: Target) -> Layout:
     by_threads, users = ring.by_threads is not None, _users_of(ring)
-    if not (target.has_mma if by_threads else target.has_copy_engine):
+    if not (target.has_mma if by_threads else target.has_tma):
         needed = "that threads fill needs sm_80" if by_threads else "needs sm_90"
         raise error_at(ring, f"a ring {needed} or later; the target is {target.name}")
     block = GroupType(BLOCK, kernel.enclosing_kernel(ring).threads)

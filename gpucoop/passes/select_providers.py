@@ -70,7 +70,7 @@ class Selector:
             name: why for name, each in providers.items() if (why := self._refusal(each, op))
         }
         able = (each for name, each in providers.items() if name not in refused)
-        slower = {each.name: why for each in able if (why := each.drawback(op))}
+        slower = {each.name: why for each in able if (why := each.why_slow(op))}
         provider = providers[_choice(op, sorted(providers, key=slower.__contains__), refused)]
         slower.pop(provider.name, None)
         reasons = {name: why for name in providers if (why := (refused | slower).get(name))}
@@ -83,7 +83,7 @@ class Selector:
 
     def _refusal(self, provider: Provider[Any], op: Operation) -> str | None:
         struck_off = self._unavailable.get(f"{op.name} {provider.name}")
-        if reason := struck_off or provider.refusal(op, self._target):
+        if reason := struck_off or provider.why_unsupported(op, self._target):
             return reason
         needed, pool = provider.needs(op)
         taken = sum(size for other, size in self._promised.items() if other != pool)

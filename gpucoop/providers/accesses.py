@@ -53,7 +53,7 @@ def _items(op: Access) -> int:
 
 
 class AccessProvider(Provider[Access]):
-    def refusal(self, op: Access, target: Target) -> str | None:
+    def why_unsupported(self, op: Access, target: Target) -> str | None:
         return None if op.striped is None else "the tile is striped"
 
     @abstractmethod
@@ -162,7 +162,7 @@ class Vectorize(Direct):
 class Striped(AccessProvider):
     name = "striped"
 
-    def refusal(self, op: Access, target: Target) -> str | None:
+    def why_unsupported(self, op: Access, target: Target) -> str | None:
         return "the tile is blocked" if op.striped is None else None
 
     def places(self, group: Group, items: int) -> list[Value]:
@@ -194,9 +194,9 @@ class Transpose(AccessProvider):
 class WarpTranspose(Transpose):
     name = "warp_transpose"
 
-    def refusal(self, op: Access, target: Target) -> str | None:
+    def why_unsupported(self, op: Access, target: Target) -> str | None:
         is_of_warps = op.group_type.size % WARP_SIZE == 0
-        return super().refusal(op, target) if is_of_warps else "it needs whole warps"
+        return super().why_unsupported(op, target) if is_of_warps else "it needs whole warps"
 
     def team(self, group: Group) -> Group:
         return PHYSICAL_WARP

@@ -55,7 +55,7 @@ class _Tile:
 class Shared(Provider[ExchangeOp]):
     name = "shared"
 
-    def refusal(self, op: ExchangeOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ExchangeOp, target: Target) -> str | None:
         return None
 
     def needs(self, op: ExchangeOp) -> Needs:

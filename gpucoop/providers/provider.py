@@ -38,10 +38,10 @@ class Provider(ABC, Generic[OpType]):
     name: str
 
     @abstractmethod
-    def refusal(self, op: OpType, target: Target) -> str | None:
+    def why_unsupported(self, op: OpType, target: Target) -> str | None:
         """Why this provider cannot serve, or None if it can."""
 
-    def drawback(self, op: OpType) -> str | None:
+    def why_slow(self, op: OpType) -> str | None:
         """Why this provider would be slow here. If so, it serves only when forced or alone."""
         return None
 

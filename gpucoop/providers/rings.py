@@ -88,7 +88,7 @@ class Layout:
 
 
 def publish_barriers(target: Target) -> None:
-    if target.has_copy_engine:
+    if target.has_tma:
         emit_plain(nvvm.ProxyFenceOp)
     this_block().sync()
 
@@ -209,7 +209,7 @@ class Stages:
         if holds_any:
             self._counts[_HELD] -= 1
             if not self._layout.by_threads:
-                emit_plain(nvvm.ProxyFenceOp)  # The copy engine would not wait for reads in flight.
+                emit_plain(nvvm.ProxyFenceOp)  # TMA would not wait for reads in flight.
             stage, _ = self._next(_RELEASED, self._layout.siblings)
             self._at(nvvm.MbarrierArriveOp, self._layout.stages + stage)
 

@@ -41,7 +41,7 @@ class ShuffleProvider(Provider[ShuffleOp]):
 class Lanes(ShuffleProvider):
     name = "lanes"
 
-    def refusal(self, op: ShuffleOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ShuffleOp, target: Target) -> str | None:
         return None if op.group_type.fits_in_warp else "the group is wider than a warp"
 
     def of_rank(self, group: Group, own: Value, rank: Value) -> Value:
@@ -51,7 +51,7 @@ class Lanes(ShuffleProvider):
 class Shared(ShuffleProvider):
     name = "shared"
 
-    def refusal(self, op: ShuffleOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ShuffleOp, target: Target) -> str | None:
         return None
 
     def needs(self, op: ShuffleOp) -> Needs:

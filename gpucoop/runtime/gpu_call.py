@@ -64,22 +64,16 @@ class GpuCall(Call):
         packed = layout_of(source.dtype, source.shape)
         if destination.strides == source.strides == packed.strides:
             if packed.high:
-                call(
-                    cuda.cuMemcpyDtoHAsync,
-                    *map(int, (destination, source)),
-                    packed.high,
-                    self.stream,
-                )
+                pointers = destination.pointer, source.pointer
+                call(cuda.cuMemcpyDtoHAsync, *pointers, packed.high, self.stream)
             self.device.wait(self.stream)
         else:
             destination.as_numpy()[...] = self.read(source)
 
     def run(self, executable: Executable, arguments: Sequence[Any]) -> list[Any]:
-        at_home = [n for n, each in enumerate(arguments) if _is_host_array(each)]
-        if not at_home:
+        if not any(map(_is_host_array, arguments)):
             return super().run(executable, arguments)
-        wanted = [arguments[n] for n in at_home if n not in executable.artifact.on_host]
-        copies = self._upload(wanted)
+        copies = self._upload(self.to_upload(executable, arguments))
         try:
             results = super().run(executable, [copies.get(id(each), each) for each in arguments])
         finally:

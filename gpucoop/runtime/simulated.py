@@ -12,9 +12,9 @@ import numpy as np
 
 from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.simulator import native
-from gpucoop.backend.simulator.copy_engine import encode_tensor_map
 from gpucoop.backend.simulator.layout import POISON
 from gpucoop.backend.simulator.machine import Settings, simulate
+from gpucoop.backend.simulator.tma import encode_tensor_map
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
 from gpucoop.runtime.calls import Call

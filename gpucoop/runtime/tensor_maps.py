@@ -1,4 +1,4 @@
-"""Has the driver describe an array to the copy engine."""
+"""Has the driver describe an array to TMA."""
 
 import ctypes
 from contextlib import AbstractContextManager

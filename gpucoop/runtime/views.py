@@ -223,13 +223,14 @@ class Library(ABC):
     layout: ClassVar[str]
     """Everything but the pointer that the array's view depends on."""
     gradient: ClassVar[str] = "None"
-    """Everything that `gradient_problem` depends on."""
+    gradient_mode: ClassVar[str] = "None"
+    """What `gradient_problem` depends on: of the array, and of the library's settings."""
     names: dict[str, Any] = {}  # noqa: RUF012
     """What those expressions name."""
     knows_graphs: ClassVar[bool] = False
     """Whether what it allocates during a capture stays reserved for the graph."""
-    note_write: Callable[[Any], None] | None = None
-    """Tells the library that an array changes, so that autograd notices if it had saved that."""
+    note_writes: Callable[[tuple[Any, ...]], object] | None = None
+    """Tells the library that arrays change, so that autograd notices if it had saved one."""
 
     @abstractmethod
     def view(self, array: Any) -> ArrayView: ...
@@ -249,6 +250,13 @@ class Library(ABC):
     def can_repeat(self, view: ArrayView) -> bool:
         """Whether the expressions tell this array from every one that would be refused."""
         return True
+
+    def matcher(self, arrays: Sequence[Any]) -> Callable[..., bool] | None:
+        """A test that as many other arrays have the same `layout` and `gradient`.
+
+        It is quicker than those expressions, and may say no where it is unsure.
+        """
+        return None
 
     def current_stream(self, device: int) -> int:
         return 0

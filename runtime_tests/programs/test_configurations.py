@@ -19,13 +19,18 @@ def normalize(provider):
     np.testing.assert_allclose(gp.rms_norm(X, None, provider=provider), wanted, rtol=1e-5)
 
 
+@gp.program
+def copy_on_device(out, x, provider: gp.Const):
+    gp.copyto(out, x, provider=provider)
+
+
 def transpose(provider):
-    gp.copyto(out := np.zeros((512, 150), np.float32), X.T, provider=provider)
+    copy_on_device(out := np.zeros((512, 150), np.float32), X.T, provider)
     np.testing.assert_array_equal(out, X.T)
 
 
 def copy_rows(provider):
-    gp.copyto(out := np.zeros((150, 509), np.float32), X[:, 3:], provider=provider)
+    copy_on_device(out := np.zeros((150, 509), np.float32), X[:, 3:], provider)
     np.testing.assert_array_equal(out, X[:, 3:])
 
 

@@ -41,7 +41,7 @@ def numbered(dtype, length=80):
     return (np.arange(2 * 20 * length) % 251 + 1).reshape(2, 20, length).astype(dtype)
 
 
-def test_the_copy_engine_swizzles_each_panel(each_order):
+def test_tma_swizzles_each_panel(each_order):
     for _ in each_order():
         check_gather(numbered(np.float32), swizzled=True, warp=3)
 

@@ -37,7 +37,7 @@ class Driver:
     def __init__(self):
         self.loaded, self.in_graphs, self.capturing, self.destroyed = set(), set(), set(), set()
         self.queued, self.events, self.loads = [], {}, 0
-        self.mailbox = (ctypes.c_int64 * 64)()
+        self.error_buffer = (ctypes.c_int64 * 64)()
         self._handles = itertools.count(1)
 
     def finish(self, stream):
@@ -51,7 +51,7 @@ class Driver:
         return OK, 0 if "MINOR" in attribute.name else 9
 
     def cuMemHostAlloc(self, size, flags):
-        return OK, ctypes.addressof(self.mailbox)
+        return OK, ctypes.addressof(self.error_buffer)
 
     def cuMemHostGetDevicePointer(self, address, flags):
         return OK, address
@@ -237,7 +237,7 @@ def test_equal_kernels_share_a_module_until_the_last_is_dropped(driver):
 
 def test_the_report_of_a_dropped_kernel_is_still_raised(driver):
     dropped(0)
-    driver.mailbox[0] = 1 << 32
+    driver.error_buffer[0] = 1 << 32
     with pytest.raises(gp.DeviceError, match=r"too large \(in a launch of checks\)"):
         gp.synchronize()
     assert not driver.loaded

@@ -54,9 +54,7 @@ def _wait(exporter: "SimulatorExporter", op: nvvm.MbarrierWaitOp) -> None:
     exporter.races.acquire(barrier, exporter[op.parity])
 
 
-def _to_copy_engine(
-    exporter: "SimulatorExporter", op: Operation, barrier: LLVM, *what: LLVM
-) -> None:
+def _to_tma(exporter: "SimulatorExporter", op: Operation, barrier: LLVM, *what: LLVM) -> None:
     for position, word in enumerate([barrier, *what]):
         exporter.builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
     site = exporter.add_site(op, op.name.removeprefix("nvvm.").replace("_", " "))
@@ -72,7 +70,7 @@ def _start_load(
     """To the race checker the thread writes the data now, and then arrives."""
     exporter.races.access(op, op.destination, what[0], what[1], Access.WRITES)
     exporter.races.publish(barrier)
-    _to_copy_engine(exporter, op, barrier, *what)
+    _to_tma(exporter, op, barrier, *what)
 
 
 @rules(nvvm.BulkLoadOp)
@@ -98,14 +96,12 @@ def _copy_async(exporter: "SimulatorExporter", op: nvvm.CopyAsyncOp) -> None:
     source = address(exporter, op.source, op.origin)
     exporter.races.access(op, op.destination, destination, op.size.value.data, Access.WRITES)
     present = exporter.builder.zext(exporter[op.present], I64)
-    _to_copy_engine(
-        exporter, op, exporter.thread, destination, I64(op.size.value.data), source, present
-    )
+    _to_tma(exporter, op, exporter.thread, destination, I64(op.size.value.data), source, present)
 
 
 @rules(nvvm.AwaitCopiesOp)
 def _await_copies(exporter: "SimulatorExporter", op: nvvm.AwaitCopiesOp) -> None:
     barrier = _mbarrier_words(exporter, op)[0]
-    _to_copy_engine(exporter, op, barrier, exporter.thread)
+    _to_tma(exporter, op, barrier, exporter.thread)
     if op.arrives is not None:
         _arrive_at(exporter, barrier, I32(0))

@@ -34,7 +34,7 @@ class Event(IntEnum):
     STUCK = 3
     REPORTED = 4
     CLUSTER_ENDED = 5
-    """Only if the cluster has used the copy engine or the tensor cores."""
+    """Only if the cluster has used TMA or the tensor cores."""
 
 
 class Product(IntEnum):

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpucoop.backend.interface import Site
 from gpucoop.backend.simulator import diagnosis, native, tensor_cores
-from gpucoop.backend.simulator.copy_engine import CopyEngine
 from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product, untouched_bytes
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.backend.simulator.races import state as races
 from gpucoop.backend.simulator.races.messages import explain_race
+from gpucoop.backend.simulator.tma import Tma
 from gpucoop.errors import DeviceError
 from gpucoop.printf import render
 from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROUP_SIZE
@@ -35,7 +35,7 @@ def simulate(
         if event == Event.REPORTED:
             machine.answer_report()
         elif event == Event.CLUSTER_ENDED:
-            machine.copy_engine.require_idle()
+            machine.tma.require_idle()
             machine.require_whole_warpgroups()
         elif event == Event.STUCK:
             raise diagnosis.explain_deadlock(kernel.image, machine.threads, machine.name_of_block)
@@ -53,7 +53,7 @@ class _Machine:
     ) -> None:
         self._image = image = kernel.image
         self._grid = grid
-        self.copy_engine = CopyEngine()
+        self.tma = Tma()
         self._wgmmas: Counter[tuple[Site, int]] = Counter()
         blocks = math.prod(grid if image.is_cooperative else image.cluster)
         count = blocks * math.prod(image.block)
@@ -124,7 +124,7 @@ class _Machine:
         elif site.kind in ("mma", "wgmma"):
             self._multiply(site, thread)
         else:
-            self.copy_engine.answer(site, self.record["values"].tolist())
+            self.tma.answer(site, self.record["values"].tolist())
 
     def _explain_race(self) -> DeviceError:
         offset, own, other = self.record["values"].tolist()[:3]

@@ -65,7 +65,7 @@ again:
   br label %again
 }
 
-; Hands a print, a failed assertion or work for the copy engine to Python.
+; Hands a print, a failed assertion or work for TMA to Python.
 define void @gpucoop_report(ptr %thread, i64 %site) {
   %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
   %index = call i64 @get(ptr %thread, i64 $thread_index)
@@ -298,7 +298,7 @@ define void @gpucoop_start_load(ptr %thread, ptr %barrier, i64 %site) {
   ret void
 }
 
-; Once only bytes are missing, the waiter has Python's copy engine finish the barrier's loads.
+; Once only bytes are missing, the waiter has Python's TMA finish the barrier's loads.
 define void @gpucoop_wait(ptr %thread, ptr %barrier, i32 %parity, i64 %site) {
 entry:
   %address = ptrtoint ptr %barrier to i64

@@ -1,4 +1,4 @@
-"""A ring of stages in shared memory, which the copy engine fills while threads read others."""
+"""A ring of stages in shared memory, which TMA fills while threads read others."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -55,7 +55,7 @@ class RingOp(CooperativeOp):
     the same order, and sibling groups get one each in turn, so their number must divide that of
     the stages. `lower-rings` derives the barriers.
 
-    The copy engine does the loads, which needs sm_90. The first filling thread starts them, or the
+    TMA does the loads, which needs sm_90. The first filling thread starts them, or the
     first of the warp `on_warp`. With `by_threads` all filling threads copy, from sm_80 on: the
     arrays are then matrices, and their tiles can come from any array.
 

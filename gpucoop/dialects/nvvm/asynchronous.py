@@ -1,4 +1,4 @@
-"""The instructions of warp specialization: split barriers, the copy engine, register budgets."""
+"""The instructions of warp specialization: split barriers, TMA, register budgets."""
 
 import math
 from typing import ClassVar
@@ -28,8 +28,8 @@ from gpucoop.tma import box_problem
 _BARRIER = "$barriers `[` $number `]`"
 
 
-class CopyEngineOp(MbarrierOp):
-    REQUIRES: ClassVar = "has_copy_engine"
+class TmaOp(MbarrierOp):
+    REQUIRES: ClassVar = "has_tma"
 
 
 @irdl_op_definition
@@ -51,7 +51,7 @@ class MbarrierArriveOp(MbarrierOp):
 
     @property
     def requirement(self) -> str | None:
-        return self.REQUIRES if self.size is None else CopyEngineOp.REQUIRES
+        return self.REQUIRES if self.size is None else TmaOp.REQUIRES
 
 
 @irdl_op_definition
@@ -73,7 +73,7 @@ class MbarrierWaitOp(MbarrierOp):
 
 
 @irdl_op_definition
-class BulkLoadOp(CopyEngineOp):
+class BulkLoadOp(TmaOp):
     """`cp.async.bulk`: starts copying a whole 1-d array, and tells a barrier of its bytes.
 
     Both addresses and the size are multiples of 16 bytes. Needs sm_90.
@@ -106,7 +106,7 @@ class BulkLoadOp(CopyEngineOp):
 
 
 @irdl_op_definition
-class TensorLoadOp(CopyEngineOp):
+class TensorLoadOp(TmaOp):
     """`cp.async.bulk.tensor`: starts loading a tile, and tells a barrier of its bytes.
 
     The destination has the map's tile shape, without any leading extents of 1, and lies at a
@@ -228,7 +228,7 @@ class AwaitCopiesOp(MbarrierOp):
 
 @irdl_op_definition
 class ProxyFenceOp(Instruction):
-    """`fence.proxy.async`: orders earlier accesses to shared memory before the copy engine's.
+    """`fence.proxy.async`: orders earlier accesses to shared memory before TMA's.
 
     With `global` it covers global memory too.
 
@@ -238,7 +238,7 @@ class ProxyFenceOp(Instruction):
     """
 
     name = "nvvm.proxy_fence"
-    REQUIRES: ClassVar = "has_copy_engine"
+    REQUIRES: ClassVar = "has_tma"
 
     is_global = opt_prop_def(UnitAttr)
 

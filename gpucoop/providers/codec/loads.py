@@ -79,7 +79,7 @@ class Cooperative(LoadProvider):
     name = "cooperative"
 
     @unrecorded()
-    def refusal(self, op: LoadOp, target: Target) -> str | None:
+    def why_unsupported(self, op: LoadOp, target: Target) -> str | None:
         vector, nodes = op.vector.value.data, tiles.decoded_nodes(tree_of(op.column))
         if op.group_type.size % WARP_SIZE:
             return "the group is not made of whole warps"
@@ -102,7 +102,7 @@ class Cooperative(LoadProvider):
 class ByRows(LoadProvider):
     name = "by_rows"
 
-    def refusal(self, op: LoadOp, target: Target) -> str | None:
+    def why_unsupported(self, op: LoadOp, target: Target) -> str | None:
         return None
 
     def rows_of(self, column: Column, share: Share) -> list[Row]:

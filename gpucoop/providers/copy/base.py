@@ -73,22 +73,22 @@ class CopyProvider(Provider[StridedOp]):
     def copy(self, copy: Copy) -> None:
         """Trace the host code, and through it any kernels."""
 
-    def obstacle(self, copy: Copy) -> str | None:
+    def why_cannot_copy(self, copy: Copy) -> str | None:
         return None
 
     def slowness(self, copy: Copy) -> str | None:
         return None
 
-    def refusal(self, op: StridedOp, target: Target) -> str | None:
+    def why_unsupported(self, op: StridedOp, target: Target) -> str | None:
         copy = Copy(op)
         if copy.host_sides not in self.host_sides:
             how_many = ("neither array is", "one array is", "both arrays are")[copy.host_sides]
             return f"{how_many} on the host"
         if not copy.traits.disjoint and not self.allows_overlap:
             return "the arrays may overlap"
-        return self.obstacle(copy)
+        return self.why_cannot_copy(copy)
 
-    def drawback(self, op: StridedOp) -> str | None:
+    def why_slow(self, op: StridedOp) -> str | None:
         return self.slowness(Copy(op))
 
     def emit(self, op: StridedOp, target: Target) -> list[SSAValue]:

@@ -36,7 +36,7 @@ class Slots(NamedTuple):
 class Vectorized(CopyProvider):
     name = "vectorized"
 
-    def obstacle(self, copy: Copy) -> str | None:
+    def why_cannot_copy(self, copy: Copy) -> str | None:
         if copy.known_axes[-1].destination != 1:
             return "no axis of the destination is known to be contiguous"
         return None

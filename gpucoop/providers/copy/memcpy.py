@@ -13,7 +13,7 @@ class Memcpy(CopyProvider):
     host_sides = (0, 1)
     rank: ClassVar[int] = 1
 
-    def obstacle(self, copy: Copy) -> str | None:
+    def why_cannot_copy(self, copy: Copy) -> str | None:
         if not isinstance(copy.source, Array):
             return "the source is a scalar"
         if copy.casts:

@@ -134,7 +134,7 @@ def _tile_for(copy: Copy) -> Tile:
 class Transpose(CopyProvider):
     name = "transpose"
 
-    def obstacle(self, copy: Copy) -> str | None:
+    def why_cannot_copy(self, copy: Copy) -> str | None:
         if not copy.traits.source_run:
             return "the two sides are not known to be contiguous along different axes"
         return f"the {copy.traits.short}'s run is short" if copy.traits.short else None

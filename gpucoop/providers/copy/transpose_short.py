@@ -61,7 +61,7 @@ class Shape(NamedTuple):
 class TransposeShort(CopyProvider):
     name = "transpose_short"
 
-    def obstacle(self, copy: Copy) -> str | None:
+    def why_cannot_copy(self, copy: Copy) -> str | None:
         if not copy.traits.short:
             return f"neither side is known to interleave at most {LONGEST_SHORT_RUN} long planes"
         return None

@@ -28,7 +28,7 @@ _THREADS, _ITEMS, _BLOCKS_PER_PROCESSOR = 128, 2, 8
 class Load(Provider[ExtremeOp]):
     name = "load"
 
-    def refusal(self, op: ExtremeOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ExtremeOp, target: Target) -> str | None:
         return None
 
     def emit(self, op: ExtremeOp, target: Target) -> list[SSAValue]:

@@ -18,13 +18,13 @@ class Fused(Provider[Consumer]):
     name = "fused"
 
     @unrecorded()
-    def refusal(self, op: Consumer, target: Target) -> str | None:
+    def why_unsupported(self, op: Consumer, target: Target) -> str | None:
         if any(isinstance(node, trees.Chunks) for node in trees.walk(_tree_of_a_chunk(op))):
-            return self.drawback(op) or "a part of the tree has a table of chunks of its own"
+            return self.why_slow(op) or "a part of the tree has a table of chunks of its own"
         return None
 
     @unrecorded()
-    def drawback(self, op: Consumer) -> str | None:
+    def why_slow(self, op: Consumer) -> str | None:
         if all(each.rarely_read for each in dictionaries.left_out(_tree_of_a_chunk(op))):
             return None
         return (

@@ -26,7 +26,7 @@ _THREADS = 128
 class Search(Provider[IndexOp]):
     name = "search"
 
-    def refusal(self, op: IndexOp, target: Target) -> str | None:
+    def why_unsupported(self, op: IndexOp, target: Target) -> str | None:
         return None
 
     def emit(self, op: IndexOp, target: Target) -> list[SSAValue]:

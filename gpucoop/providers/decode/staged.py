@@ -17,7 +17,7 @@ from gpucoop.target import Target
 class Staged(Provider[Consumer]):
     name = "staged"
 
-    def refusal(self, op: Consumer, target: Target) -> str | None:
+    def why_unsupported(self, op: Consumer, target: Target) -> str | None:
         return None
 
     def emit(self, op: Consumer, target: Target) -> list[SSAValue]:
@@ -48,5 +48,5 @@ def _materialized(column: Column) -> Column:
     shape = [trees.length_of(column)]
     values = host.allocate(shape, column.dtype)
     valid = host.allocate(shape, dtypes.bool) if trees.has_nulls(column) else None
-    kernel.launch(column, values, valid)
+    kernel.launch(column, values, valid, {})
     return trees.plain_column(values, valid)

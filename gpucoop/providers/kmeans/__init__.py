@@ -37,7 +37,7 @@ class _HostCode(Provider[KMeansOp]):
     def __init__(self, name: str, function: Callable[..., Array | None]) -> None:
         self.name, self._function = name, function
 
-    def refusal(self, op: KMeansOp, target: Target) -> str | None:
+    def why_unsupported(self, op: KMeansOp, target: Target) -> str | None:
         return None
 
     def emit(self, op: KMeansOp, target: Target) -> list[SSAValue]:

@@ -25,7 +25,7 @@ _PAIRS = [(i, j) for i in EACH for j in EACH]
 class Pairwise(Provider[PairwiseOp]):
     name = "fma"
 
-    def refusal(self, op: PairwiseOp, target: Target) -> str | None:
+    def why_unsupported(self, op: PairwiseOp, target: Target) -> str | None:
         return None
 
     def emit(self, op: PairwiseOp, target: Target) -> list[SSAValue]:

@@ -20,7 +20,7 @@ _WARPS = 8
 class RowArgmin(Provider[RowArgminOp]):
     name = "warps"
 
-    def refusal(self, op: RowArgminOp, target: Target) -> str | None:
+    def why_unsupported(self, op: RowArgminOp, target: Target) -> str | None:
         return None
 
     def emit(self, op: RowArgminOp, target: Target) -> list[SSAValue]:

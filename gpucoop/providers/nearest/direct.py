@@ -32,7 +32,7 @@ _BLOCKS_PER_PROCESSOR = 12
 class Direct(NearestProvider):
     name = "direct"
 
-    def refusal(self, op: NearestOp, target: Target) -> str | None:
+    def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
         problem = Problem(op)
         if (
             not Numerics.of(problem).is_centred
@@ -43,7 +43,7 @@ class Direct(NearestProvider):
             )
         return None
 
-    def drawback(self, op: NearestOp) -> str | None:
+    def why_slow(self, op: NearestOp) -> str | None:
         return None if op.tf32 is None else "the tensor cores are faster where TF32 is enough"
 
     def launch(self, problem: Problem, target: Target) -> None:

@@ -52,12 +52,12 @@ class Fused(NearestProvider):
 class Wgmma(Fused):
     name = "wgmma"
 
-    def refusal(self, op: NearestOp, target: Target) -> str | None:
-        return wgmma.obstacle(types.element_of(op.x.type), target)
+    def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
+        return wgmma.why_unsupported(types.element_of(op.x.type), target)
 
 
 class Mma(Fused):
     name = "mma"
 
-    def refusal(self, op: NearestOp, target: Target) -> str | None:
-        return mma.obstacle(target)
+    def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
+        return mma.why_unsupported(target)

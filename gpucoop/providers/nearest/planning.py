@@ -140,7 +140,7 @@ def _is_aligned(array: Array) -> bool:
 
 
 def _with_copiers(plan: Plan, problem: Problem) -> Plan:
-    """The copy engine takes tiles of aligned arrays, with coordinates of 32 bits."""
+    """TMA takes tiles of aligned arrays, with coordinates of 32 bits."""
     plan = plan._replace(has_aligned_centroids=_is_aligned(problem.centroids))
     if plan.multiplier != "wgmma":
         return plan

@@ -40,7 +40,7 @@ class Tiled(NamedTuple):
 class Dense(NamedTuple):
     """Short rows that follow each other without gaps, wherever they start.
 
-    The copy engine takes no tiles of them. So it loads a group's rows as one run of memory, widened
+    TMA takes no tiles of them. So it loads a group's rows as one run of memory, widened
     to multiples of 16 bytes, and each thread picks its own elements out of that.
     """
 

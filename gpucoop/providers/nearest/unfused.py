@@ -10,7 +10,7 @@ from gpucoop.target import Target
 class Unfused(NearestProvider):
     name = "unfused"
 
-    def refusal(self, op: NearestOp, target: Target) -> str | None:
+    def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
         return None
 
     def launch(self, problem: Problem, target: Target) -> None:

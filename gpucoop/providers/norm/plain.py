@@ -67,7 +67,7 @@ def _split(norm: Norm) -> Split:
 class Plain(NormProvider):
     name = "plain"
 
-    def refusal(self, op: RmsOp, target: Target) -> str | None:
+    def why_unsupported(self, op: RmsOp, target: Target) -> str | None:
         return None
 
     def configurations(self, op: RmsOp, target: Target) -> list[Configuration]:

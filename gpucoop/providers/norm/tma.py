@@ -82,9 +82,9 @@ def _split(norm: Norm, stages: int) -> tuple[Split, int]:
 class Tma(NormProvider):
     name = "tma"
 
-    def refusal(self, op: RmsOp, target: Target) -> str | None:
+    def why_unsupported(self, op: RmsOp, target: Target) -> str | None:
         norm = Norm(op)
-        if not target.has_copy_engine:
+        if not target.has_tma:
             return f"{target.name} has no TMA"
         if not norm.is_aligned:
             return "the rows are not known to start and end at multiples of 16 bytes"
@@ -92,7 +92,7 @@ class Tma(NormProvider):
             return f"rows may have more than {_LONGEST} elements, which registers cannot hold"
         return None
 
-    def drawback(self, op: RmsOp) -> str | None:
+    def why_slow(self, op: RmsOp) -> str | None:
         return "plain is as fast or faster on every shape that has been measured"
 
     def configurations(self, op: RmsOp, target: Target) -> list[Configuration]:

@@ -28,20 +28,20 @@ class ReduceProvider(Provider[ReduceOp]):
         Built-in operators always get None for `count`: the others hold the identity.
         """
 
-    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
         return None
 
     def slot_count(self, reduction: Reduction) -> int:
         """How many payloads one group keeps in shared memory."""
         return 0
 
-    def refusal(self, op: ReduceOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ReduceOp, target: Target) -> str | None:
         if op.algorithm is not None and op.algorithm.data not in self.algorithms:
             return f"the algorithm asked for is {op.algorithm.data}"
         kind = op.group_type.kind
         if self.spans != (kind if kind in (CLUSTER, GRID) else None):
             return f"the group is not a {self.spans}" if self.spans else f"the group is a {kind}"
-        return self.obstacle(Reduction(op), target)
+        return self.why_cannot_reduce(Reduction(op), target)
 
     def needs(self, op: ReduceOp) -> Needs:
         reduction = Reduction(op)

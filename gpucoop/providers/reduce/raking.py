@@ -50,7 +50,7 @@ class RakingCommutativeOnly(ReduceProvider):
     name = "raking_commutative_only"
     algorithms = ("raking_commutative_only",)
 
-    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
         if reduction.operator is None:
             return "a callback needs its operands in order"
         return "the group is a single warp" if reduction.group.type.fits_in_warp else None

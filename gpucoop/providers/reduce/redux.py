@@ -19,7 +19,7 @@ _PIECE_BITS = 24  # The sum of 32 such pieces fits in a word.
 class Redux(ReduceProvider):
     name = "redux"
 
-    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
         has_floats = any(dtype.is_float for dtype in reduction.fields)
         if not reduction.group.type.fits_in_warp:
             return "the group is wider than a warp"

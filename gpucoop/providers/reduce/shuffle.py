@@ -14,7 +14,7 @@ from gpucoop.target import Target
 class Shuffle(ReduceProvider):
     name = "shuffle"
 
-    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
         return None if reduction.group.type.fits_in_warp else "the group is wider than a warp"
 
     def reduce(self, reduction: Reduction, payload: Payload, count: Count) -> Payload:

@@ -19,7 +19,7 @@ class WarpReductions(ReduceProvider):
 
     name = "warp_reductions"
 
-    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
         return "the group is a single warp" if reduction.group.type.fits_in_warp else None
 
     def slot_count(self, reduction: Reduction) -> int:
@@ -39,10 +39,10 @@ class WarpReductionsByLane(WarpReductions):
 
     name = "warp_reductions_by_lane"
 
-    def obstacle(self, reduction: Reduction, target: Target) -> str | None:
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
         if reduction.size > WARP_SIZE and reduction.size % WARP_SIZE and reduction.broadcast:
             return "the last warp is too short to hold every total"
-        return super().obstacle(reduction, target)
+        return super().why_cannot_reduce(reduction, target)
 
     @func
     def reduce(self, reduction: Reduction, payload: Payload, count: Count) -> Payload:

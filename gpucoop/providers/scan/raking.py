@@ -20,7 +20,7 @@ _LONGEST_VECTOR = 4
 class Raking(ScanProvider):
     name = "raking"
 
-    def refusal(self, op: ScanOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ScanOp, target: Target) -> str | None:
         size = op.group_type.size
         return None if size > WARP_SIZE and not size % WARP_SIZE else "it needs several whole warps"
 

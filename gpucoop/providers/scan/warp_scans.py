@@ -18,7 +18,7 @@ from gpucoop.target import WARP_SIZE, Target
 class WarpScans(ScanProvider):
     name = "warp_scans"
 
-    def refusal(self, op: ScanOp, target: Target) -> str | None:
+    def why_unsupported(self, op: ScanOp, target: Target) -> str | None:
         return None
 
     def slot_count(self, scan: Scan) -> int:

@@ -30,15 +30,15 @@ from gpucoop.target import Target
 _REGISTERS_A_STEP = 2
 
 
-def obstacle(target: Target) -> str | None:
+def why_unsupported(target: Target) -> str | None:
     return None if target.has_mma else f"it needs sm_80 or later; the target is {target.name}"
 
 
 class Mma(Provider[MatmulOp]):
     name = "mma"
 
-    def refusal(self, op: MatmulOp, target: Target) -> str | None:
-        return obstacle(target)
+    def why_unsupported(self, op: MatmulOp, target: Target) -> str | None:
+        return why_unsupported(target)
 
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_, ((_, depth), element) = type_of_tile(op.result), matrix_of(op.left)

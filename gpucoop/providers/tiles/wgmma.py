@@ -15,7 +15,7 @@ from gpucoop.providers.tiles.fragments import Rows, in_runs
 from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 
-def obstacle(element: Attribute, target: Target) -> str | None:
+def why_unsupported(element: Attribute, target: Target) -> str | None:
     if not target.has_wgmma:
         return f"it needs sm_90a; the target is {target.name}"
     return "wgmma has no float64" if element == f64 else None
@@ -24,8 +24,8 @@ def obstacle(element: Attribute, target: Target) -> str | None:
 class Wgmma(Provider[MatmulOp]):
     name = "wgmma"
 
-    def refusal(self, op: MatmulOp, target: Target) -> str | None:
-        if reason := obstacle(types.element_of(op.right.type), target):
+    def why_unsupported(self, op: MatmulOp, target: Target) -> str | None:
+        if reason := why_unsupported(types.element_of(op.right.type), target):
             return reason
         if op.group_type.size != WARPGROUP_SIZE:
             return f"it needs a group of {WARPGROUP_SIZE} threads; got {op.group_type.size}"

@@ -1,6 +1,6 @@
 """torch's tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -12,7 +12,8 @@ from gpucoop.runtime.views import HOST, ArrayView, Layout, Library, layout_of
 class Torch(Library):
     pointer = "{0}.data_ptr()"
     layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg()"
-    gradient = "{0}.requires_grad and is_grad_enabled(), forward_ad._current_level"
+    gradient = "{0}.requires_grad"
+    gradient_mode = "is_grad_enabled(), forward_ad._current_level"
     knows_graphs = True
 
     def __init__(self, torch: Any) -> None:
@@ -21,7 +22,9 @@ class Torch(Library):
         # The public call builds a Stream object, which would be a third of a launch's time.
         if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
             self.current_stream = raw_stream  # type: ignore[method-assign]
-        self.note_write = torch.autograd.graph.increment_version
+        self.note_writes = lambda tensors: [*map(torch.autograd.graph.increment_version, tensors)]
+        if torch.__version__ >= "2.5":
+            self.note_writes = torch._C._increment_version
 
     def view(self, array: Any) -> ArrayView:
         self._require_plain(array)
@@ -63,6 +66,15 @@ class Torch(Library):
     def can_repeat(self, view: ArrayView) -> bool:
         """Nothing quick to read tells a dual tensor, and only a complex one can be conjugated."""
         return bool(self._forward_ad._current_level < 0 and view.layout.element.kind != "c")
+
+    def matcher(self, arrays: Sequence[Any]) -> Callable[..., bool]:
+        """The guards of `torch.compile` check several tensors faster than Python reads one."""
+        guards = self._torch._C._dynamo.guards.TensorGuards(
+            *arrays,
+            dynamic_dims_sizes=[list(each.shape) for each in arrays],
+            dynamic_dims_strides=[list(each.stride()) for each in arrays],
+        )
+        return guards.check  # type: ignore[no-any-return]
 
     def allocator(self, layout: Layout, device: int) -> Callable[[], Any]:
         torch = self._torch

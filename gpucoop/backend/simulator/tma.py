@@ -1,4 +1,4 @@
-"""The simulator's copy engine, which is as slow as the rules allow.
+"""The simulator's TMA, which is as slow as the rules allow.
 
 A load poisons its destination when it starts, and moves its data only when a thread waits for its
 barrier. So a missing wait, or a stage that is released too early, gives a wrong answer.
@@ -44,7 +44,7 @@ class _Load(NamedTuple):
     finish: Callable[[], object]
 
 
-class CopyEngine:
+class Tma:
     def __init__(self) -> None:
         self._pending: dict[int, list[_Load]] = {}
 
