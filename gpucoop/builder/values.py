@@ -25,6 +25,9 @@ from gpucoop.dialects.types import constant_integer
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 Number: TypeAlias = "Value | float | np.generic"
+Integer: TypeAlias = "Value | int"
+"""A count, an index or a size, which may be known when compiling."""
+Condition: TypeAlias = "Value | bool"
 
 _INDEX = IndexType()
 

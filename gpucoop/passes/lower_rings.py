@@ -30,8 +30,8 @@ class LowerRings(GroupPass):
     """Gives each ring its memory and two mbarriers a stage, and makes its ops waits and loads.
 
     A stage is full after an arrival for each of its arrays, or two from each thread that fills it,
-    and empty after one from each member of the group that reads it. For each array that the copy
-    engine takes tiles from, the kernel gets a tensor map.
+    and empty after one from each member of the group that reads it. For each array that TMA
+    takes tiles from, the kernel gets a tensor map.
     """
 
     name = "lower-rings"

@@ -67,7 +67,9 @@ class Selector:
     def select(self, op: Operation) -> Provider[Any]:
         providers = {provider.name: provider for provider in providers_for(op)}
         refused = {
-            name: why for name, each in providers.items() if (why := self._refusal(each, op))
+            name: why
+            for name, each in providers.items()
+            if (why := self._why_unsupported(each, op))
         }
         able = (each for name, each in providers.items() if name not in refused)
         slower = {each.name: why for each in able if (why := each.why_slow(op))}
@@ -81,7 +83,7 @@ class Selector:
         self._promised[pool] = max(needed, self._promised.get(pool, 0))
         return provider
 
-    def _refusal(self, provider: Provider[Any], op: Operation) -> str | None:
+    def _why_unsupported(self, provider: Provider[Any], op: Operation) -> str | None:
         struck_off = self._unavailable.get(f"{op.name} {provider.name}")
         if reason := struck_off or provider.why_unsupported(op, self._target):
             return reason
