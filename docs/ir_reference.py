@@ -4,8 +4,8 @@ import dataclasses
 import inspect
 import sys
 
-from gpucoop.dialects.text import OWN_DIALECTS
 from gpucoop.passes.pipeline import ALL_PASSES
+from gpucoop.tools.text import OWN_DIALECTS
 
 INTRODUCTION = """\
 # IR reference

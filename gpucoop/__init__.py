@@ -15,7 +15,7 @@ __all__ = [name for name in _names if name != "KMeans"]  # That would import sci
 
 
 def __dir__():
-    return __all__ + ["KMeans"] * bool(_import_tools.find_spec("sklearn"))
+    return __all__ + ["KMeans"] * (_import_tools.find_spec("sklearn") is not None)
 
 
 def __getattr__(name):

@@ -1,4 +1,4 @@
-"""Chunks of one form as one tree, each of whose numbers is an array with an entry for each chunk.
+"""Chunks of one template as one tree, whose numbers are arrays with an entry for each chunk.
 
 So a rewrite of thousands of chunks is one rewrite. A batch's records are the rows of a matrix.
 """
@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpucoop.builder.codec import records, trees
-from gpucoop.builder.codec.trees import Column, Field, Node
 from gpucoop.builder.dtypes import DType
+from gpucoop.encodings import records
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.nodes import Field, Node
 
 Numbers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 
@@ -26,7 +27,7 @@ class Arrays(NamedTuple):
         return (self.lengths,)
 
 
-def batch_of(form: Column, matrix: Numbers) -> Column:
+def batch_of(template: Column, matrix: Numbers) -> Column:
     def read(node: Node, name: str, field: Field) -> Any:
         entries = matrix[:, field.position]
         return (
@@ -35,21 +36,21 @@ def batch_of(form: Column, matrix: Numbers) -> Column:
             else entries
         )
 
-    return trees.with_leaves(form, read)
+    return template.with_leaves(read)
 
 
 def matrix_of(batch: Column, *leading: Numbers | int) -> tuple[Column, Numbers]:
-    """The form and the records, which start with the given numbers."""
-    form, leaves = records.taken_apart(batch, len(leading))
+    """The template and the records, which start with the given numbers."""
+    template, leaves = records.taken_apart(batch, len(leading))
     columns = [
         part for leaf in leaves for part in (leaf[:2] if isinstance(leaf, Arrays) else [leaf])
     ]
-    return form, np.stack(np.broadcast_arrays(*leading, *columns), axis=1)
+    return template, np.stack(np.broadcast_arrays(*leading, *columns), axis=1)
 
 
 def selected(batch: Column, chunks: Numbers) -> Column:
-    form, matrix = matrix_of(batch)
-    return batch_of(form, matrix[chunks])
+    template, matrix = matrix_of(batch)
+    return batch_of(template, matrix[chunks])
 
 
 def distinct(matrix: Numbers) -> tuple[Numbers, Numbers]:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import dtypes, host
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.columns.batches import Arrays, Numbers, distinct, matrix_of, starts_of
 from gpucoop.dialects.codec.base import INDEX_ROWS
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.chunks import Chunks
+from gpucoop.encodings.runs import RunEnd
 from gpucoop.errors import FormatError
 from gpucoop.jit.arguments import Const
 from gpucoop.jit.routine import Routine
@@ -24,48 +25,48 @@ _SPARE_ENTRIES = 16
 
 def with_indexes(batch: Column, call: Call, memory: list[Any]) -> Column:
     """The indexes' memory is added to the list."""
-    free = np.minimum(length_of(batch), LONGEST_ALWAYS_INDEXED) // INDEX_ROWS + _SPARE_ENTRIES
+    free = np.minimum(batch.num_rows, LONGEST_ALWAYS_INDEXED) // INDEX_ROWS + _SPARE_ENTRIES
 
     def index(owner: Column, positions: Column, first: Any, *, are_ends: bool) -> Arrays | None:
-        stop = first + length_of(owner)
+        stop = first + owner.num_rows
         if (stop // INDEX_ROWS <= free + _stored_bytes(owner)).all():
             return _index(positions, (first, stop), are_ends, call, memory)
-        if any(getattr(node, "index", True) is None for node in trees.walk(positions)):
+        if any(getattr(node, "index", True) is None for node in positions.walk()):
             raise FormatError("it has patches or runs of very many rows within others like them")
         return None
 
     def rewrite(node: Any) -> Any:
-        if isinstance(node, trees.RunEnd):
+        if isinstance(node, RunEnd):
             node = replace(node, index=index(node, node.ends, 0, are_ends=True))
         if patches := getattr(node, "patches", None):
             found = index(node, patches.rows, patches.offset, are_ends=False)
             node = replace(node, patches=replace(patches, index=found))
         return node
 
-    return trees.rewritten(batch, rewrite)
+    return batch.rewritten(rewrite)
 
 
 def _index(
     positions: Column, rows: tuple[Any, Numbers], are_ends: bool, call: Call, memory: list[Any]
 ) -> Arrays:
     """The positions lie in a range of rows. Chunks that share them share their index."""
-    form, table = matrix_of(positions, 0, *rows)
+    template, table = matrix_of(positions, 0, *rows)
     table, which = distinct(table)
     lengths = table[:, 2] // INDEX_ROWS + 2
-    dtype = dtypes.uint32 if length_of(positions).max() < 2**32 else dtypes.uint64
+    dtype = dtypes.uint32 if positions.num_rows.max() < 2**32 else dtypes.uint64
     padded = lengths + -lengths % (WIDEST_ACCESS_BYTES // dtype.itemsize)
     table[:, 0] = starts_of(padded)
     memory.append(entries := call.allocate((int(padded.sum()),), dtype))
-    _build_index.run(call, view_of(table), entries, form, are_ends)
+    _build_index.run(call, view_of(table), entries, template, are_ends)
     return Arrays(entries.pointer + table[which, 0] * dtype.itemsize, lengths[which], dtype)
 
 
 def _stored_bytes(batch: Column) -> Any:
-    parts = (part for node in trees.walk(batch) for part in node.parts().values())
+    parts = (part for node in batch.walk() for part in node.parts().values())
     return sum(each.lengths * each.dtype.itemsize for each in parts if isinstance(each, Arrays))
 
 
 @Routine
-def _build_index(table: Any, entries: Any, form: Const, are_ends: Const) -> None:
-    positions = trees.Chunks(form.dtype, table, entries.size, entries.size, form)
+def _build_index(table: Any, entries: Any, template: Const, are_ends: Const) -> None:
+    positions = Chunks(template.dtype, table, entries.size, entries.size, template)
     host.op("codec.index", column=positions, entries=entries, ends=are_ends)

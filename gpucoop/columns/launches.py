@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder import dtypes, host
-from gpucoop.builder.codec import dictionaries, trees
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.values import from_index, to_index
 from gpucoop.columns.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
 from gpucoop.columns.placement import uploaded
 from gpucoop.columns.sources import Span
+from gpucoop.encodings import dictionaries
+from gpucoop.encodings.base import Column, Slice
+from gpucoop.encodings.chunks import Chunks
+from gpucoop.encodings.lookups import Dictionary
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import PYTHON_INTEGER, Classified, Const, ScalarKind
 from gpucoop.jit.routine import Routine
@@ -39,7 +41,7 @@ class Table(NamedTuple):
 class Launch(NamedTuple):
     """The chunks that share a tree, which one op takes."""
 
-    form: Column
+    template: Column
     chunks: int
     tables: Classified
     """As an argument of a program, where it is a `codec.chunks`."""
@@ -49,7 +51,7 @@ class Launch(NamedTuple):
     ) -> None:
         """The arrays are contiguous. Nothing else of them is compiled in, so slices share code."""
         flags = valid and Classified(ArrayKind(dtypes.bool, (1,)), [valid])
-        row = Classified(ArrayKind(self.form.dtype, (1,)), [values])
+        row = Classified(ArrayKind(self.template.dtype, (1,)), [values])
         _decode.run(call, row, flags, self.tables, provider)
 
 
@@ -72,15 +74,17 @@ def launches_for(spans: Sequence[Span], call: Call, provider: str | None) -> Ite
 
 
 def batches_of(spans: Sequence[Span], device: Device) -> Iterator[tuple[Column, Numbers]]:
-    """The spans of each form, and the rows at which they start. The chunks have been placed."""
+    """The spans of each template, and the rows at which they start. The chunks have been placed."""
     starts, lengths = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2).T
     records, rows = [span.chunk.records[device] for span in spans], starts_of(lengths)
-    by_form: dict[int, list[int]] = defaultdict(list)
+    by_template: dict[int, list[int]] = defaultdict(list)
     for number, record in enumerate(records):
-        by_form[id(record.form)].append(number)
-    for numbers in by_form.values():
-        batch = batch_of(records[numbers[0]].form, np.array([records[n].entries for n in numbers]))
-        yield trees.sliced(batch, starts[numbers], lengths[numbers]), rows[numbers]
+        by_template[id(record.template)].append(number)
+    for numbers in by_template.values():
+        batch = batch_of(
+            records[numbers[0]].template, np.array([records[n].entries for n in numbers])
+        )
+        yield batch.sliced(starts[numbers], lengths[numbers]), rows[numbers]
 
 
 def launch_of(
@@ -90,35 +94,33 @@ def launch_of(
     batch = _with_bounds(batch)
     batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
     require_room(call.device, sum(8 * each.length for each in staged), "what it stages")
-    form, table = _table(batch, rows, length)
-    kind = _kind(form, tuple(each.records.shape[1] for each in (table, *staged)))
+    template, table = _table(batch, rows, length)
+    kind = _kind(template, tuple(each.records.shape[1] for each in (table, *staged)))
     values = [
         part for each in (table, *staged) for part in (uploaded(each.records, call), *each[1:])
     ]
-    return Launch(form, len(rows), Classified(kind, values))
+    return Launch(template, len(rows), Classified(kind, values))
 
 
 def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
     """Every record gets blocks for the longest, so chunks far above the mean are cut up."""
-    lengths = length_of(batch)
+    lengths = batch.num_rows
     most = -(-2 * int(lengths.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
     if lengths.max() > most:
         counts = -(-lengths // most)
         chunks = np.repeat(np.arange(len(lengths)), counts)
         starts = (np.arange(len(chunks)) - starts_of(counts)[chunks]) * most
-        batch = trees.sliced(
-            selected(batch, chunks), starts, np.minimum(lengths[chunks] - starts, most)
-        )
+        batch = selected(batch, chunks).sliced(starts, np.minimum(lengths[chunks] - starts, most))
         rows = rows[chunks] + starts
-    form, records = matrix_of(batch, rows)
-    return form, Table(records, length, int(length_of(batch).max()))
+    template, records = matrix_of(batch, rows)
+    return template, Table(records, length, int(batch.num_rows.max()))
 
 
 def _with_bounds(batch: Column) -> Column:
     """Bounds are powers of two, so that few kernels serve."""
     changes: dict[str, Any] = {name: _with_bounds(child) for name, child in batch.inputs().items()}
-    if isinstance(batch, trees.Dictionary) and trees.is_encoded(batch.values):
-        most = max(int(length_of(batch.values).max()), _FEWEST_VALUES)
+    if isinstance(batch, Dictionary) and batch.values.is_encoded:
+        most = max(int(batch.values.num_rows.max()), _FEWEST_VALUES)
         changes["at_most"] = 1 << (most - 1).bit_length()
     return replace(batch, **changes)
 
@@ -126,20 +128,20 @@ def _with_bounds(batch: Column) -> Column:
 def _with_own_tables(batch: Column, provider: str | None) -> tuple[Column, list[Table]]:
     """Gives what is to be staged a table of its own, with what chunks share in it once."""
     too_large, tables = [each.values for each in dictionaries.left_out(batch)], []
-    rows = None if provider else int(length_of(batch).sum())
+    rows = None if provider else int(batch.num_rows.sum())
 
     def stage(lookup: Column) -> Column:
-        if not (trees.is_encoded(lookup) if provider else any(lookup is x for x in too_large)):
+        if not (lookup.is_encoded if provider else any(lookup is x for x in too_large)):
             return lookup
         if not (found := worth_staging(lookup, rows)):
             return lookup
         parts, which = found
-        lengths = length_of(parts)
+        lengths = parts.num_rows
         starts, total = starts_of(lengths), sum(lengths.tolist())
-        form, table = _table(_with_bounds(trees.sliced(parts, 0, lengths)), starts, total)
+        template, table = _table(_with_bounds(parts.sliced(0, lengths)), starts, total)
         tables.append(table)
-        chunks = trees.Chunks(lookup.dtype, None, None, None, form)
-        return trees.Slice(lookup.dtype, chunks, starts[which], lengths[which])
+        chunks = Chunks(lookup.dtype, None, None, None, template)
+        return Slice(lookup.dtype, chunks, starts[which], lengths[which])
 
     return _with_rare_reads_marked(_with_lookups(batch, stage)), tables
 
@@ -159,16 +161,16 @@ def _with_rare_reads_marked(batch: Column) -> Column:
 
 
 def _is_staged(lookup: Column) -> bool:
-    return isinstance(getattr(lookup, "source", None), trees.Chunks)
+    return isinstance(getattr(lookup, "source", None), Chunks)
 
 
 def worth_staging(lookup: Column, rows: int | None) -> tuple[Column, Numbers] | None:
     """Its distinct chunks, and which each is. None if so few rows had better look up their own."""
-    form, records = matrix_of(lookup)
+    template, records = matrix_of(lookup)
     records, which = distinct(records)
-    parts = batch_of(form, records)
+    parts = batch_of(template, records)
     most = math.inf if rows is None else _FEW_TO_STAGE + _MOST_STAGED_FOR_A_ROW * rows
-    return (parts, which) if sum(length_of(parts).tolist()) <= most else None
+    return (parts, which) if sum(parts.num_rows.tolist()) <= most else None
 
 
 def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
@@ -177,7 +179,7 @@ def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
         name: change(child) if name in node.lookups else _with_lookups(child, change)
         for name, child in node.children().items()
     }
-    if isinstance(node, trees.Dictionary) and changes["values"] is not node.values:
+    if isinstance(node, Dictionary) and changes["values"] is not node.values:
         changes["at_most"] = None
     return replace(node, **changes)
 
@@ -186,7 +188,7 @@ def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
 class _Kind:
     """The kind of a launch's tables. There is one object for each, since a tree is slow to hash."""
 
-    form: Column
+    template: Column
     widths: tuple[int, ...]
     """Of the records of each table."""
 
@@ -213,7 +215,7 @@ class _Kind:
             )
 
         own = operands()
-        return trees.Chunks(self.form.dtype, chunk=_with_lookups(self.form, with_table), **own)
+        return Chunks(self.template.dtype, chunk=_with_lookups(self.template, with_table), **own)
 
 
 _kind = cache(_Kind)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import trees
 from gpucoop.columns.sources import Chunk, Part, Rows, Source, Span
+from gpucoop.encodings.nodes import KINDS, Node
 from gpucoop.errors import InvalidValueError
 from gpucoop.formats.stored import Buffer, checked
 from gpucoop.formats.types import ColumnType
@@ -21,11 +21,6 @@ from gpucoop.runtime.views import ArrayView
 _FORMAT_VERSION = 1
 """`rows_of` must go on reading every version that was ever written."""
 _BUFFER = "buffer"
-_NODES = {
-    kind.op.name: kind
-    for kind in vars(trees).values()
-    if isinstance(kind, type) and issubclass(kind, trees.Node) and hasattr(kind, "op")
-}
 
 
 def state_of(rows: Rows) -> dict[str, Any]:
@@ -65,7 +60,7 @@ def rows_of(state: dict[str, Any]) -> Rows:
 def _written(thing: Any, buffers: dict[Buffer, int]) -> Any:
     if isinstance(thing, Buffer):
         return _BUFFER, buffers.setdefault(thing, len(buffers))
-    if not isinstance(thing, trees.Node):
+    if not isinstance(thing, Node):
         return thing if isinstance(thing, bool) else int(thing)
     parts = {
         field.name: _written(part, buffers)
@@ -82,7 +77,7 @@ def _read(written: Any, buffers: list[Buffer]) -> Any:
         return buffers[written[1]]
     op_name, dtype_name, parts = written
     fields = {name: _read(part, buffers) for name, part in parts.items()}
-    return checked(_NODES[op_name](dtypes.BY_NAME[dtype_name], **fields))
+    return checked(KINDS[op_name](dtypes.BY_NAME[dtype_name], **fields))
 
 
 def _bytes_of(buffer: Buffer) -> bytes:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.builder.codec.trees import Column
 from gpucoop.columns.batches import Numbers, batch_of, matrix_of
 from gpucoop.columns.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
 from gpucoop.columns.sources import Chunk, interned
+from gpucoop.encodings.base import Column
 from gpucoop.errors import DeviceError, FormatError
 from gpucoop.formats.stored import Buffer
 from gpucoop.jit.routine import Routine
@@ -26,7 +26,7 @@ _lock = fork_safe_lock()
 
 
 class Record(NamedTuple):
-    form: Column
+    template: Column
     """With indexes."""
     entries: Numbers
     memory: Any
@@ -36,14 +36,14 @@ class Record(NamedTuple):
 def place(chunks: Iterable[Chunk], device: Device) -> None:
     """Gives each chunk a record for the device. If any is new, it waits for the device."""
     with holding_off_forks(), _lock:
-        by_form: dict[tuple[int, bool], list[Chunk]] = defaultdict(list)
+        by_template: dict[tuple[int, bool], list[Chunk]] = defaultdict(list)
         for chunk in dict.fromkeys(chunks):
             if device not in chunk.records:
-                by_form[id(chunk.form), chunk.length > LONGEST_ALWAYS_INDEXED].append(chunk)
-        if by_form:
+                by_template[id(chunk.template), chunk.length > LONGEST_ALWAYS_INDEXED].append(chunk)
+        if by_template:
             device.synchronize()  # So that no earlier kernel's error is taken for ours.
         try:
-            for alike in by_form.values():
+            for alike in by_template.values():
                 _place_alike(alike, device)
         except DeviceError as error:
             raise FormatError(error.message.partition(" (in ")[0]) from None
@@ -56,12 +56,12 @@ def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:
     indexes: list[ArrayView] = []
     with device.call(views, None, keeping=buffers) as call:
         _copy([each for each in buffers if device not in each.copies], call)
-        batch = batch_of(chunks[0].form, _entries(chunks, device))
-        form, matrix = matrix_of(with_indexes(batch, call, indexes))
+        batch = batch_of(chunks[0].template, _entries(chunks, device))
+        template, matrix = matrix_of(with_indexes(batch, call, indexes))
     device.synchronize()  # Raises what the indexing has found wrong.
-    form, memory = interned(form), (indexes, buffers)
+    template, memory = interned(template), (indexes, buffers)
     for chunk, entries in zip(chunks, matrix, strict=True):
-        chunk.records[device] = Record(form, entries, memory)
+        chunk.records[device] = Record(template, entries, memory)
 
 
 def _entries(chunks: Sequence[Chunk], device: Device) -> Numbers:

@@ -6,39 +6,39 @@ from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from gpucoop.builder.codec import records, trees
-from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.encodings import records
+from gpucoop.encodings.base import Column
 from gpucoop.formats.stored import Stored
 from gpucoop.formats.types import ColumnType
 from gpucoop.runtime.views import ArrayView
 
-_forms: dict[Column, Column] = {}
+_templates: dict[Column, Column] = {}
 
 
-def interned(form: Column) -> Column:
-    """Equal forms become one object, so that thousands of chunks are grouped by identity."""
-    return _forms.setdefault(form, form)
+def interned(template: Column) -> Column:
+    """Equal templates become one object, so that thousands of chunks are grouped by identity."""
+    return _templates.setdefault(template, template)
 
 
 class Chunk:
-    """A stored tree, as its form and its leaves."""
+    """A stored tree, as its template and its leaves."""
 
-    __slots__ = ("form", "leaves", "length", "records")
+    __slots__ = ("leaves", "length", "records", "template")
 
-    def __init__(self, form: Column, leaves: Sequence[Any], length: int) -> None:
-        self.form, self.leaves, self.length = form, leaves, length
+    def __init__(self, template: Column, leaves: Sequence[Any], length: int) -> None:
+        self.template, self.leaves, self.length = template, leaves, length
         self.records: dict[Any, Any] = {}
         """For each device that it has been put on, where its parts are."""
 
     @classmethod
     def of(cls, tree: Column) -> "Chunk":
-        """A slice of all rows gives the form the offsets that any other slice will need."""
-        length = length_of(tree)
-        form, leaves = records.taken_apart(trees.sliced(tree, 0, length))
-        return cls(interned(form), leaves, length)
+        """A slice of all rows gives the template the offsets that any other slice will need."""
+        length = tree.num_rows
+        template, leaves = records.taken_apart(tree.sliced(0, length))
+        return cls(interned(template), leaves, length)
 
     def tree(self) -> Column:
-        return records.Apart(self.form, self.leaves).joined()
+        return records.Apart(self.template, self.leaves).joined()
 
 
 class Span(NamedTuple):
@@ -122,8 +122,8 @@ class Rows(NamedTuple):
 
     def has_nulls(self) -> bool:
         """Whether the encodings allow any."""
-        forms = {id(span.chunk.form): span.chunk.form for span in self.spans(0)}
-        return any(map(trees.has_nulls, forms.values()))
+        templates = {id(span.chunk.template): span.chunk.template for span in self.spans(0)}
+        return any(template.has_nulls for template in templates.values())
 
     def spans(self, word: int) -> list[Span]:
         return list(self.source.spans(word, self.start, self.start + self.length))

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.dtypes import DType
 from gpucoop.columns.batches import Arrays, Numbers, matrix_of, starts_of
 from gpucoop.columns.launches import batches_of, launch_of, require_room, worth_staging
 from gpucoop.columns.placement import uploaded
 from gpucoop.columns.sources import Span, interned
 from gpucoop.dialects.codec.chunks import STOP, TREE
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.lookups import Dictionary
+from gpucoop.encodings.sources import Constant, plain_column
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
 
@@ -36,21 +37,21 @@ def tables_for(
 
     The memory of decoded dictionaries is added to the list.
     """
-    by_form: dict[Column, list[Numbers]] = defaultdict(list)
+    by_template: dict[Column, list[Numbers]] = defaultdict(list)
     for batch, rows in batches_of(spans, call.device) if spans else [_empty(dtype)]:
         batch = _with_plain_dictionaries(batch, call, memory)
-        form, records = matrix_of(batch, rows, rows + length_of(batch), 0)
-        by_form[interned(form)].append(records)
-    forms = tuple(sorted(by_form, key=repr))
-    table = _in_one_table([np.concatenate(by_form[form]) for form in forms])
+        template, records = matrix_of(batch, rows, rows + batch.num_rows, 0)
+        by_template[interned(template)].append(records)
+    templates = tuple(sorted(by_template, key=repr))
+    table = _in_one_table([np.concatenate(by_template[template]) for template in templates])
     directory, shift = _directory(table[:, STOP])
     on_device, entries = (uploaded(each, call) for each in (table, directory))
-    return forms, Tables(on_device, entries, shift)
+    return templates, Tables(on_device, entries, shift)
 
 
 def _empty(dtype: DType) -> tuple[Column, Numbers]:
     zero = np.zeros(1, np.int64)
-    return trees.Constant(dtype, zero, zero), zero
+    return Constant(dtype, zero, zero), zero
 
 
 def _in_one_table(records: list[Numbers]) -> Numbers:
@@ -76,21 +77,21 @@ def _with_plain_dictionaries(batch: Column, call: Call, memory: list[Any]) -> Co
     changes: dict[str, Any] = {
         name: _with_plain_dictionaries(child, call, memory) for name, child in inputs
     }
-    is_costly = isinstance(batch, trees.Dictionary) and trees.is_encoded(batch.values)
-    if is_costly and (parts := worth_staging(batch.values, int(length_of(batch).sum()))):  # type: ignore[attr-defined]
+    is_costly = isinstance(batch, Dictionary) and batch.values.is_encoded
+    if is_costly and (parts := worth_staging(batch.values, int(batch.num_rows.sum()))):  # type: ignore[attr-defined]
         changes["values"] = _decoded(*parts, call, memory)
     return replace(batch, **changes)
 
 
 def _decoded(parts: Column, which: Numbers, call: Call, memory: list[Any]) -> Column:
-    lengths = length_of(parts)
+    lengths = parts.num_rows
     starts, total = starts_of(lengths), int(lengths.sum())
-    kinds = [parts.dtype, dtypes.bool][: 1 + trees.has_nulls(parts)]
+    kinds = [parts.dtype, dtypes.bool][: 1 + parts.has_nulls]
     require_room(call.device, total * parts.dtype.itemsize, "its dictionaries")
     memory += (results := [call.allocate((total,), each) for each in kinds])
-    launch = launch_of(trees.sliced(parts, 0, lengths), starts, total, call, None)
+    launch = launch_of(parts.sliced(0, lengths), starts, total, call, None)
     launch.decode(call, results[0], results[1] if len(results) > 1 else None, None)
     pairs = zip(results, kinds, strict=True)
     values, *flags = (Arrays(np.array(view.pointer), np.array(total), kind) for view, kind in pairs)
     valid = flags[0] if flags else None
-    return trees.sliced(trees.plain_column(values, valid), starts[which], lengths[which])
+    return plain_column(values, valid).sliced(starts[which], lengths[which])

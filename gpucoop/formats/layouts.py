@@ -5,11 +5,13 @@ from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from gpucoop.builder.codec import rules, trees
-from gpucoop.builder.codec.trees import Column, length_of
+from gpucoop.dialects.codec.base import MOST_ROWS
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.lookups import Dictionary
+from gpucoop.encodings.nodes import MOST_LEVELS, bits_type
 from gpucoop.errors import FormatError
 from gpucoop.formats import stored
-from gpucoop.formats.encodings import read_chunks
+from gpucoop.formats.arrays import read_chunks
 from gpucoop.formats.files import File
 from gpucoop.formats.flatbuffers import Table, entry
 from gpucoop.formats.nodes import BOOL, with_validity
@@ -29,7 +31,7 @@ class Contents(NamedTuple):
 
 def contents_of(file: File) -> Contents:
     """A file that holds one array, and no table, has the one column "values"."""
-    if (length := _rows(file.layout)) > rules.MOST_ROWS:
+    if (length := _rows(file.layout)) > MOST_ROWS:
         raise FormatError(f"a file has at most 2^48 rows; got {length}")
     if file.type.number(0, "B") != STRUCT:
         return Contents(length, {"values": partial(_column, file, file.type, None)})
@@ -69,8 +71,8 @@ class _Walk:
         self._claimed: set[int] = set()
 
     def _open(self, layout: Table, depth: int) -> tuple[str, list[Table]]:
-        if depth > rules.MOST_LEVELS:
-            raise FormatError(f"a layout has at most {rules.MOST_LEVELS} levels")
+        if depth > MOST_LEVELS:
+            raise FormatError(f"a layout has at most {MOST_LEVELS} levels")
         return self._file.kind_of(layout), layout.tables(3)
 
     def _claim(self, flat: Table) -> int:
@@ -133,16 +135,19 @@ def _looked_up(
     @cache
     def dictionary(word: int) -> Column:
         parts = [chunk for segment in values for chunk in segment.read(word)]
-        return stored.joined(parts, trees.bits_type(type_.dtype))
+        return stored.joined(parts, bits_type(type_.dtype))
 
     def read(segment: Segment, word: int) -> list[Column]:
         found = (
-            trees.Dictionary(dictionary(word).dtype, each, dictionary(word))
-            for each in segment.read(0)
+            Dictionary(dictionary(word).dtype, each, dictionary(word)) for each in segment.read(0)
         )
         return [stored.within_limits(stored.looked_up(each)) for each in found]
 
     return [Segment(segment.length, partial(read, segment)) for segment in codes]
+
+
+def _rows_of(chunk: Column) -> int:
+    return int(chunk.num_rows)
 
 
 def _under_validity(data: Sequence[Segment], validity: Sequence[Segment]) -> list[Segment]:
@@ -156,14 +161,14 @@ def _under_validity(data: Sequence[Segment], validity: Sequence[Segment]) -> lis
     def flags(start: int, stop: int) -> Iterator[Column]:
         for first, segment in _placed(validity, rows_of):
             if first < stop and start < first + segment.length:
-                for row, chunk in _placed(chunks_of(segment), length_of, first):
-                    if (low := max(start, row)) < (high := min(stop, row + length_of(chunk))):
+                for row, chunk in _placed(chunks_of(segment), _rows_of, first):
+                    if (low := max(start, row)) < (high := min(stop, row + chunk.num_rows)):
                         yield stored.part_of(chunk, low - row, high - low)
 
     def read(segment: Segment, first: int, word: int) -> Iterator[Column]:
-        for start, chunk in _placed(segment.read(word), length_of, first):
-            for row, valid in _placed(flags(start, start + length_of(chunk)), length_of):
-                part = stored.part_of(chunk, row, length_of(valid))
+        for start, chunk in _placed(segment.read(word), _rows_of, first):
+            for row, valid in _placed(flags(start, start + chunk.num_rows), _rows_of):
+                part = stored.part_of(chunk, row, valid.num_rows)
                 yield stored.within_limits(with_validity(part, valid))
 
     if sum(map(rows_of, data)) != sum(map(rows_of, validity)):

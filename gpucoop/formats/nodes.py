@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import rules, trees
-from gpucoop.builder.codec.trees import Column, bits_type
 from gpucoop.builder.dtypes import DType
+from gpucoop.encodings.base import Column, Patches
+from gpucoop.encodings.mappings import Validity
+from gpucoop.encodings.nodes import MOST_NODES, bits_type
+from gpucoop.encodings.sources import Constant
 from gpucoop.errors import FormatError
 from gpucoop.formats import stored
 from gpucoop.formats.blobs import Blob
@@ -61,8 +63,8 @@ class Reader:
 
     def read(self) -> Column:
         self._root._nodes_read += 1
-        if self._root._nodes_read > rules.MOST_NODES:
-            raise FormatError(f"a tree has at most {rules.MOST_NODES} nodes")
+        if self._root._nodes_read > MOST_NODES:
+            raise FormatError(f"a tree has at most {MOST_NODES} nodes")
         if self.encoding not in self._encodings:
             advice = _ADVICE.get(self.encoding, "")
             raise FormatError(f"the encoding {self.encoding} is not supported{advice}")
@@ -114,7 +116,7 @@ class Reader:
 
     def patches(
         self, metadata: Message, field: int, type_: ColumnType | None = None
-    ) -> trees.Patches | None:
+    ) -> Patches | None:
         if field not in metadata:
             return None
         message = Message(metadata.data(field), range(1, 7))
@@ -130,5 +132,5 @@ class Reader:
 
 
 def with_validity(column: Column, valid: Column) -> Column:
-    is_always = isinstance(valid, trees.Constant) and valid.value
-    return column if is_always else checked(trees.Validity(column.dtype, column, valid))
+    is_always = isinstance(valid, Constant) and valid.value
+    return column if is_always else checked(Validity(column.dtype, column, valid))

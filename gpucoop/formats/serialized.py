@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from gpucoop.errors import FormatError, InvalidTypeError
+from gpucoop.formats.arrays import read_chunks
 from gpucoop.formats.blobs import Blob
-from gpucoop.formats.encodings import read_chunks
 from gpucoop.formats.stored import Segment, Stored
 from gpucoop.formats.types import ColumnType, NotNumericError
 

@@ -7,10 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import rules, trees
-from gpucoop.builder.codec.trees import Column, Node
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.reporting import Text
+from gpucoop.encodings.base import Column, Patches, Slice
+from gpucoop.encodings.chunks import Concatenate
+from gpucoop.encodings.lookups import Dictionary, RunLength
+from gpucoop.encodings.mappings import Alp, Validity, Widen
+from gpucoop.encodings.nodes import MOST_NODES, Node
+from gpucoop.encodings.sources import Constant
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.formats.types import ColumnType
 from gpucoop.runtime.views import ArrayView
@@ -50,7 +54,7 @@ def checked(node: Checked) -> Checked:
     elements = {name: part.dtype.ir_type for name, part in (typed | {"result": node}).items()}
     if problem := node.op.element_problem(elements):
         raise InvalidTypeError(re.sub(r"\b([if])(\d+)\b", _in_words, problem))
-    rules.check_node(node, _require)
+    node.check(_require)
     return node
 
 
@@ -65,7 +69,7 @@ def _require(condition: bool, *message: Any) -> None:
 
 
 def within_limits(tree: Checked) -> Checked:
-    if problem := rules.size_problem(tree):
+    if problem := tree.size_problem():
         raise InvalidValueError(problem)
     return tree
 
@@ -78,54 +82,54 @@ def bits_of(number: Any, dtype: DType) -> int:
 
 
 def nulls(dtype: DType, length: int) -> Column:
-    zeros, flags = (checked(trees.Constant(each, 0, length)) for each in (dtype, dtypes.bool))
-    return trees.Validity(dtype, zeros, flags)
+    zeros, flags = (checked(Constant(each, 0, length)) for each in (dtype, dtypes.bool))
+    return Validity(dtype, zeros, flags)
 
 
 def from_row(column: Column, start: int, length: int) -> Column:
     """A slice that stays even if it is whole, so that offsets do not tell trees apart."""
-    return checked(trees.Slice(column.dtype, column, start, length))
+    return checked(Slice(column.dtype, column, start, length))
 
 
 def part_of(column: Column, start: int, length: int) -> Column:
     """The slice stays on top, since patches are checked against the whole of their owner."""
-    return column if length == trees.length_of(column) else from_row(column, start, length)
+    return column if length == column.num_rows else from_row(column, start, length)
 
 
 def joined(parts: Sequence[Column], dtype: DType) -> Column:
     """One tree for chunks that stand within another."""
-    if len(parts) > rules.MOST_NODES:
+    if len(parts) > MOST_NODES:
         raise InvalidValueError(
-            f"a tree has at most {rules.MOST_NODES} nodes; got {len(parts)} chunks within one"
+            f"a tree has at most {MOST_NODES} nodes; got {len(parts)} chunks within one"
         )
     if len(parts) <= 1:
-        return parts[0] if parts else trees.Constant(dtype, 0, 0)
+        return parts[0] if parts else Constant(dtype, 0, 0)
     head, tail = joined(parts[: len(parts) // 2], dtype), joined(parts[len(parts) // 2 :], dtype)
-    return checked(trees.Concatenate(dtype, head, tail))
+    return checked(Concatenate(dtype, head, tail))
 
 
-def patches(rows: Column, values: Column, offset: int) -> trees.Patches | None:
-    node = checked(trees.Patches(values.dtype, rows, values, offset))
-    return node if trees.length_of(rows) else None
+def patches(rows: Column, values: Column, offset: int) -> Patches | None:
+    node = checked(Patches(values.dtype, rows, values, offset))
+    return node if rows.num_rows else None
 
 
 def widened(part: Column, signed: bool, word: int = 0) -> Column:
     """A word of the integers, as if they had many."""
     if part.dtype is dtypes.uint64 and word == 0:
         return part
-    return checked(trees.Widen(dtypes.uint64, part, unsigned=not signed, upper=word > 0))
+    return checked(Widen(dtypes.uint64, part, unsigned=not signed, upper=word > 0))
 
 
-def alp(encoded: Column, dtype: DType, e: int, f: int, patches: trees.Patches | None) -> Column:
+def alp(encoded: Column, dtype: DType, e: int, f: int, patches: Patches | None) -> Column:
     most = 10 if dtype is dtypes.float32 else 18
     if not (0 <= e <= most and 0 <= f <= most):
         raise InvalidValueError(f"the exponents of {dtype} lie in 0..{most}; got e={e}, f={f}")
     up, down = (bits_of(float(f"1e{power}"), dtype) for power in (f, -e))
-    return checked(trees.Alp(dtype, encoded, up, down, patches=patches))
+    return checked(Alp(dtype, encoded, up, down, patches=patches))
 
 
-def looked_up(column: trees.Dictionary | trees.RunLength) -> Column:
+def looked_up(column: Dictionary | RunLength) -> Column:
     """Codes that name no values at all can only be null."""
-    if trees.length_of(column.values) == 0 and trees.has_nulls(column.codes):
-        return nulls(column.dtype, trees.length_of(column))
+    if column.values.num_rows == 0 and column.codes.has_nulls:
+        return nulls(column.dtype, column.num_rows)
     return checked(column)

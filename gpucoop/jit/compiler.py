@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
+from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -13,8 +14,9 @@ from gpucoop.backend.host import host_source, passed_arguments
 from gpucoop.backend.interface import Artifact, KernelImage
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.backend.simulator.export import compile_for_simulator
-from gpucoop.dialects import kernel, text, types
+from gpucoop.dialects import kernel, types
 from gpucoop.dialects.flow import written_arguments
+from gpucoop.dialects.printing import to_text
 from gpucoop.dialects.remarks import remarks_of, strings_to_attribute
 from gpucoop.dialects.walks import find_ops
 from gpucoop.errors import CompileError, UnavailableError
@@ -45,7 +47,7 @@ class Options(NamedTuple):
 @collector_paused()
 def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
     """Compile a verified module, or find it in the cache. The module is used up."""
-    key = cache.key_for(text.to_text(module, locations=True), main.sym_name.data, options)
+    key = cache.key_for(to_text(module, locations=True), main.sym_name.data, options)
     return cache.cached(key, lambda: _build(key, module, main, options))
 
 
@@ -73,13 +75,13 @@ def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> A
 
 
 def run_passes(passes: list[ModulePass], module: ModuleOp) -> None:
-    context = text.make_context()
+    context = Context()
     for each in passes:
         each.apply(context, module)
 
 
 def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
-    key = cache.key_for(text.to_text(function, locations=True), options)
+    key = cache.key_for(to_text(function, locations=True), options)
     return cache.cached(key, lambda: _compile_kernel(function, options))
 
 

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host, nested
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.codec.columns import ColumnArgument
+from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.host.launches import KernelHeader, define
 from gpucoop.builder.syntax.captures import adopt
 from gpucoop.builder.syntax.declarations import as_declared

@@ -8,7 +8,7 @@ from gpucoop.backend.interface import Artifact
 from gpucoop.errors import InvalidTypeError
 from gpucoop.remarks import Remark
 from gpucoop.runtime.device import Device
-from gpucoop.runtime.dry_run import DryRun
+from gpucoop.runtime.dry_run import DryRun, ImaginaryMemory
 from gpucoop.target import Target
 
 _BETWEEN_MODULES = "// -----\n"
@@ -119,7 +119,7 @@ class Compilation(DryRun):
     def __init__(self, target: Target, find_device: Callable[[], Device]) -> None:
         self.target, self._find_device = target, find_device
         self.artifacts: list[Artifact] = []
-        self.start_counting()
+        self.start_counting(ImaginaryMemory())
 
     @property
     def device(self) -> Device:  # type: ignore[override]

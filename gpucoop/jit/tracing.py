@@ -13,11 +13,12 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.captures import Captures, adopt
 from gpucoop.builder.tracer import Tracer, emit
 from gpucoop.builder.values import Value, WideInteger
-from gpucoop.dialects import host, kernel, text, types
+from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.flow import incoming
 from gpucoop.dialects.locations import location_attribute
+from gpucoop.dialects.printing import to_text
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.verify import verify
 from gpucoop.dialects.views import source_of_view
@@ -43,7 +44,7 @@ class Trace(NamedTuple):
     line_info: bool
 
     def text(self) -> str:
-        return text.to_text(self.module)
+        return to_text(self.module)
 
 
 @holding_off_forks()

@@ -6,8 +6,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from gpucoop.builder.codec import rules, trees
-from gpucoop.builder.codec.ops import emit_tree, tree_of
 from gpucoop.builder.reporting import check
 from gpucoop.dialects.codec.decoding import DecodeOp, LoadOp, ReduceOp
 from gpucoop.dialects.walks import ops_in
@@ -26,9 +24,20 @@ class FoldSlices(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for user in [each for each in ops_in(op) if isinstance(each, DecodeOp | LoadOp | ReduceOp)]:
             with before(user):
-                tree = tree_of(user.column)
-                slices = [node for node in trees.walk(tree) if isinstance(node, trees.Slice)]
-                if any(isinstance(each.source, trees.TAKE_SLICES) for each in slices):
-                    for each in reversed(slices):
-                        rules.check_node(each, check)
-                    user.operands[user.operands.index(user.column)] = emit_tree(trees.folded(tree))
+                _fold(user)
+
+
+def _fold(user: DecodeOp | LoadOp | ReduceOp) -> None:
+    from gpucoop.encodings import base, ir  # Most modules have no column.
+
+    def folded(node: object) -> object:
+        if isinstance(node, base.Slice) and not node.patches:
+            return node.source.sliced(node.start, node.length)
+        return node
+
+    tree = ir.tree_of(user.column)
+    slices = [node for node in tree.walk() if isinstance(node, base.Slice)]
+    if any(each.source.absorbs_slices for each in slices):
+        for each in reversed(slices):
+            each.check(check)
+        user.operands[user.operands.index(user.column)] = tree.rewritten(folded).emit()

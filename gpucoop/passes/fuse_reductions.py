@@ -10,15 +10,12 @@ from xdsl.rewriter import Rewriter
 from xdsl.traits import is_side_effect_free
 
 from gpucoop.builder.arrays import array_of
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.ops import tree_of
 from gpucoop.builder.host import require
+from gpucoop.builder.values import Integer
 from gpucoop.dialects import host
 from gpucoop.dialects.arrays import may_overlap
 from gpucoop.dialects.codec.base import TreeOp
 from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
-from gpucoop.dialects.codec.mappings import ValidityOp
-from gpucoop.dialects.codec.sources import PlainOp
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import before
@@ -43,10 +40,12 @@ class FuseReductions(ModulePass):
             reductions = [each for each in readers if isinstance(each, ReduceOp)]
             if not reductions:
                 continue
+            from gpucoop.encodings.ir import tree_of  # Most modules have no column.
+
             with before(decode):
                 column = tree_of(decode.column)
-                if not (reason := _why_not_fused(decode, readers, trees.has_nulls(column))):
-                    _check_lengths(decode, column)
+                if not (reason := _why_not_fused(decode, readers, column.has_nulls)):
+                    _check_lengths(decode, column.num_rows)
             if reason:
                 add_remark(decode, f"{decode.name} and {ReduceOp.name}", "apart", {"fused": reason})
             else:
@@ -79,11 +78,18 @@ def _why_not_fused(decode: DecodeOp, readers: list[Operation], has_nulls: bool) 
 
 def _is_the_column(column: SSAValue, decode: DecodeOp, has_nulls: bool) -> bool:
     def is_plain(tree: SSAValue, array: SSAValue | None) -> bool:
-        return isinstance(tree.owner, PlainOp) and list(tree.owner.operands) == [array]
+        return _operands(tree, "codec.plain") == [array]
 
-    if isinstance(node := column.owner, ValidityOp) and node.patches is None:
-        return is_plain(node.data, decode.values) and is_plain(node.valid, decode.valid)
+    match _operands(column, "codec.validity"):
+        case data, valid:
+            return is_plain(data, decode.values) and is_plain(valid, decode.valid)
     return not has_nulls and is_plain(column, decode.values)
+
+
+def _operands(tree: SSAValue, name: str) -> list[SSAValue]:
+    """The operands of a tree's root, if that is an op of this name."""
+    root = tree.owner
+    return list(root.operands) if isinstance(root, Operation) and root.name == name else []
 
 
 def _disturbance(decode: DecodeOp, waiting: set[ReduceOp]) -> str | None:
@@ -112,11 +118,11 @@ def _arrays_of(column: SSAValue) -> list[SSAValue]:
     return arrays
 
 
-def _check_lengths(decode: DecodeOp, column: trees.Column) -> None:
+def _check_lengths(decode: DecodeOp, length: Integer) -> None:
     """A program whose arrays have the wrong length is wrong when fused too."""
     for array in decode.operands[1:]:
         assert isinstance(array.owner, host.AllocOp)
-        length, (given,) = trees.length_of(column), array_of(array).shape
+        (given,) = array_of(array).shape
         require(
             length == given, "a column of ", length, " rows needs as many to decode to; got ", given
         )

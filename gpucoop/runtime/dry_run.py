@@ -19,13 +19,13 @@ class NeedsDataError(Exception):
 class ImaginaryMemory:
     """Gives out addresses near which no memory lies, so that they overlap nothing."""
 
-    def __init__(self) -> None:
-        self._lowest = 2**60
+    def __init__(self, device: int = 0) -> None:
+        self._device, self._lowest = device, 2**60
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
         layout = layout_of(dtype, shape)
         self._lowest = self._lowest - layout.high & -LINE_BYTES
-        return ArrayView(self._lowest, layout, HOST if on_host else 0, Allocation())
+        return ArrayView(self._lowest, layout, HOST if on_host else self._device, Allocation())
 
     allocate_result = allocate
 
@@ -35,15 +35,15 @@ class DryRun(Call):
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        self.start_counting()
+        self.start_counting(ImaginaryMemory(device.ordinal))
 
-    def start_counting(self) -> None:
+    def start_counting(self, memory: ImaginaryMemory) -> None:
         self.executables: list[Executable] = []
         self.sources: dict[str, str] = {}
         """The IR of each host function that has run, by the key of its artifact."""
         self.launches: Counter[str] = Counter()
         self.workspace_bytes = self.staging_bytes = 0
-        self._memory = ImaginaryMemory()
+        self._memory = memory
         self._held: WeakKeyDictionary[Allocation, int] = WeakKeyDictionary()
 
     def _allocate(self, layout: Layout, on_host: bool) -> ArrayView:

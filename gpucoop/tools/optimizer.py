@@ -15,7 +15,6 @@ from xdsl.utils.target import Target as OutputFormat
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from gpucoop.backend.ptx import GpuModule
-from gpucoop.dialects import text
 from gpucoop.dialects.kernel import BLOCK_AXES, GRID_AXES, kernels_of
 from gpucoop.dialects.remarks import remarks_of, strings_from_attribute
 from gpucoop.dialects.verify import verify
@@ -23,6 +22,7 @@ from gpucoop.errors import Error, InvalidValueError
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.pipeline import ALL_PASSES
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+from gpucoop.tools import text
 from gpucoop.tools.files import read_text, replacing
 
 _SEPARATOR = "// -----"

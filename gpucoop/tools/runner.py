@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.dialects import text, types
+from gpucoop.dialects import types
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
@@ -21,6 +21,7 @@ from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.tools import text
 from gpucoop.tools.files import read_text, replacing
 from gpucoop.tools.inputs import Input, read_inputs
 from gpucoop.tools.signs import Signs

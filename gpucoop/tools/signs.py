@@ -18,13 +18,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from gpucoop.dialects import host
-from gpucoop.dialects.codec.base import element_of
+from gpucoop.dialects.codec.base import ColumnOp, element_of
 from gpucoop.dialects.codec.decoding import ReduceOp
-from gpucoop.dialects.codec.mappings import FrameOp, WidenOp, ZigzagOp
 from gpucoop.dialects.copy import StridedOp
 from gpucoop.dialects.flow import incoming
 from gpucoop.dialects.types import constant_integer
 from gpucoop.dialects.walks import ops_in
+from gpucoop.encodings.nodes import KINDS
 
 
 class _Sign(Enum):
@@ -74,15 +74,15 @@ def _stated_by(op: Operation) -> Iterator[tuple[SSAValue, _Sign]]:
             yield op.result, _Sign.UNSIGNED
         case arith.ConstantOp() if _is_added(op.result) and (constant_integer(op.result) or 0) < 0:
             yield op.result, _Sign.NEGATIVE_CONSTANT
-        case WidenOp() if op.unsigned is None:
+        case ColumnOp() if KINDS[op.name].makes_negatives and "unsigned" not in op.attributes:
             yield op.results[0], _Sign.MAY_BE_NEGATIVE
-        case ZigzagOp() | arith.FPToSIOp() | arith.ExtSIOp():
+        case arith.FPToSIOp() | arith.ExtSIOp():
             yield op.results[0], _Sign.MAY_BE_NEGATIVE
 
 
 def _is_added(constant: SSAValue) -> bool:
     """The masks and multipliers of hashes have their top bit set, and say nothing of a sign."""
-    return any(isinstance(use.operation, arith.AddiOp | FrameOp) for use in constant.uses)
+    return any(use.operation.name in ("arith.addi", "codec.frame") for use in constant.uses)
 
 
 def _flows_in(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:

@@ -19,9 +19,10 @@ from support import random_bits
 import gpucoop as gp
 from gpucoop import codec
 from gpucoop.columns import placement
-from gpucoop.dialects import text
+from gpucoop.dialects.printing import to_text
 from gpucoop.formats.types import ColumnType
 from gpucoop.ops.column.decoded import Decoded
+from gpucoop.tools import text
 
 
 def joined(cases):
@@ -106,7 +107,7 @@ def test_a_large_encoded_dictionary_is_staged_once_for_the_chunks_that_share_it(
     assert (explanation.provider, explanation.workspace_bytes) == ("staged", 5010 * 9)
     assert "not known to fit in 36864 bytes of shared memory" in explanation.refused["fused"]
     assert "3 chunks, staged: dictionary(plain<i16>, staged(validity(unpack" in repr(explanation)
-    assert "codec.dictionary" in text.to_text(text.parse(explanation.ir))
+    assert "codec.dictionary" in to_text(text.parse(explanation.ir))
     case.check(provider="fused")
 
 

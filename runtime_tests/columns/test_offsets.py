@@ -9,8 +9,8 @@ from support import random_bits
 
 import gpucoop as gp
 from gpucoop.columns.sources import Source
+from gpucoop.formats.arrays import read_chunks
 from gpucoop.formats.blobs import Blob
-from gpucoop.formats.encodings import read_chunks
 from gpucoop.formats.stored import Segment, Stored
 from gpucoop.formats.types import ColumnType
 

@@ -9,9 +9,9 @@ from searching import check, check_exactly, normal, shifted, whole_numbers, with
 from support import assemble
 
 import gpucoop as gp
-from gpucoop.dialects import text
 from gpucoop.jit.compiler import Options, compile_module
 from gpucoop.target import target_named
+from gpucoop.tools import text
 
 F16, F32, F64 = np.float16, np.float32, np.float64
 

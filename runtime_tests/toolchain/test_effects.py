@@ -4,9 +4,9 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, traits_def
 from xdsl.traits import MemoryEffect
 
-from gpucoop.dialects import text
 from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.traits import Reads
+from gpucoop.tools import text
 
 KERNEL = """kernel.func @k(%a: memref<?xf32>, %b: memref<?xf32>) block [32, 1, 1] {
   kernel.return

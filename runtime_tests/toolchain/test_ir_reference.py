@@ -5,8 +5,8 @@ import sys
 
 from support import ROOT, output_of
 
-from gpucoop.dialects import text
 from gpucoop.dialects.traits import OnHost
+from gpucoop.tools import text
 
 # The values that the examples of the IR reference use.
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,

@@ -11,9 +11,9 @@ from support import FLOATS, INTEGERS, ROOT, assemble
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.backend import llvm_process
-from gpucoop.dialects import text
+from gpucoop.dialects.printing import to_text
 from gpucoop.passes.pipeline import pipeline
-from gpucoop.tools import opt
+from gpucoop.tools import opt, text
 
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90a", "sm_100", "sm_120"]
 
@@ -85,9 +85,9 @@ def test_the_ir_prints_and_parses_back_after_every_pass():
     module = text.parse(everything.compile(*ARGUMENTS, block=128).ir)
     for each in pipeline("sm_90a"):
         each.apply(text.make_context(), module)
-        printed = text.to_text(module, locations=True)
+        printed = to_text(module, locations=True)
         module = text.parse(printed)
-        assert text.to_text(module, locations=True) == printed, each.name
+        assert to_text(module, locations=True) == printed, each.name
 
 
 @gp.kernel

@@ -9,7 +9,7 @@ from operator import attrgetter
 from support import ROOT
 
 import gpucoop as gp
-from gpucoop.dialects.text import OWN_DIALECTS
+from gpucoop.tools.text import OWN_DIALECTS
 
 PAGE = ROOT / "docs" / "compatibility.md"
 

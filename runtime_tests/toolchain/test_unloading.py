@@ -10,11 +10,11 @@ import pytest
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.dialects import text
 from gpucoop.jit.compiler import Options, compile_module
 from gpucoop.runtime import selection
 from gpucoop.runtime.driver import cuda
 from gpucoop.runtime.gpu import Gpu
+from gpucoop.tools import text
 
 OK = cuda.CUresult.CUDA_SUCCESS
 SIDE, OTHER, PER_THREAD = 0x7000, 0x8000, 2

@@ -8,9 +8,7 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import limits, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, ThreadData, from_vector, to_vector
-from gpucoop.builder.codec import ops as codec_ops
-from gpucoop.builder.codec.columns import ColumnArgument, Words
-from gpucoop.builder.codec.rules import MOST_ROWS
+from gpucoop.builder.columns import ColumnArgument, Words
 from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.coop.operands import (
@@ -32,6 +30,7 @@ from gpucoop.builder.values import (
     require_positive_constant,
     to_index,
 )
+from gpucoop.dialects.codec.base import MOST_ROWS
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
 from gpucoop.dialects.coop import moves as ops
 from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError, describe
@@ -198,10 +197,7 @@ def _decoded(
     check(start >= 0, "the offset cannot be negative; got ", start)
     start = cast(math.minimum(uint64(start), MOST_ROWS), int64)
     vector = count if is_vector and not is_ready else 1
-    loaded = [
-        codec_ops.load(group, tree, start, count, vector, not_negative=True)
-        for tree in column.words
-    ]
+    loaded = column._load(group, start, count, vector)
     signs = [uint64] * (len(loaded) - 1) + [column.dtype]
     words = [
         in_order([x.view(dtype) for x in values])

@@ -1,19 +1,19 @@
 """States what is wanted of whole arrays, as an op that a provider will implement."""
 
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any
 
+from xdsl.ir import Dialect
 from xdsl.irdl import IRDLOperation, OperandDef
 
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.codec.ops import emit_tree
-from gpucoop.builder.codec.trees import Node
 from gpucoop.builder.dtypes import DType, float64
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, constant, to_index
 from gpucoop.dialects import types
 from gpucoop.dialects.attributes import to_attributes
-from gpucoop.dialects.text import op_named
 
 
 def op(name: str, *results: tuple[DType, int], **fields: Any) -> list[Array]:
@@ -21,7 +21,7 @@ def op(name: str, *results: tuple[DType, int], **fields: Any) -> list[Array]:
 
     None and False are left out. Each result is a packed array, given as its dtype and its rank.
     """
-    kind: type[IRDLOperation] = op_named(name)
+    kind = _op_named(name)
     definition = kind.get_irdl_definition()
     operands = [_operand(fields.pop(field, None), each) for field, each in definition.operands]
     if (forced := fields.get("provider")) is not None:
@@ -38,9 +38,17 @@ def op(name: str, *results: tuple[DType, int], **fields: Any) -> list[Array]:
     return [Array(result, dtype) for result, (dtype, _) in made]
 
 
+@cache
+def _op_named(name: str) -> type[IRDLOperation]:
+    """An op's class. Its dialect is imported only now, since most programs need few."""
+    members = vars(import_module(f"gpucoop.dialects.{name.partition('.')[0]}")).values()
+    ops = (op for each in members if isinstance(each, Dialect) for op in each.operations)
+    return next(op for op in ops if op.name == name and issubclass(op, IRDLOperation))
+
+
 def _operand(given: Any, definition: OperandDef) -> Any:
-    if isinstance(given, Node):
-        return emit_tree(given)
+    if hasattr(type(given), "emit"):  # Such as the tree of a column.
+        return given.emit()
     if isinstance(given, Sequence):
         return [_operand(each, definition) for each in given]
     if given is None or isinstance(given, Array):

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpucoop.builder import control, conversions, dtypes, limits, math, reporting
 from gpucoop.builder.arrays import Array, ThreadData
-from gpucoop.builder.codec.columns import ColumnArgument
+from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.comparisons import extreme
 from gpucoop.builder.syntax.operators import truth_of
 from gpucoop.builder.values import Value, WideInteger, class_of

@@ -3,35 +3,18 @@
 An op that gives a `!codec.column` does no work. It is a node of a tree, which `codec.load` decodes
 in a kernel, and `codec.decode` or `codec.reduce` in a host function. Its operands after the first
 go by name, and each such op can also take `patches`, which replace rows of its own result. Lengths,
-offsets and widths are `index` values. Arrays have one contiguous axis.
+offsets and widths are `index` values. Arrays have one contiguous axis. A node without a `length`
+has that of its first operand, and that operand's nulls, unless it says otherwise.
 """
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.codec import base, chunks, decoding, mappings, sources
+from gpucoop.dialects.codec import base, chunks, decoding
 
+# `gpucoop.encodings` adds an op for each encoding.
 Codec = Dialect(
     "codec",
     [
-        sources.PlainOp,
-        sources.BitsOp,
-        sources.ConstantOp,
-        sources.SequenceOp,
-        sources.UnpackOp,
-        sources.RunEndOp,
-        sources.RunLengthOp,
-        sources.SliceOp,
-        sources.ConcatenateOp,
-        mappings.FrameOp,
-        mappings.ZigzagOp,
-        mappings.AlpOp,
-        mappings.AlpRdOp,
-        mappings.DictionaryOp,
-        mappings.SparseOp,
-        mappings.DateTimeOp,
-        mappings.WidenOp,
-        mappings.ValidityOp,
-        base.PatchesOp,
         chunks.ChunksOp,
         chunks.DispatchOp,
         chunks.FieldOp,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple, Self
 
-from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, f32, f64, i1, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, MemRefType, f32, f64, i1, i8, i32, i64
 from xdsl.ir import Attribute, ParametrizedAttribute, Region, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -11,8 +11,6 @@ from xdsl.irdl import (
     RegionDef,
     VariadicDef,
     irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
     opt_operand_def,
     result_def,
     traits_def,
@@ -25,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.traits import DialectType, KnownAttributes
 
+MOST_ROWS = 2**48
 INDEX_ROWS = 256
 """An index has an entry for every so many rows."""
 
@@ -76,14 +75,16 @@ SAME_WIDTH = Rule(
     "an integer type of the result's width",
     lambda given, result: _is_integer(given) and types.bits_of(given) == types.bits_of(result),
 )
-BOOL, LONG, REAL, COUNT = one_of(i1), one_of(i64), one_of(f32, f64), one_of(i32, i64)
+BOOL, BYTE, LONG = one_of(i1), one_of(i8), one_of(i64)
+REAL, COUNT = one_of(f32, f64), one_of(i32, i64)
 
 
 class TreeOp(IRDLOperation):
     """A node of a tree."""
 
     RULES: ClassVar[Mapping[str, Rule]] = {}
-    """For the result and for operands, by their names."""
+    """The rules for the result and for operands, by their names."""
+    RESULT_TYPE: ClassVar[type[ColumnType | PatchesType]] = ColumnType
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(KnownAttributes(), Pure())
@@ -108,6 +109,9 @@ class TreeOp(IRDLOperation):
         for name, value in named.items():
             if isinstance(value.type, MemRefType):
                 self.verify_array(name, value)
+        for name, option in self.attributes.items():
+            if isinstance(option, IntegerAttr) and option.value.data < 1:
+                raise VerifyException(f"{name} is positive; got {option.value.data}")
 
     def verify_array(self, name: str, array: SSAValue) -> None:
         verify_row(f"the {name} of {self.name}", array)
@@ -150,30 +154,15 @@ def verify_row(role: str, array: SSAValue) -> None:
 
 
 class ColumnOp(TreeOp):
+    """The base of the ops that `gpucoop.encodings` makes from its classes."""
+
     patches = opt_operand_def(PatchesType)
     result = result_def(ColumnType)
 
 
-@irdl_op_definition
-class PatchesOp(TreeOp):
-    """Row `rows[k] - offset` of the column that owns these gets `values[k]`.
+class PatchesBase(TreeOp):
+    """The base of `codec.patches`, whose operands are declared with the encodings."""
 
-    The rows are unsigned, and strictly increase. Whether a row is null does not change, unless the
-    owner is `codec.sparse`. Entry `b` of an `index` counts the rows below `256 * b`, up to the
-    first such bound at or past the column's end. It spares each tile a search, and its entries are
-    trusted.
+    RESULT_TYPE: ClassVar = PatchesType
 
-    ```mlir
-    %fixes = codec.patches %codes, values %ints, offset %row, index %words : !codec.patches<i32>
-    ```
-    """
-
-    name = "codec.patches"
-
-    rows = operand_def(ColumnType)
-    values = operand_def(ColumnType)
-    offset = operand_def(IndexType)
-    index = opt_operand_def(MemRefType)
     result = result_def(PatchesType)
-
-    RULES: ClassVar = {"rows": INTEGER, "values": SAME, "index": COUNT}

@@ -9,10 +9,10 @@ from functools import partial
 from itertools import chain
 from typing import Any, NoReturn
 
-from gpucoop.builder.codec.outline import outline
 from gpucoop.columns import pickling
 from gpucoop.columns.plans import Plan
 from gpucoop.columns.sources import Rows, Source
+from gpucoop.encodings.outline import outline
 from gpucoop.errors import DeviceError, Error, InvalidTypeError, InvalidValueError
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.serialized import read_array
@@ -198,7 +198,7 @@ def _explain(method: str, column: Any, /, *, stream: Any = None, **options: Any)
     )
     trees: Counter[str] = Counter()
     for remark, launch in zip(chosen, chain(*plan.words), strict=False):
-        trees[f"{remark.choice}: {outline(launch.form)}"] += launch.chunks
+        trees[f"{remark.choice}: {outline(launch.template)}"] += launch.chunks
     main = max(chosen, key=lambda each: each.choice == "staged")
     return replace(found, provider=main.choice, refused=dict(main.refused), trees=dict(trees))
 

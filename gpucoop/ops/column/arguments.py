@@ -5,13 +5,16 @@ from functools import cache
 from typing import Any
 
 from gpucoop.builder import dtypes, host
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.columns import ColumnArgument, Words
-from gpucoop.builder.codec.trees import Column, bits_type
+from gpucoop.builder.columns import ColumnArgument, Words
+from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.values import Value, cast
 from gpucoop.columns.placement import place
 from gpucoop.columns.sources import Rows
 from gpucoop.columns.tables import tables_for
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.chunks import Dispatch
+from gpucoop.encodings.ir import load
+from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError, describe
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.types import ColumnType
@@ -38,10 +41,12 @@ def placed(rows: Rows, device: Device) -> Classified:
     memory: list[Any] = [spans]
     with device.call([], None, keeping=memory) as call:
         dtype = bits_type(type_.dtype)
-        forms, tables = zip(*(tables_for(each, dtype, call, memory) for each in spans), strict=True)
+        templates, tables = zip(
+            *(tables_for(each, dtype, call, memory) for each in spans), strict=True
+        )
     device.synchronize()
     values = [rows.length, *(part for each in tables for part in each)]
-    return Classified(_kind(type_, forms), values, memory)
+    return Classified(_kind(type_, templates), values, memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,19 +54,19 @@ class _Kind:
     """There is one object for each, since hashing trees would slow every launch."""
 
     type: ColumnType
-    forms: tuple[tuple[Column, ...], ...]
+    templates: tuple[tuple[Column, ...], ...]
     """Of each word."""
 
     @property
     def parts(self) -> tuple[ArrayKind | ScalarKind, ...]:
-        return _NUMBER, *_TABLES * len(self.forms)
+        return _NUMBER, *_TABLES * len(self.templates)
 
     def assembled(self, parts: list[Any]) -> "TracedColumn":
         length, *tables = parts
         dtype, each = bits_type(self.type.dtype), iter(tables)
         words: list[Column] = [
-            trees.Dispatch(dtype, next(each), next(each), next(each), length, forms)
-            for forms in self.forms
+            Dispatch(dtype, next(each), next(each), next(each), length, templates)
+            for templates in self.templates
         ]
         return TracedColumn(words, self, parts)
 
@@ -71,13 +76,22 @@ _kind = cache(_Kind)
 
 class TracedColumn(ColumnArgument):
     def __init__(self, words: list[Column], kind: _Kind, parts: list[Any]) -> None:
-        super().__init__(words, kind.type.dtype, kind, parts)
-        self.type = kind.type
+        super().__init__(kind.type.dtype, kind, parts)
+        self.type, self.words = kind.type, words
+
+    @property
+    def shape(self) -> tuple[Value]:
+        return (dtypes.int64(self.words[0].num_rows),)
+
+    def _load(
+        self, group: Group, first: Value, items: int, vector: int
+    ) -> list[tuple[list[Value], list[Value]]]:
+        return [load(group, word, first, items, vector, not_negative=True) for word in self.words]
 
     def decode(self) -> Decoded:
         """In a program, as `Column.decode`."""
         require_program("decode")
-        is_wide, has_nulls = len(self.words) > 1, trees.has_nulls(self.words[0])
+        is_wide, has_nulls = len(self.words) > 1, self.words[0].has_nulls
         values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)
         validity = host.empty(self.shape, dtypes.bool) if has_nulls else None
         for number, word in enumerate(self.words):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import bits_type, length_of
 from gpucoop.columns.sources import Source
+from gpucoop.encodings import base, fastlanes, lookups, mappings, runs, sources
+from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError
 from gpucoop.formats import stored
 from gpucoop.formats.stored import Buffer, Segment, Stored, checked
@@ -19,12 +19,12 @@ from gpucoop.runtime.views import ArrayView
 def plain(array: Any) -> Column:
     """The elements of a 1-d array."""
     data, dtype = buffer(array, "array")
-    return _column(ColumnType(dtype), trees.Plain(data.dtype, data))
+    return _column(ColumnType(dtype), sources.Plain(data.dtype, data))
 
 
 def bits(array: Any, length: int) -> Column:
     """Booleans from the bits of an array of bytes, the lowest bit first."""
-    tree = trees.Bits(dtypes.bool, buffer(array, "array")[0], integer(length, "length"))
+    tree = sources.Bits(dtypes.bool, buffer(array, "array")[0], integer(length, "length"))
     return _column(ColumnType(dtypes.bool), tree)
 
 
@@ -33,7 +33,7 @@ def constant(value: Any, length: int, dtype: Any) -> Column:
     dtype, length = dtypes.as_dtype(dtype), integer(length, "length")
     if value is None:
         return _column(ColumnType(dtype), stored.nulls(bits_type(dtype), length))
-    tree = trees.Constant(bits_type(dtype), scalar(value, dtype, "value"), length)
+    tree = sources.Constant(bits_type(dtype), scalar(value, dtype, "value"), length)
     return _column(ColumnType(dtype), tree)
 
 
@@ -41,7 +41,7 @@ def sequence(base: int, step: int, length: int, dtype: Any) -> Column:
     """`base + row * step`, which wraps."""
     dtype = dtypes.as_dtype(dtype)
     numbers = scalar(base, dtype, "base"), integer(step, "step"), integer(length, "length")
-    return _column(ColumnType(dtype), trees.Sequence(bits_type(dtype), *numbers))
+    return _column(ColumnType(dtype), sources.Sequence(bits_type(dtype), *numbers))
 
 
 def unpack(words: Any, width: int, length: int, *, patches: Any = None) -> Column:
@@ -49,20 +49,20 @@ def unpack(words: Any, width: int, length: int, *, patches: Any = None) -> Colum
     data, dtype = buffer(words, "words")
     (own,) = operands.patches(patches, type_ := ColumnType(dtype))
     numbers = integer(width, "width"), integer(length, "length")
-    return _column(type_, trees.Unpack(data.dtype, data, *numbers, patches=own))
+    return _column(type_, fastlanes.Unpack(data.dtype, data, *numbers, patches=own))
 
 
 def frame(encoded: Any, reference: int) -> Column:
     """`encoded + reference`, which wraps."""
     child = Operand.numbers(encoded, "encoded", may_be_null=True)
     least = scalar(reference, child.type.dtype, "reference")
-    return _column(child.type, trees.Frame(child.bits, child.tree(), least))
+    return _column(child.type, mappings.Frame(child.bits, child.tree(), least))
 
 
 def zigzag(encoded: Any) -> Column:
     """Signed integers, from 0, 1, 2, 3 for 0, -1, 1, -2."""
     child = Operand.numbers(encoded, "encoded", may_be_null=True)
-    tree = checked(trees.Zigzag(child.bits, child.tree()))
+    tree = checked(mappings.Zigzag(child.bits, child.tree()))
     return _column(ColumnType(dtypes.integer(child.bits.bits, signed=True)), tree)
 
 
@@ -77,7 +77,7 @@ def alp(encoded: Any, e: int, f: int, *, patches: Any = None) -> Column:
 def alp_rd(left: Any, right: Any, right_bits: int) -> Column:
     """The floats, as wide as `right`, with the bits `left << right_bits | right`."""
     high, low = Operand.numbers(left, "left", may_be_null=True), Operand.numbers(right, "right")
-    tree = trees.AlpRd(low.floats(), high.tree(), low.tree(), integer(right_bits, "right_bits"))
+    tree = mappings.AlpRd(low.floats(), high.tree(), low.tree(), integer(right_bits, "right_bits"))
     return _column(ColumnType(tree.dtype), tree)
 
 
@@ -85,7 +85,7 @@ def dictionary(codes: Any, values: Any, *, patches: Any = None) -> Column:
     """`values[code]`."""
     keys, known = Operand.numbers(codes, "codes", may_be_null=True), Operand(values, "values")
     words = (
-        trees.Dictionary(known.bits, keys.tree(), known.tree(word), patches=own)
+        lookups.Dictionary(known.bits, keys.tree(), known.tree(word), patches=own)
         for word, own in enumerate(operands.patches(patches, known.type))
     )
     return _column(known.type, *map(stored.looked_up, words))
@@ -95,7 +95,7 @@ def run_end(ends: Any, values: Any, length: int) -> Column:
     """`values[k]` for the rows from `ends[k - 1]` up to `ends[k]`."""
     stops, known = Operand.numbers(ends, "ends"), Operand(values, "values")
     words = (
-        trees.RunEnd(known.bits, stops.tree(), known.tree(word), integer(length, "length"))
+        runs.RunEnd(known.bits, stops.tree(), known.tree(word), integer(length, "length"))
         for word in range(known.type.words)
     )
     return _column(known.type, *words)
@@ -106,7 +106,7 @@ def run_length(codes: Any, values: Any, starts: Any) -> Column:
     keys, known = Operand.numbers(codes, "codes", may_be_null=True), Operand(values, "values")
     firsts = Operand.numbers(starts, "starts")
     words = (
-        trees.RunLength(known.bits, keys.tree(), known.tree(word), firsts.tree())
+        lookups.RunLength(known.bits, keys.tree(), known.tree(word), firsts.tree())
         for word in range(known.type.words)
     )
     return _column(known.type, *map(stored.looked_up, words))
@@ -116,7 +116,7 @@ def sparse(fill: Any, patches: Any) -> Column:
     """The fill, a column, under patches that also say whether a row is null."""
     below = Operand(fill, "fill")
     words = (
-        trees.Sparse(below.bits, below.tree(word), patches=own)
+        mappings.Sparse(below.bits, below.tree(word), patches=own)
         for word, own in enumerate(operands.patches(patches, below.type, may_be_null=True))
     )
     return _column(below.type, *words)
@@ -125,7 +125,7 @@ def sparse(fill: Any, patches: Any) -> Column:
 def validity(data: Any, valid: Any) -> Column:
     """The data, null wherever the boolean column `valid` is false."""
     below, flags = Operand(data, "data"), Operand.numbers(valid, "valid").tree()
-    words = (trees.Validity(below.bits, below.tree(n), flags) for n in range(below.type.words))
+    words = (mappings.Validity(below.bits, below.tree(n), flags) for n in range(below.type.words))
     return _column(below.type, *words)
 
 
@@ -144,7 +144,7 @@ def date_time(
     a = Operand.numbers(days, "days", may_be_null=True).widened()
     b = Operand.numbers(seconds, "seconds").widened()
     c = Operand.numbers(subseconds, "subseconds").widened()
-    return _column(type_, trees.DateTime(dtypes.uint64, a, b, c, PER_SECOND[unit]))
+    return _column(type_, mappings.DateTime(dtypes.uint64, a, b, c, PER_SECOND[unit]))
 
 
 def concatenate(columns: Iterable[Any]) -> Column:
@@ -157,10 +157,10 @@ def concatenate(columns: Iterable[Any]) -> Column:
     return Column(Source.joining(parts[0].type, [part._rows for part in parts]).rows())
 
 
-def _column(type_: ColumnType, *words: trees.Column) -> Column:
+def _column(type_: ColumnType, *words: base.Column) -> Column:
     """It takes a tree for each word of the values."""
-    nodes = [node for word in words for node in trees.walk(stored.within_limits(checked(word)))]
+    nodes = [node for word in words for node in stored.within_limits(checked(word)).walk()]
     buffers = (part for node in nodes for part in node.parts().values() if isinstance(part, Buffer))
     borrowed = [each.data for each in buffers if isinstance(each.data, ArrayView)]
-    contents = Stored(type_, [Segment(length := length_of(words[0]), lambda word: [words[word]])])
+    contents = Stored(type_, [Segment(length := words[0].num_rows, lambda word: [words[word]])])
     return Column(Source.of(length, lambda: contents, borrowed).rows())

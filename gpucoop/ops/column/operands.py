@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import bits_type
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import is_number
+from gpucoop.encodings import base, sources
+from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.formats import stored
 from gpucoop.formats.stored import Buffer
@@ -23,27 +23,27 @@ class Operand:
     """A column, or an array that stands for a plain one."""
 
     def __init__(self, given: Any, name: str) -> None:
-        self._words: list[trees.Column]
+        self._words: list[base.Column]
         if isinstance(given, Column):
             self.type = given.type
             self._words = [_tree_of(given, word) for word in range(self.type.words)]
         else:
             array, dtype = buffer(given, name)
-            self.type, self._words = ColumnType(dtype), [trees.Plain(array.dtype, array)]
+            self.type, self._words = ColumnType(dtype), [sources.Plain(array.dtype, array)]
         self.bits = bits_type(self.type.dtype)
 
     @classmethod
     def numbers(cls, given: Any, name: str, *, may_be_null: bool = False) -> "Operand":
         if (operand := cls(given, name)).type.kind != "number":
             raise InvalidTypeError(f"`{name}` holds plain numbers; got {operand.type}")
-        if not may_be_null and trees.has_nulls(operand.tree()):
+        if not may_be_null and operand.tree().has_nulls:
             raise InvalidValueError(f"`{name}` cannot have nulls; got a column that allows them")
         return operand
 
-    def tree(self, word: int = 0) -> trees.Column:
+    def tree(self, word: int = 0) -> base.Column:
         return self._words[word]
 
-    def widened(self, word: int = 0) -> trees.Column:
+    def widened(self, word: int = 0) -> base.Column:
         return stored.widened(self.tree(), self.type.dtype.is_signed, word)
 
     def floats(self) -> DType:
@@ -53,14 +53,14 @@ class Operand:
         return dtypes.BY_NAME[f"float{self.bits.bits}"]
 
 
-def _tree_of(column: Column, word: int) -> trees.Column:
+def _tree_of(column: Column, word: int) -> base.Column:
     parts = [stored.part_of(chunk.tree(), *rows) for chunk, *rows in column._rows.spans(word)]
     return stored.joined(parts, bits_type(column.type.dtype))
 
 
 def patches(
     given: Any, wanted: ColumnType, *, may_be_null: bool = False
-) -> list[trees.Patches | None]:
+) -> list[base.Patches | None]:
     """For each word of the values."""
     if given is None:
         return [None] * wanted.words
@@ -69,7 +69,7 @@ def patches(
     rows, values = Operand.numbers(given[0], "patches[0]"), Operand(given[1], "patches[1]")
     if values.type != wanted:
         raise InvalidTypeError(f"the values of these patches are of {wanted}; got {values.type}")
-    if not may_be_null and trees.has_nulls(values.tree()):
+    if not may_be_null and values.tree().has_nulls:
         raise InvalidValueError(
             "these patches cannot make a row null; got values that allow nulls. "
             "Those of codec.sparse can"

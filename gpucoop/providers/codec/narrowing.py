@@ -5,36 +5,37 @@ Narrow values take fewer registers on their way, and LLVM can narrow what the ke
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column
-from gpucoop.providers.codec.rows import Row, mapped
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.chunks import Dispatch
+from gpucoop.encodings.lookups import Dictionary
+from gpucoop.encodings.mappings import Validity, Widen
+from gpucoop.encodings.tiles import Row
 
 
 def narrowed(column: Column) -> tuple[Column, Callable[[Row], Row]]:
     """A tree, and what turns its rows into the column's."""
     if (widen := _on_top(column)) is None:
         return column, lambda row: row
-    return widen.part, partial(mapped, widen)
+    return widen.part, widen.combine
 
 
-def _on_top(column: Column) -> trees.Widen | None:
+def _on_top(column: Column) -> Widen | None:
     if column.patches is not None:
         return None
     match column:
-        case trees.Widen():
+        case Widen():
             return column
-        case trees.Dictionary() if widen := _on_top(column.values):
+        case Dictionary() if widen := _on_top(column.values):
             return replace(widen, part=replace(column, dtype=widen.part.dtype, values=widen.part))
-        case trees.Validity() if widen := _on_top(column.data):
+        case Validity() if widen := _on_top(column.data):
             return replace(widen, part=replace(column, dtype=widen.part.dtype, data=widen.part))
-        case trees.Dispatch():
+        case Dispatch():
             return _of_all_trees(column)
     return None
 
 
-def _of_all_trees(column: trees.Dispatch) -> trees.Widen | None:
+def _of_all_trees(column: Dispatch) -> Widen | None:
     found = [widen for tree in column.trees if (widen := _on_top(tree))]
     kinds = {(each.part.dtype, each.unsigned, each.upper) for each in found}
     if len(found) < len(column.trees) or len(kinds) > 1:

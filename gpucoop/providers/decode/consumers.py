@@ -6,10 +6,9 @@ from typing import TypeAlias
 
 from gpucoop.builder import host
 from gpucoop.builder.arrays import array_of
-from gpucoop.builder.codec import rules, trees
-from gpucoop.builder.codec.ops import tree_of
-from gpucoop.builder.codec.trees import Column
 from gpucoop.dialects.codec.decoding import DecodeOp, ReduceOp
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.ir import tree_of
 from gpucoop.providers.decode import kernel, reduction
 from gpucoop.providers.provider import configuration_of
 
@@ -18,13 +17,13 @@ Consumer: TypeAlias = DecodeOp | ReduceOp
 
 def checked(op: Consumer) -> tuple[Column, Callable[[Column], None]]:
     """The op's column, and what launches the op's work on it or on an equal one."""
-    rules.check(column := tree_of(op.column), host.require)
+    (column := tree_of(op.column)).check_tree(host.require)
     if isinstance(op, ReduceOp):
         return column, partial(reduction.launch, op=op)
     values, valid = array_of(op.values), None if op.valid is None else array_of(op.valid)
     for name, array in (("values", values), ("validity", valid)):
         if array is not None:
-            length, given = trees.length_of(column), array.shape[0]
+            length, given = column.num_rows, array.shape[0]
             message = "a column of ", length, f" rows needs as many for its {name}; got ", given
             host.require(length == given, *message)
     return column, partial(kernel.launch, values=values, valid=valid, config=configuration_of(op))

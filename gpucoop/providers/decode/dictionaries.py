@@ -5,13 +5,12 @@ from typing import Any
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import shared_array
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.dictionaries import capacity_of, fitting
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
-from gpucoop.providers.codec.rows import row_at
+from gpucoop.encodings.base import Column, Slice
+from gpucoop.encodings.dictionaries import capacity_of, fitting
+from gpucoop.encodings.sources import plain_column
 
 
 def in_shared_memory(column: Column) -> Column:
@@ -32,11 +31,11 @@ def in_shared_memory(column: Column) -> Column:
 
 @func
 def _decoded(values: Column, capacity: Any) -> Column:
-    block, count = this_block(), length_of(values)
+    block, count = this_block(), values.num_rows
     data = shared_array(capacity, values.dtype)
-    flags = shared_array(capacity, dtypes.bool) if trees.has_nulls(values) else None
+    flags = shared_array(capacity, dtypes.bool) if values.has_nulls else None
     for number in range(block.rank(), int32(count), block.count()):
-        data[number], is_valid = row_at(values, number)
+        data[number], is_valid = values.row_at(number)
         if flags is not None:
             flags[number] = is_valid
-    return trees.Slice(values.dtype, trees.plain_column(data, flags), 0, count)
+    return Slice(values.dtype, plain_column(data, flags), 0, count)

@@ -9,16 +9,15 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of
-from gpucoop.builder.codec import ops, rules
-from gpucoop.builder.codec.columns import Words
-from gpucoop.builder.codec.records import Apart
-from gpucoop.builder.codec.trees import length_of
+from gpucoop.builder.columns import Words
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coop.reduce import reduce as reduce_over
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import int64, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.codec.decoding import ExtremeOp
+from gpucoop.encodings import ir
+from gpucoop.encodings.records import Apart
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
 
@@ -33,14 +32,14 @@ class Load(Provider[ExtremeOp]):
 
     def emit(self, op: ExtremeOp, target: Target) -> list[SSAValue]:
         words, total, method = (
-            list(map(ops.tree_of, op.words)),
+            list(map(ir.tree_of, op.words)),
             array_of(op.total),
             op.operator.data,
         )
         for word in words:
-            rules.check(word, host.require)
+            word.check_tree(host.require)
         host.require(total.shape[0] == 1 + len(words), f"the total has {1 + len(words)} entries")
-        needed = ceil_divide(length_of(words[0]), _THREADS * _ITEMS)
+        needed = ceil_divide(words[0].num_rows, _THREADS * _ITEMS)
         blocks = math.minimum(needed, host.processors() * _BLOCKS_PER_PROCESSOR)
         partials = host.allocate((blocks, 1 + len(words)), int64)
         host.launch(
@@ -68,8 +67,8 @@ def _row(is_valid: Any, *words: Any) -> tuple[Any, ...]:
 def extremes_of_parts(words: list[Apart], method: str, partials: Array) -> None:
     block, columns, size = this_block(), [each.joined() for each in words], _THREADS * _ITEMS
     best = _row(False, *[0] * len(words))
-    for start in range(block_idx.x * size, length_of(columns[0]), grid_dim.x * size):
-        loaded = [ops.load(block, each, start, _ITEMS, _ITEMS) for each in columns]
+    for start in range(block_idx.x * size, columns[0].num_rows, grid_dim.x * size):
+        loaded = [ir.load(block, each, start, _ITEMS, _ITEMS) for each in columns]
         rows = map(_row, loaded[0][1], *(values for values, _ in loaded))
         best = reduce(_better(method), rows, best)
     _write_best(best, method, partials[block_idx.x])

@@ -2,11 +2,12 @@
 
 from xdsl.ir import SSAValue
 
-from gpucoop.builder.codec import dictionaries, trees
-from gpucoop.builder.codec.ops import tree_of
-from gpucoop.builder.codec.trees import Column
 from gpucoop.builder.tracer import unrecorded
 from gpucoop.dialects.codec.decoding import ReduceOp
+from gpucoop.encodings import dictionaries
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.chunks import Chunks
+from gpucoop.encodings.ir import tree_of
 from gpucoop.providers.decode.consumers import Consumer, checked
 from gpucoop.providers.decode.parts import tree_of_a_chunk
 from gpucoop.providers.decode.tiling import Tiling
@@ -19,7 +20,7 @@ class Fused(Provider[Consumer]):
 
     @unrecorded()
     def why_unsupported(self, op: Consumer, target: Target) -> str | None:
-        if any(isinstance(node, trees.Chunks) for node in trees.walk(_tree_of_a_chunk(op))):
+        if any(isinstance(node, Chunks) for node in _tree_of_a_chunk(op).walk()):
             return self.why_slow(op) or "a part of the tree has a table of chunks of its own"
         return None
 

@@ -5,10 +5,6 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import host
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, array_of
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.ops import tree_of
-from gpucoop.builder.codec.records import bound
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_grid
 from gpucoop.builder.dtypes import int64
 from gpucoop.builder.reporting import check
@@ -16,7 +12,10 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.codec.base import INDEX_ROWS
 from gpucoop.dialects.codec.decoding import IndexOp
-from gpucoop.providers.codec.rows import row_at, search
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.ir import tree_of
+from gpucoop.encodings.records import bound
+from gpucoop.encodings.sources import Plain
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
 
@@ -37,14 +36,14 @@ class Search(Provider[IndexOp]):
 
 
 @func
-def index_positions(table: Array, entries: Array, form: Column, are_ends: bool) -> None:
+def index_positions(table: Array, entries: Array, template: Column, are_ends: bool) -> None:
     """A thread for each entry. A record starts with its first entry, and its chunk's rows."""
     entry = this_grid().rank()
     if entry >= entries.shape[0]:
         return
-    record = table[search(trees.Plain(int64, table[:, 0]), None, entry + 1)[0] - 1]
-    positions, row = bound(form, record), (entry - record[0]) * INDEX_ROWS
-    low, high = search(positions, None, row)[0], search(positions, None, row + INDEX_ROWS)[0]
+    record = table[Plain(int64, table[:, 0]).search(None, entry + 1)[0] - 1]
+    positions, row = bound(template, record), (entry - record[0]) * INDEX_ROWS
+    low, high = positions.search(None, row)[0], positions.search(None, row + INDEX_ROWS)[0]
     entries[entry] = low
     _check_order(positions, low, high, row)
     if row == 0:
@@ -59,7 +58,7 @@ def _check_order(positions: Column, low: Value, high: Value, row: Value) -> None
     """If that holds for every entry, all positions up to the column's end are in order."""
     is_in_order, previous, number = (low <= high) & ((row > 0) | (low == 0)), row - 1, low
     while is_in_order and number < high:
-        position = int64(row_at(positions, number).value)
+        position = int64(positions.row_at(number).value)
         is_in_order = (previous < position) & (position < row + INDEX_ROWS)
         previous, number = position, number + 1
     check(is_in_order, _DISORDER, "; near row ", row, " they do not")
@@ -67,8 +66,8 @@ def _check_order(positions: Column, low: Value, high: Value, row: Value) -> None
 
 @func
 def _check_range(positions: Column, first: Value, stop: Value, are_ends: bool) -> None:
-    (before, _), (inside, _) = (search(positions, None, row) for row in (first, stop))
-    count = length_of(positions)
+    (before, _), (inside, _) = (positions.search(None, row) for row in (first, stop))
+    count = positions.num_rows
     if are_ends:
         message = "a column is corrupt: its runs end before its ", stop, " rows do"
         check((inside < count) | (stop == 0), *message)

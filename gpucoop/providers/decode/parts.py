@@ -3,16 +3,16 @@
 from typing import Any, NamedTuple
 
 from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.records import Apart, bound
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import int64, uint32
 from gpucoop.builder.values import Value
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.chunks import Chunks
+from gpucoop.encodings.records import Apart, bound
 
 
 def tree_of_a_chunk(column: Column) -> Column:
-    return column.chunk if isinstance(column, trees.Chunks) else column
+    return column.chunk if isinstance(column, Chunks) else column
 
 
 class Parts(NamedTuple):
@@ -24,8 +24,8 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, rows_of_a_block: int) -> "Parts":
-        is_chunked = isinstance(column, trees.Chunks)
-        table, longest = (column.table, column.longest) if is_chunked else (None, length_of(column))  # type: ignore[attr-defined]
+        is_chunked = isinstance(column, Chunks)
+        table, longest = (column.table, column.longest) if is_chunked else (None, column.num_rows)  # type: ignore[attr-defined]
         each = int64(ceil_divide(longest, rows_of_a_block))
         return cls(Apart.of(tree_of_a_chunk(column)), table, each)
 

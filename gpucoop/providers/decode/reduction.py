@@ -9,8 +9,6 @@ from typing import Any
 from gpucoop.builder import atomic, host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.coop.reduce import reduce as reduce_over
 from gpucoop.builder.coordinates import block_idx
@@ -18,16 +16,13 @@ from gpucoop.builder.dtypes import int32, int64, uint32, uint64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.decoding import ReduceOp
-from gpucoop.dialects.codec.sources import BLOCK_ROWS
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.fastlanes import BLOCK_ROWS, LINE_ROWS
+from gpucoop.encodings.tiles import Row, RowTile, both
 from gpucoop.providers.algebra import Payload
-from gpucoop.providers.codec import tiles
-from gpucoop.providers.codec.fastlanes import LINE_ROWS
-from gpucoop.providers.codec.patches import candidates
-from gpucoop.providers.codec.rows import Row, both, row_at
-from gpucoop.providers.codec.shares import Share
 from gpucoop.providers.decode.dictionaries import in_shared_memory
 from gpucoop.providers.decode.parts import Parts, tree_of_a_chunk
-from gpucoop.providers.decode.peeling import Peeled, peeled, renumbered
+from gpucoop.providers.decode.reordering import Detached, renumbered, without_patches
 from gpucoop.providers.decode.totals import Totals
 from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE
@@ -43,7 +38,7 @@ _OCCUPANCY = 7
 
 def launch(column: Column, op: ReduceOp) -> None:
     totals, parts = Totals.of(op), Parts.of(column, _WARPS * _PACKED_BLOCKS * BLOCK_ROWS)
-    is_wide = any(node.dtype.bits == 64 for node in trees.aligned(tree_of_a_chunk(column)))
+    is_wide = any(node.dtype.bits == 64 for node in tree_of_a_chunk(column).aligned())
     partials = host.allocate([len(totals.of_a_block().fields), parts.blocks], int64)
     arguments = parts, partials, totals.of_a_block(), 16 if is_wide else 32
     host.launch(reduce_parts, parts.blocks, _WARPS * WARP_SIZE, *arguments, occupancy=_OCCUPANCY)
@@ -55,56 +50,56 @@ def launch(column: Column, op: ReduceOp) -> None:
 def reduce_parts(parts: Parts, partials: Array, totals: Totals, items: int) -> None:
     chunk, _, part = parts.own()
     column, start = renumbered(in_shared_memory(chunk))
-    share = _share_of_a_warp(int64(start), start + length_of(chunk), part, parts.each)
+    span = _span_of_a_warp(int64(start), start + chunk.num_rows, part, parts.each)
     payload = totals.nothing()
-    if share.begin < share.end:
-        bare, patches = peeled(column)
-        marks = _cleared_marks(share) if patches else None
+    if span.begin < span.end:
+        bare, patches = without_patches(column)
+        marks = _cleared_marks(span) if patches else None
         for each in patches:
-            payload = _with_patches(payload, each, share, marks, totals)
-            share.team.sync()
-        payload = _with_tiles(payload, bare, share, marks, totals, items)
+            payload = _with_patches(payload, each, span, marks, totals)
+            span.group.sync()
+        payload = _with_tiles(payload, bare, span, marks, totals, items)
     payload = _of_the_block(payload, totals)
     if this_block().rank() == 0:
         for number, field in enumerate(payload):
             partials[number, block_idx.x] = field.view(int64)
 
 
-def _share_of_a_warp(start: Value, stop: Value, part: Value, parts: Value) -> Share:
+def _span_of_a_warp(start: Value, stop: Value, part: Value, parts: Value) -> RowTile:
     """The packed blocks that hold the rows are dealt out evenly."""
     warp, origin = this_warp(), start & -BLOCK_ROWS
     blocks = uint64(ceil_divide(stop - origin, BLOCK_ROWS * _WARPS))
     rows = int32(ceil_divide(blocks, uint64(parts))) * BLOCK_ROWS
     first = origin + (int64(part) * _WARPS + warp.rank("block")) * rows
     begin, end = (int32(math.clamp(row - first, 0, rows)) for row in (start, stop))
-    return Share(warp, first, begin, end, (_PACKED_BLOCKS + 1) * WARP_SIZE, _VECTOR)
+    return RowTile(warp, first, begin, end, (_PACKED_BLOCKS + 1) * WARP_SIZE, _VECTOR)
 
 
-def _cleared_marks(share: Share) -> Array:
+def _cleared_marks(span: RowTile) -> Array:
     """A bit for each place. A lane has a word in each packed block, with its items in order."""
-    marks = scratch_array(share.team, share.items, uint32)
-    for first in range(0, share.items, WARP_SIZE):
-        marks[first + share.team.rank()] = 0
-    share.team.sync()
+    marks = scratch_array(span.group, span.items, uint32)
+    for first in range(0, span.items, WARP_SIZE):
+        marks[first + span.group.rank()] = 0
+    span.group.sync()
     return marks
 
 
 @func
 def _with_patches(
-    payload: Payload, peeled: Peeled, share: Share, marks: Any, totals: Totals
+    payload: Payload, detached: Detached, span: RowTile, marks: Any, totals: Totals
 ) -> Payload:
     """A row that is marked already has a patch further out, which wins."""
-    patches, moved = peeled.patches, share.moved(peeled.patches.offset)
-    low, amount = candidates(patches.rows, patches.index, moved)
-    at_once, done = _PATCHES_AT_ONCE if peeled.is_cheap else 1, int32(0)
+    patches, moved = detached.patches, span.moved(detached.patches.offset)
+    low, amount = patches.rows.candidates(patches.index, moved)
+    at_once, done = _PATCHES_AT_ONCE if detached.is_cheap else 1, int32(0)
     while done < amount:
-        numbers = [done + share.team.rank() + each * WARP_SIZE for each in range(at_once)]
+        numbers = [done + span.group.rank() + each * WARP_SIZE for each in range(at_once)]
         clamped = [low + math.minimum(number, amount - 1) for number in numbers]
-        fetched = [(row_at(patches.rows, n).value, row_at(patches.values, n)) for n in clamped]
+        fetched = [patches.fetch(n) for n in clamped]
         for number, (position, patch) in zip(numbers, fetched, strict=True):
             place = int32(uint32(position) - uint32(moved.first))
-            if (number < amount) & share.holds(place) and _claim(marks, place):
-                row = peeled.outcome(share.first + place, patch)
+            if (number < amount) & span.holds(place) and _claim(marks, place):
+                row = detached.outcome(span.first + place, patch)
                 payload = totals.combine(
                     payload, totals.of_terms([totals.terms_of(row)], row.is_valid)
                 )
@@ -120,14 +115,14 @@ def _claim(marks: Array, place: Value) -> Any:
 
 @func
 def _with_tiles(
-    payload: Payload, column: Column, share: Share, marks: Any, totals: Totals, items: int
+    payload: Payload, column: Column, span: RowTile, marks: Any, totals: Totals, items: int
 ) -> Payload:
-    size, lane = items * WARP_SIZE, share.team.rank()
-    place, last = share.begin & -size, share.end - 1 & -size
-    wanted, at_last = ~_below(share.begin - place, lane), _below(share.end - last, lane)
+    size, lane = items * WARP_SIZE, span.group.rank()
+    place, last = span.begin & -size, span.end - 1 & -size
+    wanted, at_last = ~_below(span.begin - place, lane), _below(span.end - last, lane)
     while place <= last:
-        begin, end = math.maximum(share.begin - place, 0), math.minimum(share.end - place, size)
-        tile = Share(share.team, share.first + place, begin, end, items, _VECTOR, is_aligned=True)
+        begin, end = math.maximum(span.begin - place, 0), math.minimum(span.end - place, size)
+        tile = RowTile(span.group, span.first + place, begin, end, items, _VECTOR, is_aligned=True)
         wanted &= select(place == last, at_last, uint32(2**items - 1))
         if marks is not None:
             word = marks[place // BLOCK_ROWS * WARP_SIZE + lane]
@@ -143,13 +138,13 @@ def _below(place: Value, lane: Value) -> Value:
     return (cast(1, uint32) << place // LINE_ROWS * _VECTOR + in_line) - 1
 
 
-def _of_tile(column: Column, tile: Share, wanted: Value, totals: Totals) -> Payload:
+def _of_tile(column: Column, tile: RowTile, wanted: Value, totals: Totals) -> Payload:
     """ptxas tests eight bits at once, but only where each test stands next to its use."""
     terms, flags = [], []
-    for item, (value, is_valid) in enumerate(tiles.rows_of(column, tile)):
+    for item, (value, is_valid) in enumerate(column.rows_of(tile)):
         flags.append(both(is_valid, wanted & 1 << item != 0))
         terms.append(totals.terms_of(Row(value, flags[-1])))
-    count = sum(map(int32, flags)) if trees.has_nulls(column) else math.popcount(wanted)
+    count = sum(map(int32, flags)) if column.has_nulls else math.popcount(wanted)
     return totals.of_terms(terms, count)
 
 

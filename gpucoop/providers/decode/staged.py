@@ -6,8 +6,10 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, Node
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.chunks import Chunks
+from gpucoop.encodings.nodes import Node
+from gpucoop.encodings.sources import plain_column
 from gpucoop.providers.decode import kernel
 from gpucoop.providers.decode.consumers import Consumer, checked
 from gpucoop.providers.provider import Provider
@@ -28,25 +30,25 @@ class Staged(Provider[Consumer]):
 
 def _with_stages(column: Column) -> Column:
     """The host cannot see into a record, so of a chunk's tree only other tables are staged."""
-    if isinstance(column, trees.Chunks):
-        return replace(column, chunk=trees.rewritten(column.chunk, _without_table))
-    return trees.rewritten(column, lambda node: _with_plain_lookups(_without_table(node)))
+    if isinstance(column, Chunks):
+        return replace(column, chunk=column.chunk.rewritten(_without_table))
+    return column.rewritten(lambda node: _with_plain_lookups(_without_table(node)))
 
 
 def _without_table(node: Node) -> Node:
-    return _materialized(_with_stages(node)) if isinstance(node, trees.Chunks) else node
+    return _materialized(_with_stages(node)) if isinstance(node, Chunks) else node
 
 
 def _with_plain_lookups(node: Node) -> Node:
     children = {name: getattr(node, name) for name in node.lookups}
-    encoded = {name: child for name, child in children.items() if trees.is_encoded(child)}
+    encoded = {name: child for name, child in children.items() if child.is_encoded}
     changes: dict[str, Any] = {name: _materialized(child) for name, child in encoded.items()}
     return replace(node, **changes)
 
 
 def _materialized(column: Column) -> Column:
-    shape = [trees.length_of(column)]
+    shape = [column.num_rows]
     values = host.allocate(shape, column.dtype)
-    valid = host.allocate(shape, dtypes.bool) if trees.has_nulls(column) else None
+    valid = host.allocate(shape, dtypes.bool) if column.has_nulls else None
     kernel.launch(column, values, valid, {})
-    return trees.plain_column(values, valid)
+    return plain_column(values, valid)

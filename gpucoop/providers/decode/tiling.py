@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import dictionaries, trees
-from gpucoop.builder.codec.trees import Column
+from gpucoop.encodings import dictionaries
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.sources import Plain
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES
 
 WARPS = 4
@@ -16,7 +17,7 @@ _MOST_NODES_IN_FEW_REGISTERS = 24
 
 class _Shape(NamedTuple):
     pieces: int
-    """Of a thread."""
+    """The vectors that a thread has in a tile."""
     occupancy: int
     fewest_rounds: int
 
@@ -29,9 +30,8 @@ would not pay for."""
 
 
 def _works_on_words(node: Column) -> bool:
-    if isinstance(node, trees.Plain):
-        return node.dtype is not dtypes.bool  # Each byte is tested by itself.
-    return isinstance(node, (trees.Unpack, trees.Bits, trees.Frame, trees.Slice))
+    is_tested = isinstance(node, Plain) and node.dtype is dtypes.bool  # Each byte by itself.
+    return node.keeps_words and not is_tested
 
 
 class Tiling(NamedTuple):
@@ -42,23 +42,21 @@ class Tiling(NamedTuple):
 
     @classmethod
     def of(cls, tree: Column) -> "Tiling":
-        nodes = trees.aligned(tree)
+        nodes = tree.aligned()
         size = max(node.dtype.itemsize for node in nodes)
-        has_runs = any(isinstance(node, trees.RunEnd) for node in nodes)
+        limits = [node.most_items for node in nodes if node.most_items]
         pieces, occupancy, fewest_rounds = _NARROW if size < 8 else _WIDE
-        if size == 1 and not has_runs:
+        if size == 1 and not limits:
             is_packed = all(map(_works_on_words, nodes))
             pieces, occupancy, fewest_rounds = _PACKED_BYTES if is_packed else _BYTES
-        items = pieces * (vector := WIDEST_ACCESS_BYTES // size)
-        if has_runs:
-            items = min(items, WARP_SIZE)
+        items = min([pieces * (vector := WIDEST_ACCESS_BYTES // size), *limits])
         rounds = dictionaries.cached_values(tree) * _ROWS_FOR_A_VALUE // (items * WARP_SIZE * WARPS)
-        is_small = len(list(trees.walk(tree))) <= _MOST_NODES_IN_FEW_REGISTERS
+        is_small = len(list(tree.walk())) <= _MOST_NODES_IN_FEW_REGISTERS
         return cls(vector, items, max(rounds, fewest_rounds), occupancy if is_small else 0)
 
     @property
     def rows(self) -> int:
-        """Of a warp's tile."""
+        """The rows of a warp's tile."""
         return WARP_SIZE * self.items
 
     @property

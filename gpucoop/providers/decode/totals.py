@@ -13,8 +13,8 @@ from gpucoop.builder.instructions import move_if, split_words
 from gpucoop.builder.values import Value, cast
 from gpucoop.dialects.codec.base import element_of
 from gpucoop.dialects.codec.decoding import ReduceOp
+from gpucoop.encodings.tiles import Row
 from gpucoop.providers.algebra import COMBINE, Payload, identity
-from gpucoop.providers.codec.rows import Row
 
 
 class Totals(NamedTuple):

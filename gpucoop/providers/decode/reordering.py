@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, length_of
 from gpucoop.builder.values import Value
-from gpucoop.providers.codec.rows import Row, mapped, row_at
+from gpucoop.encodings.base import Column, Patches, Slice
+from gpucoop.encodings.mappings import Aligned, Mapping
+from gpucoop.encodings.tiles import Row
 
 
 def renumbered(column: Column) -> tuple[Column, Any]:
@@ -16,26 +16,28 @@ def renumbered(column: Column) -> tuple[Column, Any]:
 
     Tiles can then be laid over the packed blocks. Rows before the start must not be decoded.
     """
-    if isinstance(column, trees.Slice) and not column.patches:
+    if isinstance(column, Slice) and not column.patches:
         return column.source, column.start
-    if not isinstance(column, trees.Mapping):
+    if not isinstance(column, Aligned):
         return column, 0
     inner, start = renumbered(next(iter(column.inputs().values())))
     if isinstance(start, int) and start == 0:
         return column, 0
-    moved = trees.sliced(column, -start, length_of(column) + start)
-    return trees.with_first_input(moved, inner), start
+    moved = column.sliced(-start, column.num_rows + start)
+    return moved.with_first_input(inner), start
 
 
-class Peeled(NamedTuple):
-    patches: trees.Patches
+class Detached(NamedTuple):
+    """Patches that have been taken off a tree, to be folded in by themselves."""
+
+    patches: Patches
     outcome: Callable[[Value, Row], Row]
     """Takes a row and its patch, and gives what the whole tree makes of that."""
     is_cheap: bool
     """Whether all that takes only a few instructions."""
 
 
-def peeled(column: Column) -> tuple[Column, list[Peeled]]:
+def without_patches(column: Column) -> tuple[Column, list[Detached]]:
     """The tree without the patches that need no trip through it; and those, the outermost first.
 
     Patches of codes stay, since what lies under them need not be a code at all.
@@ -43,26 +45,24 @@ def peeled(column: Column) -> tuple[Column, list[Peeled]]:
     bare = replace(column, patches=None)
     own = []
     if (patches := column.patches) is not None:
-        is_costly = trees.has_nulls(column) or any(
-            map(trees.is_encoded, patches.children().values())
-        )
-        own = [Peeled(patches, partial(_as_patched, bare), not is_costly)]
-    if not isinstance(column, trees.Mapping) or isinstance(column, trees.Dictionary):
+        is_costly = column.has_nulls or any(each.is_encoded for each in patches.children().values())
+        own = [Detached(patches, partial(_as_patched, bare), not is_costly)]
+    if not isinstance(column, Mapping):
         return bare, own
     child, *others = column.inputs().values()
-    inner, lower = peeled(child)
+    inner, lower = without_patches(child)
 
     def lifted(outcome: Callable[[Value, Row], Row], row: Value, patch: Row) -> Row:
-        return mapped(column, outcome(row, patch), *(row_at(each, row) for each in others))
+        return column.combine(outcome(row, patch), *(each.row_at(row) for each in others))
 
     raised = [
-        Peeled(each.patches, partial(lifted, each.outcome), each.is_cheap and not others)
+        Detached(each.patches, partial(lifted, each.outcome), each.is_cheap and not others)
         for each in lower
     ]
-    return trees.with_first_input(bare, inner), own + raised
+    return bare.with_first_input(inner), own + raised
 
 
 def _as_patched(owner: Column, row: Value, patch: Row) -> Row:
-    if isinstance(owner, trees.Sparse):
+    if owner.patches_set_nulls:
         return patch
-    return Row(patch.value, row_at(owner, row).is_valid if trees.has_nulls(owner) else True)
+    return Row(patch.value, owner.row_at(row).is_valid if owner.has_nulls else True)

@@ -2,33 +2,34 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, array_at
-from gpucoop.builder.codec.trees import Column, Field, Node, Tree, with_leaves
 from gpucoop.builder.values import Value, cast
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.nodes import Field, Node
 
-_ARRAYS = ("array", "words", "index", "table", "directory")
+Tree = TypeVar("Tree", bound=Node)
 
 
 def taken_apart(tree: Tree, first: int = 0) -> tuple[Tree, list[Any]]:
-    """The tree's form, with fields from a position on in place of its leaves; and those leaves."""
+    """The tree's template, which has fields from a position on for its leaves; and the leaves."""
     leaves: list[Any] = []
     positions = count(first)
 
     def field(node: Node, name: str, leaf: Any) -> Field:
         leaves.append(leaf)
         position = next(positions)
-        if name not in _ARRAYS:
+        if name not in node.arrays:
             return Field(position, node.type_of(name))
         next(positions)
         return Field(position, leaf.dtype, is_array=True)
 
-    return with_leaves(tree, field), leaves
+    return tree.with_leaves(field), leaves
 
 
-def bound(form: Tree, record: Array) -> Tree:
+def bound(template: Tree, record: Array) -> Tree:
     """In a kernel, the tree with what the record holds in place of its fields."""
 
     def read(node: Node, name: str, leaf: Any) -> Any:
@@ -41,7 +42,7 @@ def bound(form: Tree, record: Array) -> Tree:
             return cast(entry, leaf.dtype)
         return cast(entry, dtypes.integer(leaf.dtype.bits, signed=False)).view(leaf.dtype)
 
-    return with_leaves(form, read)
+    return template.with_leaves(read)
 
 
 class Apart(NamedTuple):
@@ -56,4 +57,4 @@ class Apart(NamedTuple):
 
     def joined(self) -> Column:
         leaves = iter(self.leaves)
-        return with_leaves(self.tree, lambda node, name, old: next(leaves))
+        return self.tree.with_leaves(lambda node, name, old: next(leaves))

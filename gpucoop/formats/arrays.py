@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column
+from gpucoop.encodings import fastlanes, lookups, mappings, runs, sources
+from gpucoop.encodings.base import Column
 from gpucoop.errors import FormatError
 from gpucoop.formats import stored
 from gpucoop.formats.blobs import Blob
@@ -41,7 +41,7 @@ def _encoding(name: str) -> Callable[[Callable[[Reader], Column]], Callable[[Rea
 def _plain(node: Reader, buffer: Buffer) -> Column:
     if buffer.shape != (node.length,):
         raise FormatError(f"{node.encoding} has {buffer.shape[0]} values for {node.length} rows")
-    return trees.Plain(buffer.dtype, buffer)
+    return sources.Plain(buffer.dtype, buffer)
 
 
 @_encoding("vortex.primitive")
@@ -62,7 +62,7 @@ def _decimal(node: Reader) -> Column:
 @_encoding("vortex.bool")
 def _bool(node: Reader) -> Column:
     offset = node.metadata(1).number(1)
-    bits = checked(trees.Bits(node.dtype, node.buffer(dtypes.uint8), offset + node.length))
+    bits = checked(sources.Bits(node.dtype, node.buffer(dtypes.uint8), offset + node.length))
     return node.under_validity(from_row(bits, offset, node.length))
 
 
@@ -70,20 +70,22 @@ def _bool(node: Reader) -> Column:
 def _constant(node: Reader) -> Column:
     if (bits := node.scalar(node.contents())) is None:
         return stored.nulls(node.dtype, node.length)
-    return checked(trees.Constant(node.dtype, bits, node.length))
+    return checked(sources.Constant(node.dtype, bits, node.length))
 
 
 @_encoding("vortex.sequence")
 def _sequence(node: Reader) -> Column:
     base, step = (node.scalar(node.metadata(2).data(field)) or 0 for field in (1, 2))
-    return checked(trees.Sequence(node.dtype, base, step, node.length))
+    return checked(sources.Sequence(node.dtype, base, step, node.length))
 
 
 @_encoding("fastlanes.bitpacked")
 def _bit_packed(node: Reader) -> Column:
     metadata = node.metadata(3)
     width, offset, patches = metadata.number(1), metadata.number(2), node.patches(metadata, 3)
-    column = checked(trees.Unpack(node.dtype, node.buffer(node.dtype), width, offset + node.length))
+    column = checked(
+        fastlanes.Unpack(node.dtype, node.buffer(node.dtype), width, offset + node.length)
+    )
     if offset:  # The patches count from the array's first row, and not from its block's.
         return node.under_validity(replace(from_row(column, offset, node.length), patches=patches))
     return node.under_validity(from_row(replace(column, patches=patches), 0, node.length))
@@ -91,13 +93,13 @@ def _bit_packed(node: Reader) -> Column:
 
 @_encoding("fastlanes.for")
 def _frame(node: Reader) -> Column:
-    return checked(trees.Frame(node.dtype, node.child(), node.scalar(node.parameters) or 0))
+    return checked(mappings.Frame(node.dtype, node.child(), node.scalar(node.parameters) or 0))
 
 
 @_encoding("vortex.zigzag")
 def _zigzag(node: Reader) -> Column:
     node.metadata(0)
-    return checked(trees.Zigzag(node.dtype, node.child(ColumnType(node.dtype))))
+    return checked(mappings.Zigzag(node.dtype, node.child(ColumnType(node.dtype))))
 
 
 def _bits_of_floats(node: Reader, signed: bool) -> ColumnType:
@@ -120,24 +122,24 @@ def _alp_rd(node: Reader) -> Column:
     codes, right = node.child(left), node.child(_bits_of_floats(node, signed=False))
     entries = list(varints(metadata.data(3)))[: min(metadata.number(2), _LONGEST_RD_DICTIONARY)]
     array = np.array(entries, np.uint64).astype(codes.dtype.dtype)
-    values = trees.Plain(codes.dtype, Buffer(array, codes.dtype))
-    parts = trees.Dictionary(codes.dtype, codes, values, patches=node.patches(metadata, 5, left))
-    return checked(trees.AlpRd(node.dtype, checked(parts), right, metadata.number(1)))
+    values = sources.Plain(codes.dtype, Buffer(array, codes.dtype))
+    parts = lookups.Dictionary(codes.dtype, codes, values, patches=node.patches(metadata, 5, left))
+    return checked(mappings.AlpRd(node.dtype, checked(parts), right, metadata.number(1)))
 
 
 @_encoding("vortex.dict")
 def _dictionary(node: Reader) -> Column:
     metadata = node.metadata(4)
     codes, values = node.child(primitive(metadata.number(2))), node.child(length=metadata.number(1))
-    return stored.looked_up(trees.Dictionary(node.dtype, codes, values))
+    return stored.looked_up(lookups.Dictionary(node.dtype, codes, values))
 
 
 @_encoding("vortex.runend")
 def _run_end(node: Reader) -> Column:
     metadata = node.metadata(3)
-    runs, offset = metadata.number(2), metadata.number(3)
-    ends, values = node.child(primitive(metadata.number(1)), runs), node.child(length=runs)
-    column = checked(trees.RunEnd(node.dtype, ends, values, offset + node.length))
+    count, offset = metadata.number(2), metadata.number(3)
+    ends, values = node.child(primitive(metadata.number(1)), count), node.child(length=count)
+    column = checked(runs.RunEnd(node.dtype, ends, values, offset + node.length))
     return from_row(column, offset, node.length)
 
 
@@ -148,14 +150,14 @@ def _run_length(node: Reader) -> Column:
     codes, starts = (
         node.child(primitive(metadata.number(n + 1)), metadata.number(n)) for n in (2, 4)
     )
-    column = stored.looked_up(trees.RunLength(node.dtype, codes, values, starts))
+    column = stored.looked_up(lookups.RunLength(node.dtype, codes, values, starts))
     return from_row(column, metadata.number(6), node.length)
 
 
 @_encoding("vortex.sparse")
 def _sparse(node: Reader) -> Column:
     return checked(
-        trees.Sparse(node.dtype, _constant(node), patches=node.patches(node.metadata(1), 1))
+        mappings.Sparse(node.dtype, _constant(node), patches=node.patches(node.metadata(1), 1))
     )
 
 
@@ -176,7 +178,7 @@ def _date_time(node: Reader) -> Column:
     if node.place.type.kind != "timestamp" or unit is None:
         raise FormatError(f"{node.encoding} is for timestamps; got {node.place.type}")
     days, seconds, rest = (_part(node, metadata.number(field)) for field in (1, 2, 3))
-    return checked(trees.DateTime(node.dtype, days, seconds, rest, PER_SECOND[unit]))
+    return checked(mappings.DateTime(node.dtype, days, seconds, rest, PER_SECOND[unit]))
 
 
 @_encoding("vortex.decimal_byte_parts")

@@ -1,7 +1,7 @@
 """Which of a tree's dictionaries fit in a block's shared memory."""
 
-from gpucoop.builder.codec import trees
-from gpucoop.builder.codec.trees import Column, Dictionary, length_of
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.lookups import Dictionary
 
 BUDGET = 36 * 1024
 """The bytes for all dictionaries of a tree: 4096 values of 64 bits, with their validity."""
@@ -9,12 +9,12 @@ BUDGET = 36 * 1024
 
 def _dictionaries(column: Column) -> list[Dictionary]:
     """The encoded ones that every row goes through."""
-    found = (node for node in trees.aligned(column) if isinstance(node, Dictionary))
-    return [each for each in found if trees.is_encoded(each.values)]
+    found = (node for node in column.aligned() if isinstance(node, Dictionary))
+    return [each for each in found if each.values.is_encoded]
 
 
 def capacity_of(dictionary: Dictionary) -> int | None:
-    count = None if trees.has_fields(dictionary.values) else length_of(dictionary.values)
+    count = None if dictionary.values.has_fields else dictionary.values.num_rows
     return max(count, 1) if isinstance(count, int) else dictionary.at_most
 
 
@@ -22,9 +22,7 @@ def fitting(column: Column) -> list[Dictionary]:
     chosen: list[Dictionary] = []
     free = BUDGET
     for each in _dictionaries(column):
-        size = (capacity_of(each) or BUDGET + 1) * (
-            each.dtype.itemsize + trees.has_nulls(each.values)
-        )
+        size = (capacity_of(each) or BUDGET + 1) * (each.dtype.itemsize + each.values.has_nulls)
         if size <= free:
             chosen, free = [*chosen, each], free - size
     return chosen

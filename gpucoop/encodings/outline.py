@@ -1,16 +1,19 @@
 """A tree in a line, for people."""
 
-from gpucoop.builder.codec import trees
+from gpucoop.encodings.base import Slice
+from gpucoop.encodings.chunks import Chunks
+from gpucoop.encodings.nodes import Node
+from gpucoop.encodings.sources import Bits
 
 
-def outline(node: trees.Node) -> str:
+def outline(node: Node) -> str:
     """Slices are left out, and only leaves show their types."""
-    if isinstance(node, trees.Chunks):
+    if isinstance(node, Chunks):
         return f"staged({outline(node.chunk)})"
-    if isinstance(node, trees.Slice) and not node.patches:
+    if isinstance(node, Slice) and not node.patches:
         return outline(node.source)
     children = [outline(child) for child in node.children().values()]
     name = node.op.name.removeprefix("codec.")
-    if not (node.inputs() or node.lookups or isinstance(node, trees.Bits)):
+    if node.children().keys() <= {"patches"} and not isinstance(node, Bits):
         name += f"<{node.dtype.ir_type}>"
     return f"{name}({', '.join(children)})" if children else name

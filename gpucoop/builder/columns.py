@@ -7,7 +7,6 @@ from functools import partialmethod
 from typing import Any, NoReturn
 
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.codec import trees
 from gpucoop.builder.dtypes import DType, int64, uint64
 from gpucoop.builder.values import Value
 from gpucoop.errors import InvalidTypeError, describe
@@ -43,20 +42,22 @@ class Words(tuple[Any, ...]):
 
 
 class ColumnArgument(ABC):
-    """It has a length, a type and literals, and `coop.load` reads its rows."""
+    """A column while it is traced. It has a length and literals, and `coop.load` reads its rows."""
 
-    def __init__(
-        self, words: list[trees.Column], dtype: DType, kind: Any, parts: list[Any]
-    ) -> None:
-        self.words = words
-        """A tree for each word of a value, the lowest first."""
+    def __init__(self, dtype: DType, kind: Any, parts: list[Any]) -> None:
         self.dtype = dtype
         self.kind, self.parts = kind, parts
         """The kind of the argument, and the arrays and numbers that it is passed as."""
 
     @property
-    def shape(self) -> tuple[Value]:
-        return (int64(trees.length_of(self.words[0])),)
+    @abstractmethod
+    def shape(self) -> tuple[Value]: ...
+
+    @abstractmethod
+    def _load(
+        self, group: Any, first: Value, items: int, vector: int
+    ) -> list[tuple[list[Value], list[Value]]]:
+        """The results of a `codec.load` for each word of a value, the lowest first."""
 
     @abstractmethod
     def literal(self, value: Any) -> Any: ...

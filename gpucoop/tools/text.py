@@ -1,9 +1,7 @@
-"""Reads and writes the IR as text."""
+"""Reads the IR from text."""
 
 import bisect
 import re
-from functools import cache
-from io import StringIO
 from math import prod
 from typing import Any
 
@@ -11,11 +9,11 @@ from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, math, memref, scf, ub, vector
 from xdsl.ir import Operation, TypeAttribute
 from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 
-from gpucoop.dialects import codec, coop, copy, host, kernel, kmeans, norm, nvvm, tile
+from gpucoop import encodings
+from gpucoop.dialects import coop, copy, host, kernel, kmeans, norm, nvvm, tile
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import CompileError, Location
@@ -28,7 +26,7 @@ OWN_DIALECTS = (
     norm.Norm,
     tile.Tile,
     kmeans.KMeans,
-    codec.Codec,
+    encodings.dialect(),
     nvvm.NVVM,
 )
 _STANDARD_DIALECTS = (
@@ -51,12 +49,6 @@ def make_context() -> Context:
     for dialect in (*_STANDARD_DIALECTS, *OWN_DIALECTS):
         context.load_dialect(dialect)
     return context
-
-
-@cache
-def op_named(name: str) -> Any:
-    """The class of one of our ops."""
-    return next(op for dialect in OWN_DIALECTS for op in dialect.operations if op.name == name)
 
 
 class _LimitedParser(Parser):
@@ -147,9 +139,3 @@ def parse(text: str, file: str = "<text>", lines_before: int = 0) -> builtin.Mod
         raise CompileError(_complaint(error), parser.locate()) from None
     verify(module)
     return module
-
-
-def to_text(op: Operation, *, locations: bool = False) -> str:
-    stream = StringIO()
-    Printer(stream, print_debuginfo=locations).print_op(op)
-    return stream.getvalue() + "\n"

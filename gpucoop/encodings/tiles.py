@@ -1,4 +1,4 @@
-"""The rows that a team of threads decodes together, and how they pass through shared memory."""
+"""Tiles of a column's rows, and how they pass through branches and through shared memory."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,17 +7,29 @@ from gpucoop.builder import control, dtypes
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType, int32, int64
 from gpucoop.builder.math import clamp
-from gpucoop.builder.values import Value, cast
-from gpucoop.providers.codec import flags
-from gpucoop.providers.codec.rows import Row
+from gpucoop.builder.values import Condition, Integer, Value, cast
+from gpucoop.encodings import flags
 from gpucoop.providers.scratch import scratch_array
 from gpucoop.providers.words import for_a_branch, regrouped
 
 
-class Share(NamedTuple):
-    """A place is a row counted from `first`. Each member has a few pieces of `vector` places."""
+class Row(NamedTuple):
+    value: Value
+    is_valid: Any = True
 
-    team: Group
+
+def both(a: Condition, b: Condition) -> Any:
+    """`a & b`, which emits nothing if one is known to be true."""
+    return b if a is True else a if b is True else a & b
+
+
+class RowTile(NamedTuple):
+    """The rows that a group decodes together. Each member has a few pieces of `vector` of them.
+
+    A *place* is a row counted from `first`.
+    """
+
+    group: Group
     first: Value
     begin: Value
     end: Value
@@ -28,22 +40,22 @@ class Share(NamedTuple):
     """Whether `first` is known to be a multiple of the size, and that a divisor of a block's."""
 
     @classmethod
-    def of(cls, team: Group, first: Value, items: int, vector: int, length: Any) -> "Share":
+    def of(cls, group: Group, first: Value, items: int, vector: int, length: Integer) -> "RowTile":
         first = int64(first)
-        begin, end = (clamp(row - first, 0, team.count() * items) for row in (0, length))
-        return cls(team, first, int32(begin), int32(end), items, vector)
+        begin, end = (clamp(row - first, 0, group.count() * items) for row in (0, length))
+        return cls(group, first, int32(begin), int32(end), items, vector)
 
     @property
     def size(self) -> int:
-        return int(self.team.count()) * self.items
+        return int(self.group.count()) * self.items
 
     @property
     def distances(self) -> range:
-        """From a member's first piece to each of its pieces."""
-        return range(0, self.size, self.team.count() * self.vector)
+        """The distances from a member's first piece to each of its pieces."""
+        return range(0, self.size, self.group.count() * self.vector)
 
     def starts(self) -> list[Value]:
-        own = self.team.rank() * self.vector
+        own = self.group.rank() * self.vector
         return [own + distance for distance in self.distances]
 
     def places(self) -> list[Value]:
@@ -60,11 +72,11 @@ class Share(NamedTuple):
         bounds = [(self.begin - start, self.end - start) for start in self.starts()]
         return [(begin <= n) & (end > n) for begin, end in bounds for n in range(self.vector)]
 
-    def row_near(self, place: Any) -> Value:
+    def row_near(self, place: Integer) -> Value:
         """The row at a place, or the nearest that lies in the column."""
         return self.first + clamp(place, self.begin, self.end - 1)
 
-    def moved(self, rows: Any) -> "Share":
+    def moved(self, rows: Integer) -> "RowTile":
         return self._replace(first=self.first + rows, is_aligned=False)
 
     def pieces(self, items: Sequence[Any]) -> list[Sequence[Any]]:
@@ -72,7 +84,7 @@ class Share(NamedTuple):
 
 
 def either(
-    condition: Any, if_true: Callable[[], list[Row]], if_false: Callable[[], list[Row]]
+    condition: Condition, if_true: Callable[[], list[Row]], if_false: Callable[[], list[Row]]
 ) -> list[Row]:
     """A branch that gives rows."""
     seen: list[list[Row]] = []
@@ -89,30 +101,30 @@ def either(
 
 
 class SharedRows:
-    """A slot of scratch for each place of a share, and `extra` slots after those."""
+    """A slot of scratch for each place of a tile, and `extra` slots after those."""
 
-    def __init__(self, share: Share, dtype: DType, *, has_nulls: Any, extra: int = 0) -> None:
-        self._share, count = share, share.size + extra
-        self._values = scratch_array(share.team, count, dtype)
-        self._flags = scratch_array(share.team, count, dtypes.bool) if has_nulls else None
+    def __init__(self, tile: RowTile, dtype: DType, *, has_nulls: bool, extra: int = 0) -> None:
+        self._tile, count = tile, tile.size + extra
+        self._values = scratch_array(tile.group, count, dtype)
+        self._flags = scratch_array(tile.group, count, dtypes.bool) if has_nulls else None
 
     def __getitem__(self, place: Value) -> Row:
         return Row(self._values[place], True if self._flags is None else self._flags[place])
 
-    def __setitem__(self, place: Any, row: Row) -> None:
+    def __setitem__(self, place: Integer, row: Row) -> None:
         self._values[place] = row.value
         if self._flags is not None:
             self._flags[place] = row.is_valid
 
     def write(self, rows: list[Row]) -> None:
         """Fill the caller's own slots."""
-        for start, piece in zip(self._share.starts(), self._share.pieces(rows), strict=True):
+        for start, piece in zip(self._tile.starts(), self._tile.pieces(rows), strict=True):
             self._values.store(start, [row.value for row in piece])
             if self._flags is not None:
                 self._flags.store(start, [cast(row.is_valid, dtypes.bool) for row in piece])
 
     def read(self) -> list[Row]:
-        starts, vector = self._share.starts(), self._share.vector
+        starts, vector = self._tile.starts(), self._tile.vector
         fields = [self._values] if self._flags is None else [self._values, self._flags]
         items = ([item for at in starts for item in each.load(at, vector)] for each in fields)
         return list(map(Row, *items))

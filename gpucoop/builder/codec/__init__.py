@@ -1,1 +1,0 @@
-"""Encoding trees as Python objects, for the code that reads, rewrites and decodes them."""

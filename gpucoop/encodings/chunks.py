@@ -1,0 +1,155 @@
+"""The columns that are made of others, one after the other."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from gpucoop.builder import control, math
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects.codec.base import SAME
+from gpucoop.dialects.codec.chunks import START, STOP, TREE, ChunksOp, DispatchOp
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.declarations import child, encoding
+from gpucoop.encodings.nodes import KINDS, Buffer, Number
+from gpucoop.encodings.records import bound
+from gpucoop.encodings.rules import Rule, at_least, within
+from gpucoop.encodings.tiles import Row, RowTile, either
+
+Result = TypeVar("Result")
+
+
+@encoding("concatenate")
+class Concatenate(Column):
+    """The rows of one column, and then those of another. For many, `codec.chunks` is faster.
+
+    ```mlir
+    %column = codec.concatenate %ints, tail %ints : !codec.column<i32>
+    ```
+    """
+
+    head: Column = child(SAME)
+    tail: Column = child(SAME)
+
+    @property
+    def num_rows(self) -> Number:
+        return self.head.num_rows + self.tail.num_rows
+
+    @property
+    def has_nulls(self) -> bool:
+        return self.head.has_nulls or self.tail.has_nulls
+
+    def decode_row(self, row: Value) -> Row:
+        past = row - self.head.num_rows
+        found: Row = control.cond(
+            past < 0, lambda: self.head.row_at(row), lambda: self.tail.row_at(past)
+        )
+        return found
+
+
+@dataclass(frozen=True)
+class Chunks(Column):
+    """The node of `codec.chunks`. A launch gives each chunk its blocks, so no kernel sees it."""
+
+    op, arrays = ChunksOp, ("table",)
+
+    table: Buffer
+    length: Number
+    longest: Number
+    chunk: Column
+
+    def regions(self) -> tuple[Column, ...]:
+        return (self.chunk,)
+
+    @property
+    def has_nulls(self) -> bool:
+        return self.chunk.has_nulls
+
+    def decode_row(self, row: Value) -> Row:
+        raise AssertionError("a provider takes the chunks off, or stages them")
+
+
+@dataclass(frozen=True)
+class Dispatch(Column):
+    """The node of `codec.dispatch`: it finds a row's chunk, and branches on that chunk's tree."""
+
+    op, arrays = DispatchOp, ("table", "directory")
+    uses_scratch = False
+
+    table: Buffer
+    directory: Buffer
+    shift: Number
+    length: Number
+    trees: tuple[Column, ...]
+
+    def regions(self) -> tuple[Column, ...]:
+        return self.trees
+
+    @property
+    def has_nulls(self) -> bool:
+        return any(tree.has_nulls for tree in self.trees)
+
+    def rules(self) -> Iterator[Rule]:
+        yield within(self.shift, 62), "the shift lies in 0..62; got ", self.shift
+        entries = (self.length - 1 >> (self.shift & 63)) + 2
+        yield at_least(self.directory.shape[0], entries, "entries of a directory")
+
+    def decode_row(self, row: Value) -> Row:
+        record = self.table[self._chunk_of(row)]
+        offset = row - int64(record[START])
+        return self._with_tree(record, lambda tree: tree.row_at(offset), control.cond)
+
+    @func
+    def decode_tile(self, tile: RowTile) -> list[Row]:
+        """Each chunk decodes the whole tile, and replaces the rows from its own first on."""
+        found, begin = [Row(cast(0, self.dtype))] * tile.items, tile.begin
+        while True:
+            record = self.table[self._chunk_of(tile.first + begin)]
+            end = int32(math.minimum(int64(record[STOP]) - tile.first, tile.end))
+            part = tile.moved(-int64(record[START]))._replace(begin=begin, end=end)
+            new = self._with_tree(record, partial(Column.rows_of, tile=part), either)
+            found = new if begin == tile.begin else _joined(found, new, part)
+            if end >= tile.end:
+                return found
+            begin = end
+
+    @func
+    def _chunk_of(self, row: Value) -> Value:
+        """The chunk that has a row. With the directory, the search seldom takes a second step."""
+        entry = row >> (self.shift & 63)
+        low, high = uint32(self.directory[entry]), uint32(self.directory[entry + 1])
+        while low < high:
+            middle = low + (high - low >> 1)
+            is_before = self.table[middle, STOP].view(row.dtype) <= row
+            low, high = select(is_before, middle + 1, low), select(is_before, high, middle)
+        return cast(low, uint32)
+
+    def _with_tree(
+        self, record: Array, use: Callable[[Column], Result], branch: Callable[..., Result]
+    ) -> Result:
+        """What `use` gives for the tree of the record's chunk. `branch` is as `control.cond`."""
+        number = int32(record[TREE])
+
+        def among(low: int, high: int) -> Result:
+            if high - low == 1:
+                return use(bound(self.trees[low], record))
+            middle = (low + high) // 2
+            return branch(number < middle, lambda: among(low, middle), lambda: among(middle, high))
+
+        return among(0, len(self.trees))
+
+
+KINDS.update({kind.op.name: kind for kind in (Chunks, Dispatch)})
+
+
+def _joined(earlier: list[Row], later: list[Row], part: RowTile) -> list[Row]:
+    def choice(is_later: Value, old: Row, new: Row) -> Row:
+        return Row(
+            *(a if a is b else select(is_later, b, a) for a, b in zip(old, new, strict=True))
+        )
+
+    return list(map(choice, (place >= part.begin for place in part.places()), earlier, later))

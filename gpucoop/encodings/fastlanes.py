@@ -1,0 +1,164 @@
+"""The FastLanes bit layout.
+
+A block of 1024 rows is cut into lanes, as many as words fit in 1024 bits. A lane holds a value for
+each bit of a word, packed upwards into `width` words. Sixteen neighbouring rows lie in
+neighbouring lanes at the same shift, so one vector of words yields a vector of rows.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from gpucoop.builder import control
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import int32, uint32
+from gpucoop.builder.math import clamp
+from gpucoop.builder.values import Integer, Value, cast
+from gpucoop.dialects.codec.base import INTEGER, SAME
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.declarations import array, encoding, size
+from gpucoop.encodings.nodes import Buffer, Number
+from gpucoop.encodings.realigning import realigned
+from gpucoop.encodings.rules import Rule, at_least, within
+from gpucoop.encodings.tiles import Row, RowTile, either
+from gpucoop.providers.words import as_words, funnel, regrouped
+
+BLOCK_ROWS, LINE_ROWS = 1024, 128
+_NEAR_BLOCKS = 1024
+_ORDER = 0x73516240
+"""Where each sixteen rows of a line go in their lanes: 0, 4, 2, 6, 1, 5, 3, 7, a digit for each."""
+
+
+@encoding("unpack", INTEGER)
+class Unpack(Column):
+    """Integers of `width` bits, from 0 to all, in the FastLanes layout (docs/columns.md).
+
+    The words are of the result's type, and hold whole blocks of 1024 rows.
+
+    ```mlir
+    %column = codec.unpack %words, width %row, length %rows, patches %patches : !codec.column<i32>
+    ```
+    """
+
+    uses_scratch = False
+    keeps_words = True
+
+    words: Buffer = array(SAME)
+    width: Number = size()
+    length: Number = size()
+
+    def rules(self) -> Iterator[Rule]:
+        bits = self.dtype.bits
+        yield within(self.width, bits), f"the width lies in 0..{bits}; got ", self.width
+        words = ceil_divide(self.length, BLOCK_ROWS) * self.width * (BLOCK_ROWS // bits)
+        yield at_least(self.words.shape[0], words, "words")
+
+    def decode_row(self, row: Value) -> Row:
+        return Row(self._packing().value_at(row))
+
+    def decode_tile(self, tile: RowTile) -> list[Row]:
+        has_lines = tile.is_aligned and tile.group.count() * tile.vector == LINE_ROWS
+        read = partial(self._whole_lines if has_lines else self._from_any_row, tile)
+        zeros = [Row(cast(0, self.dtype))] * tile.items
+        return either(int32(self.width) > 0, read, lambda: zeros)
+
+    def _packing(self) -> "Packing":
+        return Packing(self.words, int32(self.width))
+
+    def _whole_lines(self, tile: RowTile) -> list[Row]:
+        # With an index that changes, a loop keeps 32 bits for each word's place and not 64.
+        block = tile.first // BLOCK_ROWS
+        packing, block = (
+            self._packing().from_block(block & -_NEAR_BLOCKS),
+            int32(block) % _NEAR_BLOCKS,
+        )
+        line = int32(tile.first) % BLOCK_ROWS // LINE_ROWS if tile.size < BLOCK_ROWS else 0
+        words = packing.read_lines(block, line, tile.starts()[0], tile.vector, len(tile.distances))
+        return list(map(Row, regrouped(words, self.dtype)))
+
+    def _from_any_row(self, tile: RowTile) -> list[Row]:
+        low, high = ((tile.first + at) // BLOCK_ROWS for at in (tile.begin, tile.end - 1))
+        origin, last = int32(tile.first - low * BLOCK_ROWS) & -tile.vector, int32(high - low)
+        packing = self._packing().from_block(low)
+
+        def read(place: Integer, distance: int) -> list[Value]:
+            # Written so that pieces a whole line or block apart tile their arithmetic.
+            in_block = origin + place + distance % BLOCK_ROWS
+            block = clamp(in_block // BLOCK_ROWS + distance // BLOCK_ROWS, 0, last)
+            in_line = (origin + place + distance % LINE_ROWS) % LINE_ROWS
+            return packing.read(block, in_block % BLOCK_ROWS // LINE_ROWS, in_line, tile.vector)
+
+        return realigned(tile, read, self.dtype)
+
+
+class Packing(NamedTuple):
+    """The packed words of a column, and the bits that each value takes."""
+
+    words: Array
+    width: Value
+
+    @property
+    def lanes(self) -> int:
+        return BLOCK_ROWS // self.words.dtype.bits
+
+    def from_block(self, block: Value) -> "Packing":
+        return self._replace(words=self.words[block * (self.width * self.lanes) :])
+
+    def value_at(self, row: Value) -> Value:
+        def read() -> Value:
+            place = int32(row) % BLOCK_ROWS
+            (word,) = self.from_block(row // BLOCK_ROWS).read(
+                0, place // LINE_ROWS, place % LINE_ROWS, 1
+            )
+            return word
+
+        value: Value = control.cond(self.width > 0, read, lambda: cast(0, self.words.dtype))
+        return value
+
+    def read(self, block: Integer, line: Value, column: Value, count: int) -> list[Value]:
+        """So many rows from a column of a block's line on, packed as by `as_words`.
+
+        The width is not 0, and the column is a multiple of the count.
+        """
+        return self.read_lines(block, line, column, count, 1)
+
+    def read_lines(
+        self, block: Integer, line: Integer, column: Value, count: int, lines: int
+    ) -> list[Value]:
+        """As `read`, for several lines of a block in turn.
+
+        Their rows follow each other in a lane, so where one runs over into another word, the next
+        starts in that word. Only the last needs two loads.
+        """
+        bits, lanes = self.words.dtype.bits, self.lanes
+        lane = column % lanes
+        first = ((_ORDER >> (column - lane) // 4 & 7) * 8 + line) * self.width
+        starts = [first + each * self.width if each else first for each in range(lines)]
+        words = [
+            as_words(
+                list(
+                    self.words.load(
+                        block * (self.width * lanes) + (at // bits * lanes + lane), count
+                    )
+                )
+            )
+            for at in (*starts, starts[-1] + self.width - 1)
+        ]
+        return [
+            self._extract(a, b, start % bits)
+            for start, (low, high) in zip(starts, pairwise(words), strict=True)
+            for a, b in zip(low, high, strict=True)
+        ]
+
+    def _extract(self, low: Value, high: Value, shift: Value) -> Value:
+        """Where a value ends in its low word, the high one is the same, and is masked away."""
+        lane, word = self.words.dtype, low.dtype
+        if lane is word:
+            return funnel(low, high, shift) & (cast(1, word) << self.width) - 1
+        # Several lanes tile a register, and masks keep each from its neighbours' bits.
+        mask, each_lane = (uint32(1) << (self.width & 31)) - 1, word.highest // lane.highest
+        of_low = mask & uint32(lane.highest) >> shift
+        lower = uint32(low) >> shift & of_low * each_lane
+        return cast(lower | uint32(high) << lane.bits - shift & (mask ^ of_low) * each_lane, word)

@@ -1,0 +1,121 @@
+"""The encodings whose rows are codes, each of which names one of some values."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+from gpucoop.builder import control, dtypes, math
+from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.dtypes import DType, uint32, uint64
+from gpucoop.builder.reporting import check
+from gpucoop.builder.values import Value, cast
+from gpucoop.dialects.codec.base import INTEGER, SAME
+from gpucoop.encodings.base import Column
+from gpucoop.encodings.declarations import child, encoding, option
+from gpucoop.encodings.fastlanes import BLOCK_ROWS
+from gpucoop.encodings.mappings import Aligned
+from gpucoop.encodings.rules import Rule, at_least, has_values
+from gpucoop.encodings.tiles import Row, RowTile, both
+
+
+class Lookup(Column):
+    """A code that is out of range, and not null, is a device error."""
+
+    uses_scratch = False
+
+    codes: Column
+    values: Column
+
+    @abstractmethod
+    def number_of(self, code: Value, row: Value) -> Value:
+        """The place among the values that a row's code names."""
+
+    @property
+    def has_nulls(self) -> bool:
+        return self.codes.has_nulls or self.values.has_nulls
+
+    def decode_row(self, row: Value) -> Row:
+        code, is_valid = self.codes.row_at(row)
+        self._check([number := Row(self.number_of(code, row), is_valid)])
+        return self._look_up(number)
+
+    def decode_tile(self, tile: RowTile) -> list[Row]:
+        codes = zip(self.codes.rows_of(tile), tile.places(), strict=True)
+        numbers = [Row(self.number_of(x, tile.row_near(at)), valid) for (x, valid), at in codes]
+
+        def check_those_inside() -> None:
+            pairs = zip(numbers, tile.inside(), strict=True)
+            self._check([Row(number, both(valid, holds)) for (number, valid), holds in pairs])
+
+        highest = reduce(math.maximum, (number.value for number in numbers))
+        control.cond(highest > self._last(highest.dtype), check_those_inside)
+        return list(map(self._look_up, numbers))
+
+    def _last(self, dtype: DType) -> Value:
+        return cast(math.minimum(uint64(self.values.num_rows - 1), dtype.highest), dtype)
+
+    def _check(self, numbers: Sequence[Row]) -> None:
+        highest = cast(0, numbers[0].value.dtype)
+        for number, is_valid in numbers:
+            highest = math.maximum(highest, select(is_valid, number, 0))
+        message = "a column is corrupt: it has the code ", highest, " for ", self.values.num_rows
+        check(highest <= self._last(highest.dtype), *message, " values")
+
+    def _look_up(self, number: Row) -> Row:
+        found = self.values.row_at(math.minimum(number.value, self._last(number.value.dtype)))
+        return Row(found.value, both(number.is_valid, found.is_valid))
+
+
+@encoding("dictionary")
+class Dictionary(Lookup, Aligned):
+    """`values[code]`, which is null if the code or the value is.
+
+    A code that is out of range, and not null, is a device error. `at_most` bounds the number of
+    values, so that a block can decode them into shared memory. `rarely_read` says that the values
+    outnumber the rows, so that it is not worth decoding them beforehand.
+
+    ```mlir
+    %column = codec.dictionary %codes, values %ints {at_most = 512} : !codec.column<i32>
+    ```
+    """
+
+    codes: Column = child(INTEGER)
+    values: Column = child(SAME, is_lookup=True)
+    at_most: int | None = option(int, default=None)
+    rarely_read: bool | None = option(bool, default=None)
+
+    def rules(self) -> Iterator[Rule]:
+        yield has_values(self)
+        if self.at_most is not None:
+            count = self.values.num_rows
+            yield count <= self.at_most, f"at_most is {self.at_most}; got ", count, " values"
+
+    def number_of(self, code: Value, row: Value) -> Value:
+        return cast(code, dtypes.promote(code.dtype, uint32))
+
+
+@encoding("run_length")
+class RunLength(Lookup):
+    """FastLanes RLE: `values[starts[row / 1024] - starts[0] + codes[row]]`.
+
+    Nulls, and codes that are out of range, are as for `codec.dictionary`.
+
+    ```mlir
+    %column = codec.run_length %codes, values %ints, starts %codes : !codec.column<i32>
+    ```
+    """
+
+    searches = True
+
+    codes: Column = child(INTEGER)
+    values: Column = child(SAME, is_lookup=True)
+    starts: Column = child(INTEGER, is_lookup=True)
+
+    def rules(self) -> Iterator[Rule]:
+        yield at_least(self.starts.num_rows, ceil_divide(self.num_rows, BLOCK_ROWS), "starts")
+        yield has_values(self)
+
+    def number_of(self, code: Value, row: Value) -> Value:
+        own, first = (uint64(self.starts.row_at(at).value) for at in (row // BLOCK_ROWS, 0))
+        number: Value = own - first + uint64(code)
+        return number

@@ -1,0 +1,180 @@
+"""What all nodes of a tree have in common: their parts, their rules and their IR."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.irdl import VariadicDef
+
+from gpucoop.builder import dtypes
+from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.values import cast, to_index
+from gpucoop.dialects import types
+from gpucoop.dialects.attributes import to_attributes
+from gpucoop.dialects.codec.base import MOST_ROWS, TreeOp
+from gpucoop.dialects.codec.chunks import FieldOp, YieldOp
+from gpucoop.encodings.rules import Rule, within
+
+Number: TypeAlias = Any
+Buffer: TypeAlias = Any
+
+MOST_NODES, MOST_LEVELS, MOST_NESTED_SEARCHES = 128, 32, 4
+
+KINDS: dict[str, type["Node"]] = {}
+"""The class of each op, by the op's name."""
+
+
+def bits_type(dtype: DType) -> DType:
+    """The type of a node that holds such numbers."""
+    return dtypes.integer(dtype.bits, signed=False) if dtype.is_signed else dtype
+
+
+class Field(NamedTuple):
+    """Stands for a number or an array in the record of a chunk."""
+
+    position: int
+    dtype: DType
+    is_array: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    """A node of a tree. Its fields are the operands and the attributes of its op."""
+
+    op: ClassVar[type[TreeOp]]
+    arrays: ClassVar[tuple[str, ...]] = ()
+    lookups: ClassVar[tuple[str, ...]] = ()
+    """The children that are read at other rows than the node's own."""
+    is_costly: ClassVar[bool] = True
+    """Whether the node adds more to finding a row than a load or two, and arithmetic."""
+    searches: ClassVar[bool] = False
+    """Whether it has its children decode several rows to find one."""
+    makes_negatives: ClassVar[bool] = False
+    """Whether its integers are signed whatever its inputs are, unless it says `unsigned`."""
+
+    dtype: DType
+
+    def rules(self) -> Iterator[Rule]:
+        """What makes the node safe to decode, given that its children are."""
+        return iter(())
+
+    def common_rules(self) -> Iterator[Rule]:
+        """The node's own rules, and those that it has from its base classes."""
+        if (length := getattr(self, "length", None)) is not None:
+            yield within(length, MOST_ROWS), "a length lies in 0..2^48; got ", length
+        yield from self.rules()
+
+    def check(self, require: Callable[..., None]) -> None:
+        """Pass each rule of this node alone to `require`."""
+        for condition, *message in self.common_rules():
+            require(condition, f"{self.op.name}: ", *message)
+
+    def check_tree(self, require: Callable[..., None]) -> None:
+        """Check every node, except that what a record holds is trusted."""
+        for child in (*self.children().values(), *self.regions()):
+            child.check_tree(require)
+        if not self.has_fields:
+            self.check(require)
+
+    def size_problem(self, scale: int = 1) -> str | None:
+        """Which limit the tree is beyond. They bound the time that compiling and decoding take."""
+        nodes, levels = scale * MOST_NODES, scale * MOST_LEVELS
+        level: list[tuple[Node, int]] = [(self, 0)]
+        count = depth = 0
+        while level:
+            count, depth = count + len(level), depth + 1
+            if count > nodes or depth > levels:
+                return f"a tree has at most {nodes} nodes on {levels} levels"
+            if max(searches for _, searches in level) > MOST_NESTED_SEARCHES:
+                return f"patches and runs lie at most {MOST_NESTED_SEARCHES} deep in each other"
+            level = [
+                (child, searches + node.searches)
+                for node, searches in level
+                for child in node.children().values()
+            ]
+        return None
+
+    def parts(self) -> dict[str, Any]:
+        """The operands that the node has."""
+        found = ((name, getattr(self, name)) for name in self.op.operand_names())
+        return {name: part for name, part in found if part is not None}
+
+    def children(self) -> dict[str, Any]:
+        return {name: part for name, part in self.parts().items() if isinstance(part, Node)}
+
+    def regions(self) -> tuple[Any, ...]:
+        """The trees of its chunks. They are no children: their fields belong to other records."""
+        return ()
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        attributes = cls.op.get_irdl_definition().attributes
+        return [name for name in cls.__dataclass_fields__ if name in attributes]
+
+    def type_of(self, name: str) -> DType:
+        """The type of one of its numbers."""
+        return self.dtype if name in self.op.RULES else dtypes.int64
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children().values():
+            yield from child.walk()
+
+    @property
+    def is_encoded(self) -> bool:
+        return any(node.is_costly for node in self.walk())
+
+    @property
+    def has_fields(self) -> bool:
+        return any(
+            isinstance(each, Field) for node in self.walk() for each in node.parts().values()
+        )
+
+    def rewritten(self, rewrite: Callable[[Any], Any]) -> Self:
+        """The tree with every node rewritten, the children first."""
+        children = {name: child.rewritten(rewrite) for name, child in self.children().items()}
+        result: Self = rewrite(replace(self, **children))
+        return result
+
+    def with_leaves(self, change: Callable[["Node", str, Any], Any]) -> Self:
+        """The tree with each number and array changed. The function also takes node and name."""
+        changed: dict[str, Any] = {
+            name: part.with_leaves(change) if isinstance(part, Node) else change(self, name, part)
+            for name, part in self.parts().items()
+        }
+        return replace(self, **changed)
+
+    def emit(self) -> SSAValue:
+        """Add the tree's ops to the IR that is being traced."""
+        operands = {name: self._operand(name, part) for name, part in self.parts().items()}
+        definition, regions = self.op.get_irdl_definition(), list(map(_region, self.regions()))
+        has_many = any(isinstance(each, VariadicDef) for _, each in definition.regions)
+        op = self.op.build(
+            operands=list(map(operands.get, self.op.operand_names())),
+            result_types=[self.op.RESULT_TYPE(self.dtype.ir_type)],
+            attributes=to_attributes({name: getattr(self, name) for name in self.option_names()}),
+            regions=[regions] if has_many else regions,
+        )
+        return emit(op).results[0]
+
+    def _operand(self, name: str, part: Any) -> SSAValue:
+        if isinstance(part, Node):
+            return part.emit()
+        if isinstance(part, Array):
+            return part.ssa
+        is_index = name not in self.op.RULES
+        if not isinstance(part, Field):
+            return to_index(part) if is_index else cast(part, self.dtype).ssa
+        element = IndexType() if is_index else part.dtype.ir_type
+        type_ = types.array_type(element, [None]) if part.is_array else element
+        return emit_plain(FieldOp, (), [type_], position=IntegerAttr(part.position, 64)).results[0]
+
+
+def _region(chunk: Node) -> Region:
+    with current_tracer().inside(block := Block()):
+        emit_plain(YieldOp, [chunk.emit()])
+    return Region(block)
