@@ -19,12 +19,12 @@ from gpucoop.runtime.interop import view_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 LONGEST_ALWAYS_INDEXED = 2**24
-"""In a longer chunk, a few bytes can stand for so many rows that an index would dwarf them."""
+"""The most rows that always get an index. Beyond, one could dwarf the bytes of its chunk."""
 _SPARE_ENTRIES = 16
 
 
 def with_indexes(batch: Column, call: Call, memory: list[Any]) -> Column:
-    """The indexes' memory is added to the list."""
+    """The batch with indexes of its patches and runs, whose memory is added to the list."""
     free = np.minimum(batch.num_rows, LONGEST_ALWAYS_INDEXED) // INDEX_ROWS + _SPARE_ENTRIES
 
     def index(owner: Column, positions: Column, first: Any, *, are_ends: bool) -> Arrays | None:

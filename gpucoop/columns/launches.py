@@ -44,12 +44,12 @@ class Launch(NamedTuple):
     template: Column
     chunks: int
     tables: Classified
-    """As an argument of a program, where it is a `codec.chunks`."""
+    """The tables as an argument of a program, where they are a `codec.chunks`."""
 
     def decode(
         self, call: Call, values: ArrayView, valid: ArrayView | None, provider: str | None
     ) -> None:
-        """The arrays are contiguous. Nothing else of them is compiled in, so slices share code."""
+        """Decode into contiguous arrays. Nothing else of them is compiled in."""
         flags = valid and Classified(ArrayKind(dtypes.bool, (1,)), [valid])
         row = Classified(ArrayKind(self.template.dtype, (1,)), [values])
         _decode.run(call, row, flags, self.tables, provider)
@@ -103,7 +103,7 @@ def launch_of(
 
 
 def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
-    """Every record gets blocks for the longest, so chunks far above the mean are cut up."""
+    """A batch's table. Each record gets blocks for the longest, so very long chunks are cut up."""
     lengths = batch.num_rows
     most = -(-2 * int(lengths.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
     if lengths.max() > most:
@@ -117,7 +117,7 @@ def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
 
 
 def _with_bounds(batch: Column) -> Column:
-    """Bounds are powers of two, so that few kernels serve."""
+    """The batch with `at_most` on its dictionaries: a power of two, so that few kernels serve."""
     changes: dict[str, Any] = {name: _with_bounds(child) for name, child in batch.inputs().items()}
     if isinstance(batch, Dictionary) and batch.values.is_encoded:
         most = max(int(batch.values.num_rows.max()), _FEWEST_VALUES)
@@ -165,7 +165,7 @@ def _is_staged(lookup: Column) -> bool:
 
 
 def worth_staging(lookup: Column, rows: int | None) -> tuple[Column, Numbers] | None:
-    """Its distinct chunks, and which each is. None if so few rows had better look up their own."""
+    """A lookup's distinct chunks, and which each is. None if so few rows had better not stage."""
     template, records = matrix_of(lookup)
     records, which = distinct(records)
     parts = batch_of(template, records)
@@ -190,7 +190,7 @@ class _Kind:
 
     template: Column
     widths: tuple[int, ...]
-    """Of the records of each table."""
+    """The width of the records of each table."""
 
     @property
     def parts(self) -> list[ArrayKind | ScalarKind]:

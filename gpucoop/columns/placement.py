@@ -27,7 +27,7 @@ _lock = fork_safe_lock()
 
 class Record(NamedTuple):
     template: Column
-    """With indexes."""
+    """The chunk's template, with indexes."""
     entries: Numbers
     memory: Any
     """Keeps what the entries point to."""
@@ -112,7 +112,7 @@ def _gather(destination: Any, source: Any) -> None:
 
 
 def _as_bytes(row: ArrayView) -> ArrayView:
-    """With each element as a last axis of bytes, it needs no alignment."""
+    """The array with each element as a last axis of bytes, so that it needs no alignment."""
     shape, strides = (*row.shape, row.dtype.itemsize), (*row.layout.byte_strides, 1)
     return row.at(row.pointer, layout_of(np.uint8, shape, strides))
 
@@ -127,7 +127,7 @@ def uploaded(array: np.ndarray[Any, Any], call: Call) -> ArrayView:
 
 
 def _upload_bundle(buffers: Sequence[Buffer], call: Call) -> None:
-    """Packed words are read a cache line at a time, so buffers that fill one start at one."""
+    # Packed words are read a cache line at a time, so buffers that fill one start at one.
     offsets, size = [], 0
     arrays: list[Any] = [each.data for each in buffers]
     for array in arrays:

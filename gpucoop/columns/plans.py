@@ -13,11 +13,11 @@ class Plan(NamedTuple):
     """What decodes each word of the values."""
     has_validity: bool
     spans: list[list[Span]]
-    """They keep the chunks on the device."""
+    """The spans of each word, which keep the chunks on the device."""
 
     @classmethod
     def of(cls, rows: Rows, device: Device, provider: str | None) -> "Plan":
-        """It waits for the device, so that the tables are ready for every stream."""
+        """Make the plan, and wait for the device, so that the tables are ready for every stream."""
         spans = [rows.spans(word) for word in range(rows.source.type.words)]
         place((span.chunk for word in spans for span in word), device)
         with device.call([], None, keeping=spans) as call:

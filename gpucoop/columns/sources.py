@@ -28,7 +28,7 @@ class Chunk:
     def __init__(self, template: Column, leaves: Sequence[Any], length: int) -> None:
         self.template, self.leaves, self.length = template, leaves, length
         self.records: dict[Any, Any] = {}
-        """For each device that it has been put on, where its parts are."""
+        """Where the chunk's parts are, on each device that it has been put on."""
 
     @classmethod
     def of(cls, tree: Column) -> "Chunk":
@@ -50,7 +50,7 @@ class Span(NamedTuple):
 class Part(NamedTuple):
     length: int
     spans: Callable[[int], Iterable[Span]]
-    """For one word of the column's values."""
+    """Gives the spans for one word of the column's values."""
 
 
 class Source:
@@ -113,7 +113,7 @@ class Rows(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the decoded values."""
+        """The shape of the decoded values."""
         words = self.source.type.words
         return (self.length,) if words == 1 else (self.length, words)
 

@@ -21,7 +21,7 @@ from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
 
 _ENTRIES_FOR_A_CHUNK = 8
-"""Of the directory, at most. Then most entries lie within one chunk, and need no search."""
+"""The most directory entries for a chunk. With so many, most need no search."""
 
 
 class Tables(NamedTuple):
@@ -55,7 +55,7 @@ def _empty(dtype: DType) -> tuple[Column, Numbers]:
 
 
 def _in_one_table(records: list[Numbers]) -> Numbers:
-    """It has an even width, so that every record is aligned for wide loads."""
+    """The records in the order of their rows, padded to an even width for wide loads."""
     width = max(each.shape[1] for each in records)
     table = np.concatenate(
         [np.pad(each, [(0, 0), (0, width + width % 2 - each.shape[1])]) for each in records]
@@ -72,7 +72,7 @@ def _directory(stops: Numbers) -> tuple[Any, int]:
 
 
 def _with_plain_dictionaries(batch: Column, call: Call, memory: list[Any]) -> Column:
-    """No block of a user's kernel stays with one chunk, so dictionaries are decoded beforehand."""
+    """The batch with its dictionaries decoded, as a user's blocks do not stay in one chunk."""
     inputs = batch.inputs().items()
     changes: dict[str, Any] = {
         name: _with_plain_dictionaries(child, call, memory) for name, child in inputs

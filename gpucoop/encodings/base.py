@@ -95,7 +95,7 @@ class Column(Node, ABC):
         return replace(self, **change)
 
     def sliced(self, start: Number, length: Number) -> "Column":
-        """Those rows, with the slice as far down as it goes, and merged with any that it meets."""
+        """Some rows, with the slice as far down as it goes, and merged with any that it meets."""
         if not self.absorbs_slices:
             return Slice(self.dtype, self, start, length)
         changes = self.slice_changes(start, length)

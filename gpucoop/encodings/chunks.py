@@ -105,7 +105,7 @@ class Dispatch(Column):
 
     @func
     def decode_tile(self, tile: RowTile) -> list[Row]:
-        """Each chunk decodes the whole tile, and replaces the rows from its own first on."""
+        # Each chunk decodes the whole tile, and replaces the rows from its own first on.
         found, begin = [Row(cast(0, self.dtype))] * tile.items, tile.begin
         while True:
             record = self.table[self._chunk_of(tile.first + begin)]

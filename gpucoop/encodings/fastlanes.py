@@ -127,7 +127,7 @@ class Packing(NamedTuple):
     def read_lines(
         self, block: Integer, line: Integer, column: Value, count: int, lines: int
     ) -> list[Value]:
-        """As `read`, for several lines of a block in turn.
+        """Read as `read` does, for several lines of a block in turn.
 
         Their rows follow each other in a lane, so where one runs over into another word, the next
         starts in that word. Only the last needs two loads.
@@ -153,7 +153,7 @@ class Packing(NamedTuple):
         ]
 
     def _extract(self, low: Value, high: Value, shift: Value) -> Value:
-        """Where a value ends in its low word, the high one is the same, and is masked away."""
+        """The value at a shift. If it ends in its low word, the high one is masked away."""
         lane, word = self.words.dtype, low.dtype
         if lane is word:
             return funnel(low, high, shift) & (cast(1, word) << self.width) - 1

@@ -29,7 +29,7 @@ def unpacked(words: Sequence[Any], count: int) -> list[Any]:
 
 
 def as_bytes(flags: Sequence[Value]) -> list[Value]:
-    """Each is 0 or 1."""
+    """The flags as bytes, each 0 or 1."""
     nibbles = (word >> at & 15 for word in packed(flags) for at in range(0, _IN_A_WORD, 4))
     words = [nibble * _SPREADER & _LOWEST_OF_EACH_BYTE for nibble in nibbles]
     return regrouped(words, uint8)[: len(flags)]

@@ -7,7 +7,7 @@ from gpucoop.encodings.sources import Bits
 
 
 def outline(node: Node) -> str:
-    """Slices are left out, and only leaves show their types."""
+    """The tree in a line. Slices are left out, and only leaves show their types."""
     if isinstance(node, Chunks):
         return f"staged({outline(node.chunk)})"
     if isinstance(node, Slice) and not node.patches:

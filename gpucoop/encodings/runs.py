@@ -24,7 +24,7 @@ from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import WARP_SIZE
 
 _ITEMS_FOR_A_RUN = 16
-"""For every so many of its items a lane fetches one more run at a time, to wait less often."""
+"""The items for which a lane fetches one more run at a time, to wait less often."""
 
 
 @encoding("run_end")

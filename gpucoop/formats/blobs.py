@@ -39,7 +39,7 @@ class Blob:
         return int(number)
 
     def bytes_of(self, node: Table) -> bytes:
-        """Those of a scalar."""
+        """The bytes of a node's scalar."""
         if len(data := self._bytes[self._number_of(node)]) > _LARGEST_SCALAR_BYTES:
             raise FormatError(f"an array is corrupt: it has a number of {len(data)} bytes")
         return data.tobytes()

@@ -15,7 +15,7 @@ def _read(data: memoryview, layout: str, position: int) -> Any:
 
 
 class _Allowance:
-    """Parts can share their children, so that a few bytes could take any time to read."""
+    """Limits a walk: parts can share children, so that a few bytes could take any time to read."""
 
     def __init__(self, data: memoryview) -> None:
         self._left = _MOST_READINGS * len(data)
@@ -38,7 +38,7 @@ class Table:
         self._size = _read(data, "<H", self._vtable)
 
     def afresh(self) -> "Table":
-        """For another walk over all that lies below."""
+        """The table with a new allowance, for another walk over all that lies below."""
         return Table(self._data, self._pointer)
 
     def _position(self, field: int) -> int:

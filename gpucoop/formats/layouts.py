@@ -83,7 +83,7 @@ class _Walk:
         return int(number)
 
     def first_segment(self, layout: Table, field: _Field | None, depth: int = 0) -> list[int]:
-        """That of the column's first values, if there is one."""
+        """The segment of the column's first values, if there is one."""
         kind, children = self._open(layout, depth)
         if kind == "vortex.struct" and field:
             column = entry(children, field.number + field.has_validity, "the column")
@@ -95,7 +95,7 @@ class _Walk:
     def segments(
         self, layout: Table, type_: ColumnType, field: _Field | None = None, depth: int = 0
     ) -> list[Segment]:
-        """With a field, the layout is that of a table, and the segments are of that column."""
+        """The segments of a layout; with a field, those of that column of a table."""
         kind, children = self._open(layout, depth)
         below = partial(self.segments, depth=depth + 1)
         if kind in _WITH_STATISTICS:
@@ -151,7 +151,7 @@ def _rows_of(chunk: Column) -> int:
 
 
 def _under_validity(data: Sequence[Segment], validity: Sequence[Segment]) -> list[Segment]:
-    """The two are cut at different rows."""
+    """The data's segments with the validity applied, though the two are cut at different rows."""
     rows_of = attrgetter("length")
 
     @cache

@@ -18,7 +18,7 @@ _EPOCH = datetime(1970, 1, 1)
 _NANOSECONDS = {unit: 10**9 // count for unit, count in PER_SECOND.items()} | {"D": 86400 * 10**9}
 _MICROSECOND = timedelta(microseconds=1)
 _WIDEST_EXPONENT = 400
-"""No column tells numbers beyond this apart, and making a fraction of one could take hours."""
+"""The largest exponent. No column tells numbers beyond it apart, and they are slow to convert."""
 
 
 def stored_number(type_: ColumnType, literal: Any) -> Any:
@@ -66,7 +66,7 @@ def _fraction(literal: Any, type_: ColumnType) -> Fraction:
 
 
 def _nanoseconds(literal: Any, type_: ColumnType) -> int:
-    """Since the epoch, or since midnight."""
+    """The nanoseconds since the epoch, or since midnight."""
     if isinstance(literal, str):
         literal = _parsed(literal, type_)
     if isinstance(literal, np.timedelta64 if type_.kind == "time" else np.datetime64):

@@ -85,7 +85,7 @@ class Reader:
         return Reader(self._blob, self._children.pop(), place, self._encodings, self._root)
 
     def child(self, type_: ColumnType | None = None, length: int | None = None) -> Column:
-        """By default it has the node's own type and length."""
+        """Read the next child, which by default has the node's own type and length."""
         place = self.place if type_ is None else Place(type_, self.length)
         return self.next_child(place if length is None else place._replace(length=length)).read()
 

@@ -25,7 +25,7 @@ def varints(data: bytes) -> Iterator[int]:
 
 
 class Message(dict[int, int | bytes]):
-    """From the numbers of fields to their contents. One that is absent is 0, or empty."""
+    """A message, as a dict from field numbers to contents. An absent field is 0, or empty."""
 
     def __init__(self, data: bytes, known: Container[int]) -> None:
         """An unknown field might change what the others mean, so it is refused."""

@@ -32,7 +32,7 @@ class Buffer:
         self.dtype = dtype
         self.shape = data.shape
         self.copies: dict[Any, tuple[int, Any]] = {}
-        """For each device, the address there and what keeps that memory."""
+        """The address on each device, and what keeps that memory."""
 
 
 class Segment(NamedTuple):
@@ -49,7 +49,7 @@ class Stored(NamedTuple):
 
 
 def checked(node: Checked) -> Checked:
-    """Its children have been."""
+    """The node, once its types and rules hold. Its children have been checked."""
     typed = {name: part for name, part in node.parts().items() if hasattr(part, "dtype")}
     elements = {name: part.dtype.ir_type for name, part in (typed | {"result": node}).items()}
     if problem := node.op.element_problem(elements):
@@ -92,7 +92,7 @@ def from_row(column: Column, start: int, length: int) -> Column:
 
 
 def part_of(column: Column, start: int, length: int) -> Column:
-    """The slice stays on top, since patches are checked against the whole of their owner."""
+    """A slice that stays on top, since patches are checked against the whole of their owner."""
     return column if length == column.num_rows else from_row(column, start, length)
 
 

@@ -88,7 +88,10 @@ class Composite(ABC):
 
     def __init__(self) -> None:
         self._identity = next(self._identities)
-        """Unlike an `id`, it is never used again, so a table can hold it and not the object."""
+        """A number that stands for this object.
+
+        Unlike an `id`, it is never used again, so a table can hold it and not the object.
+        """
 
     @property
     @abstractmethod
@@ -145,7 +148,7 @@ def as_constant(value: Any) -> Classified:
 
 
 def as_number_of(dtype: DType, number: Any) -> Classified:
-    """For a parameter whose annotation names a type."""
+    """Classify the argument of a parameter whose annotation names a type."""
     if number is None:
         return as_constant(None)
     is_integer = isinstance(number, int | np.integer | np.bool_)
@@ -179,7 +182,7 @@ def _refuse(thing: Any) -> Classified:
 
 
 def _typed_integer(number: int, dtype: DType) -> Classified:
-    """The IR's integers have no sign, and host code holds them as signed ones."""
+    # The IR's integers have no sign, and host code holds them as signed ones.
     half = 1 << dtype.bits - 1
     return Classified(ScalarKind(dtype), [(number + half) % (2 * half) - half])
 

@@ -40,7 +40,7 @@ class Options(NamedTuple):
     is_simulated: bool = False
     line_info: bool = False
     block: tuple[int, ...] = ()
-    """For kernels that state no block shape."""
+    """The block shape of kernels that state none."""
 
 
 @holding_off_forks()
@@ -86,7 +86,7 @@ def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelIma
 
 
 def _compile_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
-    """It takes the kernel out of its module."""
+    """Take a kernel out of its module, and compile it."""
     function.detach()  # type: ignore[no-untyped-call]
     checks, target = [CheckAccesses()] * options.is_simulated, options.target
     run_passes([*kernel_passes(target.name), *checks], ModuleOp([function]))

@@ -51,7 +51,7 @@ class Dispatcher(ABC):
     """
 
     refuses_gradients = True
-    """A result would leave autograd's graph unnoticed."""
+    """Whether a tensor with a gradient is an error, since a result would leave its graph."""
     subject = ""
     """The op whose provider `explain` names. By default it is the first."""
 

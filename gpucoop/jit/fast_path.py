@@ -24,9 +24,9 @@ _Entry: TypeAlias = tuple[Callable[..., bool] | None, Path]
 
 _MOST_KEYS, _MOST_LEAVES = 4096, 64
 _MOST_RECORDINGS = 4
-"""For one key. They differ in how the arrays overlap, or in what the program has captured."""
+"""The limit for one key. Recordings differ in how arrays overlap, or in captured values."""
 _POINTER_BITS = -(2**33) | LINE_BYTES - 1
-"""The low bits are the alignment. The high ones tell a view of freed memory, which is near 0."""
+"""The bits of an address in the key: its alignment, and those that tell freed memory near 0."""
 
 _SOURCE = """
 def keys_of({leaves}):

@@ -11,6 +11,7 @@ from gpucoop.backend.host import Writer
 from gpucoop.dialects import host, types
 from gpucoop.dialects.arrays import extent_source
 from gpucoop.dialects.facts import Facts
+from gpucoop.dialects.flow import incoming
 from gpucoop.errors import Error
 from gpucoop.runtime import host_library
 from gpucoop.runtime.dry_run import ImaginaryMemory
@@ -24,14 +25,14 @@ class _Code(NamedTuple):
 
 
 class Guards:
-    """It runs the host code of each op that is asked about, on arrays that are not there."""
+    """Runs the host code of each op that is asked about, on arrays that are not there."""
 
     def __init__(self, main: func.FuncOp, arguments: Sequence[Any]) -> None:
         self._writer, self._arguments = Writer(), main.body.block.args
         self._scope = host_library.NAMES | {"call": ImaginaryMemory()}
         self._scope |= dict(zip(map(self._writer.name, self._arguments), arguments, strict=True))
         self._code: dict[SSAValue, _Code | None] = {}
-        """For each value that has been asked about; None if it has no example."""
+        """The code of each value that has been asked about; None if it has no example."""
         self._code |= {each: _Code([], []) for each in self._arguments}
         self._lines: list[str] = []
         self._guarded: set[SSAValue] = set()
@@ -48,7 +49,7 @@ class Guards:
         return self._evaluated(self._writer.name(value)) if self._code[value] else None
 
     def forget_unknown(self) -> None:
-        """Once a loop is traced, it may show that a size stays the same in every round."""
+        """Ask again for what had no example: a finished loop may show that a size never changes."""
         self._code = {value: code for value, code in self._code.items() if code}
 
     def _evaluated(self, expression: str) -> Any:
@@ -77,18 +78,35 @@ class Guards:
             self._writer.line(f"{name(value)} = {name(source)}")
 
     def guard(self, value: SSAValue) -> None:
-        self._guard(value, self._writer.name(value))
+        self._guard(self._writer.name(value), value)
 
     def guarded_facts(self, array: SSAValue) -> Facts | None:
         """The facts of the array's example, which every later call must share."""
         if self.value_of(array) is None:
             return None
         strides = types.strides_of(types.type_of_array(array))
-        return Facts(*self._guard(array, f"facts_of({self._writer.name(array)}, {strides})"))
+        return Facts(*self._guard(f"facts_of({self._writer.name(array)}, {strides})", array))
 
-    def _guard(self, value: SSAValue, expression: str) -> Any:
+    def follow_carried(self, array: SSAValue) -> None:
+        """Give an array that a loop or a branch passes on the example of its sources, if alike.
+
+        Its address is then wrong in all but alignment, so this is only for a finished trace.
+        """
+        sources = _sources_of(array)
+        if not all(self.value_of(each) is not None for each in sources):
+            return
+        name, strides = self._writer.name, types.strides_of(types.type_of_array(array))
+        layouts = (
+            f"({n}.shape, {n}.strides, facts_of({n}, {strides}))" for n in map(name, sources)
+        )
+        if len(sources) == 1 or self._guard(f"({' == '.join(layouts)})", *sources):
+            exec(line := f"{name(array)} = {name(sources[0])}", self._scope)
+            self.forget_unknown()
+            self._code[array] = _Code([line], sources[:1])
+
+    def _guard(self, expression: str, *values: SSAValue) -> Any:
         known = {each: code for each, code in self._code.items() if code}
-        needed, pending = set(), [value]
+        needed, pending = set(), list(values)
         while pending:
             if (each := pending.pop()) not in self._guarded and each not in needed:
                 needed.add(each)
@@ -112,6 +130,14 @@ class Guards:
     @property
     def positions_read(self) -> frozenset[int]:
         return frozenset(each.index for each in self._arguments if each in self._guarded)
+
+
+def _sources_of(carried: SSAValue) -> list[SSAValue]:
+    """The values from which control flow can pass one on as this one, through any steps."""
+    found = [carried]
+    for each in found:
+        found += [source for source in dict.fromkeys(incoming(each)) if source not in found]
+    return [each for each in found if not incoming(each)]
 
 
 def _source_of_extent(op: memref.DimOp) -> Any:

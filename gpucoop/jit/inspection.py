@@ -17,7 +17,7 @@ _BETWEEN_MODULES = "// -----\n"
 @dataclass(frozen=True, repr=False)
 class Explanation:
     provider: str | None
-    """That of the call's main op, or of a program's first. None if there is no such op."""
+    """The provider of the call's main op, or of a program's first. None if there is no such op."""
     refused: dict[str, str] = field(default_factory=dict)
     """Why each of these providers cannot serve, or would be slow."""
     workspace_bytes: int = 0
@@ -29,7 +29,7 @@ class Explanation:
     ir: str = ""
     """The host functions that the call runs, with their kernels, as `gpucoop-opt` accepts them."""
     trees: dict[str, int] = field(default_factory=dict)
-    """For a column: each distinct tree, after its provider, and how many chunks have it."""
+    """Each distinct tree of a column, after its provider, and how many chunks have it."""
     launches: dict[str, int] = field(default_factory=dict)
     """How often each kernel is launched."""
     remarks: tuple[Remark, ...] = ()
@@ -123,7 +123,7 @@ class Compilation(DryRun):
 
     @property
     def device(self) -> Device:  # type: ignore[override]
-        """Most programs need none to be compiled, so it is not looked for until one does."""
+        # Most programs need none to be compiled, so it is not looked for until one does.
         return self._find_device()
 
     def result(self) -> Compiled:

@@ -162,7 +162,7 @@ class Kernel(Decorated):
 
 
 def _extents(given: Any, role: str) -> tuple[Any, ...]:
-    """As `extents`. In a program they may be run-time values."""
+    """Three extents, as from `extents`. In a program they may be run-time values."""
     numbers = given if isinstance(given, tuple | list) else (given,)
     if not is_tracing() or not any(isinstance(each, Value) for each in numbers):
         return extents(given, role)

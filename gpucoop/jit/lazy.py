@@ -33,7 +33,7 @@ else:
 
 
 def func(function: Function) -> Function:
-    """As `gp.func`, for a library's host code that branches or loops on run-time values."""
+    """A lazy `gp.func`, for a library's host code that branches or loops on run-time values."""
     walked = functools.cache(lambda: functions.func(function))
 
     @functools.wraps(function)

@@ -171,7 +171,7 @@ class Recorder(Call):
         return ArrayView(view.pointer, view.layout, self.device.ordinal, owner, library or None)
 
     def _allocation(self, layout: Layout, array: str, pointer: str) -> str:
-        """The library's allocator is safe only on its current stream."""
+        """The line that allocates from the library, which is safe only on its current stream."""
         if (library := self._library) is None:
             raise NotRepeatableError
         capturing = [] if library.knows_graphs else ["is_capturing(handle)"]
@@ -186,7 +186,7 @@ class Recorder(Call):
             self._written[view.owner.array] = None
 
     def launch(self, kernel: LoadedKernel, x: int, y: int, z: int, *parameters: Any) -> None:
-        """Each run of constant parameters is packed now, into one string of bytes."""
+        # Each run of constant parameters is packed now, into one string of bytes.
         formats, sources = list[str](), list[str]()
         fields = zip(
             kernel.image.parameter_formats, parameters, map(self._text, parameters), strict=True
@@ -219,7 +219,7 @@ class Recorder(Call):
         return Expression(f"{self._name(at_address)}({self._source(array)})")
 
     def answer(self, size: int, fill: Callable[[ArrayView], None], finish: Any) -> Any:
-        """It is the last thing that a call does."""
+        """Record the wait for an answer, which is the last thing that a call does."""
         self._answer_size = size
         view = self._results.allocate((size,), "u1")
         fill(replace(view, owner=_Memory("", "answer.view.pointer", view.pointer)))

@@ -46,14 +46,14 @@ class LibraryCall(Dispatcher):
 
 
 class Routine(LibraryCall, Specializer):
-    """Its function is plain Python, which may ask what the example's sizes are."""
+    """A library program. Its function is plain Python, which may ask for the example's sizes."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         signature, bind = self._adopt(function)
         super().__init__(self._call_function, signature, bind)
 
     def _new_variant(self, device: Device, arguments: Arguments) -> Variant:
-        """The variants for one kind of arguments are stored under the numbers from 0 on."""
+        # The variants for one kind of arguments are stored under the numbers from 0 on.
         if device.unavailable:
             return super()._new_variant(device, arguments)
         what = self.__module__, self.__qualname__, arguments.leaves.structures, arguments.kinds
@@ -90,7 +90,7 @@ class Driver(LibraryCall):
 
 
 def _loaded(device: Device, stored: Sequence[Any]) -> Variant | None:
-    """None if the code has left the cache, or does not load; a new compile deals with both."""
+    """The stored variant. None if its code has left the cache, or does not load."""
     contract, artifact = stored[0], cache.read(stored[1])
     try:
         return artifact and Variant(contract, device.load(artifact), None)

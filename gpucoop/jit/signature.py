@@ -52,9 +52,9 @@ class Leaves(NamedTuple):
 
     values: list[Any]
     parameters: Sequence[Parameter]
-    """That of each value."""
+    """The parameter of each value."""
     structures: tuple[Structure, ...]
-    """That of each argument."""
+    """The nesting of each argument."""
 
     def arguments(self, values: Sequence[Any]) -> list[Any]:
         """The arguments with other leaves."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from gpucoop.builder.syntax.captures import Captures
 
 _MOST_STALE = 7
-"""So many variants are kept that were traced with other captured values, which may come back."""
+"""How many variants are kept that were traced with other captured values, which may come back."""
 
 
 class Arguments(NamedTuple):
@@ -32,7 +32,7 @@ class Arguments(NamedTuple):
 
     leaves: Leaves
     kinds: tuple[Kind, ...]
-    """That of each leaf."""
+    """The kind of each leaf."""
     values: list[Any]
     """The arguments of the host function."""
     origins: list[int]
@@ -48,7 +48,7 @@ class Contract(NamedTuple):
     """The positions of the arguments that the guards read."""
     structure: nested.Structure
     results: Sequence[Kind | None]
-    """For each leaf of the result: a number's kind, a constant, or None for an array."""
+    """What each leaf of the result is: a number's kind, a constant, or None for an array."""
 
     def result_from(self, returned: list[Any]) -> Any:
         values = iter(returned)
@@ -112,7 +112,7 @@ class Specializer(Dispatcher):
         signature: Signature,
         bind: Callable[..., tuple[Any, ...]],
     ) -> None:
-        """The function takes an argument for each parameter, in order."""
+        # The function takes an argument for each parameter, in order.
         super().__init__(signature, bind)
         self._traced = function
         self._variants: dict[Hashable, list[Variant]] = {}

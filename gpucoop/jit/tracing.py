@@ -54,7 +54,7 @@ def trace(
     names: Sequence[str],
     location: Location | None,
 ) -> Trace:
-    """The names are those of the leaves. A location tells a user's function from the library's."""
+    """Trace a host function, given the names of its leaves, and a location if it is a user's."""
     main = _host_function(arguments.kinds, names, location)
     module, guards, captures = ModuleOp([main]), Guards(main, arguments.values), Captures()
     tracer = Tracer(main.body.block)
@@ -153,6 +153,10 @@ def _is_plain(result: Any) -> bool:
 
 def _finish(module: ModuleOp, main: func.FuncOp, guards: Guards) -> None:
     guards.forget_unknown()
+    operands = dict.fromkeys(each for op in ops_in(main) for each in op.operands)
+    for array in operands:
+        if isinstance(array.type, MemRefType) and incoming(array):
+            guards.follow_carried(array)
     users = [
         op for op in ops_in(main) if isinstance(op, host.LaunchOp) or providers.has_providers(op)
     ]

@@ -6,13 +6,13 @@ _MOST_WASTE_BYTES = 2**14
 
 
 class Arena:
-    """Each piece gets the lowest place that is free."""
+    """Lays workspace out in one allocation. Each piece gets the lowest place that is free."""
 
     def __init__(self) -> None:
         self.size = 0
         self._most_held = 0
         self._ends: dict[int, int] = {}
-        """Of the pieces in use, by their offsets."""
+        """The ends of the pieces in use, by their offsets."""
 
     def take(self, size: int) -> int:
         offset, room = 0, max(size + -size % LINE_BYTES, LINE_BYTES)

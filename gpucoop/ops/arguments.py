@@ -16,7 +16,7 @@ from gpucoop.runtime.views import ArrayView
 
 
 def require(condition: Any, *message: Any) -> None:
-    """The message is its parts, one after the other. They may be run-time numbers."""
+    """Raise the message unless the condition holds. Its parts may be run-time numbers."""
     if is_tracing():
         host.require(condition, *message)
     elif not condition:
@@ -39,7 +39,7 @@ def is_traced_array(thing: Any) -> bool:
 
 
 def shown(thing: Any) -> str:
-    """A traced value is known by its type alone."""
+    """An argument as a message shows it. A traced value is known by its type alone."""
     if is_traced_array(thing):
         return "an array"
     is_traced = is_tracing() and isinstance(thing, values.Value)
@@ -84,7 +84,7 @@ def require_apart(name: str, array: Any, others: dict[str, Any]) -> None:
 
 
 def array_argument(array: Any, name: str, call: str) -> ArrayView:
-    """For what is no program itself, such as the estimator."""
+    """View an argument of something that is no program itself, such as the estimator."""
     try:
         view = view_of(array)
     except Error as error:

@@ -38,12 +38,13 @@ def rms_norm(
     """
     _check(x, {"x": x, "weight": weight, "out": out})
     eps = checked_real(eps, "eps", "a finite float32, and not negative", _LARGEST_EPS)
-    out = host.empty_like(x) if out is None else out
+    is_new, out = out is None, host.empty_like(x) if out is None else out
     if host.assume(x.size == 0):
         return out
-    rows = _as_rows(x if _is_apart(x, out) or host.assume(_are_same(x, out)) else packed_copy(x))
+    is_safe = is_new or _is_apart(x, out) or host.assume(_are_same(x, out))
+    rows = _as_rows(x if is_safe else packed_copy(x))
     if weight is not None:
-        is_usable = _is_contiguous(weight) and _is_apart(weight, out)
+        is_usable = _is_contiguous(weight) and (is_new or _is_apart(weight, out))
         weight = weight if is_usable else packed_copy(weight)
     with as_output(out, 1, in_place=_is_contiguous(out)) as written:
         host.op("norm.rms", input=rows, output=written, eps=eps, weight=weight, provider=provider)

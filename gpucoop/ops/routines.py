@@ -11,7 +11,7 @@ from gpucoop.runtime.views import ArrayView
 
 
 class LibraryRoutine(Routine):
-    """It also takes arrays that no kernel can address, such as a field of packed records."""
+    """A routine that also takes arrays that no kernel can address, such as fields of records."""
 
     @classmethod
     def of(cls, subject: str) -> Callable[[Callable[..., Any]], Self]:

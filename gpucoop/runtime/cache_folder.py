@@ -28,7 +28,7 @@ class _File(NamedTuple):
 
 
 class CacheFolder:
-    """Nothing here raises for what happens on the disk: a cache that fails only costs time."""
+    """The cache's files. Nothing here raises for the disk: a cache that fails only costs time."""
 
     def __init__(self, path: Path, most_bytes: int) -> None:
         self._path, self._most_blocks = path, most_bytes // _BLOCK_BYTES
@@ -57,7 +57,7 @@ class CacheFolder:
         return self._path / f"{key}.gpucoop"
 
     def _add_to_tally(self, blocks: int) -> int:
-        """Appending is atomic, so no lock is needed, and none can be left behind."""
+        # Appending is atomic, so no lock is needed, and none can be left behind.
         with open(self._path / _TALLY, "ab", buffering=0) as tally:
             tally.write(bytes(blocks))
             return tally.tell()

@@ -24,7 +24,7 @@ WAITS = "this call waits for the device, so no CUDA graph can capture it"
 
 
 class Call(ABC):
-    """It has a stream, and the memory that the call takes. Subclasses run, count or record."""
+    """One call's stream, and the memory that it takes. Subclasses run, count or record."""
 
     def __init__(self, device: "Device", stream: int = 0) -> None:
         self.device, self.stream = device, stream

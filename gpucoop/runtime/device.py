@@ -40,7 +40,7 @@ class Device(ABC):
     processors: int
     total_bytes: int
     errors: Sequence[int] = (0,)
-    """While the first word is not 0, a kernel has reported an error that `call` must raise."""
+    """The error buffer. While its first word is not 0, `call` has a kernel's error to raise."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -84,7 +84,7 @@ class Device(ABC):
     def call(
         self, arrays: Sequence[ArrayView], stream: Any, *, keeping: Any = None
     ) -> AbstractContextManager[Call]:
-        """Host functions can run on these arrays, and on views of them, while the context lasts.
+        """Open a call, in which host functions can run on these arrays and on views of them.
 
         `keeping` holds memory of ours that they read. It lives until they have run.
         """

@@ -31,7 +31,7 @@ class ImaginaryMemory:
 
 
 class DryRun(Call):
-    """It runs the very host code of a call, and reads and writes no array."""
+    """A call that runs its very host code, and reads and writes no array."""
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)

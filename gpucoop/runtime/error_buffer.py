@@ -17,7 +17,7 @@ class ErrorBuffer:
         self._device_address = int(call(cuda.cuMemHostGetDevicePointer, address, 0))
         self._bytes = memoryview((ctypes.c_char * REPORT_BYTES).from_address(address)).cast("B")
         self.words = self._bytes.cast("q")
-        """The first is 0 until a kernel reports."""
+        """The buffer's words, of which the first is 0 until a kernel reports."""
         self.words[0] = 0
         self._senders: dict[int, KernelImage] = {}
         self._numbers = itertools.count(1)
@@ -30,7 +30,7 @@ class ErrorBuffer:
             return self._device_address, number
 
     def forget(self, number: int) -> None:
-        """For a kernel that will not run again. It stays known if its report is still here."""
+        """Drop a kernel that will not run again, unless its report is still here."""
         with self._lock:
             if self.words[0] >> 32 != number:
                 del self._senders[number]

@@ -20,7 +20,7 @@ class LoadedKernel(NamedTuple):
 
 
 class Executable:
-    """Its kernels stay loaded for as long as it, or a recording of it, lives."""
+    """A host function with its kernels, which stay loaded while it or a recording of it lives."""
 
     def __init__(self, artifact: Artifact, launchers: list[Launcher]) -> None:
         self.artifact, self.written = artifact, artifact.written

@@ -20,7 +20,7 @@ _LOG_BYTES = 4096
 
 
 class _ParameterBuffer(threading.local):
-    """The driver reads parameters after the GIL is released, so each thread needs its own."""
+    """A kernel's parameters. The driver reads them without the GIL, so each thread has its own."""
 
     def __init__(self, image: KernelImage, hidden: tuple[int, ...]) -> None:
         size = struct.calcsize(image.parameters)

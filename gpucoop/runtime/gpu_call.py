@@ -21,13 +21,13 @@ class _Upload(NamedTuple):
 
     original: ArrayView
     shift: int
-    """From an address in the copy to that in the original."""
+    """The distance from an address in the copy to that in the original."""
     memory: Any
 
 
 class GpuCall(Call):
     def __init__(self, device: Device, memory: Memory, first: ArrayView | None) -> None:
-        """Results are made in the library of the first array, and where that lies."""
+        # Results are made in the library of the first array, and where that lies.
         super().__init__(device, memory.stream)
         self._memory = memory
         self._library = first.library if first else None

@@ -15,7 +15,7 @@ from gpucoop.runtime.views import Allocation, Library, layout_of
 from gpucoop.target import STAGING_BYTES, padded
 
 _spare_pinned: list[int] = []
-"""Pinning takes milliseconds, so staging buffers are kept: as many as were ever in use at once."""
+"""Staging buffers that are kept, since pinning takes milliseconds."""
 
 _postponed: deque[Callable[[], None]] = deque()
 """Releases of memory that was dropped while its stream was being captured."""
@@ -77,7 +77,7 @@ class Memory:
         return pointer, _Owner(self._release, self._keep_pinned, pointer)
 
     def _release(self, release: Callable[[Any], None], memory: Any) -> None:
-        """An owner is dropped at any moment, and must not disturb a capture of any stream."""
+        """Release memory now, or later if that would disturb a capture of any stream."""
         with self._own_context, outside_capture():
             # The default stream answers with an error while a stream that it waits for captures.
             if any(cuda.cuStreamIsCapturing(self.stream)):
@@ -98,5 +98,5 @@ class Memory:
         _spare_pinned.append(pointer)
 
     def _wait(self, memory: object) -> None:
-        """A memcpy may still be using the memory."""
+        # A memcpy may still be using the memory.
         call(cuda.cuStreamSynchronize, self.stream)

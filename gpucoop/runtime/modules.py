@@ -23,7 +23,7 @@ _PER_THREAD_STREAM = 2  # This handle names another stream in each thread.
 
 
 class _Streams(dict[int, Any]):
-    """Those that have been looked up, as the objects that the bindings would make at each call."""
+    """The streams that have been used, as the objects that the bindings would make at each call."""
 
     def __missing__(self, stream: int) -> Any:
         return self.setdefault(stream, cuda.CUstream(stream) if stream else None)
@@ -35,11 +35,11 @@ class Module:
 
     handle: Any
     sender: int | None = None
-    """Its number at the error buffer."""
+    """The kernel's number at the error buffer."""
     is_captured: bool = False
     streams: _Streams = field(default_factory=_Streams)
     events: list[Any] = field(default_factory=list)
-    """Each follows the last launch on a stream, and has taken that one's place in `streams`."""
+    """An event after the last launch on each stream that has left `streams`."""
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ class Function:
 
 
 class Modules:
-    """The context must be current for all of this."""
+    """The loaded modules of a GPU. Its context must be current for every method."""
 
     def __init__(self, errors: ErrorBuffer) -> None:
         self.functions = weakref.WeakValueDictionary[KernelImage, Function]()
@@ -61,7 +61,7 @@ class Modules:
         self._dropped: deque[Module] = deque()
         self._lock = fork_safe_lock()
         self.is_sweep_due = False
-        """Unloading may wait for the GPU, so it is left to a call that has had to load anyway."""
+        """Whether a call has loaded a module. Only then is it worth waiting to unload others."""
 
     def adopt(self, image: KernelImage, function: Function) -> Function:
         """Look after the module of a function that has just been loaded."""
@@ -98,7 +98,7 @@ class Modules:
 
     @contextmanager
     def _taking_dropped(self) -> Iterator[set[Module]]:
-        """No other thread sees these modules. Those left in the set go back."""
+        """Take the dropped modules, so that no other thread sees them. Those left go back."""
         with self._lock:
             taken = [self._dropped.popleft() for _ in range(len(self._dropped))]
         modules = {module for module in taken if not module.is_captured}

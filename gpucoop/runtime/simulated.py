@@ -80,7 +80,7 @@ class Simulator(Device):
     is_simulated, ordinal = True, HOST
     processors = 3  # Few, so that the blocks of a persistent kernel go round more than once.
     total_bytes = 2**31
-    """It has the host's memory, of which it claims a modest part."""
+    """The part of the host's memory that the simulator claims."""
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
         builds = [native.compile_scheduler, *[_compile_checker] * bool(image.watch)]
@@ -95,7 +95,7 @@ class Simulator(Device):
         return launch
 
     def resident_blocks(self, image: KernelImage) -> int:
-        """No more than a large GPU holds, though that may also run out of registers."""
+        """As many blocks as a large GPU holds, though that may also run out of registers."""
         threads, room = math.prod(image.block), self.target.shared_bytes + _RESERVED_SHARED_BYTES
         each = min(
             _MOST_BLOCKS_OF_A_PROCESSOR, room // (image.shared_bytes + _RESERVED_SHARED_BYTES)
@@ -137,7 +137,7 @@ class Simulator(Device):
         return self.total_bytes
 
     def synchronize(self) -> None:
-        """A simulated launch has ended, or raised, by the time it returns."""
+        """Do nothing: a simulated launch has ended, or raised, by the time it returns."""
 
 
 def _compile_checker() -> bytes:

@@ -28,7 +28,7 @@ class ArrayKind(NamedTuple):
 
     dtype: DType
     strides: tuple[int | None, ...]
-    """In elements; None for each that stays a run-time value."""
+    """The strides in elements; None for each that stays a run-time value."""
     alignment: int = 1
     """The address, and every run-time stride, is a multiple of this many bytes."""
     is_small: bool = False
@@ -129,7 +129,7 @@ class ArrayView:
     owner: Any = None
     """The object that keeps the memory alive."""
     library: "Library | None" = None
-    """That of the owner, if the owner is an array of one that we know."""
+    """The owner's library, if the owner is an array of one that we know."""
     is_read_only: bool = False
     stream: int | None = None
     """The stream that a foreign array names as its own."""
@@ -171,7 +171,7 @@ class ArrayView:
         return ArrayView(pointer, layout, *same, is_whole=False)
 
     def sliced(self, axis: int, start: int, count: int) -> "ArrayView":
-        """At most `count` positions of an axis."""
+        """The view of at most `count` positions of an axis."""
         shape, strides = list(self.shape), self.layout.byte_strides
         shape[axis] = min(count, shape[axis] - start)
         layout = layout_from_bytes(self.dtype, tuple(shape), strides)

@@ -28,7 +28,7 @@ from gpucoop.runtime.views import ArrayView
 
 
 class Column(Composite):
-    """It comes from `gp.read_vortex`, `Column.from_vortex` or `gp.codec`, and never changes."""
+    """An immutable compressed column, from `gp.read_vortex`, `Column.from_vortex` or `gp.codec`."""
 
     __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
 
@@ -52,7 +52,7 @@ class Column(Composite):
 
     @property
     def type(self) -> ColumnType:
-        """Its `dtype` and `kind`, with the `precision` and `scale`, or the `unit` and `zone`."""
+        """The logical type: `dtype`, `kind`, and `precision` and `scale` or `unit` and `zone`."""
         with self._naming_errors():
             return self._rows.source.type
 
@@ -93,19 +93,19 @@ class Column(Composite):
                 raise
 
     def sum(self, *, stream: Any = None, provider: str | None = None) -> Any:
-        """Of the rows that are not null; None if there is none. That of integers is exact."""
+        """The sum of the rows that are not null; None if there is none. Integers add exactly."""
         return self._reduce("sum", stream, provider)
 
     def min(self, *, stream: Any = None, provider: str | None = None) -> Any:
-        """Of the rows that are not null; None if there is none. NaN only if all are NaN."""
+        """The least row that is not null; None if there is none. NaN only if all are NaN."""
         return self._reduce("min", stream, provider)
 
     def max(self, *, stream: Any = None, provider: str | None = None) -> Any:
-        """As `min`."""
+        """The greatest row that is not null; None if there is none. NaN only if all are NaN."""
         return self._reduce("max", stream, provider)
 
     def mean(self, *, stream: Any = None, provider: str | None = None) -> Any:
-        """Of the rows that are not null; None if there is none."""
+        """The mean of the rows that are not null; None if there is none."""
         return self._reduce("mean", stream, provider)
 
     def count(self, *, stream: Any = None, provider: str | None = None) -> int:
@@ -179,7 +179,7 @@ def _refuse_capture(call: Call) -> None:
 
 
 def _explain(method: str, column: Any, /, *, stream: Any = None, **options: Any) -> Explanation:
-    """It names the provider `staged` if any tree has that, and lists the trees."""
+    """Explain a method, with the trees listed. The provider is `staged` if any tree has that."""
     if not isinstance(column, Column):
         raise InvalidTypeError(f"expected a gp.Column; got {type(column).__name__}")
     options = {"provider": None} | options

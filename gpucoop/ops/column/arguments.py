@@ -34,7 +34,7 @@ _TABLES = (
 
 
 def placed(rows: Rows, device: Device) -> Classified:
-    """It waits for the device, so that the tables are ready for every stream."""
+    """Put the rows on a device as an argument, and wait, so that it is ready for every stream."""
     type_ = rows.source.type
     spans = [rows.spans(word) for word in range(type_.words)]
     place((span.chunk for word in spans for span in word), device)
@@ -51,11 +51,11 @@ def placed(rows: Rows, device: Device) -> Classified:
 
 @dataclass(frozen=True, eq=False)
 class _Kind:
-    """There is one object for each, since hashing trees would slow every launch."""
+    """The kind of a column. There is one object for each, since trees are slow to hash."""
 
     type: ColumnType
     templates: tuple[tuple[Column, ...], ...]
-    """Of each word."""
+    """The distinct trees of each word."""
 
     @property
     def parts(self) -> tuple[ArrayKind | ScalarKind, ...]:
@@ -89,7 +89,7 @@ class TracedColumn(ColumnArgument):
         return [load(group, word, first, items, vector, not_negative=True) for word in self.words]
 
     def decode(self) -> Decoded:
-        """In a program, as `Column.decode`."""
+        """Decode the column in a program, as `Column.decode` does outside."""
         require_program("decode")
         is_wide, has_nulls = len(self.words) > 1, self.words[0].has_nulls
         values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)

@@ -158,7 +158,7 @@ def concatenate(columns: Iterable[Any]) -> Column:
 
 
 def _column(type_: ColumnType, *words: base.Column) -> Column:
-    """It takes a tree for each word of the values."""
+    """A checked column, from a tree for each word of its values."""
     nodes = [node for word in words for node in stored.within_limits(checked(word)).walk()]
     buffers = (part for node in nodes for part in node.parts().values() if isinstance(part, Buffer))
     borrowed = [each.data for each in buffers if isinstance(each.data, ArrayView)]

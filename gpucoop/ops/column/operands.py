@@ -61,7 +61,7 @@ def _tree_of(column: Column, word: int) -> base.Column:
 def patches(
     given: Any, wanted: ColumnType, *, may_be_null: bool = False
 ) -> list[base.Patches | None]:
-    """For each word of the values."""
+    """A user's patches, as a node for each word of the values."""
     if given is None:
         return [None] * wanted.words
     if not isinstance(given, tuple | list) or len(given) != 2:
@@ -78,7 +78,7 @@ def patches(
 
 
 def buffer(array: Any, name: str) -> tuple[Buffer, DType]:
-    """A host array is copied, so that the column never changes."""
+    """A user's array as a buffer. A host array is copied, so that the column never changes."""
     view = array_argument(array, name, "a column")
     if len(view.shape) != 1:
         raise InvalidValueError(f"`{name}` has one axis; got the shape {view.shape}")

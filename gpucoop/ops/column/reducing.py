@@ -20,7 +20,7 @@ from gpucoop.runtime.views import ArrayKind, ArrayView, layout_of
 _COUNT_BYTES, _ANSWER_BYTES = 8, 24
 """A launch answers with a count, and then a total of up to 128 bits."""
 _MEAN_DIGITS = 17
-"""Those that a mean has beyond the digits of its decimals."""
+"""The digits that a mean has beyond those of its decimals."""
 
 
 @Driver
@@ -48,7 +48,7 @@ class _Part(NamedTuple):
 
     operator: str
     dtype: DType
-    """That of the total, or of each of its two words if it is exact."""
+    """The type of the total, or of each of its two words if it is exact."""
     word: int
     offset: int
 

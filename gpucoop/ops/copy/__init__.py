@@ -79,7 +79,7 @@ def copyto(
 
 
 def _type_for_casting(source: Any, wanted: Any) -> Any:
-    """As in NumPy, a Python number has the destination's type, unless that is of a lower kind."""
+    """The source's type. As in NumPy, a Python number takes the wanted one if its kind fits."""
     if is_traced_array(source) or not getattr(source, "is_weak", not hasattr(source, "dtype")):
         return source.dtype
     is_float = isinstance(source, float) or (hasattr(source, "dtype") and source.dtype.is_float)
@@ -130,7 +130,7 @@ def _side(view: ArrayView, device: Device) -> Side:
 
 
 def _execute(call: Call, request: Request, given: Sequence[Any], provider: str | None) -> None:
-    """A forced provider is for the first step, which is the one that `explain` names."""
+    """Plan a copy and run its steps. A forced provider is for the first, which `explain` names."""
     plan = plan_copy(request)
     if _discards_imaginary_parts(request):
         message = "casting complex numbers to real ones discards the imaginary part"

@@ -28,10 +28,10 @@ class Side(NamedTuple):
 class Request(NamedTuple):
     destination: Side
     source: Side | None
-    """None for a number, which already has the destination's dtype."""
+    """The source array; None for a number, which already has the destination's dtype."""
     casting: Any
     distance: int | None = None
-    """If the two share memory: from the destination's first element to the source's, in bytes."""
+    """The bytes from the destination's first element to the source's, if the two share memory."""
     is_uniform: bool = False
     """Whether all bytes of a number are the same, as those of zero are."""
 

@@ -29,7 +29,7 @@ class Place(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     misalignment: int = 0
-    """Of the buffer's first element, from a multiple of 16."""
+    """The bytes from a multiple of 16 to the buffer's first element."""
     is_on_host: bool = False
 
     @property
@@ -53,12 +53,12 @@ class Place(NamedTuple):
         return self._replace(element=element, offset=self.offset + offset)
 
     def split(self, part: np.dtype[Any]) -> "Place":
-        """With each element as a last axis of parts."""
+        """The view with each element as a last axis of parts."""
         shape = (*self.shape, self.element.itemsize // part.itemsize)
         return self._replace(element=part, shape=shape, strides=(*self.strides, part.itemsize))
 
     def mirrored(self) -> "Place":
-        """With the last axis reversed."""
+        """The view with the last axis reversed."""
         *others, last = self.strides
         offset = self.offset + (self.shape[-1] - 1) * last
         return self._replace(offset=offset, strides=(*others, -last))
@@ -98,7 +98,7 @@ class Step(NamedTuple):
 
 @Routine
 def copy(destination: Any, source: Any, traits: Const, provider: Const) -> None:
-    """The two sides are in normal form already, which the traits tell of."""
+    """Copy between two sides that are in normal form already, with these traits."""
     signs = {"unsigned_source": source.dtype, "unsigned_destination": destination.dtype}
     options = {name: dtype.is_unsigned for name, dtype in signs.items()}
     sides = {"source": source, "destination": destination}

@@ -7,7 +7,7 @@ from gpucoop.errors import InvalidTypeError
 
 
 def is_dask_array(thing: Any) -> bool:
-    """Whoever has one has imported Dask, so this need not."""
+    # Whoever has one has imported Dask, so this need not.
     kind = getattr(sys.modules.get("dask.array"), "Array", None)
     return kind is not None and isinstance(thing, kind)
 

@@ -15,7 +15,7 @@ from gpucoop.ops.kmeans.fitting import Fit, HostArray, Settings, converge, conve
 
 
 class DistributedFitter:
-    """It does for a Dask array what `Fitter` does for the rows of one machine."""
+    """Fits a Dask array, as `Fitter` does the rows of one machine."""
 
     def __init__(self, x: Any, rows: Rows, settings: Settings) -> None:
         self.rows = rows.count
@@ -72,7 +72,7 @@ class DistributedFitter:
 
 
 class _Lloyd:
-    """It moves the centroids in place."""
+    """Lloyd's iteration over all blocks, which moves the centroids in place."""
 
     def __init__(self, sums: Callable[[HostArray], Sums], centroids: HostArray) -> None:
         self._sums, self._centroids = sums, centroids

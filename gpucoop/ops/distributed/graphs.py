@@ -19,7 +19,7 @@ _FAN_IN = 8
 
 
 def check_dask_array(x: Any, name: str) -> None:
-    """For what can be told without computing it."""
+    """Check what can be told of a Dask array without computing it."""
     refuse_masks(x._meta, name)
     if x.ndim > 1 and math.isnan(x.shape[-1]):
         raise InvalidValueError(
@@ -28,7 +28,7 @@ def check_dask_array(x: Any, name: str) -> None:
 
 
 def with_whole_rows(x: Any) -> Any:
-    """The parts of a row have to meet on one worker."""
+    """The array with one chunk along its features, since a row must lie on one worker."""
     return x if x.numblocks[-1] == 1 else x.rechunk({x.ndim - 1: -1}, method="tasks")
 
 
@@ -40,7 +40,7 @@ def graph_of(
 
 
 def array_like(x: Any, name: str, graph: Any, chunks: Sequence[Any], dtype: Any) -> Any:
-    """Its blocks are of the same library as those of `x`."""
+    """A Dask array whose blocks are of the same library as those of `x`."""
     return da.Array(graph, name, tuple(chunks), meta=meta_from_array(x, len(chunks), dtype))
 
 

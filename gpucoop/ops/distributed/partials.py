@@ -25,7 +25,7 @@ class Sums(NamedTuple):
     totals: HostArray
     """(k, features + 1): each cluster's weighted sum of rows, and then its weight."""
     fingerprint: int
-    """Of the labels."""
+    """A fingerprint of the labels."""
 
     @classmethod
     def of(cls, centroids: HostArray, fitter: Fitter) -> "Sums":
@@ -42,7 +42,7 @@ class Sums(NamedTuple):
 
     @property
     def means(self) -> HostArray:
-        """Of the clusters that have weight."""
+        """The means of the clusters that have weight."""
         weighty = self.totals[self.weights > 0]
         means: HostArray = weighty[:, :-1] / weighty[:, -1:]
         return means

@@ -31,7 +31,7 @@ class Rows:
         if self._client or math.isnan(x.shape[0]):  # On a cluster, this also waits for the blocks.
             lengths = dict(enumerate(self.reduced(dict.fromkeys(lengths, _length), joined)))
         self.lengths: dict[int, int] = {number: n for number, n in lengths.items() if n}
-        """Of each block that has rows, by its number."""
+        """The length of each block that has rows, by its number."""
         self.weighty = self.lengths
         """How many rows of each have a weight."""
         self.count, self.features = sum(self.lengths.values()), int(x.shape[1])
@@ -57,7 +57,10 @@ class Rows:
     def reduced(
         self, work: Mapping[int, Callable[[Any, Any], Any]], combine: Callable[[list[Any]], Any]
     ) -> Any:
-        """Each function takes the block of that number, and its weights or None."""
+        """Reduce the results of a function for each block.
+
+        Each function takes the block of that number, and its weights or None.
+        """
         name = scheduling.layer_name()
         tasks: graphs.Tasks = {
             (name, number): (function, self._key(number), self._weight_keys.get(number))

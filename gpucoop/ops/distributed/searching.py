@@ -86,7 +86,7 @@ def _centroids_of_blocks(x: Any, centroids: Any) -> Iterator[tuple[tuple[int, ..
 
 
 def _chunks_of_results(x: Any, shape: tuple[int, ...]) -> list[tuple[Any, ...]]:
-    """Those of x, and one chunk along each axis over which x is broadcast."""
+    """The chunks of x, and one chunk along each axis over which x is broadcast."""
     own = [(1,)] * (len(shape) - (x.ndim - 1)) + list(x.chunks[:-1])
     return [(extent,) if each == (1,) else each for each, extent in zip(own, shape, strict=True)]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype, uint64
 from gpucoop.errors import InvalidValueError
@@ -17,6 +17,10 @@ from gpucoop.ops.nearest.arguments import Search
 from gpucoop.ops.routines import LibraryRoutine
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import HOST
+
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Integer
 
 
 class Clusters(NamedTuple):
@@ -34,7 +38,7 @@ class _KMeansRoutine(LibraryRoutine):
         return given
 
     def run(self, call: Call, /, *given: Any) -> Any:
-        """Weights on the host are checked there, so that a bad one is an error at once."""
+        # Weights on the host are checked there, so that a bad one is an error at once.
         weights = given[[each.name for each in self._signature.parameters].index("weights")]
         if weights and weights.device == HOST and weights.dtype.kind in "fV" and weights.shape:
             checks.check_weights(call.read_on_host(weights), "the weights of kmeans")
@@ -101,7 +105,7 @@ def kmeans(
     return Clusters(*results)
 
 
-def _points(x: Any, weights: Any, metric: str) -> dict[str, Any]:
+def _points(x: "Array", weights: "Array | None", metric: str) -> dict[str, "Array"]:
     """The operands that say what the rows are."""
     points = {"x": (x := as_input(x, 2))}
     if weights is not None:
@@ -113,7 +117,9 @@ def _points(x: Any, weights: Any, metric: str) -> dict[str, Any]:
     return points
 
 
-def _seed(centroids: Any, points: dict[str, Any], init: Any, key: Any) -> None:
+def _seed(
+    centroids: "Array", points: dict[str, "Array"], init: "str | Array", key: "Integer"
+) -> None:
     if isinstance(init, str):
         host.op("kmeans.seed", **points, seeds=centroids, key=key, method=init)
         return
@@ -124,9 +130,14 @@ def _seed(centroids: Any, points: dict[str, Any], init: Any, key: Any) -> None:
 
 @func
 def _iterate(
-    points: dict[str, Any], centroids: Any, labels: Any, search: Search, max_iter: Any, tol: Any
+    points: dict[str, "Array"],
+    centroids: "Array",
+    labels: "Array",
+    search: Search,
+    max_iter: "Integer",
+    tol: Any,
 ) -> None:
-    """Half of the workspace is for the search, and a quarter for the sort."""
+    # Half of the workspace is for the search, and a quarter for the sort.
     limit = search.workspace_limit
     search = search._replace(workspace_limit=max(limit // 2, LEAST_WORKSPACE_LIMIT))
     steps, fingerprint, is_settled = 0, int64(0), False

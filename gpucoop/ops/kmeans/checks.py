@@ -1,7 +1,10 @@
 """Checks the arguments of `gp.kmeans` and of the estimator, before anything is launched."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,10 +21,14 @@ from gpucoop.ops.arguments import (
 )
 from gpucoop.ops.nearest.arguments import checked_result
 
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Integer
+
 _RESULTS = ("centroids", "labels", "counts")
 
 
-def check_rows(x: Any, k: Any, weights: Any) -> None:
+def check_rows(x: Array, k: Integer, weights: Array | None) -> None:
     float_type_of(x, "x")
     rule = "x is (..., rows, features), with features; got "
     if x.ndim < 2:
@@ -34,7 +41,7 @@ def check_rows(x: Any, k: Any, weights: Any) -> None:
         _require_shape(weights, "weights", leading, (rows,))
 
 
-def check_init(x: Any, k: Any, init: Any) -> None:
+def check_init(x: Array, k: Integer, init: Any) -> None:
     if isinstance(init, str):
         return require_method(init)
     if not is_traced_array(init):
@@ -44,15 +51,17 @@ def check_init(x: Any, k: Any, init: Any) -> None:
     _require_shape(init, "init", x.shape[:-2], (k, x.shape[-1]))
 
 
-def _require_shape(array: Any, name: str, leading: Any, inner: tuple[Any, ...]) -> None:
-    """The leading axes may be left out."""
+def _require_shape(
+    array: Array, name: str, leading: Sequence[Integer], inner: tuple[Integer, ...]
+) -> None:
+    """Require a shape, of which the leading axes may be left out."""
     whole = (*leading, *inner)
     wanted = (whole, " or ", inner) if leading else (whole,)
     fits = same_shape(array.shape, whole if array.ndim > len(inner) else inner)
     require(fits, f"for this x, {name} has the shape ", *wanted, "; got ", array.shape)
 
 
-def checked_results(x: Any, k: Any, out: Any, inputs: dict[str, Any]) -> list[Any]:
+def checked_results(x: Array, k: Integer, out: Any, inputs: dict[str, Any]) -> list[Array]:
     """The caller's arrays, or new ones. Only the centroids may take the place of `init`."""
     out = [None] * len(_RESULTS) if out is None else out
     is_triple = isinstance(out, tuple | list) and len(out) == len(_RESULTS)

@@ -13,12 +13,12 @@ from gpucoop.runtime.interop.masks import refuse_masks
 from gpucoop.runtime.views import ArrayView
 
 _BATCH_BYTES = 2**28
-"""A larger batch would save no time, and the host may have to convert a copy of it."""
+"""The largest batch. More would save no time, and the host may have to convert a copy of it."""
 _ROW_OVERHEAD_BYTES = 16  # A weight, and the gap that seeding keeps.
 
 
 class Dataset:
-    """`x` is a view of device memory, or anything that gives host arrays when it is indexed."""
+    """The rows of `x`: a view of device memory, or anything whose slices are host arrays."""
 
     def __init__(
         self, call: Call, x: Any, weights: Any, dtype: np.dtype[Any], memory_limit: int

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gpucoop.ops.distributed.fitting import DistributedFitter
 
 _FORMAT_VERSION = 1
-"""Of a pickle's state. `__setstate__` must go on reading every version that was ever written."""
+"""The version of a pickle's state. `__setstate__` must read every one that was ever written."""
 _RANDOM_STARTS = 10
 _CLEAR_GAIN = 1e-9
 """A later start wins only by more than this share, which the order of atomics cannot cause."""

@@ -84,7 +84,9 @@ def converge_by_type(
     dtype: np.dtype[Any],
     max_iter: int,
 ) -> tuple[HostArray, int]:
-    """`iterate` takes up to so many steps in the centroids' type, and gives them and the number.
+    """Iterate until the centroids settle, in a wider type where theirs is too narrow.
+
+    `iterate` takes up to so many steps in the centroids' type, and gives them and the number.
 
     On 16-bit rows, centroids of that type are far faster to search. So they go as far as their
     rounding lets them, and float32 ones go on from there.

@@ -71,7 +71,7 @@ def assign(call: Call, search: Search, x: ArrayView, centroids: ArrayView, out: 
 
 
 class Lloyd:
-    """It moves the centroids in place.
+    """Lloyd's iteration on one device, which moves the centroids in place.
 
     Half of the workspace limit is for the search, and a quarter for what a piece needs per row.
     Rows that are narrower than the centroids are converted, a piece at a time.

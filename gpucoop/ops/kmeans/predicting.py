@@ -29,7 +29,7 @@ def distances_of(rows: Any, settings: Settings, centroids: HostArray) -> Any:
 
 
 def _new_result(rows: Any, shape: tuple[int, ...], dtype: DType) -> Any:
-    """On the device for a torch or CuPy array there, and else NumPy's."""
+    """A new array: on the device for a torch or CuPy array there, and else NumPy's."""
     if isinstance(rows, ArrayView) and rows.library:
         return rows.library.allocator(layout_of(dtype, shape), rows.device)()
     return np.empty(shape, dtype.dtype)

@@ -63,7 +63,7 @@ def _check_stand_in(estimator: Any, shape: Any, element: np.dtype[Any], reset: b
 
 
 def _shape_of_dask_array(x: Any) -> tuple[int, ...]:
-    """With 1 for an extent that is not known."""
+    """A Dask array's shape, with 1 for an extent that is not known."""
     from gpucoop.ops.distributed.graphs import check_dask_array
 
     check_dask_array(x, "X")

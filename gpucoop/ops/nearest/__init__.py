@@ -28,7 +28,7 @@ class Nearest(NamedTuple):
 
 
 class _NearestRoutine(LibraryRoutine):
-    """A Dask array is searched block by block, when the results are computed."""
+    """`gp.nearest`, which searches a Dask array block by block when the results are computed."""
 
     def _call_in_general(self, stream: Any, /, *given: Any) -> Any:
         x, centroids, *options, out, provider = given

@@ -1,6 +1,8 @@
 """Checks the arguments of `gp.nearest`."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,10 @@ from gpucoop.ops.arguments import (
     shown,
 )
 
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Integer
+
 RESULTS = ("labels", "distances")
 
 
@@ -31,7 +37,7 @@ class Search(NamedTuple):
     provider: str | None
 
     @classmethod
-    def checked(cls, metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> "Search":
+    def checked(cls, metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> Search:
         if not isinstance(metric, str) or metric not in METRICS:
             raise InvalidValueError(
                 f"the metric is one of {', '.join(METRICS)}; got {describe(metric)}"
@@ -43,8 +49,10 @@ class Search(NamedTuple):
         )
         return cls(metric, precision, limit - (limit > 2**62) * (limit - 2**62), provider)
 
-    def emit(self, x: Any, centroids: Any, labels: Any, distances: Any = None) -> None:
-        """Each array has one batch axis, whose extent may be 1 in an input."""
+    def emit(
+        self, x: Array, centroids: Array, labels: Array, distances: Array | None = None
+    ) -> None:
+        """Emit the search. Each array has one batch axis, whose extent may be 1 in an input."""
         host.op(
             "tile.nearest",
             metric=self.metric,
@@ -59,7 +67,7 @@ class Search(NamedTuple):
         )
 
 
-def shape_of_results(x: Any, centroids: Any) -> tuple[Any, ...]:
+def shape_of_results(x: Array, centroids: Array) -> tuple[Any, ...]:
     for name, array in (("x", x), ("centroids", centroids)):
         float_type_of(array, name)
         rule = f"{name} has an axis of rows and then one of features; got an array "
@@ -75,7 +83,7 @@ def shape_of_results(x: Any, centroids: Any) -> tuple[Any, ...]:
     return *_broadcast(tuple(own), tuple(other)), rows
 
 
-def _broadcast(own: tuple[Any, ...], other: tuple[Any, ...]) -> list[Any]:
+def _broadcast(own: tuple[Integer, ...], other: tuple[Integer, ...]) -> list[Integer]:
     shared = min(len(own), len(other))
     batch = [*own[: len(own) - shared], *other[: len(other) - shared]]
     for a, b in zip(own[len(own) - shared :], other[len(other) - shared :], strict=True):
@@ -100,7 +108,7 @@ def given_results(out: Any, distances: Any) -> dict[str, Any]:
     return dict(zip(RESULTS[: 1 + bool(distances)], out, strict=False))
 
 
-def label_type(stated: Any, given: Any, count: Any) -> DType:
+def label_type(stated: Any, given: Any, count: Integer) -> DType:
     if stated is None and given is None:
         return dtypes.int64 if host.assume(count > 2**31) else dtypes.int32
     dtype = dtypes.as_dtype(given.dtype if stated is None else stated)
@@ -112,8 +120,8 @@ def label_type(stated: Any, given: Any, count: Any) -> DType:
 
 
 def checked_result(
-    name: str, array: Any, shape: tuple[Any, ...], dtype: DType, others: dict[str, Any]
-) -> Any:
+    name: str, array: Array | None, shape: tuple[Integer, ...], dtype: DType, others: dict[str, Any]
+) -> Array:
     """The caller's array, which lies apart from the others; or else a new one."""
     if array is None:
         return host.empty(shape, dtype)

@@ -49,7 +49,7 @@ class LoadProvider(Provider[LoadOp]):
 
 
 def _valid_and_inside(rows: list[Row], tile: RowTile) -> list[Any]:
-    """Masking takes stored flags out of their words, so a whole tile skips it."""
+    """Whether each row is valid and in the column. A whole tile keeps its flags in their words."""
     valid = [row.is_valid for row in rows]
     if all(each is True for each in valid):
         return list(map(tile.holds, tile.places()))  # LLVM folds these where it knows a bound.
@@ -62,7 +62,7 @@ def _valid_and_inside(rows: list[Row], tile: RowTile) -> list[Any]:
 
 
 def _any_rows(column: Column, tile: RowTile) -> list[Row]:
-    """Not constants: LLVM would fold those, and move what uses the rows into the other branch."""
+    """Arbitrary rows. LLVM would fold constants, and move their users into the other branch."""
     return [Row(cast(tile.first, column.dtype))] * tile.items
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -15,9 +14,11 @@ from gpucoop.builder.coop.reduce import reduce as reduce_over
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import int64, uint64
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer
 from gpucoop.dialects.codec.decoding import ExtremeOp
 from gpucoop.encodings import ir
 from gpucoop.encodings.records import Apart
+from gpucoop.providers.algebra import Payload
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
 
@@ -49,17 +50,17 @@ class Load(Provider[ExtremeOp]):
         return []
 
 
-def _better(method: str) -> Callable[[Any, Any], Any]:
+def _better(method: str) -> Callable[[Payload, Payload], Payload]:
     """Chooses between two rows, each its validity and then its words, the lowest first."""
 
-    def choose(a: Any, b: Any) -> Any:
+    def choose(a: Payload, b: Payload) -> Payload:
         wins = Words(b[1:]) < a[1:] if method == "min" else Words(b[1:]) > a[1:]
         return tuple(select(b[0] & (wins | ~a[0]), y, x) for x, y in zip(a, b, strict=True))
 
     return choose
 
 
-def _row(is_valid: Any, *words: Any) -> tuple[Any, ...]:
+def _row(is_valid: Integer, *words: Integer) -> Payload:
     return dtypes.bool(is_valid), *map(uint64, words[:-1]), int64(words[-1])
 
 
@@ -83,7 +84,7 @@ def extreme_of_all(partials: Array, method: str, total: Array) -> None:
 
 
 @func
-def _write_best(best: Any, method: str, out: Array) -> None:
+def _write_best(best: Payload, method: str, out: Array) -> None:
     best = reduce_over(this_block(), best, _better(method), broadcast=False)
     if this_block().rank() == 0:
         out.store(0, [int64(each) for each in best])

@@ -55,7 +55,7 @@ _DISORDER = "a column is corrupt: the rows of its patches or the ends of its run
 
 @func
 def _check_order(positions: Column, low: Value, high: Value, row: Value) -> None:
-    """If that holds for every entry, all positions up to the column's end are in order."""
+    """Check one entry's positions. If all pass, all up to the column's end are in order."""
     is_in_order, previous, number = (low <= high) & ((row > 0) | (low == 0)), row - 1, low
     while is_in_order and number < high:
         position = int64(positions.row_at(number).value)

@@ -4,14 +4,14 @@ Tiles are laid over the result, so that whole ones are written in whole cache li
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_warp
 from gpucoop.builder.dtypes import int32, int64
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.encodings import flags, ir
 from gpucoop.encodings.base import Column, Slice
 from gpucoop.encodings.tiles import Row, RowTile, SharedRows
@@ -25,9 +25,9 @@ class Output(NamedTuple):
     """An array to write to, as memory that starts at a cache line."""
 
     memory: Array
-    first: Any
+    first: Value
 
-    def moved(self, rows: Any) -> "Output":
+    def moved(self, rows: Integer) -> "Output":
         return Output(self.memory, self.first + rows)
 
 

@@ -1,11 +1,12 @@
 """Deals the chunks of a column out to the blocks of a launch."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import int64, uint32
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Chunks
 from gpucoop.encodings.records import Apart, bound
@@ -16,10 +17,10 @@ def tree_of_a_chunk(column: Column) -> Column:
 
 
 class Parts(NamedTuple):
-    """Every chunk gets as many blocks as the longest needs."""
+    """The chunks of a launch, each of which gets as many blocks as the longest needs."""
 
     tree: Apart
-    table: Any
+    table: Array | None
     each: Value
 
     @classmethod
@@ -34,8 +35,8 @@ class Parts(NamedTuple):
         blocks: Value = self.each if self.table is None else self.each * self.table.shape[0]
         return blocks
 
-    def own(self) -> tuple[Column, Any, Value]:
-        """In the kernel: the block's chunk, the row where that starts, and the block's part."""
+    def own(self) -> tuple[Column, Integer, Value]:
+        """The calling block's chunk, the row where that starts, and the block's part of it."""
         if self.table is None:
             return self.tree.joined(), 0, block_idx.x
         chunk, part = divmod(uint32(block_idx.x), uint32(self.each))

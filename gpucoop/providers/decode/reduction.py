@@ -4,8 +4,6 @@ No row has to end up in its place. So a warp folds in the patches of all its til
 lane for each, and marks their rows; and then it folds the tiles without what is marked.
 """
 
-from typing import Any
-
 from gpucoop.builder import atomic, host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of
@@ -29,10 +27,10 @@ from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE
 
 _WARPS = 4
 _PACKED_BLOCKS = 16
-"""Those of a warp. It may get one more, since a chunk can start in the middle of one."""
+"""The packed blocks of a warp. It may get one more, since a chunk can start within one."""
 _VECTOR = LINE_ROWS // WARP_SIZE
 _PATCHES_AT_ONCE = 6
-"""For each lane, so that a warp waits once where a hundredth of its rows is patched."""
+"""The patches that a lane fetches together: one wait where a hundredth of the rows is patched."""
 _OCCUPANCY = 7
 
 
@@ -54,10 +52,12 @@ def reduce_parts(parts: Parts, partials: Array, totals: Totals, items: int) -> N
     payload = totals.nothing()
     if span.begin < span.end:
         bare, patches = without_patches(column)
-        marks = _cleared_marks(span) if patches else None
-        for each in patches:
-            payload = _with_patches(payload, each, span, marks, totals)
-            span.group.sync()
+        marks = None
+        if patches:
+            marks = _cleared_marks(span)
+            for each in patches:
+                payload = _with_patches(payload, each, span, marks, totals)
+                span.group.sync()
         payload = _with_tiles(payload, bare, span, marks, totals, items)
     payload = _of_the_block(payload, totals)
     if this_block().rank() == 0:
@@ -86,7 +86,7 @@ def _cleared_marks(span: RowTile) -> Array:
 
 @func
 def _with_patches(
-    payload: Payload, detached: Detached, span: RowTile, marks: Any, totals: Totals
+    payload: Payload, detached: Detached, span: RowTile, marks: Array, totals: Totals
 ) -> Payload:
     """A row that is marked already has a patch further out, which wins."""
     patches, moved = detached.patches, span.moved(detached.patches.offset)
@@ -107,15 +107,16 @@ def _with_patches(
     return payload
 
 
-def _claim(marks: Array, place: Value) -> Any:
+def _claim(marks: Array, place: Value) -> Value:
     word = place // BLOCK_ROWS * WARP_SIZE + place % LINE_ROWS // _VECTOR
     bit = uint32(1) << place % BLOCK_ROWS // LINE_ROWS * _VECTOR + place % _VECTOR
-    return atomic.or_(marks, word, bit) & bit == 0
+    is_first: Value = atomic.or_(marks, word, bit) & bit == 0
+    return is_first
 
 
 @func
 def _with_tiles(
-    payload: Payload, column: Column, span: RowTile, marks: Any, totals: Totals, items: int
+    payload: Payload, column: Column, span: RowTile, marks: Array | None, totals: Totals, items: int
 ) -> Payload:
     size, lane = items * WARP_SIZE, span.group.rank()
     place, last = span.begin & -size, span.end - 1 & -size
@@ -156,7 +157,7 @@ def _of_the_block(payload: Payload, totals: Totals) -> Payload:
 
 
 @func
-def finish(partials: Array, total: Array, count: Any, totals: Totals) -> None:
+def finish(partials: Array, total: Array, count: Array | None, totals: Totals) -> None:
     block, payload = this_block(), totals.nothing()
     for part in range(block.rank(), partials.shape[1], block.count()):
         own = [partials[n, part].view(dtype) for n, dtype in enumerate(totals.of_a_block().fields)]

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.encodings.base import Column, Patches, Slice
 from gpucoop.encodings.mappings import Aligned, Mapping
 from gpucoop.encodings.tiles import Row
 
 
-def renumbered(column: Column) -> tuple[Column, Any]:
+def renumbered(column: Column) -> tuple[Column, Integer]:
     """The tree in the rows of the memory that it reads first; and where the column starts there.
 
     Tiles can then be laid over the packed blocks. Rows before the start must not be decoded.

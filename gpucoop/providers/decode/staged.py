@@ -29,7 +29,7 @@ class Staged(Provider[Consumer]):
 
 
 def _with_stages(column: Column) -> Column:
-    """The host cannot see into a record, so of a chunk's tree only other tables are staged."""
+    """The tree with its lookups decoded. Of a chunk's, the host can see only other tables."""
     if isinstance(column, Chunks):
         return replace(column, chunk=column.chunk.rewritten(_without_table))
     return column.rewritten(lambda node: _with_plain_lookups(_without_table(node)))

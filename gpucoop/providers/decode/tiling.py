@@ -23,10 +23,10 @@ class _Shape(NamedTuple):
 
 
 _PACKED_BYTES, _BYTES = _Shape(5, 9, 1), _Shape(3, 8, 2)
-"""For one-byte values that share registers all the way, and for those that may take one each."""
+"""The shapes for bytes that share registers all the way, and for those that may take one each."""
 _NARROW, _WIDE = _Shape(4, 10, 2), _Shape(6, 8, 2)
-"""For values below 64 bits and of 64. A tile has a fixed cost, which the fewer rows of wide pieces
-would not pay for."""
+"""The shapes for values below 64 bits and of 64. A tile has a fixed cost, which the fewer rows of
+wide pieces would not pay for."""
 
 
 def _works_on_words(node: Column) -> bool:

@@ -3,14 +3,14 @@
 import operator
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint32, uint64
 from gpucoop.builder.instructions import move_if, split_words
-from gpucoop.builder.values import Value, cast
+from gpucoop.builder.values import Integer, Value, cast
 from gpucoop.dialects.codec.base import element_of
 from gpucoop.dialects.codec.decoding import ReduceOp
 from gpucoop.encodings.tiles import Row
@@ -18,7 +18,7 @@ from gpucoop.providers.algebra import COMBINE, Payload, identity
 
 
 class Totals(NamedTuple):
-    """A payload is the count of some rows, and then their total in up to two words of 64 bits."""
+    """A reduction whose payload is a count of rows, and their total in up to two 64-bit words."""
 
     operator: str
     dtype: DType
@@ -35,7 +35,7 @@ class Totals(NamedTuple):
         return cls(op.operator.data, dtype, "exact" if array_of(op.total).ndim == 1 else "one")
 
     def of_a_block(self) -> "Totals":
-        """Its rows are so few that numbers of 32 bits cannot overflow a word."""
+        """The totals of one block, which has too few rows for 32-bit numbers to overflow a word."""
         has_halves = self.words == "exact" and self.dtype.bits == 64
         return self._replace(words="halves" if has_halves else "one")
 
@@ -62,7 +62,7 @@ class Totals(NamedTuple):
         total = count, low, low >> 63 if low.dtype.is_signed else uint64(0)
         return self.combine(total, (int64(0), upper[0] << 32, upper[0] >> 32)) if upper else total
 
-    def of_terms(self, terms: list[Payload], count: Any) -> Payload:
+    def of_terms(self, terms: list[Payload], count: Integer) -> Payload:
         """A block's payload, of what `terms_of` gave for a few rows, so many of which are valid."""
         if self.operator == "count":
             return (int64(count),)
@@ -75,7 +75,7 @@ class Totals(NamedTuple):
         return cast(reduce(COMBINE[self.operator], values), self.fields[1])
 
     def terms_of(self, row: Row) -> Payload:
-        """One for each word. They change no total, if the row is not valid."""
+        """A row's term for each word. They change no total if the row is not valid."""
         return self._halves_of(row) if self.words == "halves" else (self._value_of(row),)
 
     def _halves_of(self, row: Row) -> Payload:
@@ -105,7 +105,7 @@ class Totals(NamedTuple):
 
 
 def _zero_unless(condition: Value, value: Value) -> Value:
-    """LLVM would move a select past the widening, where it takes two instructions."""
+    # LLVM would move a select past the widening, where it takes two instructions.
     zero = cast(identity("sum", value.dtype), value.dtype)
     return move_if(~condition, zero.view(float32), value.view(float32)).view(value.dtype)
 

@@ -52,7 +52,7 @@ def _refuse_masked(array: Any) -> NoReturn:
 
 
 def _view_foreign(array: Any) -> ArrayView:
-    """DLPack wants a stream, and the current one is the least likely to disturb a capture."""
+    # DLPack wants a stream, and the current one is the least likely to disturb a capture.
     library = library_in_use()
     return protocols.view_of(array, library.current_stream if library else lambda device: 0)
 

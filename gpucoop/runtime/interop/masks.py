@@ -12,7 +12,7 @@ _DEEPEST_LIST = 64
 
 
 def is_masked(kind: type) -> bool:
-    """Whoever has such an array has imported its module, so this need not."""
+    # Whoever has such an array has imported its module, so this need not.
     classes = (getattr(sys.modules.get(module), name, ()) for module, name in _MASKED_TYPES)
     return issubclass(kind, tuple(classes))
 
@@ -26,7 +26,7 @@ def mask_error(name: str) -> InvalidTypeError:
 
 
 def refuse_masks(data: Any, name: str) -> None:
-    """For what NumPy is about to convert, which drops the masks within nested lists too."""
+    """Refuse masks in what NumPy is about to convert, since it drops them within lists too."""
     level = [data]
     for _ in range(_DEEPEST_LIST):
         kinds = set(map(type, level))

@@ -64,7 +64,7 @@ class Torch(Library):
         return None
 
     def can_repeat(self, view: ArrayView) -> bool:
-        """Nothing quick to read tells a dual tensor, and only a complex one can be conjugated."""
+        # Nothing quick to read tells a dual tensor, and only a complex one can be conjugated.
         return bool(self._forward_ad._current_level < 0 and view.layout.element.kind != "c")
 
     def matcher(self, arrays: Sequence[Any]) -> Callable[..., bool]:
@@ -102,7 +102,7 @@ class Torch(Library):
         return context
 
     def keep_for(self, array: Any, stream: Any) -> bool:
-        """A foreign stream may be destroyed before torch frees the tensor and records on it."""
+        # A foreign stream may be destroyed before torch frees the tensor and records on it.
         if is_torchs := type(stream) is self._torch.cuda.Stream:
             array.record_stream(stream)
         return is_torchs
