@@ -20,7 +20,7 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.builder.narrowing import Recipe
 from gpucoop.builder.nested import Container, container_of, is_container, items_of
 from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, recipe_of
-from gpucoop.builder.tiles.values import Spread
+from gpucoop.builder.tiles.values import Distributed
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import Value, bounds_of, cast, is_number
 from gpucoop.dialects import types
@@ -133,20 +133,20 @@ class Reference(Form):
 class Registers(Form):
     """A tile travels whole."""
 
-    kind: type[Spread]
+    kind: type[Distributed]
     type: Attribute
     group: Any
     dtype: DType
 
     @classmethod
-    def of(cls, thing: Spread) -> "Registers":
+    def of(cls, thing: Distributed) -> "Registers":
         return cls(thing.__class__, thing.ssa.type, thing.group, thing.dtype)
 
     def types(self) -> list[Attribute]:
         return [self.type]
 
     def flatten(self, thing: Any) -> list[SSAValue]:
-        fits = isinstance(thing, Spread) and self.of(thing) == self
+        fits = isinstance(thing, Distributed) and self.of(thing) == self
         return [thing.ssa if fits else emit(ub.PoisonOp(self.type)).result]
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
@@ -195,7 +195,7 @@ def _is_same(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, Value):
         return a.ssa is b.ssa and NumberType.of(a) == NumberType.of(b)
-    if isinstance(a, Array | Spread):
+    if isinstance(a, Array | Distributed):
         return a.ssa is b.ssa and a.dtype is b.dtype
     if is_number(a):
         return repr(a) == repr(b)  # Tells 0.0 from -0.0, and lets NaN equal NaN.
@@ -217,7 +217,7 @@ def join(a: Any, b: Any) -> Form:
     if type(a) is type(b):
         if isinstance(a, Array) and a.dtype is b.dtype and (type_ := _covering(a.type, b.type)):
             return Reference(type_, a.dtype)
-        if isinstance(a, Spread) and Registers.of(a) == Registers.of(b):
+        if isinstance(a, Distributed) and Registers.of(a) == Registers.of(b):
             return Registers.of(a)
         if isinstance(a, ThreadData) and len(a) == len(b):
             a.is_read_only = b.is_read_only = True
@@ -257,8 +257,8 @@ def _alone(thing: Any) -> Form:
         items = tuple(map(_alone, items_of(thing)))
         if not all(isinstance(item, Fixed) for item in items):
             return Items.like(thing, items)
-    elif isinstance(thing, Value | Array | Spread) and not current_tracer().can_see(thing.ssa):
-        if isinstance(thing, Spread):
+    elif isinstance(thing, Value | Array | Distributed) and not current_tracer().can_see(thing.ssa):
+        if isinstance(thing, Distributed):
             return Registers.of(thing)
         if isinstance(thing, Value):
             return Scalar(NumberType.of(thing))

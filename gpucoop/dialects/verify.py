@@ -17,7 +17,7 @@ from gpucoop.dialects import host, kernel, types, views
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.swizzles import swizzle_problem
 from gpucoop.dialects.tensor_maps import TensorMapType
-from gpucoop.dialects.tile.layouts import SpreadType
+from gpucoop.dialects.tile.layouts import DistributedType
 from gpucoop.dialects.traits import DialectType, OnDevice, OnHost
 from gpucoop.target import MAX_LOCAL_BYTES
 
@@ -91,7 +91,7 @@ def _verify_types(op: Operation, value_types: Sequence[Attribute], on_device: bo
                 raise error_at(op, f"a tensor map cannot pass through {op.name}")
         elif isinstance(type_, MemRefType) and len(types.strides_of(type_)) != len(type_.shape):
             raise error_at(op, f"{type_} needs one stride for each axis")
-        elif isinstance(type_, SpreadType):
+        elif isinstance(type_, DistributedType):
             if not on_device or isinstance(op, kernel.FuncOp):
                 raise error_at(op, "a tile lives in registers, within a kernel")
         elif isinstance(type_, MemRefType) and (problem := _swizzle_problem(type_)):

@@ -15,7 +15,7 @@ from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.groups import SyncOp
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.tile import accesses, arithmetic
-from gpucoop.dialects.tile.layouts import SpreadType
+from gpucoop.dialects.tile.layouts import DistributedType
 from gpucoop.dialects.views import access_of
 from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import GroupPass, before, replace
@@ -74,7 +74,7 @@ def _dissolve(function: kernel.FuncOp) -> None:
                 *op.results,
                 *(each for region in op.regions for block in region.blocks for each in block.args),
             ):
-                if isinstance(value.type, SpreadType):
+                if isinstance(value.type, DistributedType):
                     first, *_ = registers = value.type.registers
                     Rewriter.replace_value_with_new_type(value, VectorType(first, [len(registers)]))
 

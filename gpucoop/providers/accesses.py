@@ -172,7 +172,7 @@ class Striped(AccessProvider):
 class Transpose(AccessProvider):
     name = "transpose"
 
-    def team(self, group: Group) -> Group:
+    def exchange_group(self, group: Group) -> Group:
         """Who exchanges with whom."""
         return group
 
@@ -180,15 +180,15 @@ class Transpose(AccessProvider):
         """With room for the padding."""
         threads = enclosing_kernel(op).threads
         size = (_items(op) + 1) * types.bytes_of(types.element_of(op.items.type)) * threads
-        return Needs(size * 9 // 8, self.team(Group(op.group_type)).type)
+        return Needs(size * 9 // 8, self.exchange_group(Group(op.group_type)).type)
 
     def places(self, group: Group, items: int) -> list[Value]:
-        team = self.team(group)
-        first = (group.rank() - team.rank()) * items + team.rank()
-        return [first + item * team.count() for item in range(items)]
+        peers = self.exchange_group(group)
+        first = (group.rank() - peers.rank()) * items + peers.rank()
+        return [first + item * peers.count() for item in range(items)]
 
     def exchanged(self, group: Group, items: list[Value], mode: str) -> list[Value]:
-        return list(exchange(self.team(group), items, mode))
+        return list(exchange(self.exchange_group(group), items, mode))
 
 
 class WarpTranspose(Transpose):
@@ -198,5 +198,5 @@ class WarpTranspose(Transpose):
         is_of_warps = op.group_type.size % WARP_SIZE == 0
         return super().why_unsupported(op, target) if is_of_warps else "it needs whole warps"
 
-    def team(self, group: Group) -> Group:
+    def exchange_group(self, group: Group) -> Group:
         return PHYSICAL_WARP

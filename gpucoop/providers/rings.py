@@ -118,15 +118,15 @@ class Stages:
 
     def _next(self, count: int, step: int) -> tuple[Value, Value]:
         """The stage and the parity of this turn."""
-        turn, stages = word(self._counts[count]), self._layout.stages
-        self._counts[count] = (turn + step) % (2 * stages)
-        return turn % stages, turn // stages
+        position, stages = word(self._counts[count]), self._layout.stages
+        self._counts[count] = (position + step) % (2 * stages)
+        return position % stages, position // stages
 
     def _arrays(self, stage: Value) -> list[SSAValue]:
         start = self._offset + stage * self._layout.stage_bytes
         return [
-            emit(kernel.SharedOp(type_, to_index(start + self._layout.start_of(position)))).result
-            for position, type_ in enumerate(self._layout.buffers)
+            emit(kernel.SharedOp(type_, to_index(start + self._layout.start_of(buffer)))).result
+            for buffer, type_ in enumerate(self._layout.buffers)
         ]
 
     def _free_stage(self) -> Value:

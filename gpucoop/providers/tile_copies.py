@@ -42,10 +42,12 @@ def copy_tile(group: Group, array: Array, origin: list[Value], stage: Array) -> 
     width = host_math.gcd(across, group.count())
     height, inside = group.count() // width, _Inside(array, origin, (rows, columns))
     line, place = (each.view(dtypes.int32) for each in divmod(word(group.rank()), width))
-    batch = host_math.gcd(lines // height, _IN_FLIGHT) if lines % height == 0 else 1
+    in_flight = host_math.gcd(lines // height, _IN_FLIGHT) if lines % height == 0 else 1
     for offset in range(0, across, width):
-        for first in range(line, lines, batch * height):
-            pairs = [(first + turn * height, place + offset) for turn in control.unroll(batch)]
+        for first in range(line, lines, in_flight * height):
+            pairs = [
+                (first + round_ * height, place + offset) for round_ in control.unroll(in_flight)
+            ]
             places = [(b, a) if is_transposed else (a, b * unit) for a, b in pairs]
             _copy_pieces(
                 array, origin, stage, places, [inside.count(i, j, unit) for i, j in places]

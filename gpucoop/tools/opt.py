@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from gpucoop.tools.endings import ending_cleanly
+from gpucoop.tools.error_reporting import reporting_errors
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with ending_cleanly("gpucoop-opt"):
+    with reporting_errors("gpucoop-opt"):
         # The compiler is slow to import, so Ctrl-C may well come now.
         from gpucoop.tools.optimizer import OptTool
 

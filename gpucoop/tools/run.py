@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gpucoop.tools.endings import ending_cleanly
+from gpucoop.tools.error_reporting import reporting_errors
 
 
 def _parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -28,7 +28,7 @@ def _extents(given: str) -> tuple[int, ...]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse_arguments(arguments)
-    with ending_cleanly("gpucoop-run"):
+    with reporting_errors("gpucoop-run"):
         # The compiler is slow to import, so Ctrl-C may well come now.
         from gpucoop.tools.runner import run
 

@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
 # These also run on the simulator.
 WGMMA = {
-    "three bands": Case(F16, 400, 300, 128),
+    "three m-tiles": Case(F16, 400, 300, 128),
     "one tile of centroids": Case(F16, 1100, 50, 32),
     "dense rows": Case(F16, 400, 200, 101, shifted),
     "rows with gaps": Case(F16, 300, 140, 100, gaps_of(2)),
@@ -121,13 +121,13 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
     artifact = compile_module(module, module.body.block.last_op, Options(target_named(arch)))
     (ptx,) = (each.code.decode() for each in artifact.kernels if each.name == "nearest")
     report = assemble(ptxas, ptx, arch, folder)
-    # A job may put a few addresses aside. A scan that lacks registers spills far more.
+    # A work tile may put a few addresses aside. A scan that lacks registers spills far more.
     spilled = int(re.search(r"(\d+) bytes spill stores", report)[1])
     assert spilled <= 16 and not re.search(r"C75\d\d", report), report
     return ptx
 
 
-@pytest.mark.parametrize("name", ["three bands", "dense rows", "long rows", "tf32", "short rows"])
+@pytest.mark.parametrize("name", ["three m-tiles", "dense rows", "long rows", "tf32", "short rows"])
 @pytest.mark.sampled(5)
 def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, name):
     case, provider, arch = (

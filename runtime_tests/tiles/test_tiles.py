@@ -19,17 +19,17 @@ def staged(group, array, shape):
 
 
 @gp.kernel
-def multiply(a, b, out, depth: gp.Const, is_shared: gp.Const, provider: gp.Const):
+def multiply(a, b, out, k: gp.Const, is_shared: gp.Const, provider: gp.Const):
     block = coop.this_block()
-    left = staged(block, a, (128, depth)) if is_shared else tile.load(block, a, (128, depth))
-    right = staged(block, b, (64, depth))
+    left = staged(block, a, (128, k)) if is_shared else tile.load(block, a, (128, k))
+    right = staged(block, b, (64, k))
     block.sync()
     once = tile.matmul(block, left, right, precision="tf32", provider=provider)
     tile.store(out, tile.matmul(block, left, right, once, precision="tf32", provider=provider))
 
 
 @pytest.mark.parametrize(
-    ("provider", "dtype", "depth", "is_shared"),
+    ("provider", "dtype", "k", "is_shared"),
     [
         ("wgmma", np.float16, 16, False),
         ("wgmma", ml_dtypes.bfloat16, 96, True),
@@ -41,24 +41,22 @@ def multiply(a, b, out, depth: gp.Const, is_shared: gp.Const, provider: gp.Const
     ],
 )
 @pytest.mark.sampled(2)
-def test_products(each_order, provider, dtype, depth, is_shared):
+def test_products(each_order, provider, dtype, k, is_shared):
     """Between them they have each width of swizzle, and several panels."""
-    a, b = whole_numbers((120, depth - 1), dtype), whole_numbers((61, depth - 1), dtype)
+    a, b = whole_numbers((120, k - 1), dtype), whole_numbers((61, k - 1), dtype)
     for _ in each_order():
         memory = np.full((130, 70), 0.5)
-        multiply[1, 128](a, b, memory[:120, :61], depth, is_shared, provider)
+        multiply[1, 128](a, b, memory[:120, :61], k, is_shared, provider)
         wanted = np.full((130, 70), 0.5)
         wanted[:120, :61] = 2 * a.astype(int) @ b.astype(int).T
         np.testing.assert_array_equal(memory, wanted)
 
 
-@pytest.mark.parametrize(
-    ("provider", "depth", "is_shared"), [("wgmma", 32, True), ("mma", 8, False)]
-)
-def test_tf32_drops_the_lowest_bits(device, provider, depth, is_shared):
-    a, b = np.zeros((120, depth - 1), np.float32), np.ones((61, depth - 1), np.float32)
+@pytest.mark.parametrize(("provider", "k", "is_shared"), [("wgmma", 32, True), ("mma", 8, False)])
+def test_tf32_drops_the_lowest_bits(device, provider, k, is_shared):
+    a, b = np.zeros((120, k - 1), np.float32), np.ones((61, k - 1), np.float32)
     a[:, 0] = 1 + 2**-10 + 3 * 2**-12
-    multiply[1, 128](a, b, (memory := np.zeros((130, 70)))[:120, :61], depth, is_shared, provider)
+    multiply[1, 128](a, b, (memory := np.zeros((130, 70)))[:120, :61], k, is_shared, provider)
     assert (memory[:120, :61] == 2 * (1 + 2**-10)).all()
 
 

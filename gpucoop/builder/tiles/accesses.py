@@ -98,7 +98,7 @@ def _tile_type(group: Group, shape: Any, dtype: DType, run: int) -> TileType:
 
 
 def warps_of(group: Group) -> int:
-    if problem := accesses.holder_problem(collective_group(group).type):
+    if problem := accesses.why_cannot_hold_tiles(collective_group(group).type):
         raise InvalidValueError(problem)
     return group.type.size // WARP_SIZE
 

@@ -13,7 +13,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.tiles.accesses import as_users_error, require_tile, warps_of
-from gpucoop.builder.tiles.values import Spread, Tile, as_element
+from gpucoop.builder.tiles.values import Distributed, Tile, as_element
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import (
     Number,
@@ -36,7 +36,7 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
     tiles = [require_tile(each) for each in operands if not is_number(each)]
     if not tiles or not callable(function):
         raise InvalidTypeError("map takes a function, and at least one tile")
-    group, block = _holder(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
+    group, block = common_group(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
     items = (
         Value(item, each.dtype, each.bounds is not None, each.bounds, each.is_wide)
         for item, each in zip(block.args, tiles, strict=True)
@@ -57,9 +57,9 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
     return mapped if isinstance(result, tuple) else mapped[0]
 
 
-def _holder(values: list[Any]) -> Group:
+def common_group(values: list[Any]) -> Group:
     first, *others = dict.fromkeys(
-        each.group if isinstance(each, Spread) else each for each in values
+        each.group if isinstance(each, Distributed) else each for each in values
     )
     if others:
         raise InvalidValueError(f"these tiles belong to different groups, {first} and {others[0]}")
@@ -93,7 +93,7 @@ def matmul(
     addends = [] if addend is None else [require_tile(addend)]
     with as_users_error():
         type_ = ops.product_type(left.ssa, right.ssa, warps_of(group))
-    _holder([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
+    common_group([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
     operands = [group.emit(), left.ssa, right.ssa, *(each.ssa for each in addends)]
     op = emit(ops.MatmulOp.create(operands=operands, result_types=[type_]))
     op.tf32 = None if precision is None else UnitAttr()
@@ -109,13 +109,13 @@ def reduce(tile: Tile, operator: str = "sum") -> Tile:
     return Tile(verified(op).results[0], tile.group, tile.dtype)
 
 
-class Minima(Spread):
+class Minima(Distributed):
     """The least score so far in each row, and its column. `minima` makes one."""
 
     def scan(self, scores: Tile, first: Number = 0) -> "Minima":
         """These minima, after the scores of the columns from `first` on."""
         require_integer(first, "the first column")
-        _holder([self, require_tile(scores)])
+        common_group([self, require_tile(scores)])
         operands = [self.ssa, scores.ssa, cast(first, dtypes.int32).ssa]
         op = emit_plain(ops.ScanOp, operands, [self.ssa.type])
         return Minima(verified(op).results[0], self.group, self.dtype)

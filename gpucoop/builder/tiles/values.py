@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spread:
+class Distributed:
     """Like a number, it never changes, and can pass through branches and loops."""
 
     ssa: SSAValue
@@ -62,7 +62,7 @@ def as_element(number: Number) -> Value:
     return cast(value, dtypes.float32) if value.is_weak and value.dtype.is_float else value
 
 
-class Tile(Spread):
+class Tile(Distributed):
     """A small matrix that a group of warps holds. Arithmetic is elementwise, and broadcasts."""
 
     __array_ufunc__ = None

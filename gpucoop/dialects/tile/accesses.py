@@ -19,12 +19,12 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARP, WARPS, GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
-from gpucoop.dialects.tile.layouts import SpreadType, TileType, type_of_tile
+from gpucoop.dialects.tile.layouts import DistributedType, TileType, type_of_tile
 from gpucoop.dialects.traits import AccessesElement, CooperativeOp, Reads, Writes
 from gpucoop.target import WARP_SIZE
 
 
-def holder_problem(group: GroupType) -> str | None:
+def why_cannot_hold_tiles(group: GroupType) -> str | None:
     if group.kind not in (WARP, WARPS, ROLE, BLOCK) or group.size % WARP_SIZE:
         return f"a tile is held by whole warps of one block; got {group}"
     if group.is_complete and group.is_partial:
@@ -32,12 +32,12 @@ def holder_problem(group: GroupType) -> str | None:
     return None
 
 
-class HolderOp(CollectiveOp):
+class TileGroupOp(CollectiveOp):
     """An op that needs to know which rows are whose."""
 
-    def verify_holder(self, tile: TileType) -> None:
+    def verify_tile_group(self, tile: TileType) -> None:
         group = self.group_type
-        if problem := holder_problem(group):
+        if problem := why_cannot_hold_tiles(group):
             raise VerifyException(problem)
         if group.size not in (0, tile.warps * WARP_SIZE):
             raise VerifyException(f"this tile is held by {tile.warps} warps; got {group}")
@@ -68,7 +68,7 @@ def _verify_place(array: SSAValue, origin: Sequence[SSAValue], tile: TileType) -
 
 
 @irdl_op_definition
-class LoadOp(HolderOp):
+class LoadOp(TileGroupOp):
     """Reads the tile at an origin. What lies outside a global array is zero.
 
     The array is a matrix, or for a single row or column may be 1-d. A shared one holds all of the
@@ -94,12 +94,12 @@ class LoadOp(HolderOp):
     )
 
     def verify_(self) -> None:
-        self.verify_holder(tile := type_of_tile(self.result))
+        self.verify_tile_group(tile := type_of_tile(self.result))
         _verify_place(self.array, self.origin, tile)
 
 
 @irdl_op_definition
-class StoreOp(HolderOp):
+class StoreOp(TileGroupOp):
     """Writes a tile where `tile.load` would read it, and leaves out what is outside a global array.
 
     ```mlir
@@ -122,12 +122,12 @@ class StoreOp(HolderOp):
     )
 
     def verify_(self) -> None:
-        self.verify_holder(tile := type_of_tile(self.tile))
+        self.verify_tile_group(tile := type_of_tile(self.tile))
         _verify_place(self.array, self.origin, tile)
 
 
 @irdl_op_definition
-class IndicesOp(HolderOp):
+class IndicesOp(TileGroupOp):
     """A column of the rows' numbers, or a row of the columns'.
 
     ```mlir
@@ -143,13 +143,13 @@ class IndicesOp(HolderOp):
     assembly_format = "$group attr-dict `:` type($group) `->` type($result)"
 
     def verify_(self) -> None:
-        self.verify_holder(tile := type_of_tile(self.result))
+        self.verify_tile_group(tile := type_of_tile(self.result))
         if tile.element != i32 or 1 not in tile.shape:
             raise VerifyException(f"indices are a row or a column of i32; got {tile}")
 
 
 def _verify_registers(whole: SSAValue, registers: Sequence[SSAValue]) -> None:
-    expected = cast(SpreadType, whole.type).registers
+    expected = cast(DistributedType, whole.type).registers
     if [each.type for each in registers] != expected:
         raise VerifyException(f"a thread holds {len(expected)} of {expected[0]} of {whole.type}")
 
@@ -166,7 +166,7 @@ class PackOp(CooperativeOp):
     name = "tile.pack"
 
     registers = var_operand_def()
-    result = result_def(SpreadType)
+    result = result_def(DistributedType)
 
     traits = traits_def(Pure())
     assembly_format = "$registers attr-dict `:` type($registers) `->` type($result)"
@@ -187,7 +187,7 @@ class UnpackOp(CooperativeOp):
 
     name = "tile.unpack"
 
-    whole = operand_def(SpreadType)
+    whole = operand_def(DistributedType)
     registers = var_result_def()
 
     traits = traits_def(Pure())

@@ -24,7 +24,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.group_types import GroupType
-from gpucoop.dialects.tile.accesses import HolderOp
+from gpucoop.dialects.tile.accesses import TileGroupOp
 from gpucoop.dialects.tile.layouts import (
     PRODUCT_RUN,
     QUAD,
@@ -145,14 +145,14 @@ def matrix_of(operand: SSAValue) -> tuple[tuple[int, ...], Attribute]:
 
 
 def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
-    ((rows, depth), element), ((columns, length), other) = matrix_of(left), matrix_of(right)
+    ((rows, k), element), ((columns, length), other) = matrix_of(left), matrix_of(right)
     if element != other or element not in (f16, bf16, f32, f64):
         raise VerifyException(f"both operands are of one float type; got {element} and {other}")
     step = max(STEP_BYTES // types.bytes_of(element), 2 * QUAD)
-    if depth % step or depth > length:
+    if k % step or k > length:
         raise VerifyException(
             f"the left operand's columns are a multiple of {step}, and at most the right one's "
-            f"{length}; got {depth}"
+            f"{length}; got {k}"
         )
     if rows == 1 or columns % WARP_ROWS:
         raise VerifyException(f"each operand has a multiple of 16 rows; got {rows} and {columns}")
@@ -166,7 +166,7 @@ def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
 
 
 @irdl_op_definition
-class MatmulOp(HolderOp):
+class MatmulOp(TileGroupOp):
     """The left operand times the transposed right one, plus a tile, on the tensor cores.
 
     The right operand is a swizzled shared array, of which only as many columns count as the left
@@ -198,7 +198,7 @@ class MatmulOp(HolderOp):
     )
 
     def verify_(self) -> None:
-        self.verify_holder(result := type_of_tile(self.result))
+        self.verify_tile_group(result := type_of_tile(self.result))
         expected = product_type(self.left, self.right, result.warps)
         for sums in (self.result, self.addend or self.result):
             if sums.type != expected:

@@ -20,7 +20,7 @@ KEPT_COUNTS = (1, 2, 4, 8)
 _MOST_REGISTERS = 256
 
 
-class SpreadType(ParametrizedAttribute, TypeAttribute):
+class DistributedType(ParametrizedAttribute, TypeAttribute):
     @property
     @abstractmethod
     def registers(self) -> list[Attribute]:
@@ -56,7 +56,7 @@ def _verify_rows(rows: int, warps: int) -> None:
 
 
 @irdl_attr_definition
-class TileType(SpreadType):
+class TileType(DistributedType):
     """A matrix in the registers of so many warps, as tensor cores lay it out.
 
     The warps take 16 rows each, in turn. Of these, lane `l` holds the rows `l // 4` and
@@ -97,13 +97,13 @@ class TileType(SpreadType):
     @property
     def row_offsets(self) -> list[int]:
         """The rows of the first thread. Any other's lie a constant further on."""
-        bands = range(0, self.shape[0], WARP_ROWS * self.warps)
-        return [band + half for band in bands for half in (0, HALF_ROWS)][: self.shape[0]]
+        m_tiles = range(0, self.shape[0], WARP_ROWS * self.warps)
+        return [m_tile + half for m_tile in m_tiles for half in (0, HALF_ROWS)][: self.shape[0]]
 
     @property
     def column_offsets(self) -> list[int]:
-        turns = range(0, self.shape[1], QUAD * self.run)
-        return [turn + place for turn in turns for place in range(self.run)]
+        starts = range(0, self.shape[1], QUAD * self.run)
+        return [start + place for start in starts for place in range(self.run)]
 
     @property
     def is_paired(self) -> bool:
@@ -144,7 +144,7 @@ class TileType(SpreadType):
 
 
 @irdl_attr_definition
-class MinimaType(SpreadType):
+class MinimaType(DistributedType):
     """The least score so far in each of so many rows, and its column.
 
     Each thread compares only the least of `keep` scores with its best. It keeps the winning few,

@@ -87,7 +87,7 @@ def copy_rows(
 ) -> None:
     first = sides.block * (THREADS * slots.per_thread) + this_block().rank()
     pending = []  # All loads start before the first store waits for one.
-    for slot in [first + turn * THREADS for turn in unroll(slots.per_thread)]:
+    for slot in [first + round_ * THREADS for round_ in unroll(slots.per_thread)]:
         number, place = split(min(slot, total - 1), per_row) if outer else (0, slot)
         start = locate(outer, number)
         length = row.extent if slot < total else 0

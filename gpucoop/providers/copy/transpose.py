@@ -88,7 +88,7 @@ class Tile(NamedTuple):
     """The elements in one write."""
     skew: int
     """The tile overlaps the one before by so much, so that each row can start on a sector."""
-    band: int
+    row_group_pitch: int
     """The elements that `vector` rows take in shared memory. Padding spreads the banks."""
 
     @property
@@ -96,7 +96,7 @@ class Tile(NamedTuple):
         return self.width - self.skew
 
     def row_start(self, y: Any) -> Any:
-        return y // self.vector * self.band + y % self.vector * (self.width * self.cell)
+        return y // self.vector * self.row_group_pitch + y % self.vector * (self.width * self.cell)
 
 
 def _cell_bytes(copy: Copy) -> int:
@@ -127,7 +127,7 @@ def _tile_for(copy: Copy) -> Tile:
         lanes=min(lanes, height // vector),
         written=written,
         skew=0 if copy.traits.aligned else skew,
-        band=pieces_needed(vector * width * cell, line) * line + max(vector, written),
+        row_group_pitch=pieces_needed(vector * width * cell, line) * line + max(vector, written),
     )
 
 
@@ -189,20 +189,23 @@ def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner
     for first in unroll(0, tile.width, THREADS // tile.lanes * tile.bundle):
         x = first + across * tile.bundle
         rows = [source_row(x + i) for i in range(tile.bundle)]
-        for band in [lane + i for i in range(0, tile.height // tile.vector, tile.lanes)]:
-            position = (corner.y + band * tile.vector) * cell
-            pending.append((x, band, [row.read(position, tile.vector * cell) for row in rows]))
-    for x, band, vectors in pending:
+        for row_group in [lane + i for i in range(0, tile.height // tile.vector, tile.lanes)]:
+            position = (corner.y + row_group * tile.vector) * cell
+            pending.append((x, row_group, [row.read(position, tile.vector * cell) for row in rows]))
+    for x, row_group, vectors in pending:
         for y in unroll(tile.vector):
             cells = [item for vector in vectors for item in vector[y * cell : (y + 1) * cell]]
-            shared.store(band * tile.band + tile.row_start(y) + x * cell, sides.converted(cells))
+            shared.store(
+                row_group * tile.row_group_pitch + tile.row_start(y) + x * cell,
+                sides.converted(cells),
+            )
 
 
 @func
 def _drain(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
     cell, slots = tile.cell, tile.width * tile.cell // tile.written
-    for turn in range(pieces_needed(tile.height * slots, THREADS)):
-        y, slot = split(turn * THREADS + this_block().rank(), slots)
+    for round_ in range(pieces_needed(tile.height * slots, THREADS)):
+        y, slot = split(round_ * THREADS + this_block().rank(), slots)
         if y < min(tile.height, size[1] - corner.y) and slot * tile.written < tile.advance * cell:
             offset = corner.start.destination + locate(runs.source, corner.y + y).destination
             row = sides.destination.row(offset, size[0] * cell)

@@ -35,12 +35,12 @@ def normalize_rows(centroids: Array) -> None:
     host.launch(divide_by_lengths, blocks, THREADS, centroids)
 
 
-def find_gaps(x: Array, assignment: tuple[Array, Array] | None, gaps: Array) -> None:
+def find_distances(x: Array, assignment: tuple[Array, Array] | None, distances: Array) -> None:
     """Each row's squared distance to its centroid, or infinity if there are none yet.
 
     An assignment is the centroids and the labels. A row that is not finite gets -1.
     """
-    host.launch(write_gaps, _blocks(gaps.size * _LANES), THREADS, x, assignment, gaps)
+    host.launch(write_gaps, _blocks(distances.size * _LANES), THREADS, x, assignment, distances)
 
 
 def add_inertia(points: Points, centroids: Array, labels: Array, total: Array) -> None:
@@ -67,50 +67,52 @@ def _own_rows(x: Array) -> Any:
 
 
 @func
-def _gap(x: Array, assignment: Any, index: Any) -> Any:
+def _row_distance(x: Array, assignment: Any, index: Any) -> Any:
     """A row's place, and its squared distance to its centroid, or else to the origin.
 
     In float64, no square of a narrower type overflows or underflows.
     """
     lanes = this_warp().group_by(_LANES)
-    batch, row, gap = index // x.shape[1], index % x.shape[1], float64(0)
+    batch, row, distance = index // x.shape[1], index % x.shape[1], float64(0)
     label = None if assignment is None else max(assignment[1][batch, row], 0)
     for feature in range(lanes.rank(), x.shape[2], _LANES):
         centre = 0 if assignment is None else assignment[0][batch, label, feature]
-        gap += (float64(x[batch, row, feature]) - centre) ** 2
-    return (batch, row), reduce.sum(lanes, gap)
+        distance += (float64(x[batch, row, feature]) - centre) ** 2
+    return (batch, row), reduce.sum(lanes, distance)
 
 
 @func
 def write_scales(x: Array, scales: Array) -> None:
     largest = float64(np.finfo(scales.dtype.dtype).max)
     for index in _own_rows(x):
-        place, gap = _gap(x, None, index)
-        scales[place] = min(1 / math.sqrt(gap), largest) if gap > 0 else 0
+        place, distance = _row_distance(x, None, index)
+        scales[place] = min(1 / math.sqrt(distance), largest) if distance > 0 else 0
 
 
 @func
 def divide_by_lengths(x: Array) -> None:
     for index in _own_rows(x):
-        (batch, row), gap = _gap(x, None, index)
-        if 0 < gap < math.inf:
+        (batch, row), distance = _row_distance(x, None, index)
+        if 0 < distance < math.inf:
             for feature in range(this_grid().rank() % _LANES, x.shape[2], _LANES):
-                x[batch, row, feature] /= math.sqrt(gap)
+                x[batch, row, feature] /= math.sqrt(distance)
 
 
 @func
-def write_gaps(x: Array, assignment: Any, gaps: Array) -> None:
+def write_gaps(x: Array, assignment: Any, distances: Array) -> None:
     for index in _own_rows(x):
-        place, gap = _gap(x, assignment, index)
-        gaps[place] = (math.inf if assignment is None else gap) if math.isfinite(gap) else -1
+        place, distance = _row_distance(x, assignment, index)
+        distances[place] = (
+            (math.inf if assignment is None else distance) if math.isfinite(distance) else -1
+        )
 
 
 @func
 def sum_gaps(points: Points, assignment: Any, total: Array) -> None:
     own = float64(0)
     for index in _own_rows(points.x):
-        place, gap = _gap(points.x, assignment, index)
-        own += gap * points.weight(*place)
+        place, distance = _row_distance(points.x, assignment, index)
+        own += distance * points.weight(*place)
     _add_up(total, own / _LANES)  # Each lane of a row has counted it.
 
 

@@ -24,7 +24,7 @@ _LANES = 8
 _BLOCKS_PER_PROCESSOR = 4
 
 
-class Vacancies(NamedTuple):
+class RefillState(NamedTuple):
     """What the refill of one step works in. It starts as zeros."""
 
     counts: Array
@@ -33,7 +33,7 @@ class Vacancies(NamedTuple):
     """(batch, buckets): the leading bits of a row's squared distance, and then the row."""
 
     @classmethod
-    def allocate(cls, batches: Any, k: Any) -> "Vacancies":
+    def allocate(cls, batches: Any, k: Any) -> "RefillState":
         host.clear(both := host.allocate((batches, 1 + _buckets_for(k)), int64))
         return cls(both[:, 0], both[:, 1:])
 
@@ -44,30 +44,33 @@ def _buckets_for(empty: Any) -> Any:
 
 
 def refill(
-    points: Points, labels: Array, centroids: Array, moves: Array, vacancies: Vacancies
+    points: Points, labels: Array, centroids: Array, moves: Array, state: RefillState
 ) -> None:
     """The empty clusters are those whose move is NaN. It becomes infinity, if a row is found."""
     batches, rows = labels.shape
     most = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, batches)
     blocks = math.minimum(ceil_divide(rows * _LANES, THREADS), most)
-    host.launch(offer_rows, batches * blocks, THREADS, points, labels, centroids, vacancies, blocks)
-    host.launch(take_farthest, batches, THREADS, points, centroids, moves, vacancies)
+    host.launch(offer_rows, batches * blocks, THREADS, points, labels, centroids, state, blocks)
+    host.launch(take_farthest, batches, THREADS, points, centroids, moves, state)
 
 
 @func
 def offer_rows(
-    points: Points, labels: Array, centroids: Array, vacancies: Vacancies, blocks: Value
+    points: Points, labels: Array, centroids: Array, state: RefillState, blocks: Value
 ) -> None:
     batch, rows = block_idx.x // blocks, labels.shape[1]
-    if vacancies.counts[batch] == 0:
+    if state.counts[batch] == 0:
         return
-    buckets = vacancies.buckets[batch, : _buckets_for(vacancies.counts[batch])]
+    buckets = state.buckets[batch, : _buckets_for(state.counts[batch])]
     thread, mask = block_idx.x % blocks * THREADS + this_block().rank(), _row_mask(points)
     for row in range(thread // _LANES, rows, blocks * (THREADS // _LANES)):
         if labels[batch, row] >= 0 and points.seed_weight(batch, row) > 0:
-            gap, digest = _compared(points, batch, row, centroids[batch, labels[batch, row]])
-            bucket, key = int64(digest % uint64(len(buckets))), gap.view(int64) & ~mask | mask - row
-            if thread % _LANES == 0 and gap > 0 and key > atomic.load(buckets, bucket):
+            distance, digest = _compared(points, batch, row, centroids[batch, labels[batch, row]])
+            bucket, key = (
+                int64(digest % uint64(len(buckets))),
+                distance.view(int64) & ~mask | mask - row,
+            )
+            if thread % _LANES == 0 and distance > 0 and key > atomic.load(buckets, bucket):
                 atomic.max(buckets, bucket, key)
 
 
@@ -79,21 +82,21 @@ def _compared(points: Points, batch: Any, row: Any, centroid: Array) -> Any:
     """
     is_rescaled = points.scales is not None and centroid.dtype is not float64
     noise = float64(2.0**-20 if is_rescaled else 2.0**-42)
-    lanes, gap, digest = this_warp().group_by(_LANES), float64(0), uint64(0)
+    lanes, distance, digest = this_warp().group_by(_LANES), float64(0), uint64(0)
     for feature in range(lanes.rank(), len(centroid), _LANES):
         value = float64(centroid.dtype(points.x[batch, row, feature] * points.scale(batch, row)))
         difference = value - float64(centroid[feature])
-        gap += difference * difference if abs(difference) > noise * abs(value) else float64(0)
+        distance += difference * difference if abs(difference) > noise * abs(value) else float64(0)
         digest += hashed(value.view(uint64), feature)
-    return reduce.sum(lanes, gap), reduce.sum(lanes, digest)
+    return reduce.sum(lanes, distance), reduce.sum(lanes, digest)
 
 
 @func
-def take_farthest(points: Points, centroids: Array, moves: Array, vacancies: Vacancies) -> None:
+def take_farthest(points: Points, centroids: Array, moves: Array, state: RefillState) -> None:
     block, batch, mask = this_block(), block_idx.x, _row_mask(points)
-    if vacancies.counts[batch] == 0:
+    if state.counts[batch] == 0:
         return
-    buckets = vacancies.buckets[batch, : _buckets_for(vacancies.counts[batch])]
+    buckets = state.buckets[batch, : _buckets_for(state.counts[batch])]
     own, taken = buckets[block.rank() :: THREADS], int64(int64.highest)
     for label in range(centroids.shape[1]):
         if taken > 0 and math.isnan(moves[batch, label]):

@@ -15,14 +15,14 @@ from gpucoop.builder.dtypes import DType, float16, float64, int32, int64, sum_dt
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.providers.kmeans.hashing import exponential, hashed, shuffled
-from gpucoop.providers.kmeans.measures import find_gaps
+from gpucoop.providers.kmeans.measures import find_distances
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.matrices import ranges
 from gpucoop.target import WARP_SIZE
 
 _TRIALS = 8
 """The candidates for each centroid. They share one pass over the rows."""
-_LEAST_GAP = 1e-200
+_LEAST_DISTANCE = 1e-200
 """Lets a row be picked again, once every row lies on a centroid."""
 
 
@@ -36,9 +36,11 @@ def pick_seeds(
 ) -> None:
     if method == "random":
         return _pick_at_random(points, seeds, key)
-    gaps = host.allocate(points.x.shape[:2], float64)
-    find_gaps(points.x, None if centroids is None or labels is None else (centroids, labels), gaps)
-    _pick_greedily(points, gaps, seeds, key)
+    distances = host.allocate(points.x.shape[:2], float64)
+    find_distances(
+        points.x, None if centroids is None or labels is None else (centroids, labels), distances
+    )
+    _pick_greedily(points, distances, seeds, key)
 
 
 def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
@@ -98,7 +100,7 @@ def _try_place(points: Points, key: Value, batch: Any, place: Any, seed: Array) 
 
 
 @func
-def _pick_greedily(points: Points, gaps: Array, seeds: Array, key: Value) -> None:
+def _pick_greedily(points: Points, distances: Array, seeds: Array, key: Value) -> None:
     """A chunk is the rows of one block. Its odds and costs are stored, and then summed in a fixed
     order, so that a seed gives the same centroids on every run."""
     batches, rows, features = points.x.shape
@@ -107,23 +109,25 @@ def _pick_greedily(points: Points, gaps: Array, seeds: Array, key: Value) -> Non
     costs = host.allocate((batches * chunks, _TRIALS), float64)
     candidates = host.allocate((batches * features, _TRIALS), sum_dtype(points.x.dtype))
     for label in range(seeds.shape[1]):
-        host.launch(narrow_gaps, odds.size, THREADS, points, gaps, seeds, label, odds)
-        draws = points, gaps, odds, key, label, candidates
+        host.launch(narrow_gaps, odds.size, THREADS, points, distances, seeds, label, odds)
+        draws = points, distances, odds, key, label, candidates
         host.launch(draw_candidates, batches * _TRIALS, THREADS, *draws)
-        host.launch(try_candidates, odds.size, THREADS, points, gaps, candidates, costs)
+        host.launch(try_candidates, odds.size, THREADS, points, distances, candidates, costs)
         host.launch(keep_cheapest, batches, THREADS, costs, chunks, candidates, seeds, label)
 
 
 @func
-def narrow_gaps(points: Points, gaps: Array, seeds: Array, label: Value, odds: Array) -> None:
+def narrow_gaps(points: Points, distances: Array, seeds: Array, label: Value, odds: Array) -> None:
     """Take the previous centroid into account, and sum the odds of each chunk."""
     batch, chunk, row = _own_row(points)
     own = float64(0)
-    if row < gaps.shape[1]:
+    if row < distances.shape[1]:
         if label > 0:
-            (gap,) = _gaps_to(points, batch, row, lambda each: [seeds[batch, label - 1, each]], 1)
-            gaps[batch, row] = math.fmin(gaps[batch, row], gap)
-        own = _odds(points, batch, row, gaps[batch, row])
+            (distance,) = _distances_to(
+                points, batch, row, lambda each: [seeds[batch, label - 1, each]], 1
+            )
+            distances[batch, row] = math.fmin(distances[batch, row], distance)
+        own = _odds(points, batch, row, distances[batch, row])
     total = reduce.sum(this_block(), own, broadcast=False)
     if this_block().rank() == 0:
         odds[batch, chunk] = total
@@ -131,7 +135,7 @@ def narrow_gaps(points: Points, gaps: Array, seeds: Array, label: Value, odds: A
 
 @func
 def draw_candidates(
-    points: Points, gaps: Array, odds: Array, key: Value, label: Value, candidates: Array
+    points: Points, distances: Array, odds: Array, key: Value, label: Value, candidates: Array
 ) -> None:
     """A block draws a chunk by its odds, and then a row of that chunk."""
     batch, trial = block_idx.x // _TRIALS, block_idx.x % _TRIALS
@@ -141,7 +145,7 @@ def draw_candidates(
         hashed(key, batch, label, trial, 1),
         chunk * THREADS,
         min((chunk + 1) * THREADS, rows),
-        lambda n: _odds(points, batch, n, gaps[batch, n]),
+        lambda n: _odds(points, batch, n, distances[batch, n]),
     )
     for feature in range(this_block().rank(), features, THREADS):
         value = points.x[batch, row, feature] * points.scale(batch, row)
@@ -149,7 +153,7 @@ def draw_candidates(
 
 
 @func
-def try_candidates(points: Points, gaps: Array, candidates: Array, costs: Array) -> None:
+def try_candidates(points: Points, distances: Array, candidates: Array, costs: Array) -> None:
     """The inertia that each chunk would have with each candidate."""
     batch, _, row = _own_row(points)
     own, first = [float64(0)] * _TRIALS, batch * points.x.shape[2]
@@ -157,9 +161,12 @@ def try_candidates(points: Points, gaps: Array, candidates: Array, costs: Array)
     def read(feature: Any) -> Any:
         return candidates.load((first + feature, 0), _TRIALS)
 
-    if row < gaps.shape[1]:
-        new = _gaps_to(points, batch, row, read, _TRIALS)
-        own = [_odds(points, batch, row, math.fmin(gaps[batch, row], gap)) for gap in new]
+    if row < distances.shape[1]:
+        new = _distances_to(points, batch, row, read, _TRIALS)
+        own = [
+            _odds(points, batch, row, math.fmin(distances[batch, row], distance))
+            for distance in new
+        ]
     totals = reduce.sum(this_block(), tuple(own), broadcast=False)
     if this_block().rank() == 0:
         costs.store((block_idx.x, 0), totals)
@@ -173,12 +180,12 @@ def keep_cheapest(
     trial, own = block.rank() % _TRIALS, float64(0)
     for chunk in range(block.rank() // _TRIALS, chunks, THREADS // _TRIALS):
         own += costs[batch * chunks + chunk, trial]
-    shares = shared_array((THREADS // _TRIALS, _TRIALS), float64)
-    shares[block.rank() // _TRIALS, trial] = own
+    partials = shared_array((THREADS // _TRIALS, _TRIALS), float64)
+    partials[block.rank() // _TRIALS, trial] = own
     block.sync()
     cost = float64(0)
-    for share in shares[:, trial]:
-        cost += share
+    for partial in partials[:, trial]:
+        cost += partial
     best = _best(-cost, trial)
     for feature in range(block.rank(), features, THREADS):
         seeds[batch, label, feature] = candidates[batch * features + feature, best]
@@ -191,30 +198,34 @@ def _own_row(points: Points) -> tuple[Any, Any, Any]:
 
 
 @func
-def _gaps_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
+def _distances_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
     """A row's squared distances to `count` points, of which `read` gives one feature."""
     dtype = sum_dtype(points.x.dtype)
-    gaps = _gaps_in(dtype, points, batch, row, read, count)
-    is_in_range = [ranges.level_of(gap) == ranges.NORMAL for gap in gaps]
+    distances = _distances_in(dtype, points, batch, row, read, count)
+    is_in_range = [ranges.level_of(distance) == ranges.NORMAL for distance in distances]
     if points.x.dtype is float16 or dtype is float64 or all(is_in_range):
-        return [float64(gap) for gap in gaps]
-    return _gaps_in(float64, points, batch, row, read, count)
+        return [float64(distance) for distance in distances]
+    return _distances_in(float64, points, batch, row, read, count)
 
 
 @func
-def _gaps_in(wide: DType, points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
-    gaps, scale = [wide(0)] * count, points.scale(batch, row)
+def _distances_in(
+    sum_type: DType, points: Points, batch: Any, row: Any, read: Any, count: int
+) -> Any:
+    distances, scale = [sum_type(0)] * count, points.scale(batch, row)
     for first in range(0, points.x.shape[2], points.vector):
         for offset, item in enumerate(points.x.load((batch, row, first), points.vector)):
-            pairs = zip(gaps, read(first + offset), strict=True)
-            gaps = [gap + (wide(item) * scale - other) ** 2 for gap, other in pairs]
-    return gaps
+            pairs = zip(distances, read(first + offset), strict=True)
+            distances = [
+                distance + (sum_type(item) * scale - other) ** 2 for distance, other in pairs
+            ]
+    return distances
 
 
 @func
-def _odds(points: Points, batch: Any, row: Any, gap: Any) -> Any:
-    size = 1 if gap == math.inf else gap + _LEAST_GAP
-    return size * points.seed_weight(batch, row) if gap >= 0 else 0
+def _odds(points: Points, batch: Any, row: Any, distance: Any) -> Any:
+    size = 1 if distance == math.inf else distance + _LEAST_DISTANCE
+    return size * points.seed_weight(batch, row) if distance >= 0 else 0
 
 
 @func

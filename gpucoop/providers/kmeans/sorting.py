@@ -75,8 +75,8 @@ def _claim(cursors: Array, bins: Array, label: Any) -> Any:
 @func
 def counts_to_starts(cursors: Array) -> None:
     block, totals = this_block(), shared_array(THREADS, int32)
-    share = ceil_divide(cursors.shape[1], THREADS)
-    own = cursors[block_idx.x, block.rank() * share : (block.rank() + 1) * share]
+    per_thread = ceil_divide(cursors.shape[1], THREADS)
+    own = cursors[block_idx.x, block.rank() * per_thread : (block.rank() + 1) * per_thread]
     total, start = int32(0), int32(0)
     for count in own:
         total += count

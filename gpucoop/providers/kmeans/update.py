@@ -16,7 +16,7 @@ from gpucoop.builder.dtypes import float32, float64, int32, int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.providers.kmeans.points import THREADS, Points
-from gpucoop.providers.kmeans.refilling import Vacancies, refill
+from gpucoop.providers.kmeans.refilling import RefillState, refill
 from gpucoop.providers.kmeans.sorting import MOST_ROWS, sort_rows
 from gpucoop.target import WARP_SIZE
 
@@ -50,8 +50,8 @@ def add_rows(points: Points, labels: Array, sums: Array, workspace: Value) -> No
 def _add_sorted_rows(points: Points, labels: Array, ends: Array, order: Array, sums: Array) -> None:
     batches, rows, features = points.x.shape
     width = batches * (features // points.vector)
-    share = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
-    run = math.clamp(share, _SHORTEST_RUN, _LONGEST_RUN) // _IN_FLIGHT * _IN_FLIGHT
+    per_thread = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
+    run = math.clamp(per_thread, _SHORTEST_RUN, _LONGEST_RUN) // _IN_FLIGHT * _IN_FLIGHT
     blocks = ceil_divide(width * ceil_divide(rows, run), THREADS)
     host.launch(sum_runs, blocks, THREADS, points, labels, ends, order, sums, run)
 
@@ -81,22 +81,22 @@ def sum_runs(
 @func
 def _sum_of(points: Points, batch: Any, feature: Any, order: Array, start: Any, end: Any) -> Any:
     # Float32 has bits to spare only for a run of 16-bit numbers, and lacks the range for weights.
-    wide = float32 if points.x.dtype.bits == 16 and points.weights is None else float64
-    totals, weight = [wide(0)] * points.vector, wide(0)
+    sum_type = float32 if points.x.dtype.bits == 16 and points.weights is None else float64
+    totals, weight = [sum_type(0)] * points.vector, sum_type(0)
 
     def fetch(place: Any) -> tuple[Any, list[Value]]:
         """Past the end, the last row with no weight: a branch would keep the loads apart."""
         row = order[min(place, end - 1)]
         words = _words(list(points.x.load((batch, row, feature), points.vector)))
-        factor = wide(points.weight(batch, row)) * wide(points.scale(batch, row))
-        return factor if place < end else wide(0), words
+        factor = sum_type(points.weight(batch, row)) * sum_type(points.scale(batch, row))
+        return factor if place < end else sum_type(0), words
 
     # Each round adds what the last one fetched, or ptxas would load the rows one by one.
-    fetched = [(wide(0), _words([points.x.dtype(0)] * points.vector))] * _IN_FLIGHT
+    fetched = [(sum_type(0), _words([points.x.dtype(0)] * points.vector))] * _IN_FLIGHT
     while start < end + _IN_FLIGHT:
         for factor, words in fetched:
             items = reinterpret(words, points.x.dtype)
-            totals = [a + factor * wide(b) for a, b in zip(totals, items, strict=True)]
+            totals = [a + factor * sum_type(b) for a, b in zip(totals, items, strict=True)]
             weight += factor
         fetched = [fetch(start + offset) for offset in unroll(_IN_FLIGHT)]
         start += _IN_FLIGHT
@@ -116,11 +116,11 @@ def move_centroids(
     points: Points | None = None,
     labels: Array | None = None,
 ) -> None:
-    vacancies = Vacancies.allocate(*moves.shape) if points else None
-    blocks, empty = ceil_divide(moves.size, THREADS // WARP_SIZE), vacancies and vacancies.counts
+    state = RefillState.allocate(*moves.shape) if points else None
+    blocks, empty = ceil_divide(moves.size, THREADS // WARP_SIZE), state and state.counts
     host.launch(take_means, blocks, THREADS, sums, centroids, moves, spherical, empty)
-    if points and vacancies and labels is not None:
-        refill(points, labels, centroids, moves, vacancies)
+    if points and state and labels is not None:
+        refill(points, labels, centroids, moves, state)
 
 
 @func

@@ -9,12 +9,12 @@ from gpucoop.builder.values import Value
 from gpucoop.metrics import COSINE, EUCLIDEAN, INNER_PRODUCT
 
 
-class Box(NamedTuple):
+class ProblemShape(NamedTuple):
     """A place, or a size, in the stack of all matrices of scores."""
 
-    batch: Any
-    row: Any
-    column: Any
+    batches: Any
+    rows: Any
+    columns: Any
 
 
 def batches_of(array: Array, rank: int = 2) -> Any:
@@ -58,7 +58,7 @@ def first_of_the_least(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Valu
     return tuple(select(is_better, other, own) for own, other in zip(a, b, strict=True))
 
 
-class Winners(NamedTuple):
+class ArgminOutputs(NamedTuple):
     """Where each row's result goes, and how it is chosen."""
 
     labels: Array

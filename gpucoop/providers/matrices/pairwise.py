@@ -13,9 +13,9 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import known_integer
 from gpucoop.dialects.tile.searches import PairwiseOp
 from gpucoop.providers.matrices import base, ranges, sums
-from gpucoop.providers.matrices.base import Box, part_of
+from gpucoop.providers.matrices.base import ProblemShape, part_of
 from gpucoop.providers.matrices.ranges import NORMAL
-from gpucoop.providers.matrices.sums import EACH, OWN, SIDE, Arithmetic
+from gpucoop.providers.matrices.sums import BLOCK_TILE, EACH, THREAD_TILE, Arithmetic
 from gpucoop.providers.provider import Provider
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
@@ -30,11 +30,15 @@ class Pairwise(Provider[PairwiseOp]):
 
     def emit(self, op: PairwiseOp, target: Target) -> list[SSAValue]:
         x, centroids, scores = map(array_of, op.operands)
-        size = Box(base.batches_of(scores), x.shape[-2], centroids.shape[-2])
-        base.require_inputs(x, centroids, size.batch)
+        size = ProblemShape(base.batches_of(scores), x.shape[-2], centroids.shape[-2])
+        base.require_inputs(x, centroids, size.batches)
         base.require_shape(scores, "scores", size[-scores.ndim :])
-        if known_integer(size.row) != 0 and known_integer(size.column) != 0:
-            tiles = size.batch * ceil_divide(size.row, SIDE) * ceil_divide(size.column, SIDE)
+        if known_integer(size.rows) != 0 and known_integer(size.columns) != 0:
+            tiles = (
+                size.batches
+                * ceil_divide(size.rows, BLOCK_TILE)
+                * ceil_divide(size.columns, BLOCK_TILE)
+            )
             how = Arithmetic(op.metric.data, x.dtype, scores.dtype)
             blocks = math.minimum(tiles, MAX_GRID_SHAPE[0])
             host.launch(pairwise, blocks, sums.THREADS, how, x, centroids, scores, size)
@@ -42,22 +46,24 @@ class Pairwise(Provider[PairwiseOp]):
 
 
 @func
-def pairwise(how: Arithmetic, x: Array, centroids: Array, out: Array, size: Box) -> None:
-    down, across = ceil_divide(size.row, SIDE), ceil_divide(size.column, SIDE)
-    for tile in range(block_idx.x, size.batch * down * across, grid_dim.x):
+def pairwise(how: Arithmetic, x: Array, centroids: Array, out: Array, size: ProblemShape) -> None:
+    down, across = ceil_divide(size.rows, BLOCK_TILE), ceil_divide(size.columns, BLOCK_TILE)
+    for tile in range(block_idx.x, size.batches * down * across, grid_dim.x):
         batch, row, column = tile // across // down, tile // across % down, tile % across
-        rows = sums.vectors_of(part_of(x, batch)[row * SIDE :])
-        others = sums.vectors_of(part_of(centroids, batch)[column * SIDE :])
-        _write_tile(how, rows, others, part_of(out, batch)[row * SIDE :, column * SIDE :])
+        rows = sums.vectors_of(part_of(x, batch)[row * BLOCK_TILE :])
+        others = sums.vectors_of(part_of(centroids, batch)[column * BLOCK_TILE :])
+        _write_tile(
+            how, rows, others, part_of(out, batch)[row * BLOCK_TILE :, column * BLOCK_TILE :]
+        )
 
 
 @func
 def _write_tile(how: Arithmetic, rows: Any, centroids: Any, out: Array) -> None:
     """A score that is out of range is written again by the pass of its level."""
-    (row, column), levels = sums.own_place(), [int32(NORMAL)] * OWN**2
-    for turn in how.passes():
-        level = how.level(turn)
-        if level == NORMAL or sums.in_any_thread(any(each == level for each in levels)):
+    (row, column), levels = sums.own_place(), [int32(NORMAL)] * THREAD_TILE**2
+    for pass_ in how.passes():
+        level = how.level(pass_)
+        if level == NORMAL or sums.block_any(any(each == level for each in levels)):
             found, unit = (
                 sums.own_sums(how, rows, centroids, level),
                 ranges.unit_of(level, how.dtype),

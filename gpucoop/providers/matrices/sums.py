@@ -22,19 +22,19 @@ from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
 from gpucoop.providers.matrices.vectors import Normalizer, cosine_distance
 from gpucoop.target import WARP_SIZE
 
-SIDE, OWN = 64, 4
+BLOCK_TILE, THREAD_TILE = 64, 4
 """A block takes so many rows and centroids, and a thread so many of each."""
-EACH = tuple(range(OWN))
-ACROSS = SIDE // OWN
-THREADS = ACROSS**2
+EACH = tuple(range(THREAD_TILE))
+THREADS_ACROSS = BLOCK_TILE // THREAD_TILE
+THREADS = THREADS_ACROSS**2
 _STEP_BYTES = 128
-_BURST = 8
+_UNROLL = 8
 """So many features are taken in a loop of constant length, which the compiler unrolls."""
 _LONGEST_RUN = 256
 """So many terms are added one after another, which bounds the rounding error at any length."""
 
 Vectors: TypeAlias = Callable[[Any], Array]
-"""Gives the block's vector of a number below `SIDE`."""
+"""Gives the block's vector of a number below `BLOCK_TILE`."""
 Sums: TypeAlias = list[list[Value]]
 
 
@@ -56,10 +56,10 @@ class Arithmetic(NamedTuple):
         return (NORMAL, LARGE) if self.metric == INNER_PRODUCT else (NORMAL, LARGE, SMALL)
 
     @property
-    def depth(self) -> int:
+    def tile_k(self) -> int:
         """The features of a step."""
-        is_short = (self.most_features or math.inf) <= ACROSS
-        return ACROSS if is_short else _STEP_BYTES // self.dtype.itemsize
+        is_short = (self.most_features or math.inf) <= THREADS_ACROSS
+        return THREADS_ACROSS if is_short else _STEP_BYTES // self.dtype.itemsize
 
     @property
     def has_long_rows(self) -> bool:
@@ -69,10 +69,10 @@ class Arithmetic(NamedTuple):
         """What to loop over for `level`. Several passes share their code."""
         return [0] if len(self.levels) == 1 else Range(0, len(self.levels), 1)
 
-    def level(self, turn: Any) -> Any:
+    def level(self, pass_: Any) -> Any:
         if len(self.levels) == 1:
             return NORMAL
-        return select(turn == 2, int32(SMALL), select(turn == 1, int32(LARGE), int32(NORMAL)))
+        return select(pass_ == 2, int32(SMALL), select(pass_ == 1, int32(LARGE), int32(NORMAL)))
 
     def level_of(self, total: Value) -> Any:
         level = ranges.level_of(total) if len(self.levels) > 1 else NORMAL
@@ -93,10 +93,10 @@ def own_place() -> list[Value]:
     warp, lane = divmod(this_block().rank(), WARP_SIZE)
     down = warp // 2 * 4 + lane // 16 * 2 + lane // 2 % 2
     across = warp % 2 * 8 + lane // 4 % 4 * 2 + lane % 2
-    return [down * OWN, across * OWN]
+    return [down * THREAD_TILE, across * THREAD_TILE]
 
 
-def in_any_thread(condition: Any) -> Any:
+def block_any(condition: Any) -> Any:
     return reduce.reduce(this_block(), int32(condition), "max") > 0
 
 
@@ -105,53 +105,63 @@ def own_sums(
     how: Arithmetic, rows: Vectors, centroids: Vectors, level: Any, is_wanted: Any = True
 ) -> Sums:
     """This thread's share, scaled as the level says. One that wants none only helps to load."""
-    sides = [_Side(how, each) for each in (rows, centroids)]
-    features = sides[0].features
+    operands = [_Operand(how, each) for each in (rows, centroids)]
+    features = operands[0].features
     if not how.has_long_rows:
-        sums = _over_features(how, sides, int32(0), int32(features), level, is_wanted)
+        sums = _over_features(how, operands, int32(0), int32(features), level, is_wanted)
     else:
-        totals = [[float64(0)] * OWN] * OWN
+        totals = [[float64(0)] * THREAD_TILE] * THREAD_TILE
         for first in range(0, features, _LONGEST_RUN):
             count = int32(min(features - first, _LONGEST_RUN))
-            run = _over_features(how, sides, first, count, level, is_wanted)
+            run = _over_features(how, operands, first, count, level, is_wanted)
             totals = [[totals[i][j] + float64(run[i][j]) for j in EACH] for i in EACH]
         sums = [[how.dtype(each) for each in row] for row in totals]
     if how.metric != COSINE:
         return sums
-    a, b = [side.inverses(first) for side, first in zip(sides, own_place(), strict=True)]
+    a, b = [operand.inverses(first) for operand, first in zip(operands, own_place(), strict=True)]
     this_block().sync()  # The next call overwrites them.
     return [[cosine_distance(sums[i][j], a[i], b[j]) for j in EACH] for i in EACH]
 
 
 @func
 def _over_features(
-    how: Arithmetic, sides: list["_Side"], first: Any, count: Value, level: Any, is_wanted: Any
+    how: Arithmetic,
+    operands: list["_Operand"],
+    first: Any,
+    count: Value,
+    level: Any,
+    is_wanted: Any,
 ) -> Sums:
-    block, sums = this_block(), [[how.dtype(0)] * OWN] * OWN
-    for start in range(int32(0), count, how.depth):
-        for part in range(0, how.depth, ACROSS):
-            feature = part + block.rank() % ACROSS
-            for side, items in [(side, side.load(first + start + feature)) for side in sides]:
-                side.stage(feature, items, feature < count - start, level)
+    block, sums = this_block(), [[how.dtype(0)] * THREAD_TILE] * THREAD_TILE
+    for start in range(int32(0), count, how.tile_k):
+        for part in range(0, how.tile_k, THREADS_ACROSS):
+            feature = part + block.rank() % THREADS_ACROSS
+            for operand, items in [
+                (operand, operand.load(first + start + feature)) for operand in operands
+            ]:
+                operand.stage(feature, items, feature < count - start, level)
         block.sync()
-        depth = select(is_wanted, math.minimum(count - start, how.depth), int32(0))
+        k = select(is_wanted, math.minimum(count - start, how.tile_k), int32(0))
         if SMALL in how.levels and level == SMALL:
-            sums = _over_stage(how, sides, sums, depth, ranges.unit_of(-SMALL, how.dtype))
+            sums = _over_stage(how, operands, sums, k, ranges.unit_of(-SMALL, how.dtype))
         else:
-            sums = _over_stage(how, sides, sums, depth, None)
+            sums = _over_stage(how, operands, sums, k, None)
         block.sync()
     return sums
 
 
 @func
 def _over_stage(
-    how: Arithmetic, sides: list["_Side"], sums: Sums, depth: Value, scale: Any
+    how: Arithmetic, operands: list["_Operand"], sums: Sums, k: Value, scale: Any
 ) -> Sums:
     """Small differences are scaled up only now, since the items themselves may be large."""
-    places, burst = own_place(), _BURST if scale is None else 1
-    for first in range(int32(0), depth, burst):
-        for offset in range(burst):
-            a, b = [list(sides[n].items.load((first + offset, places[n]), OWN)) for n in (0, 1)]
+    places, unrolled = own_place(), _UNROLL if scale is None else 1
+    for first in range(int32(0), k, unrolled):
+        for offset in range(unrolled):
+            a, b = [
+                list(operands[n].items.load((first + offset, places[n]), THREAD_TILE))
+                for n in (0, 1)
+            ]
             sums = [[sums[i][j] + _term(how.metric, a[i], b[j], scale) for j in EACH] for i in EACH]
     return sums
 
@@ -163,21 +173,21 @@ def _term(metric: str, a: Value, b: Value, scale: Value | None) -> Value:
     return difference * difference
 
 
-class _Side:
+class _Operand:
     """The block's rows, or its centroids. A step's features lie transposed in shared memory."""
 
     def __init__(self, how: Arithmetic, vectors: Vectors) -> None:
-        self._how, self._first = how, this_block().rank() // ACROSS * OWN
+        self._how, self._first = how, this_block().rank() // THREADS_ACROSS * THREAD_TILE
         self._vectors = [vectors(self._first + i) for i in EACH]
         self.features = self._vectors[0].shape[0]
-        self.items = shared_array((how.depth, SIDE + OWN), how.dtype)
+        self.items = shared_array((how.tile_k, BLOCK_TILE + THREAD_TILE), how.dtype)
         if how.metric == COSINE:
-            self._normalizers = shared_array((len(Normalizer._fields), SIDE), float64)
+            self._normalizers = shared_array((len(Normalizer._fields), BLOCK_TILE), float64)
             self._find_normalizers(vectors)
 
     @func
     def _find_normalizers(self, vectors: Vectors) -> None:
-        lanes = this_warp().group_by(THREADS // SIDE)
+        lanes = this_warp().group_by(THREADS // BLOCK_TILE)
         number = this_block().rank() // lanes.count()
         found = Normalizer.of(lanes, vectors(number))
         if lanes.rank() == 0:
@@ -185,7 +195,7 @@ class _Side:
         this_block().sync()
 
     def inverses(self, first: Value) -> list[Value]:
-        return list(self._normalizers.load((1, first), OWN))
+        return list(self._normalizers.load((1, first), THREAD_TILE))
 
     def load(self, feature: Any) -> list[Value]:
         """Of the vectors that this thread stages. The last stands in for a missing feature."""

@@ -44,13 +44,13 @@ def _with(sums: tuple[Value, ...], terms: list[tuple[Value, ...]]) -> tuple[Valu
 def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[Value, Any]:
     """Of one vector, or of the difference of two; and the level at which it was taken."""
     dtype = vectors[0].dtype
-    wide = dtypes.float32 if dtype is dtypes.float16 and len(vectors) == 2 else float64
+    compute_dtype = dtypes.float32 if dtype is dtypes.float16 and len(vectors) == 2 else float64
 
     def difference(items: list[Value]) -> Value:
         return items[0] if len(items) == 1 else items[0] - items[1]
 
     def at_one_level(*items: Value) -> tuple[Value, ...]:
-        return (_square(difference(list(map(wide, items)))),)
+        return (_square(difference(list(map(compute_dtype, items)))),)
 
     def at_each_level(*items: Value) -> tuple[Value, ...]:
         plain, (down, up) = difference(list(items)), _scales()

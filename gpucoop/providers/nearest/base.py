@@ -13,7 +13,7 @@ from gpucoop.builder.values import from_index
 from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import base
-from gpucoop.providers.matrices.base import Box, Winners
+from gpucoop.providers.matrices.base import ArgminOutputs, ProblemShape
 from gpucoop.providers.provider import Provider, configuration_of
 from gpucoop.target import Target
 
@@ -27,7 +27,7 @@ class Problem:
         self.x, self.centroids = array_of(op.x), array_of(op.centroids)
         distances = None if op.distances is None else array_of(op.distances)
         sign = 1 if op.largest is None else -1
-        self.winners = Winners(array_of(op.labels), distances, sign)
+        self.outputs = ArgminOutputs(array_of(op.labels), distances, sign)
         self.metric = op.metric.data
         self.allows_tf32 = op.tf32 is not None and self.x.dtype is dtypes.float32
         self.has_many_centroids = op.many_centroids is not None
@@ -38,9 +38,9 @@ class Problem:
         self.most_features = _bound(op.x, -1, op.most_features)
 
     @property
-    def size(self) -> Box:
-        batches = base.batches_of(self.winners.labels, 1)
-        return Box(batches, self.x.shape[-2], self.centroids.shape[-2])
+    def size(self) -> ProblemShape:
+        batches = base.batches_of(self.outputs.labels, 1)
+        return ProblemShape(batches, self.x.shape[-2], self.centroids.shape[-2])
 
     @property
     def workspace_limit(self) -> Any:
@@ -48,19 +48,19 @@ class Problem:
         return metrics.DEFAULT_WORKSPACE_LIMIT if given is None else from_index(given)
 
     def check(self) -> None:
-        size, labels, limit = self.size, self.winners.labels, self.workspace_limit
-        base.require_inputs(self.x, self.centroids, size.batch)
+        size, labels, limit = self.size, self.outputs.labels, self.workspace_limit
+        base.require_inputs(self.x, self.centroids, size.batches)
         base.require_shape(labels, "labels", size[-labels.ndim - 1 : -1])
-        base.require_shape(self.winners.distances, "distances", labels.shape)
-        base.require_labels(labels, size.column)
+        base.require_shape(self.outputs.distances, "distances", labels.shape)
+        base.require_labels(labels, size.columns)
         least = metrics.LEAST_WORKSPACE_LIMIT
         host.require(limit >= least, f"the workspace has at least {least} bytes; got ", limit)
         if self.has_dense_rows:
             pitch, features = host.strides_of(self.x)[-2], self.x.shape[-1]
-            is_dense = (pitch == features) | (size.row <= 1)
+            is_dense = (pitch == features) | (size.rows <= 1)
             host.require(is_dense, "dense rows lie ", features, " apart; got ", pitch)
         for name, bound, extent in (
-            ("most_centroids", self.most_centroids, size.column),
+            ("most_centroids", self.most_centroids, size.columns),
             ("most_features", self.most_features, self.x.shape[-1]),
         ):
             host.require(bound is None or extent <= bound, f"{name} is {bound}; got ", extent)

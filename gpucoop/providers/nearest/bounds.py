@@ -13,9 +13,9 @@ from gpucoop.builder.values import Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices.base import reported
 from gpucoop.providers.nearest import numerics
-from gpucoop.providers.nearest.doubts import Verdict
 from gpucoop.providers.nearest.plan import Plan
-from gpucoop.providers.nearest.results import Found
+from gpucoop.providers.nearest.redo_list import CheckedResult
+from gpucoop.providers.nearest.results import RowResult
 
 _TOLERANCES = {32: 1e-4, 64: 1e-10}
 _ROUNDOFFS = {32: 2.0**-24, 64: 2.0**-53}
@@ -40,35 +40,35 @@ def _roundoffs_of_product(plan: Plan, features: Any) -> Any:
     dtype = plan.numerics.dtype
     if dtype is float64:
         return features
-    terms, bits = _ADDERS[plan.multiplier, dtype.bits]
+    terms, bits = _ADDERS[plan.matmul_provider, dtype.bits]
     # One addition's error, in units of 2^-25 of its largest term, which is half a roundoff. Each
     # product and the old sum lose less than their last kept bit, and the result less than 2^-23.
     halves, run = (terms + 1) * 2 ** (25 - bits) + 4, features
-    if plan.chunks_in_a_run:
-        run = math.minimum(features, plan.chunks_in_a_run * plan.depth)
+    if plan.promotion_interval:
+        run = math.minimum(features, plan.promotion_interval * plan.tile_k)
     count = ceil_divide(ceil_divide(run, terms) * halves, 2)
     if plan.numerics.parts == 2:
         # The small products of resident rows are all added first, while the sum is as small.
         count = (count + count // 256 if plan.is_resident else 3 * count) + _SPLITTING_ROUNDOFFS
-    if not plan.chunks_in_a_run:
+    if not plan.promotion_interval:
         return count
     # Each run rounds the whole sum once, and starts from a 256th of it.
-    runs = ceil_divide(features, plan.chunks_in_a_run * plan.depth)
+    runs = ceil_divide(features, plan.promotion_interval * plan.tile_k)
     return count + runs + ceil_divide(runs * count, 256)
 
 
 def _roundoffs_of_norm(plan: Plan, features: Any) -> Any:
     """A row of a tile is summed in eight chains, and then the tiles one after another."""
-    return plan.depth // 8 + 3 + ceil_divide(features, plan.piece)
+    return plan.tile_k // 8 + 3 + ceil_divide(features, plan.norm_tile_k)
 
 
-class Bound(NamedTuple):
+class ErrorBound(NamedTuple):
     plan: Plan
     roundoffs: Value
     """`error`, in units of half the spacing of the numbers just above 1."""
 
     @classmethod
-    def of(cls, plan: Plan, features: Any) -> "Bound":
+    def of(cls, plan: Plan, features: Any) -> "ErrorBound":
         """Dividing by `1 - 4 * error` allows for the lengths in the bound being rounded too.
 
         That takes float32's roundoff for float64 as well, which is safe and keeps it in 64 bits.
@@ -82,7 +82,7 @@ class Bound(NamedTuple):
         dtype = self.plan.numerics.sums
         return dtype(self.roundoffs) * dtype(_ROUNDOFFS[dtype.bits])
 
-    def verdict(self, batch: Any, row: Any, found: Found) -> Verdict:
+    def check(self, batch: Any, row: Any, found: RowResult) -> CheckedResult:
         how = self.plan.numerics
         distance = numerics.distance_of(how, found.score, found.square)
         error, is_in_range = self._error(found, distance)
@@ -92,9 +92,11 @@ class Bound(NamedTuple):
         lead = abs(numerics.slope_of(how, found.square)) * (found.runner_up - found.score)
         is_settled = is_in_range & math.isfinite(found.score) & (2 * error <= lead + allowed)
         has_no_winner = math.isnan(found.square)
-        return Verdict(reported(how.metric, distance), is_settled | has_no_winner, error <= allowed)
+        return CheckedResult(
+            reported(how.metric, distance), is_settled | has_no_winner, error <= allowed
+        )
 
-    def _error(self, found: Found, distance: Value) -> tuple[Value, Any]:
+    def _error(self, found: RowResult, distance: Value) -> tuple[Value, Any]:
         """Of the winner's distance, and of that of any centroid that could be better.
 
         Also whether nothing can have overflowed or underflowed, without which it does not hold.
@@ -103,14 +105,14 @@ class Bound(NamedTuple):
         least, most = map(how.sums, how.range_of_squares)
         if how.metric == COSINE:
             is_in_range = (square == 0) | ((least <= square) & (square <= most))
-            return select(square == 0, 0, self.error), is_in_range & (found.heaviest <= 0)
+            return select(square == 0, 0, self.error), is_in_range & (found.max_bias <= 0)
         own = math.maximum(square, least)
         if how.metric == INNER_PRODUCT:
-            other = math.maximum(found.heaviest, least)
+            other = math.maximum(found.max_bias, least)
             error = select(square == 0, 0, self.error * math.sqrt(own) * math.sqrt(other))
             return error, (own <= most) & (other <= most)
         # A centroid that is no farther than the winner is not much longer than the row.
         other = 2 * (own + math.maximum(distance, 0)) if how.sign > 0 else how.sums(math.inf)
-        if found.heaviest is not None:
-            other = math.minimum(other, math.maximum(2 * found.heaviest, least))
+        if found.max_bias is not None:
+            other = math.minimum(other, math.maximum(2 * found.max_bias, least))
         return self.error * (own + other), own + other <= most

@@ -24,7 +24,7 @@ _SAMPLES = 9
 class Centroids(NamedTuple):
     parts: list[Array]
     """The centroids themselves, or the operands that were made of them."""
-    weights: Array | None
+    biases: Array | None
     """None if the kernel has to work them out."""
     centre: Array | None
 
@@ -38,16 +38,14 @@ class Centroids(NamedTuple):
             stored.append(host.allocate((batches_of(centroids), *shape), dtype))
             return stored[-1]
 
-        centre, weights, copies = allocate(features) if plan.numerics.is_centred else None, None, []
+        centre, biases, copies = allocate(features) if plan.numerics.is_centred else None, None, []
         if plan.copies_centroids:
-            padded = ceil_divide(math.maximum(features, 1), plan.piece) * plan.piece
+            padded = ceil_divide(math.maximum(features, 1), plan.norm_tile_k) * plan.norm_tile_k
             copies = [allocate(count, padded) for _ in range(plan.numerics.parts)]
         if not plan.is_raw:
-            weights = allocate(
-                ceil_divide(count, plan.columns) * plan.columns, dtype=sum_dtype(dtype)
-            )
+            biases = allocate(ceil_divide(count, plan.tile_n) * plan.tile_n, dtype=sum_dtype(dtype))
         stored_bytes = sum(each.size * each.dtype.itemsize for each in stored)
-        return cls(copies or [centroids], weights, centre), stored_bytes
+        return cls(copies or [centroids], biases, centre), stored_bytes
 
     def make_ready(self, x: Array, centroids: Array, plan: Plan, counters: Array | None) -> None:
         """Also clears the counters, which saves a launch."""
@@ -56,8 +54,8 @@ class Centroids(NamedTuple):
             rows = centroids if plan.numerics.is_guaranteed else x
             blocks = ceil_divide(centre.size, _THREADS)
             host.launch(find_centre, blocks, _THREADS, rows, centroids, centre)
-        if self.weights is not None:
-            blocks = ceil_divide(self.weights.size // WARP_ROWS, _THREADS // WARP_SIZE)
+        if self.biases is not None:
+            blocks = ceil_divide(self.biases.size // WARP_ROWS, _THREADS // WARP_SIZE)
             host.launch(prepare, blocks, _THREADS, plan, centroids, self, counters)
         elif counters is not None:
             host.clear(counters)
@@ -102,21 +100,21 @@ def _least_by(cost: Callable[[Value], Value], values: list[Value]) -> Value:
 @func
 def prepare(plan: Plan, centroids: Array, ready: Any, counters: Array | None) -> None:
     """A warp takes 16 centroids."""
-    grid, warp, how, weights = this_grid(), this_warp(), plan.numerics, ready.weights
+    grid, warp, how, biases = this_grid(), this_warp(), plan.numerics, ready.biases
     if counters is not None:
         for place in range(grid.rank(), len(counters), grid.count()):
             counters[place] = 0
-    batch, first = divmod(grid.rank("warp") * WARP_ROWS, weights.shape[1])
-    if batch >= len(weights):
+    batch, first = divmod(grid.rank("warp") * WARP_ROWS, biases.shape[1])
+    if batch >= len(biases):
         return
-    matrix, squares = part_of(centroids, batch), tile.full(warp, (WARP_ROWS, 1), 0, weights.dtype)
-    for feature in range(0, max(matrix.shape[1], 1), plan.piece):
-        centre = numerics.load_centre(warp, ready.centre, batch, feature, plan.piece)
-        items = tile.load(warp, matrix.tile(first, feature), (WARP_ROWS, plan.piece))
+    matrix, squares = part_of(centroids, batch), tile.full(warp, (WARP_ROWS, 1), 0, biases.dtype)
+    for feature in range(0, max(matrix.shape[1], 1), plan.norm_tile_k):
+        centre = numerics.load_centre(warp, ready.centre, batch, feature, plan.norm_tile_k)
+        items = tile.load(warp, matrix.tile(first, feature), (WARP_ROWS, plan.norm_tile_k))
         items = numerics.centred(items, centre)
         squares += numerics.squares_of(how, items)
         if plan.copies_centroids:
             for copy, part in zip(ready.parts, numerics.operands(how, items), strict=True):
                 tile.store(copy.tile(batch, first, feature), part)
-    own = numerics.weights_of(how, squares, len(matrix) - first)
-    tile.store(weights[batch].tile(first), own)
+    own = numerics.biases_of(how, squares, len(matrix) - first)
+    tile.store(biases[batch].tile(first), own)

@@ -18,11 +18,11 @@ from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.base import part_of, reported
 from gpucoop.providers.nearest.base import NearestProvider, Problem
-from gpucoop.providers.nearest.doubts import Verdict
 from gpucoop.providers.nearest.exact import launch_exact_search
-from gpucoop.providers.nearest.jobs import Jobs
 from gpucoop.providers.nearest.plan import Numerics, Plan
-from gpucoop.providers.nearest.results import Found, Handover, Results, set_up
+from gpucoop.providers.nearest.redo_list import CheckedResult
+from gpucoop.providers.nearest.results import Epilogue, Results, RowResult, set_up
+from gpucoop.providers.nearest.scheduler import TileScheduler
 from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 _MOST_FEATURES = 8
@@ -48,19 +48,21 @@ class Direct(NearestProvider):
 
     def launch(self, problem: Problem, target: Target) -> None:
         rows = 4 * WGMMA_ROWS if problem.x.dtype.bits == 32 else 2 * WGMMA_ROWS
-        plan = Plan(Numerics.of(problem), None, problem.most_features or 0, 16, band_rows=rows)
+        plan = Plan(Numerics.of(problem), None, problem.most_features or 0, 16, tile_m=rows)
         blocks = host.processors() * _BLOCKS_PER_PROCESSOR
-        judge = _Judge(plan.numerics, problem.x, problem.centroids)
-        jobs, results = set_up(problem, plan, blocks, problem.workspace_limit, judge)
+        checker = _RangeCheck(plan.numerics, problem.x, problem.centroids)
+        scheduler, results = set_up(problem, plan, blocks, problem.workspace_limit, checker)
         assert results.workspace is not None
         host.clear(results.workspace.counters)
-        arguments = problem.x, problem.centroids, results, jobs, plan
-        host.launch(nearest_by_differences, jobs.count, WARPGROUP_SIZE, *arguments, occupancy=2)
-        results.merge(jobs)
+        arguments = problem.x, problem.centroids, results, scheduler, plan
+        host.launch(
+            nearest_by_differences, scheduler.count, WARPGROUP_SIZE, *arguments, occupancy=2
+        )
+        results.merge(scheduler)
         launch_exact_search(problem, results.workspace)
 
 
-class _Judge(NamedTuple):
+class _RangeCheck(NamedTuple):
     """So few differences hardly round, so only a sum that is out of range is in doubt."""
 
     how: Numerics
@@ -68,15 +70,15 @@ class _Judge(NamedTuple):
     centroids: Array
 
     @func
-    def verdict(self, batch: Any, row: Any, found: Found) -> Verdict:
+    def check(self, batch: Any, row: Any, found: RowResult) -> CheckedResult:
         is_right = ranges.level_of(found.score) == ranges.NORMAL
         if not is_right:
             is_right = self._needs_no_search(batch, row, found)
         distance = reported(self.how.metric, abs(found.score))
-        return Verdict(distance, is_right, is_right)
+        return CheckedResult(distance, is_right, is_right)
 
     @func
-    def _needs_no_search(self, batch: Any, row: Any, found: Found) -> Any:
+    def _needs_no_search(self, batch: Any, row: Any, found: RowResult) -> Any:
         """The two common cases: a row that is not finite, and one that equals its centroid."""
         own = part_of(self.x, batch)[row]
         winner = part_of(self.centroids, batch)[max(found.column, 0)]
@@ -90,18 +92,18 @@ class _Judge(NamedTuple):
 
 @func
 def nearest_by_differences(
-    x: Array, centroids: Array, results: Results, jobs: Jobs, plan: Plan
+    x: Array, centroids: Array, results: Results, scheduler: TileScheduler, plan: Plan
 ) -> None:
-    block, job, sign = this_block(), jobs.job(0, plan), results.winners.sign
-    rows, others = part_of(x, job.batch), part_of(centroids, job.batch)[job.first :]
-    own = [load(block, rows.tile(job.row, n), (plan.band_rows, 1)) for n in unroll(plan.depth)]
-    _, columns = indices(block, (1, plan.columns))
-    best = tile.minima(block, plan.band_rows, x.dtype)
-    for step in range(job.steps):
-        first = step * plan.columns
-        theirs = [tile.map(_feature_of(others, first, n), columns) for n in unroll(plan.depth)]
+    block, work, sign = this_block(), scheduler.work_tile(0, plan), results.outputs.sign
+    rows, others = part_of(x, work.batch), part_of(centroids, work.batch)[work.first_centroid :]
+    own = [load(block, rows.tile(work.row, n), (plan.tile_m, 1)) for n in unroll(plan.tile_k)]
+    _, columns = indices(block, (1, plan.tile_n))
+    best = tile.minima(block, plan.tile_m, x.dtype)
+    for n_tile in range(work.n_tiles):
+        first = n_tile * plan.tile_n
+        theirs = [tile.map(_feature_of(others, first, n), columns) for n in unroll(plan.tile_k)]
         best = best.scan(tile.map(lambda *items: _score(sign, items), *own, *theirs), first)
-    Handover(plan).write(block.rank(), [best], None, results, job, jobs.size.row)
+    Epilogue(plan).write(block.rank(), [best], None, results, work, scheduler.size.rows)
 
 
 def _feature_of(centroids: Array, first: Any, feature: int) -> Any:

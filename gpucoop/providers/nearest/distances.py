@@ -7,10 +7,10 @@ from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
-from gpucoop.providers.matrices.base import Box, Winners, part_of
+from gpucoop.providers.matrices.base import ArgminOutputs, ProblemShape, part_of
 from gpucoop.providers.matrices.vectors import distance_between
 from gpucoop.providers.nearest.base import Problem
-from gpucoop.providers.nearest.doubts import DISTANCES
+from gpucoop.providers.nearest.redo_list import DISTANCES
 from gpucoop.providers.nearest.workspace import Workspace
 
 _THREADS, _BLOCKS_PER_PROCESSOR = 256, 4
@@ -19,30 +19,36 @@ _LANES_OF_LONG_ROWS = 16
 
 
 def launch_remeasuring(problem: Problem, workspace: Workspace) -> None:
-    size, winners = problem.size, problem.winners
-    if winners.distances is None:
+    size, outputs = problem.size, problem.outputs
+    if outputs.distances is None:
         return
     row_bytes = (problem.most_features or math.inf) * problem.x.dtype.itemsize
     fitting = (lanes for most, lanes in _LANES_BY_ROW_BYTES.items() if row_bytes <= most)
     lanes = next(fitting, _LANES_OF_LONG_ROWS)
-    blocks = ceil_divide(size.batch * size.row * lanes, _THREADS)
+    blocks = ceil_divide(size.batches * size.rows * lanes, _THREADS)
     blocks = math.minimum(blocks, host.processors() * _BLOCKS_PER_PROCESSOR)
-    arguments = problem.metric, problem.x, problem.centroids, winners, size, workspace, lanes
+    arguments = problem.metric, problem.x, problem.centroids, outputs, size, workspace, lanes
     host.launch(remeasure, blocks, _THREADS, *arguments)
 
 
 @func
 def remeasure(
-    metric: str, x: Array, centroids: Array, winners: Winners, size: Box, space: Any, count: int
+    metric: str,
+    x: Array,
+    centroids: Array,
+    outputs: ArgminOutputs,
+    size: ProblemShape,
+    space: Any,
+    count: int,
 ) -> None:
     """`count` lanes take a row."""
-    if space.doubts.flags[DISTANCES] == 0:
+    if space.redo_list.flags[DISTANCES] == 0:
         return
-    grid, lanes, distances = this_grid(), this_warp().group_by(count), winners.distances
+    grid, lanes, distances = this_grid(), this_warp().group_by(count), outputs.distances
     assert distances is not None
-    for place in range(grid.rank() // count, size.batch * size.row, grid.count() // count):
-        batch, row = divmod(place, size.row)
-        label = part_of(winners.labels, batch, 1)[row]
+    for place in range(grid.rank() // count, size.batches * size.rows, grid.count() // count):
+        batch, row = divmod(place, size.rows)
+        label = part_of(outputs.labels, batch, 1)[row]
         if (label >= 0) & math.isnan(part_of(distances, batch, 1)[row]):
             pair = part_of(x, batch)[row], part_of(centroids, batch)[label]
             distance = distance_between(lanes, metric, *pair)

@@ -17,25 +17,31 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges, sums
-from gpucoop.providers.matrices.base import Box, Winners, first_of_the_least, part_of, reported
+from gpucoop.providers.matrices.base import (
+    ArgminOutputs,
+    ProblemShape,
+    first_of_the_least,
+    part_of,
+    reported,
+)
 from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
 from gpucoop.providers.matrices.sums import (
-    ACROSS,
+    BLOCK_TILE,
     EACH,
-    OWN,
-    SIDE,
+    THREAD_TILE,
     THREADS,
+    THREADS_ACROSS,
     Arithmetic,
     Sums,
     Vectors,
 )
 from gpucoop.providers.matrices.vectors import are_equal
 from gpucoop.providers.nearest.base import Problem
-from gpucoop.providers.nearest.doubts import DOUBTFUL, LABELS
+from gpucoop.providers.nearest.redo_list import LABELS, NEEDS_REDO
 from gpucoop.providers.nearest.workspace import Workspace
 
 _OCCUPANCY = 2
-_LANES = THREADS // SIDE
+_LANES = THREADS // BLOCK_TILE
 """Once the sums are scanned, so many threads share a row."""
 
 
@@ -48,18 +54,18 @@ def _arithmetic(problem: Problem) -> Arithmetic:
     )
 
 
-def allocate_workspace(problem: Problem, room: Any, *, has_doubts: bool = True) -> Workspace:
+def allocate_workspace(problem: Problem, room: Any, *, has_redo_list: bool = True) -> Workspace:
     blocks = host.processors() * _OCCUPANCY
-    return Workspace.allocate(problem.size, blocks, room, has_doubts=has_doubts)
+    return Workspace.allocate(problem.size, blocks, room, has_redo_list=has_redo_list)
 
 
 def launch_exact_search(problem: Problem, workspace: Workspace) -> None:
     how = _arithmetic(problem)
-    search = _Search(how, problem.x, problem.centroids, problem.winners, problem.size, workspace)
+    search = _Search(how, problem.x, problem.centroids, problem.outputs, problem.size, workspace)
     host.launch(search_exactly, workspace.blocks, THREADS, search, occupancy=_OCCUPANCY)
 
 
-class _Ranked(NamedTuple):
+class _Candidate(NamedTuple):
     """A row's best centroid among some. These compare as tuples, whatever their levels."""
 
     order: Value
@@ -68,7 +74,7 @@ class _Ranked(NamedTuple):
     column: Value
 
     @classmethod
-    def of(cls, level: Any, score: Value, column: Value) -> "_Ranked":
+    def of(cls, level: Any, score: Value, column: Value) -> "_Candidate":
         order = float64(level - SMALL + 1) * select(score < 0, float64(-1), float64(1))
         return cls(select(column < 0, float64(math.inf), order), float64(score), float64(column))
 
@@ -96,61 +102,67 @@ class _Search(NamedTuple):
     how: Arithmetic
     x: Array
     centroids: Array
-    winners: Winners
-    size: Box
+    outputs: ArgminOutputs
+    size: ProblemShape
     workspace: Workspace
 
     def rows_of(self, batch: Any) -> _Rows:
         if self.workspace.rows is None:
-            return _Rows(batch, self.size.row, None, False)
-        doubts = self.workspace.doubts
-        is_listed = (count := doubts.count(batch)) <= doubts.rows.shape[1]
-        return _Rows(batch, select(is_listed, count, self.size.row), doubts.rows[batch], is_listed)
+            return _Rows(batch, self.size.rows, None, False)
+        redo_list = self.workspace.redo_list
+        is_listed = (count := redo_list.count(batch)) <= redo_list.rows.shape[1]
+        return _Rows(
+            batch, select(is_listed, count, self.size.rows), redo_list.rows[batch], is_listed
+        )
 
 
 @func
 def search_exactly(search: _Search) -> None:
     """Each batch has so many blocks to itself."""
-    if search.workspace.rows is not None and search.workspace.doubts.flags[LABELS] == 0:
+    if search.workspace.rows is not None and search.workspace.redo_list.flags[LABELS] == 0:
         return
     size, can_split = search.size, len(search.workspace.partial) > 0
-    workers, steps = max(grid_dim.x // size.batch, 1), ceil_divide(size.column, SIDE)
-    for turn in range(block_idx.x, size.batch * workers, grid_dim.x):
-        rows = search.rows_of(turn // workers)
+    blocks, n_tiles = max(grid_dim.x // size.batches, 1), ceil_divide(size.columns, BLOCK_TILE)
+    for work_index in range(block_idx.x, size.batches * blocks, grid_dim.x):
+        rows = search.rows_of(work_index // blocks)
         if rows.count == 0:
             continue
-        tiles = ceil_divide(rows.count, SIDE)
-        span = ceil_divide(steps, max(workers // tiles, 1) if can_split else 1) * SIDE
-        splits = ceil_divide(size.column, span)
-        for job in range(turn % workers, tiles * splits, workers):
-            tile, split = divmod(job, splits)
-            _do_job(search, rows, tile * SIDE, split, splits, span)
+        tiles = ceil_divide(rows.count, BLOCK_TILE)
+        split_size = ceil_divide(n_tiles, max(blocks // tiles, 1) if can_split else 1) * BLOCK_TILE
+        splits = ceil_divide(size.columns, split_size)
+        for work_tile in range(work_index % blocks, tiles * splits, blocks):
+            tile, split = divmod(work_tile, splits)
+            _search_work_tile(search, rows, tile * BLOCK_TILE, split, splits, split_size)
 
 
 @func
-def _do_job(search: _Search, rows: _Rows, first: Any, split: Any, splits: Any, span: Any) -> None:
+def _search_work_tile(
+    search: _Search, rows: _Rows, first: Any, split: Any, splits: Any, split_size: Any
+) -> None:
     place = first + this_block().rank() // _LANES
-    row, winners = rows.number(place), search.winners
+    row, outputs = rows.number(place), search.outputs
     is_wanted = place < rows.count
     if rows.list is not None:
-        is_wanted &= part_of(winners.labels, rows.batch, 1)[row] == DOUBTFUL
-        if not sums.in_any_thread(is_wanted):
+        is_wanted &= part_of(outputs.labels, rows.batch, 1)[row] == NEEDS_REDO
+        if not sums.block_any(is_wanted):
             return
     x, centroids = part_of(search.x, rows.batch), part_of(search.centroids, rows.batch)
-    tile = _Tile(lambda number: x[rows.number(first + number)], rows.count - first, is_wanted)
-    level, score, column = _best_in_range(search, tile, centroids[split * span :][:span])
-    best = _Ranked.of(level, score, select(column < 0, column, column + split * span))
+    tile = _RowTile(lambda number: x[rows.number(first + number)], rows.count - first, is_wanted)
+    level, score, column = _best_in_range(
+        search, tile, centroids[split * split_size :][:split_size]
+    )
+    best = _Candidate.of(level, score, select(column < 0, column, column + split * split_size))
     if splits > 1:
-        if not _hand_in(search.workspace, best, split, splits):
+        if not _publish_partial(search.workspace, best, split, splits):
             return
         best = _merged(search.workspace.partial[block_idx.x - split :][:splits])
     if is_wanted & (_lanes().rank() == 0):
         unit = float64(ranges.unit_of(best.level, search.how.dtype))
-        distance = reported(search.how.metric, 0 + winners.sign * best.score, unit)
-        winners.write(rows.batch, row, int64(best.column), distance)
+        distance = reported(search.how.metric, 0 + outputs.sign * best.score, unit)
+        outputs.write(rows.batch, row, int64(best.column), distance)
 
 
-class _Tile(NamedTuple):
+class _RowTile(NamedTuple):
     rows: Vectors
     present: Any
     """How many of the rows exist."""
@@ -163,13 +175,13 @@ def _lanes() -> Group:
 
 
 @func
-def _best_in_range(search: _Search, tile: _Tile, centroids: Array) -> tuple[Any, Value, Value]:
+def _best_in_range(search: _Search, tile: _RowTile, centroids: Array) -> tuple[Any, Value, Value]:
     """The level, score and column of the best. A row whose best is out of range goes again."""
     how = search.how
     own, score, column = int32(NORMAL), how.dtype(math.inf), int64(-1)
-    for turn in how.passes():
-        level = how.level(turn)
-        if level == NORMAL or sums.in_any_thread(tile.is_wanted & (own == level)):
+    for pass_ in how.passes():
+        level = how.level(pass_)
+        if level == NORMAL or sums.block_any(tile.is_wanted & (own == level)):
             found = _best(search, tile, centroids, level)
             if own == level:
                 score, column = found
@@ -177,16 +189,16 @@ def _best_in_range(search: _Search, tile: _Tile, centroids: Array) -> tuple[Any,
                 own = int32(how.level_of(score))
             if SMALL in how.levels and (level == NORMAL) & (score == 0):
                 row = tile.rows(this_block().rank() // _LANES)
-                is_exact = (search.winners.sign > 0) & are_equal(_lanes(), row, centroids[column])
+                is_exact = (search.outputs.sign > 0) & are_equal(_lanes(), row, centroids[column])
                 own = select(is_exact, int32(NORMAL), own)
     return select(SMALL in how.levels and (score == 0), int32(SMALL), own), score, column
 
 
 @func
-def _best(search: _Search, tile: _Tile, centroids: Array, level: Any) -> Any:
+def _best(search: _Search, tile: _RowTile, centroids: Array, level: Any) -> Any:
     how, (row, column) = search.how, sums.own_place()
-    scores, columns = [how.dtype(math.inf)] * OWN, [int64(-1)] * OWN
-    for first in range(0, len(centroids), SIDE):
+    scores, columns = [how.dtype(math.inf)] * THREAD_TILE, [int64(-1)] * THREAD_TILE
+    for first in range(0, len(centroids), BLOCK_TILE):
         others = sums.vectors_of(centroids[first:])
         found = sums.own_sums(how, tile.rows, others, level, row < tile.present)
         if how.metric == INNER_PRODUCT and LARGE in how.levels and level == NORMAL:
@@ -203,7 +215,7 @@ def _best(search: _Search, tile: _Tile, centroids: Array, level: Any) -> Any:
 def _without_overflow(how: Arithmetic, rows: Vectors, centroids: Vectors, found: Sums) -> Sums:
     """Products have signs, so a sum may overflow on its way to a total that is in range."""
     are_finite = [[math.isfinite(each) for each in row] for row in found]
-    if not sums.in_any_thread(not all(all(row) for row in are_finite)):
+    if not sums.block_any(not all(all(row) for row in are_finite)):
         return found
     scaled, unit = sums.own_sums(how, rows, centroids, LARGE), ranges.unit_of(LARGE, how.dtype)
     return [
@@ -216,19 +228,21 @@ def _score(search: _Search, total: Value) -> Value:
     how = search.how
     if how.metric == COSINE:  # So that a right angle ties with a zero vector.
         total = how.dtype(sum_dtype(how.inputs)(total))
-    return total if search.winners.sign > 0 else -total
+    return total if search.outputs.sign > 0 else -total
 
 
 @func
 def _best_of_row(scores: list[Value], columns: list[Value]) -> Any:
     """Takes each thread's best for each of its rows. Gives each row's best to its own lanes."""
     block, lanes, (row, column) = this_block(), _lanes(), sums.own_place()
-    tables = [shared_array((ACROSS, SIDE), each[0].dtype) for each in (scores, columns)]
+    tables = [
+        shared_array((THREADS_ACROSS, BLOCK_TILE), each[0].dtype) for each in (scores, columns)
+    ]
     for table, own in zip(tables, (scores, columns), strict=True):
-        table.store((column // OWN, row), own)
+        table.store((column // THREAD_TILE, row), own)
     block.sync()
     best: tuple[Value, ...] = scores[0].dtype(math.inf), int64(-1)
-    for thread in range(lanes.rank(), ACROSS, _LANES):
+    for thread in range(lanes.rank(), THREADS_ACROSS, _LANES):
         other = tuple([table[thread, block.rank() // _LANES] for table in tables])
         best = first_of_the_least(best, other)
     block.sync()
@@ -236,7 +250,7 @@ def _best_of_row(scores: list[Value], columns: list[Value]) -> Any:
 
 
 @func
-def _hand_in(workspace: Workspace, best: _Ranked, split: Any, splits: Any) -> Any:
+def _publish_partial(workspace: Workspace, best: _Candidate, split: Any, splits: Any) -> Any:
     """Whether this is the last of the blocks that share its rows. They are neighbours."""
     block, is_last = this_block(), False
     if _lanes().rank() == 0:
@@ -246,13 +260,13 @@ def _hand_in(workspace: Workspace, best: _Ranked, split: Any, splits: Any) -> An
     if block.rank() == 0:
         is_last = atomic.add(workspace.arrivals, block_idx.x - split, 1) == splits - 1
         atomic.fence()
-    return sums.in_any_thread(is_last)
+    return sums.block_any(is_last)
 
 
 @func
-def _merged(partial: Array) -> _Ranked:
+def _merged(partial: Array) -> _Candidate:
     lanes, row = _lanes(), this_block().rank() // _LANES
     best: tuple[Value, ...] = float64(math.inf), float64(math.inf), float64(-1)
     for split in range(lanes.rank(), len(partial), _LANES):
         best = first_of_the_least(best, tuple(partial.load((split, row, 0), len(best))))
-    return _Ranked(*reduce.reduce(lanes, best, first_of_the_least))
+    return _Candidate(*reduce.reduce(lanes, best, first_of_the_least))

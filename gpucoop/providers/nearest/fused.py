@@ -4,14 +4,14 @@ from gpucoop.builder import host, math
 from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import NearestProvider, Problem
-from gpucoop.providers.nearest.bounds import Bound
+from gpucoop.providers.nearest.bounds import ErrorBound
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.distances import launch_remeasuring
 from gpucoop.providers.nearest.exact import launch_exact_search
 from gpucoop.providers.nearest.kernel import nearest
 from gpucoop.providers.nearest.packing import search_in_pieces
 from gpucoop.providers.nearest.planning import configurations, make_plan
-from gpucoop.providers.nearest.points import Dense, Tiled
+from gpucoop.providers.nearest.points import DensePoints, TiledPoints
 from gpucoop.providers.nearest.results import set_up
 from gpucoop.providers.provider import Configuration
 from gpucoop.providers.tiles import mma, wgmma
@@ -34,16 +34,18 @@ class Fused(NearestProvider):
         plan = make_plan(problem, self.name, target)._replace(**problem.config)  # type: ignore[arg-type]
         centroids, stored_bytes = Centroids.allocate(problem.centroids, plan)
         blocks = host.processors() * plan.occupancy
-        judge = Bound.of(plan, problem.x.shape[-1]) if plan.numerics.is_guaranteed else None
-        jobs, results = set_up(problem, plan, blocks, problem.workspace_limit - stored_bytes, judge)
+        checker = ErrorBound.of(plan, problem.x.shape[-1]) if plan.numerics.is_guaranteed else None
+        scheduler, results = set_up(
+            problem, plan, blocks, problem.workspace_limit - stored_bytes, checker
+        )
         workspace = results.workspace
         centroids.make_ready(problem.x, problem.centroids, plan, workspace and workspace.counters)
-        points = Dense.of(problem.x) if plan.has_dense_points else Tiled(problem.x)
-        shape = math.minimum(jobs.count, blocks), plan.groups * WARPGROUP_SIZE
-        arguments = points, centroids, results, jobs, plan
+        points = DensePoints.of(problem.x) if plan.has_dense_points else TiledPoints(problem.x)
+        shape = math.minimum(scheduler.count, blocks), plan.groups * WARPGROUP_SIZE
+        arguments = points, centroids, results, scheduler, plan
         host.launch(nearest, *shape, *arguments, occupancy=plan.occupancy)
-        if not plan.has_one_step:
-            results.merge(jobs)
+        if not plan.has_one_n_tile:
+            results.merge(scheduler)
         if workspace is not None:
             launch_exact_search(problem, workspace)
             launch_remeasuring(problem, workspace)

@@ -20,18 +20,22 @@ from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
-from gpucoop.providers.nearest.feeds import Prepared, Raw
-from gpucoop.providers.nearest.jobs import Job, Jobs
+from gpucoop.providers.nearest.loaders import PreparedLoader, RawLoader
 from gpucoop.providers.nearest.plan import Plan
-from gpucoop.providers.nearest.points import Dense, Tiled
-from gpucoop.providers.nearest.results import Handover, Results
+from gpucoop.providers.nearest.points import DensePoints, TiledPoints
+from gpucoop.providers.nearest.results import Epilogue, Results
+from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 
 def nearest(
-    points: Tiled | Dense, centroids: Centroids, results: Results, jobs: Jobs, plan: Plan
+    points: TiledPoints | DensePoints,
+    centroids: Centroids,
+    results: Results,
+    scheduler: TileScheduler,
+    plan: Plan,
 ) -> None:
-    search = _Search(points, centroids, results, jobs, plan)
+    search = _Search(points, centroids, results, scheduler, plan)
     roles(search.load, search.compute, registers=plan.registers)
 
 
@@ -47,146 +51,161 @@ class _Sums(NamedTuple):
 
 class _Search:
     def __init__(
-        self, points: Tiled | Dense, centroids: Centroids, results: Results, jobs: Jobs, plan: Plan
+        self,
+        points: TiledPoints | DensePoints,
+        centroids: Centroids,
+        results: Results,
+        scheduler: TileScheduler,
+        plan: Plan,
     ) -> None:
         self.points, self.centre, self.results = points, centroids.centre, results
-        self.jobs, self.plan, self.dtype = jobs, plan, sum_dtype(points.x.dtype)
+        self.scheduler, self.plan, self.dtype = scheduler, plan, sum_dtype(points.x.dtype)
         self.ring = points.ring(plan)
-        self.feed = Raw(centroids, plan) if plan.is_raw else Prepared(centroids, plan)
-        self.chunks = int32(ceil_divide(points.x.shape[-1], plan.depth))
-        self.handover = Handover(plan)
+        self.loader = RawLoader(centroids, plan) if plan.is_raw else PreparedLoader(centroids, plan)
+        self.k_tiles = int32(ceil_divide(points.x.shape[-1], plan.tile_k))
+        self.epilogue = Epilogue(plan)
 
     @func
     def load(self, loaders: Group) -> None:
         plan = self.plan
-        for turn in range(self.jobs.of_this_block()):
-            job = self.jobs.job(turn, plan)
+        for work_index in range(self.scheduler.count_in_this_block()):
+            work = self.scheduler.work_tile(work_index, plan)
             if plan.is_resident:
-                self.points.fill(self.ring, plan, job.batch, job.row, 0)
-            for step in range(job.steps):
-                first = job.first + step * plan.columns
-                for chunk in [0] if plan.is_resident else range(self.chunks):
-                    feature = int64(chunk) * plan.depth
+                self.points.fill(self.ring, plan, work.batch, work.row, 0)
+            for n_tile in range(work.n_tiles):
+                first = work.first_centroid + n_tile * plan.tile_n
+                for k_tile in [0] if plan.is_resident else range(self.k_tiles):
+                    feature = int64(k_tile) * plan.tile_k
                     if not plan.is_resident:
-                        self.points.fill(self.ring, plan, job.batch, job.row, feature)
-                    self.feed.fill(job.batch, first, feature)
-                self.feed.fill_weights(job.batch, first)
+                        self.points.fill(self.ring, plan, work.batch, work.row, feature)
+                    self.loader.fill(work.batch, first, feature)
+                self.loader.fill_biases(work.batch, first)
 
     @func
     def compute(self, role: Group) -> None:
         plan = self.plan
         group = role if plan.groups == 1 else role.group_by(WARPGROUP_SIZE // WARP_SIZE)
         search = self._with_resident_rows if plan.is_resident else self._with_streamed_rows
-        for turn in range(self.jobs.of_this_block()):
-            job = self.jobs.job(turn, plan)
+        for work_index in range(self.scheduler.count_in_this_block()):
+            work = self.scheduler.work_tile(work_index, plan)
             none = minima(
-                group, plan.band_rows, self.dtype, keep=plan.keep, runner_up=plan.has_runner_up
+                group, plan.tile_m, self.dtype, keep=plan.keep, runner_up=plan.has_runner_up
             )
-            bands, heaviest = search(role, job, none)
-            heaviest = reduce.reduce(this_warp(), heaviest, "fmax") if plan.has_heaviest else None
-            self.handover.write(role.rank(), bands, heaviest, self.results, job, self.jobs.size.row)
+            bests, max_bias = search(role, work, none)
+            max_bias = reduce.reduce(this_warp(), max_bias, "fmax") if plan.has_max_bias else None
+            self.epilogue.write(
+                role.rank(), bests, max_bias, self.results, work, self.scheduler.size.rows
+            )
 
     @func
-    def _with_resident_rows(self, role: Group, job: Job, none: Minima) -> tuple[list[Minima], Any]:
+    def _with_resident_rows(
+        self, role: Group, work: WorkTile, none: Minima
+    ) -> tuple[list[Minima], Any]:
         """Gives the minima of each band, and the greatest weight that this lane has seen."""
-        plan, feed, group = self.plan, self.feed, none.group
-        rows = self._take_rows(role, group, job)
-        bands, heaviest = [none] * plan.bands, self.dtype(0)
+        plan, loader, group = self.plan, self.loader, none.group
+        rows = self._take_rows(role, group, work)
+        bests, max_bias = [none] * plan.m_tiles, self.dtype(0)
         # Outside of a loop, a scan knows that it is the first, which makes it shorter.
-        for step in [0] if plan.has_one_step else range(job.steps):
-            column = step * plan.columns
-            right, norms = feed.take(role, job.batch, 0, self._no_norms(group))
-            weights = feed.take_weights(role, job.first + column, norms)
-            bands = [
-                self._scan(best, numerics.product(plan, group, left, right), weights, column)
-                for best, left in zip(bands, rows, strict=True)
+        for n_tile in [0] if plan.has_one_n_tile else range(work.n_tiles):
+            column = n_tile * plan.tile_n
+            right, norms = loader.take(role, work.batch, 0, self._no_norms(group))
+            biases = loader.take_biases(role, work.first_centroid + column, norms)
+            bests = [
+                self._scan(best, numerics.product(plan, group, left, right), biases, column)
+                for best, left in zip(bests, rows, strict=True)
             ]
-            heaviest = self._heavier(heaviest, weights)
-            feed.release(role)
-            feed.release_weights(role)
-        return bands, heaviest
+            max_bias = self._update_max_bias(max_bias, biases)
+            loader.release(role)
+            loader.release_biases(role)
+        return bests, max_bias
 
-    def _take_rows(self, role: Group, group: Group, job: Job) -> list[list[Tile]]:
+    def _take_rows(self, role: Group, group: Group, work: WorkTile) -> list[list[Tile]]:
         """The operands of each band."""
         plan = self.plan
-        centre = numerics.load_centre(group, self.centre, job.batch, 0, plan.depth)
+        centre = numerics.load_centre(group, self.centre, work.batch, 0, plan.tile_k)
         stage = self.ring.take(group)
-        items = [self._items(group, stage, job, band, centre) for band in range(plan.bands)]
+        items = [self._items(group, stage, work, m_tile, centre) for m_tile in range(plan.m_tiles)]
         self.ring.release(group)
-        for band, each in enumerate(items if plan.has_squares else []):
-            self.handover.put_squares(role.rank(), band, numerics.squares_of(plan.numerics, each))
+        for m_tile, each in enumerate(items if plan.has_squares else []):
+            self.epilogue.put_squares(role.rank(), m_tile, numerics.squares_of(plan.numerics, each))
         return [numerics.operands(plan.numerics, each) for each in items]
 
     @func
-    def _with_streamed_rows(self, role: Group, job: Job, best: Minima) -> tuple[list[Minima], Any]:
-        plan, feed, group = self.plan, self.feed, best.group
-        squares, heaviest = full(group, (plan.band_rows, 1), 0, self.dtype), self.dtype(0)
-        for step in range(job.steps):
-            zeros = full(group, (plan.band_rows, plan.columns), 0, self.dtype)
+    def _with_streamed_rows(
+        self, role: Group, work: WorkTile, best: Minima
+    ) -> tuple[list[Minima], Any]:
+        plan, loader, group = self.plan, self.loader, best.group
+        squares, max_bias = full(group, (plan.tile_m, 1), 0, self.dtype), self.dtype(0)
+        for n_tile in range(work.n_tiles):
+            zeros = full(group, (plan.tile_m, plan.tile_n), 0, self.dtype)
             sums = self._over_features(
-                role, job, step, _Sums(zeros, self._no_norms(group), squares)
+                role, work, n_tile, _Sums(zeros, self._no_norms(group), squares)
             )
-            column = step * plan.columns
-            weights = feed.take_weights(role, job.first + column, sums.norms)
-            best = self._scan(best, sums.products, weights, column)
-            squares, heaviest = sums.squares, self._heavier(heaviest, weights)
-            feed.release_weights(role)
+            column = n_tile * plan.tile_n
+            biases = loader.take_biases(role, work.first_centroid + column, sums.norms)
+            best = self._scan(best, sums.products, biases, column)
+            squares, max_bias = sums.squares, self._update_max_bias(max_bias, biases)
+            loader.release_biases(role)
         if plan.has_squares:
-            self.handover.put_squares(role.rank(), 0, squares)
-        return [best], heaviest
+            self.epilogue.put_squares(role.rank(), 0, squares)
+        return [best], max_bias
 
     @func
-    def _over_features(self, role: Group, job: Job, step: Any, sums: _Sums) -> Any:
+    def _over_features(self, role: Group, work: WorkTile, n_tile: Any, sums: _Sums) -> Any:
         """What tensor cores truncate grows with the sum that they add to.
 
         So after each run its leading bits are set aside, as bfloat16 to take half the registers.
         """
-        run = self.plan.chunks_in_a_run
-        if run is None:
-            return self._over_chunks(role, job, step, sums, int32(0), self.chunks)
-        aside = sums.products.astype(bfloat16)
-        for first in range(int32(0), self.chunks, run):
+        interval = self.plan.promotion_interval
+        if interval is None:
+            return self._over_k_tiles(role, work, n_tile, sums, int32(0), self.k_tiles)
+        promoted = sums.products.astype(bfloat16)
+        for first in range(int32(0), self.k_tiles, interval):
             if first > 0:
-                aside, rest = elementwise(numerics.set_aside, aside, sums.products)
+                promoted, rest = elementwise(numerics.promote, promoted, sums.products)
                 sums = sums._replace(products=rest)
-            sums = self._over_chunks(role, job, step, sums, first, min(first + run, self.chunks))
-        return sums._replace(products=sums.products + aside)
+            sums = self._over_k_tiles(
+                role, work, n_tile, sums, first, min(first + interval, self.k_tiles)
+            )
+        return sums._replace(products=sums.products + promoted)
 
     @func
-    def _over_chunks(
-        self, role: Group, job: Job, step: Any, sums: _Sums, first: Any, end: Any
+    def _over_k_tiles(
+        self, role: Group, work: WorkTile, n_tile: Any, sums: _Sums, first: Any, end: Any
     ) -> _Sums:
         plan, how, (products, norms, squares) = self.plan, self.plan.numerics, sums
         group = products.group
-        for chunk in range(first, end):
-            feature = int64(chunk) * plan.depth
-            centre = numerics.load_centre(group, self.centre, job.batch, feature, plan.depth)
+        for k_tile in range(first, end):
+            feature = int64(k_tile) * plan.tile_k
+            centre = numerics.load_centre(group, self.centre, work.batch, feature, plan.tile_k)
             stage = self.ring.take(group)
-            if plan.has_squares and step == 0:
-                squares += numerics.squares_of(how, self._items(group, stage, job, 0, centre))
+            if plan.has_squares and n_tile == 0:
+                squares += numerics.squares_of(how, self._items(group, stage, work, 0, centre))
             left = [stage]  # The tensor cores can read what need not be changed.
             if how.changes_inputs:
-                left = numerics.operands(how, self._items(group, stage, job, 0, centre))
-            right, norms = self.feed.take(role, job.batch, feature, norms)
+                left = numerics.operands(how, self._items(group, stage, work, 0, centre))
+            right, norms = self.loader.take(role, work.batch, feature, norms)
             products = numerics.product(plan, group, left, right, products)
             self.ring.release(group)
-            self.feed.release(role)
+            self.loader.release(role)
         return _Sums(products, norms, squares)
 
-    def _items(self, group: Group, stage: Array, job: Job, band: int, centre: Any) -> Tile:
-        return numerics.centred(self.points.load(self.plan, group, stage, job.batch, band), centre)
+    def _items(self, group: Group, stage: Array, work: WorkTile, m_tile: int, centre: Any) -> Tile:
+        return numerics.centred(
+            self.points.load(self.plan, group, stage, work.batch, m_tile), centre
+        )
 
     def _no_norms(self, group: Group) -> Any:
-        return full(group, (self.plan.columns, 1), 0, self.dtype) if self.plan.is_raw else 0
+        return full(group, (self.plan.tile_n, 1), 0, self.dtype) if self.plan.is_raw else 0
 
-    def _scan(self, best: Minima, products: Tile, weights: Array, column: Any) -> Minima:
-        row = load(best.group, weights, like=products)
+    def _scan(self, best: Minima, products: Tile, biases: Array, column: Any) -> Minima:
+        row = load(best.group, biases, like=products)
         return best.scan(numerics.scores_of(self.plan.numerics, products, row), column)
 
-    def _heavier(self, heaviest: Any, weights: Array) -> Any:
+    def _update_max_bias(self, max_bias: Any, biases: Array) -> Any:
         """The lanes of a warp share out a step's weights."""
-        columns = self.plan.columns
-        for first in range(0, columns if self.plan.has_heaviest else 0, WARP_SIZE):
+        columns = self.plan.tile_n
+        for first in range(0, columns if self.plan.has_max_bias else 0, WARP_SIZE):
             own = min(first, columns - WARP_SIZE) + this_warp().rank()
-            heaviest = math.fmax(heaviest, weights[own])
-        return heaviest
+            max_bias = math.fmax(max_bias, biases[own])
+        return max_bias

@@ -25,11 +25,11 @@ _TF32_SPLITTER = 2.0**13 + 1
 
 
 def load_centre(
-    group: Group, centre: Array | None, batch: Any, first: Any, depth: int
+    group: Group, centre: Array | None, batch: Any, first: Any, tile_k: int
 ) -> Tile | None:
     if centre is None:
         return None
-    return accesses.load(group, part_of(centre, batch, 1).tile(first), (1, depth))
+    return accesses.load(group, part_of(centre, batch, 1).tile(first), (1, tile_k))
 
 
 def centred(items: Tile, centre: Tile | None) -> Tile:
@@ -75,49 +75,49 @@ def product(
     """Of two parts each, the product of the low ones is too small to matter."""
     for a, b in [(1, 0), (0, 1), (0, 0)] if len(left) == 2 else [(0, 0)]:
         sums = tile.matmul(
-            group, left[a], right[b], sums, precision="tf32", provider=plan.multiplier
+            group, left[a], right[b], sums, precision="tf32", provider=plan.matmul_provider
         )
     assert sums is not None
     return sums
 
 
-def set_aside(aside: Value, rest: Value) -> tuple[Value, Value]:
+def promote(promoted: Value, rest: Value) -> tuple[Value, Value]:
     """Two numbers with the same sum, of which the first has its 8 leading bits."""
-    whole = rest.dtype(aside) + rest
-    leading = whole.astype(aside.dtype)
+    whole = rest.dtype(promoted) + rest
+    leading = whole.astype(promoted.dtype)
     return leading, whole - rest.dtype(leading)
 
 
-def weights_of(how: Numerics, squares: Tile, present: Any) -> Tile:
+def biases_of(how: Numerics, squares: Tile, present: Any) -> Tile:
     """Of a column of centroids, of which only so many exist."""
 
-    def weight(square: Value, row: Value) -> Value:
+    def bias(square: Value, row: Value) -> Value:
         is_usable = row < present
         if how.dtype is dtypes.float16 or not how.is_guaranteed:
             is_usable &= math.isfinite(square)
-        return select(is_usable, _weight(how, square), math.nan)
+        return select(is_usable, _bias(how, square), math.nan)
 
-    weights: Tile = tile.map(weight, squares, accesses.indices(squares.group, squares.shape)[0])
-    return weights
+    biases: Tile = tile.map(bias, squares, accesses.indices(squares.group, squares.shape)[0])
+    return biases
 
 
-def _weight(how: Numerics, square: Value) -> Value:
+def _bias(how: Numerics, square: Value) -> Value:
     if how.metric != COSINE:
         return square / 2 if how.is_euclidean else square
-    weight = select(math.isnan(square), square, -inverse_length(square))
+    bias = select(math.isnan(square), square, -inverse_length(square))
     if not how.is_guaranteed:
-        return weight
+        return bias
     least, most = map(how.sums, how.range_of_squares)
-    return select(((square > 0) & (square < least)) | (square > most), math.inf, weight)
+    return select(((square > 0) & (square < least)) | (square > most), math.inf, bias)
 
 
-def scores_of(how: Numerics, products: Tile, weights: Tile) -> Tile:
-    def score(product: Value, weight: Value) -> Value:
+def scores_of(how: Numerics, products: Tile, biases: Tile) -> Tile:
+    def score(product: Value, bias: Value) -> Value:
         if how.metric == INNER_PRODUCT:  # Only a NaN of the weight counts here.
-            return math.fma(weight, how.sums(0), -product)
-        return weight * product if how.metric == COSINE else weight - product
+            return math.fma(bias, how.sums(0), -product)
+        return bias * product if how.metric == COSINE else bias - product
 
-    scores: Tile = tile.map(score, products, weights)
+    scores: Tile = tile.map(score, products, biases)
     return scores if _direction(how) > 0 else -scores
 
 

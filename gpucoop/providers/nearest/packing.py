@@ -56,7 +56,7 @@ def search_in_pieces(op: NearestOp, problem: Problem) -> None:
 
 @func
 def _search_each(problem: Problem, size: Buffer, options: dict[str, Any]) -> None:
-    x, centroids, (labels, distances, _) = problem.x, problem.centroids, problem.winners
+    x, centroids, (labels, distances, _) = problem.x, problem.centroids, problem.outputs
     pitch = size.row_bytes // x.dtype.itemsize
     buffer = host.allocate((size.batches, size.rows, pitch), x.dtype)
     facts = Facts(WIDEST_ACCESS_BYTES, facts_of(x.ssa).small)

@@ -9,7 +9,7 @@ from gpucoop.providers.matrices import ranges
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT, WGMMA_ROWS
 
-_MOST_WEIGHT_BYTES = 2048
+_MOST_BIAS_BYTES = 2048
 _BARRIER_BYTES = 640
 
 
@@ -19,13 +19,13 @@ class Numerics(NamedTuple):
     dtype: dtypes.DType
     metric: str
     sign: int
-    """As in `Winners`."""
+    """As in `ArgminOutputs`."""
     is_guaranteed: bool
     """Whether the results must be right, which TF32 gives up."""
 
     @classmethod
     def of(cls, problem: Problem) -> "Numerics":
-        return cls(problem.x.dtype, problem.metric, problem.winners.sign, not problem.allows_tf32)
+        return cls(problem.x.dtype, problem.metric, problem.outputs.sign, not problem.allows_tf32)
 
     @property
     def parts(self) -> int:
@@ -58,35 +58,35 @@ class Numerics(NamedTuple):
         return self.is_centred or self.dtype is dtypes.float32
 
     @property
-    def line(self) -> int:
+    def line_features(self) -> int:
         """The features in a cache line, which is also the widest panel of a swizzled array."""
         return LINE_BYTES // self.dtype.itemsize
 
 
 class Plan(NamedTuple):
     numerics: Numerics
-    multiplier: str | None
+    matmul_provider: str | None
     """The provider of `tile.matmul`, or None for a search by differences."""
-    depth: int
+    tile_k: int
     """Features at a time."""
-    columns: int
+    tile_n: int
     """Centroids at a time."""
     groups: int = 1
     """Each is a warpgroup with rows of its own. All see the same centroids."""
-    bands: int = 1
+    m_tiles: int = 1
     """A group multiplies and scans its rows in so many parts, one after the other."""
-    band_rows: int = WGMMA_ROWS
+    tile_m: int = WGMMA_ROWS
     keep: int = 2
     """Of `tile.minima`."""
     occupancy: int = 1
     is_resident: bool = True
-    """Whether `depth` covers all features, so that a group's rows stay in its registers."""
-    chunks_in_a_run: int | None = None
-    """After so many steps of `depth`, the leading bits of each sum are set aside."""
+    """Whether `tile_k` covers all features, so that a group's rows stay in its registers."""
+    promotion_interval: int | None = None
+    """After so many steps of `tile_k`, the leading bits of each sum are set aside."""
     is_raw: bool = False
     """Whether the kernel takes the centroids as they are, and not prepared."""
-    has_one_step: bool = False
-    """Whether `columns` covers all centroids."""
+    has_one_n_tile: bool = False
+    """Whether `tile_n` covers all centroids."""
     has_distances: bool = False
     has_aligned_centroids: bool = False
     has_dense_points: bool = False
@@ -99,34 +99,34 @@ class Plan(NamedTuple):
 
     @property
     def group_rows(self) -> int:
-        return self.bands * self.band_rows
+        return self.m_tiles * self.tile_m
 
     @property
     def block_rows(self) -> int:
         return self.groups * self.group_rows
 
     @property
-    def width(self) -> int:
+    def stage_columns(self) -> int:
         """The columns of a stage. Wide panels make for wide loads."""
-        line = self.numerics.line
-        return self.depth if 2 * self.depth <= line else ceil_divide(self.depth, line) * line
+        line = self.numerics.line_features
+        return self.tile_k if 2 * self.tile_k <= line else ceil_divide(self.tile_k, line) * line
 
     @property
-    def piece(self) -> int:
+    def norm_tile_k(self) -> int:
         """The features of the centroids whose squares are summed at a time, raw or prepared."""
-        return min(self.width, self.numerics.line)
+        return min(self.stage_columns, self.numerics.line_features)
 
     @property
     def has_runner_up(self) -> bool:
-        return self.multiplier is not None and self.numerics.is_guaranteed
+        return self.matmul_provider is not None and self.numerics.is_guaranteed
 
     @property
     def has_squares(self) -> bool:
         """Whether the norms of the rows are needed."""
-        return self.has_runner_up or (self.multiplier is not None and self.has_distances)
+        return self.has_runner_up or (self.matmul_provider is not None and self.has_distances)
 
     @property
-    def has_heaviest(self) -> bool:
+    def has_max_bias(self) -> bool:
         """Whether the bound takes the longest centroid. Short rows have a tight one without."""
         how = self.numerics
         return self.has_runner_up and not (how.is_euclidean and how.sign > 0 and self.is_resident)
@@ -143,7 +143,7 @@ class Plan(NamedTuple):
     @property
     def registers(self) -> tuple[int, int] | Literal[False] | None:
         """As `gp.roles` takes them."""
-        if self.multiplier != "wgmma" or self.groups == 1:
+        if self.matmul_provider != "wgmma" or self.groups == 1:
             return False
         if self.copies_by_threads:
             return (88, 208) if self.is_resident else False
@@ -153,24 +153,24 @@ class Plan(NamedTuple):
     def point_stage_bytes(self) -> int:
         itemsize = self.numerics.dtype.itemsize
         if self.has_dense_points:
-            return self.group_rows * self.depth * itemsize + LINE_BYTES
-        return self.group_rows * self.width * itemsize
+            return self.group_rows * self.tile_k * itemsize + LINE_BYTES
+        return self.group_rows * self.stage_columns * itemsize
 
     @property
-    def _weight_bytes(self) -> int:
-        return self.columns * self.numerics.sums.itemsize
+    def _bias_bytes(self) -> int:
+        return self.tile_n * self.numerics.sums.itemsize
 
     @property
-    def weight_stages(self) -> int:
-        fitting = _MOST_WEIGHT_BYTES // self._weight_bytes
+    def bias_stages(self) -> int:
+        fitting = _MOST_BIAS_BYTES // self._bias_bytes
         return 1 if self.is_raw else min(self.centroid_stages, fitting)
 
     @property
     def shared_bytes(self) -> int:
         parts, stages = self.numerics.parts, self.centroid_stages
         tiles = stages + parts * self.numerics.changes_inputs if self.is_raw else stages * parts
-        centroids = tiles * self.columns * self.width * self.numerics.dtype.itemsize
+        centroids = tiles * self.tile_n * self.stage_columns * self.numerics.dtype.itemsize
         points = self.groups * self.point_stages * self.point_stage_bytes
         rest = _BARRIER_BYTES + SHARED_ALIGNMENT * (self.is_raw and self.numerics.changes_inputs)
         tables = self.block_rows * (1 + self.has_squares) * self.numerics.sums.itemsize
-        return points + centroids + self.weight_stages * self._weight_bytes + tables + rest
+        return points + centroids + self.bias_stages * self._bias_bytes + tables + rest

@@ -14,88 +14,90 @@ from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES, Targ
 
 LONGEST_SUM = 1024
 """Up to so many features, it costs less to redo a few rows than to sum all in several runs."""
-_CHUNKS_IN_A_RUN = 12
+_PROMOTION_INTERVAL = 12
 _MOST_STAGES, _ENOUGH_STAGES = 8, 4
 _DRIVERS_BYTES = 1024
 """Of shared memory, for each block. A target's limit has room for the first block's."""
 
 
-def make_plan(problem: Problem, multiplier: str, target: Target) -> Plan:
+def make_plan(problem: Problem, matmul_provider: str, target: Target) -> Plan:
     numerics, features = Numerics.of(problem), problem.most_features
     step = max(STEP_BYTES // numerics.dtype.itemsize, 8)
-    plan = Plan(numerics, multiplier, depth=ceil_divide(features or 0, step) * step, columns=64)
-    plan = plan._replace(has_distances=problem.winners.distances is not None)
-    plan = _for_wgmma(plan) if multiplier == "wgmma" else _for_mma(plan)
+    plan = Plan(
+        numerics, matmul_provider, tile_k=ceil_divide(features or 0, step) * step, tile_n=64
+    )
+    plan = plan._replace(has_distances=problem.outputs.distances is not None)
+    plan = _for_wgmma(plan) if matmul_provider == "wgmma" else _for_mma(plan)
     if numerics.is_guaranteed and (features or math.inf) > LONGEST_SUM:
-        plan = _in_runs(plan)
+        plan = _with_promotion(plan)
     if problem.has_many_centroids:
         plan = _for_many_centroids(plan)
     plan = _with_wide_tiles(_with_copiers(plan, problem))
     if plan.copies_by_threads:  # The loaders need registers for that.
-        plan = plan._replace(groups=min(plan.groups, 2), columns=min(plan.columns, 128))
-    if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.columns:
+        plan = plan._replace(groups=min(plan.groups, 2), tile_n=min(plan.tile_n, 128))
+    if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.tile_n:
         plan = _for_few_centroids(plan, problem.most_centroids or 0)
     return _with_stages(plan, target)
 
 
 def configurations(plan: Plan) -> list[Configuration]:
     """The plan's own, and those that need less of everything and so fit too."""
-    widths = [plan.columns] + [plan.columns // 2] * (
-        plan.columns % 128 == 0 and not plan.has_one_step
+    widths = [plan.tile_n] + [plan.tile_n // 2] * (
+        plan.tile_n % 128 == 0 and not plan.has_one_n_tile
     )
     stages = range(plan.centroid_stages, 1, -2) if plan.is_resident else [plan.centroid_stages]
-    fixed = {"groups": plan.groups, "bands": plan.bands, "point_stages": plan.point_stages}
-    return [fixed | {"columns": n, "centroid_stages": each} for n in widths for each in stages]
+    fixed = {"groups": plan.groups, "m_tiles": plan.m_tiles, "point_stages": plan.point_stages}
+    return [fixed | {"tile_n": n, "centroid_stages": each} for n in widths for each in stages]
 
 
-def _band_registers(plan: Plan) -> float:
+def _operand_registers(plan: Plan) -> float:
     """How many each thread needs to hold all features of 64 rows."""
-    row_bytes = plan.depth * plan.numerics.dtype.itemsize * plan.numerics.parts
+    row_bytes = plan.tile_k * plan.numerics.dtype.itemsize * plan.numerics.parts
     return row_bytes * WGMMA_ROWS / (4 * WARPGROUP_SIZE) or math.inf
 
 
 def _streamed(plan: Plan) -> Plan:
-    return plan._replace(depth=plan.numerics.line, is_resident=False)
+    return plan._replace(tile_k=plan.numerics.line_features, is_resident=False)
 
 
-def _in_runs(plan: Plan) -> Plan:
+def _with_promotion(plan: Plan) -> Plan:
     """Two parts truncate more, and leave fewer registers for what is set aside."""
     if plan.numerics.dtype is dtypes.float64:  # It is rounded, and has bits to spare.
         return plan
     parts = plan.numerics.parts
-    columns = min(plan.columns, 192) if parts == 2 else plan.columns
-    return plan._replace(chunks_in_a_run=_CHUNKS_IN_A_RUN // parts, columns=columns)
+    tile_n = min(plan.tile_n, 192) if parts == 2 else plan.tile_n
+    return plan._replace(promotion_interval=_PROMOTION_INTERVAL // parts, tile_n=tile_n)
 
 
 def _for_wgmma(plan: Plan) -> Plan:
     """While one of three groups scans its scores, the others keep the tensor cores busy."""
-    registers = _band_registers(plan)
+    registers = _operand_registers(plan)
     if registers <= 16:
-        return plan._replace(groups=3, bands=2, columns=128, keep=8)
+        return plan._replace(groups=3, m_tiles=2, tile_n=128, keep=8)
     if registers <= 32:  # The rows and the sums share what the minima leave.
-        return plan._replace(groups=3, bands=2, columns=min(224 - 4 * int(registers), 128), keep=4)
+        return plan._replace(groups=3, m_tiles=2, tile_n=min(224 - 4 * int(registers), 128), keep=4)
     if registers <= 64:
-        return plan._replace(groups=3, columns=128, keep=8 if registers <= 48 else 4)
+        return plan._replace(groups=3, tile_n=128, keep=8 if registers <= 48 else 4)
     if registers <= 128 and plan.numerics.parts == 2:
         return plan._replace(groups=2, keep=4)
-    return _streamed(plan)._replace(groups=2, columns=256, keep=4)
+    return _streamed(plan)._replace(groups=2, tile_n=256, keep=4)
 
 
 def _with_wide_tiles(plan: Plan) -> Plan:
     """Two groups have the registers for 128 columns, and suffice if the rows come ready for use."""
     is_ready = plan.point_copier == plan.centroid_copier == "tma" and plan.numerics.parts == 1
-    if is_ready and plan.bands == 2 and plan.columns < 128:
-        return plan._replace(groups=2, bands=3, columns=128)
+    if is_ready and plan.m_tiles == 2 and plan.tile_n < 128:
+        return plan._replace(groups=2, m_tiles=3, tile_n=128)
     return plan
 
 
 def _for_mma(plan: Plan) -> Plan:
     """Each warp reads all centroids into registers, so it should use them for many rows."""
     dtype, plan = plan.numerics.dtype, plan._replace(groups=2)
-    bands = 1 if dtype is dtypes.float64 else 2
-    if _band_registers(plan) <= 16 * bands:
-        return plan._replace(band_rows=bands * WGMMA_ROWS, columns=32)
-    return _streamed(plan)._replace(columns=128 if dtype.bits == 16 else 64)
+    factor = 1 if dtype is dtypes.float64 else 2
+    if _operand_registers(plan) <= 16 * factor:
+        return plan._replace(tile_m=factor * WGMMA_ROWS, tile_n=32)
+    return _streamed(plan)._replace(tile_n=128 if dtype.bits == 16 else 64)
 
 
 def _for_many_centroids(plan: Plan) -> Plan:
@@ -104,15 +106,15 @@ def _for_many_centroids(plan: Plan) -> Plan:
     The number of rows leads here, and must not change a row's result. So the depth stays, and with
     it the order of every sum.
     """
-    is_light = _band_registers(plan) <= {16: 64, 32: 16, 64: 8}[plan.numerics.dtype.bits]
+    is_light = _operand_registers(plan) <= {16: 64, 32: 16, 64: 8}[plan.numerics.dtype.bits]
     return Plan(
         plan.numerics,
-        plan.multiplier,
-        plan.depth,
-        columns=64,
+        plan.matmul_provider,
+        plan.tile_k,
+        tile_n=64,
         occupancy=2 if is_light else 1,
         is_resident=plan.is_resident,
-        chunks_in_a_run=plan.chunks_in_a_run,
+        promotion_interval=plan.promotion_interval,
         is_raw=True,
         has_distances=plan.has_distances,
     )
@@ -120,16 +122,16 @@ def _for_many_centroids(plan: Plan) -> Plan:
 
 def _for_few_centroids(plan: Plan, count: int) -> Plan:
     """A job is now so short that its overheads count, unless it has many rows."""
-    columns = min(ceil_divide(count, 32) * 32, plan.columns)
-    plan = plan._replace(columns=columns, keep=min(plan.keep, 4), has_one_step=True)
+    tile_n = min(ceil_divide(count, 32) * 32, plan.tile_n)
+    plan = plan._replace(tile_n=tile_n, keep=min(plan.keep, 4), has_one_n_tile=True)
     is_light = (
         plan.is_resident
         and plan.numerics.dtype.bits == 16
-        and _band_registers(plan) <= 8
-        and columns <= 64
+        and _operand_registers(plan) <= 8
+        and tile_n <= 64
     )
     return (
-        plan._replace(groups=4, bands=4)
+        plan._replace(groups=4, m_tiles=4)
         if is_light and plan.point_copier == plan.centroid_copier == "tma"
         else plan
     )
@@ -142,14 +144,14 @@ def _is_aligned(array: Array) -> bool:
 def _with_copiers(plan: Plan, problem: Problem) -> Plan:
     """TMA takes tiles of aligned arrays, with coordinates of 32 bits."""
     plan = plan._replace(has_aligned_centroids=_is_aligned(problem.centroids))
-    if plan.multiplier != "wgmma":
+    if plan.matmul_provider != "wgmma":
         return plan
     is_small = facts_of(problem.centroids.ssa).small
     if is_small and (plan.has_aligned_centroids or plan.copies_centroids):
         plan = plan._replace(centroid_copier="tma")
     if _is_aligned(problem.x) and facts_of(problem.x.ssa).small:
         return plan._replace(point_copier="tma")
-    has_room = plan.is_resident and _band_registers(plan) <= 96
+    has_room = plan.is_resident and _operand_registers(plan) <= 96
     return plan._replace(has_dense_points=has_room and problem.has_dense_rows)
 
 

@@ -18,13 +18,13 @@ from gpucoop.providers.scratch import even_if_unwritten
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
-class Tiled(NamedTuple):
+class TiledPoints(NamedTuple):
     """The rows come as swizzled tiles."""
 
     x: Array
 
     def ring(self, plan: Plan) -> Ring:
-        stage = (plan.group_rows, plan.width), self.x.dtype
+        stage = (plan.group_rows, plan.stage_columns), self.x.dtype
         stages = plan.groups * plan.point_stages
         return Ring(stages, stage, swizzled=True, copier=plan.point_copier)
 
@@ -33,11 +33,11 @@ class Tiled(NamedTuple):
         for offset in range(0, plan.block_rows, plan.group_rows):
             ring.fill(self.x.tile(*batch_index(self.x, batch), row + offset, feature))
 
-    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, band: int) -> Tile:
-        return load(group, stage.tile(band * plan.band_rows, 0), (plan.band_rows, plan.depth))
+    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, m_tile: int) -> Tile:
+        return load(group, stage.tile(m_tile * plan.tile_m, 0), (plan.tile_m, plan.tile_k))
 
 
-class Dense(NamedTuple):
+class DensePoints(NamedTuple):
     """Short rows that follow each other without gaps, wherever they start.
 
     TMA takes no tiles of them. So it loads a group's rows as one run of memory, widened
@@ -50,7 +50,7 @@ class Dense(NamedTuple):
     batch_stride: Any
 
     @classmethod
-    def of(cls, x: Array) -> "Dense":
+    def of(cls, x: Array) -> "DensePoints":
         return cls(x, *host.span(x), host.strides_of(x)[0] if x.ndim > 2 else 0)
 
     @property
@@ -68,18 +68,18 @@ class Dense(NamedTuple):
     def fill(self, ring: Ring, plan: Plan, batch: Any, row: Any, feature: Any) -> None:
         features = self.x.shape[-1]
         rest = self.memory[self._start(batch) + row * features & -self._unit :]
-        length = plan.group_rows * min(dtypes.uint32(features), plan.depth)
+        length = plan.group_rows * min(dtypes.uint32(features), plan.tile_k)
         for group in range(plan.groups):
             ring.fill(rest[group * length :][: length + self._unit])
 
-    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, band: int) -> Tile:
+    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, m_tile: int) -> Tile:
         def element(row: Value, column: Value) -> Value:
             bits = even_if_unwritten(lambda: stage[skew + row * features + column])
             return select(column < features, bits, 0).view(self.x.dtype)
 
         # Every group's rows start equally far into their 16 bytes.
         features = dtypes.int32(self.x.shape[-1])
-        skew = dtypes.int32(self._start(batch) % self._unit) + band * plan.band_rows * features
-        places = indices(group, (plan.band_rows, plan.depth), like=self.x.dtype)
+        skew = dtypes.int32(self._start(batch) % self._unit) + m_tile * plan.tile_m * features
+        places = indices(group, (plan.tile_m, plan.tile_k), like=self.x.dtype)
         gathered: Tile = tile.map(element, *places)
         return gathered

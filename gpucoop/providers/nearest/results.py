@@ -16,19 +16,19 @@ from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Value
 from gpucoop.dialects.tile.layouts import WARP_ROWS
-from gpucoop.providers.matrices.base import Winners, first_of_the_least, reported
+from gpucoop.providers.matrices.base import ArgminOutputs, first_of_the_least, reported
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.exact import allocate_workspace
-from gpucoop.providers.nearest.jobs import Job, Jobs
 from gpucoop.providers.nearest.plan import Plan
+from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.providers.nearest.workspace import Workspace
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS
 
 _MERGING_WARPS = 8
 
 
-class Found(NamedTuple):
+class RowResult(NamedTuple):
     """What a search knows of one row. A field that it has no need of is None."""
 
     score: Value
@@ -37,14 +37,14 @@ class Found(NamedTuple):
     """The least score of the other centroids."""
     square: Any
     """The row's squared norm."""
-    heaviest: Any
+    max_bias: Any
     """The greatest weight of any centroid, and at least 0."""
 
 
 def _fields_of(plan: Plan) -> list[str]:
-    """Those of `Found` that a search has."""
-    are_present = True, True, plan.has_runner_up, plan.has_squares, plan.has_heaviest
-    return list(compress(Found._fields, are_present))
+    """Those of `RowResult` that a search has."""
+    are_present = True, True, plan.has_runner_up, plan.has_squares, plan.has_max_bias
+    return list(compress(RowResult._fields, are_present))
 
 
 def _as_bits(column: Value, dtype: dtypes.DType) -> Value:
@@ -58,63 +58,65 @@ def _from_bits(bits: Value) -> Value:
 
 class Results(NamedTuple):
     plan: Plan
-    winners: Winners
+    outputs: ArgminOutputs
     partial: Array
     """With several splits, the fields of what each has found: (field, batch, row, split)."""
-    judge: Any
-    """Its `verdict(batch, row, found)` says whether a result can stand. None if all do."""
+    checker: Any
+    """Its `check(batch, row, found)` says whether a result can stand. None if all do."""
     workspace: Workspace | None
 
     @func
-    def write(self, job: Job, row: Any, found: Found) -> None:
-        if job.split is not None and self.partial.shape[-1] > 0:
+    def write(self, work: WorkTile, row: Any, found: RowResult) -> None:
+        if work.split is not None and self.partial.shape[-1] > 0:
             bits = _as_bits(found.column, self.partial.dtype)
             for place, field in enumerate(_fields_of(self.plan)):
                 number = bits if field == "column" else getattr(found, field)
-                self.partial[place, job.batch, row, job.split] = number
+                self.partial[place, work.batch, row, work.split] = number
         else:
-            self.conclude(job.batch, row, found)
+            self.finalize(work.batch, row, found)
 
-    def read_split(self, batch: Any, row: Any, split: Any) -> Found:
+    def read_split(self, batch: Any, row: Any, split: Any) -> RowResult:
         places = {field: place for place, field in enumerate(_fields_of(self.plan))}
         fields = (
             self.partial[places[each], batch, row, split] if each in places else None
-            for each in Found._fields
+            for each in RowResult._fields
         )
-        found = Found(*fields)  # type: ignore[arg-type]
+        found = RowResult(*fields)  # type: ignore[arg-type]
         return found._replace(column=_from_bits(found.column))
 
-    def conclude(self, batch: Any, row: Any, found: Found) -> None:
+    def finalize(self, batch: Any, row: Any, found: RowResult) -> None:
         how, label = self.plan.numerics, select(math.isfinite(found.score), found.column, -1)
         if self.workspace is not None:
-            verdict = self.judge.verdict(batch, row, found)
-            self.workspace.doubts.write(self.winners, batch, row, label, verdict)
+            checked = self.checker.check(batch, row, found)
+            self.workspace.redo_list.write(self.outputs, batch, row, label, checked)
         elif found.square is None:
-            self.winners.write(batch, row, label, None)
+            self.outputs.write(batch, row, label, None)
         else:
             distance = numerics.distance_of(how, found.score, found.square)
-            self.winners.write(batch, row, label, reported(how.metric, distance))
+            self.outputs.write(batch, row, label, reported(how.metric, distance))
 
     @func
-    def merge(self, jobs: Jobs) -> None:
-        if jobs.splits > 1:
-            blocks = ceil_divide(jobs.size.batch * jobs.size.row, _MERGING_WARPS)
-            host.launch(merge, blocks, _MERGING_WARPS * WARP_SIZE, self, jobs.span)
+    def merge(self, scheduler: TileScheduler) -> None:
+        if scheduler.splits > 1:
+            blocks = ceil_divide(scheduler.size.batches * scheduler.size.rows, _MERGING_WARPS)
+            host.launch(merge, blocks, _MERGING_WARPS * WARP_SIZE, self, scheduler.split_size)
 
 
 def set_up(
-    problem: Problem, plan: Plan, blocks: Any, room: Any, judge: Any
-) -> tuple[Jobs, Results]:
+    problem: Problem, plan: Plan, blocks: Any, room: Any, checker: Any
+) -> tuple[TileScheduler, Results]:
     """Of the bytes that there is room for, the splits may take half, and the doubts the rest."""
     size, dtype, fields = problem.size, plan.numerics.sums, len(_fields_of(plan))
-    jobs = Jobs.of(size, plan, blocks, room // (2 * fields * dtype.itemsize))
-    partial = host.allocate((fields, *size[:2], select(jobs.splits > 1, jobs.splits, 0)), dtype)
+    scheduler = TileScheduler.of(size, plan, blocks, room // (2 * fields * dtype.itemsize))
+    partial = host.allocate(
+        (fields, *size[:2], select(scheduler.splits > 1, scheduler.splits, 0)), dtype
+    )
     room -= partial.size * dtype.itemsize
-    workspace = None if judge is None else allocate_workspace(problem, room)
-    return jobs, Results(plan, problem.winners, partial, judge, workspace)
+    workspace = None if checker is None else allocate_workspace(problem, room)
+    return scheduler, Results(plan, problem.outputs, partial, checker, workspace)
 
 
-class Handover:
+class Epilogue:
     """Gives each lane of a warp another of that warp's rows, through shared memory.
 
     In a tile, four lanes hold each row, and would all do the same work on it. The squares are put
@@ -127,9 +129,9 @@ class Handover:
         self._table = shared_array(shape, dtype)
         self._squares = shared_array(shape, dtype) if plan.has_squares else None
 
-    def _first(self, rank: Value, band: int) -> Any:
+    def _first(self, rank: Value, m_tile: int) -> Any:
         """`rank` is the thread's among those that search."""
-        return rank // WARPGROUP_SIZE * self._plan.group_rows + band * self._plan.band_rows
+        return rank // WARPGROUP_SIZE * self._plan.group_rows + m_tile * self._plan.tile_m
 
     def _places(self, rank: Value) -> list[Any]:
         """This lane's rows. Where a warp has too few, the last lanes repeat the first."""
@@ -138,38 +140,44 @@ class Handover:
         rows = self._plan.group_rows
         return [self._first(rank, 0) + (own + n) % rows for n in range(0, rows, WARPGROUP_SIZE)]
 
-    def put_squares(self, rank: Value, band: int, squares: Tile) -> None:
+    def put_squares(self, rank: Value, m_tile: int, squares: Tile) -> None:
         assert self._squares is not None
-        tile.store(self._squares.tile(self._first(rank, band)), squares)
+        tile.store(self._squares.tile(self._first(rank, m_tile)), squares)
 
-    def _hand_over(self, rank: Value, bands: tuple[Tile, ...]) -> list[Value]:
-        for band, each in enumerate(bands):
-            tile.store(self._table.tile(self._first(rank, band)), each)
+    def _redistribute(self, rank: Value, tiles: tuple[Tile, ...]) -> list[Value]:
+        for m_tile, each in enumerate(tiles):
+            tile.store(self._table.tile(self._first(rank, m_tile)), each)
         this_warp().sync()
         own = [self._table[place] for place in self._places(rank)]
         this_warp().sync()
         return own
 
-    def _found(self, rank: Value, bands: list[Minima], heaviest: Any) -> list[Found]:
-        scores, columns, *others = zip(*(each.argmin() for each in bands), strict=True)
+    def _found(self, rank: Value, minima: list[Minima], max_bias: Any) -> list[RowResult]:
+        scores, columns, *others = zip(*(each.argmin() for each in minima), strict=True)
         dtype, places = self._table.dtype, self._places(rank)
-        bits = tuple(elementwise(lambda each: _as_bits(each, dtype), band) for band in columns)
-        own_scores, own_bits = self._hand_over(rank, scores), self._hand_over(rank, bits)
-        runners_up = self._hand_over(rank, others[0]) if others else [None] * len(places)
+        bits = tuple(elementwise(lambda each: _as_bits(each, dtype), m_tile) for m_tile in columns)
+        own_scores, own_bits = self._redistribute(rank, scores), self._redistribute(rank, bits)
+        runners_up = self._redistribute(rank, others[0]) if others else [None] * len(places)
         squares = [None if self._squares is None else self._squares[each] for each in places]
         this_warp().sync()
         each_row = zip(own_scores, map(_from_bits, own_bits), runners_up, squares, strict=True)
-        return [Found(*fields, heaviest) for fields in each_row]
+        return [RowResult(*fields, max_bias) for fields in each_row]
 
     @func
     def write(
-        self, rank: Value, bands: list[Minima], heaviest: Any, results: Results, job: Job, rows: Any
+        self,
+        rank: Value,
+        minima: list[Minima],
+        max_bias: Any,
+        results: Results,
+        work: WorkTile,
+        rows: Any,
     ) -> None:
         own_rows = self._plan.group_rows // WGMMA_ROWS * WARP_ROWS
-        each_row = zip(self._places(rank), self._found(rank, bands, heaviest), strict=True)
-        for turn, (place, found) in enumerate(each_row):
-            if (turn * WARP_SIZE + this_warp().rank() < own_rows) & (job.row + place < rows):
-                results.write(job, job.row + place, found)
+        each_row = zip(self._places(rank), self._found(rank, minima, max_bias), strict=True)
+        for round_, (place, found) in enumerate(each_row):
+            if (round_ * WARP_SIZE + this_warp().rank() < own_rows) & (work.row + place < rows):
+                results.write(work, work.row + place, found)
 
 
 def _best_of_both(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ...]:
@@ -179,7 +187,7 @@ def _best_of_both(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ..
 
 
 @func
-def merge(results: Results, span: Value) -> None:
+def merge(results: Results, split_size: Value) -> None:
     """A warp takes a row."""
     warp, (_, batches, rows, splits) = this_warp(), results.partial.shape
     batch, row = divmod(this_grid().rank("warp"), rows)
@@ -190,13 +198,13 @@ def merge(results: Results, span: Value) -> None:
     for split in range(warp.rank(), splits, WARP_SIZE):
         own = results.read_split(batch, row, split)
         runner_up = none if own.runner_up is None else own.runner_up
-        heaviest = zero if own.heaviest is None else own.heaviest
-        column = int64(split) * span + own.column
-        best = _best_of_both(best, (own.score, column, runner_up, heaviest))
-    score, column, runner_up, heaviest = reduce.reduce(warp, best, _best_of_both, broadcast=False)
+        max_bias = zero if own.max_bias is None else own.max_bias
+        column = int64(split) * split_size + own.column
+        best = _best_of_both(best, (own.score, column, runner_up, max_bias))
+    score, column, runner_up, max_bias = reduce.reduce(warp, best, _best_of_both, broadcast=False)
     if warp.rank() == 0:
         square = results.read_split(batch, row, 0).square
-        found = Found(score, column, runner_up, square, heaviest)
-        results.conclude(
-            batch, row, found if results.plan.has_heaviest else found._replace(heaviest=None)
+        found = RowResult(score, column, runner_up, square, max_bias)
+        results.finalize(
+            batch, row, found if results.plan.has_max_bias else found._replace(max_bias=None)
         )

@@ -14,6 +14,6 @@ class Unfused(NearestProvider):
         return None
 
     def launch(self, problem: Problem, target: Target) -> None:
-        workspace = allocate_workspace(problem, problem.workspace_limit, has_doubts=False)
+        workspace = allocate_workspace(problem, problem.workspace_limit, has_redo_list=False)
         host.clear(workspace.counters)
         launch_exact_search(problem, workspace)

@@ -6,12 +6,12 @@ from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import float64, int64
-from gpucoop.providers.matrices.base import Box
-from gpucoop.providers.matrices.sums import SIDE
-from gpucoop.providers.nearest.doubts import FLAGS, Doubts
+from gpucoop.providers.matrices.base import ProblemShape
+from gpucoop.providers.matrices.sums import BLOCK_TILE
+from gpucoop.providers.nearest.redo_list import FLAGS, RedoList
 
-_RANKED_FIELDS = 3
-_BLOCK_BYTES = SIDE * _RANKED_FIELDS * float64.itemsize + int64.itemsize
+_CANDIDATE_FIELDS = 3
+_BLOCK_BYTES = BLOCK_TILE * _CANDIDATE_FIELDS * float64.itemsize + int64.itemsize
 LEAST_BYTES = (len(FLAGS) + 1) * int64.itemsize
 
 
@@ -27,17 +27,25 @@ class Workspace(NamedTuple):
     blocks: Any
 
     @classmethod
-    def allocate(cls, size: Box, blocks: Any, room: Any, *, has_doubts: bool) -> "Workspace":
-        tiles = size.batch * ceil_divide(size.row, SIDE) * ceil_divide(size.column, SIDE)
+    def allocate(
+        cls, size: ProblemShape, blocks: Any, room: Any, *, has_redo_list: bool
+    ) -> "Workspace":
+        tiles = (
+            size.batches
+            * ceil_divide(size.rows, BLOCK_TILE)
+            * ceil_divide(size.columns, BLOCK_TILE)
+        )
         blocks = math.minimum(blocks, tiles)
-        counts = math.clamp(room // int64.itemsize - len(FLAGS), 1, size.batch) if has_doubts else 0
+        counts = (
+            math.clamp(room // int64.itemsize - len(FLAGS), 1, size.batches) if has_redo_list else 0
+        )
         room -= (counts + len(FLAGS)) * int64.itemsize
-        can_split = (room >= 2 * blocks * _BLOCK_BYTES) & (size.column > SIDE)
+        can_split = (room >= 2 * blocks * _BLOCK_BYTES) & (size.columns > BLOCK_TILE)
         slots = select(can_split, blocks, 0)
         return cls(
             host.allocate((slots + len(FLAGS) + counts,), int64),
-            host.allocate((slots, SIDE, _RANKED_FIELDS), float64),
-            Doubts.allocate_rows(size, room - slots * _BLOCK_BYTES) if has_doubts else None,
+            host.allocate((slots, BLOCK_TILE, _CANDIDATE_FIELDS), float64),
+            RedoList.allocate_rows(size, room - slots * _BLOCK_BYTES) if has_redo_list else None,
             blocks,
         )
 
@@ -47,7 +55,7 @@ class Workspace(NamedTuple):
         return self.counters[: self.partial.shape[0]]  # type: ignore[no-any-return]
 
     @property
-    def doubts(self) -> Doubts:
+    def redo_list(self) -> RedoList:
         assert self.rows is not None
         rest = self.counters[self.partial.shape[0] :]
-        return Doubts(rest[: len(FLAGS)], rest[len(FLAGS) :], self.rows)
+        return RedoList(rest[: len(FLAGS)], rest[len(FLAGS) :], self.rows)

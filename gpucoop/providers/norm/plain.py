@@ -30,18 +30,18 @@ _REGISTERS, _OTHER_REGISTERS = 2**16, 24
 """Those of a multiprocessor, and those that a thread needs besides its items."""
 
 
-class Split(NamedTuple):
+class RowLayout(NamedTuple):
     """A group's threads take a vector each, so many times."""
 
     threads: int
     vector: int
-    batches: int
+    rounds: int
     fits: bool
     """Whether that covers the row. If not, they go round a loop."""
 
     @property
-    def reach(self) -> int:
-        return self.threads * self.vector * self.batches
+    def coverage(self) -> int:
+        return self.threads * self.vector * self.rounds
 
 
 def _configurations(norm: Norm) -> list[Configuration]:
@@ -57,11 +57,11 @@ def _configurations(norm: Norm) -> list[Configuration]:
     ]
 
 
-def _split(norm: Norm) -> Split:
+def _layout(norm: Norm) -> RowLayout:
     vector = norm.vector if norm.has_whole_vectors else 1
     threads, items = norm.config["threads"], norm.config["items"]
     fits = norm.longest is not None and norm.longest <= threads * items
-    return Split(threads, vector, items // vector, fits)
+    return RowLayout(threads, vector, items // vector, fits)
 
 
 class Plain(NormProvider):
@@ -74,19 +74,19 @@ class Plain(NormProvider):
         return _configurations(Norm(op))
 
     def launch(self, norm: Norm) -> None:
-        split, (rows, length) = _split(norm), norm.x.shape
-        threads = split.threads if split.threads > WARP_SIZE else _BLOCK_OF_SHORT_ROWS
-        blocks = (rows + (threads // split.threads - 1)) // (threads // split.threads)
-        arguments = norm.x, norm.weight, norm.out, norm.eps, split
-        launch = partial(host.launch, occupancy=_occupancy(split, threads))
+        layout, (rows, length) = _layout(norm), norm.x.shape
+        threads = layout.threads if layout.threads > WARP_SIZE else _BLOCK_OF_SHORT_ROWS
+        blocks = (rows + (threads // layout.threads - 1)) // (threads // layout.threads)
+        arguments = norm.x, norm.weight, norm.out, norm.eps, layout
+        launch = partial(host.launch, occupancy=_occupancy(layout, threads))
         control.cond(length > 0, lambda: launch(rms_norm, blocks, threads, *arguments))
 
 
-def _occupancy(split: Split, threads: int) -> int:
+def _occupancy(layout: RowLayout, threads: int) -> int:
     """Left alone, ptxas takes too many registers for single elements, and spills for short rows."""
-    if not split.fits or (split.vector > 1 and split.threads >= WARP_SIZE):
+    if not layout.fits or (layout.vector > 1 and layout.threads >= WARP_SIZE):
         return 0
-    return _REGISTERS // (threads * (split.vector * split.batches + _OTHER_REGISTERS))
+    return _REGISTERS // (threads * (layout.vector * layout.rounds + _OTHER_REGISTERS))
 
 
 def _group_of(threads: int) -> Group:
@@ -94,21 +94,21 @@ def _group_of(threads: int) -> Group:
 
 
 @func
-def rms_norm(x: Array, weight: Any, out: Array, eps: Value, split: Split) -> None:
-    group, block = _group_of(split.threads), this_block()
-    row = block_idx.x * (block.count() // split.threads) + block.rank() // split.threads
+def rms_norm(x: Array, weight: Any, out: Array, eps: Value, layout: RowLayout) -> None:
+    group, block = _group_of(layout.threads), this_block()
+    row = block_idx.x * (block.count() // layout.threads) + block.rank() // layout.threads
     if row >= x.shape[0]:
         return
-    length: Any = x.shape[1] // split.vector * split.vector  # Shows that it is a multiple.
-    length = int32(length) if split.fits else length
+    length: Any = x.shape[1] // layout.vector * layout.vector  # Shows that it is a multiple.
+    length = int32(length) if layout.fits else length
 
     def starts(first: Any) -> list[Any]:
-        places = (batch * split.threads + group.rank() for batch in range(split.batches))
-        return [first + place * split.vector for place in places]
+        places = (round_ * layout.threads + group.rank() for round_ in range(layout.rounds))
+        return [first + place * layout.vector for place in places]
 
     def read(array: Array, first: Any) -> list[list[Value]]:
-        inside = (min(start, length - split.vector) for start in starts(first))
-        return [[float32(item) for item in array.load(start, split.vector)] for start in inside]
+        inside = (min(start, length - layout.vector) for start in starts(first))
+        return [[float32(item) for item in array.load(start, layout.vector)] for start in inside]
 
     def sum_of_squares(first: Any, vectors: Sequence[Sequence[Value]]) -> Any:
         pairs = zip(starts(first), vectors, strict=True)
@@ -116,7 +116,7 @@ def rms_norm(x: Array, weight: Any, out: Array, eps: Value, split: Split) -> Non
 
     def write(first: Any, vectors: Sequence[Sequence[Value]], scale: Value, end: Value) -> None:
         # For single elements, views from a thread's first one on save it an address for each.
-        origin = starts(first)[0] if split.vector == 1 else 0
+        origin = starts(first)[0] if layout.vector == 1 else 0
         results, weights = out[:, origin:], None if weight is None else weight[origin:]
         for start, items in zip(starts(first), vectors, strict=True):
             if start < end:
@@ -125,20 +125,20 @@ def rms_norm(x: Array, weight: Any, out: Array, eps: Value, split: Split) -> Non
                 products = [a * scale * b for a, b in zip(items, gains, strict=True)]
                 results.store((row, place), products)
 
-    if split.fits:
+    if layout.fits:
         vectors = read(x[row], 0)
         squares = sum_of_squares(0, vectors)
     else:
         squares = float32(0)
-        for first in range(0, length, split.reach):
+        for first in range(0, length, layout.coverage):
             squares += sum_of_squares(first, read(x[row], first))
     mean_square = reduce.sum(group, squares) / float32(length) + float32(eps)
     # For a rare row, nothing is written here. A branch around this would make ptxas spill.
     scale, end = math.rsqrt(mean_square), select(is_in_range(mean_square), length, 0)
-    if split.fits:
+    if layout.fits:
         write(0, vectors, scale, end)
     else:
-        for first in range(0, end, split.reach):
+        for first in range(0, end, layout.coverage):
             write(first, read(x[row], first), scale, end)
     if end == 0:
         normalize_rescaled(group, x[row], weight, out[row], eps, mean_square < 1)

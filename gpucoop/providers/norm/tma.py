@@ -23,19 +23,19 @@ _RING_BYTES = 64 * 1024
 _LONGEST = _ITEMS * _COMPUTE_THREADS
 
 
-class Split(NamedTuple):
+class RowLayout(NamedTuple):
     warps: int
     """Of the group that takes a row."""
-    batches: int
+    rounds: int
     vector: int
     stages: int
 
 
 @func
-def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, split: Split) -> None:
-    warps, batches, vector, stages = split
+def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, layout: RowLayout) -> None:
+    warps, rounds, vector, stages = layout
     rows, length = x.shape[0], int32(x.shape[1]) // vector * vector
-    ring = Ring(stages, (batches * warps * 32 * vector, x.dtype))
+    ring = Ring(stages, (rounds * warps * 32 * vector, x.dtype))
 
     def load(loaders: Group) -> None:
         for row in range(block_idx.x, rows, grid_dim.x):
@@ -43,7 +43,7 @@ def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, split: Split) -> None:
 
     def normalize(role: Group) -> None:
         group = role.group_by(warps)
-        starts = [(batch * group.count() + group.rank()) * vector for batch in range(batches)]
+        starts = [(round_ * group.count() + group.rank()) * vector for round_ in range(rounds)]
         inside = [min(start, length - vector) for start in starts]
         gains = [[1] * vector if weight is None else weight.load(i, vector) for i in inside]
 
@@ -70,13 +70,13 @@ def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, split: Split) -> None:
     roles(load, normalize)
 
 
-def _split(norm: Norm, stages: int) -> tuple[Split, int]:
+def _layout(norm: Norm, stages: int) -> tuple[RowLayout, int]:
     """Also gives the number of groups in a block."""
     assert norm.longest is not None
     warps = 1 << (-(-norm.longest // (_ITEMS * WARP_SIZE)) - 1).bit_length()
-    batches = -(-norm.longest // (warps * WARP_SIZE * norm.vector))
+    rounds = -(-norm.longest // (warps * WARP_SIZE * norm.vector))
     groups = min(_COMPUTE_THREADS // (warps * WARP_SIZE), _MOST_GROUPS)
-    return Split(warps, batches, norm.vector, stages), groups
+    return RowLayout(warps, rounds, norm.vector, stages), groups
 
 
 class Tma(NormProvider):
@@ -96,13 +96,13 @@ class Tma(NormProvider):
         return "plain is as fast or faster on every shape that has been measured"
 
     def configurations(self, op: RmsOp, target: Target) -> list[Configuration]:
-        split, groups = _split(norm := Norm(op), stages=0)
-        row_bytes = split.batches * split.warps * WARP_SIZE * split.vector * norm.x.dtype.itemsize
-        depth = min(max(_RING_BYTES // (groups * row_bytes), 1), 8)
-        return [{"stages": groups * each} for each in range(depth, 0, -1)]
+        layout, groups = _layout(norm := Norm(op), stages=0)
+        row_bytes = layout.rounds * layout.warps * WARP_SIZE * layout.vector * norm.x.dtype.itemsize
+        per_group = min(max(_RING_BYTES // (groups * row_bytes), 1), 8)
+        return [{"stages": groups * each} for each in range(per_group, 0, -1)]
 
     def launch(self, norm: Norm) -> None:
-        (split, groups), (rows, length) = _split(norm, norm.config["stages"]), norm.x.shape
-        shape = math.minimum(rows, host.processors()), groups * split.warps * WARP_SIZE
-        arguments = norm.x, norm.weight, norm.out, norm.eps, split
+        (layout, groups), (rows, length) = _layout(norm, norm.config["stages"]), norm.x.shape
+        shape = math.minimum(rows, host.processors()), groups * layout.warps * WARP_SIZE
+        arguments = norm.x, norm.weight, norm.out, norm.eps, layout
         control.cond(length > 0, lambda: host.launch(rms_norm_tma, *shape, *arguments))

@@ -36,19 +36,21 @@ def load_registers(type_: TileType, array: Array, row: Any, column: Any) -> Rows
     """The row and the column are those at which this warp's part starts."""
     if _suits_ldmatrix(type_, array, column):
         return _load_matrices(type_, array, row, column)
-    share = _Share(type_, array, row, column)
-    rows = [[item for j in share.runs for item in share.read(i, j)] for i in type_.row_offsets]
+    fragment = _Fragment(type_, array, row, column)
+    rows = [
+        [item for j in fragment.runs for item in fragment.read(i, j)] for i in type_.row_offsets
+    ]
     return fragments.as_registers(type_, rows)
 
 
 def store(op: StoreOp) -> list[SSAValue]:
     type_, group = type_of_tile(op.tile), Group(op.group_type)
-    share = _Share(type_, array_of(op.array), *_corner(op, type_))
+    fragment = _Fragment(type_, array_of(op.array), *_corner(op, type_))
 
     def write_all() -> None:
         for i, items in zip(type_.row_offsets, fragments.elements_of(op.tile), strict=True):
-            for j, run in zip(share.runs, in_runs(items, type_.run), strict=True):
-                share.write(i, j, run)
+            for j, run in zip(fragment.runs, in_runs(items, type_.run), strict=True):
+                fragment.write(i, j, run)
 
     # Of the threads that hold the same element, the first stores it.
     row, column = fragments.place_in_warp(type_)
@@ -87,7 +89,7 @@ def _axis_order(type_: TileType) -> int:
     return -1 if type_.shape[1] == 1 else 1
 
 
-class _Share:
+class _Fragment:
     """One thread's elements in an array, named by their constant offsets from its first."""
 
     def __init__(self, type_: TileType, array: Array, row: Any, column: Any) -> None:
@@ -157,10 +159,10 @@ def _load_matrices(type_: TileType, array: Array, row: Any, column: int) -> Rows
     )
     dtype = dtypes.from_ir(type_.registers[0])
     rows: Rows = []
-    for band in type_.row_offsets[::2]:
+    for first_row in type_.row_offsets[::2]:
         words: list[Value] = []
         for step in range(column, column + type_.shape[1], 2 * unit):
-            place = map(to_index, (row + own_row + band, own_column + step))
+            place = map(to_index, (row + own_row + first_row, own_column + step))
             op = emit_plain(nvvm.LoadMatricesOp, [array.ssa, *place], [i32] * 4)
             words += [number_of(each).view(dtype) for each in op.results]
         rows += words[0::2], words[1::2]

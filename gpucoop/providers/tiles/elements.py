@@ -53,9 +53,9 @@ def reduce_rows(op: ReduceOp) -> list[SSAValue]:
         dtype, items = items[0].dtype, [each.astype(sum_dtype(each.dtype)) for each in items]
         # Two chains halve the latency, and still let each product fuse with its sum.
         own = fold_in_pairs(combine, [reduce(combine, items[n::2]) for n in (0, 1) if items[n:]])
-        return (across_quad(combine, own) if is_spread else own).astype(dtype)
+        return (across_quad(combine, own) if spans_quad else own).astype(dtype)
 
-    combine, is_spread = _OPERATORS[op.kind.data], type_of_tile(op.tile).shape[1] > 1
+    combine, spans_quad = _OPERATORS[op.kind.data], type_of_tile(op.tile).shape[1] > 1
     return [_tile_of(type_of_tile(op.result), [[of_row(row)] for row in elements_of(op.tile)])]
 
 

@@ -13,7 +13,7 @@ from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, apply, number_of
 from gpucoop.dialects import nvvm
 from gpucoop.dialects.tile.accesses import PackOp, UnpackOp
-from gpucoop.dialects.tile.layouts import QUAD, WARP_ROWS, SpreadType, TileType, type_of_tile
+from gpucoop.dialects.tile.layouts import QUAD, WARP_ROWS, DistributedType, TileType, type_of_tile
 from gpucoop.target import WARP_SIZE
 
 Item = TypeVar("Item")
@@ -25,11 +25,11 @@ def in_runs(items: Sequence[Item], length: int) -> list[list[Item]]:
 
 
 def unpack(whole: SSAValue) -> list[Value]:
-    op = emit_plain(UnpackOp, [whole], cast(SpreadType, whole.type).registers)
+    op = emit_plain(UnpackOp, [whole], cast(DistributedType, whole.type).registers)
     return list(map(number_of, op.results))
 
 
-def pack(type_: SpreadType, rows: Rows) -> SSAValue:
+def pack(type_: DistributedType, rows: Rows) -> SSAValue:
     return emit_plain(PackOp, [each.ssa for row in rows for each in row], [type_]).results[0]
 
 

@@ -83,7 +83,7 @@ class _Best(NamedTuple):
     def column(self) -> Value:
         kept = self.kept if self.others is None else self.kept[:-1]
         offsets = [divmod(place, PRODUCT_RUN) for place in range(len(kept) + 1)]
-        *others, last = (QUAD * PRODUCT_RUN * turn + step for turn, step in offsets)
+        *others, last = (QUAD * PRODUCT_RUN * run_index + step for run_index, step in offsets)
         found: Value = dtypes.int32(last)
         for score, offset in reversed(list(zip(kept, others, strict=True))):
             found = select(score == self.least, offset, found)
@@ -117,10 +117,12 @@ def _has_no_scores(minima: SSAValue) -> bool:
 def scan(op: ScanOp) -> list[SSAValue]:
     type_, rows = type_of_minima(op.minima), _Best.of_each_row(op.minima)
     runs = [in_runs(row, type_.keep) for row in fragments.elements_of(op.scores)]
-    for turn, offset in enumerate(type_of_tile(op.scores).column_offsets[:: type_.keep]):
+    for run_index, offset in enumerate(type_of_tile(op.scores).column_offsets[:: type_.keep]):
         first = number_of(op.first) + offset
-        take_in = _Best.starting_with if turn == 0 and _has_no_scores(op.minima) else _Best.after
-        rows = [take_in(best, own[turn], first) for best, own in zip(rows, runs, strict=True)]
+        take_in = (
+            _Best.starting_with if run_index == 0 and _has_no_scores(op.minima) else _Best.after
+        )
+        rows = [take_in(best, own[run_index], first) for best, own in zip(rows, runs, strict=True)]
     return [fragments.pack(type_, [best.registers for best in rows])]
 
 

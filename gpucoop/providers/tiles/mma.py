@@ -41,16 +41,16 @@ class Mma(Provider[MatmulOp]):
         return why_unsupported(target)
 
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
-        type_, ((_, depth), element) = type_of_tile(op.result), matrix_of(op.left)
+        type_, ((_, k), element) = type_of_tile(op.result), matrix_of(op.left)
         step = _REGISTERS_A_STEP * QUAD * operand_run(element)
         sums = [in_runs(row, PRODUCT_RUN) for row in _addends(op)]
-        for start in range(0, depth, step):
+        for start in range(0, k, step):
             left = _left_step(op, start, step)
-            for turn, right in enumerate(_right_step(op, start, step)):
+            for n_step, right in enumerate(_right_step(op, start, step)):
                 for row in range(0, len(left), 2):
-                    old = sums[row][turn] + sums[row + 1][turn]
+                    old = sums[row][n_step] + sums[row + 1][n_step]
                     new = _multiply(OPERAND_KINDS[element], left[row : row + 2], right, old)
-                    sums[row][turn], sums[row + 1][turn] = in_runs(new, PRODUCT_RUN)
+                    sums[row][n_step], sums[row + 1][n_step] = in_runs(new, PRODUCT_RUN)
         return [fragments.pack(type_, [pair for row in sums for pair in row])]
 
 
@@ -86,9 +86,9 @@ def _multiply(kind: str, left: Rows, right: list[Value], sums: list[Value]) -> l
         registers = [each for pair in zip(*left, strict=True) for each in pair] + right
         return _mma(kind, [each.view(dtypes.int32) for each in registers], sums)
     halves = in_runs(sums, PRODUCT_RUN)
-    for turn, factor in enumerate(right):
+    for k_step, factor in enumerate(right):
         halves = [
-            _mma(kind, [row[turn], factor], half) for row, half in zip(left, halves, strict=True)
+            _mma(kind, [row[k_step], factor], half) for row, half in zip(left, halves, strict=True)
         ]
     return halves[0] + halves[1]
 

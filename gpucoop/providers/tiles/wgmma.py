@@ -37,14 +37,16 @@ class Wgmma(Provider[MatmulOp]):
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_ = type_of_tile(op.result)
         rows, count = type_.shape[0], type_.shape[1] // 2
-        bands = range(0, rows, WGMMA_ROWS)
+        m_tiles = range(0, rows, WGMMA_ROWS)
         is_shared = not isinstance(op.left.type, TileType)
-        lefts = [[op.left]] * len(bands) if is_shared else _interleaved(op.left, 1, dtypes.int32)
+        lefts = [[op.left]] * len(m_tiles) if is_shared else _interleaved(op.left, 1, dtypes.int32)
         addends = (
-            _interleaved(op.addend, PRODUCT_RUN, dtypes.float32) if op.addend else [[]] * len(bands)
+            _interleaved(op.addend, PRODUCT_RUN, dtypes.float32)
+            if op.addend
+            else [[]] * len(m_tiles)
         )
         started: list[SSAValue] = []
-        for row, left, addend in zip(bands, lefts, addends, strict=True):
+        for row, left, addend in zip(m_tiles, lefts, addends, strict=True):
             first = IntegerAttr(row, 64) if is_shared and row else None
             properties = {"steps": IntegerAttr(_steps(op), 64), "row": first}
             product = nvvm.WgmmaOp.build(
@@ -57,24 +59,26 @@ class Wgmma(Provider[MatmulOp]):
             map(number_of, emit_plain(nvvm.WgmmaWaitOp, started, [f32] * len(started)).results)
         )
         return [
-            fragments.pack(type_, [row for band in in_runs(sums, count) for row in _parted(band)])
+            fragments.pack(
+                type_, [row for m_tile in in_runs(sums, count) for row in _deinterleaved(m_tile)]
+            )
         ]
 
 
 def _steps(op: MatmulOp) -> int:
-    (_, depth), element = matrix_of(op.left)
-    return depth * types.bytes_of(element) // STEP_BYTES
+    (_, k), element = matrix_of(op.left)
+    return k * types.bytes_of(element) // STEP_BYTES
 
 
 def _interleaved(tile: SSAValue, run: int, dtype: dtypes.DType) -> list[list[SSAValue]]:
     """For each band, the registers of its upper and of its lower row, so many at a time in turn."""
-    bands = in_runs([in_runs(row, run) for row in fragments.registers_of(tile)], 2)
+    m_tiles = in_runs([in_runs(row, run) for row in fragments.registers_of(tile)], 2)
     return [
-        [each.view(dtype).ssa for a, b in zip(*band, strict=True) for each in a + b]
-        for band in bands
+        [each.view(dtype).ssa for a, b in zip(*m_tile, strict=True) for each in a + b]
+        for m_tile in m_tiles
     ]
 
 
-def _parted(sums: list[Value]) -> Rows:
+def _deinterleaved(sums: list[Value]) -> Rows:
     runs = in_runs(sums, PRODUCT_RUN)
     return [[each for run in runs[half::2] for each in run] for half in (0, 1)]

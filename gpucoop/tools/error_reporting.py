@@ -16,7 +16,7 @@ _WIDEST_LINE, _WIDEST_EXCERPT, _MOST_LINES = 400, 160, 12
 
 
 @contextmanager
-def ending_cleanly(command: str) -> Iterator[None]:
+def reporting_errors(command: str) -> Iterator[None]:
     try:
         yield
         sys.stdout.flush()

@@ -1,7 +1,7 @@
 """The two ways in which centroids reach the groups that multiply.
 
-The loaders `fill` each tile of features and then `fill_weights`. A group does likewise with `take`
-and `release`, and with `take_weights` and `release_weights`.
+The loaders `fill` each tile of features and then `fill_biases`. A group does likewise with `take`
+and `release`, and with `take_biases` and `release_biases`.
 """
 
 from typing import Any
@@ -17,25 +17,25 @@ from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.plan import Plan
 
 
-class Prepared:
+class PreparedLoader:
     """The operands and the weights lie ready in global memory."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
         self._centroids, dtype = centroids, plan.numerics.dtype
-        stage = [((plan.columns, plan.width), dtype)] * len(centroids.parts)
+        stage = [((plan.tile_n, plan.stage_columns), dtype)] * len(centroids.parts)
         self._ring = Ring(
             plan.centroid_stages, *stage, swizzled=True, copier=plan.centroid_copier, warp=1
         )
-        row = (1, plan.columns), sum_dtype(dtype)
-        self._weights = Ring(plan.weight_stages, row, copier=plan.centroid_copier, warp=2)
+        row = (1, plan.tile_n), sum_dtype(dtype)
+        self._biases = Ring(plan.bias_stages, row, copier=plan.centroid_copier, warp=2)
 
     def fill(self, batch: Any, first: Any, feature: Any) -> None:
         parts = self._centroids.parts
         self._ring.fill(*(each.tile(*batch_index(each, batch), first, feature) for each in parts))
 
-    def fill_weights(self, batch: Any, first: Any) -> None:
-        weights: Any = self._centroids.weights
-        self._weights.fill(weights.tile(*batch_index(weights, batch, 1), first))
+    def fill_biases(self, batch: Any, first: Any) -> None:
+        biases: Any = self._centroids.biases
+        self._biases.fill(biases.tile(*batch_index(biases, batch, 1), first))
 
     def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
         """The right operands, and the centroids' squared norms with these features added."""
@@ -45,31 +45,31 @@ class Prepared:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_weights(self, role: Group, first: Any, squares: Any) -> Array:
-        weights: Array = self._weights.take(role)
-        return weights[0]  # type: ignore[no-any-return]
+    def take_biases(self, role: Group, first: Any, squares: Any) -> Array:
+        biases: Array = self._biases.take(role)
+        return biases[0]  # type: ignore[no-any-return]
 
-    def release_weights(self, role: Group) -> None:
-        self._weights.release(role)
+    def release_biases(self, role: Group) -> None:
+        self._biases.release(role)
 
 
-class Raw:
+class RawLoader:
     """Each centroid is read once, as it is. The one group makes its operands and its weight."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
         (self._source,), self._centre, self._plan = centroids.parts, centroids.centre, plan
-        shape, dtype = (plan.columns, plan.width), plan.numerics.dtype
+        shape, dtype = (plan.tile_n, plan.stage_columns), plan.numerics.dtype
         self._ring = Ring(
             plan.centroid_stages, (shape, dtype), swizzled=True, copier=plan.centroid_copier, warp=1
         )
         count = plan.numerics.parts if plan.numerics.changes_inputs else 0
         self._operands = [shared_array(shape, dtype, swizzled=True) for _ in range(count)]
-        self._weights = shared_array(plan.columns, sum_dtype(dtype))
+        self._biases = shared_array(plan.tile_n, sum_dtype(dtype))
 
     def fill(self, batch: Any, first: Any, feature: Any) -> None:
         self._ring.fill(self._source.tile(*batch_index(self._source, batch), first, feature))
 
-    def fill_weights(self, batch: Any, first: Any) -> None:
+    def fill_biases(self, batch: Any, first: Any) -> None:
         pass
 
     def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
@@ -77,9 +77,11 @@ class Raw:
         stage, plan, how = self._ring.take(role), self._plan, self._plan.numerics
         if self._operands:
             role.sync()  # No warp still reads what was there before.
-        for first in range(0, plan.width, plan.piece):
-            centre = numerics.load_centre(role, self._centre, batch, feature + first, plan.piece)
-            items = tile.load(role, stage.tile(0, first), (plan.columns, plan.piece))
+        for first in range(0, plan.stage_columns, plan.norm_tile_k):
+            centre = numerics.load_centre(
+                role, self._centre, batch, feature + first, plan.norm_tile_k
+            )
+            items = tile.load(role, stage.tile(0, first), (plan.tile_n, plan.norm_tile_k))
             items = numerics.centred(items, centre)
             squares = squares + numerics.squares_of(how, items)
             for array, part in zip(self._operands, numerics.operands(how, items), strict=False):
@@ -91,13 +93,13 @@ class Raw:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_weights(self, role: Group, first: Any, squares: Any) -> Array:
+    def take_biases(self, role: Group, first: Any, squares: Any) -> Array:
         present = self._source.shape[-2] - first
-        weights = numerics.weights_of(self._plan.numerics, squares, present)
+        biases = numerics.biases_of(self._plan.numerics, squares, present)
         role.sync()  # No warp still reads what was there before.
-        tile.store(self._weights, weights)
+        tile.store(self._biases, biases)
         role.sync()
-        return self._weights
+        return self._biases
 
-    def release_weights(self, role: Group) -> None:
+    def release_biases(self, role: Group) -> None:
         pass

@@ -1,0 +1,80 @@
+"""Cuts a search into jobs for the blocks."""
+
+from typing import Any, NamedTuple
+
+from gpucoop.builder import host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.syntax.functions import func
+from gpucoop.providers.matrices.base import ProblemShape
+from gpucoop.providers.nearest.plan import Plan
+
+_LARGEST_SPLIT = 2**30
+"""A thread counts a job's centroids in 32 bits."""
+_MOST_WORK_TILES = 2**31
+_WAVES, _FEWEST_N_TILES = 8, 4
+
+
+class WorkTile(NamedTuple):
+    batch: Any
+    row: Any
+    split: Any
+    """None if the centroids are too few ever to be split."""
+    first_centroid: Any
+    n_tiles: Any
+    """How many tiles of `tile_n` centroids it covers."""
+
+
+class TileScheduler(NamedTuple):
+    """A job is a block's worth of rows against a span of the centroids, which is often all."""
+
+    size: ProblemShape
+    row_tiles: Any
+    splits: Any
+    split_size: Any
+    count: Any
+
+    @classmethod
+    def of(cls, size: ProblemShape, plan: Plan, blocks: Any, room: Any) -> "TileScheduler":
+        """There is room for the results of so many pairs of a row and a split."""
+        row_tiles = ceil_divide(size.rows, plan.block_rows)
+        tiles, n_tiles = size.batches * row_tiles, ceil_divide(size.columns, plan.tile_n)
+        splits = _splits(tiles, n_tiles, blocks, room // (size.batches * size.rows))
+        split_size = (
+            math.minimum(ceil_divide(n_tiles, splits), _LARGEST_SPLIT // plan.tile_n) * plan.tile_n
+        )
+        splits = ceil_divide(size.columns, split_size)
+        message = (
+            f"a fused search has fewer than {_MOST_WORK_TILES} work tiles, so use unfused; got "
+        )
+        host.require(tiles * splits < _MOST_WORK_TILES, message, tiles * splits)
+        return cls(
+            size, uint32(row_tiles), uint32(splits), uint32(split_size), uint32(tiles * splits)
+        )
+
+    def count_in_this_block(self) -> Any:
+        """How many there are. Block `b` has the numbers `b`, `b + grid_dim.x` and so on."""
+        blocks = uint32(grid_dim.x)
+        return int32(ceil_divide(self.count - block_idx.x, blocks))
+
+    @func
+    def work_tile(self, work_index: Any, plan: Plan) -> WorkTile:
+        """Neighbours differ in their rows, and so find each other's centroids in the cache."""
+        row_tile, batch, split = uint32(work_index * grid_dim.x + block_idx.x), uint32(0), uint32(0)
+        if row_tile >= self.row_tiles:  # Most searches are spared the divisions.
+            rest, row_tile = divmod(row_tile, self.row_tiles)
+            batch, split = divmod(rest, self.splits)
+        row, first = int64(row_tile) * plan.block_rows, int64(split) * self.split_size
+        n_tiles = ceil_divide(int32(min(self.size.columns - first, self.split_size)), plan.tile_n)
+        if plan.has_one_n_tile:
+            return WorkTile(int64(batch), row, None, 0, 1)
+        return WorkTile(int64(batch), row, int64(split), first, n_tiles)
+
+
+@func
+def _splits(tiles: Any, n_tiles: Any, blocks: Any, most: Any) -> Any:
+    """Enough to give every block a job; and if jobs stay long, to even out the last wave."""
+    to_fill = min(blocks // tiles, n_tiles // _FEWEST_N_TILES)
+    to_even_out = min(_WAVES * blocks // tiles, _WAVES, n_tiles // (_WAVES * _FEWEST_N_TILES))
+    return max(min(max(to_fill, to_even_out), most), 1)
