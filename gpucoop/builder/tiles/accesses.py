@@ -1,18 +1,15 @@
-"""Makes and stores tiles, and has the checks that all functions on tiles share."""
+"""Makes, loads and stores tiles."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from xdsl.ir import SSAValue
-from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.builder import dtypes, limits
 from gpucoop.builder.arrays import Array, Window
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tiles.values import Tile, as_element
+from gpucoop.builder.tiles.values import Tile, as_element, as_users_error, require_tile
 from gpucoop.builder.tracer import emit_plain, verified
 from gpucoop.builder.values import Number, WideInteger, cast, require_positive_constant, to_index
 from gpucoop.dialects import types
@@ -101,18 +98,3 @@ def warps_of(group: Group) -> int:
     if problem := accesses.why_cannot_hold_tiles(collective_group(group).type):
         raise InvalidValueError(problem)
     return group.type.size // WARP_SIZE
-
-
-def require_tile(thing: Any) -> Tile:
-    if not isinstance(thing, Tile):
-        raise InvalidTypeError(f"expected a tile, as tile.load gives; got {describe(thing)}")
-    return thing
-
-
-@contextmanager
-def as_users_error() -> Iterator[None]:
-    """Types check themselves as they are made."""
-    try:
-        yield
-    except VerifyException as error:
-        raise InvalidValueError(str(error)) from None

@@ -1,25 +1,19 @@
 """Functions that compute on tiles."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
-from xdsl.ir import Block, Region
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.syntax.functions import interpreted
-from gpucoop.builder.syntax.substitutes import substitute
-from gpucoop.builder.tiles.accesses import as_users_error, require_tile, warps_of
-from gpucoop.builder.tiles.values import Distributed, Tile, as_element
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
+from gpucoop.builder.tiles.accesses import warps_of
+from gpucoop.builder.tiles.distributed import Distributed, common_group
+from gpucoop.builder.tiles.values import Tile, as_users_error, map, require_tile
+from gpucoop.builder.tracer import emit, emit_plain, verified
 from gpucoop.builder.values import (
     Number,
-    Value,
     cast,
-    is_number,
     require_integer,
     require_positive_constant,
 )
@@ -27,43 +21,7 @@ from gpucoop.dialects.tile import arithmetic as ops
 from gpucoop.dialects.tile.layouts import MinimaType, TileType, type_of_minima
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
-
-def map(function: Callable[..., Any], /, *operands: Any) -> Any:
-    """Call a function on each element of tiles and numbers, which broadcast.
-
-    It returns a number or a tuple of them, and so the result is a tile or a tuple of tiles.
-    """
-    tiles = [require_tile(each) for each in operands if not is_number(each)]
-    if not tiles or not callable(function):
-        raise InvalidTypeError("map takes a function, and at least one tile")
-    group, block = common_group(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
-    items = (
-        Value(item, each.dtype, each.bounds is not None, each.bounds, each.is_wide)
-        for item, each in zip(block.args, tiles, strict=True)
-    )
-    with current_tracer().inside(block):
-        traced = interpreted(function) if inspect.isfunction(function) else function
-        given = [next(items) if isinstance(each, Tile) else each for each in operands]
-        result = substitute(traced, given)(*given)
-        values = [as_element(each) for each in (result if isinstance(result, tuple) else [result])]
-        emit_plain(ops.YieldOp, [each.ssa for each in values])
-    with as_users_error():
-        types = [ops.broadcast_type([t.type for t in tiles], v.dtype.ir_type) for v in values]
-    op = ops.MapOp.create(
-        operands=[t.ssa for t in tiles], result_types=types, regions=[Region(block)]
-    )
-    pairs = zip(verified(emit(op)).results, values, strict=True)
-    mapped = tuple(Tile(ssa, group, v.dtype, v.bounds, v.is_wide) for ssa, v in pairs)
-    return mapped if isinstance(result, tuple) else mapped[0]
-
-
-def common_group(values: list[Any]) -> Group:
-    first, *others = dict.fromkeys(
-        each.group if isinstance(each, Distributed) else each for each in values
-    )
-    if others:
-        raise InvalidValueError(f"these tiles belong to different groups, {first} and {others[0]}")
-    return first
+__all__ = ["Minima", "map", "matmul", "minima", "reduce"]
 
 
 def matmul(

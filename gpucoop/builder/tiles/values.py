@@ -1,49 +1,28 @@
-"""Values that are spread over a group's registers."""
+"""`Tile`, and the elementwise `map` that its operators are built on."""
 
+import inspect
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Region
+from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.bounds import Bounds
-from gpucoop.builder.dtypes import DType
 from gpucoop.builder.promotion import as_value
+from gpucoop.builder.syntax.functions import interpreted
+from gpucoop.builder.syntax.substitutes import substitute
+from gpucoop.builder.tiles.distributed import Distributed, common_group
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import Number, Value, cast, is_number
+from gpucoop.dialects.tile import arithmetic as ops
 from gpucoop.dialects.tile.layouts import TileType, type_of_tile
-from gpucoop.errors import InvalidTypeError
-
-if TYPE_CHECKING:
-    from gpucoop.builder.coop.groups import Group
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Distributed:
-    """Like a number, it never changes, and can pass through branches and loops."""
-
-    ssa: SSAValue
-    group: "Group"
-    dtype: DType
-    bounds: Bounds | None = None
-    """If its elements are Python integers, as indices are."""
-    is_wide: bool = False
-    """As that of a `Value`."""
-
-    def __bool__(self) -> NoReturn:
-        raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")
-
-    def __eq__(self, other: object) -> NoReturn:
-        raise InvalidTypeError(f"compare the elements of {self} in tile.map")
-
-    __hash__ = object.__hash__
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 
 def _elementwise(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., "Tile"]:
     def method(*operands: Any) -> "Tile":
-        from gpucoop.builder.tiles.arithmetic import map
-
         if not all(isinstance(each, Tile) or is_number(each) for each in operands):
             return NotImplemented  # type: ignore[no-any-return]
         result: Tile = map(function, *(operands[::-1] if reflected else operands))
@@ -104,3 +83,47 @@ class Tile(Distributed):
 
     def __repr__(self) -> str:
         return "<{} x {} tile of {}>".format(*self.shape, self.dtype)
+
+
+def map(function: Callable[..., Any], /, *operands: Any) -> Any:
+    """Call a function on each element of tiles and numbers, which broadcast.
+
+    It returns a number or a tuple of them, and so the result is a tile or a tuple of tiles.
+    """
+    tiles = [require_tile(each) for each in operands if not is_number(each)]
+    if not tiles or not callable(function):
+        raise InvalidTypeError("map takes a function, and at least one tile")
+    group, block = common_group(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
+    items = (
+        Value(item, each.dtype, each.bounds is not None, each.bounds, each.is_wide)
+        for item, each in zip(block.args, tiles, strict=True)
+    )
+    with current_tracer().inside(block):
+        traced = interpreted(function) if inspect.isfunction(function) else function
+        given = [next(items) if isinstance(each, Tile) else each for each in operands]
+        result = substitute(traced, given)(*given)
+        values = [as_element(each) for each in (result if isinstance(result, tuple) else [result])]
+        emit_plain(ops.YieldOp, [each.ssa for each in values])
+    with as_users_error():
+        types = [ops.broadcast_type([t.type for t in tiles], v.dtype.ir_type) for v in values]
+    op = ops.MapOp.create(
+        operands=[t.ssa for t in tiles], result_types=types, regions=[Region(block)]
+    )
+    pairs = zip(verified(emit(op)).results, values, strict=True)
+    mapped = tuple(Tile(ssa, group, v.dtype, v.bounds, v.is_wide) for ssa, v in pairs)
+    return mapped if isinstance(result, tuple) else mapped[0]
+
+
+def require_tile(thing: Any) -> Tile:
+    if not isinstance(thing, Tile):
+        raise InvalidTypeError(f"expected a tile, as tile.load gives; got {describe(thing)}")
+    return thing
+
+
+@contextmanager
+def as_users_error() -> Iterator[None]:
+    """Types check themselves as they are made."""
+    try:
+        yield
+    except VerifyException as error:
+        raise InvalidValueError(str(error)) from None

@@ -1,0 +1,42 @@
+"""The base of tiles and minima, which is all that branches and loops need to know of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from xdsl.ir import SSAValue
+
+from gpucoop.builder.bounds import Bounds
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.dtypes import DType
+from gpucoop.errors import InvalidTypeError, InvalidValueError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Distributed:
+    """Like a number, it never changes, and can pass through branches and loops."""
+
+    ssa: SSAValue
+    group: Group
+    dtype: DType
+    bounds: Bounds | None = None
+    """If its elements are Python integers, as indices are."""
+    is_wide: bool = False
+    """As that of a `Value`."""
+
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise InvalidTypeError(f"compare the elements of {self} in tile.map")
+
+    __hash__ = object.__hash__
+
+
+def common_group(values: Sequence[Distributed | Group]) -> Group:
+    first, *others = dict.fromkeys(
+        each.group if isinstance(each, Distributed) else each for each in values
+    )
+    if others:
+        raise InvalidValueError(f"these tiles belong to different groups, {first} and {others[0]}")
+    return first
