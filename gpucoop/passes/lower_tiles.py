@@ -60,7 +60,7 @@ def _expand(ops: list[Operation]) -> None:
 
 
 def _dissolve(function: kernel.FuncOp) -> None:
-    """Only packs and unpacks are left, and most cancel out."""
+    """Cancels packs against unpacks, and turns the tiles that are left into vectors."""
     for unpack in find_ops(function, accesses.UnpackOp):
         if isinstance(unpack.whole.owner, accesses.PackOp):
             Rewriter.replace_op(unpack, [], unpack.whole.owner.registers)

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -28,12 +28,13 @@ from gpucoop.providers.words import for_a_branch, regrouped
 from gpucoop.target import SECTOR_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 Access: TypeAlias = LoadOp | StoreOp
+Result = TypeVar("Result")
 
 _MOST_BLOCKED_ACCESSES = 3
 
 
 def by_preference(op: Access) -> list["AccessProvider"]:
-    """Items that fit in a sector are coalesced as they are, if a few accesses cover them."""
+    """Ranks the providers. Items within a sector, in a few accesses, need no transposition."""
     blocked: list[AccessProvider] = [Vectorize(), Direct()]
     transposing: list[AccessProvider] = [WarpTranspose(), Transpose()]
     is_short = _items(op) * types.bytes_of(types.element_of(op.items.type)) <= SECTOR_BYTES
@@ -43,7 +44,7 @@ def by_preference(op: Access) -> list["AccessProvider"]:
 
 
 def _may_be_aligned(array: SSAValue) -> bool:
-    """A first guess. `infer-alignment` has the last word."""
+    """Guesses whether an array is aligned. `infer-alignment` has the last word."""
     arguments = (root for root in array_roots(array) if isinstance(root, BlockArgument))
     return all(alignment_of_rows(each) == WIDEST_ACCESS_BYTES for each in arguments)
 
@@ -61,7 +62,7 @@ class AccessProvider(Provider[Access]):
         """The numbers in the tile of the items that the caller accesses."""
 
     def vector(self, op: Access) -> int:
-        """How many of those it accesses at once, where it has them all and they are aligned."""
+        """How many items a thread accesses at once, where it has them all and they are aligned."""
         return 1
 
     def writes_pairs(self, op: Access) -> bool:
@@ -90,16 +91,21 @@ class _Tile:
         self._places, self._vector = places, vector
         self._valid = None if op.valid_items is None else Value(op.valid_items, dtypes.int32)
 
-    def _whole_or_not(self, whole: Callable[[list[Value]], Any], other: Callable[[], Any]) -> Any:
-        """The first takes the index of each vector."""
+    def _whole_or_not(
+        self, whole: Callable[[list[Value]], Result], other: Callable[[], Result]
+    ) -> Result:
+        """Calls `whole` with each vector's index if all are valid and aligned, and else `other`."""
         is_whole = True if self._valid is None else self._places[-1] < self._valid
         if self._vector > 1:
             is_whole = (self._offset % self._vector == 0) & is_whole
         start = self._offset & -self._vector  # Shows that it is a multiple.
         starts = [start + place for place in self._places[:: self._vector]]
-        return control.cond(is_whole, lambda: whole(starts), other)
+        result: Result = control.cond(is_whole, lambda: whole(starts), other)
+        return result
 
-    def _if_valid(self, place: Value, access: Callable[[Value], Any], otherwise: Any = None) -> Any:
+    def _if_valid(
+        self, place: Value, access: Callable[[Value], Value | None], otherwise: Value | None = None
+    ) -> Any:
         is_valid = True if self._valid is None else place < self._valid
         return control.cond(is_valid, lambda: access(self._offset + place), lambda: otherwise)
 
@@ -128,7 +134,7 @@ class _Tile:
         self._whole_or_not(partial(self._write_pairs, items) if in_pairs else whole, one_by_one)
 
     def _write_pairs(self, items: list[Value], indices: list[Value]) -> None:
-        """Of an odd number of neighbours, all but the first or the last form aligned pairs."""
+        """Writes an odd number of neighbours: all but the first or the last as aligned pairs."""
         is_odd, first = indices[0] % 2 != 0, indices[0] + 1 & -2
         paired = [select(is_odd, later, own) for own, later in pairwise(items)]
         for at in range(0, len(paired), 2):
@@ -151,12 +157,9 @@ class Vectorize(Direct):
         return math.gcd(_items(op), WIDEST_ACCESS_BYTES // size)
 
     def writes_pairs(self, op: Access) -> bool:
-        """The cache merges narrow reads, but each write goes on by itself."""
-        return (
-            _items(op) % 2 == 1
-            and _items(op) > _MOST_BLOCKED_ACCESSES
-            and _may_be_aligned(op.array)
-        )
+        """Whether to pair the writes. The cache merges narrow reads, but not narrow writes."""
+        items = _items(op)
+        return items % 2 == 1 and items > _MOST_BLOCKED_ACCESSES and _may_be_aligned(op.array)
 
 
 class Striped(AccessProvider):
@@ -173,11 +176,11 @@ class Transpose(AccessProvider):
     name = "transpose"
 
     def exchange_group(self, group: Group) -> Group:
-        """Who exchanges with whom."""
+        """The threads that exchange items with each other."""
         return group
 
     def needs(self, op: Access) -> Needs:
-        """With room for the padding."""
+        """The shared memory of the exchange, with room for the padding."""
         threads = enclosing_kernel(op).threads
         size = (_items(op) + 1) * types.bytes_of(types.element_of(op.items.type)) * threads
         return Needs(size * 9 // 8, self.exchange_group(Group(op.group_type)).type)

@@ -3,7 +3,7 @@
 import math as host_math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
@@ -19,7 +19,7 @@ from gpucoop.dialects.coop.folds import FoldOp
 from gpucoop.dialects.kernel import enclosing_kernel
 
 Payload: TypeAlias = tuple[Value, ...]
-Count: TypeAlias = Any
+Count: TypeAlias = Value | int | None
 """How many leading parts take part: an int, a run-time value, or None for all of them."""
 
 COMBINE: dict[str, Callable[[Value, Value], Value]] = {
@@ -62,7 +62,7 @@ class Algebra:
         return dtypes.integer(dtype.bits, signed=False) if is_unsigned else dtype
 
     def _widened(self, dtype: DType) -> DType:
-        """Registers and shuffles are 32 bits wide anyway, and half floats then round only once."""
+        """The type to combine in. Registers have 32 bits anyway, and half floats round once."""
         if self.operator is None or dtype.bits >= 32:
             return dtype
         is_unsigned = self.operator in ("umin", "umax")
@@ -81,7 +81,7 @@ class Algebra:
         return tuple(Value(*pair) for pair in zip(values, self.fields, strict=True))
 
     def items(self) -> list[Payload]:
-        """The calling thread's."""
+        """The calling thread's items, as a payload each."""
         operands = zip(self._op.values, self.stored, self.fields, strict=True)
         columns = [
             [cast(item, field) for item in from_vector(operand, stored)]

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 from xdsl.ir import SSAValue
 
@@ -18,13 +18,15 @@ from gpucoop.providers.provider import Needs, Provider
 from gpucoop.providers.scratch import even_if_unwritten, scratch_array
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target, padded
 
+Slot = TypeVar("Slot", Value, int)
+
 
 def by_preference(op: ExchangeOp) -> list[Provider[ExchangeOp]]:
     return [Shared()]
 
 
 class _Tile:
-    """Threads an even number of vectors apart would meet in the banks, so such lines are padded."""
+    """The group's items in shared memory, with lines padded where threads would meet in a bank."""
 
     def __init__(self, op: ExchangeOp) -> None:
         self.group, self.items = Group(op.group_type), types.length_of(op.items.type)
@@ -34,7 +36,7 @@ class _Tile:
         self._padding = 0 if self.items // self.vector % 2 else self.vector
         self.slots = self.slot(op.group_type.size * self.items - 1) + 1
 
-    def slot(self, number: Any) -> Any:
+    def slot(self, number: Slot) -> Slot:
         return number + number // self._line * self._padding
 
     def blocked(self) -> list[Value]:
@@ -43,7 +45,7 @@ class _Tile:
         return [self.slot(first + item) for item in range(0, self.items, self.vector)]
 
     def striped(self) -> list[Value]:
-        """Whole lines are added last, so that the slots are constants away from each other."""
+        """The slot of each striped item. Lines are added last, to keep the offsets constant."""
         rank, size = self.group.rank(), self.group.count()
         distances = [
             (each % self._line, each - each % self._line)
@@ -76,7 +78,9 @@ class Shared(Provider[ExchangeOp]):
 
 
 @func
-def _exchange(tile: _Tile, items: list[Value], ranks: Any, to_blocked: bool) -> list[Value]:
+def _exchange(
+    tile: _Tile, items: list[Value], ranks: list[Value] | None, to_blocked: bool
+) -> list[Value]:
     slots, vector = scratch_array(tile.group, tile.slots, tile.dtype), tile.vector
     if ranks is not None:
         for rank, item in zip(ranks, items, strict=True):

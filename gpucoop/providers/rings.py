@@ -1,14 +1,14 @@
 """A ring of stages, written with mbarriers.
 
-Each thread counts its own turns from 0 to twice the number of stages: the stage is the remainder,
-and the parity of the phase to wait for is the quotient.
+Each thread counts its own position from 0 to twice the number of stages: the stage is the
+remainder, and the parity of the phase to wait for is the quotient.
 """
 
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import TypeAlias
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import IndexType, IntegerAttr, UnitAttr
@@ -22,7 +22,7 @@ from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit, emit_plain
-from gpucoop.builder.values import Number, Value, from_index, to_index
+from gpucoop.builder.values import Condition, Integer, Number, Value, from_index, to_index
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.rings import Source
@@ -33,11 +33,13 @@ from gpucoop.tma import MAX_TENSOR_EXTENT
 
 _BARRIER_BYTES = 8
 _FILLED, _TAKEN, _RELEASED, _HELD = range(4)
+_Rule: TypeAlias = tuple[Condition, *tuple[str | Value | int, ...]]
+"""A condition that must hold, and the parts of the message if it does not."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The stages, one after the other; and elsewhere a full and an empty barrier for each."""
+    """A ring's memory: its stages in a row, and elsewhere a full and an empty barrier for each."""
 
     stages: int
     buffers: Sequence[types.ArrayType]
@@ -69,7 +71,7 @@ class Layout:
 
     @property
     def arrivals(self) -> int:
-        """At a full stage. A thread that fills it arrives for its copies, and for its stores."""
+        """A full barrier's arrival count. A copying thread arrives for copies, and for stores."""
         return 2 * self.filler.size if self.by_threads else len(self.buffers)
 
     @property
@@ -94,7 +96,7 @@ def publish_barriers(target: Target) -> None:
 
 
 class Stages:
-    """Made at the start of the kernel, which initializes the barriers and each thread's counts."""
+    """A ring in a kernel. Making it, at the start, initializes the barriers and the positions."""
 
     def __init__(self, layout: Layout, offset: int, barrier_offset: int) -> None:
         self._layout, self._offset = layout, offset
@@ -117,7 +119,7 @@ class Stages:
         return emit_plain(op_type, [self._barriers, word(barrier).ssa, *operands])
 
     def _next(self, count: int, step: int) -> tuple[Value, Value]:
-        """The stage and the parity of this turn."""
+        """The stage and the parity at one of this thread's positions, which then advances."""
         position, stages = word(self._counts[count]), self._layout.stages
         self._counts[count] = (position + step) % (2 * stages)
         return position % stages, position // stages
@@ -161,8 +163,10 @@ class Stages:
                 self._load(stage, source, map_, array)
 
     @func
-    def _load(self, stage: Value, source: Source, map_: Any, destination: SSAValue) -> None:
-        """A load that breaks a rule would ruin the context, so it is reported and left out."""
+    def _load(
+        self, stage: Value, source: Source, map_: SSAValue | None, destination: SSAValue
+    ) -> None:
+        """Starts a TMA load. One that breaks a rule would ruin the context, so is only reported."""
         array = array_of(source.array)
         capacity, origin = types.bytes_of(destination.type), list(map(from_index, source.origin))
         size = array.size * array.dtype.itemsize if map_ is None else capacity
@@ -214,27 +218,23 @@ class Stages:
             self._at(nvvm.MbarrierArriveOp, self._layout.stages + stage)
 
 
-def _bulk_rules(array: Array, size: Any, capacity: int) -> list[tuple[Any, ...]]:
+def _bulk_rules(array: Array, size: Integer, capacity: int) -> list[_Rule]:
     op = emit_plain(memref.ExtractAlignedPointerAsIndexOp, [array.ssa], [IndexType()])
     excess, rule = from_index(op.results[0]) % WIDEST_ACCESS_BYTES, "a bulk load"
+    is_aligned = (excess == 0) | (size == 0)
     return [
-        (
-            (excess == 0) | (size == 0),
-            f"{rule} starts at a multiple of 16 bytes; got ",
-            excess,
-            " more",
-        ),
+        (is_aligned, f"{rule} starts at a multiple of 16 bytes; got ", excess, " more"),
         (size % WIDEST_ACCESS_BYTES == 0, f"{rule} has a multiple of 16 bytes; got ", size),
         (size <= capacity, f"{rule} must fit the stage's array of {capacity} bytes; got ", size),
     ]
 
 
-def _origin_rule(array: Array, origin: Sequence[Value]) -> tuple[Any, ...]:
+def _origin_rule(array: Array, origin: Sequence[Value]) -> _Rule:
     unit = WIDEST_ACCESS_BYTES // array.dtype.itemsize
     return origin[-1] % unit == 0, f"a tile's last origin is a multiple of {unit}; got ", origin[-1]
 
 
-def _tile_rules(array: Array, origin: Sequence[Value]) -> list[tuple[Any, ...]]:
+def _tile_rules(array: Array, origin: Sequence[Value]) -> list[_Rule]:
     has_elements = reduce(operator.and_, (extent > 0 for extent in array.shape))
     return [
         _origin_rule(array, origin),
@@ -243,5 +243,5 @@ def _tile_rules(array: Array, origin: Sequence[Value]) -> list[tuple[Any, ...]]:
 
 
 def _coordinate(origin: Value) -> Value:
-    """An origin that 32 bits cannot hold is as far outside the array as any."""
+    """An origin in 32 bits. One that they cannot hold is as far outside the array as any."""
     return word(clamp(origin, -MAX_TENSOR_EXTENT, MAX_TENSOR_EXTENT))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from xdsl.dialects import memref, vector
 from xdsl.dialects.builtin import UnitAttr
@@ -12,7 +12,7 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tracer import current_tracer, emit_plain
-from gpucoop.builder.values import Number, Value
+from gpucoop.builder.values import Integer, Number, Value
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.groups import ScratchOp, WorkspaceOp, workspace_type
 from gpucoop.dialects.kernel import MAY_BE_UNWRITTEN
@@ -26,17 +26,17 @@ class Slots:
     def __init__(self, arrays: Iterable[Array]) -> None:
         self._arrays = list(arrays)
 
-    def __getitem__(self, slot: Any) -> tuple[Value, ...]:
+    def __getitem__(self, slot: Integer) -> tuple[Value, ...]:
         return tuple(array[slot] for array in self._arrays)
 
-    def __setitem__(self, slot: Any, payload: Sequence[Value]) -> None:
+    def __setitem__(self, slot: Integer, payload: Sequence[Value]) -> None:
         for array, field in zip(self._arrays, payload, strict=True):
             array[slot] = field
 
-    def load(self, first: Any, count: int) -> list[tuple[Value, ...]]:
+    def load(self, first: Integer, count: int) -> list[tuple[Value, ...]]:
         return list(zip(*(array.load(first, count) for array in self._arrays), strict=True))
 
-    def store(self, first: Any, payloads: Sequence[Sequence[Value]]) -> None:
+    def store(self, first: Integer, payloads: Sequence[Sequence[Value]]) -> None:
         for array, fields in zip(self._arrays, zip(*payloads, strict=True), strict=True):
             array.store(first, fields)
 

@@ -2,10 +2,11 @@
 
 import math as host_math
 import operator
+from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arithmetic import select
@@ -15,7 +16,7 @@ from gpucoop.builder.instructions import word
 from gpucoop.builder.math import clamp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Value, cast, to_index
+from gpucoop.builder.values import Integer, Value, cast, to_index
 from gpucoop.dialects import nvvm, types
 from gpucoop.dialects.arrays import alignment_of_rows
 
@@ -24,7 +25,7 @@ _IN_FLIGHT = 4
 
 
 def piece_bytes(array: Array) -> int:
-    """How much one access takes."""
+    """The bytes that one access takes."""
     return max(alignment_of_rows(array.ssa), array.dtype.itemsize)
 
 
@@ -34,7 +35,7 @@ def is_asynchronous(array: Array) -> bool:
 
 @func
 def copy_tile(group: Group, array: Array, origin: list[Value], stage: Array) -> None:
-    """What lies outside the array becomes zero. If `is_asynchronous`, the copy is only started."""
+    """Copies a tile, with zeros outside the array. If `is_asynchronous`, it only starts."""
     unit, (rows, columns) = piece_bytes(array) // array.dtype.itemsize, stage.type.get_shape()
     # Neighbouring threads take neighbours in the array, and each keeps to one place across.
     is_transposed = types.strides_of(array.type)[-2:] == (1, None)
@@ -45,9 +46,7 @@ def copy_tile(group: Group, array: Array, origin: list[Value], stage: Array) -> 
     in_flight = host_math.gcd(lines // height, _IN_FLIGHT) if lines % height == 0 else 1
     for offset in range(0, across, width):
         for first in range(line, lines, in_flight * height):
-            pairs = [
-                (first + round_ * height, place + offset) for round_ in control.unroll(in_flight)
-            ]
+            pairs = [(first + n * height, place + offset) for n in control.unroll(in_flight)]
             places = [(b, a) if is_transposed else (a, b * unit) for a, b in pairs]
             _copy_pieces(
                 array, origin, stage, places, [inside.count(i, j, unit) for i, j in places]
@@ -56,7 +55,11 @@ def copy_tile(group: Group, array: Array, origin: list[Value], stage: Array) -> 
 
 @func
 def _copy_pieces(
-    array: Array, origin: list[Value], stage: Array, places: list[Any], counts: list[Value]
+    array: Array,
+    origin: list[Value],
+    stage: Array,
+    places: Sequence[tuple[Integer, Integer]],
+    counts: list[Value],
 ) -> None:
     sources = [(*origin[:-2], origin[-2] + row, origin[-1] + column) for row, column in places]
     pieces = list(zip(sources, counts, places, strict=True))
@@ -73,7 +76,7 @@ class _Inside:
     """The rows and the columns of a tile that lie in its array, in 32 bits."""
 
     def __init__(self, array: Array, origin: list[Value], shape: tuple[int, int]) -> None:
-        def clamped(bound: Any, most: int) -> Value:
+        def clamped(bound: Integer, most: int) -> Value:
             return cast(clamp(bound, 0, most), dtypes.int32)
 
         axes = list(zip(origin, array.shape, strict=True))
@@ -88,22 +91,16 @@ class _Inside:
         self._bottom = select(has_matrix, bottom, 0)
 
     def count(self, row: Value, column: Value, unit: int) -> Value:
-        """How many elements of a piece do. The origin is a multiple of the unit."""
+        """How many elements of a piece lie in the array. The origin is a multiple of the unit."""
         has_start = (row >= self._top) & (row < self._bottom) & (column >= self._left)
         return select(has_start, clamp(self._right - column, 0, unit), 0)
 
 
-def _start_copy(array: Array, source: Any, count: Value, stage: Array, place: Any) -> None:
+def _start_copy(
+    array: Array, source: Sequence[Integer], count: Value, stage: Array, place: Sequence[Integer]
+) -> None:
     present = cast(count * array.dtype.itemsize, dtypes.int32).ssa
-    operands: list[Any] = [
-        array.ssa,
-        list(map(to_index, source)),
-        present,
-        stage.ssa,
-        list(map(to_index, place)),
-    ]
-    emit(
-        nvvm.CopyAsyncOp.build(
-            operands=operands, properties={"size": IntegerAttr(piece_bytes(array), 64)}
-        )
-    )
+    read, written = list(map(to_index, source)), list(map(to_index, place))
+    size = {"size": IntegerAttr(piece_bytes(array), 64)}
+    operands: list[SSAValue | list[SSAValue]] = [array.ssa, read, present, stage.ssa, written]
+    emit(nvvm.CopyAsyncOp.build(operands=operands, properties=size))

@@ -13,7 +13,7 @@ def as_words(items: list[Value]) -> list[Value]:
 
 
 def regrouped(items: list[Value], dtype: DType) -> list[Value]:
-    """It goes a word at a time: LLVM would shuffle the bytes of a longer vector one by one."""
+    """The same bits as another type, a word at a time: LLVM would shuffle longer vectors' bytes."""
     if items[0].dtype.bits == dtype.bits:
         return [item.view(dtype) for item in items]
     step = max(dtype.bits // items[0].dtype.bits, 1)
@@ -25,13 +25,13 @@ def regrouped(items: list[Value], dtype: DType) -> list[Value]:
 
 
 def for_a_branch(items: list[Value]) -> list[Value]:
-    """Narrow items cross a branch in words. Else each takes a register, and must arrive first."""
+    """Packs narrow items into words to cross a branch. Else each takes a register, and a wait."""
     bits = items[0].dtype.bits
     return regrouped(items, uint32) if bits in (8, 16) and len(items) * bits % 32 == 0 else items
 
 
 def funnel(low: Value, high: Value, shift: Value) -> Value:
-    """A word from this bit of two on. The shift is below the width of one."""
+    """The word that starts `shift` bits into a pair of words. The shift is below their width."""
     if (bits := low.dtype.bits) == 64:
         return low >> shift | high << 1 << 63 - shift
     pair = uint64 if bits == 32 else uint32

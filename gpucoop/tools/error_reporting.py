@@ -1,4 +1,4 @@
-"""However a command ends, it says at most a few lines, and shows no traceback."""
+"""Reports how a command failed in at most a few lines, with no traceback."""
 
 import os
 import signal
@@ -35,7 +35,7 @@ def reporting_errors(command: str) -> Iterator[None]:
 
 
 def _comes_of_an_interrupt(error: BaseException) -> bool:
-    """Python wraps Ctrl-C in another error if it comes while a class is being made."""
+    """Whether Ctrl-C caused an error. Python wraps it if it comes while a class is being made."""
     cause = error.__cause__ or error.__context__
     return isinstance(error, KeyboardInterrupt) or bool(cause and _comes_of_an_interrupt(cause))
 
@@ -58,7 +58,7 @@ def _describe(error: Exception) -> str:
 
 
 def _shortened(message: str) -> str:
-    """Messages quote the input, which can be of any length, and hold a terminal's commands."""
+    """Cuts and cleans a message, whose quoted input may be long or hold a terminal's commands."""
     lines, half = message.split("\n"), _WIDEST_LINE // 2
     kept = (
         line if len(line) <= _WIDEST_LINE else f"{line[:half]} ... {line[-half:]}"

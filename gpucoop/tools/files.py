@@ -16,7 +16,7 @@ from gpucoop.errors import FileError, InvalidValueError
 
 _LARGEST_QUOTED_BYTES = 2**26
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
-"""The shell may have opened a file as one of these, and go on writing to it."""
+"""The paths of open descriptors, to whose files the shell may go on writing."""
 
 
 def read_text(path: str | None) -> tuple[str, str]:
@@ -62,7 +62,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _appending_to(path: str) -> Iterator[BinaryIO]:
-    """An archive is written out of order, so it is put together in memory."""
+    """A buffer that is appended to a stream at the end, as an archive is written out of order."""
     yield (content := io.BytesIO())
     with open(path, "ab") as stream:
         stream.write(content.getbuffer())

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from gpucoop.errors import InvalidValueError
 
 class Input(NamedTuple):
     name: str
-    """What an error calls it."""
-    array: np.ndarray[Any, Any]
+    """What an error message calls the array."""
+    array: np.ndarray
 
 
 def read_inputs(paths: Sequence[str], parameters: Sequence[str | None]) -> list[Input]:
-    """A .npy file holds one argument, and a .npz file the next few."""
+    """Reads the arguments: one from each .npy file, and the next few from each .npz file."""
     inputs: list[Input] = []
     for path in paths:
         if isinstance(found := _load(path), dict):
@@ -28,7 +28,7 @@ def read_inputs(paths: Sequence[str], parameters: Sequence[str | None]) -> list[
     return inputs
 
 
-def _load(path: str) -> Any:
+def _load(path: str) -> np.ndarray | dict[str, np.ndarray]:
     """An array, or the arrays of an archive by their names."""
     with _naming_errors(path), warnings.catch_warnings(action="ignore"):
         # Mapping checks the header against the file's size, and takes no memory.
@@ -55,7 +55,7 @@ def _naming_errors(path: str) -> Iterator[None]:
 def _in_order(
     path: str, names: list[str], parameters: Sequence[str | None], first: int
 ) -> list[str]:
-    """The order in which an archive stores its arrays says nothing of which is which."""
+    """Sorts an archive's names as the parameters are, since their stored order means nothing."""
     numbered = [f"arr_{number}" for number in range(len(names))]
     named = [name or "?" for name in parameters[first : first + len(names)]]
     lone = [name for name in names[:1] if name not in parameters]

@@ -33,7 +33,7 @@ _WITHOUT_EFFECT = ("frontend", "allow_unregistered_dialect", "no_implicit_module
 @dataclass(frozen=True)
 class _DeviceCode(OutputFormat):
     arch: str | None = None
-    """By default, the one that `compile` was given."""
+    """The architecture, by default the one that `compile` was given."""
     line_info: bool = False
 
     def exported(self, module: ModuleOp) -> GpuModule:
@@ -118,7 +118,7 @@ class OptTool(xDSLOptMain):
             raise InvalidValueError(f"{str(error).strip()}\nThe passes are {names}") from None
 
     def run(self) -> None:
-        """As xDSL's, but errors name a source line, and no output is left half written."""
+        """Runs like xDSL's tool, but errors name a source line, and no output is half written."""
         source, name = read_text(self.args.input_file)
         outputs, lines_before = [], 0
         for chunk in source.split(_SEPARATOR) if self.args.split_input_file else [source]:

@@ -1,7 +1,6 @@
 """The work of `gpucoop-run`."""
 
 import argparse
-from typing import Any
 
 import numpy as np
 from xdsl.dialects import func
@@ -65,7 +64,7 @@ def _host_function(module: ModuleOp, name: str) -> func.FuncOp:
     raise InvalidValueError(f"the file defines no func.func @{name}")
 
 
-def _argument(given: Input, type_: Attribute) -> Any:
+def _argument(given: Input, type_: Attribute) -> ArrayView | float:
     (name, array), wanted = given, dtypes.from_ir(types.element_of(type_))
     # The IR's integers have no sign, and .npy has no name for bfloat16.
     kinds = "V" if wanted is dtypes.bfloat16 else "iu" if wanted.is_signed else wanted.dtype.kind
@@ -95,7 +94,7 @@ def _argument(given: Input, type_: Attribute) -> Any:
     raise InvalidTypeError(f"{name} is packed, so it cannot have the strides of {type_}")
 
 
-def _facts(argument: Any, type_: Attribute) -> Facts:
+def _facts(argument: ArrayView | float, type_: Attribute) -> Facts:
     if not isinstance(argument, ArrayView) or not isinstance(type_, MemRefType):
         return Facts()
     alignment, is_small = facts_of(argument, types.strides_of(type_))
@@ -114,12 +113,12 @@ def _result_dtypes(module: ModuleOp, main: func.FuncOp, inputs: list[Input]) -> 
     return list(map(dtype_of, terminator(main.body).operands))
 
 
-def _result(result: Any, dtype: DType) -> np.ndarray[Any, Any]:
-    """The program gives all integers as signed."""
+def _result(result: np.ndarray | float, dtype: DType) -> np.ndarray:
+    """Views a result as its dtype, since the program gives all integers as signed."""
     return np.asarray(result, dtypes.from_ir(dtype.ir_type).dtype).view(dtype.dtype)
 
 
-def _write(results: list[np.ndarray[Any, Any]], path: str | None) -> None:
+def _write(results: list[np.ndarray], path: str | None) -> None:
     if path is None:
         for result in results:
             print(result)

@@ -9,7 +9,6 @@ bit outweighs such a constant.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, scf
@@ -35,7 +34,7 @@ class _Sign(Enum):
 
 
 class Signs:
-    def __init__(self, module: ModuleOp, inputs: Mapping[SSAValue, np.ndarray[Any, Any]]) -> None:
+    def __init__(self, module: ModuleOp, inputs: Mapping[SSAValue, np.ndarray]) -> None:
         self._sources: dict[SSAValue, set[SSAValue]] = defaultdict(set)
         self._known = {value: _sign_of(array) for value, array in inputs.items()}
         for op in ops_in(module):
@@ -57,7 +56,7 @@ class Signs:
         return signs == {_Sign.UNSIGNED}
 
 
-def _sign_of(array: np.ndarray[Any, Any]) -> _Sign | None:
+def _sign_of(array: np.ndarray) -> _Sign | None:
     if array.dtype.kind == "u":
         is_large = array.max(initial=0) > np.iinfo(array.dtype).max // 2
         return _Sign.NEEDS_TOP_BIT if is_large else _Sign.UNSIGNED
@@ -81,7 +80,7 @@ def _stated_by(op: Operation) -> Iterator[tuple[SSAValue, _Sign]]:
 
 
 def _is_added(constant: SSAValue) -> bool:
-    """The masks and multipliers of hashes have their top bit set, and say nothing of a sign."""
+    """Whether a constant is added. Hashes' masks and multipliers say nothing of a sign."""
     return any(use.operation.name in ("arith.addi", "codec.frame") for use in constant.uses)
 
 

@@ -1,6 +1,6 @@
 """Makes, loads and stores tiles."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
@@ -19,7 +19,9 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import WARP_SIZE
 
 
-def load(group: Group, source: Array | Window, shape: Any = None, *, like: Any = None) -> Tile:
+def load(
+    group: Group, source: Array | Window, shape: Sequence[int] | None = None, *, like: object = None
+) -> Tile:
     """Read a tile from `array.tile(origin)`, or from the start of an array.
 
     Args:
@@ -29,9 +31,9 @@ def load(group: Group, source: Array | Window, shape: Any = None, *, like: Any =
     warps_of(group)
     array, origin = _place(source)
     if shape is None:
-        if None in (shape := types.shape_of(array.type)) or isinstance(source, Window):
+        if None in types.shape_of(array.type) or isinstance(source, Window):
             raise InvalidTypeError("the tile needs a shape, such as (64, 32)")
-        shape = (1, *shape)[-2:]
+        shape = (1, *array.type.get_shape())[-2:]
     run = _run_of(array.dtype if like is None else like)
     type_ = _tile_type(group, shape, array.dtype, run)
     op = emit_plain(accesses.LoadOp, [group.emit(), array.ssa, *origin], [type_])
@@ -45,7 +47,7 @@ def store(destination: Array | Window, tile: Tile) -> None:
     verified(emit_plain(accesses.StoreOp, operands))
 
 
-def full(group: Group, shape: Any, value: Number, dtype: Any = None) -> Tile:
+def full(group: Group, shape: Sequence[int], value: Number, dtype: object = None) -> Tile:
     """A tile of one value, laid out like a product. An `int` may start a total, so is an int64."""
     value = WideInteger(value) if type(value) is int else value
     dtype = as_element(value).dtype if dtype is None else dtypes.as_dtype(dtype)
@@ -54,7 +56,7 @@ def full(group: Group, shape: Any, value: Number, dtype: Any = None) -> Tile:
     return Tile(op.results[0], group, dtype)
 
 
-def indices(group: Group, shape: Any, *, like: Any = None) -> tuple[Tile, Tile]:
+def indices(group: Group, shape: Sequence[int], *, like: object = None) -> tuple[Tile, Tile]:
     """The numbers of a tile's rows, as a column, and of its columns, as a row.
 
     Args:
@@ -72,19 +74,19 @@ def indices(group: Group, shape: Any, *, like: Any = None) -> tuple[Tile, Tile]:
     return numbers(rows, 1), numbers(1, columns)
 
 
-def _run_of(like: Any) -> int:
+def _run_of(like: object) -> int:
     return like.type.run if isinstance(like, Tile) else operand_run(dtypes.as_dtype(like).ir_type)
 
 
-def _place(place: Any) -> tuple[Array, list[SSAValue]]:
-    """A matrix or a 1-d array, and an origin in it."""
+def _place(place: Array | Window) -> tuple[Array, list[SSAValue]]:
+    """Splits an array or a window into a matrix or a 1-d array, and an origin in that."""
     if not isinstance(place, Array | Window):
         raise InvalidTypeError(f"expected an array or array.tile(origin); got {describe(place)}")
     array, origin = place if isinstance(place, Window) else (place, (0,) * place.ndim)
     return array[origin[:-2]] if origin[:-2] else array, list(map(to_index, origin[-2:]))
 
 
-def _tile_type(group: Group, shape: Any, dtype: DType, run: int) -> TileType:
+def _tile_type(group: Group, shape: Sequence[int], dtype: DType, run: int) -> TileType:
     if not isinstance(shape, tuple | list) or len(shape) != 2:
         raise InvalidTypeError(f"a tile's shape is a pair; got {describe(shape)}")
     extents = [require_positive_constant(each, "a tile's extent") for each in shape]

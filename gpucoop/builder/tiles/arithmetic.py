@@ -11,12 +11,7 @@ from gpucoop.builder.tiles.accesses import warps_of
 from gpucoop.builder.tiles.distributed import Distributed, common_group
 from gpucoop.builder.tiles.values import Tile, as_users_error, map, require_tile
 from gpucoop.builder.tracer import emit, emit_plain, verified
-from gpucoop.builder.values import (
-    Number,
-    cast,
-    require_integer,
-    require_positive_constant,
-)
+from gpucoop.builder.values import Number, cast, require_integer, require_positive_constant
 from gpucoop.dialects.tile import arithmetic as ops
 from gpucoop.dialects.tile.layouts import MinimaType, TileType, type_of_minima
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe

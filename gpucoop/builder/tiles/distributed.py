@@ -14,15 +14,15 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Distributed:
-    """Like a number, it never changes, and can pass through branches and loops."""
+    """A value in a group's registers. It never changes, and can pass through branches and loops."""
 
     ssa: SSAValue
     group: Group
     dtype: DType
     bounds: Bounds | None = None
-    """If its elements are Python integers, as indices are."""
+    """The bounds of its elements, if they are Python integers, as indices are."""
     is_wide: bool = False
-    """As that of a `Value`."""
+    """The `Value.is_wide` of its elements."""
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")

@@ -21,8 +21,10 @@ from gpucoop.dialects.tile.layouts import TileType, type_of_tile
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 
-def _elementwise(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., "Tile"]:
-    def method(*operands: Any) -> "Tile":
+def _elementwise(
+    function: Callable[..., Number], *, reflected: bool = False
+) -> Callable[..., "Tile"]:
+    def method(*operands: "Tile | Number") -> "Tile":
         if not all(isinstance(each, Tile) or is_number(each) for each in operands):
             return NotImplemented  # type: ignore[no-any-return]
         result: Tile = map(function, *(operands[::-1] if reflected else operands))
@@ -31,12 +33,12 @@ def _elementwise(function: Callable[..., Any], *, reflected: bool = False) -> Ca
     return method
 
 
-def _both_ways(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., "Tile"], ...]:
+def _both_ways(function: Callable[[Value, Value], Value]) -> tuple[Callable[..., "Tile"], ...]:
     return _elementwise(function), _elementwise(function, reflected=True)
 
 
 def as_element(number: Number) -> Value:
-    """A tile holds a Python float as a float32, as a tensor of torch does."""
+    """A number as a tile holds it: a Python float becomes a float32, as in a torch tensor."""
     value = as_value(number)
     return cast(value, dtypes.float32) if value.is_weak and value.dtype.is_float else value
 
@@ -72,7 +74,7 @@ class Tile(Distributed):
     def shape(self) -> tuple[int, int]:
         return self.type.shape
 
-    def astype(self, dtype: Any) -> "Tile":
+    def astype(self, dtype: object) -> "Tile":
         def convert(item: Value) -> Value:
             return cast(item, wanted)
 
@@ -85,7 +87,7 @@ class Tile(Distributed):
         return "<{} x {} tile of {}>".format(*self.shape, self.dtype)
 
 
-def map(function: Callable[..., Any], /, *operands: Any) -> Any:
+def map(function: Callable[..., Any], /, *operands: "Tile | Number") -> Any:
     """Call a function on each element of tiles and numbers, which broadcast.
 
     It returns a number or a tuple of them, and so the result is a tile or a tuple of tiles.
@@ -114,7 +116,7 @@ def map(function: Callable[..., Any], /, *operands: Any) -> Any:
     return mapped if isinstance(result, tuple) else mapped[0]
 
 
-def require_tile(thing: Any) -> Tile:
+def require_tile(thing: object) -> Tile:
     if not isinstance(thing, Tile):
         raise InvalidTypeError(f"expected a tile, as tile.load gives; got {describe(thing)}")
     return thing
@@ -122,7 +124,7 @@ def require_tile(thing: Any) -> Tile:
 
 @contextmanager
 def as_users_error() -> Iterator[None]:
-    """Types check themselves as they are made."""
+    """Reports a type's failure to verify itself as an error in the user's code."""
     try:
         yield
     except VerifyException as error:

@@ -33,7 +33,7 @@ def why_cannot_hold_tiles(group: GroupType) -> str | None:
 
 
 class TileGroupOp(CollectiveOp):
-    """An op that needs to know which rows are whose."""
+    """An op on a tile that takes the tile's group, to know which rows are whose."""
 
     def verify_tile_group(self, tile: TileType) -> None:
         group = self.group_type

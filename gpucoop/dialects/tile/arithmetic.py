@@ -38,7 +38,7 @@ from gpucoop.dialects.tile.layouts import (
 from gpucoop.dialects.traits import CooperativeOp, Reads
 
 STEP_BYTES = 32
-"""How much of each row one instruction of the tensor cores takes."""
+"""The bytes of each row that one instruction of the tensor cores takes."""
 _WRITERS = (memref.StoreOp, vector.StoreOp, kernel.AtomicOp)
 REDUCTIONS = ("sum", "min", "max")
 

@@ -1,4 +1,4 @@
-"""The types of values that are spread over the registers of a group of warps."""
+"""The types of values that are distributed over the registers of a group of warps."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -24,11 +24,11 @@ class DistributedType(ParametrizedAttribute, TypeAttribute):
     @property
     @abstractmethod
     def registers(self) -> list[Attribute]:
-        """What one thread holds. All have the same type."""
+        """The types of the registers that one thread holds, which are all the same."""
 
 
 def operand_run(element: Attribute) -> int:
-    """The run in which tensor cores take their left operand."""
+    """How many neighbouring columns a lane holds of the tensor cores' left operand."""
     return 2 if types.bits_of(element) == 16 else 1
 
 
@@ -184,7 +184,7 @@ class MinimaType(DistributedType):
 
     @property
     def registers_of_a_row(self) -> int:
-        """The least, the bits of its column, and all but the last of those kept.
+        """A row's registers: the least, the bits of its column, and all but the last of those kept.
 
         The runner-up takes that last one too, and then the least of all that were not kept.
         """
@@ -192,7 +192,7 @@ class MinimaType(DistributedType):
 
     @property
     def results(self) -> list[TileType]:
-        """Those of `tile.argmin`."""
+        """The result types of `tile.argmin`."""
         elements = [self.element, i32] + [self.element] * self.has_runner_up
         return list(map(self.as_column, elements))
 

@@ -53,7 +53,7 @@ def _rank_of_matrices(array: SSAValue) -> int:
 
 
 def _verify_inputs(metric: StringAttr, x: SSAValue, centroids: SSAValue) -> tuple[int, Attribute]:
-    """Gives the inputs' rank, and the type of their distances."""
+    """Checks the inputs, and gives their rank and the type of their distances."""
     verify_choice("the metric", metric.data, METRICS)
     rank, element = _rank_of_matrices(x), types.element_of(x.type)
     _verify_array(x, "x is", rank, (f16, bf16, f32, f64))

@@ -8,8 +8,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.host import Integer
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects import types
 from gpucoop.dialects.attributes import record_from_attribute
 from gpucoop.dialects.copy import StridedOp
@@ -48,7 +47,7 @@ class Copy:
 
     @property
     def known_axes(self) -> list[Axis[int | None]]:
-        """What the types say."""
+        """The extents and strides, as far as the types state them."""
         written, read = self.destination.type, self.source
         strides = types.strides_of(read.type) if isinstance(read, Array) else self._zeros
         return list(map(Axis, types.shape_of(written), types.strides_of(written), strides))

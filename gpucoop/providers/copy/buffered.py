@@ -24,6 +24,6 @@ class Buffered(CopyProvider):
 
 
 def _runs_survive_packing(traits: Traits, rank: int) -> bool:
-    """They do if they are the last axes, which is not certain where strides are symbols."""
+    """Whether the contiguous runs are the last axes, which symbolic strides leave uncertain."""
     run = traits.destination_run + traits.source_run * (traits.short == DESTINATION)
     return run == tuple(reversed(range(rank - (traits.cell > 1))))[: len(run)]

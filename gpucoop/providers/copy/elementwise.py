@@ -1,36 +1,30 @@
 """Kernels that walk the destination in its own order, a vector or an element at a time."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer
 from gpucoop.dialects.copy import StridedOp
 from gpucoop.providers.copy.base import Copy, CopyProvider
-from gpucoop.providers.copy.rows import (
-    THREADS,
-    Sides,
-    kernel_axes,
-    length_of,
-    locate,
-    pieces_needed,
-    split,
-)
+from gpucoop.providers.copy.rows import THREADS, Sides, kernel_axes, length_of, locate, split
 from gpucoop.providers.provider import Configuration
 from gpucoop.strided.layout import Axis
 from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES, Target
 
 
 class Slots(NamedTuple):
-    """Each row is cut into slots, of which a thread copies a few."""
+    """How each row is cut into slots, of which a thread copies a few."""
 
     size: int
-    """In elements."""
+    """The elements in a slot."""
     per_thread: int
     grain: int = 1
-    """A row's first slot starts at a multiple of so many elements, before the row if need be."""
+    """The alignment of a row's first slot, in elements. It starts before the row if need be."""
 
 
 class Vectorized(CopyProvider):
@@ -47,7 +41,7 @@ class Vectorized(CopyProvider):
         return "the rows are shorter than a few vectors" if copy.traits.narrow else None
 
     def configurations(self, op: StridedOp, target: Target) -> list[Configuration]:
-        """The slots of a thread. A cast has more to hide."""
+        """The numbers of slots for each thread. A cast has more latency to hide."""
         return [{"slots": each} for each in ((2, 1) if Copy(op).casts else (1, 2))]
 
     def copy(self, copy: Copy) -> None:
@@ -75,15 +69,20 @@ class General(CopyProvider):
 def _launch(copy: Copy, sides: Sides, slots: Slots) -> None:
     row, *outer = kernel_axes(copy)[::-1]
     grain = max(slots.grain, slots.size)
-    per_row = pieces_needed(row.extent + (slots.grain - 1), grain) * (grain // slots.size)
+    per_row = ceil_divide(row.extent + (slots.grain - 1), grain) * (grain // slots.size)
     total = per_row * length_of(outer)
-    blocks = pieces_needed(total, THREADS * slots.per_thread)
+    blocks = ceil_divide(total, THREADS * slots.per_thread)
     host.launch(copy_rows, blocks, THREADS, sides, row, outer, slots, per_row, total)
 
 
 @func
 def copy_rows(
-    sides: Sides, row: Axis[Any], outer: Sequence[Axis[Any]], slots: Slots, per_row: Any, total: Any
+    sides: Sides,
+    row: Axis[Integer],
+    outer: Sequence[Axis[Integer]],
+    slots: Slots,
+    per_row: Integer,
+    total: Integer,
 ) -> None:
     first = sides.block * (THREADS * slots.per_thread) + this_block().rank()
     pending = []  # All loads start before the first store waits for one.

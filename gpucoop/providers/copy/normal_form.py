@@ -12,7 +12,7 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import control, host
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.tracer import emit, emit_plain
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects import copy, types
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.flow import array_roots
@@ -35,7 +35,7 @@ def emit_as_is(
 
 
 def emit_copy(destination: Array, source: Array | Value) -> None:
-    """A copy of which the caller knows that it is valid, not empty, and between disjoint arrays."""
+    """Emits a copy that the caller knows to be valid, not empty, and between disjoint arrays."""
     pair = _Pair(destination, source)
     # Tiles are many times slower than the general kernel if the runs turn out to be tiny.
     pair.emit(disjoint=True, distrusts_tiles=True)
@@ -111,7 +111,7 @@ class _Pair:
         emit_as_is(views[0], views[1], traits, provider)  # type: ignore[arg-type]
 
     def _axes(self) -> list[Axis[Count]]:
-        """The checks have passed, so of two extents that must be equal, one stands for both."""
+        """The copy's axes. The checks have passed, so one of two equal extents stands for both."""
         equal: dict[int, Count] = {}
         for extents in map(self._extents, self._matched):
             for kept, other in (extents, extents[::-1]):
@@ -127,7 +127,7 @@ class _Pair:
         self, array: Array, axes: Sequence[Axis[Count]], side: str, jumps: list[tuple[Count, Count]]
     ) -> Array:
         number = self._symbols.emit
-        offset: Any = sum((number(extent) - 1) * number(stride) for extent, stride in jumps)
+        offset: Integer = sum((number(extent) - 1) * number(stride) for extent, stride in jumps)
         shape = [number(axis.extent) for axis in axes]
         return host.view(array, shape, [number(getattr(axis, side)) for axis in axes], offset)
 

@@ -6,17 +6,16 @@ aligned, so the kernels need no more than one variant for all that is not aligne
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.arrays import Array, reinterpret
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.host import Integer
 from gpucoop.builder.math import maximum, minimum
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value, cast
+from gpucoop.builder.values import Integer, Value, cast
 from gpucoop.providers.copy.base import Copy
 from gpucoop.strided.layout import Axis
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -34,15 +33,15 @@ def is_constant(number: Integer, constant: int) -> bool:
 
 
 class Row(NamedTuple):
-    memory: Any
+    memory: Array | Value
     """An array of bits, or one value that stands for every element."""
-    start: Any
-    length: Any
+    start: Integer
+    length: Integer
     is_aligned: bool
-    """If so, each vector that is asked for is aligned, and if written, all in or all out."""
-    step: Any = 1
+    """Whether each vector that is asked for is aligned, and if written, all in or all out."""
+    step: Integer = 1
 
-    def read(self, position: Any, count: int) -> list[Value]:
+    def read(self, position: Integer, count: int) -> list[Value]:
         """Elements from `position` on. Those outside the row are junk, which spares branches."""
         if isinstance(self.memory, Value):
             return [self.memory] * count
@@ -58,14 +57,15 @@ class Row(NamedTuple):
         places = (self._clamped(position + i) for i in range(count))
         return [self.memory[self.start + place * self.step] for place in places]
 
-    def _clamped(self, position: Any) -> Value:
+    def _clamped(self, position: Integer) -> Value:
         return minimum(position if self.is_aligned else maximum(position, 0), self.length - 1)
 
-    def _piece(self, position: Any, size: int) -> list[Value]:
+    def _piece(self, position: Integer, size: int) -> list[Value]:
         """The aligned vector that holds an element."""
+        assert isinstance(self.memory, Array)
         return list(self.memory.load(self.start + self._clamped(position) & -size, size))
 
-    def _read_shifted(self, position: Any, count: int, size: int) -> list[Value]:
+    def _read_shifted(self, position: Integer, count: int, size: int) -> list[Value]:
         """Narrow elements at any address, cut out of the words around them."""
         pieces = (self._piece(position + i, size) for i in range(0, count + 1, size))
         words = [dtypes.uint64(reinterpret(piece, dtypes.uint32)[0]) for piece in pieces]
@@ -74,8 +74,9 @@ class Row(NamedTuple):
         return reinterpret([dtypes.uint32(pair >> shift) for pair in pairs], self.memory.dtype)
 
     @func
-    def write(self, position: Any, items: Sequence[Value]) -> None:
+    def write(self, position: Integer, items: Sequence[Value]) -> None:
         """Write an aligned vector, or as much of it as lies in the row."""
+        assert isinstance(self.memory, Array)
         index, count = self.start + position * self.step, len(items)
         if (self.is_aligned or position >= 0) and position + count <= self.length:
             self.memory.store(index & -count, items)
@@ -86,12 +87,12 @@ class Row(NamedTuple):
 
 
 class Side(NamedTuple):
-    memory: Any
+    memory: Array | Value
     first: Value
     dtype: DType
     is_aligned: bool
 
-    def row(self, offset: Any, length: Any, step: Any = 1) -> Row:
+    def row(self, offset: Integer, length: Integer, step: Integer = 1) -> Row:
         memory = self.memory if isinstance(self.memory, Array) else _as_bits(self.memory)
         return Row(memory, self.first + offset, length, self.is_aligned, step)
 
@@ -132,7 +133,7 @@ def index_dtype(copy: Copy) -> DType:
     return dtypes.int32 if copy.traits.small else dtypes.int64
 
 
-def kernel_axes(copy: Copy) -> list[Axis[Any]]:
+def kernel_axes(copy: Copy) -> list[Axis[Integer]]:
     """The axes in the kernel's index type. Strides of 0, 1 and -1 stay constants."""
     dtype = index_dtype(copy)
 
@@ -145,28 +146,26 @@ def kernel_axes(copy: Copy) -> list[Axis[Any]]:
     ]
 
 
-def split(number: Any, divisor: Any) -> tuple[Value, Value]:
+def split(number: Integer, divisor: Integer) -> tuple[Value, Value]:
     """`divmod` of numbers that are not negative, which spares the corrections for signs."""
+    assert isinstance(number, Value)
     unsigned = dtypes.integer(number.dtype.bits, signed=False)
     quotient = cast(cast(number, unsigned) // cast(divisor, unsigned), number.dtype)
     return quotient, number - quotient * divisor
 
 
-def locate(axes: Sequence[Axis[Any]], number: Any) -> Axis[Any]:
+def locate(axes: Sequence[Axis[Integer]], number: Integer) -> Axis[Integer]:
     """How far on each side the element lies that has this number along the axes, inner first."""
-    written = read = 0
+    written: Integer = 0
+    read: Integer = 0
     for position, axis in enumerate(axes):
         number, index = split(number, axis.extent) if position + 1 < len(axes) else (0, number)
         written, read = written + index * axis.destination, read + index * axis.source
     return Axis(1, written, read)
 
 
-def length_of(axes: Sequence[Axis[Any]]) -> Any:
-    length: Any = 1
+def length_of(axes: Sequence[Axis[Integer]]) -> Integer:
+    length: Integer = 1
     for axis in axes:
         length = length * axis.extent
     return length
-
-
-def pieces_needed(length: Any, size: Any) -> Any:
-    return (length + (size - 1)) // size

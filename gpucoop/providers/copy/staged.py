@@ -8,14 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpucoop.builder import host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.host import Integer
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects import types
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.normal_form import emit_copy
-from gpucoop.providers.copy.rows import pieces_needed
 from gpucoop.target import STAGING_BYTES
 
 Chunk = tuple[slice, ...]
@@ -48,8 +47,8 @@ class Staged(CopyProvider):
         _each_chunk(shape, steps, copy_chunk)
 
 
-def _part(array: Array, key: tuple[Any, ...]) -> Array:
-    """A view, even where the key leaves no axis."""
+def _part(array: Array, key: tuple[slice | int, ...]) -> Array:
+    """Indexes an array, and gives a view even where the key leaves no axis."""
     part: Array = (
         array[key] if any(isinstance(each, slice) for each in key) else host.view(array, [])
     )
@@ -57,8 +56,8 @@ def _part(array: Array, key: tuple[Any, ...]) -> Array:
 
 
 @func
-def _chunk_shape(shape: Sequence[Integer], capacity: Any) -> list[Integer]:
-    """Whole inner axes, part of the next, and one slice of the others: packed data stays packed."""
+def _chunk_shape(shape: Sequence[Integer], capacity: Integer) -> list[Integer]:
+    """A chunk's shape: whole inner axes and part of the next, so that packed data stays packed."""
     steps: list[Integer] = []
     for extent in reversed(shape):
         steps.insert(0, min(extent, capacity))
@@ -67,8 +66,10 @@ def _chunk_shape(shape: Sequence[Integer], capacity: Any) -> list[Integer]:
 
 
 @func
-def _each_chunk(shape: Sequence[Any], steps: Sequence[Any], visit: Callable[[Chunk], None]) -> None:
-    counts = [pieces_needed(extent, step) for extent, step in zip(shape, steps, strict=True)]
+def _each_chunk(
+    shape: Sequence[Integer], steps: Sequence[Integer], visit: Callable[[Chunk], None]
+) -> None:
+    counts = [ceil_divide(extent, step) for extent, step in zip(shape, steps, strict=True)]
     for number in range(math.prod(counts)):
         chunk: Chunk = ()
         for count, step in zip(counts[::-1], steps[::-1], strict=True):

@@ -10,8 +10,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import host as builder
 from gpucoop.builder.arrays import array_of
-from gpucoop.builder.host import Integer
-from gpucoop.builder.values import from_index
+from gpucoop.builder.values import Integer, from_index
 from gpucoop.dialects import host, types
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.views import Index, slices_of
@@ -25,11 +24,11 @@ class Description(NamedTuple):
     strides: Sequence[Count]
     root: SSAValue
     offsets: Sequence[Count] = ()
-    """Their sum leads from the root's first element to this array's."""
+    """The terms whose sum leads from the root's first element to this array's."""
 
 
 def alignment_of(root: SSAValue) -> int:
-    """Of its first element. `facts_of` also speaks for the strides."""
+    """The alignment of an array's first element. `facts_of` also speaks for the strides."""
     return WIDEST_ACCESS_BYTES if isinstance(root.owner, host.AllocOp) else facts_of(root).align
 
 

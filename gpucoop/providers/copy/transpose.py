@@ -7,13 +7,15 @@ way in, so that every access to shared memory is a word or more.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gpucoop.builder import host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.copy import StridedOp
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import (
@@ -25,12 +27,14 @@ from gpucoop.providers.copy.rows import (
     length_of,
     locate,
     per_word,
-    pieces_needed,
     split,
 )
 from gpucoop.providers.provider import Configuration
 from gpucoop.strided.layout import Axis
 from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES, Target
+
+XY: TypeAlias = tuple[Integer, Integer]
+Offset = TypeVar("Offset", Value, int)
 
 
 class _Tuning(NamedTuple):
@@ -60,9 +64,9 @@ _UNALIGNED = {
 class Runs(NamedTuple):
     """The axes of a transposition, each kind with its innermost first."""
 
-    destination: Sequence[Axis[Any]]
-    source: Sequence[Axis[Any]]
-    batch: Sequence[Axis[Any]]
+    destination: Sequence[Axis[Integer]]
+    source: Sequence[Axis[Integer]]
+    batch: Sequence[Axis[Integer]]
 
     @classmethod
     def of(cls, copy: Copy) -> "Runs":
@@ -73,7 +77,7 @@ class Runs(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """All lengths count cells."""
+    """The shape of a block's tile, and how its threads move it. Lengths count cells."""
 
     width: int
     height: int
@@ -81,13 +85,13 @@ class Tile(NamedTuple):
     vector: int
     """How far a thread reads along `y` at a time."""
     bundle: int
-    """How many neighbours along `x` it reads, which make a word."""
+    """How many neighbours along `x` a thread reads, which make a word."""
     lanes: int
     """How many threads read side by side."""
     written: int
     """The elements in one write."""
     skew: int
-    """The tile overlaps the one before by so much, so that each row can start on a sector."""
+    """The overlap with the tile before, which lets each row start on a sector."""
     row_group_pitch: int
     """The elements that `vector` rows take in shared memory. Padding spreads the banks."""
 
@@ -95,7 +99,7 @@ class Tile(NamedTuple):
     def advance(self) -> int:
         return self.width - self.skew
 
-    def row_start(self, y: Any) -> Any:
+    def row_start(self, y: Offset) -> Offset:
         return y // self.vector * self.row_group_pitch + y % self.vector * (self.width * self.cell)
 
 
@@ -127,7 +131,7 @@ def _tile_for(copy: Copy) -> Tile:
         lanes=min(lanes, height // vector),
         written=written,
         skew=0 if copy.traits.aligned else skew,
-        row_group_pitch=pieces_needed(vector * width * cell, line) * line + max(vector, written),
+        row_group_pitch=ceil_divide(vector * width * cell, line) * line + max(vector, written),
     )
 
 
@@ -150,23 +154,20 @@ class Transpose(CopyProvider):
     def copy(self, copy: Copy) -> None:
         runs, tile = Runs.of(copy), _tile_for(copy)
         size = length_of(runs.destination), length_of(runs.source)
-        tiles = (
-            pieces_needed(size[0] + tile.skew, tile.advance),
-            pieces_needed(size[1], tile.height),
-        )
+        tiles = ceil_divide(size[0] + tile.skew, tile.advance), ceil_divide(size[1], tile.height)
         blocks = tiles[0] * tiles[1] * length_of(runs.batch)
         host.launch(transpose, blocks, THREADS, Sides.of(copy), runs, tile, size, tiles)
 
 
 class _Corner(NamedTuple):
-    start: Axis[Any]
-    """Of the matrix that the tile belongs to."""
-    x: Any
-    y: Any
+    start: Axis[Integer]
+    """Where the matrix starts that the tile belongs to."""
+    x: Value
+    y: Value
 
 
 @func
-def transpose(sides: Sides, runs: Runs, tile: Tile, size: Any, tiles: Any) -> None:
+def transpose(sides: Sides, runs: Runs, tile: Tile, size: XY, tiles: XY) -> None:
     number, column = split(sides.block, tiles[0])  # Neighbours in time share written sectors.
     matrix, row = split(number, tiles[1])
     x, y = column * tile.advance - tile.skew, row * tile.height
@@ -178,9 +179,9 @@ def transpose(sides: Sides, runs: Runs, tile: Tile, size: Any, tiles: Any) -> No
 
 
 @func
-def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
-    def source_row(x: Any) -> Row:
-        inside = min(max(corner.x + x, 0), size[0] - 1)
+def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: XY, corner: _Corner) -> None:
+    def source_row(x: Integer) -> Row:
+        inside: Any = min(max(corner.x + x, 0), size[0] - 1)
         offset = corner.start.source + locate(runs.destination, inside).source
         return sides.source.row(offset, size[1] * tile.cell)
 
@@ -195,16 +196,14 @@ def _fill(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner
     for x, row_group, vectors in pending:
         for y in unroll(tile.vector):
             cells = [item for vector in vectors for item in vector[y * cell : (y + 1) * cell]]
-            shared.store(
-                row_group * tile.row_group_pitch + tile.row_start(y) + x * cell,
-                sides.converted(cells),
-            )
+            place = row_group * tile.row_group_pitch + tile.row_start(y) + x * cell
+            shared.store(place, sides.converted(cells))
 
 
 @func
-def _drain(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: Any, corner: _Corner) -> None:
+def _drain(shared: Array, sides: Sides, runs: Runs, tile: Tile, size: XY, corner: _Corner) -> None:
     cell, slots = tile.cell, tile.width * tile.cell // tile.written
-    for round_ in range(pieces_needed(tile.height * slots, THREADS)):
+    for round_ in range(ceil_divide(tile.height * slots, THREADS)):
         y, slot = split(round_ * THREADS + this_block().rank(), slots)
         if y < min(tile.height, size[1] - corner.y) and slot * tile.written < tile.advance * cell:
             offset = corner.start.destination + locate(runs.source, corner.y + y).destination

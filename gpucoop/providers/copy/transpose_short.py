@@ -7,25 +7,18 @@ only a multiple of it of the threads read, so that each meets the same planes in
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import host
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.copy.base import Copy, CopyProvider
-from gpucoop.providers.copy.rows import (
-    THREADS,
-    WORD_BYTES,
-    Row,
-    Sides,
-    length_of,
-    locate,
-    pieces_needed,
-    split,
-)
+from gpucoop.providers.copy.rows import THREADS, WORD_BYTES, Row, Sides, length_of, locate, split
 from gpucoop.providers.copy.transpose import Runs
 from gpucoop.strided.layout import Axis
 from gpucoop.strided.traits import LONGEST_SHORT_RUN, SOURCE
@@ -37,16 +30,16 @@ _READ_BYTES = 8
 
 
 class Shape(NamedTuple):
-    """A pixel is one element of every plane."""
+    """The sizes of the images and of a block's tile. A pixel is one element of every plane."""
 
-    planes: Sequence[Axis[Any]]
-    batch: Sequence[Axis[Any]]
-    pixels: Any
-    pitch: Any
-    """From one pixel to the next on the interleaved side. A source may have gaps."""
-    lanes: Any
-    """The threads that read are `pitch` times as many."""
-    tiles: Any
+    planes: Sequence[Axis[Integer]]
+    batch: Sequence[Axis[Integer]]
+    pixels: Integer
+    pitch: Integer
+    """The distance between pixels on the interleaved side. A source may have gaps."""
+    lanes: Integer
+    """The number of threads that read, divided by `pitch`."""
+    tiles: Integer
     vector: int
     """The elements in one read."""
     rounds: int
@@ -54,7 +47,7 @@ class Shape(NamedTuple):
     """The elements in one write."""
 
     @property
-    def tile_pixels(self) -> Any:
+    def tile_pixels(self) -> Integer:
         return self.lanes * (self.vector * self.rounds)
 
 
@@ -78,13 +71,13 @@ class TransposeShort(CopyProvider):
         shape = Shape(
             planes, runs.batch, long.extent, pitch, THREADS // pitch, 0, vector, rounds, written
         )
-        shape = shape._replace(tiles=pieces_needed(long.extent, shape.tile_pixels))
+        shape = shape._replace(tiles=ceil_divide(long.extent, shape.tile_pixels))
         blocks = shape.tiles * length_of(runs.batch)
         host.launch(separate if separates else interleave, blocks, THREADS, Sides.of(copy), shape)
 
 
 @func
-def _find_tile(sides: Sides, shape: Shape) -> tuple[Axis[Any], Any, Any]:
+def _find_tile(sides: Sides, shape: Shape) -> tuple[Axis[Integer], Value, Integer]:
     """Where the block's image starts, its own first pixel in it, and how many it takes."""
     image, number = split(sides.block, shape.tiles)
     first = number * shape.tile_pixels
@@ -97,7 +90,7 @@ def separate(sides: Sides, shape: Shape) -> None:
     line, shift = LINE_BYTES // dtype.itemsize, _PLANE_SHIFT_BYTES // dtype.itemsize
     padding = LONGEST_SHORT_RUN * (line + shift)
     shared = shared_array(THREADS * shape.vector * shape.rounds + padding, dtype)
-    plane_length = pieces_needed(shape.tile_pixels, line) * line + shift
+    plane_length = ceil_divide(shape.tile_pixels, line) * line + shift
     start, first, count = _find_tile(sides, shape)
     planes, readers = length_of(shape.planes), shape.lanes * shape.pitch
     if rank < readers:
@@ -134,13 +127,19 @@ def interleave(sides: Sides, shape: Shape) -> None:
 
 
 class _Steps(NamedTuple):
-    first: Any
-    step: Any
+    first: Integer
+    step: Integer
 
 
 @func
 def _scatter(
-    shared: Array, sides: Sides, shape: Shape, row: Row, reads: _Steps, targets: Any, advance: Any
+    shared: Array,
+    sides: Sides,
+    shape: Shape,
+    row: Row,
+    reads: _Steps,
+    targets: list[Value],
+    advance: Integer,
 ) -> None:
     vectors = [row.read(reads.first + i * reads.step, shape.vector) for i in range(shape.rounds)]
     for round_ in unroll(shape.rounds):
@@ -148,13 +147,14 @@ def _scatter(
             shared[target + round_ * advance] = item
 
 
-def _slots(sides: Sides, shape: Shape, length: Any) -> Any:
-    """A row that starts within a vector may need one more."""
+def _slots(sides: Sides, shape: Shape, length: Integer) -> Integer:
+    """How many writes cover a row. One that starts within a vector may need one more."""
     slack = 0 if sides.destination.is_aligned else shape.written - 1
-    return pieces_needed(length + slack, shape.written)
+    slots: Integer = ceil_divide(length + slack, shape.written)
+    return slots
 
 
-def _write_slot(row: Row, shared: Array, start: Any, slot: Any, shape: Shape) -> None:
+def _write_slot(row: Row, shared: Array, start: Integer, slot: Integer, shape: Shape) -> None:
     position = int32(slot) * shape.written - (0 if row.is_aligned else row.start % shape.written)
     held = Row(shared, start, row.length, row.is_aligned)
     row.write(position, held.read(position, shape.written))

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, host
 from gpucoop.builder.arrays import Array, array_of
-from gpucoop.builder.values import number_of
+from gpucoop.builder.values import Integer, number_of
 from gpucoop.dialects import kmeans, syntax
 from gpucoop.dialects.attributes import to_attributes, value_of
 from gpucoop.dialects.kmeans import KMeansOp
@@ -59,8 +59,8 @@ class _HostCode(Provider[KMeansOp]):
         return []
 
 
-def _checked_extents(operands: dict[str, Any]) -> dict[str, Any]:
-    extents: dict[str, Any] = {"one": 1}
+def _checked_extents(operands: dict[str, Any]) -> dict[str, Integer]:
+    extents: dict[str, Integer] = {"one": 1}
     for name, array in operands.items():
         axes = (
             zip(kmeans.ARRAYS[name][0], array.shape, strict=True) if name in kmeans.ARRAYS else ()

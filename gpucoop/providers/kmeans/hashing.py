@@ -1,15 +1,14 @@
 """Random numbers as functions of their place, so that no state lives on the host or the device."""
 
-from typing import Any
-
 from gpucoop.builder import math
 from gpucoop.builder.dtypes import float32, int64, uint64
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer, Value
 
 
-def hashed(key: Any, *counters: Any) -> Any:
+def hashed(key: Integer, *counters: Integer) -> Value:
     """64 random bits. Each counter picks an output of SplitMix64, which seeds the next."""
-    bits = uint64(key)
+    bits: Value = uint64(key)
     for counter in counters:
         bits += (uint64(counter) + 1) * 0x9E3779B97F4A7C15
         bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
@@ -18,13 +17,13 @@ def hashed(key: Any, *counters: Any) -> Any:
     return bits
 
 
-def exponential(bits: Any) -> Any:
-    """Small results, which win races, keep their full precision."""
+def exponential(bits: Value) -> Value:
+    """An exponential variate from random bits. Small ones, which win races, stay precise."""
     return -math.log1p(float32(bits) * -(2.0**-64))
 
 
 @func
-def shuffled(key: Any, index: Any, count: Any) -> Any:
+def shuffled(key: Value, index: Integer, count: Integer) -> Integer:
     """Item `index` of a random permutation of `range(count)`.
 
     A Feistel network permutes a power of four, and is applied until it lands in the range.

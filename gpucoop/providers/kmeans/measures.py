@@ -1,6 +1,6 @@
 """What is measured of every row: its length, its distance to its centroid, and its label."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.dtypes import float64, int64, uint64
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import HEAVIEST_WEIGHT, WEIGHT_RULE
 from gpucoop.providers.kmeans.hashing import hashed
 from gpucoop.providers.kmeans.points import THREADS, Points
 
+Assignment: TypeAlias = tuple[Array, Array]
+"""The centroids, and the label of each row."""
 _LANES = 8
-"""So many threads share a row."""
+"""The threads that share a row."""
 _BLOCKS_PER_PROCESSOR = 8
 
 
@@ -35,10 +37,10 @@ def normalize_rows(centroids: Array) -> None:
     host.launch(divide_by_lengths, blocks, THREADS, centroids)
 
 
-def find_distances(x: Array, assignment: tuple[Array, Array] | None, distances: Array) -> None:
-    """Each row's squared distance to its centroid, or infinity if there are none yet.
+def find_distances(x: Array, assignment: Assignment | None, distances: Array) -> None:
+    """Writes each row's squared distance to its centroid, or infinity if there are none yet.
 
-    An assignment is the centroids and the labels. A row that is not finite gets -1.
+    A row that is not finite gets -1. The kernels' names call such a distance a gap.
     """
     host.launch(write_gaps, _blocks(distances.size * _LANES), THREADS, x, assignment, distances)
 
@@ -57,7 +59,7 @@ def count_moved(moves: Array, bound: Value, total: Array) -> None:
     host.launch(count_above, _blocks(moves.size), THREADS, moves, bound, total)
 
 
-def _blocks(threads: Any) -> Any:
+def _blocks(threads: Integer) -> Value:
     return math.minimum(ceil_divide(threads, THREADS), host.processors() * _BLOCKS_PER_PROCESSOR)
 
 
@@ -67,7 +69,9 @@ def _own_rows(x: Array) -> Any:
 
 
 @func
-def _row_distance(x: Array, assignment: Any, index: Any) -> Any:
+def _row_distance(
+    x: Array, assignment: Assignment | None, index: Integer
+) -> tuple[tuple[Integer, Integer], Value]:
     """A row's place, and its squared distance to its centroid, or else to the origin.
 
     In float64, no square of a narrower type overflows or underflows.
@@ -99,7 +103,7 @@ def divide_by_lengths(x: Array) -> None:
 
 
 @func
-def write_gaps(x: Array, assignment: Any, distances: Array) -> None:
+def write_gaps(x: Array, assignment: Assignment | None, distances: Array) -> None:
     for index in _own_rows(x):
         place, distance = _row_distance(x, assignment, index)
         distances[place] = (
@@ -108,7 +112,7 @@ def write_gaps(x: Array, assignment: Any, distances: Array) -> None:
 
 
 @func
-def sum_gaps(points: Points, assignment: Any, total: Array) -> None:
+def sum_gaps(points: Points, assignment: Assignment, total: Array) -> None:
     own = float64(0)
     for index in _own_rows(points.x):
         place, distance = _row_distance(points.x, assignment, index)
@@ -135,7 +139,7 @@ def count_above(moves: Array, bound: Value, total: Array) -> None:
 
 @func
 def require_weights(weights: Array) -> None:
-    """The host would have to wait for them, so the error is recorded here, and raised later."""
+    """Checks the weights. The error is recorded here and raised later, to spare the host a wait."""
     index, rows = this_grid().rank(), weights.shape[1]
     if index < weights.size:
         weight = float64(weights[index // rows, index % rows])

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from gpucoop.builder import host
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.arrays import facts_of
 
 THREADS = 256
@@ -52,22 +54,22 @@ class Points(NamedTuple):
         return Points(x, weights, scales, self.vector)  # type: ignore[arg-type]
 
     @func
-    def weight(self, batch: Any, row: Any) -> Any:
-        """A bad one counts as 0, since the kernels go on after its error has been recorded."""
+    def weight(self, batch: Integer, row: Integer) -> Value | float:
+        """A row's weight. A bad one counts as 0, as kernels go on after its error is recorded."""
         if self.weights is None:
             return 1
         weight = self.weights[batch, row]
         return weight if 0 < weight < math.inf else 0
 
-    def scale(self, batch: Any, row: Any) -> Any:
+    def scale(self, batch: Integer, row: Integer) -> Value | float:
         return 1 if self.scales is None else self.scales[batch, row]
 
     @func
-    def seed_weight(self, batch: Any, row: Any) -> Any:
-        """A row of zeros has no direction, and so cannot be a spherical centroid."""
+    def seed_weight(self, batch: Integer, row: Integer) -> Value | float:
+        """A seed's weight. A row of zeros has no direction, so is no spherical centroid."""
         return self.weight(batch, row) if self.scale(batch, row) > 0 else 0
 
     @func
-    def copy_row(self, group: Any, batch: Any, row: Any, centroid: Any) -> None:
+    def copy_row(self, group: Group, batch: Integer, row: Integer, centroid: Array) -> None:
         for feature in range(group.rank(), len(centroid), group.count()):
             centroid[feature] = self.x[batch, row, feature] * self.scale(batch, row)

@@ -5,7 +5,7 @@ once if none is. Rows compete for buckets by their distance. Equal rows hash to 
 winners are distinct, however often the farthest row is repeated.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import atomic, host, math
 from gpucoop.builder.arithmetic import ceil_divide
@@ -15,38 +15,38 @@ from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import float64, int64, uint64
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.kmeans.hashing import hashed
 from gpucoop.providers.kmeans.points import THREADS, Points
 
 _LANES = 8
-"""So many threads share a row."""
+"""The threads that share a row."""
 _BLOCKS_PER_PROCESSOR = 4
 
 
 class RefillState(NamedTuple):
-    """What the refill of one step works in. It starts as zeros."""
+    """The arrays that the refill of one step works in. They start as zeros."""
 
     counts: Array
-    """(batch,): how many clusters are empty."""
+    """How many clusters are empty: (batch,)."""
     buckets: Array
-    """(batch, buckets): the leading bits of a row's squared distance, and then the row."""
+    """Keys of the leading bits of a row's squared distance, and then the row: (batch, buckets)."""
 
     @classmethod
-    def allocate(cls, batches: Any, k: Any) -> "RefillState":
+    def allocate(cls, batches: Integer, k: Integer) -> "RefillState":
         host.clear(both := host.allocate((batches, 1 + _buckets_for(k)), int64))
         return cls(both[:, 0], both[:, 1:])
 
 
-def _buckets_for(empty: Any) -> Any:
-    """So many that few of the farthest rows meet in one."""
+def _buckets_for(empty: Integer) -> Integer:
+    """The number of buckets, which is such that few of the farthest rows meet in one."""
     return 8 * empty + 32
 
 
 def refill(
     points: Points, labels: Array, centroids: Array, moves: Array, state: RefillState
 ) -> None:
-    """The empty clusters are those whose move is NaN. It becomes infinity, if a row is found."""
+    """Refills the clusters whose move is NaN. The move becomes infinity if a row is found."""
     batches, rows = labels.shape
     most = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, batches)
     blocks = math.minimum(ceil_divide(rows * _LANES, THREADS), most)
@@ -66,16 +66,14 @@ def offer_rows(
     for row in range(thread // _LANES, rows, blocks * (THREADS // _LANES)):
         if labels[batch, row] >= 0 and points.seed_weight(batch, row) > 0:
             distance, digest = _compared(points, batch, row, centroids[batch, labels[batch, row]])
-            bucket, key = (
-                int64(digest % uint64(len(buckets))),
-                distance.view(int64) & ~mask | mask - row,
-            )
+            bucket = int64(digest % uint64(len(buckets)))
+            key = distance.view(int64) & ~mask | mask - row
             if thread % _LANES == 0 and distance > 0 and key > atomic.load(buckets, bucket):
                 atomic.max(buckets, bucket, key)
 
 
 @func
-def _compared(points: Points, batch: Any, row: Any, centroid: Array) -> Any:
+def _compared(points: Points, batch: Integer, row: Integer, centroid: Array) -> tuple[Value, Value]:
     """A row's squared distance to its centroid, and a hash of the row.
 
     The mean of equal rows can miss them by its rounding, which must not count as a distance.
@@ -108,14 +106,16 @@ def take_farthest(points: Points, centroids: Array, moves: Array, state: RefillS
 
 
 @func
-def _greatest_below(own: Array, bound: Value) -> Any:
-    """Of the keys of all the block's threads; 0 if there is none."""
+def _greatest_below(own: Array, bound: Value) -> Value:
+    """The greatest key below a bound, among all the block's threads; 0 if there is none."""
     greatest = int64(0)
     for key in own:
         greatest = max(greatest, key) if key < bound else greatest
-    return reduce.reduce(this_block(), greatest, "max")
+    of_block: Value = reduce.reduce(this_block(), greatest, "max")
+    return of_block
 
 
-def _row_mask(points: Points) -> Any:
-    """A key holds this less its row, so it is not 0, and of equal distances the first row wins."""
-    return (int64(1) << 64 - math.clz(int64(points.x.shape[1]))) - 1
+def _row_mask(points: Points) -> Value:
+    """A key's row bits. They hold this less the row: no key is 0, and the first row wins ties."""
+    mask: Value = (int64(1) << 64 - math.clz(int64(points.x.shape[1]))) - 1
+    return mask

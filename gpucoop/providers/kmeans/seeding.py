@@ -3,7 +3,8 @@
 Both pass over rows that have no weight, are not finite, or are zero where directions count.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide
@@ -13,17 +14,18 @@ from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import DType, float16, float64, int32, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.providers.kmeans.hashing import exponential, hashed, shuffled
 from gpucoop.providers.kmeans.measures import find_distances
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.matrices import ranges
 from gpucoop.target import WARP_SIZE
 
+_Read: TypeAlias = Callable[[Integer], Iterable[Value]]
 _TRIALS = 8
 """The candidates for each centroid. They share one pass over the rows."""
 _LEAST_DISTANCE = 1e-200
-"""Lets a row be picked again, once every row lies on a centroid."""
+"""A floor on distances, so that a row can be picked again once all lie on centroids."""
 
 
 def pick_seeds(
@@ -37,14 +39,13 @@ def pick_seeds(
     if method == "random":
         return _pick_at_random(points, seeds, key)
     distances = host.allocate(points.x.shape[:2], float64)
-    find_distances(
-        points.x, None if centroids is None or labels is None else (centroids, labels), distances
-    )
+    assignment = None if centroids is None or labels is None else (centroids, labels)
+    find_distances(points.x, assignment, distances)
     _pick_greedily(points, distances, seeds, key)
 
 
 def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
-    """The rows are taken in the order of one permutation, and no place in it is taken twice."""
+    """Takes rows in the order of one random permutation, and no place in that twice."""
     places, warps = host.allocate(seeds.shape[:2], int64), THREADS // WARP_SIZE
     arguments = points, seeds, key, places
     host.launch(take_shuffled_rows, ceil_divide(places.size, warps), THREADS, *arguments)
@@ -53,7 +54,7 @@ def _pick_at_random(points: Points, seeds: Array, key: Value) -> None:
 
 @func
 def take_shuffled_rows(points: Points, seeds: Array, key: Value, places: Array) -> None:
-    """A centroid tries every k-th place, and notes the first that is fit; or else -1."""
+    """Gives each centroid the first fit row of every k-th place, and notes that place, or -1."""
     batches, k = places.shape
     batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
     if batch >= batches:
@@ -67,10 +68,7 @@ def take_shuffled_rows(points: Points, seeds: Array, key: Value, places: Array) 
 
 @func
 def take_spare_rows(points: Points, seeds: Array, key: Value, places: Array) -> None:
-    """Centroids without a row go on to the places that the others did not need.
-
-    Only once those are used up do they repeat a seed.
-    """
+    """Gives centroids without a row the places that others did not need, or at last a repeat."""
     warp, batch, k, rows = this_warp(), block_idx.x, places.shape[1], points.x.shape[1]
     least, last = int64(0), int64(-1)
     for taken in places[batch, warp.rank() :: WARP_SIZE]:
@@ -89,20 +87,23 @@ def take_spare_rows(points: Points, seeds: Array, key: Value, places: Array) -> 
 
 
 @func
-def _try_place(points: Points, key: Value, batch: Any, place: Any, seed: Array) -> Any:
-    """The warp copies the row, and tells whether it is fit to be a seed."""
+def _try_place(
+    points: Points, key: Value, batch: Integer, place: Integer, seed: Array
+) -> Condition:
+    """Copies the row at a place with the warp, and tells whether it is fit to be a seed."""
     warp, row = this_warp(), shuffled(hashed(key, batch), place, points.x.shape[1])
     points.copy_row(warp, batch, row, seed)
     is_unfit = points.seed_weight(batch, row) == 0
     for value in seed[warp.rank() :: WARP_SIZE]:
         is_unfit |= not math.isfinite(value)
-    return reduce.sum(warp, int32(is_unfit)) == 0
+    unfit_lanes: Value = reduce.sum(warp, int32(is_unfit))
+    return unfit_lanes == 0
 
 
 @func
 def _pick_greedily(points: Points, distances: Array, seeds: Array, key: Value) -> None:
-    """A chunk is the rows of one block. Its odds and costs are stored, and then summed in a fixed
-    order, so that a seed gives the same centroids on every run."""
+    """Picks seeds by greedy k-means++. A chunk is the rows of one block. Its odds and costs are
+    stored, and then summed in a fixed order, so that every run gives the same centroids."""
     batches, rows, features = points.x.shape
     chunks = ceil_divide(rows, THREADS)
     odds = host.allocate((batches, chunks), float64)
@@ -137,7 +138,7 @@ def narrow_gaps(points: Points, distances: Array, seeds: Array, label: Value, od
 def draw_candidates(
     points: Points, distances: Array, odds: Array, key: Value, label: Value, candidates: Array
 ) -> None:
-    """A block draws a chunk by its odds, and then a row of that chunk."""
+    """Draws a candidate in each block: a chunk by its odds, and then a row of that chunk."""
     batch, trial = block_idx.x // _TRIALS, block_idx.x % _TRIALS
     _, rows, features = points.x.shape
     chunk = _draw(hashed(key, batch, label, trial, 0), 0, odds.shape[1], lambda n: odds[batch, n])
@@ -154,19 +155,16 @@ def draw_candidates(
 
 @func
 def try_candidates(points: Points, distances: Array, candidates: Array, costs: Array) -> None:
-    """The inertia that each chunk would have with each candidate."""
+    """Writes the inertia that each chunk would have with each candidate."""
     batch, _, row = _own_row(points)
     own, first = [float64(0)] * _TRIALS, batch * points.x.shape[2]
 
-    def read(feature: Any) -> Any:
+    def read(feature: Integer) -> Iterable[Value]:
         return candidates.load((first + feature, 0), _TRIALS)
 
     if row < distances.shape[1]:
         new = _distances_to(points, batch, row, read, _TRIALS)
-        own = [
-            _odds(points, batch, row, math.fmin(distances[batch, row], distance))
-            for distance in new
-        ]
+        own = [_odds(points, batch, row, math.fmin(distances[batch, row], each)) for each in new]
     totals = reduce.sum(this_block(), tuple(own), broadcast=False)
     if this_block().rank() == 0:
         costs.store((block_idx.x, 0), totals)
@@ -191,14 +189,16 @@ def keep_cheapest(
         seeds[batch, label, feature] = candidates[batch * features + feature, best]
 
 
-def _own_row(points: Points) -> tuple[Any, Any, Any]:
+def _own_row(points: Points) -> tuple[Value, Value, Value]:
     chunks = ceil_divide(points.x.shape[1], THREADS)
     chunk = block_idx.x % chunks
     return block_idx.x // chunks, chunk, chunk * THREADS + this_block().rank()
 
 
 @func
-def _distances_to(points: Points, batch: Any, row: Any, read: Any, count: int) -> Any:
+def _distances_to(
+    points: Points, batch: Integer, row: Integer, read: _Read, count: int
+) -> list[Value]:
     """A row's squared distances to `count` points, of which `read` gives one feature."""
     dtype = sum_dtype(points.x.dtype)
     distances = _distances_in(dtype, points, batch, row, read, count)
@@ -210,26 +210,26 @@ def _distances_to(points: Points, batch: Any, row: Any, read: Any, count: int) -
 
 @func
 def _distances_in(
-    sum_type: DType, points: Points, batch: Any, row: Any, read: Any, count: int
-) -> Any:
+    sum_type: DType, points: Points, batch: Integer, row: Integer, read: _Read, count: int
+) -> list[Value]:
     distances, scale = [sum_type(0)] * count, points.scale(batch, row)
     for first in range(0, points.x.shape[2], points.vector):
         for offset, item in enumerate(points.x.load((batch, row, first), points.vector)):
             pairs = zip(distances, read(first + offset), strict=True)
-            distances = [
-                distance + (sum_type(item) * scale - other) ** 2 for distance, other in pairs
-            ]
+            distances = [old + (sum_type(item) * scale - other) ** 2 for old, other in pairs]
     return distances
 
 
 @func
-def _odds(points: Points, batch: Any, row: Any, distance: Any) -> Any:
+def _odds(points: Points, batch: Integer, row: Integer, distance: Value) -> Value | float:
     size = 1 if distance == math.inf else distance + _LEAST_DISTANCE
     return size * points.seed_weight(batch, row) if distance >= 0 else 0
 
 
 @func
-def _draw(key: Any, start: Any, stop: Any, odds: Any) -> Any:
+def _draw(
+    key: Value, start: Integer, stop: Integer, odds: Callable[[Integer], Value | float]
+) -> Value:
     """An index, drawn by its odds: the first to arrive, if each has an exponential delay."""
     speed, winner = float64(0), int64(start)
     for index in range(start + this_block().rank(), stop, THREADS):
@@ -240,6 +240,9 @@ def _draw(key: Any, start: Any, stop: Any, odds: Any) -> Any:
 
 
 @func
-def _best(score: Any, index: Any) -> Any:
+def _best(score: Value, index: Value) -> Value:
     """The index of the block's first thread with the highest score."""
-    return reduce.reduce(this_block(), (score, index), lambda a, b: b if b[0] > a[0] else a)[1]
+    best: tuple[Value, Value] = reduce.reduce(
+        this_block(), (score, index), lambda a, b: b if b[0] > a[0] else a
+    )
+    return best[1]

@@ -1,7 +1,5 @@
 """A counting sort of row numbers by label. Rows with the label -1 are left out."""
 
-from typing import Any
-
 from gpucoop.builder import atomic, host
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
@@ -10,14 +8,15 @@ from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer
 from gpucoop.providers.kmeans.points import THREADS
 
 MOST_ROWS = 2**30
-"""Row numbers have 32 bits here, so longer problems are taken in pieces."""
+"""The most rows in one sort, whose row numbers have 32 bits. More are taken in pieces."""
 
 _ITEMS = 16
 _SHARED_BINS = 4096
-"""Higher labels are counted in global memory. The search for so many dwarfs that cost."""
+"""The labels counted in shared memory. For more, the search dwarfs the cost of global atomics."""
 
 
 @func
@@ -27,7 +26,7 @@ def count_labels(labels: Array, counts: Array) -> None:
         host.launch(claim_places, _blocks(some), THREADS, some, counts, None)
 
 
-def sort_rows(labels: Array, k: Any) -> tuple[Array, Array]:
+def sort_rows(labels: Array, k: Integer) -> tuple[Array, Array]:
     """The numbers of the rows in the order of their labels, and where each cluster ends in that."""
     order, ends = host.allocate(labels.shape, int32), host.allocate((labels.shape[0], k), int32)
     host.clear(ends)
@@ -37,8 +36,9 @@ def sort_rows(labels: Array, k: Any) -> tuple[Array, Array]:
     return order, ends
 
 
-def _blocks(labels: Array) -> Any:
-    return labels.shape[0] * ceil_divide(labels.shape[1], THREADS * _ITEMS)
+def _blocks(labels: Array) -> Integer:
+    per_batch: Integer = ceil_divide(labels.shape[1], THREADS * _ITEMS)
+    return labels.shape[0] * per_batch
 
 
 @func
@@ -66,7 +66,7 @@ def claim_places(labels: Array, cursors: Array, order: Array | None) -> None:
 
 
 @func
-def _claim(cursors: Array, bins: Array, label: Any) -> Any:
+def _claim(cursors: Array, bins: Array, label: Integer) -> Integer:
     if label >= _SHARED_BINS:
         return atomic.add(cursors, label, 1)
     return atomic.add(bins, label, 1) if label >= 0 else 0

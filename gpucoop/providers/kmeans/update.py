@@ -4,8 +4,6 @@ The rows are sorted by label. A thread takes one vector of features from a run o
 sums it in registers, so there is one atomic for each run and feature, however skewed the clusters.
 """
 
-from typing import Any
-
 from gpucoop.builder import atomic, host, math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, reinterpret
@@ -14,7 +12,7 @@ from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.dtypes import float32, float64, int32, int64
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.kmeans.refilling import RefillState, refill
 from gpucoop.providers.kmeans.sorting import MOST_ROWS, sort_rows
@@ -27,7 +25,7 @@ _MOST_COPIES, _ENOUGH_SUMS = 32, 2**14
 
 
 def new_sums(centroids: Array) -> Array:
-    """Atomics on one address take turns, so if the sums are few they are spread over copies."""
+    """Allocates zeroed sums. Atomics on one address serialize, so few sums get several copies."""
     batches, k, features = centroids.shape
     count = math.maximum(batches * k * (features + 1), 1)
     copies = math.minimum(ceil_divide(_ENOUGH_SUMS, count), _MOST_COPIES)
@@ -79,13 +77,15 @@ def sum_runs(
 
 
 @func
-def _sum_of(points: Points, batch: Any, feature: Any, order: Array, start: Any, end: Any) -> Any:
+def _sum_of(
+    points: Points, batch: Integer, feature: Integer, order: Array, start: Integer, end: Integer
+) -> tuple[list[Value], Value]:
     # Float32 has bits to spare only for a run of 16-bit numbers, and lacks the range for weights.
     sum_type = float32 if points.x.dtype.bits == 16 and points.weights is None else float64
     totals, weight = [sum_type(0)] * points.vector, sum_type(0)
 
-    def fetch(place: Any) -> tuple[Any, list[Value]]:
-        """Past the end, the last row with no weight: a branch would keep the loads apart."""
+    def fetch(place: Integer) -> tuple[Value, list[Value]]:
+        """Loads a row, with the factor 0 past the end: a branch would keep the loads apart."""
         row = order[min(place, end - 1)]
         words = _words(list(points.x.load((batch, row, feature), points.vector)))
         factor = sum_type(points.weight(batch, row)) * sum_type(points.scale(batch, row))
@@ -104,7 +104,7 @@ def _sum_of(points: Points, batch: Any, feature: Any, order: Array, start: Any, 
 
 
 def _words(items: list[Value]) -> list[Value]:
-    """Taking 16-bit items apart would have to wait for the load."""
+    """Packs 16-bit items into words, since taking them apart would have to wait for the load."""
     return reinterpret(items, int32 if len(items) > 1 else items[0].dtype)
 
 
@@ -127,15 +127,15 @@ def move_centroids(
 def take_means(
     sums: Array, centroids: Array, moves: Array, is_spherical: bool, empty: Array | None
 ) -> None:
-    """`empty` counts the clusters without a mean, for each problem."""
+    """Moves each centroid to its mean. `empty` counts each batch's clusters that have none."""
     warp, (batches, k, features) = this_warp(), centroids.shape
     batch, label = this_grid().rank("warp") // k, this_grid().rank("warp") % k
     if batch >= batches:
         return
     own, centroid = range(warp.rank(), features, WARP_SIZE), centroids[batch, label]
 
-    def total(feature: Any) -> Any:
-        result = float64(0)
+    def total(feature: Integer) -> Value:
+        result: Value = float64(0)
         for part in sums[:, batch, label, feature]:
             result += part
         return result

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Context
 from fractions import Fraction
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from gpucoop.builder import dtypes, math
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Number, Value, cast
 
+Choice = TypeVar("Choice")
 LN2 = Fraction(Context(prec=60).ln(2))
 
 
 @cache
 def pi(bits: int) -> Fraction:
-    """To about so many bits, by Machin's formula."""
+    """Pi to about so many bits, by Machin's formula."""
 
     def arctan_of_inverse(n: int) -> int:
         return sum(
@@ -27,7 +28,7 @@ def pi(bits: int) -> Fraction:
     return Fraction(16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239), 1 << bits)
 
 
-def by_precision(x: Value, single: Any, double: Any) -> Any:
+def by_precision(x: Value, single: Choice, double: Choice) -> Choice:
     return double if x.dtype is dtypes.float64 else single
 
 
@@ -53,7 +54,7 @@ def split(constant: Fraction, dtype: DType, count: int = 2) -> list[float]:
 
 
 def polynomial(x: Value, coefficients: Iterable[float]) -> Value:
-    """The coefficients start with the constant term."""
+    """Evaluates a polynomial, whose coefficients start with the constant term."""
     *lower, highest = coefficients
     total = cast(highest, x.dtype)
     for coefficient in reversed(lower):
@@ -66,7 +67,7 @@ def clamp(x: Value, limit: float) -> Value:
 
 
 def times_power_of_two(x: Value, exponent: Value) -> Value:
-    """Two factors, so that neither leaves the normal range while the product may."""
+    """Scales x by two factors, so that neither leaves the normal range while the product may."""
     whole = cast(cast(exponent, dtypes.int32), bits_type(x.dtype))
     for part in (whole >> 1, whole - (whole >> 1)):
         x = x * (part + exponent_bias(x.dtype) << mantissa_bits(x.dtype)).view(x.dtype)

@@ -30,7 +30,7 @@ def power(x: Value, y: Value) -> Value:
 
 @func
 def integer_power(base: Value, exponent: Value) -> Value:
-    """A negative exponent gives the fraction, rounded towards zero."""
+    """A power of integers. A negative exponent gives the fraction, rounded towards zero."""
     result = cast((exponent >= 0) | (abs(base) == 1), base.dtype)
     remaining = exponent.view(dtypes.integer(exponent.dtype.bits, signed=False))
     while remaining != 0:
@@ -43,7 +43,7 @@ def integer_power(base: Value, exponent: Value) -> Value:
 
 @func
 def fmod(x: Value, y: Value) -> Value:
-    """Long division: each subtraction is of a number at least half as large, and so exact."""
+    """The remainder by long division. Each subtrahend is at least half the rest, so is exact."""
     rest, divisor = abs(x), abs(y)
     if not (rest < math.inf and divisor > 0):
         return cast(math.nan, x.dtype)

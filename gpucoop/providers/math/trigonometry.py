@@ -51,7 +51,7 @@ def _reduce_small(x: Value) -> tuple[Value, Value]:
 
 
 def _reduce_large(x: Value) -> tuple[Value, Value]:
-    """Payne and Hanek's method: of 2/pi, only 192 bits around the exponent of x matter."""
+    """Reduces by Payne and Hanek's method: only 192 bits of 2/pi, around x's exponent, matter."""
     bits = cast(abs(x), dtypes.float64).view(dtypes.uint64)
     mantissa = bits & (1 << 52) - 1 | 1 << 52
     exponent = cast(bits >> 52, dtypes.int32) - 1075

@@ -1,37 +1,42 @@
-"""What all kernels on matrices share: the batch axis, the checks of shapes, the winners."""
+"""What all kernels on matrices share: the batch axis, the checks of shapes, the outputs."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import COSINE, EUCLIDEAN, INNER_PRODUCT
 
 
 class ProblemShape(NamedTuple):
-    """A place, or a size, in the stack of all matrices of scores."""
+    """The extents of the stack of all matrices of scores."""
 
-    batches: Any
-    rows: Any
-    columns: Any
+    batches: Integer
+    rows: Integer
+    columns: Integer
+
+    def count_tiles(self, side: int) -> Integer:
+        rows: Integer = self.batches * ceil_divide(self.rows, side)
+        columns: Integer = ceil_divide(self.columns, side)
+        return rows * columns
 
 
-def batches_of(array: Array, rank: int = 2) -> Any:
+def batches_of(array: Array, rank: int = 2) -> Integer:
     """The extent of the axis before the last `rank`, which may be missing."""
     return array.shape[0] if array.ndim > rank else 1
 
 
-def batch_index(array: Array, batch: Any, rank: int = 2) -> tuple[Any, ...]:
+def batch_index(array: Array, batch: Integer, rank: int = 2) -> tuple[Integer, ...]:
     """The index, of one number or none, of a batch's part. A lone part serves every batch."""
     return (math.minimum(batch, array.shape[0] - 1),) if array.ndim > rank else ()
 
 
-def part_of(array: Array, batch: Any, rank: int = 2) -> Array:
+def part_of(array: Array, batch: Integer, rank: int = 2) -> Array:
     return array[batch_index(array, batch, rank)] if array.ndim > rank else array
 
 
-def reported(metric: str, distance: Value, unit: Any = None) -> Value:
+def reported(metric: str, distance: Value, unit: Value | None = None) -> Value:
     """Turns a distance as it is ranked, unclamped and without its root, into the one to report.
 
     If it is that of scaled vectors, `unit` is what 1 stands for in them.
@@ -46,7 +51,7 @@ def reported(metric: str, distance: Value, unit: Any = None) -> Value:
 
 
 def inverse_length(square: Value) -> Value:
-    """It is 0 for a zero vector, which puts that at the cosine distance 1 from every other."""
+    """1 / sqrt(square), or 0 for a zero vector, which puts it at cosine distance 1 from all."""
     return select(square > 0, 1 / math.sqrt(square), 0)
 
 
@@ -64,15 +69,16 @@ class ArgminOutputs(NamedTuple):
     labels: Array
     distances: Array | None
     sign: int
-    """1 if the least score wins, and -1 if the greatest does."""
+    """Which score wins: 1 for the least, and -1 for the greatest."""
 
-    def write(self, batch: Any, row: Any, label: Any, distance: Any) -> None:
+    def write(self, batch: Integer, row: Integer, label: Value, distance: Value | None) -> None:
         part_of(self.labels, batch, 1)[row] = label
         if self.distances is not None:
+            assert distance is not None
             part_of(self.distances, batch, 1)[row] = select(label >= 0, distance, math.nan)
 
 
-def require_inputs(x: Array, centroids: Array, batches: Any) -> None:
+def require_inputs(x: Array, centroids: Array, batches: Integer) -> None:
     wanted, given = x.shape[-1], centroids.shape[-1]
     host.require(wanted == given, "x has ", wanted, " features, and the centroids have ", given)
     for extent in map(batches_of, (x, centroids)):
@@ -80,7 +86,7 @@ def require_inputs(x: Array, centroids: Array, batches: Any) -> None:
         host.require(fits, "an input has 1 batch or the output's ", batches, "; got ", extent)
 
 
-def require_shape(array: Array | None, role: str, shape: tuple[Any, ...]) -> None:
+def require_shape(array: Array | None, role: str, shape: tuple[Integer, ...]) -> None:
     if array is not None:
         for wanted, given in zip(shape, array.shape, strict=True):
             host.require(
@@ -88,7 +94,7 @@ def require_shape(array: Array | None, role: str, shape: tuple[Any, ...]) -> Non
             )
 
 
-def require_labels(labels: Array, count: Any) -> None:
+def require_labels(labels: Array, count: Integer) -> None:
     host.require(count > 0, "there must be at least one centroid; got ", count)
     if labels.dtype is dtypes.int32:
         host.require(count <= 2**31, "int32 labels cannot tell ", count, " centroids apart")

@@ -1,7 +1,5 @@
 """All distances, without tensor cores."""
 
-from typing import Any
-
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import host, math
@@ -34,11 +32,7 @@ class Pairwise(Provider[PairwiseOp]):
         base.require_inputs(x, centroids, size.batches)
         base.require_shape(scores, "scores", size[-scores.ndim :])
         if known_integer(size.rows) != 0 and known_integer(size.columns) != 0:
-            tiles = (
-                size.batches
-                * ceil_divide(size.rows, BLOCK_TILE)
-                * ceil_divide(size.columns, BLOCK_TILE)
-            )
+            tiles = size.count_tiles(BLOCK_TILE)
             how = Arithmetic(op.metric.data, x.dtype, scores.dtype)
             blocks = math.minimum(tiles, MAX_GRID_SHAPE[0])
             host.launch(pairwise, blocks, sums.THREADS, how, x, centroids, scores, size)
@@ -58,16 +52,14 @@ def pairwise(how: Arithmetic, x: Array, centroids: Array, out: Array, size: Prob
 
 
 @func
-def _write_tile(how: Arithmetic, rows: Any, centroids: Any, out: Array) -> None:
-    """A score that is out of range is written again by the pass of its level."""
+def _write_tile(how: Arithmetic, rows: sums.Vectors, centroids: sums.Vectors, out: Array) -> None:
+    """Writes a block's scores. One that is out of range is written again by its level's pass."""
     (row, column), levels = sums.own_place(), [int32(NORMAL)] * THREAD_TILE**2
     for pass_ in how.passes():
         level = how.level(pass_)
         if level == NORMAL or sums.block_any(any(each == level for each in levels)):
-            found, unit = (
-                sums.own_sums(how, rows, centroids, level),
-                ranges.unit_of(level, how.dtype),
-            )
+            found = sums.own_sums(how, rows, centroids, level)
+            unit = ranges.unit_of(level, how.dtype)
             for (i, j), own in zip(_PAIRS, levels, strict=True):
                 if (own == level) & (row + i < out.shape[0]) & (column + j < out.shape[1]):
                     out[row + i, column + j] = base.reported(how.metric, found[i][j], unit)

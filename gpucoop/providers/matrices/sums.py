@@ -15,7 +15,7 @@ from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.dtypes import DType, float64, int32
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
@@ -23,18 +23,18 @@ from gpucoop.providers.matrices.vectors import Normalizer, cosine_distance
 from gpucoop.target import WARP_SIZE
 
 BLOCK_TILE, THREAD_TILE = 64, 4
-"""A block takes so many rows and centroids, and a thread so many of each."""
+"""How many rows, and how many centroids, a block takes and a thread takes."""
 EACH = tuple(range(THREAD_TILE))
 THREADS_ACROSS = BLOCK_TILE // THREAD_TILE
 THREADS = THREADS_ACROSS**2
 _STEP_BYTES = 128
 _UNROLL = 8
-"""So many features are taken in a loop of constant length, which the compiler unrolls."""
+"""The features in one loop of constant length, which the compiler unrolls."""
 _LONGEST_RUN = 256
-"""So many terms are added one after another, which bounds the rounding error at any length."""
+"""The most terms that are added in a row, which bounds the rounding error at any length."""
 
-Vectors: TypeAlias = Callable[[Any], Array]
-"""Gives the block's vector of a number below `BLOCK_TILE`."""
+Vectors: TypeAlias = Callable[[Integer], Array]
+"""A function that gives one of the block's vectors, by a number below `BLOCK_TILE`."""
 Sums: TypeAlias = list[list[Value]]
 
 
@@ -42,14 +42,14 @@ class Arithmetic(NamedTuple):
     metric: str
     inputs: DType
     dtype: DType
-    """That of the sums."""
+    """The type of the sums."""
     most_features: int | None = None
     has_nan_for_infinity: bool = False
     """Whether an infinite input gives NaN, so that an infinite sum is always an overflow."""
 
     @property
     def levels(self) -> tuple[int, ...]:
-        """Those that a sum can need, in the order in which to try them."""
+        """The levels that a sum can need, in the order in which to try them."""
         has_room = self.inputs is dtypes.float16 or self.inputs.bits <= 32 < self.dtype.bits
         if has_room or self.metric == COSINE:
             return (NORMAL,)
@@ -57,7 +57,7 @@ class Arithmetic(NamedTuple):
 
     @property
     def tile_k(self) -> int:
-        """The features of a step."""
+        """The features in shared memory at a time."""
         is_short = (self.most_features or math.inf) <= THREADS_ACROSS
         return THREADS_ACROSS if is_short else _STEP_BYTES // self.dtype.itemsize
 
@@ -69,12 +69,12 @@ class Arithmetic(NamedTuple):
         """What to loop over for `level`. Several passes share their code."""
         return [0] if len(self.levels) == 1 else Range(0, len(self.levels), 1)
 
-    def level(self, pass_: Any) -> Any:
+    def level(self, pass_: Integer) -> Integer:
         if len(self.levels) == 1:
             return NORMAL
         return select(pass_ == 2, int32(SMALL), select(pass_ == 1, int32(LARGE), int32(NORMAL)))
 
-    def level_of(self, total: Value) -> Any:
+    def level_of(self, total: Value) -> Integer:
         level = ranges.level_of(total) if len(self.levels) > 1 else NORMAL
         return math.maximum(level, NORMAL) if len(self.levels) == 2 else level
 
@@ -96,15 +96,16 @@ def own_place() -> list[Value]:
     return [down * THREAD_TILE, across * THREAD_TILE]
 
 
-def block_any(condition: Any) -> Any:
-    return reduce.reduce(this_block(), int32(condition), "max") > 0
+def block_any(condition: Condition) -> Value:
+    most: Value = reduce.reduce(this_block(), int32(condition), "max")
+    return most > 0
 
 
 @func
 def own_sums(
-    how: Arithmetic, rows: Vectors, centroids: Vectors, level: Any, is_wanted: Any = True
+    how: Arithmetic, rows: Vectors, centroids: Vectors, level: Integer, is_wanted: Condition = True
 ) -> Sums:
-    """This thread's share, scaled as the level says. One that wants none only helps to load."""
+    """This thread's sums, scaled as the level says. A thread that wants none only helps to load."""
     operands = [_Operand(how, each) for each in (rows, centroids)]
     features = operands[0].features
     if not how.has_long_rows:
@@ -127,18 +128,16 @@ def own_sums(
 def _over_features(
     how: Arithmetic,
     operands: list["_Operand"],
-    first: Any,
+    first: Integer,
     count: Value,
-    level: Any,
-    is_wanted: Any,
+    level: Integer,
+    is_wanted: Condition,
 ) -> Sums:
     block, sums = this_block(), [[how.dtype(0)] * THREAD_TILE] * THREAD_TILE
     for start in range(int32(0), count, how.tile_k):
         for part in range(0, how.tile_k, THREADS_ACROSS):
             feature = part + block.rank() % THREADS_ACROSS
-            for operand, items in [
-                (operand, operand.load(first + start + feature)) for operand in operands
-            ]:
+            for operand, items in [(each, each.load(first + start + feature)) for each in operands]:
                 operand.stage(feature, items, feature < count - start, level)
         block.sync()
         k = select(is_wanted, math.minimum(count - start, how.tile_k), int32(0))
@@ -152,9 +151,9 @@ def _over_features(
 
 @func
 def _over_stage(
-    how: Arithmetic, operands: list["_Operand"], sums: Sums, k: Value, scale: Any
+    how: Arithmetic, operands: list["_Operand"], sums: Sums, k: Value, scale: Value | None
 ) -> Sums:
-    """Small differences are scaled up only now, since the items themselves may be large."""
+    """Adds a stage's terms. Small differences are scaled up only now, as the items may be large."""
     places, unrolled = own_place(), _UNROLL if scale is None else 1
     for first in range(int32(0), k, unrolled):
         for offset in range(unrolled):
@@ -174,7 +173,7 @@ def _term(metric: str, a: Value, b: Value, scale: Value | None) -> Value:
 
 
 class _Operand:
-    """The block's rows, or its centroids. A step's features lie transposed in shared memory."""
+    """The block's rows, or its centroids. A k-tile of them lies transposed in shared memory."""
 
     def __init__(self, how: Arithmetic, vectors: Vectors) -> None:
         self._how, self._first = how, this_block().rank() // THREADS_ACROSS * THREAD_TILE
@@ -197,15 +196,17 @@ class _Operand:
     def inverses(self, first: Value) -> list[Value]:
         return list(self._normalizers.load((1, first), THREAD_TILE))
 
-    def load(self, feature: Any) -> list[Value]:
-        """Of the vectors that this thread stages. The last stands in for a missing feature."""
+    def load(self, feature: Integer) -> list[Value]:
+        """One feature of the vectors that this thread stages. The last stands in for more."""
         return [each[math.minimum(feature, self.features - 1)] for each in self._vectors]
 
-    def stage(self, place: Any, items: list[Value], is_present: Any, level: Any) -> None:
+    def stage(
+        self, place: Integer, items: list[Value], is_present: Condition, level: Integer
+    ) -> None:
         converted = [select(is_present, self._converted(i, items[i], level), 0) for i in EACH]
         self.items.store((place, self._first), converted)
 
-    def _converted(self, i: int, item: Value, level: Any) -> Value:
+    def _converted(self, i: int, item: Value, level: Integer) -> Value:
         how = self._how
         if how.metric == COSINE:
             fields = (self._normalizers[field, self._first + i] for field in (0, 1))

@@ -1,7 +1,7 @@
 """Measures of one vector, or of a pair, that a few lanes work out together in float64."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
@@ -10,7 +10,7 @@ from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import float64, int32
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.base import inverse_length, reported
@@ -18,11 +18,13 @@ from gpucoop.providers.matrices.ranges import LARGE, NORMAL, SMALL
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 Terms = Callable[..., tuple[Value, ...]]
-"""Takes an item of each vector, and gives a term for each of some sums."""
+"""A function from an item of each vector to a term for each of some sums."""
 
 
 @func
-def _add_up(lanes: Group, vectors: list[Array], terms: Terms, count: int, run: int = 1) -> Any:
+def _add_up(
+    lanes: Group, vectors: list[Array], terms: Terms, count: int, run: int = 1
+) -> tuple[Value, ...]:
     """`count` sums over the features, of which a lane loads `run` at a time."""
     features, sums = len(vectors[0]), (float64(0),) * count
     whole = features & -run
@@ -32,17 +34,18 @@ def _add_up(lanes: Group, vectors: list[Array], terms: Terms, count: int, run: i
     if run > 1:
         for feature in range(whole + lanes.rank(), features, lanes.count()):
             sums = _with(sums, [terms(*[each[feature] for each in vectors])])
-    return reduce.sum(lanes, sums)
+    totals: tuple[Value, ...] = reduce.sum(lanes, sums)
+    return totals
 
 
 def _with(sums: tuple[Value, ...], terms: list[tuple[Value, ...]]) -> tuple[Value, ...]:
-    """The few terms of a run are added in their own type."""
+    """Adds the terms of a run to the sums. The few terms are first added in their own type."""
     columns = zip(sums, *terms, strict=True)
     return tuple(total + float64(sum(others, first)) for total, first, *others in columns)
 
 
-def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[Value, Any]:
-    """Of one vector, or of the difference of two; and the level at which it was taken."""
+def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[Value, Integer]:
+    """The squared length of a vector, or of a difference of two, and the level of its scaling."""
     dtype = vectors[0].dtype
     compute_dtype = dtypes.float32 if dtype is dtypes.float16 and len(vectors) == 2 else float64
 
@@ -90,16 +93,16 @@ class Normalizer(NamedTuple):
 
 
 def cosine_distance(squares: Value, inverse: Value, other_inverse: Value) -> Value:
-    """Takes the squared distance of two normalized vectors, and the inverses that made them."""
+    """The cosine distance, from that of normalized vectors, squared, and their inverse lengths."""
     has_zero = ((inverse == 0) | (other_inverse == 0)) & math.isfinite(squares)
     return select(has_zero, squares.dtype(1), squares / 2)
 
 
 def distance_between(lanes: Group, metric: str, row: Array, centroid: Array) -> Value:
-    """As it is reported, for any finite vectors."""
+    """The distance of a row to a centroid as it is reported, for any finite vectors."""
     pair, run = [row, centroid], WIDEST_ACCESS_BYTES // row.dtype.itemsize
     if metric == INNER_PRODUCT:
-        return _add_up(lanes, pair, lambda a, b: (float64(a) * float64(b),), 1, run)[0]  # type: ignore[no-any-return]
+        return _add_up(lanes, pair, lambda a, b: (float64(a) * float64(b),), 1, run)[0]
     if metric == COSINE:
         left, right = (Normalizer.of(lanes, each, run) for each in pair)
         (squares,) = _add_up(lanes, pair, lambda a, b: (_square(left(a) - right(b)),), 1, run)
@@ -109,8 +112,9 @@ def distance_between(lanes: Group, metric: str, row: Array, centroid: Array) -> 
 
 
 @func
-def are_equal(lanes: Group, row: Array, centroid: Array) -> Any:
+def are_equal(lanes: Group, row: Array, centroid: Array) -> Condition:
     differences = int32(0)
     for feature in range(lanes.rank(), len(row), lanes.count()):
         differences |= int32(row[feature] != centroid[feature])
-    return reduce.sum(lanes, differences) == 0
+    total: Value = reduce.sum(lanes, differences)
+    return total == 0

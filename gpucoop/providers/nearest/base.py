@@ -1,25 +1,25 @@
 """What the providers of `tile.nearest` share."""
 
 from abc import abstractmethod
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr, NoneAttr
 from xdsl.ir import SSAValue
 
 from gpucoop import metrics
 from gpucoop.builder import control, dtypes, host
-from gpucoop.builder.arrays import array_of
-from gpucoop.builder.values import from_index
+from gpucoop.builder.arrays import Array, array_of
+from gpucoop.builder.values import Integer, from_index
 from gpucoop.dialects import types
+from gpucoop.dialects.arrays import alignment_of_rows
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import base
 from gpucoop.providers.matrices.base import ArgminOutputs, ProblemShape
 from gpucoop.providers.provider import Provider, configuration_of
-from gpucoop.target import Target
+from gpucoop.target import WIDEST_ACCESS_BYTES, Target
 
 
 class Problem:
-    """The op, as builder values. Only `size`, `workspace_limit` and `check` emit code."""
+    """The op as builder values. Only `size`, `workspace_limit` and `check` emit code."""
 
     def __init__(self, op: NearestOp) -> None:
         self.config = configuration_of(op)
@@ -43,7 +43,7 @@ class Problem:
         return ProblemShape(batches, self.x.shape[-2], self.centroids.shape[-2])
 
     @property
-    def workspace_limit(self) -> Any:
+    def workspace_limit(self) -> Integer:
         given = self._workspace
         return metrics.DEFAULT_WORKSPACE_LIMIT if given is None else from_index(given)
 
@@ -66,6 +66,10 @@ class Problem:
             host.require(bound is None or extent <= bound, f"{name} is {bound}; got ", extent)
 
 
+def has_aligned_rows(array: Array) -> bool:
+    return alignment_of_rows(array.ssa) == WIDEST_ACCESS_BYTES
+
+
 def _bound(array: SSAValue, axis: int, stated: IntegerAttr | None) -> int | None:
     extent = types.shape_of(types.type_of_array(array))[axis]
     return extent or (None if stated is None else stated.value.data)
@@ -74,7 +78,7 @@ def _bound(array: SSAValue, axis: int, stated: IntegerAttr | None) -> int | None
 class NearestProvider(Provider[NearestOp]):
     @abstractmethod
     def launch(self, problem: Problem, target: Target) -> None:
-        """There is at least one row."""
+        """Launches the search's kernels, given at least one row."""
 
     def search(self, op: NearestOp, problem: Problem, target: Target) -> None:
         self.launch(problem, target)

@@ -4,12 +4,12 @@ The bound is a worst case, of the form `error * (|x|^2 + |c|^2)` for a squared d
 `error * |x| * |c|` for a product. It depends on the row and the centroids alone.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.dtypes import float64, int64
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices.base import reported
 from gpucoop.providers.nearest import numerics
@@ -20,23 +20,23 @@ from gpucoop.providers.nearest.results import RowResult
 _TOLERANCES = {32: 1e-4, 64: 1e-10}
 _ROUNDOFFS = {32: 2.0**-24, 64: 2.0**-53}
 
-_ADDERS: dict[tuple[Any, int], tuple[int, int]] = {
+_ADDERS: dict[tuple[str | None, int], tuple[int, int]] = {
     ("wgmma", 16): (16, 25),
     ("wgmma", 32): (4, 25),
     ("mma", 16): (8, 24),
     ("mma", 32): (4, 24),
 }
-"""Tensor cores add so many products to a sum at once, and first cut each of these terms off so many
-bits below the leading bit of the largest. They truncate the result too. `mma` has the figures of
-sm_80, which are the coarsest."""
+"""How many products a tensor core adds to a sum at once, and how many bits of each term it keeps
+below the leading bit of the largest. It truncates the result too. `mma` has the figures of sm_80,
+which are the coarsest."""
 
 _SPLITTING_ROUNDOFFS = 16
-"""What TF32 drops of the two low parts, and the product of those, which is left out."""
+"""The error of splitting: what TF32 drops of the two low parts, and their omitted product."""
 _FURTHER_ROUNDOFFS = 8
-"""Of centring, and of the few steps from a product to a distance."""
+"""The error of centring, and of the few steps from a product to a distance."""
 
 
-def _roundoffs_of_product(plan: Plan, features: Any) -> Any:
+def _roundoffs_of_product(plan: Plan, features: Integer) -> Integer:
     dtype = plan.numerics.dtype
     if dtype is float64:
         return features
@@ -46,44 +46,49 @@ def _roundoffs_of_product(plan: Plan, features: Any) -> Any:
     halves, run = (terms + 1) * 2 ** (25 - bits) + 4, features
     if plan.promotion_interval:
         run = math.minimum(features, plan.promotion_interval * plan.tile_k)
-    count = ceil_divide(ceil_divide(run, terms) * halves, 2)
+    count: Integer = ceil_divide(ceil_divide(run, terms) * halves, 2)
     if plan.numerics.parts == 2:
         # The small products of resident rows are all added first, while the sum is as small.
         count = (count + count // 256 if plan.is_resident else 3 * count) + _SPLITTING_ROUNDOFFS
     if not plan.promotion_interval:
         return count
     # Each run rounds the whole sum once, and starts from a 256th of it.
-    runs = ceil_divide(features, plan.promotion_interval * plan.tile_k)
-    return count + runs + ceil_divide(runs * count, 256)
+    runs: Integer = ceil_divide(features, plan.promotion_interval * plan.tile_k)
+    total: Integer = count + runs + ceil_divide(runs * count, 256)
+    return total
 
 
-def _roundoffs_of_norm(plan: Plan, features: Any) -> Any:
-    """A row of a tile is summed in eight chains, and then the tiles one after another."""
-    return plan.tile_k // 8 + 3 + ceil_divide(features, plan.norm_tile_k)
+def _roundoffs_of_norm(plan: Plan, features: Integer) -> Integer:
+    """The error of a norm, which is summed in eight chains per tile, and then tile by tile."""
+    tiles: Integer = ceil_divide(features, plan.norm_tile_k)
+    return plan.tile_k // 8 + 3 + tiles
 
 
 class ErrorBound(NamedTuple):
     plan: Plan
     roundoffs: Value
-    """`error`, in units of half the spacing of the numbers just above 1."""
+    """The relative error, in units of half the spacing of the numbers just above 1."""
 
     @classmethod
-    def of(cls, plan: Plan, features: Any) -> "ErrorBound":
-        """Dividing by `1 - 4 * error` allows for the lengths in the bound being rounded too.
+    def of(cls, plan: Plan, features: Integer) -> "ErrorBound":
+        """The bound for rows of so many features.
 
-        That takes float32's roundoff for float64 as well, which is safe and keeps it in 64 bits.
+        Dividing by `1 - 4 * error` allows for the lengths in the bound being rounded too. That
+        takes float32's roundoff for float64 as well, which is safe and keeps it in 64 bits.
         """
         count = _roundoffs_of_product(plan, features) + _roundoffs_of_norm(plan, features)
         count, one = int64(count + _FURTHER_ROUNDOFFS), round(1 / _ROUNDOFFS[32])
         return cls(plan, ceil_divide(count * one, math.maximum(one - 4 * count, 1)))
 
     @property
-    def error(self) -> Any:
+    def error(self) -> Value:
         dtype = self.plan.numerics.sums
-        return dtype(self.roundoffs) * dtype(_ROUNDOFFS[dtype.bits])
+        error: Value = dtype(self.roundoffs) * dtype(_ROUNDOFFS[dtype.bits])
+        return error
 
-    def check(self, batch: Any, row: Any, found: RowResult) -> CheckedResult:
+    def check(self, batch: Integer, row: Integer, found: RowResult) -> CheckedResult:
         how = self.plan.numerics
+        assert found.square is not None and found.runner_up is not None
         distance = numerics.distance_of(how, found.score, found.square)
         error, is_in_range = self._error(found, distance)
         allowed = how.sums(_TOLERANCES[how.sums.bits]) * math.fmax(
@@ -92,22 +97,24 @@ class ErrorBound(NamedTuple):
         lead = abs(numerics.slope_of(how, found.square)) * (found.runner_up - found.score)
         is_settled = is_in_range & math.isfinite(found.score) & (2 * error <= lead + allowed)
         has_no_winner = math.isnan(found.square)
-        return CheckedResult(
-            reported(how.metric, distance), is_settled | has_no_winner, error <= allowed
-        )
+        distance = reported(how.metric, distance)
+        return CheckedResult(distance, is_settled | has_no_winner, error <= allowed)
 
-    def _error(self, found: RowResult, distance: Value) -> tuple[Value, Any]:
-        """Of the winner's distance, and of that of any centroid that could be better.
+    def _error(self, found: RowResult, distance: Value) -> tuple[Value, Value]:
+        """Bounds the error of the winner's distance, and of any centroid's that could be better.
 
-        Also whether nothing can have overflowed or underflowed, without which it does not hold.
+        Also tells whether nothing can have overflowed or underflowed, as the bound assumes.
         """
         how, square = self.plan.numerics, found.square
+        assert square is not None
         least, most = map(how.sums, how.range_of_squares)
         if how.metric == COSINE:
+            assert found.max_bias is not None
             is_in_range = (square == 0) | ((least <= square) & (square <= most))
             return select(square == 0, 0, self.error), is_in_range & (found.max_bias <= 0)
         own = math.maximum(square, least)
         if how.metric == INNER_PRODUCT:
+            assert found.max_bias is not None
             other = math.maximum(found.max_bias, least)
             error = select(square == 0, 0, self.error * math.sqrt(own) * math.sqrt(other))
             return error, (own <= most) & (other <= most)

@@ -7,10 +7,10 @@ from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
-from gpucoop.builder.dtypes import sum_dtype
+from gpucoop.builder.dtypes import DType, sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import accesses as tile
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.tile.layouts import WARP_ROWS
 from gpucoop.providers.matrices.base import batches_of, part_of
 from gpucoop.providers.nearest import numerics
@@ -25,16 +25,16 @@ class Centroids(NamedTuple):
     parts: list[Array]
     """The centroids themselves, or the operands that were made of them."""
     biases: Array | None
-    """None if the kernel has to work them out."""
+    """Each centroid's bias, or None if the search kernel has to work them out."""
     centre: Array | None
 
     @classmethod
-    def allocate(cls, centroids: Array, plan: Plan) -> tuple["Centroids", Any]:
-        """Also gives the bytes that this takes."""
+    def allocate(cls, centroids: Array, plan: Plan) -> tuple["Centroids", Integer]:
+        """Allocates what the plan prepares, and gives the bytes that this takes."""
         (count, features), dtype = centroids.shape[-2:], centroids.dtype
         stored: list[Array] = []
 
-        def allocate(*shape: Any, dtype: Any = dtype) -> Array:
+        def allocate(*shape: Integer, dtype: DType = dtype) -> Array:
             stored.append(host.allocate((batches_of(centroids), *shape), dtype))
             return stored[-1]
 
@@ -48,7 +48,7 @@ class Centroids(NamedTuple):
         return cls(copies or [centroids], biases, centre), stored_bytes
 
     def make_ready(self, x: Array, centroids: Array, plan: Plan, counters: Array | None) -> None:
-        """Also clears the counters, which saves a launch."""
+        """Launches the kernels that fill these arrays. They also clear the counters."""
         if (centre := self.centre) is not None:
             # A guaranteed result owes nothing to the other rows, not even its rounding.
             rows = centroids if plan.numerics.is_guaranteed else x
@@ -63,7 +63,7 @@ class Centroids(NamedTuple):
 
 @func
 def find_centre(x: Array, centroids: Array, centre: Array) -> None:
-    """Where the rows and the centroids meet, feature by feature, going by a few of each.
+    """Finds a point near the rows and the centroids, feature by feature, from a few of each.
 
     Short vectors round less, and leave fewer rows in doubt. It is the centroid's value, or 0, that
     is nearest to the rows' median. So stray rows or centroids cannot drag it away; and as it is a
@@ -75,16 +75,16 @@ def find_centre(x: Array, centroids: Array, centre: Array) -> None:
     batch, feature = divmod(place, max(centre.shape[1], 1))
     rows, others = [_samples(part_of(each, batch), feature) for each in (x, centroids)]
 
-    def spread(value: Value) -> Any:
+    def deviation(value: Value) -> Any:
         return sum(select(math.isfinite(row), abs(value - row), 0) for row in rows)
 
-    median = _least_by(spread, rows)
+    median = _least_by(deviation, rows)
     has_sample = any(math.isfinite(each) for each in others)
     choices = [select(has_sample, centre.dtype(0), median), *others]
     centre[batch, feature] = _least_by(lambda value: abs(value - median), choices)
 
 
-def _samples(matrix: Array, feature: Any) -> list[Value]:
+def _samples(matrix: Array, feature: Integer) -> list[Value]:
     return [matrix[n * matrix.shape[0] // _SAMPLES, feature] for n in range(_SAMPLES)]
 
 
@@ -98,9 +98,10 @@ def _least_by(cost: Callable[[Value], Value], values: list[Value]) -> Value:
 
 
 @func
-def prepare(plan: Plan, centroids: Array, ready: Any, counters: Array | None) -> None:
-    """A warp takes 16 centroids."""
+def prepare(plan: Plan, centroids: Array, ready: Centroids, counters: Array | None) -> None:
+    """Writes the centroids' biases, and their operands if need be. A warp takes 16 centroids."""
     grid, warp, how, biases = this_grid(), this_warp(), plan.numerics, ready.biases
+    assert biases is not None
     if counters is not None:
         for place in range(grid.rank(), len(counters), grid.count()):
             counters[place] = 0

@@ -1,16 +1,14 @@
 """Sorts a search's sizes into the coarse classes that its kernels are compiled for."""
 
-from typing import Any
-
 from gpucoop.builder import host, math
-from gpucoop.dialects.arrays import alignment_of_rows
+from gpucoop.builder.values import Integer
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.tile.searches import NearestOp
-from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.base import Problem, has_aligned_rows
 from gpucoop.providers.nearest.packing import Buffer
 from gpucoop.providers.nearest.planning import LONGEST_SUM
 from gpucoop.providers.nearest.workspace import LEAST_BYTES
-from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.target import LINE_BYTES
 
 _CENTROID_CLASSES = (32, 64, 128)
 _SHORT_ROW_BYTES = (*range(32, 256, 32), *range(256, 513, 64))
@@ -27,7 +25,7 @@ def specialize(op: NearestOp) -> None:
     most_centroids = host.least_bound(count, _CENTROID_CLASSES)
     # Long rows are loaded again for each tile of centroids, so misaligned ones are worth a copy.
     is_reread = most_centroids is None and most_features not in short
-    packs_rows = is_reread and not _is_aligned(x) and host.assume(Buffer.room(x, limit) > 0)
+    packs_rows = is_reread and not has_aligned_rows(x) and host.assume(Buffer.room(x, limit) > 0)
     if packs_rows:
         limit -= Buffer.of(x, limit).bytes
     outnumber = (rows <= _FEW_ROWS) & (count >= math.maximum(_MANY_CENTROIDS, 16 * rows))
@@ -44,15 +42,11 @@ def specialize(op: NearestOp) -> None:
     op.attributes |= to_attributes(classes)
 
 
-def _is_aligned(array: Any) -> bool:
-    return alignment_of_rows(array.ssa) == WIDEST_ACCESS_BYTES
-
-
-def _prepared_bytes(problem: Problem) -> Any:
+def _prepared_bytes(problem: Problem) -> Integer:
     """A bound on what a fused provider would keep: the centroids' biases and copies."""
     (batches, count, features), itemsize = problem.centroids.shape, problem.x.dtype.itemsize
     copies = 2 if itemsize == 4 and not problem.allows_tf32 else 1
-    copies = 0 if itemsize == 2 and _is_aligned(problem.centroids) else copies
+    copies = 0 if itemsize == 2 and has_aligned_rows(problem.centroids) else copies
     row_bytes = (features * itemsize // LINE_BYTES + 1) * LINE_BYTES
     bias_bytes = (count + _WIDEST_TILE) * max(itemsize, 4)
     return batches * ((copies * count + 1) * row_bytes + bias_bytes) + LEAST_BYTES

@@ -4,7 +4,8 @@ So few features give the tensor cores little to gain, and their rounding would l
 doubt.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from gpucoop.builder import host, math
 from gpucoop.builder.arrays import Array
@@ -13,7 +14,7 @@ from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.accesses import indices, load
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.base import part_of, reported
@@ -34,10 +35,8 @@ class Direct(NearestProvider):
 
     def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
         problem = Problem(op)
-        if (
-            not Numerics.of(problem).is_centred
-            or (problem.most_features or math.inf) > _MOST_FEATURES
-        ):
+        is_short = (problem.most_features or math.inf) <= _MOST_FEATURES
+        if not (Numerics.of(problem).is_centred and is_short):
             return (
                 f"it is for Euclidean distances in up to {_MOST_FEATURES} features of 32 or 64 bits"
             )
@@ -55,22 +54,21 @@ class Direct(NearestProvider):
         assert results.workspace is not None
         host.clear(results.workspace.counters)
         arguments = problem.x, problem.centroids, results, scheduler, plan
-        host.launch(
-            nearest_by_differences, scheduler.count, WARPGROUP_SIZE, *arguments, occupancy=2
-        )
+        shape = scheduler.total_tiles, WARPGROUP_SIZE
+        host.launch(nearest_by_differences, *shape, *arguments, occupancy=2)
         results.merge(scheduler)
         launch_exact_search(problem, results.workspace)
 
 
 class _RangeCheck(NamedTuple):
-    """So few differences hardly round, so only a sum that is out of range is in doubt."""
+    """The `Checker` of a direct search. It hardly rounds, so only the range of a sum matters."""
 
     how: Numerics
     x: Array
     centroids: Array
 
     @func
-    def check(self, batch: Any, row: Any, found: RowResult) -> CheckedResult:
+    def check(self, batch: Integer, row: Integer, found: RowResult) -> CheckedResult:
         is_right = ranges.level_of(found.score) == ranges.NORMAL
         if not is_right:
             is_right = self._needs_no_search(batch, row, found)
@@ -78,11 +76,11 @@ class _RangeCheck(NamedTuple):
         return CheckedResult(distance, is_right, is_right)
 
     @func
-    def _needs_no_search(self, batch: Any, row: Any, found: RowResult) -> Any:
-        """The two common cases: a row that is not finite, and one that equals its centroid."""
+    def _needs_no_search(self, batch: Integer, row: Integer, found: RowResult) -> Condition:
+        """Whether the row is not finite or equals its centroid, the two common cases."""
         own = part_of(self.x, batch)[row]
         winner = part_of(self.centroids, batch)[max(found.column, 0)]
-        is_finite: Any = True
+        is_finite: Condition = True
         is_equal = (found.score == 0) & (self.how.sign > 0)
         for feature in range(len(own)):
             is_finite &= math.isfinite(own[feature])
@@ -106,11 +104,11 @@ def nearest_by_differences(
     Epilogue(plan).write(block.rank(), [best], None, results, work, scheduler.size.rows)
 
 
-def _feature_of(centroids: Array, first: Any, feature: int) -> Any:
-    """A feature that is missing counts as zero, and a centroid that is missing as NaN."""
+def _feature_of(centroids: Array, first: Integer, feature: int) -> Callable[[Value], Value | float]:
+    """A reader of one feature by column. It gives 0 past the features, NaN past the centroids."""
 
     @func
-    def read(column: Value) -> Any:
+    def read(column: Value) -> Value | float:
         if first + column >= len(centroids):
             return math.nan
         return centroids[first + column, feature] if feature < centroids.shape[1] else 0

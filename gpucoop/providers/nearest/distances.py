@@ -1,7 +1,5 @@
 """Measures again the distances that a fast search has left in doubt, to the winners it found."""
 
-from typing import Any
-
 from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
@@ -38,11 +36,11 @@ def remeasure(
     centroids: Array,
     outputs: ArgminOutputs,
     size: ProblemShape,
-    space: Any,
+    workspace: Workspace,
     count: int,
 ) -> None:
-    """`count` lanes take a row."""
-    if space.redo_list.flags[DISTANCES] == 0:
+    """Computes each distance that was left as NaN, with `count` lanes for a row."""
+    if workspace.redo_list.flags[DISTANCES] == 0:
         return
     grid, lanes, distances = this_grid(), this_warp().group_by(count), outputs.distances
     assert distances is not None

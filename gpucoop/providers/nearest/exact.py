@@ -14,7 +14,7 @@ from gpucoop.builder.coop.groups import Group, this_block, this_warp
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices import ranges, sums
 from gpucoop.providers.matrices.base import (
@@ -42,11 +42,11 @@ from gpucoop.providers.nearest.workspace import Workspace
 
 _OCCUPANCY = 2
 _LANES = THREADS // BLOCK_TILE
-"""Once the sums are scanned, so many threads share a row."""
+"""The threads that share a row, once the sums are scanned."""
 
 
 def _arithmetic(problem: Problem) -> Arithmetic:
-    """Products cancel, and normalizing rounds each item, so those metrics need float64."""
+    """How to sum. Products cancel and normalizing rounds, so those metrics need float64."""
     inputs = problem.x.dtype
     dtype = float64 if problem.metric in (COSINE, INNER_PRODUCT) else sum_dtype(inputs)
     return Arithmetic(
@@ -54,7 +54,7 @@ def _arithmetic(problem: Problem) -> Arithmetic:
     )
 
 
-def allocate_workspace(problem: Problem, room: Any, *, has_redo_list: bool = True) -> Workspace:
+def allocate_workspace(problem: Problem, room: Integer, *, has_redo_list: bool = True) -> Workspace:
     blocks = host.processors() * _OCCUPANCY
     return Workspace.allocate(problem.size, blocks, room, has_redo_list=has_redo_list)
 
@@ -69,33 +69,35 @@ class _Candidate(NamedTuple):
     """A row's best centroid among some. These compare as tuples, whatever their levels."""
 
     order: Value
-    """Its level, counted from 1, with the sign of its score."""
+    """The level of the score, counted from 1, with the score's sign."""
     score: Value
     column: Value
 
     @classmethod
-    def of(cls, level: Any, score: Value, column: Value) -> "_Candidate":
+    def of(cls, level: Integer, score: Value, column: Value) -> "_Candidate":
         order = float64(level - SMALL + 1) * select(score < 0, float64(-1), float64(1))
         return cls(select(column < 0, float64(math.inf), order), float64(score), float64(column))
 
     @property
-    def level(self) -> Any:
-        return int32(abs(self.order)) + (SMALL - 1)
+    def level(self) -> Value:
+        level: Value = int32(abs(self.order)) + (SMALL - 1)
+        return level
 
 
 class _Rows(NamedTuple):
-    """Those of one batch that are to be searched."""
+    """The rows of one batch that are to be searched."""
 
-    batch: Any
-    count: Any
+    batch: Integer
+    length: Integer
     list: Array | None
-    is_listed: Any
+    is_listed: Condition
 
     @func
-    def number(self, place: Any) -> Any:
-        """The last one stands in for any further."""
-        place = int64(min(place, self.count - 1))
-        return self.list[place] if self.list is not None and self.is_listed else place
+    def number(self, place: Integer) -> Integer:
+        """The row at a place in the list. The last one stands in for any further."""
+        place = int64(min(place, self.length - 1))
+        row: Integer = self.list[place] if self.list is not None and self.is_listed else place
+        return row
 
 
 class _Search(NamedTuple):
@@ -106,28 +108,28 @@ class _Search(NamedTuple):
     size: ProblemShape
     workspace: Workspace
 
-    def rows_of(self, batch: Any) -> _Rows:
+    def rows_of(self, batch: Integer) -> _Rows:
         if self.workspace.rows is None:
             return _Rows(batch, self.size.rows, None, False)
         redo_list = self.workspace.redo_list
-        is_listed = (count := redo_list.count(batch)) <= redo_list.rows.shape[1]
-        return _Rows(
-            batch, select(is_listed, count, self.size.rows), redo_list.rows[batch], is_listed
-        )
+        is_listed = (count := redo_list.count_of(batch)) <= redo_list.rows.shape[1]
+        length = select(is_listed, count, self.size.rows)
+        return _Rows(batch, length, redo_list.rows[batch], is_listed)
 
 
 @func
 def search_exactly(search: _Search) -> None:
-    """Each batch has so many blocks to itself."""
+    """The exact search's kernel. Each batch has an equal number of blocks to itself."""
     if search.workspace.rows is not None and search.workspace.redo_list.flags[LABELS] == 0:
         return
     size, can_split = search.size, len(search.workspace.partial) > 0
-    blocks, n_tiles = max(grid_dim.x // size.batches, 1), ceil_divide(size.columns, BLOCK_TILE)
+    blocks: Any = max(grid_dim.x // size.batches, 1)
+    n_tiles = ceil_divide(size.columns, BLOCK_TILE)
     for work_index in range(block_idx.x, size.batches * blocks, grid_dim.x):
         rows = search.rows_of(work_index // blocks)
-        if rows.count == 0:
+        if rows.length == 0:
             continue
-        tiles = ceil_divide(rows.count, BLOCK_TILE)
+        tiles = ceil_divide(rows.length, BLOCK_TILE)
         split_size = ceil_divide(n_tiles, max(blocks // tiles, 1) if can_split else 1) * BLOCK_TILE
         splits = ceil_divide(size.columns, split_size)
         for work_tile in range(work_index % blocks, tiles * splits, blocks):
@@ -137,20 +139,24 @@ def search_exactly(search: _Search) -> None:
 
 @func
 def _search_work_tile(
-    search: _Search, rows: _Rows, first: Any, split: Any, splits: Any, split_size: Any
+    search: _Search,
+    rows: _Rows,
+    first: Integer,
+    split: Integer,
+    splits: Integer,
+    split_size: Integer,
 ) -> None:
     place = first + this_block().rank() // _LANES
     row, outputs = rows.number(place), search.outputs
-    is_wanted = place < rows.count
+    is_wanted = place < rows.length
     if rows.list is not None:
         is_wanted &= part_of(outputs.labels, rows.batch, 1)[row] == NEEDS_REDO
         if not sums.block_any(is_wanted):
             return
     x, centroids = part_of(search.x, rows.batch), part_of(search.centroids, rows.batch)
-    tile = _RowTile(lambda number: x[rows.number(first + number)], rows.count - first, is_wanted)
-    level, score, column = _best_in_range(
-        search, tile, centroids[split * split_size :][:split_size]
-    )
+    tile = _RowTile(lambda number: x[rows.number(first + number)], rows.length - first, is_wanted)
+    centroids = centroids[split * split_size :][:split_size]
+    level, score, column = _best_in_range(search, tile, centroids)
     best = _Candidate.of(level, score, select(column < 0, column, column + split * split_size))
     if splits > 1:
         if not _publish_partial(search.workspace, best, split, splits):
@@ -164,10 +170,10 @@ def _search_work_tile(
 
 class _RowTile(NamedTuple):
     rows: Vectors
-    present: Any
+    present: Integer
     """How many of the rows exist."""
-    is_wanted: Any
-    """Whether the row of these lanes is."""
+    is_wanted: Condition
+    """Whether the row of this thread's lanes is to be searched."""
 
 
 def _lanes() -> Group:
@@ -175,8 +181,8 @@ def _lanes() -> Group:
 
 
 @func
-def _best_in_range(search: _Search, tile: _RowTile, centroids: Array) -> tuple[Any, Value, Value]:
-    """The level, score and column of the best. A row whose best is out of range goes again."""
+def _best_in_range(search: _Search, tile: _RowTile, centroids: Array) -> tuple[Value, Value, Value]:
+    """A row's best level, score and column. A score that is out of range is summed again."""
     how = search.how
     own, score, column = int32(NORMAL), how.dtype(math.inf), int64(-1)
     for pass_ in how.passes():
@@ -195,7 +201,7 @@ def _best_in_range(search: _Search, tile: _RowTile, centroids: Array) -> tuple[A
 
 
 @func
-def _best(search: _Search, tile: _RowTile, centroids: Array, level: Any) -> Any:
+def _best(search: _Search, tile: _RowTile, centroids: Array, level: Integer) -> tuple[Value, ...]:
     how, (row, column) = search.how, sums.own_place()
     scores, columns = [how.dtype(math.inf)] * THREAD_TILE, [int64(-1)] * THREAD_TILE
     for first in range(0, len(centroids), BLOCK_TILE):
@@ -213,7 +219,7 @@ def _best(search: _Search, tile: _RowTile, centroids: Array, level: Any) -> Any:
 
 @func
 def _without_overflow(how: Arithmetic, rows: Vectors, centroids: Vectors, found: Sums) -> Sums:
-    """Products have signs, so a sum may overflow on its way to a total that is in range."""
+    """Sums again, scaled, each product that overflowed: its total may still be in range."""
     are_finite = [[math.isfinite(each) for each in row] for row in found]
     if not sums.block_any(not all(all(row) for row in are_finite)):
         return found
@@ -232,12 +238,11 @@ def _score(search: _Search, total: Value) -> Value:
 
 
 @func
-def _best_of_row(scores: list[Value], columns: list[Value]) -> Any:
-    """Takes each thread's best for each of its rows. Gives each row's best to its own lanes."""
+def _best_of_row(scores: list[Value], columns: list[Value]) -> tuple[Value, ...]:
+    """Reduces the threads' best scores and columns, and gives each row's to its own lanes."""
     block, lanes, (row, column) = this_block(), _lanes(), sums.own_place()
-    tables = [
-        shared_array((THREADS_ACROSS, BLOCK_TILE), each[0].dtype) for each in (scores, columns)
-    ]
+    shape = THREADS_ACROSS, BLOCK_TILE
+    tables = [shared_array(shape, each[0].dtype) for each in (scores, columns)]
     for table, own in zip(tables, (scores, columns), strict=True):
         table.store((column // THREAD_TILE, row), own)
     block.sync()
@@ -246,13 +251,17 @@ def _best_of_row(scores: list[Value], columns: list[Value]) -> Any:
         other = tuple([table[thread, block.rank() // _LANES] for table in tables])
         best = first_of_the_least(best, other)
     block.sync()
-    return reduce.reduce(lanes, best, first_of_the_least)
+    of_row: tuple[Value, ...] = reduce.reduce(lanes, best, first_of_the_least)
+    return of_row
 
 
 @func
-def _publish_partial(workspace: Workspace, best: _Candidate, split: Any, splits: Any) -> Any:
-    """Whether this is the last of the blocks that share its rows. They are neighbours."""
-    block, is_last = this_block(), False
+def _publish_partial(
+    workspace: Workspace, best: _Candidate, split: Integer, splits: Integer
+) -> Condition:
+    """Stores this split's best, and tells whether this block is its tile's last to arrive."""
+    block = this_block()
+    is_last: Condition = False
     if _lanes().rank() == 0:
         workspace.partial.store((block_idx.x, block.rank() // _LANES, 0), list(best))
     atomic.fence()

@@ -35,13 +35,12 @@ class Fused(NearestProvider):
         centroids, stored_bytes = Centroids.allocate(problem.centroids, plan)
         blocks = host.processors() * plan.occupancy
         checker = ErrorBound.of(plan, problem.x.shape[-1]) if plan.numerics.is_guaranteed else None
-        scheduler, results = set_up(
-            problem, plan, blocks, problem.workspace_limit - stored_bytes, checker
-        )
+        room = problem.workspace_limit - stored_bytes
+        scheduler, results = set_up(problem, plan, blocks, room, checker)
         workspace = results.workspace
         centroids.make_ready(problem.x, problem.centroids, plan, workspace and workspace.counters)
         points = DensePoints.of(problem.x) if plan.has_dense_points else TiledPoints(problem.x)
-        shape = math.minimum(scheduler.count, blocks), plan.groups * WARPGROUP_SIZE
+        shape = math.minimum(scheduler.total_tiles, blocks), plan.groups * WARPGROUP_SIZE
         arguments = points, centroids, results, scheduler, plan
         host.launch(nearest, *shape, *arguments, occupancy=plan.occupancy)
         if not plan.has_one_n_tile:

@@ -4,7 +4,7 @@ The loaders stream tiles of centroids past the groups. Each group multiplies the
 and scans the scores where they are, in its registers.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide
@@ -18,22 +18,19 @@ from gpucoop.builder.tiles.accesses import full, load
 from gpucoop.builder.tiles.arithmetic import Minima, minima
 from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
+from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
-from gpucoop.providers.nearest.loaders import PreparedLoader, RawLoader
+from gpucoop.providers.nearest.loaders import Norms, PreparedLoader, RawLoader
 from gpucoop.providers.nearest.plan import Plan
-from gpucoop.providers.nearest.points import DensePoints, TiledPoints
+from gpucoop.providers.nearest.points import Points
 from gpucoop.providers.nearest.results import Epilogue, Results
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 
 def nearest(
-    points: TiledPoints | DensePoints,
-    centroids: Centroids,
-    results: Results,
-    scheduler: TileScheduler,
-    plan: Plan,
+    points: Points, centroids: Centroids, results: Results, scheduler: TileScheduler, plan: Plan
 ) -> None:
     search = _Search(points, centroids, results, scheduler, plan)
     roles(search.load, search.compute, registers=plan.registers)
@@ -43,16 +40,15 @@ class _Sums(NamedTuple):
     """What is summed over the features of streamed rows."""
 
     products: Tile
-    norms: Any
-    """The centroids' squared norms, if they come raw."""
+    norms: Norms
     squares: Tile
-    """The rows', which the first step works out."""
+    """The rows' squared norms, which are summed along with the first n-tile."""
 
 
 class _Search:
     def __init__(
         self,
-        points: TiledPoints | DensePoints,
+        points: Points,
         centroids: Centroids,
         results: Results,
         scheduler: TileScheduler,
@@ -93,15 +89,14 @@ class _Search:
             )
             bests, max_bias = search(role, work, none)
             max_bias = reduce.reduce(this_warp(), max_bias, "fmax") if plan.has_max_bias else None
-            self.epilogue.write(
-                role.rank(), bests, max_bias, self.results, work, self.scheduler.size.rows
-            )
+            rows = self.scheduler.size.rows
+            self.epilogue.write(role.rank(), bests, max_bias, self.results, work, rows)
 
     @func
     def _with_resident_rows(
         self, role: Group, work: WorkTile, none: Minima
-    ) -> tuple[list[Minima], Any]:
-        """Gives the minima of each band, and the greatest weight that this lane has seen."""
+    ) -> tuple[list[Minima], Value]:
+        """Gives the minima of each m-tile, and the greatest bias that this lane has seen."""
         plan, loader, group = self.plan, self.loader, none.group
         rows = self._take_rows(role, group, work)
         bests, max_bias = [none] * plan.m_tiles, self.dtype(0)
@@ -120,7 +115,7 @@ class _Search:
         return bests, max_bias
 
     def _take_rows(self, role: Group, group: Group, work: WorkTile) -> list[list[Tile]]:
-        """The operands of each band."""
+        """Takes the rows out of their stage, as the left operands of each m-tile."""
         plan = self.plan
         centre = numerics.load_centre(group, self.centre, work.batch, 0, plan.tile_k)
         stage = self.ring.take(group)
@@ -133,7 +128,7 @@ class _Search:
     @func
     def _with_streamed_rows(
         self, role: Group, work: WorkTile, best: Minima
-    ) -> tuple[list[Minima], Any]:
+    ) -> tuple[list[Minima], Value]:
         plan, loader, group = self.plan, self.loader, best.group
         squares, max_bias = full(group, (plan.tile_m, 1), 0, self.dtype), self.dtype(0)
         for n_tile in range(work.n_tiles):
@@ -151,27 +146,34 @@ class _Search:
         return [best], max_bias
 
     @func
-    def _over_features(self, role: Group, work: WorkTile, n_tile: Any, sums: _Sums) -> Any:
-        """What tensor cores truncate grows with the sum that they add to.
+    def _over_features(self, role: Group, work: WorkTile, n_tile: Integer, sums: _Sums) -> _Sums:
+        """Sums one n-tile over all features, and promotes the sums at intervals.
 
-        So after each run its leading bits are set aside, as bfloat16 to take half the registers.
+        What tensor cores truncate grows with the sum that they add to. So its leading bits are
+        moved out of their way, as bfloat16 to take half the registers.
         """
         interval = self.plan.promotion_interval
         if interval is None:
-            return self._over_k_tiles(role, work, n_tile, sums, int32(0), self.k_tiles)
+            total: _Sums = self._over_k_tiles(role, work, n_tile, sums, int32(0), self.k_tiles)
+            return total
         promoted = sums.products.astype(bfloat16)
         for first in range(int32(0), self.k_tiles, interval):
             if first > 0:
                 promoted, rest = elementwise(numerics.promote, promoted, sums.products)
                 sums = sums._replace(products=rest)
-            sums = self._over_k_tiles(
-                role, work, n_tile, sums, first, min(first + interval, self.k_tiles)
-            )
+            end = min(first + interval, self.k_tiles)
+            sums = self._over_k_tiles(role, work, n_tile, sums, first, end)
         return sums._replace(products=sums.products + promoted)
 
     @func
     def _over_k_tiles(
-        self, role: Group, work: WorkTile, n_tile: Any, sums: _Sums, first: Any, end: Any
+        self,
+        role: Group,
+        work: WorkTile,
+        n_tile: Integer,
+        sums: _Sums,
+        first: Integer,
+        end: Integer,
     ) -> _Sums:
         plan, how, (products, norms, squares) = self.plan, self.plan.numerics, sums
         group = products.group
@@ -190,20 +192,21 @@ class _Search:
             self.loader.release(role)
         return _Sums(products, norms, squares)
 
-    def _items(self, group: Group, stage: Array, work: WorkTile, m_tile: int, centre: Any) -> Tile:
-        return numerics.centred(
-            self.points.load(self.plan, group, stage, work.batch, m_tile), centre
-        )
+    def _items(
+        self, group: Group, stage: Array, work: WorkTile, m_tile: int, centre: Tile | None
+    ) -> Tile:
+        items = self.points.load(self.plan, group, stage, work.batch, m_tile)
+        return numerics.centred(items, centre)
 
-    def _no_norms(self, group: Group) -> Any:
-        return full(group, (self.plan.tile_n, 1), 0, self.dtype) if self.plan.is_raw else 0
+    def _no_norms(self, group: Group) -> Norms:
+        return full(group, (self.plan.tile_n, 1), 0, self.dtype) if self.plan.is_raw else None
 
-    def _scan(self, best: Minima, products: Tile, biases: Array, column: Any) -> Minima:
+    def _scan(self, best: Minima, products: Tile, biases: Array, column: Integer) -> Minima:
         row = load(best.group, biases, like=products)
         return best.scan(numerics.scores_of(self.plan.numerics, products, row), column)
 
-    def _update_max_bias(self, max_bias: Any, biases: Array) -> Any:
-        """The lanes of a warp share out a step's weights."""
+    def _update_max_bias(self, max_bias: Value, biases: Array) -> Value:
+        """Takes an n-tile's biases into the maximum. The lanes of a warp share them out."""
         columns = self.plan.tile_n
         for first in range(0, columns if self.plan.has_max_bias else 0, WARP_SIZE):
             own = min(first, columns - WARP_SIZE) + this_warp().rank()

@@ -1,24 +1,29 @@
-"""The two ways in which centroids reach the groups that multiply.
+"""The two loaders of centroids, which bring them to the groups that multiply.
 
-The loaders `fill` each tile of features and then `fill_biases`. A group does likewise with `take`
-and `release`, and with `take_biases` and `release_biases`.
+The loader role calls `fill` for each k-tile, and then `fill_biases`. A group does likewise with
+`take` and `release`, and with `take_biases` and `release_biases`.
 """
 
-from typing import Any
+from typing import TypeAlias
 
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.rings import Ring
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.builder.tiles import accesses as tile
+from gpucoop.builder.tiles.values import Tile
+from gpucoop.builder.values import Integer
 from gpucoop.providers.matrices.base import batch_index
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.plan import Plan
 
+Norms: TypeAlias = Tile | None
+"""The centroids' squared norms so far. Only `RawLoader` sums them."""
+
 
 class PreparedLoader:
-    """The operands and the weights lie ready in global memory."""
+    """Loads operands and biases that `prepare` has left in global memory."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
         self._centroids, dtype = centroids, plan.numerics.dtype
@@ -29,15 +34,18 @@ class PreparedLoader:
         row = (1, plan.tile_n), sum_dtype(dtype)
         self._biases = Ring(plan.bias_stages, row, copier=plan.centroid_copier, warp=2)
 
-    def fill(self, batch: Any, first: Any, feature: Any) -> None:
+    def fill(self, batch: Integer, first: Integer, feature: Integer) -> None:
         parts = self._centroids.parts
         self._ring.fill(*(each.tile(*batch_index(each, batch), first, feature) for each in parts))
 
-    def fill_biases(self, batch: Any, first: Any) -> None:
-        biases: Any = self._centroids.biases
+    def fill_biases(self, batch: Integer, first: Integer) -> None:
+        biases = self._centroids.biases
+        assert biases is not None
         self._biases.fill(biases.tile(*batch_index(biases, batch, 1), first))
 
-    def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
+    def take(
+        self, role: Group, batch: Integer, feature: Integer, squares: Norms
+    ) -> tuple[list[Array], Norms]:
         """The right operands, and the centroids' squared norms with these features added."""
         stage = self._ring.take(role)
         return list(stage) if isinstance(stage, tuple) else [stage], squares
@@ -45,16 +53,16 @@ class PreparedLoader:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_biases(self, role: Group, first: Any, squares: Any) -> Array:
-        biases: Array = self._biases.take(role)
-        return biases[0]  # type: ignore[no-any-return]
+    def take_biases(self, role: Group, first: Integer, squares: Norms) -> Array:
+        biases: Array = self._biases.take(role)[0]
+        return biases
 
     def release_biases(self, role: Group) -> None:
         self._biases.release(role)
 
 
 class RawLoader:
-    """Each centroid is read once, as it is. The one group makes its operands and its weight."""
+    """Loads each centroid once, as it is. The one group makes its operands and its bias."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
         (self._source,), self._centre, self._plan = centroids.parts, centroids.centre, plan
@@ -66,14 +74,17 @@ class RawLoader:
         self._operands = [shared_array(shape, dtype, swizzled=True) for _ in range(count)]
         self._biases = shared_array(plan.tile_n, sum_dtype(dtype))
 
-    def fill(self, batch: Any, first: Any, feature: Any) -> None:
+    def fill(self, batch: Integer, first: Integer, feature: Integer) -> None:
         self._ring.fill(self._source.tile(*batch_index(self._source, batch), first, feature))
 
-    def fill_biases(self, batch: Any, first: Any) -> None:
+    def fill_biases(self, batch: Integer, first: Integer) -> None:
         pass
 
-    def take(self, role: Group, batch: Any, feature: Any, squares: Any) -> tuple[list[Array], Any]:
-        """It goes piece by piece as `prepare` does, so that the weights have the same bits."""
+    def take(
+        self, role: Group, batch: Integer, feature: Integer, squares: Norms
+    ) -> tuple[list[Array], Norms]:
+        """Makes the operands, in the steps of `prepare`, so that the biases have the same bits."""
+        assert squares is not None
         stage, plan, how = self._ring.take(role), self._plan, self._plan.numerics
         if self._operands:
             role.sync()  # No warp still reads what was there before.
@@ -93,7 +104,8 @@ class RawLoader:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_biases(self, role: Group, first: Any, squares: Any) -> Array:
+    def take_biases(self, role: Group, first: Integer, squares: Norms) -> Array:
+        assert squares is not None
         present = self._source.shape[-2] - first
         biases = numerics.biases_of(self._plan.numerics, squares, present)
         role.sync()  # No warp still reads what was there before.

@@ -1,11 +1,11 @@
 """How inputs become operands, products become scores, and the best score a distance.
 
-A centroid's weight is all that its score needs besides the product. It is NaN for one that must
-not win, and infinite for one whose length is out of range. Since a row's own norm is the same
-for all its scores, only the winner gets it added.
+A centroid's bias is all that its score needs besides the product; under cosine it is a factor. It
+is NaN for one that must not win, and infinite for one whose length is out of range. Since a row's
+own norm is the same for all its scores, only the winner gets it added.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.tiles import accesses
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.values import Tile
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices.base import inverse_length, part_of
 from gpucoop.providers.nearest.plan import Numerics, Plan
@@ -25,7 +25,7 @@ _TF32_SPLITTER = 2.0**13 + 1
 
 
 def load_centre(
-    group: Group, centre: Array | None, batch: Any, first: Any, tile_k: int
+    group: Group, centre: Array | None, batch: Integer, first: Integer, tile_k: int
 ) -> Tile | None:
     if centre is None:
         return None
@@ -45,7 +45,7 @@ def operands(how: Numerics, items: Tile) -> list[Tile]:
 
 
 def _round_to_tf32(number: Value) -> Value:
-    """Veltkamp's splitting. The tensor cores would truncate, and the norms would not match."""
+    """Rounds by Veltkamp's splitting. Tensor cores would truncate, and the norms not match."""
     scaled = number * _TF32_SPLITTER
     return scaled - (scaled - number)
 
@@ -57,12 +57,13 @@ def squares_of(how: Numerics, items: Tile) -> Tile:
     finite. Neither is then taken for one that is out of range.
     """
 
-    def square(item: Value) -> Any:
-        item = how.sums(item if how.is_guaranteed else _round_to_tf32(item))
+    def square(given: Value) -> Value:
+        item: Value = how.sums(given if how.is_guaranteed else _round_to_tf32(given))
         if how.is_euclidean or how.dtype is dtypes.float16:
             return item * item
         if not how.is_guaranteed:
-            return item * (item if how.metric == COSINE else how.sums(0))
+            factor: Value = item if how.metric == COSINE else how.sums(0)
+            return item * factor
         least = select(item == 0, how.sums(0), how.sums(np.finfo(how.sums.dtype).tiny))
         return math.fma(item, item, math.fma(item, how.sums(0), least))
 
@@ -70,9 +71,13 @@ def squares_of(how: Numerics, items: Tile) -> Tile:
 
 
 def product(
-    plan: Plan, group: Group, left: list[Any], right: list[Array], sums: Tile | None = None
+    plan: Plan,
+    group: Group,
+    left: Sequence[Tile | Array],
+    right: list[Array],
+    sums: Tile | None = None,
 ) -> Tile:
-    """Of two parts each, the product of the low ones is too small to matter."""
+    """Multiplies operands. Of two parts each, the product of the low ones is negligible."""
     for a, b in [(1, 0), (0, 1), (0, 0)] if len(left) == 2 else [(0, 0)]:
         sums = tile.matmul(
             group, left[a], right[b], sums, precision="tf32", provider=plan.matmul_provider
@@ -88,8 +93,8 @@ def promote(promoted: Value, rest: Value) -> tuple[Value, Value]:
     return leading, whole - rest.dtype(leading)
 
 
-def biases_of(how: Numerics, squares: Tile, present: Any) -> Tile:
-    """Of a column of centroids, of which only so many exist."""
+def biases_of(how: Numerics, squares: Tile, present: Integer) -> Tile:
+    """The biases of a column of centroids, of which only the first `present` exist."""
 
     def bias(square: Value, row: Value) -> Value:
         is_usable = row < present
@@ -113,7 +118,7 @@ def _bias(how: Numerics, square: Value) -> Value:
 
 def scores_of(how: Numerics, products: Tile, biases: Tile) -> Tile:
     def score(product: Value, bias: Value) -> Value:
-        if how.metric == INNER_PRODUCT:  # Only a NaN of the weight counts here.
+        if how.metric == INNER_PRODUCT:  # Only a NaN of the bias counts here.
             return math.fma(bias, how.sums(0), -product)
         return bias * product if how.metric == COSINE else bias - product
 
@@ -125,14 +130,15 @@ def _direction(how: Numerics) -> int:
     return -how.sign if how.metric == INNER_PRODUCT else how.sign
 
 
-def slope_of(how: Numerics, square: Any) -> Any:
+def slope_of(how: Numerics, square: Value) -> Value:
     """How a row's distances change with its scores. It takes the row's squared norm."""
     if how.metric == COSINE:
         return _direction(how) * inverse_length(square)
-    return how.sums(_direction(how) * (2 if how.is_euclidean else -1))
+    slope: Value = how.sums(_direction(how) * (2 if how.is_euclidean else -1))
+    return slope
 
 
-def distance_of(how: Numerics, score: Value, square: Any) -> Value:
-    """Not yet clamped."""
+def distance_of(how: Numerics, score: Value, square: Value) -> Value:
+    """The distance that a score stands for, not yet clamped."""
     start = square if how.is_euclidean else how.sums(how.metric == COSINE)
     return math.fma(slope_of(how, square), score, start)

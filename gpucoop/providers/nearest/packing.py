@@ -6,6 +6,7 @@ from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.attributes import value_of
 from gpucoop.dialects.facts import Facts
@@ -16,37 +17,37 @@ from gpucoop.providers.nearest.base import Problem
 from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
 _MOST_BYTES = 2**30
-"""With more, the buffer's strides might not fit 32 bits."""
+"""The largest buffer whose strides are sure to fit 32 bits."""
 
 
 class Buffer(NamedTuple):
-    """The size of what holds a piece of x. Each row starts at a sector."""
+    """The size of the buffer for a piece of x. Each row starts at a sector."""
 
-    batches: Any
-    rows: Any
-    row_bytes: Any
+    batches: Integer
+    rows: Integer
+    row_bytes: Integer
 
     @staticmethod
-    def room(x: Array, limit: Any) -> Any:
+    def room(x: Array, limit: Integer) -> Integer:
         """How many rows fit in half of the workspace."""
         return math.minimum((limit - LEAST_WORKSPACE_LIMIT) // 2, _MOST_BYTES) // _row_bytes(x)
 
     @classmethod
-    def of(cls, x: Array, limit: Any) -> "Buffer":
+    def of(cls, x: Array, limit: Integer) -> "Buffer":
         room, rows = math.maximum(cls.room(x, limit), 1), math.maximum(x.shape[1], 1)
         return cls(math.clamp(room // rows, 1, x.shape[0]), math.minimum(rows, room), _row_bytes(x))
 
     @property
-    def bytes(self) -> Any:
+    def bytes(self) -> Integer:
         return self.batches * self.rows * self.row_bytes
 
 
-def _row_bytes(x: Array) -> Any:
+def _row_bytes(x: Array) -> Integer:
     return math.maximum(ceil_divide(x.shape[2] * x.dtype.itemsize, SECTOR_BYTES), 1) * SECTOR_BYTES
 
 
 def search_in_pieces(op: NearestOp, problem: Problem) -> None:
-    """The search of each piece is a new op, with the same provider."""
+    """Packs x a piece at a time, and emits a new op with the same provider for each."""
     size, limit = Buffer.of(problem.x, problem.workspace_limit), problem.workspace_limit
     left_out = "packs_rows", "dense_rows", "refused"
     options = {name: value_of(each) for name, each in op.attributes.items() if name not in left_out}

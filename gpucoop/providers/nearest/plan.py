@@ -19,7 +19,7 @@ class Numerics(NamedTuple):
     dtype: dtypes.DType
     metric: str
     sign: int
-    """As in `ArgminOutputs`."""
+    """The sign of `ArgminOutputs`: 1 if the least score wins, and -1 if the greatest does."""
     is_guaranteed: bool
     """Whether the results must be right, which TF32 gives up."""
 
@@ -29,7 +29,7 @@ class Numerics(NamedTuple):
 
     @property
     def parts(self) -> int:
-        """A float32 is cut into so many TF32 numbers."""
+        """How many TF32 numbers a float32 is cut into; 1 for other types."""
         return 2 if self.dtype is dtypes.float32 and self.is_guaranteed else 1
 
     @property
@@ -68,21 +68,21 @@ class Plan(NamedTuple):
     matmul_provider: str | None
     """The provider of `tile.matmul`, or None for a search by differences."""
     tile_k: int
-    """Features at a time."""
+    """The features in one product."""
     tile_n: int
-    """Centroids at a time."""
+    """The centroids in one product."""
     groups: int = 1
-    """Each is a warpgroup with rows of its own. All see the same centroids."""
+    """The number of warpgroups. Each has rows of its own, and all see the same centroids."""
     m_tiles: int = 1
-    """A group multiplies and scans its rows in so many parts, one after the other."""
+    """How many tiles of `tile_m` rows a group multiplies and scans, one after the other."""
     tile_m: int = WGMMA_ROWS
     keep: int = 2
-    """Of `tile.minima`."""
+    """The `keep` of `tile.minima`."""
     occupancy: int = 1
     is_resident: bool = True
     """Whether `tile_k` covers all features, so that a group's rows stay in its registers."""
     promotion_interval: int | None = None
-    """After so many steps of `tile_k`, the leading bits of each sum are set aside."""
+    """The k-tiles after which the leading bits of each sum move to a second accumulator."""
     is_raw: bool = False
     """Whether the kernel takes the centroids as they are, and not prepared."""
     has_one_n_tile: bool = False
@@ -94,7 +94,7 @@ class Plan(NamedTuple):
     point_copier: str = "threads"
     centroid_copier: str = "threads"
     point_stages: int = 1
-    """For each group."""
+    """The stages of rows that each group has."""
     centroid_stages: int = 1
 
     @property
@@ -142,7 +142,7 @@ class Plan(NamedTuple):
 
     @property
     def registers(self) -> tuple[int, int] | Literal[False] | None:
-        """As `gp.roles` takes them."""
+        """The register counts of the two roles, as `gp.roles` takes them."""
         if self.matmul_provider != "wgmma" or self.groups == 1:
             return False
         if self.copies_by_threads:

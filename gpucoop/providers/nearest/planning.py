@@ -4,28 +4,25 @@ import math
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.builder.arrays import Array
-from gpucoop.dialects.arrays import alignment_of_rows, facts_of
+from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
-from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.base import Problem, has_aligned_rows
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.providers.provider import Configuration
-from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES, Target
+from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 LONGEST_SUM = 1024
-"""Up to so many features, it costs less to redo a few rows than to sum all in several runs."""
+"""The most features for which it costs less to redo a few rows than to promote all sums."""
 _PROMOTION_INTERVAL = 12
 _MOST_STAGES, _ENOUGH_STAGES = 8, 4
 _DRIVERS_BYTES = 1024
-"""Of shared memory, for each block. A target's limit has room for the first block's."""
+"""The driver's shared memory in each block. A target's limit has room for the first block's."""
 
 
 def make_plan(problem: Problem, matmul_provider: str, target: Target) -> Plan:
     numerics, features = Numerics.of(problem), problem.most_features
     step = max(STEP_BYTES // numerics.dtype.itemsize, 8)
-    plan = Plan(
-        numerics, matmul_provider, tile_k=ceil_divide(features or 0, step) * step, tile_n=64
-    )
+    plan = Plan(numerics, matmul_provider, ceil_divide(features or 0, step) * step, tile_n=64)
     plan = plan._replace(has_distances=problem.outputs.distances is not None)
     plan = _for_wgmma(plan) if matmul_provider == "wgmma" else _for_mma(plan)
     if numerics.is_guaranteed and (features or math.inf) > LONGEST_SUM:
@@ -41,7 +38,7 @@ def make_plan(problem: Problem, matmul_provider: str, target: Target) -> Plan:
 
 
 def configurations(plan: Plan) -> list[Configuration]:
-    """The plan's own, and those that need less of everything and so fit too."""
+    """The plan's configuration, and those that need less of everything and so fit too."""
     widths = [plan.tile_n] + [plan.tile_n // 2] * (
         plan.tile_n % 128 == 0 and not plan.has_one_n_tile
     )
@@ -51,7 +48,7 @@ def configurations(plan: Plan) -> list[Configuration]:
 
 
 def _operand_registers(plan: Plan) -> float:
-    """How many each thread needs to hold all features of 64 rows."""
+    """The registers that each thread needs to hold all features of 64 rows."""
     row_bytes = plan.tile_k * plan.numerics.dtype.itemsize * plan.numerics.parts
     return row_bytes * WGMMA_ROWS / (4 * WARPGROUP_SIZE) or math.inf
 
@@ -61,7 +58,7 @@ def _streamed(plan: Plan) -> Plan:
 
 
 def _with_promotion(plan: Plan) -> Plan:
-    """Two parts truncate more, and leave fewer registers for what is set aside."""
+    """Turns promotion on. Two parts truncate more, and leave fewer registers for it."""
     if plan.numerics.dtype is dtypes.float64:  # It is rounded, and has bits to spare.
         return plan
     parts = plan.numerics.parts
@@ -70,7 +67,7 @@ def _with_promotion(plan: Plan) -> Plan:
 
 
 def _for_wgmma(plan: Plan) -> Plan:
-    """While one of three groups scans its scores, the others keep the tensor cores busy."""
+    """Sizes the tiles for wgmma. While one group scans, the others keep the tensor cores busy."""
     registers = _operand_registers(plan)
     if registers <= 16:
         return plan._replace(groups=3, m_tiles=2, tile_n=128, keep=8)
@@ -84,7 +81,7 @@ def _for_wgmma(plan: Plan) -> Plan:
 
 
 def _with_wide_tiles(plan: Plan) -> Plan:
-    """Two groups have the registers for 128 columns, and suffice if the rows come ready for use."""
+    """Trades a group for a `tile_n` of 128. Two groups suffice if the rows come ready for use."""
     is_ready = plan.point_copier == plan.centroid_copier == "tma" and plan.numerics.parts == 1
     if is_ready and plan.m_tiles == 2 and plan.tile_n < 128:
         return plan._replace(groups=2, m_tiles=3, tile_n=128)
@@ -92,7 +89,7 @@ def _with_wide_tiles(plan: Plan) -> Plan:
 
 
 def _for_mma(plan: Plan) -> Plan:
-    """Each warp reads all centroids into registers, so it should use them for many rows."""
+    """Sizes the tiles for mma. Each warp reads all centroids, so it should have many rows."""
     dtype, plan = plan.numerics.dtype, plan._replace(groups=2)
     factor = 1 if dtype is dtypes.float64 else 2
     if _operand_registers(plan) <= 16 * factor:
@@ -101,9 +98,9 @@ def _for_mma(plan: Plan) -> Plan:
 
 
 def _for_many_centroids(plan: Plan) -> Plan:
-    """A lone group cannot hide its own waits, so a second block does, if the registers suffice.
+    """One group on raw centroids. A second block hides its waits, if the registers suffice.
 
-    The number of rows leads here, and must not change a row's result. So the depth stays, and with
+    The number of rows leads here, and must not change a row's result. So `tile_k` stays, and with
     it the order of every sum.
     """
     is_light = _operand_registers(plan) <= {16: 64, 32: 16, 64: 8}[plan.numerics.dtype.bits]
@@ -121,42 +118,30 @@ def _for_many_centroids(plan: Plan) -> Plan:
 
 
 def _for_few_centroids(plan: Plan, count: int) -> Plan:
-    """A job is now so short that its overheads count, unless it has many rows."""
+    """Covers all centroids with one n-tile. A work tile is then short, so it wants many rows."""
     tile_n = min(ceil_divide(count, 32) * 32, plan.tile_n)
     plan = plan._replace(tile_n=tile_n, keep=min(plan.keep, 4), has_one_n_tile=True)
-    is_light = (
-        plan.is_resident
-        and plan.numerics.dtype.bits == 16
-        and _operand_registers(plan) <= 8
-        and tile_n <= 64
-    )
-    return (
-        plan._replace(groups=4, m_tiles=4)
-        if is_light and plan.point_copier == plan.centroid_copier == "tma"
-        else plan
-    )
-
-
-def _is_aligned(array: Array) -> bool:
-    return alignment_of_rows(array.ssa) == WIDEST_ACCESS_BYTES
+    is_light = plan.numerics.dtype.bits == 16 and _operand_registers(plan) <= 8 and tile_n <= 64
+    by_tma = plan.point_copier == plan.centroid_copier == "tma"
+    return plan._replace(groups=4, m_tiles=4) if plan.is_resident and is_light and by_tma else plan
 
 
 def _with_copiers(plan: Plan, problem: Problem) -> Plan:
-    """TMA takes tiles of aligned arrays, with coordinates of 32 bits."""
-    plan = plan._replace(has_aligned_centroids=_is_aligned(problem.centroids))
+    """Chooses TMA where it can: for tiles of aligned arrays, with coordinates of 32 bits."""
+    plan = plan._replace(has_aligned_centroids=has_aligned_rows(problem.centroids))
     if plan.matmul_provider != "wgmma":
         return plan
     is_small = facts_of(problem.centroids.ssa).small
     if is_small and (plan.has_aligned_centroids or plan.copies_centroids):
         plan = plan._replace(centroid_copier="tma")
-    if _is_aligned(problem.x) and facts_of(problem.x.ssa).small:
+    if has_aligned_rows(problem.x) and facts_of(problem.x.ssa).small:
         return plan._replace(point_copier="tma")
     has_room = plan.is_resident and _operand_registers(plan) <= 96
     return plan._replace(has_dense_points=has_room and problem.has_dense_rows)
 
 
 def _with_stages(plan: Plan, target: Target) -> Plan:
-    """As many as fit, and at least two for the centroids.
+    """Adds as many stages as fit, and at least two for the centroids.
 
     Resident rows are taken seldom, so they get a second stage only once the centroids have enough.
     """

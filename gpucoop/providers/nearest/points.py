@@ -1,6 +1,6 @@
 """The two ways in which the rows of x reach their groups. Each group has stages of its own."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.arithmetic import select
@@ -11,7 +11,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.accesses import indices, load
 from gpucoop.builder.tiles.values import Tile
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.matrices.base import batch_index
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.scratch import even_if_unwritten
@@ -19,7 +19,7 @@ from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 class TiledPoints(NamedTuple):
-    """The rows come as swizzled tiles."""
+    """Loads the rows as swizzled tiles."""
 
     x: Array
 
@@ -29,16 +29,16 @@ class TiledPoints(NamedTuple):
         return Ring(stages, stage, swizzled=True, copier=plan.point_copier)
 
     @func
-    def fill(self, ring: Ring, plan: Plan, batch: Any, row: Any, feature: Any) -> None:
+    def fill(self, ring: Ring, plan: Plan, batch: Integer, row: Integer, feature: Integer) -> None:
         for offset in range(0, plan.block_rows, plan.group_rows):
             ring.fill(self.x.tile(*batch_index(self.x, batch), row + offset, feature))
 
-    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, m_tile: int) -> Tile:
+    def load(self, plan: Plan, group: Group, stage: Array, batch: Integer, m_tile: int) -> Tile:
         return load(group, stage.tile(m_tile * plan.tile_m, 0), (plan.tile_m, plan.tile_k))
 
 
 class DensePoints(NamedTuple):
-    """Short rows that follow each other without gaps, wherever they start.
+    """Loads short rows that follow each other without gaps, wherever they start.
 
     TMA takes no tiles of them. So it loads a group's rows as one run of memory, widened
     to multiples of 16 bytes, and each thread picks its own elements out of that.
@@ -47,7 +47,7 @@ class DensePoints(NamedTuple):
     x: Array
     memory: Array
     first: Value
-    batch_stride: Any
+    batch_stride: Integer
 
     @classmethod
     def of(cls, x: Array) -> "DensePoints":
@@ -57,7 +57,7 @@ class DensePoints(NamedTuple):
     def _unit(self) -> int:
         return WIDEST_ACCESS_BYTES // self.x.dtype.itemsize
 
-    def _start(self, batch: Any) -> Any:
+    def _start(self, batch: Integer) -> Integer:
         return self.first + sum(batch_index(self.x, batch)) * self.batch_stride
 
     def ring(self, plan: Plan) -> Ring:
@@ -65,14 +65,14 @@ class DensePoints(NamedTuple):
         return Ring(plan.groups * plan.point_stages, (length, self.memory.dtype))
 
     @func
-    def fill(self, ring: Ring, plan: Plan, batch: Any, row: Any, feature: Any) -> None:
+    def fill(self, ring: Ring, plan: Plan, batch: Integer, row: Integer, feature: Integer) -> None:
         features = self.x.shape[-1]
         rest = self.memory[self._start(batch) + row * features & -self._unit :]
         length = plan.group_rows * min(dtypes.uint32(features), plan.tile_k)
         for group in range(plan.groups):
             ring.fill(rest[group * length :][: length + self._unit])
 
-    def load(self, plan: Plan, group: Group, stage: Array, batch: Any, m_tile: int) -> Tile:
+    def load(self, plan: Plan, group: Group, stage: Array, batch: Integer, m_tile: int) -> Tile:
         def element(row: Value, column: Value) -> Value:
             bits = even_if_unwritten(lambda: stage[skew + row * features + column])
             return select(column < features, bits, 0).view(self.x.dtype)
@@ -83,3 +83,6 @@ class DensePoints(NamedTuple):
         places = indices(group, (plan.tile_m, plan.tile_k), like=self.x.dtype)
         gathered: Tile = tile.map(element, *places)
         return gathered
+
+
+Points: TypeAlias = TiledPoints | DensePoints

@@ -1,7 +1,7 @@
-"""Takes what a job has found from its registers to the results, or through the merge of splits."""
+"""The epilogue: takes a work tile's minima to the results, or through the merge of splits."""
 
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
@@ -14,13 +14,14 @@ from gpucoop.builder.tiles import accesses as tile
 from gpucoop.builder.tiles.arithmetic import Minima
 from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.tile.layouts import WARP_ROWS
 from gpucoop.providers.matrices.base import ArgminOutputs, first_of_the_least, reported
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.exact import allocate_workspace
 from gpucoop.providers.nearest.plan import Plan
+from gpucoop.providers.nearest.redo_list import CheckedResult
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.providers.nearest.workspace import Workspace
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS
@@ -33,22 +34,27 @@ class RowResult(NamedTuple):
 
     score: Value
     column: Value
-    runner_up: Any
+    runner_up: Value | None
     """The least score of the other centroids."""
-    square: Any
+    square: Value | None
     """The row's squared norm."""
-    max_bias: Any
-    """The greatest weight of any centroid, and at least 0."""
+    max_bias: Value | None
+    """The greatest bias of any centroid, and at least 0."""
+
+
+class Checker(Protocol):
+    def check(self, batch: Integer, row: Integer, found: RowResult) -> CheckedResult:
+        """Tells whether a row's label and distance are accurate enough to stand."""
 
 
 def _fields_of(plan: Plan) -> list[str]:
-    """Those of `RowResult` that a search has."""
+    """The fields of `RowResult` that a search has."""
     are_present = True, True, plan.has_runner_up, plan.has_squares, plan.has_max_bias
     return list(compress(RowResult._fields, are_present))
 
 
 def _as_bits(column: Value, dtype: dtypes.DType) -> Value:
-    """So that it can lie among the scores."""
+    """A column as the bits of a float, so that it can lie among the scores."""
     return column.astype(dtypes.integer(dtype.bits, signed=True)).view(dtype)
 
 
@@ -60,13 +66,13 @@ class Results(NamedTuple):
     plan: Plan
     outputs: ArgminOutputs
     partial: Array
-    """With several splits, the fields of what each has found: (field, batch, row, split)."""
-    checker: Any
-    """Its `check(batch, row, found)` says whether a result can stand. None if all do."""
+    """The fields of what each split has found, if there are several: (field, batch, row, split)."""
+    checker: Checker | None
+    """What tells whether a result can stand, or None if all do."""
     workspace: Workspace | None
 
     @func
-    def write(self, work: WorkTile, row: Any, found: RowResult) -> None:
+    def write(self, work: WorkTile, row: Integer, found: RowResult) -> None:
         if work.split is not None and self.partial.shape[-1] > 0:
             bits = _as_bits(found.column, self.partial.dtype)
             for place, field in enumerate(_fields_of(self.plan)):
@@ -75,7 +81,7 @@ class Results(NamedTuple):
         else:
             self.finalize(work.batch, row, found)
 
-    def read_split(self, batch: Any, row: Any, split: Any) -> RowResult:
+    def read_split(self, batch: Integer, row: Integer, split: Integer) -> RowResult:
         places = {field: place for place, field in enumerate(_fields_of(self.plan))}
         fields = (
             self.partial[places[each], batch, row, split] if each in places else None
@@ -84,9 +90,9 @@ class Results(NamedTuple):
         found = RowResult(*fields)  # type: ignore[arg-type]
         return found._replace(column=_from_bits(found.column))
 
-    def finalize(self, batch: Any, row: Any, found: RowResult) -> None:
+    def finalize(self, batch: Integer, row: Integer, found: RowResult) -> None:
         how, label = self.plan.numerics, select(math.isfinite(found.score), found.column, -1)
-        if self.workspace is not None:
+        if self.checker is not None and self.workspace is not None:
             checked = self.checker.check(batch, row, found)
             self.workspace.redo_list.write(self.outputs, batch, row, label, checked)
         elif found.square is None:
@@ -103,21 +109,20 @@ class Results(NamedTuple):
 
 
 def set_up(
-    problem: Problem, plan: Plan, blocks: Any, room: Any, checker: Any
+    problem: Problem, plan: Plan, blocks: Integer, room: Integer, checker: Checker | None
 ) -> tuple[TileScheduler, Results]:
-    """Of the bytes that there is room for, the splits may take half, and the doubts the rest."""
+    """Schedules a search and allocates for it. Splits may take half of `room`, redoing the rest."""
     size, dtype, fields = problem.size, plan.numerics.sums, len(_fields_of(plan))
     scheduler = TileScheduler.of(size, plan, blocks, room // (2 * fields * dtype.itemsize))
-    partial = host.allocate(
-        (fields, *size[:2], select(scheduler.splits > 1, scheduler.splits, 0)), dtype
-    )
+    splits = select(scheduler.splits > 1, scheduler.splits, 0)
+    partial = host.allocate((fields, *size[:2], splits), dtype)
     room -= partial.size * dtype.itemsize
     workspace = None if checker is None else allocate_workspace(problem, room)
     return scheduler, Results(plan, problem.outputs, partial, checker, workspace)
 
 
 class Epilogue:
-    """Gives each lane of a warp another of that warp's rows, through shared memory.
+    """Writes a work tile's results, a row for each lane, by way of shared memory.
 
     In a tile, four lanes hold each row, and would all do the same work on it. The squares are put
     aside as soon as they are known. The other fields take turns in one table, since the stages
@@ -129,11 +134,11 @@ class Epilogue:
         self._table = shared_array(shape, dtype)
         self._squares = shared_array(shape, dtype) if plan.has_squares else None
 
-    def _first(self, rank: Value, m_tile: int) -> Any:
-        """`rank` is the thread's among those that search."""
+    def _first(self, rank: Value, m_tile: int) -> Value:
+        """The first row of an m-tile, for the thread of this rank among those that search."""
         return rank // WARPGROUP_SIZE * self._plan.group_rows + m_tile * self._plan.tile_m
 
-    def _places(self, rank: Value) -> list[Any]:
+    def _places(self, rank: Value) -> list[Value]:
         """This lane's rows. Where a warp has too few, the last lanes repeat the first."""
         lane, first_of_warp = this_warp().rank(), rank % WARPGROUP_SIZE // WARP_SIZE * WARP_ROWS
         own = lane // WARP_ROWS * WGMMA_ROWS + first_of_warp + lane % WARP_ROWS
@@ -152,7 +157,7 @@ class Epilogue:
         this_warp().sync()
         return own
 
-    def _found(self, rank: Value, minima: list[Minima], max_bias: Any) -> list[RowResult]:
+    def _found(self, rank: Value, minima: list[Minima], max_bias: Value | None) -> list[RowResult]:
         scores, columns, *others = zip(*(each.argmin() for each in minima), strict=True)
         dtype, places = self._table.dtype, self._places(rank)
         bits = tuple(elementwise(lambda each: _as_bits(each, dtype), m_tile) for m_tile in columns)
@@ -168,10 +173,10 @@ class Epilogue:
         self,
         rank: Value,
         minima: list[Minima],
-        max_bias: Any,
+        max_bias: Value | None,
         results: Results,
         work: WorkTile,
-        rows: Any,
+        rows: Integer,
     ) -> None:
         own_rows = self._plan.group_rows // WGMMA_ROWS * WARP_ROWS
         each_row = zip(self._places(rank), self._found(rank, minima, max_bias), strict=True)
@@ -181,14 +186,14 @@ class Epilogue:
 
 
 def _best_of_both(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ...]:
-    """Each has a score, its column, the runner-up, and the greatest weight."""
+    """Merges two tuples of a score, its column, the runner-up, and the greatest bias."""
     runner_up = math.fmin(math.fmax(a[0], b[0]), math.fmin(a[2], b[2]))
     return *first_of_the_least(a[:2], b[:2]), runner_up, math.fmax(a[3], b[3])
 
 
 @func
 def merge(results: Results, split_size: Value) -> None:
-    """A warp takes a row."""
+    """Merges the results of the splits, with a warp for each row."""
     warp, (_, batches, rows, splits) = this_warp(), results.partial.shape
     batch, row = divmod(this_grid().rank("warp"), rows)
     if batch >= batches:

@@ -1,43 +1,44 @@
-"""Cuts a search into jobs for the blocks."""
+"""The tile scheduler, which cuts a search into work tiles for the blocks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import int32, int64, uint32
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.matrices.base import ProblemShape
 from gpucoop.providers.nearest.plan import Plan
 
 _LARGEST_SPLIT = 2**30
-"""A thread counts a job's centroids in 32 bits."""
+"""The most centroids in a work tile, since a thread counts them in 32 bits."""
 _MOST_WORK_TILES = 2**31
 _WAVES, _FEWEST_N_TILES = 8, 4
 
 
 class WorkTile(NamedTuple):
-    batch: Any
-    row: Any
-    split: Any
-    """None if the centroids are too few ever to be split."""
-    first_centroid: Any
-    n_tiles: Any
+    batch: Value
+    row: Value
+    split: Value | None
+    """Which split of the centroids it covers. None if they are too few ever to be split."""
+    first_centroid: Integer
+    n_tiles: Integer
     """How many tiles of `tile_n` centroids it covers."""
 
 
 class TileScheduler(NamedTuple):
-    """A job is a block's worth of rows against a span of the centroids, which is often all."""
+    """Deals out work tiles: a block's rows against one split of the centroids, often all."""
 
     size: ProblemShape
-    row_tiles: Any
-    splits: Any
-    split_size: Any
-    count: Any
+    row_tiles: Value
+    splits: Value
+    split_size: Value
+    total_tiles: Value
 
     @classmethod
-    def of(cls, size: ProblemShape, plan: Plan, blocks: Any, room: Any) -> "TileScheduler":
-        """There is room for the results of so many pairs of a row and a split."""
+    def of(cls, size: ProblemShape, plan: Plan, blocks: Integer, room: Integer) -> "TileScheduler":
+        """Splits the centroids as far as `room` allows, which counts pairs of a row and a split."""
         row_tiles = ceil_divide(size.rows, plan.block_rows)
         tiles, n_tiles = size.batches * row_tiles, ceil_divide(size.columns, plan.tile_n)
         splits = _splits(tiles, n_tiles, blocks, room // (size.batches * size.rows))
@@ -53,14 +54,15 @@ class TileScheduler(NamedTuple):
             size, uint32(row_tiles), uint32(splits), uint32(split_size), uint32(tiles * splits)
         )
 
-    def count_in_this_block(self) -> Any:
-        """How many there are. Block `b` has the numbers `b`, `b + grid_dim.x` and so on."""
+    def count_in_this_block(self) -> Value:
+        """How many work tiles this block has. Block `b` takes `b`, `b + grid_dim.x` and so on."""
         blocks = uint32(grid_dim.x)
-        return int32(ceil_divide(self.count - block_idx.x, blocks))
+        count: Value = int32(ceil_divide(self.total_tiles - block_idx.x, blocks))
+        return count
 
     @func
-    def work_tile(self, work_index: Any, plan: Plan) -> WorkTile:
-        """Neighbours differ in their rows, and so find each other's centroids in the cache."""
+    def work_tile(self, work_index: Integer, plan: Plan) -> WorkTile:
+        """One of this block's work tiles. Neighbouring blocks share centroids, for the cache."""
         row_tile, batch, split = uint32(work_index * grid_dim.x + block_idx.x), uint32(0), uint32(0)
         if row_tile >= self.row_tiles:  # Most searches are spared the divisions.
             rest, row_tile = divmod(row_tile, self.row_tiles)
@@ -73,8 +75,8 @@ class TileScheduler(NamedTuple):
 
 
 @func
-def _splits(tiles: Any, n_tiles: Any, blocks: Any, most: Any) -> Any:
-    """Enough to give every block a job; and if jobs stay long, to even out the last wave."""
+def _splits(tiles: Integer, n_tiles: Integer, blocks: Integer, most: Integer) -> Integer:
+    """The splits that fill the GPU and, if work tiles stay long, even out the last wave."""
     to_fill = min(blocks // tiles, n_tiles // _FEWEST_N_TILES)
     to_even_out = min(_WAVES * blocks // tiles, _WAVES, n_tiles // (_WAVES * _FEWEST_N_TILES))
     return max(min(max(to_fill, to_even_out), most), 1)

@@ -1,11 +1,12 @@
-"""Shares out the workspace that a search has for its doubts, and for the exact search."""
+"""Shares out a search's workspace between the redo list and the exact search."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import float64, int64
+from gpucoop.builder.values import Integer
 from gpucoop.providers.matrices.base import ProblemShape
 from gpucoop.providers.matrices.sums import BLOCK_TILE
 from gpucoop.providers.nearest.redo_list import FLAGS, RedoList
@@ -16,25 +17,21 @@ LEAST_BYTES = (len(FLAGS) + 1) * int64.itemsize
 
 
 class Workspace(NamedTuple):
-    """It takes what there is room for, and at least `LEAST_BYTES`. Less only makes it slower."""
+    """The arrays of the exact search. They take at least `LEAST_BYTES`; more makes it faster."""
 
     counters: Array
-    """They must be cleared before the search: the arrivals, then the flags and counts of doubts."""
+    """The arrivals, then the redo list's flags and counts. They are cleared before the search."""
     partial: Array
-    """What each block of the exact search found in its span of centroids: (block, row, field)."""
+    """What each block of the exact search found in its split: (block, row, field)."""
     rows: Array | None
-    """The list of doubts. None if every row is searched exactly."""
-    blocks: Any
+    """The rows of the redo list, or None if every row is searched exactly."""
+    blocks: Integer
 
     @classmethod
     def allocate(
-        cls, size: ProblemShape, blocks: Any, room: Any, *, has_redo_list: bool
+        cls, size: ProblemShape, blocks: Integer, room: Integer, *, has_redo_list: bool
     ) -> "Workspace":
-        tiles = (
-            size.batches
-            * ceil_divide(size.rows, BLOCK_TILE)
-            * ceil_divide(size.columns, BLOCK_TILE)
-        )
+        tiles = size.count_tiles(BLOCK_TILE)
         blocks = math.minimum(blocks, tiles)
         counts = (
             math.clamp(room // int64.itemsize - len(FLAGS), 1, size.batches) if has_redo_list else 0
@@ -51,7 +48,7 @@ class Workspace(NamedTuple):
 
     @property
     def arrivals(self) -> Array:
-        """At the first of the blocks that share a tile of rows, how many of them are done."""
+        """How many of the blocks that share a tile of rows are done, at the first of them."""
         return self.counters[: self.partial.shape[0]]  # type: ignore[no-any-return]
 
     @property

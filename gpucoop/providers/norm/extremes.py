@@ -1,25 +1,25 @@
 """The rare rows whose squares overflow or underflow in float32."""
 
-from typing import Any
-
 from gpucoop.builder import math
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce as coop
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import float32, float64
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Condition, Value
 
 
 @func
-def is_in_range(mean_square: Any) -> Any:
-    """Below this, what the squares have lost to underflow could show."""
+def is_in_range(mean_square: Value) -> Condition:
+    """Whether a mean square is finite, and too large for losses to underflow to show."""
     return 2.0**-120 <= mean_square < math.inf
 
 
 @func
 def normalize_rescaled(
-    group: Group, row: Any, weight: Any, out: Any, eps: Any, is_small: Any
+    group: Group, row: Array, weight: Array | None, out: Array, eps: Value, is_small: Condition
 ) -> None:
-    """A power of two brings the squares into range, whatever the row holds.
+    """Normalizes a row after a power of two has brought its squares into range.
 
     It reads the row again, so that it takes no registers from the common path.
     """

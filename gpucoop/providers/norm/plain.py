@@ -5,7 +5,7 @@ A row stays in registers between its two passes, unless it is too long for that.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import control, host, math
 from gpucoop.builder.arithmetic import ceil_divide, select
@@ -15,7 +15,7 @@ from gpucoop.builder.coop.groups import Group, this_block, this_warp
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import float32, int32
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
@@ -27,17 +27,17 @@ _MOST_ITEMS = 32
 _MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
 _REGISTERS, _OTHER_REGISTERS = 2**16, 24
-"""Those of a multiprocessor, and those that a thread needs besides its items."""
+"""The registers of a multiprocessor, and those that a thread needs besides its items."""
 
 
 class RowLayout(NamedTuple):
-    """A group's threads take a vector each, so many times."""
+    """How a row is dealt out: in each round, every thread of a group takes one vector."""
 
     threads: int
     vector: int
     rounds: int
     fits: bool
-    """Whether that covers the row. If not, they go round a loop."""
+    """Whether the rounds cover the row. If not, they are repeated in a loop."""
 
     @property
     def coverage(self) -> int:
@@ -83,7 +83,7 @@ class Plain(NormProvider):
 
 
 def _occupancy(layout: RowLayout, threads: int) -> int:
-    """Left alone, ptxas takes too many registers for single elements, and spills for short rows."""
+    """The blocks to fit on an SM, or 0. Left alone, ptxas wastes registers or spills."""
     if not layout.fits or (layout.vector > 1 and layout.threads >= WARP_SIZE):
         return 0
     return _REGISTERS // (threads * (layout.vector * layout.rounds + _OTHER_REGISTERS))
@@ -94,27 +94,27 @@ def _group_of(threads: int) -> Group:
 
 
 @func
-def rms_norm(x: Array, weight: Any, out: Array, eps: Value, layout: RowLayout) -> None:
+def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: RowLayout) -> None:
     group, block = _group_of(layout.threads), this_block()
     row = block_idx.x * (block.count() // layout.threads) + block.rank() // layout.threads
     if row >= x.shape[0]:
         return
-    length: Any = x.shape[1] // layout.vector * layout.vector  # Shows that it is a multiple.
+    length: Integer = x.shape[1] // layout.vector * layout.vector  # Shows that it is a multiple.
     length = int32(length) if layout.fits else length
 
-    def starts(first: Any) -> list[Any]:
+    def starts(first: Integer) -> list[Value]:
         places = (round_ * layout.threads + group.rank() for round_ in range(layout.rounds))
         return [first + place * layout.vector for place in places]
 
-    def read(array: Array, first: Any) -> list[list[Value]]:
+    def read(array: Array, first: Integer) -> list[list[Value]]:
         inside = (min(start, length - layout.vector) for start in starts(first))
         return [[float32(item) for item in array.load(start, layout.vector)] for start in inside]
 
-    def sum_of_squares(first: Any, vectors: Sequence[Sequence[Value]]) -> Any:
+    def sum_of_squares(first: Integer, vectors: Sequence[Sequence[Value]]) -> Integer:
         pairs = zip(starts(first), vectors, strict=True)
         return sum(sum(x * x for x in items) if start < length else 0 for start, items in pairs)
 
-    def write(first: Any, vectors: Sequence[Sequence[Value]], scale: Value, end: Value) -> None:
+    def write(first: Integer, vectors: Sequence[Sequence[Value]], scale: Value, end: Value) -> None:
         # For single elements, views from a thread's first one on save it an address for each.
         origin = starts(first)[0] if layout.vector == 1 else 0
         results, weights = out[:, origin:], None if weight is None else weight[origin:]

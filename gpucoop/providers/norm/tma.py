@@ -1,8 +1,10 @@
 """RMSNorm by a persistent, warp-specialized kernel. docs/specialization.md walks through it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucoop.builder import control, host, math
+from gpucoop.builder.arithmetic import ceil_divide
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce as coop
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.rings import Ring
@@ -10,6 +12,7 @@ from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import float32, int32
 from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
+from gpucoop.builder.values import Value
 from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
@@ -25,14 +28,14 @@ _LONGEST = _ITEMS * _COMPUTE_THREADS
 
 class RowLayout(NamedTuple):
     warps: int
-    """Of the group that takes a row."""
+    """The warps of the group that takes a row."""
     rounds: int
     vector: int
     stages: int
 
 
 @func
-def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, layout: RowLayout) -> None:
+def rms_norm_tma(x: Array, weight: Array | None, out: Array, eps: Value, layout: RowLayout) -> None:
     warps, rounds, vector, stages = layout
     rows, length = x.shape[0], int32(x.shape[1]) // vector * vector
     ring = Ring(stages, (rounds * warps * 32 * vector, x.dtype))
@@ -71,10 +74,10 @@ def rms_norm_tma(x: Any, weight: Any, out: Any, eps: Any, layout: RowLayout) -> 
 
 
 def _layout(norm: Norm, stages: int) -> tuple[RowLayout, int]:
-    """Also gives the number of groups in a block."""
+    """The layout of a row, and the number of groups in a block."""
     assert norm.longest is not None
-    warps = 1 << (-(-norm.longest // (_ITEMS * WARP_SIZE)) - 1).bit_length()
-    rounds = -(-norm.longest // (warps * WARP_SIZE * norm.vector))
+    warps = 1 << (ceil_divide(norm.longest, _ITEMS * WARP_SIZE) - 1).bit_length()
+    rounds = ceil_divide(norm.longest, warps * WARP_SIZE * norm.vector)
     groups = min(_COMPUTE_THREADS // (warps * WARP_SIZE), _MOST_GROUPS)
     return RowLayout(warps, rounds, norm.vector, stages), groups
 

@@ -24,7 +24,7 @@ def _in_a_warp(op: ReduceOp) -> list[type[ReduceProvider]]:
 
 
 def _across_warps(op: ReduceOp) -> list[type[ReduceProvider]]:
-    """Raking has the fewest instructions, but a broadcast costs it a second barrier."""
+    """Ranks the providers. Raking takes fewest instructions, but a second barrier to broadcast."""
     has_few_warps = op.group_type.size <= _MOST_WARPS_TO_FOLD_ALONE * WARP_SIZE
     broadcasts = op.root_only is None
     if has_few_warps and (broadcasts or op.operator is None):

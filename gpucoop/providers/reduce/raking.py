@@ -3,6 +3,7 @@
 Only that warp shuffles, so a busy GPU spends fewer instructions, at the price of latency.
 """
 
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
@@ -14,7 +15,7 @@ from gpucoop.target import WARP_SIZE, Target
 
 
 class Raking(ReduceProvider):
-    """Each lane of the first warp folds a run of consecutive ranks."""
+    """A reduction in which each lane of the first warp folds a run of consecutive ranks."""
 
     name = "raking"
     algorithms = ("raking", "raking_commutative_only")
@@ -45,7 +46,7 @@ class Raking(ReduceProvider):
 
 
 class RakingCommutativeOnly(ReduceProvider):
-    """Each lane of the first warp keeps its own value, and folds in that lane of the others."""
+    """A reduction in which each lane of the first warp folds in that lane of the other warps."""
 
     name = "raking_commutative_only"
     algorithms = ("raking_commutative_only",)
@@ -72,7 +73,7 @@ class RakingCommutativeOnly(ReduceProvider):
                 return slots[rank + (warp - 1) * WARP_SIZE] if warp else payload
 
             warps = parts_needed(size - rank, WARP_SIZE) if size % WARP_SIZE else None
-            column = fold(reduction, of_warp, parts_needed(size, WARP_SIZE), warps)
+            column = fold(reduction, of_warp, ceil_divide(size, WARP_SIZE), warps)
             payload = reduction.over(PHYSICAL_WARP, column, None, broadcast=False)
         return _from_root(reduction, rank, payload)
 
@@ -82,7 +83,7 @@ def _run_length(reduction: Reduction) -> int:
 
 
 def _pitch(run: int) -> int:
-    """An odd distance between runs puts each lane in a bank of its own."""
+    """The distance between runs. It is odd, which puts each lane in a bank of its own."""
     return run | 1
 
 

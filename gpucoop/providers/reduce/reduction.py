@@ -59,7 +59,7 @@ def fold(
 
 
 def _fold_in_threes(reduction: Reduction, parts: list[Payload]) -> Payload:
-    """Hopper compares three integers at once, but only if they come in threes."""
+    """Folds three parts at a time, since Hopper compares three integers in one instruction."""
     while len(parts) > 1:
         parts = [reduce(reduction.combine, parts[i : i + 3]) for i in range(0, len(parts), 3)]
     return parts[0]

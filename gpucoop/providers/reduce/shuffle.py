@@ -3,7 +3,7 @@
 from gpucoop.builder import instructions
 from gpucoop.builder.control import unroll
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Number, Value
+from gpucoop.builder.values import Integer, Number, Value
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.geometry import first_lane, lane_mask
 from gpucoop.providers.reduce.base import ReduceProvider
@@ -24,15 +24,15 @@ class Shuffle(ReduceProvider):
 
 
 def _butterfly(reduction: Reduction, payload: Payload) -> Payload:
-    """Every lane ends with the total, but half of them see their operands swapped."""
+    """Reduces so that every lane ends with the total. Half of them see their operands swapped."""
     for distance in _doublings(reduction.size):
         payload = reduction.combine(payload, _shuffle(reduction, "bfly", payload, distance))
     return payload
 
 
 @func
-def _towards_root(reduction: Reduction, payload: Payload, count: Count) -> Payload:
-    """Each lane takes in the run of ranks just above its own, which keeps operands in order."""
+def _towards_root(reduction: Reduction, payload: Payload, count: Integer) -> Payload:
+    """Reduces in order: each lane takes in the run of ranks just above its own."""
     rank = reduction.group.rank()
     for distance in unroll(_doublings(reduction.size if isinstance(count, Value) else count)):
         above = _shuffle(reduction, "down", payload, distance)

@@ -4,6 +4,7 @@ For a broadcast everyone repeats the second step, which is cheaper than a second
 """
 
 from gpucoop.builder import math
+from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.coop.group_types import LANES, GroupType
@@ -15,7 +16,7 @@ from gpucoop.target import WARP_SIZE, Target
 
 
 class WarpReductions(ReduceProvider):
-    """Each thread that needs the result folds the totals by itself."""
+    """A reduction in which each thread that needs the result folds the warps' totals itself."""
 
     name = "warp_reductions"
 
@@ -35,7 +36,7 @@ class WarpReductions(ReduceProvider):
 
 
 class WarpReductionsByLane(WarpReductions):
-    """Each warp that needs the result takes one total into each lane, and reduces again."""
+    """A reduction in which each warp that needs the result reduces the totals, one in a lane."""
 
     name = "warp_reductions_by_lane"
 
@@ -49,7 +50,7 @@ class WarpReductionsByLane(WarpReductions):
         totals = _share_warp_totals(reduction, payload, count)
         rank = reduction.group.rank()
         if reduction.broadcast or rank < WARP_SIZE:
-            warps = parts_needed(reduction.size if count is None else count, WARP_SIZE)
+            warps = ceil_divide(reduction.size if count is None else count, WARP_SIZE)
             own = totals[math.minimum(rank % WARP_SIZE, warps - 1)]
             payload = reduction.over(PHYSICAL_WARP, own, warps, broadcast=reduction.broadcast)
         return payload

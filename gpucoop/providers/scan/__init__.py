@@ -10,6 +10,6 @@ _FEWEST_WARPS_TO_RAKE = 4
 
 
 def by_preference(op: ScanOp) -> list[ScanProvider]:
-    """Raking waits a seventh longer, and takes half the time on a GPU that is full."""
+    """Ranks the providers. Raking waits a seventh longer, and takes half the time on a full GPU."""
     is_large = op.group_type.size >= _FEWEST_WARPS_TO_RAKE * WARP_SIZE
     return [Raking(), WarpScans()] if is_large else [WarpScans(), Raking()]

@@ -19,7 +19,7 @@ from gpucoop.target import Target, padded
 class ScanProvider(Provider[ScanOp]):
     @abstractmethod
     def scan(self, scan: Scan, own: Payload) -> tuple[Payload, Payload]:
-        """From a payload of each member, the fold of the earlier ones, and of all if wanted."""
+        """Gives the fold of the earlier members' payloads, and of all if wanted."""
 
     @abstractmethod
     def slot_count(self, scan: Scan) -> int:

@@ -1,12 +1,11 @@
 """All values go to shared memory. One warp folds a run in each lane, scans those, and goes back."""
 
 import math
-from typing import Any
 
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.scan.base import ScanProvider
@@ -44,7 +43,7 @@ class Raking(ScanProvider):
 
 
 class _Runs:
-    """The lanes' first vectors lie side by side, then their second ones, and so on.
+    """The slots of the runs: the lanes' first vectors side by side, then their second, and so on.
 
     Each such plane is padded, so that the threads of a warp also meet in no bank.
     """
@@ -52,16 +51,16 @@ class _Runs:
     def __init__(self, scan: Scan) -> None:
         self.length = scan.size // WARP_SIZE
         self.vector = math.gcd(self.length, _LONGEST_VECTOR)
-        self._pitch = (WARP_SIZE + ceil_divide(WARP_SIZE, self.length)) * self.vector
+        self._pitch: int = (WARP_SIZE + ceil_divide(WARP_SIZE, self.length)) * self.vector
         self.total: int = self.length // self.vector * self._pitch
-        """The slot after them."""
+        """The slot of the total, after the runs."""
 
-    def slot(self, lane: Value, step: Any) -> Any:
+    def slot(self, lane: Value, step: Integer) -> Integer:
         return step // self.vector * self._pitch + lane * self.vector + step % self.vector
 
 
 def _rake(scan: Scan, slots: Slots, runs: _Runs, lane: Value) -> Payload:
-    """It gives the fold through the lane's run."""
+    """Scans the lanes' runs in place, and gives the fold through this lane's run."""
     starts = [runs.slot(lane, step) for step in range(0, runs.length, runs.vector)]
     *within, whole = _prefixes(
         scan, [each for at in starts for each in slots.load(at, runs.vector)]
@@ -74,7 +73,7 @@ def _rake(scan: Scan, slots: Slots, runs: _Runs, lane: Value) -> Payload:
 
 
 def _prefixes(scan: Scan, items: list[Payload]) -> list[Payload]:
-    """By halves, since the whole block waits for the last."""
+    """The inclusive scan of a thread's items. It halves them, as the block waits for the last."""
     if len(items) == 1:
         return items
     first, second = (

@@ -12,9 +12,10 @@ from gpucoop.providers.geometry import first_lane, lane_mask
 
 
 class Scan:
-    """A callback has no identity, so its payloads get one more field: whether they hold anything.
+    """The operations on a scan's payloads.
 
-    A reverse scan counts its positions from the other end, and swaps the operands back.
+    A callback has no identity, so its payloads get one more field: whether they hold anything. A
+    reverse scan counts its positions from the other end, and swaps the operands back.
     """
 
     def __init__(self, op: ScanOp) -> None:
@@ -50,11 +51,11 @@ class Scan:
         return combined
 
     def position(self, rank: Number, count: Number) -> Value:
-        """Of a rank among so many, in the order of the scan. It also turns a position back."""
+        """The place of a rank among `count`, in the order of the scan. It is its own inverse."""
         return dtypes.int32(count - 1 - rank if self.is_reverse else rank)  # type: ignore[no-any-return, operator]
 
     def over_lanes(self, lanes: Group, own: Payload) -> tuple[Payload, Payload]:
-        """In a group within a warp, the fold of the earlier lanes, without the own and with it."""
+        """Scans a group within a warp, and gives the exclusive and the inclusive fold."""
         count, mask = lanes.count(), lane_mask(lanes)
         position, mode = self.position(lanes.rank(), count), "down" if self.is_reverse else "up"
 

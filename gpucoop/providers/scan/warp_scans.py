@@ -1,7 +1,5 @@
 """Scan each warp by shuffles. After one barrier, every thread folds the totals before its own."""
 
-from typing import Any
-
 from gpucoop.builder import control
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.syntax.functions import func
@@ -30,10 +28,8 @@ class WarpScans(ScanProvider):
             before, through = scan.over_lanes(scan.group, own)
             return before, scan.of_last_lane(scan.group, through) if scan.wants_total else through
         rank, warps = scan.group.rank(), self.slot_count(scan)
-        totals, warp = (
-            scratch(scan.group, warps, scan.fields),
-            scan.position(rank // WARP_SIZE, warps),
-        )
+        totals = scratch(scan.group, warps, scan.fields)
+        warp = scan.position(rank // WARP_SIZE, warps)
         in_warp, through = _within_warps(scan, own)
         if _ends_a_warp(scan, rank):
             totals[warp] = through
@@ -45,7 +41,7 @@ class WarpScans(ScanProvider):
         return scan.combine(before, in_warp), total
 
 
-def _ends_a_warp(scan: Scan, rank: Value) -> Any:
+def _ends_a_warp(scan: Scan, rank: Value) -> Value:
     if scan.is_reverse:
         return rank % WARP_SIZE == 0
     is_last_lane = rank % WARP_SIZE == WARP_SIZE - 1

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
@@ -13,7 +12,7 @@ from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.math import clamp
 from gpucoop.builder.tracer import emit_plain
-from gpucoop.builder.values import Value, cast, from_index, number_of, to_index
+from gpucoop.builder.values import Integer, Value, cast, from_index, number_of, to_index
 from gpucoop.dialects import nvvm, types
 from gpucoop.dialects.tile.accesses import IndicesOp, LoadOp, StoreOp
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
@@ -23,7 +22,7 @@ from gpucoop.providers.tiles.fragments import Rows, in_runs
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _FURTHEST = 2**20
-"""No tile has a larger offset."""
+"""A bound on the offsets within any tile."""
 
 
 def load(op: LoadOp) -> list[SSAValue]:
@@ -32,14 +31,12 @@ def load(op: LoadOp) -> list[SSAValue]:
     return [fragments.pack(type_, registers)]
 
 
-def load_registers(type_: TileType, array: Array, row: Any, column: Any) -> Rows:
-    """The row and the column are those at which this warp's part starts."""
-    if _suits_ldmatrix(type_, array, column):
+def load_registers(type_: TileType, array: Array, row: Integer, column: Integer) -> Rows:
+    """Loads this thread's registers of a tile, whose warp's part starts at `row` and `column`."""
+    if isinstance(column, int) and _suits_ldmatrix(type_, array, column):
         return _load_matrices(type_, array, row, column)
-    fragment = _Fragment(type_, array, row, column)
-    rows = [
-        [item for j in fragment.runs for item in fragment.read(i, j)] for i in type_.row_offsets
-    ]
+    own = _Fragment(type_, array, row, column)
+    rows = [[item for j in own.runs for item in own.read(i, j)] for i in type_.row_offsets]
     return fragments.as_registers(type_, rows)
 
 
@@ -69,7 +66,7 @@ def indices(op: IndicesOp) -> list[SSAValue]:
     return [fragments.pack(type_, numbers)]
 
 
-def _corner(op: LoadOp | StoreOp, type_: TileType) -> tuple[Any, Any]:
+def _corner(op: LoadOp | StoreOp, type_: TileType) -> tuple[Integer, Integer]:
     origin = [_number(each) for each in op.origin]
     row, column = origin if len(origin) == 2 else (0, *origin)[:: _axis_order(type_)]
     if types.space_of(types.type_of_array(op.array)) == types.GLOBAL:
@@ -85,14 +82,14 @@ def _number(index: SSAValue) -> Value | int:
 
 
 def _axis_order(type_: TileType) -> int:
-    """It is -1 if a 1-d array runs along the tile's rows."""
+    """The step through (row, column): -1 if a 1-d array runs along the tile's rows, else 1."""
     return -1 if type_.shape[1] == 1 else 1
 
 
 class _Fragment:
     """One thread's elements in an array, named by their constant offsets from its first."""
 
-    def __init__(self, type_: TileType, array: Array, row: Any, column: Any) -> None:
+    def __init__(self, type_: TileType, array: Array, row: Integer, column: Integer) -> None:
         self._type, self._array = type_, array
         self._is_shared = types.space_of(array.type) == types.SHARED
         self.runs = type_.column_offsets[:: type_.run]
@@ -106,17 +103,14 @@ class _Fragment:
             )
         ]
 
-    def _on_axes(self, row: Any, column: Any) -> tuple[Any, ...]:
-        return (
-            (row, column)
-            if self._array.ndim == 2
-            else (row, column)[:: _axis_order(self._type)][1:]
-        )
+    def _on_axes(self, row: Integer, column: Integer) -> tuple[Integer, ...]:
+        pair = row, column
+        return pair if self._array.ndim == 2 else pair[:: _axis_order(self._type)][1:]
 
-    def _index(self, row: int, column: int) -> tuple[Any, ...]:
+    def _index(self, row: int, column: int) -> tuple[Integer, ...]:
         return tuple(map(operator.add, self._first, self._on_axes(row, column)))
 
-    def _is_inside(self, row: int, column: int) -> Any:
+    def _is_inside(self, row: int, column: int) -> Value:
         axes = zip(self._bounds, self._on_axes(row, column), strict=True)
         return reduce(
             operator.and_, ((low <= offset) & (offset < high) for (low, high), offset in axes)
@@ -144,15 +138,15 @@ class _Fragment:
             )
 
 
-def _suits_ldmatrix(type_: TileType, array: Array, column: Any) -> bool:
+def _suits_ldmatrix(type_: TileType, array: Array, column: int) -> bool:
     (rows, columns), itemsize = type_.shape, array.dtype.itemsize
     is_whole = rows > 1 and type_.run * itemsize == 4 and columns * itemsize % STEP_BYTES == 0
-    is_aligned = isinstance(column, int) and column * itemsize % WIDEST_ACCESS_BYTES == 0
+    is_aligned = column * itemsize % WIDEST_ACCESS_BYTES == 0
     return is_whole and is_aligned and types.swizzle_of(array.type) > 0
 
 
-def _load_matrices(type_: TileType, array: Array, row: Any, column: int) -> Rows:
-    """One instruction takes 32 bytes of 16 rows."""
+def _load_matrices(type_: TileType, array: Array, row: Integer, column: int) -> Rows:
+    """Loads a tile by `ldmatrix`, which takes 32 bytes of 16 rows at a time."""
     lane, unit = fragments.lane(), WIDEST_ACCESS_BYTES // array.dtype.itemsize
     own_row, own_column = (
         each.view(dtypes.int32) for each in (lane % WARP_ROWS, lane // WARP_ROWS * unit)

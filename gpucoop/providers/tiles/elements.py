@@ -60,7 +60,7 @@ def reduce_rows(op: ReduceOp) -> list[SSAValue]:
 
 
 def fold_in_pairs(combine: Callable[[Item, Item], Item], items: list[Item]) -> Item:
-    """The count is a power of two."""
+    """Folds a power of two of items as a balanced tree."""
     while len(items) > 1:
         items = list(map(combine, items[::2], items[1::2]))
     return items[0]

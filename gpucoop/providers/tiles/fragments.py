@@ -1,4 +1,4 @@
-"""One thread's share of a tile: a list for each of its rows, of registers or of elements."""
+"""One thread's fragment of a tile: a list for each of its rows, of registers or of elements."""
 
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar, cast
@@ -54,7 +54,7 @@ def as_registers(type_: TileType, elements: Rows) -> Rows:
 
 
 def lane() -> Value:
-    """It is unsigned, so that dividing it is a shift."""
+    """This thread's lane, unsigned so that dividing it is a shift."""
     return word(PHYSICAL_WARP.rank())
 
 

@@ -36,7 +36,7 @@ class _Best(NamedTuple):
     kept: list[Value]
     """The winning few. The last is known by elimination, unless the runner-up is wanted."""
     others: Value | None
-    """The least score that is not among them, if the runner-up is wanted."""
+    """The least score that is not among the kept, if the runner-up is wanted."""
 
     @classmethod
     def of_each_row(cls, minima: SSAValue) -> list["_Best"]:
@@ -83,7 +83,7 @@ class _Best(NamedTuple):
     def column(self) -> Value:
         kept = self.kept if self.others is None else self.kept[:-1]
         offsets = [divmod(place, PRODUCT_RUN) for place in range(len(kept) + 1)]
-        *others, last = (QUAD * PRODUCT_RUN * run_index + step for run_index, step in offsets)
+        *others, last = (QUAD * PRODUCT_RUN * run + step for run, step in offsets)
         found: Value = dtypes.int32(last)
         for score, offset in reversed(list(zip(kept, others, strict=True))):
             found = select(score == self.least, offset, found)
@@ -106,7 +106,7 @@ def start(op: StartOp) -> list[SSAValue]:
 
 
 def _has_no_scores(minima: SSAValue) -> bool:
-    """Whether they come straight from `start`."""
+    """Whether the minima come straight from `start`."""
     if not isinstance(pack := minima.owner, PackOp):
         return False
     leasts = [each.owner for each in pack.registers[:: type_of_minima(minima).registers_of_a_row]]
@@ -117,12 +117,10 @@ def _has_no_scores(minima: SSAValue) -> bool:
 def scan(op: ScanOp) -> list[SSAValue]:
     type_, rows = type_of_minima(op.minima), _Best.of_each_row(op.minima)
     runs = [in_runs(row, type_.keep) for row in fragments.elements_of(op.scores)]
-    for run_index, offset in enumerate(type_of_tile(op.scores).column_offsets[:: type_.keep]):
+    for run, offset in enumerate(type_of_tile(op.scores).column_offsets[:: type_.keep]):
         first = number_of(op.first) + offset
-        take_in = (
-            _Best.starting_with if run_index == 0 and _has_no_scores(op.minima) else _Best.after
-        )
-        rows = [take_in(best, own[run_index], first) for best, own in zip(rows, runs, strict=True)]
+        take_in = _Best.starting_with if run == 0 and _has_no_scores(op.minima) else _Best.after
+        rows = [take_in(best, own[run], first) for best, own in zip(rows, runs, strict=True)]
     return [fragments.pack(type_, [best.registers for best in rows])]
 
 

@@ -73,7 +73,7 @@ def _left_step(op: MatmulOp, start: int, step: int) -> Rows:
 
 
 def _right_step(op: MatmulOp, start: int, step: int) -> Iterator[list[Value]]:
-    """For each 8 columns of the result. They lie as rows of a left operand of a single warp do."""
+    """The right operand for each 8 columns of the result, loaded like a warp's left operand."""
     (rows, _), element = matrix_of(op.right)
     slab = TileType((WARP_ROWS, step), element, 1, operand_run(element))
     for first in range(0, rows, WARP_ROWS):
@@ -81,7 +81,7 @@ def _right_step(op: MatmulOp, start: int, step: int) -> Iterator[list[Value]]:
 
 
 def _multiply(kind: str, left: Rows, right: list[Value], sums: list[Value]) -> list[Value]:
-    """16 rows times 8 columns. For float64 that takes four instructions."""
+    """Multiplies 16 rows by 8 columns. For float64 that takes four instructions."""
     if kind != "f64":
         registers = [each for pair in zip(*left, strict=True) for each in pair] + right
         return _mma(kind, [each.view(dtypes.int32) for each in registers], sums)

@@ -37,16 +37,16 @@ class Wgmma(Provider[MatmulOp]):
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_ = type_of_tile(op.result)
         rows, count = type_.shape[0], type_.shape[1] // 2
-        m_tiles = range(0, rows, WGMMA_ROWS)
+        starts = range(0, rows, WGMMA_ROWS)
         is_shared = not isinstance(op.left.type, TileType)
-        lefts = [[op.left]] * len(m_tiles) if is_shared else _interleaved(op.left, 1, dtypes.int32)
+        lefts = [[op.left]] * len(starts) if is_shared else _interleaved(op.left, 1, dtypes.int32)
         addends = (
             _interleaved(op.addend, PRODUCT_RUN, dtypes.float32)
             if op.addend
-            else [[]] * len(m_tiles)
+            else [[]] * len(starts)
         )
         started: list[SSAValue] = []
-        for row, left, addend in zip(m_tiles, lefts, addends, strict=True):
+        for row, left, addend in zip(starts, lefts, addends, strict=True):
             first = IntegerAttr(row, 64) if is_shared and row else None
             properties = {"steps": IntegerAttr(_steps(op), 64), "row": first}
             product = nvvm.WgmmaOp.build(
@@ -58,11 +58,8 @@ class Wgmma(Provider[MatmulOp]):
         sums = list(
             map(number_of, emit_plain(nvvm.WgmmaWaitOp, started, [f32] * len(started)).results)
         )
-        return [
-            fragments.pack(
-                type_, [row for m_tile in in_runs(sums, count) for row in _deinterleaved(m_tile)]
-            )
-        ]
+        registers = [row for m_tile in in_runs(sums, count) for row in _deinterleaved(m_tile)]
+        return [fragments.pack(type_, registers)]
 
 
 def _steps(op: MatmulOp) -> int:
@@ -71,11 +68,11 @@ def _steps(op: MatmulOp) -> int:
 
 
 def _interleaved(tile: SSAValue, run: int, dtype: dtypes.DType) -> list[list[SSAValue]]:
-    """For each band, the registers of its upper and of its lower row, so many at a time in turn."""
-    m_tiles = in_runs([in_runs(row, run) for row in fragments.registers_of(tile)], 2)
+    """Each m-tile's registers as wgmma takes them: runs of its upper and lower row in turn."""
+    starts = in_runs([in_runs(row, run) for row in fragments.registers_of(tile)], 2)
     return [
         [each.view(dtype).ssa for a, b in zip(*m_tile, strict=True) for each in a + b]
-        for m_tile in m_tiles
+        for m_tile in starts
     ]
 
 
