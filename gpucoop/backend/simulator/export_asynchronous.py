@@ -1,60 +1,56 @@
 """The CPU meaning of mbarriers and of asynchronous loads. Python moves the data."""
 
-from typing import TYPE_CHECKING
-
 from xdsl.ir import Operation
 
 from gpucoop.backend.export.exporter import I32, I64, LLVM, VOID, Rules
 from gpucoop.backend.export.memory import address
+from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm, types
-
-if TYPE_CHECKING:
-    from gpucoop.backend.simulator.export import SimulatorExporter
 
 rules = Rules()
 
 
-def _mbarrier_words(exporter: "SimulatorExporter", op: nvvm.MbarrierOp) -> tuple[LLVM, LLVM]:
+def _mbarrier_words(exporter: SimulatorExporter, op: nvvm.MbarrierOp) -> tuple[LLVM, LLVM]:
     """Where an mbarrier keeps its arrivals, and the number that it waits for."""
     arrivals = exporter.offset(exporter[op.barriers].pointer, exporter[op.number], I64)
     return arrivals, exporter.offset(arrivals, 1, I32)
 
 
 @rules(nvvm.MbarrierInitOp)
-def _mbarrier_init(exporter: "SimulatorExporter", op: nvvm.MbarrierInitOp) -> None:
+def _mbarrier_init(exporter: SimulatorExporter, op: nvvm.MbarrierInitOp) -> None:
     arrivals, expected = _mbarrier_words(exporter, op)
     exporter.builder.store(I32(0), arrivals)
     exporter.builder.store(exporter[op.threads], expected)
 
 
 @rules(nvvm.MbarrierSyncOp)
-def _mbarrier_sync(exporter: "SimulatorExporter", op: nvvm.MbarrierSyncOp) -> None:
+def _mbarrier_sync(exporter: SimulatorExporter, op: nvvm.MbarrierSyncOp) -> None:
     arrivals, expected = _mbarrier_words(exporter, op)
     threads = exporter.builder.load(expected, typ=I32)
     with exporter.races.meeting_at(arrivals, threads):
         exporter.wait_at(op, arrivals, threads)
 
 
-def _arrive_at(exporter: "SimulatorExporter", barrier: LLVM, size: LLVM) -> None:
+def _arrive_at(exporter: SimulatorExporter, barrier: LLVM, size: LLVM) -> None:
     exporter.races.publish(barrier)
     exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
 
 
 @rules(nvvm.MbarrierArriveOp)
-def _arrive(exporter: "SimulatorExporter", op: nvvm.MbarrierArriveOp) -> None:
+def _arrive(exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp) -> None:
     size = I32(0) if op.size is None else exporter[op.size]
     _arrive_at(exporter, _mbarrier_words(exporter, op)[0], size)
 
 
 @rules(nvvm.MbarrierWaitOp)
-def _wait(exporter: "SimulatorExporter", op: nvvm.MbarrierWaitOp) -> None:
+def _wait(exporter: SimulatorExporter, op: nvvm.MbarrierWaitOp) -> None:
     site, barrier = I64(exporter.add_site(op, "wait")), _mbarrier_words(exporter, op)[0]
     exporter.call("gpucoop_wait", VOID, exporter.thread, barrier, exporter[op.parity], site)
     exporter.races.acquire(barrier, exporter[op.parity])
 
 
-def _to_tma(exporter: "SimulatorExporter", op: Operation, barrier: LLVM, *what: LLVM) -> None:
+def _to_tma(exporter: SimulatorExporter, op: Operation, barrier: LLVM, *what: LLVM) -> None:
     for position, word in enumerate([barrier, *what]):
         exporter.builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
     site = exporter.add_site(op, op.name.removeprefix("nvvm.").replace("_", " "))
@@ -62,7 +58,7 @@ def _to_tma(exporter: "SimulatorExporter", op: Operation, barrier: LLVM, *what: 
 
 
 def _start_load(
-    exporter: "SimulatorExporter",
+    exporter: SimulatorExporter,
     op: nvvm.BulkLoadOp | nvvm.TensorLoadOp,
     barrier: LLVM,
     *what: LLVM,
@@ -74,7 +70,7 @@ def _start_load(
 
 
 @rules(nvvm.BulkLoadOp)
-def _bulk_load(exporter: "SimulatorExporter", op: nvvm.BulkLoadOp) -> None:
+def _bulk_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp) -> None:
     source, itemsize = exporter[op.source], types.bytes_of(types.element_of(op.source.type))
     size = exporter.builder.mul(source.shape[0], I64(itemsize))
     barrier = _mbarrier_words(exporter, op)[0]
@@ -82,7 +78,7 @@ def _bulk_load(exporter: "SimulatorExporter", op: nvvm.BulkLoadOp) -> None:
 
 
 @rules(nvvm.TensorLoadOp)
-def _tensor_load(exporter: "SimulatorExporter", op: nvvm.TensorLoadOp) -> None:
+def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
     destination = exporter.offset(exporter[op.destination].pointer, op.bytes.start)
     origin = (exporter.builder.sext(exporter[each], I64) for each in op.origin)
     what = destination, I64(len(op.bytes)), exporter[op.map], *origin
@@ -90,7 +86,7 @@ def _tensor_load(exporter: "SimulatorExporter", op: nvvm.TensorLoadOp) -> None:
 
 
 @rules(nvvm.CopyAsyncOp)
-def _copy_async(exporter: "SimulatorExporter", op: nvvm.CopyAsyncOp) -> None:
+def _copy_async(exporter: SimulatorExporter, op: nvvm.CopyAsyncOp) -> None:
     """Until it is given a barrier, the copy belongs to its thread."""
     destination = address(exporter, op.destination, op.place)
     source = address(exporter, op.source, op.origin)
@@ -100,7 +96,7 @@ def _copy_async(exporter: "SimulatorExporter", op: nvvm.CopyAsyncOp) -> None:
 
 
 @rules(nvvm.AwaitCopiesOp)
-def _await_copies(exporter: "SimulatorExporter", op: nvvm.AwaitCopiesOp) -> None:
+def _await_copies(exporter: SimulatorExporter, op: nvvm.AwaitCopiesOp) -> None:
     barrier = _mbarrier_words(exporter, op)[0]
     _to_tma(exporter, op, barrier, exporter.thread)
     if op.arrives is not None:

@@ -1,24 +1,21 @@
 """The CPU meaning of the instructions of the tensor cores. Python does the multiplying."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gpucoop.backend.export.exporter import F32, I32, I64, LLVM, VOID, Rules
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.export.swizzles import descriptors
+from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.layout import Product
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES
 
-if TYPE_CHECKING:
-    from gpucoop.backend.simulator.export import SimulatorExporter
-
 rules = Rules()
 
 
 @rules(nvvm.LoadMatricesOp)
-def _load_matrices(exporter: "SimulatorExporter", op: nvvm.LoadMatricesOp) -> list[LLVM]:
+def _load_matrices(exporter: SimulatorExporter, op: nvvm.LoadMatricesOp) -> list[LLVM]:
     builder, lane = exporter.builder, exporter.of_thread("lane", I32)
     named = address(exporter, op.array, op.indices)
     exporter.races.access(op, op.array, named, WIDEST_ACCESS_BYTES, Access.READS)
@@ -30,24 +27,24 @@ def _load_matrices(exporter: "SimulatorExporter", op: nvvm.LoadMatricesOp) -> li
 
 
 @rules(nvvm.MmaOp)
-def _mma(exporter: "SimulatorExporter", op: nvvm.MmaOp) -> list[LLVM]:
+def _mma(exporter: SimulatorExporter, op: nvvm.MmaOp) -> list[LLVM]:
     fragments, count = exporter.operands(op), len(op.sums)
     _put(exporter, 0, [*fragments[-count:], *fragments[:-count]])
     return _multiply(exporter, op, op.kind.data, fragments[-1].type)
 
 
 @rules(nvvm.WgmmaOp)
-def _start(exporter: "SimulatorExporter", op: nvvm.WgmmaOp) -> list[None]:
+def _start(exporter: SimulatorExporter, op: nvvm.WgmmaOp) -> list[None]:
     """Shared memory is read as late as can be, which is at the wait."""
     return [None] * len(op.sums)
 
 
 @rules(nvvm.WgmmaWaitOp)
-def _wait(exporter: "SimulatorExporter", op: nvvm.WgmmaWaitOp) -> list[LLVM]:
+def _wait(exporter: SimulatorExporter, op: nvvm.WgmmaWaitOp) -> list[LLVM]:
     return [each for product in op.products for each in _wgmma(exporter, product)]
 
 
-def _wgmma(exporter: "SimulatorExporter", op: nvvm.WgmmaOp) -> list[LLVM]:
+def _wgmma(exporter: SimulatorExporter, op: nvvm.WgmmaOp) -> list[LLVM]:
     builder, count = exporter.builder, len(op.sums)
     rank = builder.urem(exporter.of_thread("index", I32), I32(WARPGROUP_SIZE))
     shape = map(I32, (2 * count, op.steps.value.data, int(op.has_shared_left)))
@@ -65,14 +62,14 @@ def _wgmma(exporter: "SimulatorExporter", op: nvvm.WgmmaOp) -> list[LLVM]:
     return _multiply(exporter, op, op.kind, F32)
 
 
-def _put(exporter: "SimulatorExporter", word: int, values: Sequence[LLVM]) -> None:
+def _put(exporter: SimulatorExporter, word: int, values: Sequence[LLVM]) -> None:
     first = exporter.offset(exporter.fragments, int(word), I32)
     for position, value in enumerate(values):
         exporter.builder.store(value, exporter.offset(first, position, value.type))
 
 
 def _multiply(
-    exporter: "SimulatorExporter", op: nvvm.MmaOp | nvvm.WgmmaOp, kind: str, type_: LLVM
+    exporter: SimulatorExporter, op: nvvm.MmaOp | nvvm.WgmmaOp, kind: str, type_: LLVM
 ) -> list[LLVM]:
     sites = exporter.add_site(op, "collective"), exporter.add_site(op, op.name[5:], kind)
     exporter.call("gpucoop_multiply", VOID, exporter.thread, exporter.fragments, *map(I64, sites))
@@ -81,11 +78,11 @@ def _multiply(
 
 
 @rules(nvvm.PairOp)
-def _pair(exporter: "SimulatorExporter", op: nvvm.PairOp) -> LLVM:
+def _pair(exporter: SimulatorExporter, op: nvvm.PairOp) -> LLVM:
     builder, (low, high) = exporter.builder, exporter.operands(op)
     return builder.or_(builder.and_(low, I32(0xFFFF)), builder.shl(high, I32(16)))
 
 
 @rules(nvvm.MoveIfOp)
-def _move_if(exporter: "SimulatorExporter", op: nvvm.MoveIfOp) -> LLVM:
+def _move_if(exporter: SimulatorExporter, op: nvvm.MoveIfOp) -> LLVM:
     return exporter.builder.select(*exporter.operands(op))

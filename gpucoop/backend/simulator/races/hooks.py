@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import product
-from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.backend.export.exporter import I1, I16, I32, I64, LLVM, POINTER, VOID
 from gpucoop.backend.export.swizzles import swizzled_address
 from gpucoop.backend.interface import SharedArray, Watch
+from gpucoop.backend.simulator.fibers import FiberExporter
 from gpucoop.backend.simulator.layout import PHASE_OFFSET
 from gpucoop.backend.simulator.races.checker import Action
 from gpucoop.backend.simulator.races.state import (
@@ -26,9 +26,6 @@ from gpucoop.dialects.locations import location_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.dialects.walks import find_ops
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
-
-if TYPE_CHECKING:
-    from gpucoop.backend.simulator.export import SimulatorExporter
 
 SYMBOL = "gpucoop_check_races"
 
@@ -61,7 +58,7 @@ def _whole_of(view: SSAValue) -> SharedArray | None:
 
 
 class Hooks:
-    def __init__(self, exporter: "SimulatorExporter") -> None:
+    def __init__(self, exporter: FiberExporter) -> None:
         self._exporter = exporter
         self.watch = watch_of(exporter.function)
         self._has_fences = bool(find_ops(exporter.function, kernel.FenceOp))

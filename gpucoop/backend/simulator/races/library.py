@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, Region
 
 from gpucoop.backend.export.exporter import I64, POINTER, VOID
 from gpucoop.backend.simulator import native
-from gpucoop.backend.simulator.export import SimulatorExporter
+from gpucoop.backend.simulator.fibers import FiberExporter
 from gpucoop.backend.simulator.races.checker import check_races
 from gpucoop.backend.simulator.races.hooks import SYMBOL
 from gpucoop.backend.simulator.races.state import FOUND
@@ -22,7 +22,7 @@ _OPERANDS = 4
 _ALONE = (1, 1, 1)
 
 
-class _CheckerExporter(SimulatorExporter):
+class _CheckerExporter(FiberExporter):
     def export(self) -> None:
         entry = ir.Function(
             self.module, ir.FunctionType(VOID, [POINTER, *[I64] * _OPERANDS]), SYMBOL

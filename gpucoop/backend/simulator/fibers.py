@@ -1,0 +1,151 @@
+"""Exports a function for a fiber, which is one simulated thread, to run."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+from llvmlite import ir
+from xdsl.ir import Attribute, Operation
+
+from gpucoop.backend.export import COMMON_RULES
+from gpucoop.backend.export.exporter import (
+    I1,
+    I32,
+    I64,
+    LLVM,
+    POINTER,
+    VOID,
+    Exporter,
+    Rules,
+    parameter_types,
+)
+from gpucoop.backend.interface import SLOT_BYTES
+from gpucoop.backend.simulator import halves, native
+from gpucoop.backend.simulator.layout import MACHINE, THREAD, Product, offset_of
+from gpucoop.dialects import kernel, nvvm
+from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.target import Target
+from gpucoop.tma import TENSOR_MAP_BYTES
+
+_ROUNDS_BETWEEN_YIELDS = 4096
+_INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
+_INTEGER_INTRINSICS = {"min": "smin", "max": "smax", "umin": "umin", "umax": "umax"}
+
+rules = Rules(COMMON_RULES)
+
+
+class FiberExporter(Exporter):
+    """Exports a kernel as a function of the record of the thread that runs it."""
+
+    rules = rules
+
+    def __init__(self, function: kernel.FuncOp, target: Target) -> None:
+        super().__init__(function, target, native.host_triple())
+        self.symbol += "_kernel"  # Keeps it apart from the scheduler's own functions.
+
+    def export(self) -> None:
+        self.enter(ir.Function(self.module, ir.FunctionType(VOID, [POINTER]), self.symbol))
+        self.export_body(self._parameters())
+
+    def enter(self, entry: LLVM) -> None:
+        """Start a function whose first argument is the thread's record."""
+        self.begin(entry)
+        self.thread = entry.args[0]
+        self._machine = self.of_thread("machine", POINTER)
+        self._rounds = self.stack_slot(self.function, 4)
+        self.builder.store(I32(0), self._rounds)
+
+    def _parameters(self) -> Iterator[LLVM]:
+        slots, position = self.of_machine("parameters", POINTER), 0
+        for argument in self.function.body.block.arg_types:
+            for type_ in parameter_types(argument, POINTER):
+                slot, is_map = self.offset(slots, position), isinstance(argument, TensorMapType)
+                position += TENSOR_MAP_BYTES if is_map else SLOT_BYTES
+                yield slot if is_map else self.builder.load(slot, typ=type_)
+
+    def of_thread(self, field: str, type_: LLVM = I64) -> LLVM:
+        return self.builder.load(self.offset(self.thread, offset_of(THREAD, field)), typ=type_)
+
+    def in_machine(self, field: str) -> LLVM:
+        return self.offset(self._machine, offset_of(MACHINE, field))
+
+    def of_machine(self, field: str, type_: LLVM = I64) -> LLVM:
+        return self.builder.load(self.in_machine(field), typ=type_)
+
+    def pointer_type(self, space: str) -> LLVM:
+        return POINTER
+
+    def shared_base(self) -> LLVM:
+        return self.of_thread("shared", POINTER)
+
+    def shared_address(self, pointer: LLVM) -> LLVM:
+        here, base = (self.builder.ptrtoint(each, I32) for each in (pointer, self.shared_base()))
+        return self.builder.sub(here, base)
+
+    @cached_property
+    def fragments(self) -> LLVM:
+        """Where a thread puts its registers for the tensor cores."""
+        return self.stack_slot(self.function, 4 * Product.WORDS)
+
+    def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
+        return halves.extend(self, bits, type_)
+
+    def round_to_half(self, value: LLVM, type_: Attribute) -> LLVM:
+        return halves.round_to(self, value, type_)
+
+    def safe_divisor(self, dividend: LLVM, divisor: LLVM) -> LLVM:
+        """The least integer over -1 traps on x86, and over 1 gives what a GPU does."""
+        builder, type_ = self.builder, divisor.type
+        is_least = builder.icmp_signed("==", dividend, type_(-(1 << type_.width - 1)))
+        overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
+        return builder.select(overflows, type_(1), divisor)
+
+    def before_next_round(self) -> None:
+        """Yield now and then, for the sake of spin waits and of Ctrl-C."""
+        builder = self.builder
+        rounds = builder.add(builder.load(self._rounds, typ=I32), I32(1))
+        rounds = builder.urem(rounds, I32(_ROUNDS_BETWEEN_YIELDS))
+        builder.store(rounds, self._rounds)
+        with builder.if_then(builder.icmp_unsigned("==", rounds, I32(0)), likely=False):
+            self.call("gpucoop_yield", VOID, self.thread)
+
+    def wait_at(self, op: Operation, barrier: LLVM, threads: LLVM, among: LLVM = None) -> None:
+        """By default the threads are among those of one block."""
+        among = I64(self.function.threads) if among is None else among
+        site = I64(self.add_site(op, "barrier"))
+        self.call("gpucoop_barrier", VOID, self.thread, barrier, threads, among, site)
+
+    def cluster_and_block(self) -> tuple[LLVM, LLVM]:
+        """The rank of the thread's cluster in the grid, and of its block in the cluster."""
+        builder, running = self.builder, self.of_thread("block")
+        blocks = I64(math.prod(self.function.cluster))
+        cluster = builder.add(self.of_machine("cluster"), builder.udiv(running, blocks))
+        return cluster, builder.urem(running, blocks)
+
+    def meet(self, op: Operation, mask: LLVM, word: LLVM) -> None:
+        kind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"
+        self.call("gpucoop_meet", VOID, self.thread, mask, word, I64(self.add_site(op, kind)))
+
+    def offered_by(self, lane: LLVM) -> LLVM:
+        inbox = self.offset(self.thread, offset_of(THREAD, "inbox"))
+        return self.builder.load(self.offset(inbox, lane, I32), typ=I32)
+
+    def has_lane(self, mask: LLVM, lane: LLVM) -> LLVM:
+        return self.builder.trunc(self.builder.lshr(mask, lane), I1)
+
+    def report(self, op: kernel.PrintOp | kernel.AssertionOp, kind: str) -> None:
+        self.store_reported_values(op, self.in_machine("values"))
+        self.call("gpucoop_report", VOID, self.thread, I64(self.add_site(op, kind)))
+
+    def combine_integers(self, kind: str, a: LLVM, b: LLVM) -> LLVM:
+        if kind in _INTEGER_INTRINSICS:
+            return self.overloaded(_INTEGER_INTRINSICS[kind], a, b)
+        return getattr(self.builder, _INTEGER_INSTRUCTIONS[kind])(a, b)
+
+
+@rules(kernel.AssertOp, kernel.ExpectOp)
+def _assert(exporter: FiberExporter, op: kernel.AssertionOp) -> None:
+    builder = exporter.builder
+    with builder.if_then(builder.not_(exporter[op.condition]), likely=False):
+        exporter.report(op, "assert")
+        builder.unreachable()  # Python raises, and never resumes the thread.
