@@ -38,6 +38,7 @@ from gpucoop.builder.values import (
     known_integer,
     truth,
 )
+from gpucoop.dialects import kernel
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 _CONTRACT = arith.FastMathFlagsAttr([FastMathFlag.ALLOW_CONTRACT])
@@ -61,6 +62,10 @@ def compute(op_type: type[Operation], *operands: Value, **properties: Attribute)
     recipes = [recipe_of(each) for each in operands if each.is_weak]
     result.recipe = narrowing.of_result(op_type, recipes, in_float32)
     return result
+
+
+def compute_on_floats(op_type: type[Operation], *numbers: Number) -> Value:
+    return compute(op_type, *as_floats(*numbers))
 
 
 def _result_type(op_type: type[Operation], *operands: Value) -> NumberType:
@@ -94,12 +99,16 @@ def subtract(left: Number, right: Number) -> Value:
     return signed
 
 
+def negate(value: Value) -> Value:
+    return compute(arith.NegfOp, value) if value.dtype.is_float else 0 - value
+
+
 def multiply(left: Number, right: Number) -> Value:
     return _binary(arith.MuliOp, arith.MulfOp, left, right)
 
 
 def divide(left: Number, right: Number) -> Value:
-    return compute(arith.DivfOp, *as_floats(left, right))
+    return compute_on_floats(arith.DivfOp, left, right)
 
 
 def floor_divide(left: Number, right: Number) -> Value:
@@ -113,31 +122,31 @@ def floor_divide(left: Number, right: Number) -> Value:
 
 def _floor_divide_floats(a: Value, b: Value) -> Value:
     """What the remainder leaves divides to nearly a whole number. A tie goes down, as in Python."""
-    from gpucoop.builder import math
-
     if a.dtype.bits < 32:
         return cast(cast(a, dtypes.float32) // cast(b, dtypes.float32), a.dtype)
-    remainder, plain = math.fmod(a, b), a / b
+    remainder, plain = compute_on_floats(kernel.RemainderOp, a, b), a / b
     quotient = (a - remainder) / b
     quotient = select(_has_wrong_sign(remainder, b), quotient - 1, quotient)
-    whole = math.floor(quotient)
+    whole = compute_on_floats(math_dialect.FloorOp, quotient)
     whole = select(quotient - whole > 0.5, whole + 1, whole)
-    return select(b == 0, plain, select(quotient == 0, math.copysign(quotient, plain), whole))
+    return select(b == 0, plain, select(quotient == 0, _copysign(quotient, plain), whole))
 
 
 def modulo(left: Number, right: Number) -> Value:
     a, b = as_counts(left, right)
     if a.dtype.is_float:
-        from gpucoop.builder import math
-
-        remainder = math.fmod(a, b)
-        return _with_sign_of(select(remainder == 0, math.copysign(remainder, b), remainder), b)
+        remainder = compute_on_floats(kernel.RemainderOp, a, b)
+        return _with_sign_of(select(remainder == 0, _copysign(remainder, b), remainder), b)
     if (bits := _exact_log2(b)) is not None:
         return a & (1 << bits) - 1
     if not a.dtype.is_signed:
         return compute(arith.RemUIOp, a, _divisor(b))
     remainder = apply(arith.RemSIOp, a.dtype, a, _divisor(b))
     return _result_type(arith.RemSIOp, a, b).wrap(_with_sign_of(remainder, cast(b, b.dtype)))
+
+
+def _copysign(magnitude: Value, sign: Value) -> Value:
+    return compute_on_floats(math_dialect.CopySignOp, magnitude, sign)
 
 
 def _with_sign_of(remainder: Value, divisor: Value) -> Value:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from xdsl.dialects import memref, vector
+from xdsl.dialects import memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
+import gpucoop.builder.value_operators  # noqa: F401
 from gpucoop.builder import dtypes, limits, math, views
 from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType
@@ -408,10 +409,12 @@ class ThreadData(_Container):
 
 def _each_position(count: int, action: Callable[[Any], None]) -> None:
     """Written out, unless there are too many for registers anyway."""
-    from gpucoop.builder.control import for_loop
-
     if count > MAX_REGISTERS:
-        for_loop(0, count, 1, lambda position, _: action(position), None)
+        start, stop, step = (cast(each, dtypes.int32).ssa for each in (0, count, 1))
+        with current_tracer().inside(body := Block(arg_types=[start.type])):
+            action(Value(body.args[0], dtypes.int32))
+            emit(scf.YieldOp())
+        emit(scf.ForOp(start, stop, step, [], body))
     else:
         for position in range(count):
             action(position)

@@ -2,9 +2,10 @@
 
 import builtins
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class DType:
 
     name: str
     bits: int
+    emit_cast: ClassVar[Callable[..., object]]
+    """The cast of a traced number, which `value_operators.py` supplies."""
 
     @cached_property
     def ir_type(self) -> "Attribute":
@@ -77,9 +80,7 @@ class DType:
         """Cast in a kernel; outside one, make a NumPy scalar to pass as a typed argument."""
         if not is_tracing():
             return self.dtype.type(value)
-        from gpucoop.builder.values import cast
-
-        return cast(value, self)
+        return DType.emit_cast(value, self)
 
     def __eq__(self, other: object) -> builtins.bool:
         """A type also equals its name, and its counterparts in NumPy and torch."""

@@ -17,12 +17,11 @@ from gpucoop.builder import dtypes, narrowing
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.bounds import hull
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.narrowing import Recipe
 from gpucoop.builder.nested import Container, container_of, is_container, items_of
 from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, recipe_of
 from gpucoop.builder.tiles.distributed import Distributed
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Value, bounds_of, cast, is_number
+from gpucoop.builder.values import Recipe, Value, bounds_of, cast, is_number
 from gpucoop.dialects import types
 from gpucoop.errors import describe
 

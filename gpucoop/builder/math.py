@@ -7,10 +7,10 @@ from xdsl.dialects import arith
 from xdsl.dialects import math as ops
 from xdsl.ir import Operation
 
-from gpucoop.builder.arithmetic import compute
+from gpucoop.builder.arithmetic import compute, compute_on_floats
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.comparisons import extreme
-from gpucoop.builder.promotion import NumberType, as_floats, as_value, promoted
+from gpucoop.builder.promotion import NumberType, as_value, promoted
 from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
     Number,
@@ -66,16 +66,12 @@ __all__ = [
 e, inf, nan, pi = host_math.e, host_math.inf, host_math.nan, host_math.pi
 
 
-def _of_floats(op_type: type[Operation], *numbers: Number) -> Value:
-    return compute(op_type, *as_floats(*numbers))
-
-
 def _unary(op_type: type[Operation]) -> Callable[[Number], Value]:
-    return lambda x: _of_floats(op_type, x)
+    return lambda x: compute_on_floats(op_type, x)
 
 
 def _rounding(op_type: type[Operation]) -> Callable[[Number], Value]:
-    return lambda x: _of_floats(op_type, x) if is_float(x) else as_value(x)
+    return lambda x: compute_on_floats(op_type, x) if is_float(x) else as_value(x)
 
 
 def _extremum(
@@ -114,21 +110,21 @@ def abs(x: Number) -> Value:
 
 
 def pow(x: Number, y: Number) -> Value:
-    return _of_floats(ops.PowFOp, x, y)
+    return compute_on_floats(ops.PowFOp, x, y)
 
 
 def fma(x: Number, y: Number, z: Number) -> Value:
     """`x * y + z`, rounded once."""
-    return _of_floats(ops.FmaOp, x, y, z)
+    return compute_on_floats(ops.FmaOp, x, y, z)
 
 
 def fmod(x: Number, y: Number) -> Value:
     """The exact remainder of `x / y`, with the sign of `x`."""
-    return _of_floats(kernel.RemainderOp, x, y)
+    return compute_on_floats(kernel.RemainderOp, x, y)
 
 
 def copysign(x: Number, y: Number) -> Value:
-    return _of_floats(ops.CopySignOp, x, y)
+    return compute_on_floats(ops.CopySignOp, x, y)
 
 
 def isnan(x: Number) -> Value:

@@ -6,21 +6,16 @@ a cast uses in its place. The float64 ops are then dead, and `simplify` removes 
 
 import math as host_math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith, math
 from xdsl.ir import Operation
 
 from gpucoop.builder.bounds import Bounds
-
-if TYPE_CHECKING:
-    from gpucoop.builder.values import Value
+from gpucoop.builder.values import Recipe, Value
 
 _MOST_STEPS = 8
 _EXPONENT_LIMIT = 128
-_UNKNOWN_EXPONENT = 64
-"""So two numbers of which nothing is known are never multiplied or divided in float32."""
 
 _PRODUCTS = (arith.MulfOp, arith.DivfOp)
 _SUMS = (arith.AddfOp, arith.SubfOp)
@@ -31,36 +26,20 @@ _WELL_CONDITIONED = (
 )
 
 
-class Recipe(NamedTuple):
-    """How to get a Python float as a float32, and what is known about the result."""
-
-    emit: Callable[[], "Value"]
-    steps: int = 1
-    """A bound on the roundings that it has been through. With none it is exact."""
-    exponent: int = _UNKNOWN_EXPONENT
-    """Unless it is zero, its size lies between 2 to the minus and the plus of this."""
-    is_not_negative: bool = False
-    is_coarse: bool = False
-    """Whether it is a scaled integer of up to 16 bits, as in `pixel / 255 - 0.5`.
-
-    A sum with it may cancel, but the error stays far below the gap between two of its values.
-    """
-
-
-def of_constant(emit: Callable[[], "Value"], number: float) -> Recipe:
+def of_constant(emit: Callable[[], Value], number: float) -> Recipe:
     with np.errstate(over="ignore"):
         is_exact = float(np.float32(number)) == number
     exponent = abs(host_math.frexp(number)[1] - 1) if host_math.isfinite(number) and number else 0
     return Recipe(emit, 0 if is_exact else 1, exponent, number >= 0)
 
 
-def of_integer(emit: Callable[[], "Value"], bounds: Bounds) -> Recipe:
+def of_integer(emit: Callable[[], Value], bounds: Bounds) -> Recipe:
     bits = bounds.magnitude.bit_length()
     return Recipe(emit, 0 if bits <= 24 else 1, min(bits, 63), bounds.low >= 0, bits <= 16)
 
 
 def of_result(
-    op_type: type[Operation], operands: Sequence[Recipe], emit: Callable[[], "Value"]
+    op_type: type[Operation], operands: Sequence[Recipe], emit: Callable[[], Value]
 ) -> Recipe | None:
     """None where float32 could overflow on the way, or a rounding could grow, as in `1 - beta`."""
     steps = 1 + sum(each.steps for each in operands)

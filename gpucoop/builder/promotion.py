@@ -14,10 +14,10 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import dtypes, narrowing
 from gpucoop.builder.bounds import ANY, Bounds, hull
 from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint32, uint64
-from gpucoop.builder.narrowing import Recipe
 from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
     Number,
+    Recipe,
     Value,
     WideInteger,
     bounds_of,

@@ -4,10 +4,9 @@ import math
 import numbers
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache
-from importlib import import_module
+from functools import lru_cache
 from types import FrameType
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from xdsl.dialects import arith
@@ -17,9 +16,8 @@ from xdsl.ir import Operation, SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.bounds import ANY, Bounds
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.narrowing import Recipe
-from gpucoop.builder.syntax.reach import runs_users_code
-from gpucoop.builder.syntax.updates import is_running_result
+from gpucoop.builder.introspection.packages import runs_users_code
+from gpucoop.builder.introspection.running_totals import is_running_result
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.dialects.types import constant_integer
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
@@ -29,18 +27,24 @@ Integer: TypeAlias = "Value | int"
 """A count, an index or a size, which may be known when compiling."""
 Condition: TypeAlias = "Value | bool"
 
+_Method: TypeAlias = Callable[["Value", object], "Value"]
+
+OPERATORS: dict[str, Callable[..., "Value"]] = {}
+"""The function behind each operator of `Value`. They need this module, so `value_operators.py`
+enters them."""
+
 _INDEX = IndexType()
+_UNKNOWN_EXPONENT = 64
+"""So two numbers of which nothing is known are never multiplied or divided in float32."""
 
 
-def _operator(
-    module: str, name: str, *, reflected: bool = False
-) -> Callable[["Value", Any], "Value"]:
-    def method(self: "Value", other: Any) -> "Value":
+def _operator(name: str, *, reflected: bool = False) -> _Method:
+    def method(self: "Value", other: object) -> "Value":
         if not is_number(other):
             return NotImplemented  # type: ignore[no-any-return]
         if type(other) is int and not self.is_weak:
             other = _as_written(other, sys._getframe(1), is_left=reflected)
-        function = _function(module, name)
+        function = OPERATORS[name]
         return function(other, self) if reflected else function(self, other)
 
     return method
@@ -52,16 +56,24 @@ def _as_written(integer: int, caller: FrameType, *, is_left: bool) -> int:
     return WideInteger(integer) if is_total else integer
 
 
-@cache
-def _function(module: str, name: str) -> Callable[[Any, Any], "Value"]:
-    """The modules that have the operators import this one."""
-    return getattr(import_module(f"gpucoop.builder.{module}"), name)  # type: ignore[no-any-return]
+def _both_ways(name: str) -> tuple[_Method, _Method]:
+    return _operator(name), _operator(name, reflected=True)
 
 
-def _both_ways(
-    name: str, module: str = "arithmetic"
-) -> tuple[Callable[["Value", Any], "Value"], ...]:
-    return _operator(module, name), _operator(module, name, reflected=True)
+class Recipe(NamedTuple):
+    """How to get a Python float as a float32, and what is known about the result."""
+
+    emit: Callable[[], "Value"]
+    steps: int = 1
+    """A bound on the roundings that it has been through. With none it is exact."""
+    exponent: int = _UNKNOWN_EXPONENT
+    """Unless it is zero, its size lies between 2 to the minus and the plus of this."""
+    is_not_negative: bool = False
+    is_coarse: bool = False
+    """Whether it is a scaled integer of up to 16 bits, as in `pixel / 255 - 0.5`.
+
+    A sum with it may cancel, but the error stays far below the gap between two of its values.
+    """
 
 
 @numbers.Number.register
@@ -105,15 +117,13 @@ class Value:
     __xor__, __rxor__ = _both_ways("bitwise_xor")
     __lshift__, __rlshift__ = _both_ways("shift_left")
     __rshift__, __rrshift__ = _both_ways("shift_right")
-    __lt__, __gt__ = _both_ways("less", "comparisons")
-    __le__, __ge__ = _both_ways("less_equal", "comparisons")
-    __eq__ = _operator("comparisons", "equal")  # type: ignore[assignment]
-    __ne__ = _operator("comparisons", "not_equal")  # type: ignore[assignment]
+    __lt__, __gt__ = _both_ways("less")
+    __le__, __ge__ = _both_ways("less_equal")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
 
     def __neg__(self) -> "Value":
-        from gpucoop.builder.arithmetic import compute
-
-        return compute(arith.NegfOp, self) if self.dtype.is_float else 0 - self
+        return OPERATORS["negate"](self)
 
     def __pos__(self) -> "Value":
         return self
@@ -124,9 +134,7 @@ class Value:
         return self ^ (-1 if self.is_weak else constant(-1, self.dtype))
 
     def __abs__(self) -> "Value":
-        from gpucoop.builder import math
-
-        return math.abs(self)
+        return OPERATORS["abs"](self)
 
     def __divmod__(self, other: Number) -> tuple["Value", "Value"]:
         return self // other, self % other

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+import gpucoop.builder.value_operators  # noqa: F401
 from gpucoop.builder.tracer import Tracer
 from gpucoop.dialects import host, kernel
 from gpucoop.dialects.arrays import launches_of

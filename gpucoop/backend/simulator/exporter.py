@@ -2,10 +2,7 @@
 
 from xdsl.ir import Operation
 
-from gpucoop.backend.export.exporter import (
-    LLVM,
-    Rules,
-)
+from gpucoop.backend.export.exporter import LLVM, Rules
 from gpucoop.backend.simulator.fibers import FiberExporter
 from gpucoop.backend.simulator.races.hooks import Hooks
 from gpucoop.backend.simulator.races.state import Access

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from gpucoop.builder import control
+from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import captures, declarations, effects
-from gpucoop.builder.syntax.reach import is_own, is_same, is_users
+from gpucoop.builder.syntax.reach import is_same
 from gpucoop.builder.syntax.substitutes import substitute
 
 _RUN_TIME_FORMS = (control.cond, control.for_loop, control.while_loop)

@@ -8,8 +8,9 @@ from functools import partial
 from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
+from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import reach
-from gpucoop.builder.syntax.reach import MISSING, Probe, Reach, is_own, is_same
+from gpucoop.builder.syntax.reach import MISSING, Probe, Reach, is_same
 
 Guard: TypeAlias = tuple[Probe, Any]
 
@@ -114,7 +115,7 @@ def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
     if isinstance(owner, tuple) or not is_outer(owner):
         return found
     is_frozen = getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False)
-    if not is_frozen and (not isinstance(owner, ModuleType | type) or reach.is_users(owner)):
+    if not is_frozen and (not isinstance(owner, ModuleType | type) or is_users(owner)):
         _guard(Probe(owner, name, read))
     adopt(found)
     return found

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from gpucoop.builder import control, limits
+from gpucoop.builder.introspection.packages import is_users
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax import calls, captures, reach
 from gpucoop.builder.syntax.effects import made_here, plain_python, require_changeable
@@ -165,7 +166,7 @@ class Evaluator:
 
     def _methods_of(self, *things: Any) -> AbstractContextManager[None]:
         """For syntax that may call the special methods of a user's class."""
-        if self.frame.is_own or not any(map(reach.is_users, things)):
+        if self.frame.is_own or not any(map(is_users, things)):
             return nullcontext()
         return plain_python(things)
 

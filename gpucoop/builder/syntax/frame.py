@@ -8,10 +8,11 @@ from typing import Any
 
 from gpucoop.builder import forms
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.introspection.packages import is_own
+from gpucoop.builder.introspection.source import location_in
 from gpucoop.builder.syntax import captures
 from gpucoop.builder.syntax.declarations import as_declared
-from gpucoop.builder.syntax.reach import MISSING, is_own
-from gpucoop.builder.syntax.source import location_in
+from gpucoop.builder.syntax.reach import MISSING
 from gpucoop.builder.syntax.variables import Variables
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import WideInteger

@@ -9,14 +9,15 @@ from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 from gpucoop.builder.context import is_tracing
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.syntax import analysis, captures, declarations, effects, source
+from gpucoop.builder.introspection import source
+from gpucoop.builder.introspection.packages import is_own
+from gpucoop.builder.introspection.running_totals import updates_in
+from gpucoop.builder.introspection.source import Definition, definition_of, location_in
+from gpucoop.builder.syntax import analysis, captures, declarations, effects
 from gpucoop.builder.syntax.expressions import Evaluator
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.pickling import Contents, Decorated
-from gpucoop.builder.syntax.reach import is_own
-from gpucoop.builder.syntax.source import Definition, definition_of, location_in
 from gpucoop.builder.syntax.statements import Executor
-from gpucoop.builder.syntax.updates import updates_in
 from gpucoop.errors import CompileError, InvalidTypeError, Location, describe
 
 Parameters = ParamSpec("Parameters")

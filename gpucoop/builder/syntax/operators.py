@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder import control, limits
+from gpucoop.builder.introspection.packages import is_own
 from gpucoop.builder.promotion import common_type
 from gpucoop.builder.reporting import Text
-from gpucoop.builder.syntax.reach import is_own
 from gpucoop.builder.values import Value, is_number, truth
 from gpucoop.errors import InvalidTypeError, describe
 

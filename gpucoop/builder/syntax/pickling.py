@@ -8,7 +8,8 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any, NamedTuple, SupportsIndex
 
-from gpucoop.builder.syntax import captures, source
+from gpucoop.builder.introspection import source
+from gpucoop.builder.syntax import captures
 from gpucoop.builder.syntax.reach import names_in
 from gpucoop.errors import CompileError, InvalidValueError
 

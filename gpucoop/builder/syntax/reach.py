@@ -16,7 +16,6 @@ from functools import partial
 from types import (
     CellType,
     CodeType,
-    FrameType,
     FunctionType,
     MemberDescriptorType,
     ModuleType,
@@ -26,11 +25,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucoop.builder.introspection.packages import is_own, is_users
+
 MISSING: Any = object()
 
-_OWN = ("gpucoop", "xdsl")
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "scipy", "torch", "cupy", "jax"}
-_NOT_USERS = _LIBRARIES.union(_OWN)
 _CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
 _BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
 _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "func", "args", "keywords")
@@ -43,28 +41,6 @@ class Probe(NamedTuple):
     owner: Any
     name: Hashable
     read: Callable[[], Any]
-
-
-def package_of(thing: Any) -> str:
-    """The top-level package that a module, a class, a function or an object's class is from."""
-    if isinstance(thing, ModuleType):
-        return thing.__name__.partition(".")[0]
-    module = type(thing).__module__
-    if isinstance(thing, type | FunctionType) or module.startswith("_cython"):
-        module = str(getattr(thing, "__module__", module))
-    return module.partition(".")[0]
-
-
-def is_own(thing: Any) -> bool:
-    return package_of(thing) in _OWN
-
-
-def is_users(thing: Any) -> bool:
-    return package_of(thing) not in _NOT_USERS
-
-
-def runs_users_code(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_USERS
 
 
 def is_inert(thing: Any) -> bool:

@@ -15,6 +15,7 @@ from typing import Any
 from gpucoop.builder import control, limits, reporting
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.forms import IRRELEVANT, Unusable, find_unusable
+from gpucoop.builder.introspection.source import Definition
 from gpucoop.builder.parallel import Parallel
 from gpucoop.builder.syntax import analysis, captures, declarations
 from gpucoop.builder.syntax.effects import require_changeable
@@ -22,7 +23,6 @@ from gpucoop.builder.syntax.expressions import Evaluator, unsupported
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.operators import OPERATORS, negate
 from gpucoop.builder.syntax.reach import is_container
-from gpucoop.builder.syntax.source import Definition
 from gpucoop.builder.values import Value, WideInteger
 from gpucoop.errors import CompileError, InvalidTypeError
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import TypeAlias
 
-from gpucoop.builder.syntax.source import enclosing_definition
+from gpucoop.builder.introspection.source import enclosing_definition
 
 Graph: TypeAlias = dict[Hashable, list[Hashable]]
 
