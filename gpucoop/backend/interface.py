@@ -37,12 +37,12 @@ class SharedArray(NamedTuple):
     location: Location
 
 
-class Watch(NamedTuple):
+class RaceCheckInfo(NamedTuple):
     """What the simulator's race checker must know of a kernel."""
 
     granule: int
     """The bytes of the narrowest element in shared memory."""
-    reach: int
+    clock_span: int
     """The threads that a barrier can join, other than those of a whole block or cluster."""
     mbarriers: int
     arrays: dict[int, SharedArray]
@@ -64,7 +64,7 @@ class KernelImage:
     sites: tuple[Site, ...]
     is_cooperative: bool
     """Whether its blocks wait for each other, so that all must be resident."""
-    watch: Watch | None = None
+    race_info: RaceCheckInfo | None = None
 
     @property
     def parameter_formats(self) -> list[str]:

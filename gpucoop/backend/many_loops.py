@@ -1,7 +1,7 @@
 """Keeps a kernel of very many loops from LLVM's loop passes, whose time is quadratic in them.
 
 The driver optimizes loops too, but does not move a local array into registers. So the short loops
-that use one are written out here.
+that use one are unrolled here.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ from gpucoop.dialects.walks import find_ops, ops_in
 
 _MOST_LOOPS = 128
 """Near here, LLVM's time overtakes that of the rest of a compile."""
-_MOST_WRITTEN_OPS = 2048
+_MOST_UNROLLED_OPS = 2048
 
 rules = Rules()
 
@@ -35,7 +35,7 @@ def choose_loop_passes(function: kernel.FuncOp) -> bool:
 @rules(scf.ForOp)
 def _for(exporter: Exporter, op: scf.ForOp) -> Any:
     counters = _constant_range(op)
-    if not counters or _written_ops(op) > _MOST_WRITTEN_OPS or not _uses_local_array(op):
+    if not counters or _unrolled_ops(op) > _MOST_UNROLLED_OPS or not _uses_local_array(op):
         return control.rules[scf.ForOp](exporter, op)
     carried = [exporter[each] for each in op.iter_args]
     for counter in map(scalar_type(op.step.type), counters):
@@ -52,11 +52,11 @@ def _constant_range(op: Operation) -> range | None:
     return range(start, stop, step)
 
 
-def _written_ops(op: Operation) -> int:
+def _unrolled_ops(op: Operation) -> int:
     """A bound on the ops that this one becomes."""
-    rounds = len((_constant_range(op) or range(1))[:_MOST_WRITTEN_OPS])
+    iterations = len((_constant_range(op) or range(1))[:_MOST_UNROLLED_OPS])
     inner = (each for region in op.regions for block in region.blocks for each in block.ops)
-    return 1 + rounds * sum(map(_written_ops, inner))
+    return 1 + iterations * sum(map(_unrolled_ops, inner))
 
 
 def _uses_local_array(loop: scf.ForOp) -> bool:

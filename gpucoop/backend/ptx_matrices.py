@@ -43,8 +43,8 @@ def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
     )
     for first in () if is_shared else range(0, len(left), 4):
         _pin(exporter, left[first : first + 4])
-    depth, transposed = (8, "") if op.kind == "tf32" else (16, ", 0" * (1 + is_shared))
-    name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{depth}.f32.{op.kind}.{op.kind}"
+    k, transposed = (8, "") if op.kind == "tf32" else (16, ", 0" * (1 + is_shared))
+    name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{k}.f32.{op.kind}.{op.kind}"
 
     def of_step(step: int) -> str:
         rows = f"${count + steps + step}" if is_shared else listed(count + steps + 4 * step, 4)
@@ -65,8 +65,8 @@ def _pin(exporter: Exporter, words: list[LLVM]) -> None:
     """Reads four words of a left operand with a store that never runs.
 
     ptxas 13.0 gives one set of registers to the operands of two products of the same width, if only
-    wgmma reads them and the first has no later use in the text. It overlooks that the next round of
-    a loop needs the first again. The store goes where the words are made, so mostly before a loop.
+    wgmma reads them and the first has no later use in the text. It overlooks that a loop's next
+    iteration needs the first again. The store goes where the words are made, mostly before a loop.
     """
     sources = [
         each.operands[0] if getattr(each, "opname", "") == "bitcast" else each for each in words

@@ -12,15 +12,15 @@ from gpucoop.builder.promotion import (
     PYTHON_FLOAT,
     WIDE_INTEGER,
     NumberType,
-    as_counts,
     as_floats,
     as_python_integer,
     as_value,
     common_type,
     converted,
+    float32_variant_of,
     keeping_uint32,
     promoted,
-    recipe_of,
+    promoted_for_arithmetic,
     require_exact,
 )
 from gpucoop.builder.reporting import check_operand
@@ -55,12 +55,12 @@ def compute(op_type: type[Operation], *operands: Value, **properties: Attribute)
         return type_.wrap(apply(op_type, type_.dtype, *wide))
     result = PYTHON_FLOAT.wrap(apply(op_type, dtype, *operands, **properties))
 
-    def in_float32() -> Value:
+    def emit_float32() -> Value:
         narrow = (cast(each, dtypes.float32) if each.is_weak else each for each in operands)
         return apply(op_type, dtypes.float32, *narrow, **properties)
 
-    recipes = [recipe_of(each) for each in operands if each.is_weak]
-    result.recipe = narrowing.of_result(op_type, recipes, in_float32)
+    variants = [float32_variant_of(each) for each in operands if each.is_weak]
+    result.in_float32 = narrowing.of_result(op_type, variants, emit_float32)
     return result
 
 
@@ -77,7 +77,7 @@ def _result_type(op_type: type[Operation], *operands: Value) -> NumberType:
 def _binary(
     integer_op: type[Operation], float_op: type[Operation], left: Number, right: Number
 ) -> Value:
-    a, b = as_counts(*keeping_uint32(left, right))
+    a, b = promoted_for_arithmetic(*keeping_uint32(left, right))
     if a.dtype.is_float:
         return compute(float_op, a, b, fastmath=_CONTRACT)
     return compute(integer_op, a, b)
@@ -112,7 +112,7 @@ def divide(left: Number, right: Number) -> Value:
 
 
 def floor_divide(left: Number, right: Number) -> Value:
-    a, b = as_counts(left, right)
+    a, b = promoted_for_arithmetic(left, right)
     if a.dtype.is_float:
         return _floor_divide_floats(a, b)
     if (bits := _exact_log2(b)) is not None:
@@ -133,7 +133,7 @@ def _floor_divide_floats(a: Value, b: Value) -> Value:
 
 
 def modulo(left: Number, right: Number) -> Value:
-    a, b = as_counts(left, right)
+    a, b = promoted_for_arithmetic(left, right)
     if a.dtype.is_float:
         remainder = compute_on_floats(kernel.RemainderOp, a, b)
         return _with_sign_of(select(remainder == 0, _copysign(remainder, b), remainder), b)
@@ -178,7 +178,7 @@ def _require_not_negative(number: Number, rule: str) -> None:
 
 
 def power(base: Number, exponent: Number) -> Value:
-    a, b = as_counts(base, exponent)
+    a, b = promoted_for_arithmetic(base, exponent)
     known = known_integer(exponent)
     if known is not None and (0 <= known <= 4 or (known > 0 and not a.dtype.is_float)):
         return _repeated_product(a, known)
@@ -186,7 +186,7 @@ def power(base: Number, exponent: Number) -> Value:
         return compute(math_dialect.PowFOp, a, b)
     _require_not_negative(exponent, "an integer cannot be raised to a negative power")
     if is_weak(base):  # The type of the exponent must not make a Python integer wrap.
-        a, b = as_counts(base, as_python_integer(exponent))
+        a, b = promoted_for_arithmetic(base, as_python_integer(exponent))
     return compute(math_dialect.IPowIOp, a, b)
 
 
@@ -230,7 +230,7 @@ def shift_right(left: Number, right: Number) -> Value:
 def _shift(symbol: str, left: Number, count: Number) -> Value:
     """The count has no say in the type. One that is too large shifts every bit out."""
     _require_integers(symbol, left, count)
-    (a,) = as_counts(left)
+    (a,) = promoted_for_arithmetic(left)
     keeps_sign = symbol == ">>" and a.dtype.is_signed
     op_type = arith.ShLIOp if symbol == "<<" else arith.ShRSIOp if keeps_sign else arith.ShRUIOp
     type_ = NumberType.of(a)
@@ -240,7 +240,7 @@ def _shift(symbol: str, left: Number, count: Number) -> Value:
     a, bits = cast(a, type_.dtype), type_.dtype.bits
     if known_integer(count) in range(bits):
         return type_.wrap(apply(op_type, a.dtype, a, cast(count, a.dtype)))
-    (count,) = as_counts(count)
+    (count,) = promoted_for_arithmetic(count)
     fits = count.view(dtypes.integer(count.dtype.bits, signed=False)) < bits
     shifted = apply(op_type, a.dtype, a, select(fits, cast(count, a.dtype), bits - 1))
     return type_.wrap(shifted if keeps_sign else select(fits, shifted, 0))

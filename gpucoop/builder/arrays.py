@@ -359,7 +359,7 @@ class ThreadData(_Container):
         if self._type is None:
             self._allocate(NumberType.of(number))
         if self._is_inferred:
-            needed = self._type_for(self.item_type.stand_in(), number)
+            needed = self._type_for(self.item_type.placeholder(), number)
             if needed != self._type:
                 self._widen(needed)
         self._array[position] = self.item_type.stored(number)
@@ -388,7 +388,7 @@ class ThreadData(_Container):
         if around[-1] is not tracer.block and needed.bounds:
             # Bounds that grow twice in a loop would go on growing.
             needed, self._has_grown = WIDE_INTEGER if self._has_grown else needed, True
-        with tracer.back_in(around[-1]):
+        with tracer.hoisting_to(around[-1]):
             if needed.bounds and needed.storage is old.storage:
                 self._type = WIDE_INTEGER.holding(needed.bounds)
                 return

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, Region
 
-from gpucoop.builder import dtypes, forms, limits
+from gpucoop.builder import carried, dtypes, limits
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.bounds import Bounds, hull
+from gpucoop.builder.carried import CarriedType
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.forms import Form
 from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer, emit
@@ -35,14 +35,14 @@ def cond(
     condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any] = lambda: None
 ) -> Any:
     """Run one of two functions, as the condition says, and give what it returns."""
-    return _usable(branch(condition, if_true, if_false), "the result")
+    return _usable(trace_if(condition, if_true, if_false), "the result")
 
 
 def for_loop(
     start: Any, stop: Any, step: Any, body: Callable[[Value, State], State], initial: State
 ) -> State:
     """Run `state = body(i, state)` for each `i` of `range(start, stop, step)`."""
-    final: State = count(Range(start, stop, step), body, initial)
+    final: State = trace_for(Range(start, stop, step), body, initial)
     return _usable(final, "the loop's state")
 
 
@@ -50,7 +50,7 @@ def while_loop(
     condition: Callable[[State], Any], body: Callable[[State], State], initial: State
 ) -> State:
     """Run `state = body(state)` for as long as `condition(state)` holds."""
-    final: State = repeat(condition, body, initial)
+    final: State = trace_while(condition, body, initial)
     return _usable(final, "the loop's state")
 
 
@@ -63,12 +63,12 @@ def unroll(*arguments: Any) -> tuple[Any, ...]:
 
 
 def _usable(result: State, role: str) -> State:
-    if unusable := forms.find_unusable(result):
+    if unusable := carried.find_unusable(result):
         raise InvalidTypeError(f"{role} {unusable.reason}")
     return result
 
 
-def branch(
+def trace_if(
     condition: Any,
     if_true: Callable[[], Any],
     if_false: Callable[[], Any],
@@ -83,29 +83,31 @@ def branch(
         return if_true() if condition else if_false()
     tracer = current_tracer()
 
-    def trace() -> tuple[scf.IfOp, Form]:
+    def trace() -> tuple[scf.IfOp, CarriedType]:
         blocks, results = (Block(), Block()), []
         for block, side in zip(blocks, (if_true, if_false), strict=True):
             with tracer.inside(block):
                 results.append(side())
         results = align(results)
-        form = forms.join(*results)
+        carried_type = carried.join(*results)
         for block, result in zip(blocks, results, strict=True):
             with tracer.inside(block):
-                emit(scf.YieldOp(*form.flatten(result)))
-        needs_else = form.types() or blocks[1].first_op is not blocks[1].last_op
+                emit(scf.YieldOp(*carried_type.flatten(result)))
+        needs_else = carried_type.types() or blocks[1].first_op is not blocks[1].last_op
         otherwise = Region(blocks[1] if needs_else else ())
-        return scf.IfOp(condition.ssa, form.types(), Region(blocks[0]), otherwise), form
+        return scf.IfOp(
+            condition.ssa, carried_type.types(), Region(blocks[0]), otherwise
+        ), carried_type
 
     return _results(trace)
 
 
-def _results(trace: Callable[[], tuple[Operation, Form]]) -> Any:
-    op, form = current_tracer().settled(trace)
-    return form.rebuild(iter(op.results))
+def _results(trace: Callable[[], tuple[Operation, CarriedType]]) -> Any:
+    op, carried_type = current_tracer().append_retracing(trace)
+    return carried_type.rebuild(iter(op.results))
 
 
-class _Round(NamedTuple):
+class _TracedBody(NamedTuple):
     """One trace of a loop's body, not yet ended by a yield."""
 
     block: Block
@@ -113,44 +115,48 @@ class _Round(NamedTuple):
     final: Any
 
 
-def _trace_until_stable(initial: Any, trace: Callable[[Form], _Round]) -> tuple[Form, Block]:
+def _trace_until_stable(
+    initial: Any, trace: Callable[[CarriedType], _TracedBody]
+) -> tuple[CarriedType, Block]:
     """Find the types that a loop carries: trace with a guess, and again if the body disagrees."""
-    form = forms.first_guess(initial)
+    carried_type = carried.first_guess(initial)
     for attempt in range(_MOST_ATTEMPTS):
-        block, entry, final = trace(form)
-        revised = forms.revise(form, initial, entry, final, is_first=attempt == 0)
-        if revised == form:
+        block, entry, final = trace(carried_type)
+        revised = carried.revise(carried_type, initial, entry, final, is_first=attempt == 0)
+        if revised == carried_type:
             with current_tracer().inside(block):
-                emit(scf.YieldOp(*form.flatten(final)))
-            return form, block
+                emit(scf.YieldOp(*carried_type.flatten(final)))
+            return carried_type, block
         block.drop_all_references()
-        form = revised
+        carried_type = revised
     raise CompileError("the types of this loop's variables keep changing; cast them before it")
 
 
-def repeat(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial: Any) -> Any:
+def trace_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial: Any) -> Any:
     """As `while_loop`, but state that has no one form comes back as `Unusable`."""
     tracer = current_tracer()
 
-    def trace(form: Form) -> _Round:
-        block = Block(arg_types=form.types())
+    def trace(carried_type: CarriedType) -> _TracedBody:
+        block = Block(arg_types=carried_type.types())
         with tracer.inside(block):
-            entry = form.rebuild(iter(block.args))
-            return _Round(block, entry, body(entry))
+            entry = carried_type.rebuild(iter(block.args))
+            return _TracedBody(block, entry, body(entry))
 
-    def whole() -> tuple[scf.WhileOp, Form]:
-        form, after = _trace_until_stable(initial, trace)
-        before = Block(arg_types=form.types())
+    def whole() -> tuple[scf.WhileOp, CarriedType]:
+        carried_type, after = _trace_until_stable(initial, trace)
+        before = Block(arg_types=carried_type.types())
         with tracer.inside(before):
-            goes_on = cast(truth(condition(form.rebuild(iter(before.args)))), dtypes.bool)
+            goes_on = cast(truth(condition(carried_type.rebuild(iter(before.args)))), dtypes.bool)
             emit(scf.ConditionOp(goes_on.ssa, *before.args))
-        op = scf.WhileOp(form.flatten(initial), form.types(), Region(before), Region(after))
+        op = scf.WhileOp(
+            carried_type.flatten(initial), carried_type.types(), Region(before), Region(after)
+        )
         if tracer.is_users and not tracer.examples and polls_in_vain(op):
             raise CompileError(
                 "nothing in this loop changes what its condition reads; to wait for another "
                 "thread, read with gp.atomic.load"
             )
-        return op, form
+        return op, carried_type
 
     return _results(whole)
 
@@ -215,7 +221,7 @@ class Range:
         return "a range with run-time bounds"
 
 
-def count(
+def trace_for(
     range_: Range,
     body: Callable[[Value, Any], Any],
     initial: Any,
@@ -226,34 +232,38 @@ def count(
     start, stop, step = (cast(each, dtype) for each in (range_.start, range_.stop, range_.step))
     variable = range_.variable_type
 
-    def round_(counter: Value, state: Any) -> Any:
+    def iteration(counter: Value, state: Any) -> Any:
         return body(variable.wrap(cast(counter, variable.dtype)), state)
 
     known_step = known_integer(range_.step)
     if has_left is None and known_step is not None and known_step > 0:
-        return _count_up(start, stop, step, round_, initial)
+        return _trace_scf_for(start, stop, step, iteration, initial)
     if known_step is None:
         check(step != 0, "the step of a range must not be zero")
 
-    def goes_on(carried: tuple[Value, Any]) -> Value:
-        counter, state = carried
+    def goes_on(current: tuple[Value, Any]) -> Value:
+        counter, state = current
         is_inside = select(step > 0, counter < stop, (step < 0) & (counter > stop))
         return is_inside if has_left is None else select(has_left(state), False, is_inside)
 
-    return repeat(goes_on, lambda each: (each[0] + step, round_(*each)), (start, initial))[1]
+    return trace_while(goes_on, lambda each: (each[0] + step, iteration(*each)), (start, initial))[
+        1
+    ]
 
 
-def _count_up(
+def _trace_scf_for(
     start: Value, stop: Value, step: Value, body: Callable[[Value, Any], Any], initial: Any
 ) -> Any:
-    def trace(form: Form) -> _Round:
-        block = Block(arg_types=[start.dtype.ir_type, *form.types()])
+    def trace(carried_type: CarriedType) -> _TracedBody:
+        block = Block(arg_types=[start.dtype.ir_type, *carried_type.types()])
         with current_tracer().inside(block):
-            entry = form.rebuild(iter(block.args[1:]))
-            return _Round(block, entry, body(Value(block.args[0], start.dtype), entry))
+            entry = carried_type.rebuild(iter(block.args[1:]))
+            return _TracedBody(block, entry, body(Value(block.args[0], start.dtype), entry))
 
-    def whole() -> tuple[scf.ForOp, Form]:
-        form, block = _trace_until_stable(initial, trace)
-        return scf.ForOp(start.ssa, stop.ssa, step.ssa, form.flatten(initial), block), form
+    def whole() -> tuple[scf.ForOp, CarriedType]:
+        carried_type, block = _trace_until_stable(initial, trace)
+        return scf.ForOp(
+            start.ssa, stop.ssa, step.ssa, carried_type.flatten(initial), block
+        ), carried_type
 
     return _results(whole)

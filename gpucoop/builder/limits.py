@@ -9,7 +9,7 @@ from gpucoop.errors import InvalidValueError
 
 MOST_ITEMS = 1024
 """For each thread, in one load, store, collective or tile. It has registers for a quarter."""
-MOST_ROUNDS = 16384
+MOST_ITERATIONS = 16384
 """Of a loop that is written out, times those of such loops around it."""
 
 _copies = ContextVar("copies", default=1)
@@ -40,19 +40,20 @@ def _counted(things: Iterable[Any], outer: int) -> Iterator[Any]:
 
 
 @contextmanager
-def written_out(things: Iterable[Any]) -> Iterator[Iterator[Any]]:
+def unrolling(things: Iterable[Any]) -> Iterator[Iterator[Any]]:
     """As `unrolled`, for a loop whose body is traced in this context."""
-    rounds = unrolled(things)
+    iterations = unrolled(things)
     token = _copies.set(_copies.get() * max(len(things) if isinstance(things, Sized) else 1, 1))
     try:
-        yield rounds
+        yield iterations
     finally:
         _copies.reset(token)
 
 
-def _require_few(rounds: int) -> None:
-    if rounds > MOST_ROUNDS:
+def _require_few(iterations: int) -> None:
+    if iterations > MOST_ITERATIONS:
         raise InvalidValueError(
-            f"the limit is {MOST_ROUNDS} rounds that are written out, in a loop and those around "
-            f"it; got {rounds}. A loop over range(...), or over an argument, stays a loop"
+            f"the limit is {MOST_ITERATIONS} rounds that are written out, in a loop and those "
+            f"around it; got {iterations}. A loop over range(...), or over an argument, stays a "
+            "loop"
         )

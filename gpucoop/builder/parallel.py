@@ -1,4 +1,4 @@
-"""Loops whose rounds are bound to an axis of the launch."""
+"""Loops whose iterations are bound to an axis of the launch."""
 
 from typing import Any, NoReturn
 
@@ -14,7 +14,7 @@ from gpucoop.target import MAX_BLOCK_THREADS, MAX_GRID_SHAPE
 
 
 class Parallel:
-    """The caller's round of the loop, and whether it has one."""
+    """The caller's index in the loop, and whether it has one."""
 
     def __init__(self, index: Value, is_inside: Value) -> None:
         self.index, self.is_inside = index, is_inside
@@ -24,7 +24,7 @@ class Parallel:
 
 
 def parallel(extent: Any, axis: Any) -> Parallel:
-    """`for i in gp.parallel(n, gp.thread_idx.x)` runs round `i` in the threads at that place.
+    """`for i in gp.parallel(n, gp.thread_idx.x)` runs iteration `i` in the threads at that place.
 
     The axis is a component of `gp.thread_idx` or `gp.block_idx`, or its name, "thread_idx.x".
     """

@@ -16,8 +16,8 @@ from gpucoop.builder.bounds import ANY, Bounds, hull
 from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint32, uint64
 from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
+    Float32Variant,
     Number,
-    Recipe,
     Value,
     WideInteger,
     bounds_of,
@@ -61,10 +61,10 @@ class NumberType:
         dtype = self.dtype if bounds.fits(int32) else int64
         return NumberType(dtype, True, bounds if bounds.fits(int64) else ANY, self.is_wide)
 
-    def lasting(self) -> "NumberType":
+    def widened_for_loop(self) -> "NumberType":
         """This type for a variable of a loop: it takes any 32 bits, or else any 64.
 
-        Exact bounds would grow in each round, and the search for the loop's types would not end.
+        Exact bounds would grow in each iteration, and the search for its types would not end.
         """
         if self.bounds is None:
             return self
@@ -84,7 +84,7 @@ class NumberType:
         """A value of `dtype` as a number of this type. The caller knows that it is one."""
         return Value(value.ssa, self.dtype, self.is_weak, self.bounds, self.is_wide)
 
-    def stand_in(self) -> Value:
+    def placeholder(self) -> Value:
         """A value of this type to ask `common_type` about. No op can take it."""
         return self.wrap(Value(None, self.dtype))  # type: ignore[arg-type]
 
@@ -137,18 +137,18 @@ def converted(number: Number, type_: NumberType) -> Value:
     if isinstance(number, Value) and number.is_weak and number.dtype is dtype:
         return number
     value = Value(cast(number, dtype).ssa, dtype, True)
-    value.recipe = recipe_of(number)
+    value.in_float32 = float32_variant_of(number)
     return value
 
 
-def recipe_of(number: Number) -> Recipe:
+def float32_variant_of(number: Number) -> Float32Variant:
     """How to get a float32 of a number that is about to be, or is, a Python float."""
     emit = partial(cast, number, float32)
     if not isinstance(number, Value):
         return narrowing.of_constant(emit, float(number))
     if not number.dtype.is_float:
         return narrowing.of_integer(emit, bounds_of(number))
-    return number.recipe or Recipe(emit, steps=int(number.dtype is float64))
+    return number.in_float32 or Float32Variant(emit, roundings=int(number.dtype is float64))
 
 
 def promoted(*numbers: Number) -> list[Value]:
@@ -156,7 +156,7 @@ def promoted(*numbers: Number) -> list[Value]:
     return [converted(number, type_) for number in numbers]
 
 
-def as_counts(*numbers: Number) -> list[Value]:
+def promoted_for_arithmetic(*numbers: Number) -> list[Value]:
     """As `promoted`, but bools count as Python integers."""
     if (type_ := common_type(*numbers)).dtype is dtypes.bool:
         type_ = NumberType(int32, True, Bounds(0, 1))

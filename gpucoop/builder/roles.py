@@ -46,7 +46,7 @@ def roles(
         regions = list(map(_trace_role, (loader, compute), role_groups(math.prod(block))))
         return kernel.RolesOp(axis, counts, regions), None
 
-    current_tracer().settled(trace)
+    current_tracer().append_retracing(trace)
 
 
 def _register_counts(registers: Any) -> list[int] | None:

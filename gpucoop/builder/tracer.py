@@ -105,7 +105,7 @@ class Tracer:
         return tuple(self._open)
 
     @contextmanager
-    def back_in(self, block: Block) -> Iterator[None]:
+    def hoisting_to(self, block: Block) -> Iterator[None]:
         """Add ops to an enclosing block. The branch or loop that is open in it is traced again."""
         saved, self._open = self._open, self._open[: self._open.index(block) + 1]
         self._outdated.discard(block)
@@ -116,8 +116,8 @@ class Tracer:
         if block is not self.block:
             self._outdated.add(block)
 
-    def settled(self, trace: Callable[[], tuple[OpType, Result]]) -> tuple[OpType, Result]:
-        """Append an op with regions, which `trace` makes again after each use of `back_in`."""
+    def append_retracing(self, trace: Callable[[], tuple[OpType, Result]]) -> tuple[OpType, Result]:
+        """Append an op with regions, which `trace` makes again after each use of `hoisting_to`."""
         while True:
             op, result = trace()
             if self.block not in self._outdated:

@@ -60,11 +60,11 @@ def _both_ways(name: str) -> tuple[_Method, _Method]:
     return _operator(name), _operator(name, reflected=True)
 
 
-class Recipe(NamedTuple):
+class Float32Variant(NamedTuple):
     """How to get a Python float as a float32, and what is known about the result."""
 
     emit: Callable[[], "Value"]
-    steps: int = 1
+    roundings: int = 1
     """A bound on the roundings that it has been through. With none it is exact."""
     exponent: int = _UNKNOWN_EXPONENT
     """Unless it is zero, its size lies between 2 to the minus and the plus of this."""
@@ -84,7 +84,7 @@ class Value:
     stands for a Python `int` or `float`, and `promotion.py` has the rules for it.
     """
 
-    __slots__ = ("bounds", "dtype", "is_weak", "is_wide", "recipe", "ssa")
+    __slots__ = ("bounds", "dtype", "in_float32", "is_weak", "is_wide", "ssa")
     __array_ufunc__ = None  # Makes NumPy's scalars leave their operators to ours.
 
     def __init__(
@@ -102,7 +102,7 @@ class Value:
         """Of a Python integer, if more is known than its dtype says."""
         self.is_wide = is_wide
         """Whether it is a Python integer that was made from a typed one, as by `int` or a total."""
-        self.recipe: Recipe | None = None
+        self.in_float32: Float32Variant | None = None
         """Of a Python float that can be worked out in float32."""
 
     __add__, __radd__ = _both_ways("add")
@@ -291,8 +291,8 @@ def cast(number: Number, dtype: DType) -> Value:
         return number if is_typed else Value(number.ssa, dtype)
     if dtype is dtypes.bool:
         return number != 0
-    if number.recipe and dtype.is_float:
-        return cast(number.recipe.emit(), dtype)
+    if number.in_float32 and dtype.is_float:
+        return cast(number.in_float32.emit(), dtype)
     if source.is_float and dtype.is_float and source.bits == dtype.bits:
         return cast(cast(number, dtypes.float32), dtype)
     return apply(_conversion(source, dtype), dtype, number)

@@ -17,12 +17,12 @@ def varying_values(function: kernel.FuncOp) -> set[SSAValue]:
     varying: set[SSAValue] = set()
     while True:
         known = len(varying)
-        _spread(function.body.block, varying, is_divergent=False)
+        _propagate(function.body.block, varying, is_divergent=False)
         if len(varying) == known:
             return varying
 
 
-def _spread(block: Block, varying: set[SSAValue], *, is_divergent: bool) -> None:
+def _propagate(block: Block, varying: set[SSAValue], *, is_divergent: bool) -> None:
     """`is_divergent` says whether only some threads may get here."""
     for op in block.ops:
         if op.regions and op.dialect_name() in ("scf", "kernel"):
@@ -44,7 +44,7 @@ def _spread_through_regions(op: Operation, varying: set[SSAValue], *, is_diverge
         varying.add(op.body.block.args[0])
     for block in (block for region in op.regions for block in region.blocks):
         varying.update(each for each in block.args if not varying.isdisjoint(incoming(each)))
-        _spread(block, varying, is_divergent=is_divergent or diverges)
+        _propagate(block, varying, is_divergent=is_divergent or diverges)
     varying.update(
         each for each in op.results if diverges or not varying.isdisjoint(incoming(each))
     )

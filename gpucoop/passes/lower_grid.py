@@ -54,12 +54,12 @@ def _cleared_counter(launch: LaunchOp) -> SSAValue:
 def _barrier(counter: SSAValue) -> list[SSAValue]:
     grid, block = this_grid(), this_block()
 
-    def meet() -> None:
+    def sync_blocks() -> None:
         numbers = (word(each).ssa for each in (grid.rank("block"), grid.count("block")))
         emit_plain(nvvm.GridBarrierOp, [counter, *numbers])
 
     block.sync()
-    control.cond(block.rank() == 0, meet)
+    control.cond(block.rank() == 0, sync_blocks)
     block.sync()
     return []
 
@@ -75,10 +75,10 @@ def _alternating(op: WorkspaceOp, function: kernel.FuncOp) -> Callable[[], list[
     type_ = types.array_type(dtype.ir_type, [2, None])
     buffers = Array(add_argument(function, type_, allocate), dtype)
     with at_start(function):
-        turn = ThreadData.of([dtypes.int32(0)])
+        parity = ThreadData.of([dtypes.int32(0)])
 
-    def take_turn() -> list[SSAValue]:
-        turn[0] ^= 1
-        return [buffers[turn[0]].ssa]
+    def next_buffer() -> list[SSAValue]:
+        parity[0] ^= 1
+        return [buffers[parity[0]].ssa]
 
-    return take_turn
+    return next_buffer

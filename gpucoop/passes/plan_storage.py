@@ -16,7 +16,7 @@ from gpucoop.dialects.coop.groups import ScratchOp
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
-from gpucoop.passes.scratch_lifetimes import Lifetime, Outline, find_lifetimes
+from gpucoop.passes.scratch_lifetimes import Lifetime, ScratchUses, find_lifetimes
 from gpucoop.passes.shared_layout import reserve, unplaced_arrays
 from gpucoop.target import padded
 
@@ -88,22 +88,22 @@ class _Plan(NamedTuple):
 
 
 def _plan(arrays: list[ScratchOp], budget: int) -> _Plan:
-    outline = Outline(arrays)
-    lifetimes = find_lifetimes(outline)
+    uses = ScratchUses(arrays)
+    lifetimes = find_lifetimes(uses)
     # Two buffers are enough only if a barrier parts each use from the one after the next.
     needed = [
         each
         for each in arrays
         if each in lifetimes[each].draining and not lifetimes[each].has_barrier
     ]
-    plan = _lay_out(outline, needed)
+    plan = _lay_out(uses, needed)
     optional: list[list[ScratchOp]] = []
     for batch in _batches(sorted(arrays, key=_size, reverse=True)):
         if plan.size > budget and (added := [a for a in batch if plan.lifetimes[a].draining]):
             optional.append(added)
-            plan = _lay_out(outline, plan.barriers_before + added)
+            plan = _lay_out(uses, plan.barriers_before + added)
     for dropped in map(set, reversed(optional)):
-        without = _lay_out(outline, [each for each in plan.barriers_before if each not in dropped])
+        without = _lay_out(uses, [each for each in plan.barriers_before if each not in dropped])
         if without.size <= max(budget, plan.size):
             plan = without
     return plan
@@ -116,9 +116,9 @@ def _batches(arrays: list[ScratchOp]) -> list[list[ScratchOp]]:
     return [arrays[start : start + count] for start in range(0, len(arrays), count)]
 
 
-def _lay_out(outline: Outline, barriers_before: list[ScratchOp]) -> _Plan:
+def _lay_out(uses: ScratchUses, barriers_before: list[ScratchOp]) -> _Plan:
     """Give each array the lowest bytes that no array it may meet has."""
-    lifetimes = find_lifetimes(outline, barriers_before)
+    lifetimes = find_lifetimes(uses, barriers_before)
     meets = {array: each.live_with | each.draining for array, each in lifetimes.items()}
     alternating = {array for array in meets if array in meets[array]}
     offsets: dict[ScratchOp, int] = {}
@@ -154,11 +154,11 @@ def _size(array: ScratchOp) -> int:
 def _alternate(array: ScratchOp, offset: Value | int) -> Value:
     """The offset of the buffer whose turn it is. Members agree, as all pass here equally often."""
     with at_start(kernel.enclosing_kernel(array)):
-        turn = ThreadData(1, dtypes.int32)
-        turn[0] = 0
+        buffer_offset = ThreadData(1, dtypes.int32)
+        buffer_offset[0] = 0
     with before(array):
-        current: Value = turn[0]
-        turn[0] = current ^ _size(array)
+        current: Value = buffer_offset[0]
+        buffer_offset[0] = current ^ _size(array)
         return offset + current
 
 

@@ -33,7 +33,7 @@ class Lifetime:
     """The arrays that may still be draining when this one starts. In a loop, itself too."""
 
 
-class Outline:
+class ScratchUses:
     """What matters to some arrays in their kernel, found once for all the plans that are tried."""
 
     def __init__(self, arrays: Sequence[ScratchOp]) -> None:
@@ -50,11 +50,11 @@ class Outline:
 
 
 def find_lifetimes(
-    outline: Outline, barriers_before: Collection[ScratchOp] = ()
+    uses: ScratchUses, barriers_before: Collection[ScratchOp] = ()
 ) -> dict[ScratchOp, Lifetime]:
     """The lifetimes as they would be with a barrier added before the start of some arrays."""
-    analysis = _Analysis(outline, barriers_before)
-    analysis.through_op(outline.function, frozenset())
+    analysis = _Analysis(uses, barriers_before)
+    analysis.through_op(uses.function, frozenset())
     return analysis.lifetimes
 
 
@@ -84,9 +84,9 @@ def _extent(array: ScratchOp, positions: dict[Operation, int]) -> tuple[Operatio
 
 
 class _Analysis:
-    def __init__(self, outline: Outline, barriers_before: Collection[ScratchOp]) -> None:
-        self._group, self._steps = outline.group, outline.steps
-        self.lifetimes = {array: Lifetime(*ends) for array, ends in outline.extents.items()}
+    def __init__(self, uses: ScratchUses, barriers_before: Collection[ScratchOp]) -> None:
+        self._group, self._steps = uses.group, uses.steps
+        self.lifetimes = {array: Lifetime(*ends) for array, ends in uses.extents.items()}
         self._barriers_before = {self.lifetimes[array].first for array in barriers_before}
         self._live: set[ScratchOp] = set()
         self._starting: dict[Operation, list[ScratchOp]] = {}

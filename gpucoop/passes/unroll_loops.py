@@ -26,10 +26,10 @@ _COSTLESS = (
 
 @dataclass(frozen=True)
 class UnrollLoops(KernelPass):
-    """Unrolls short inner loops that synchronize, if all threads agree on the number of rounds.
+    """Unrolls short inner loops that synchronize, if all threads agree on the trip count.
 
     LLVM leaves these alone, since it cannot tell that threads stay together in the copies. An even
-    factor also makes the turn of a double buffer a constant.
+    factor also makes the parity of a double buffer a constant.
     """
 
     name = "unroll-loops"
@@ -79,7 +79,7 @@ def _is_instruction(op: Operation) -> bool:
 
 
 def _unroll(loop: scf.ForOp, factor: int) -> list[SSAValue]:
-    """A loop over whole runs of rounds, and then the loop itself for what is left."""
+    """Emit the unrolled loop, and then the original one for the remaining iterations."""
     dtype = dtypes.from_ir(loop.step.type)
     is_index = dtype.ir_type != loop.step.type
 

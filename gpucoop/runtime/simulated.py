@@ -83,7 +83,7 @@ class Simulator(Device):
     """The part of the host's memory that the simulator claims."""
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
-        builds = [native.compile_scheduler, *[_compile_checker] * bool(image.watch)]
+        builds = [native.compile_scheduler, *[_compile_checker] * bool(image.race_info)]
         kernel = native.LinkedKernel(image, list(map(_library, builds)))
 
         def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:

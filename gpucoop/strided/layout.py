@@ -34,7 +34,7 @@ def normalize(axes: Iterable[Axis[Count]], *, by_source: bool = False) -> Normal
     """Drop unit axes, order the others by their strides on one side, and merge what lines up."""
     kept = [axis for axis in axes if axis.extent != 1]
     oriented = [_reversed(axis) if _runs_backwards(axis) else axis for axis in reversed(kept)]
-    oriented.sort(key=lambda axis: _depth(axis.source if by_source else axis.destination))
+    oriented.sort(key=lambda axis: _nesting_order(axis.source if by_source else axis.destination))
     return NormalForm(_merged(oriented[::-1]) or (UNIT,), tuple(filter(_runs_backwards, kept)))
 
 
@@ -48,7 +48,7 @@ def _reversed(axis: Axis[Count]) -> Axis[Count]:
     return Axis(axis.extent, -axis.destination, -axis.source)
 
 
-def _depth(stride: Count) -> tuple[object, ...]:
+def _nesting_order(stride: Count) -> tuple[object, ...]:
     """An axis that is broadcast goes outside. Of unknown strides, the later stays the inner."""
     return stride == 0, magnitude(stride)
 

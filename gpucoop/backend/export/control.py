@@ -11,7 +11,7 @@ from gpucoop.backend.export.exporter import LLVM, Exporter, Rules
 rules = Rules()
 
 
-class _Junction:
+class _MergeBlock:
     """A basic block at which paths meet, each bringing values of the given types."""
 
     def __init__(self, exporter: Exporter, name: str, value_types: Sequence[Attribute]) -> None:
@@ -44,7 +44,7 @@ def _fork(exporter: Exporter, condition: LLVM, *names: str) -> LLVM:
 @rules(scf.IfOp)
 def _if(exporter: Exporter, op: scf.IfOp) -> list[Any]:
     otherwise = _fork(exporter, exporter[op.cond], "then", "else")
-    end = _Junction(exporter, "endif", op.result_types)
+    end = _MergeBlock(exporter, "endif", op.result_types)
     end.jump(exporter.export_block(op.true_region.block))
     exporter.builder.position_at_end(otherwise)
     end.jump(exporter.export_block(op.false_region.block) if op.false_region.blocks else [])
@@ -55,12 +55,12 @@ def _if(exporter: Exporter, op: scf.IfOp) -> list[Any]:
 def _for(exporter: Exporter, op: scf.ForOp) -> list[Any]:
     builder = exporter.builder
     start, stop, step, *initial = exporter.operands(op)
-    head = _Junction(exporter, "for", op.body.block.arg_types)
+    head = _MergeBlock(exporter, "for", op.body.block.arg_types)
     head.jump([start, *initial])
     counter, *carried = head.enter()
     done = _fork(exporter, builder.icmp_signed("<", counter, stop), "body", "endfor")
     yielded = exporter.export_block(op.body.block, [counter, *carried])
-    exporter.before_next_round()
+    exporter.at_back_edge()
     head.jump([builder.add(counter, step, flags=["nsw"]), *yielded])
     builder.position_at_end(done)
     return carried
@@ -68,12 +68,12 @@ def _for(exporter: Exporter, op: scf.ForOp) -> list[Any]:
 
 @rules(scf.WhileOp)
 def _while(exporter: Exporter, op: scf.WhileOp) -> list[Any]:
-    head = _Junction(exporter, "while", op.operand_types)
+    head = _MergeBlock(exporter, "while", op.operand_types)
     head.jump(exporter.operands(op))
     condition, *carried = exporter.export_block(op.before_region.block, head.enter())
     done = _fork(exporter, condition, "body", "endwhile")
     yielded = exporter.export_block(op.after_region.block, carried)
-    exporter.before_next_round()
+    exporter.at_back_edge()
     head.jump(yielded)
     exporter.builder.position_at_end(done)
     return carried

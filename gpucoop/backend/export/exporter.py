@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from gpucoop.backend.export.parameters import (
-    open_numbers,
+    dynamic_fields,
     parameter_format,
     require_room_for_parameters,
 )
@@ -69,7 +69,7 @@ def stored_type(type_: Attribute) -> LLVM:
 
 def parameter_types(type_: Attribute, pointer: LLVM) -> list[LLVM]:
     if isinstance(type_, MemRefType):
-        return [pointer, *[I64] * len(open_numbers(type_))]
+        return [pointer, *[I64] * len(dynamic_fields(type_))]
     if isinstance(type_, TensorMapType):
         return [POINTER]
     return [F32 if is_half(type_) else stored_type(type_)]
@@ -127,7 +127,7 @@ class Exporter(ABC):
     def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:  # noqa: B027
         """Called before each part of a load or a store."""
 
-    def before_next_round(self) -> None:  # noqa: B027
+    def at_back_edge(self) -> None:  # noqa: B027
         """Called at the back edge of each loop."""
 
     def begin(self, llvm_function: LLVM) -> None:
@@ -158,7 +158,7 @@ class Exporter(ABC):
         masks = {"shape": size_mask, "strides": size_mask & -multiple}
         numbers = [
             self.builder.and_(next(parameters), I64(masks[field]))
-            for field, _ in open_numbers(type_)
+            for field, _ in dynamic_fields(type_)
         ]
         return self.array(first, type_, iter(numbers))
 
@@ -202,7 +202,7 @@ class Exporter(ABC):
         flat = []
         for value, type_ in zip(values, value_types, strict=True):
             if isinstance(type_, MemRefType):
-                numbers = (getattr(value, field)[axis] for field, axis in open_numbers(type_))
+                numbers = (getattr(value, field)[axis] for field, axis in dynamic_fields(type_))
                 flat += [value.pointer, *numbers]
             else:
                 flat += value if isinstance(type_, VectorType) else [value]

@@ -16,7 +16,7 @@ _HIDDEN_BYTES = 16
 """A kernel that can report an error also takes the error buffer and its own number."""
 
 
-def open_numbers(type_: types.ArrayType) -> list[tuple[str, int]]:
+def dynamic_fields(type_: types.ArrayType) -> list[tuple[str, int]]:
     """The extents and strides that an array's type leaves open. They follow its pointer."""
     known = {"shape": types.shape_of(type_), "strides": types.strides_of(type_)}
     return [
@@ -30,7 +30,7 @@ def open_numbers(type_: types.ArrayType) -> list[tuple[str, int]]:
 def parameter_format(type_: Attribute) -> str:
     """Integers fill their slot, and floats narrower than 64 bits travel as float32."""
     if isinstance(type_, MemRefType):
-        return "Q" + "q" * len(open_numbers(type_))
+        return "Q" + "q" * len(dynamic_fields(type_))
     if isinstance(type_, TensorMapType):
         return f"{TENSOR_MAP_BYTES}s"
     if types.is_float(type_):

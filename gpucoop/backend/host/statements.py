@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1
 from xdsl.ir import Block, Operation, SSAValue
 
 from gpucoop import printf
-from gpucoop.backend.export.parameters import open_numbers
+from gpucoop.backend.export.parameters import dynamic_fields
 from gpucoop.backend.host import arithmetic
 from gpucoop.builder import dtypes
 from gpucoop.dialects import copy, host, kernel, types
@@ -161,7 +161,7 @@ class Writer:
         for argument in op.arguments:
             flat.append(name := self.name(argument))
             if isinstance(argument.type, MemRefType):
-                flat += (f"{name}.{field}[{axis}]" for field, axis in open_numbers(argument.type))
+                flat += (f"{name}.{field}[{axis}]" for field, axis in dynamic_fields(argument.type))
         number = self._kernels.index(op.launched)
         self.line(f"call.launch(kernel_{number}, {self.listed(op.grid)}{', '.join(flat)})")
 

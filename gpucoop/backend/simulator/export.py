@@ -37,7 +37,7 @@ def compile_for_simulator(function: kernel.FuncOp, target: Target) -> KernelImag
     exporter = SimulatorExporter(function, target, rules)
     exporter.export()
     image = exporter.image(native.compile_for_host(str(exporter.module), 0))
-    return replace(image, watch=exporter.races.watch)
+    return replace(image, race_info=exporter.races.race_info)
 
 
 @rules(kernel.ThreadIndexOp)
@@ -72,7 +72,7 @@ def _poisoned_local(exporter: SimulatorExporter, op: memref.AllocaOp) -> ArrayPa
 @rules(nvvm.ShuffleOp)
 def _shuffle(exporter: SimulatorExporter, op: nvvm.ShuffleOp) -> LLVM:
     builder, (mask, value, operand) = exporter.builder, exporter.operands(op)
-    exporter.meet(op, mask, value)
+    exporter.sync_lanes(op, mask, value)
     own, source = exporter.of_thread("lane", I32), builder.and_(operand, I32(WARP_SIZE - 1))
     if op.mode.data != "idx":
         source = {"down": builder.add, "up": builder.sub, "bfly": builder.xor}[op.mode.data](
@@ -85,7 +85,7 @@ def _shuffle(exporter: SimulatorExporter, op: nvvm.ShuffleOp) -> LLVM:
 @rules(nvvm.ReduxOp)
 def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
     builder, (mask, value) = exporter.builder, exporter.operands(op)
-    exporter.meet(op, mask, value)
+    exporter.sync_lanes(op, mask, value)
     own = exporter.of_thread("lane", I32)
     before, loop, done = builder.block, *map(builder.append_basic_block, ("lanes", "folded"))
     builder.branch(loop)
@@ -104,8 +104,8 @@ def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
 
 @rules(nvvm.WarpBarrierOp)
 def _warp_barrier(exporter: SimulatorExporter, op: nvvm.WarpBarrierOp) -> None:
-    with exporter.races.meeting_of_lanes(exporter[op.mask]):
-        exporter.meet(op, exporter[op.mask], I32(0))
+    with exporter.races.warp_barrier(exporter[op.mask]):
+        exporter.sync_lanes(op, exporter[op.mask], I32(0))
 
 
 @rules(nvvm.BarrierOp)
@@ -116,7 +116,7 @@ def _barrier(exporter: SimulatorExporter, op: nvvm.BarrierOp) -> None:
         exporter.races.pass_block()
         exporter.wait_at(op, barrier, I32(exporter.function.threads))
     else:
-        with exporter.races.meeting_by_number(number, exporter[op.threads]):
+        with exporter.races.named_barrier(number, exporter[op.threads]):
             exporter.wait_at(op, barrier, exporter[op.threads])
 
 

@@ -28,12 +28,12 @@ def _mbarrier_init(exporter: SimulatorExporter, op: nvvm.MbarrierInitOp) -> None
 def _mbarrier_sync(exporter: SimulatorExporter, op: nvvm.MbarrierSyncOp) -> None:
     arrivals, expected = _mbarrier_words(exporter, op)
     threads = exporter.builder.load(expected, typ=I32)
-    with exporter.races.meeting_at(arrivals, threads):
+    with exporter.races.mbarrier_sync(arrivals, threads):
         exporter.wait_at(op, arrivals, threads)
 
 
 def _arrive_at(exporter: SimulatorExporter, barrier: LLVM, size: LLVM) -> None:
-    exporter.races.publish(barrier)
+    exporter.races.release(barrier)
     exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
 
 
@@ -65,7 +65,7 @@ def _start_load(
 ) -> None:
     """To the race checker the thread writes the data now, and then arrives."""
     exporter.races.access(op, op.destination, what[0], what[1], Access.WRITES)
-    exporter.races.publish(barrier)
+    exporter.races.release(barrier)
     _to_tma(exporter, op, barrier, *what)
 
 

@@ -19,7 +19,7 @@ def _load_matrices(exporter: SimulatorExporter, op: nvvm.LoadMatricesOp) -> list
     builder, lane = exporter.builder, exporter.of_thread("lane", I32)
     named = address(exporter, op.array, op.indices)
     exporter.races.access(op, op.array, named, WIDEST_ACCESS_BYTES, Access.READS)
-    exporter.meet(op, I32(-1), exporter.shared_address(named))
+    exporter.sync_lanes(op, I32(-1), exporter.shared_address(named))
     row, word = builder.udiv(lane, I32(4)), builder.urem(lane, I32(4))
     own = exporter.offset(exporter.shared_base(), word, I32)
     starts = (exporter.offered_by(builder.add(row, I32(8 * matrix))) for matrix in range(4))

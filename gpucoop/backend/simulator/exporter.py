@@ -4,7 +4,7 @@ from xdsl.ir import Operation
 
 from gpucoop.backend.export.exporter import LLVM, Rules
 from gpucoop.backend.simulator.fibers import FiberExporter
-from gpucoop.backend.simulator.races.hooks import Hooks
+from gpucoop.backend.simulator.races.hooks import RaceHooks
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import kernel
 from gpucoop.dialects.views import access_of
@@ -17,7 +17,7 @@ class SimulatorExporter(FiberExporter):
     def __init__(self, function: kernel.FuncOp, target: Target, rules: Rules) -> None:
         super().__init__(function, target)
         self.rules = rules
-        self.races = Hooks(self)
+        self.races = RaceHooks(self)
 
     def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:
         access = access_of(op)

@@ -27,7 +27,7 @@ from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.target import Target
 from gpucoop.tma import TENSOR_MAP_BYTES
 
-_ROUNDS_BETWEEN_YIELDS = 4096
+_ITERATIONS_BETWEEN_YIELDS = 4096
 _INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
 _INTEGER_INTRINSICS = {"min": "smin", "max": "smax", "umin": "umin", "umax": "umax"}
 
@@ -52,8 +52,8 @@ class FiberExporter(Exporter):
         self.begin(entry)
         self.thread = entry.args[0]
         self._machine = self.of_thread("machine", POINTER)
-        self._rounds = self.stack_slot(self.function, 4)
-        self.builder.store(I32(0), self._rounds)
+        self._iterations = self.stack_slot(self.function, 4)
+        self.builder.store(I32(0), self._iterations)
 
     def _parameters(self) -> Iterator[LLVM]:
         slots, position = self.of_machine("parameters", POINTER), 0
@@ -100,13 +100,13 @@ class FiberExporter(Exporter):
         overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
         return builder.select(overflows, type_(1), divisor)
 
-    def before_next_round(self) -> None:
+    def at_back_edge(self) -> None:
         """Yield now and then, for the sake of spin waits and of Ctrl-C."""
         builder = self.builder
-        rounds = builder.add(builder.load(self._rounds, typ=I32), I32(1))
-        rounds = builder.urem(rounds, I32(_ROUNDS_BETWEEN_YIELDS))
-        builder.store(rounds, self._rounds)
-        with builder.if_then(builder.icmp_unsigned("==", rounds, I32(0)), likely=False):
+        iterations = builder.add(builder.load(self._iterations, typ=I32), I32(1))
+        iterations = builder.urem(iterations, I32(_ITERATIONS_BETWEEN_YIELDS))
+        builder.store(iterations, self._iterations)
+        with builder.if_then(builder.icmp_unsigned("==", iterations, I32(0)), likely=False):
             self.call("gpucoop_yield", VOID, self.thread)
 
     def wait_at(self, op: Operation, barrier: LLVM, threads: LLVM, among: LLVM = None) -> None:
@@ -122,9 +122,9 @@ class FiberExporter(Exporter):
         cluster = builder.add(self.of_machine("cluster"), builder.udiv(running, blocks))
         return cluster, builder.urem(running, blocks)
 
-    def meet(self, op: Operation, mask: LLVM, word: LLVM) -> None:
+    def sync_lanes(self, op: Operation, mask: LLVM, word: LLVM) -> None:
         kind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"
-        self.call("gpucoop_meet", VOID, self.thread, mask, word, I64(self.add_site(op, kind)))
+        self.call("gpucoop_sync_lanes", VOID, self.thread, mask, word, I64(self.add_site(op, kind)))
 
     def offered_by(self, lane: LLVM) -> LLVM:
         inbox = self.offset(self.thread, offset_of(THREAD, "inbox"))

@@ -53,14 +53,14 @@ def _words(*names: str) -> list[tuple[str, type]]:
 THREAD = np.dtype(
     [
         *_words("stack", "state", "machine", "site"),
-        *_words("awaited"),  # The address of a barrier, or the mask of a warp's meeting.
+        *_words("awaited"),  # The address of a barrier, or the mask of a warp's sync.
         *_words("index", "lane"),  # Among the running threads, and in the warp.
         *_words("x", "y", "z", "block"),  # `block` counts among the running blocks.
         *_words("shared", "barriers"),  # Its block's memory, and named barriers.
         *_words("cluster_barrier"),
-        *_words("arrived"),  # In a warp's first thread: the lanes that wait to meet.
+        *_words("arrived"),  # In a warp's first thread: the lanes that wait to sync.
         ("offered", np.int32, WARP_SIZE),  # In a warp's first thread: a word from each lane.
-        ("inbox", np.int32, WARP_SIZE),  # What all had offered at this thread's last meeting.
+        ("inbox", np.int32, WARP_SIZE),  # What all had offered at this thread's last warp sync.
     ]
 )
 
@@ -73,7 +73,7 @@ MACHINE = np.dtype(
         *_words("cluster", "cluster_count"),  # The first running cluster, and its limit.
         *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
         *_words("cursor", "progress", "unfinished"),
-        *_words("has_used_engines"),
+        *_words("has_used_async_units"),
         *_words("races"),  # The race checker's state, or null.
         *_words("reporter"),  # The thread that has filled `values`.
         ("values", np.int64, MAX_REPORTED_VALUES),

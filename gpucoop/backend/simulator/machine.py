@@ -81,8 +81,8 @@ class _Machine:
             "cluster": -1,
             "cursor": -1,
         }
-        if image.watch and settings.checks_races:
-            self._races = races.new_state(image, image.watch, blocks, self._memory)
+        if image.race_info and settings.checks_races:
+            self._races = races.new_state(image, image.race_info, blocks, self._memory)
             fields["races"] = self._races.ctypes.data
         for name, value in (
             *fields.items(),

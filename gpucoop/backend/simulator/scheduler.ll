@@ -141,9 +141,9 @@ wait:
   ret void
 }
 
-; The lanes of a mask meet, and each gets in its inbox the words that all have offered. The sweep
+; The lanes of a mask sync, and each gets in its inbox the words that all have offered. The sweep
 ; then goes back to them, so a warp runs as far ahead of the others as its barriers allow.
-define void @gpucoop_meet(ptr %thread, i32 %narrow_mask, i32 %word, i64 %site) {
+define void @gpucoop_sync_lanes(ptr %thread, i32 %narrow_mask, i32 %word, i64 %site) {
 entry:
   %mask = zext i32 %narrow_mask to i64
   call void @start_waiting(ptr %thread, i64 %mask, i64 %site)
@@ -201,21 +201,21 @@ wait:
 }
 
 ; Once all lanes have put down their fragments, the first has Python's tensor cores multiply them.
-define void @gpucoop_multiply(ptr %thread, ptr %fragments, i64 %meeting, i64 %site) {
+define void @gpucoop_multiply(ptr %thread, ptr %fragments, i64 %sync_site, i64 %site) {
 entry:
-  call void @gpucoop_meet(ptr %thread, i32 -1, i32 0, i64 %meeting)
+  call void @gpucoop_sync_lanes(ptr %thread, i32 -1, i32 0, i64 %sync_site)
   %lane = call i64 @get(ptr %thread, i64 $thread_lane)
   %is_first = icmp eq i64 %lane, 0
   br i1 %is_first, label %multiply, label %done
 multiply:
   %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
-  call void @set(ptr %machine, i64 $machine_has_used_engines, i64 1)
+  call void @set(ptr %machine, i64 $machine_has_used_async_units, i64 1)
   %address = ptrtoint ptr %fragments to i64
   call void @set(ptr %machine, i64 $machine_values, i64 %address)
   call void @gpucoop_report(ptr %thread, i64 %site)
   br label %done
 done:
-  call void @gpucoop_meet(ptr %thread, i32 -1, i32 0, i64 %meeting)
+  call void @gpucoop_sync_lanes(ptr %thread, i32 -1, i32 0, i64 %sync_site)
   ret void
 }
 
@@ -292,7 +292,7 @@ done:
 
 define void @gpucoop_start_load(ptr %thread, ptr %barrier, i64 %site) {
   %machine = call ptr @get_pointer(ptr %thread, i64 $thread_machine)
-  call void @set(ptr %machine, i64 $machine_has_used_engines, i64 1)
+  call void @set(ptr %machine, i64 $machine_has_used_async_units, i64 1)
   call void @gpucoop_report(ptr %thread, i64 %site)
   call void @wake_waiters(ptr %thread, ptr %barrier)
   ret void
@@ -383,11 +383,11 @@ swept:
   %is_over = icmp eq i64 %unfinished, 0
   br i1 %is_over, label %ended, label %unfinished_sweep
 ended:
-  %has_used_engines = call i64 @get(ptr %machine, i64 $machine_has_used_engines)
-  call void @set(ptr %machine, i64 $machine_has_used_engines, i64 0)
-  %needs_check = icmp ne i64 %has_used_engines, 0
-  br i1 %needs_check, label %check_engines, label %next_cluster
-check_engines:
+  %has_used_async_units = call i64 @get(ptr %machine, i64 $machine_has_used_async_units)
+  call void @set(ptr %machine, i64 $machine_has_used_async_units, i64 0)
+  %needs_check = icmp ne i64 %has_used_async_units, 0
+  br i1 %needs_check, label %check_async_units, label %next_cluster
+check_async_units:
   ret i64 $CLUSTER_ENDED
 unfinished_sweep:
   %progress = call i64 @get(ptr %machine, i64 $machine_progress)

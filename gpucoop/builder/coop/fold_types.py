@@ -46,7 +46,7 @@ def _with_start(type_: NumberType, operator: str | None, start: Any) -> NumberTy
     is_fixed = not type_.is_weak and not isinstance(start, Value)
     if is_fixed or (is_float(start) and not type_.dtype.is_float):
         return type_
-    joined = common_type(type_.stand_in(), start)
+    joined = common_type(type_.placeholder(), start)
     if not joined.bounds:
         return joined
     if operator == "sum" and type_.bounds:

@@ -1,8 +1,8 @@
 """Lets a trace depend on the sizes of the call that set it off.
 
 That call's arguments are the example. What the trace learns from them becomes a guard, and a later
-call for which a guard fails is traced anew. A value that depends on a loop's round, or on what an
-array holds, has no example.
+call for which a guard fails is traced anew. A value that depends on a loop's iteration, or on what
+an array holds, has no example.
 """
 
 from bisect import bisect_left

@@ -8,10 +8,10 @@ from typing import Any
 from gpucoop.builder import control
 from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import captures, declarations, effects
-from gpucoop.builder.syntax.reach import is_same
+from gpucoop.builder.syntax.python_state import is_same
 from gpucoop.builder.syntax.substitutes import substitute
 
-_RUN_TIME_FORMS = (control.cond, control.for_loop, control.while_loop)
+_CONTROL_FLOW_CALLS = (control.cond, control.for_loop, control.while_loop)
 _QUERIES = (len, isinstance, type, hasattr, getattr)
 
 
@@ -25,7 +25,7 @@ def call(function: Any, arguments: list[Any], keywords: dict[str, Any], *, is_ch
             captures.read_whole(each)
     if not is_checked:
         return effects.made_here(run())
-    if any(callee is form for form in _RUN_TIME_FORMS):
+    if any(callee is each for each in _CONTROL_FLOW_CALLS):
         with effects.plain_python(filter(callable, given), repeats=True):
             return effects.made_here(run())
     if is_own(callee) or _makes_seeded_generator(callee, given):

@@ -9,10 +9,10 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from gpucoop.builder.introspection.packages import is_own, is_users
-from gpucoop.builder.syntax import reach
-from gpucoop.builder.syntax.reach import MISSING, Probe, Reach, is_same
+from gpucoop.builder.syntax import python_state
+from gpucoop.builder.syntax.python_state import MISSING, ReachableState, StateRef, is_same
 
-Guard: TypeAlias = tuple[Probe, Any]
+Guard: TypeAlias = tuple[StateRef, Any]
 
 _current: ContextVar["Captures | None"] = ContextVar("captures", default=None)
 
@@ -42,16 +42,16 @@ class Captures:
         return _all_hold(self._guards.values())
 
     def adopt(self, thing: Any) -> None:
-        if not reach.is_inert(thing) and id(thing) not in self._outer:
+        if not python_state.is_inert(thing) and id(thing) not in self._outer:
             self._outer[id(thing)] = thing
             if isinstance(thing, partial):
                 thing = (*thing.args, *thing.keywords.values())
             for item in thing if isinstance(thing, tuple | frozenset) else ():
                 self.adopt(item)
 
-    def guard(self, probe: Probe) -> None:
-        if (key := (id(probe.owner), probe.name)) not in self._guards:
-            self._guards[key] = probe, (seen := probe.read())
+    def guard(self, ref: StateRef) -> None:
+        if (key := (id(ref.owner), ref.name)) not in self._guards:
+            self._guards[key] = ref, (seen := ref.read())
             self.adopt(seen)
 
 
@@ -60,21 +60,21 @@ def _after_trace(guard: Guard) -> Guard | None:
 
     A mapping that only gained keys may be a cache or settings with defaults, so its values count.
     """
-    probe, seen = guard
+    ref, seen = guard
     if _all_hold([guard]):
         return guard
-    if probe.name is None and isinstance(owner := probe.owner, Mapping):
+    if ref.name is None and isinstance(owner := ref.owner, Mapping):
         keys = list(owner)
-        if is_same(reach.contents(owner)[: len(seen)], seen):
-            probe = probe._replace(read=lambda: [owner.get(key, MISSING) for key in keys])
-            return probe, probe.read()
+        if is_same(python_state.contents(owner)[: len(seen)], seen):
+            ref = ref._replace(read=lambda: [owner.get(key, MISSING) for key in keys])
+            return ref, ref.read()
     return None
 
 
 def _all_hold(guards: Iterable[Guard]) -> bool:
     try:
-        for probe, seen in guards:
-            if (now := probe.read()) is not seen and not is_same(now, seen):
+        for ref, seen in guards:
+            if (now := ref.read()) is not seen and not is_same(now, seen):
                 return False
     except Exception:  # An item or an attribute is gone. The next trace will say which.
         return False
@@ -93,18 +93,18 @@ def is_outer(thing: Any) -> bool:
     return captures is not None and (is_lasting or id(thing) in captures._outer)
 
 
-def _guard(probe: Probe) -> None:
+def _guard(ref: StateRef) -> None:
     if (captures := _current.get()) is not None:
-        captures.guard(probe)
+        captures.guard(ref)
 
 
 def read_outer(function: FunctionType, name: str) -> Any:
     """What a name that is not local to the function means there; MISSING if nothing."""
-    probe = reach.outer_name(function, name)
-    found = probe.read()
+    ref = python_state.outer_name(function, name)
+    found = ref.read()
     # Every kernel names `gp` and `coop`, and no launch should pay for watching them.
     if not is_own(function) and not (isinstance(found, ModuleType) and is_own(found)):
-        _guard(probe)
+        _guard(ref)
     is_global = name not in function.__code__.co_freevars
     return getattr(builtins, name, MISSING) if found is MISSING and is_global else found
 
@@ -116,7 +116,7 @@ def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
         return found
     is_frozen = getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False)
     if not is_frozen and (not isinstance(owner, ModuleType | type) or is_users(owner)):
-        _guard(Probe(owner, name, read))
+        _guard(StateRef(owner, name, read))
     adopt(found)
     return found
 
@@ -130,25 +130,25 @@ def read_whole(thing: Any) -> None:
         return
     pending, seen = [thing], set()
     while pending:
-        if reach.is_inert(each := pending.pop()) or id(each) in seen:
+        if python_state.is_inert(each := pending.pop()) or id(each) in seen:
             continue
         seen.add(id(each))
-        if is_outer(each) and reach.is_container(each):
-            _guard(Probe(each, None, partial(reach.contents, each)))
-        pending += (part for part in _parts_of(each) if not reach.is_array(part))
+        if is_outer(each) and python_state.is_container(each):
+            _guard(StateRef(each, None, partial(python_state.contents, each)))
+        pending += (part for part in _parts_of(each) if not python_state.is_array(part))
 
 
 def _parts_of(thing: Any) -> Iterable[Any]:
     if hasattr(type(thing), "__dataclass_fields__"):
-        names = reach.fields_of(thing)
+        names = python_state.fields_of(thing)
         return [read_part(thing, name, partial(getattr, thing, name, None)) for name in names]
     if isinstance(thing, dict):
         return thing.values()
     return thing if isinstance(thing, tuple | list) else ()
 
 
-def watch(found: Reach) -> None:
+def watch(found: ReachableState) -> None:
     """Note what plain Python, which runs out of our sight, may read."""
-    for probe in found.probes:
-        if id(probe.owner) in found.through_code or is_outer(probe.owner):
-            _guard(probe)
+    for ref in found.refs:
+        if id(ref.owner) in found.through_code or is_outer(ref.owner):
+            _guard(ref)

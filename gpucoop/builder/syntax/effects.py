@@ -11,7 +11,7 @@ from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any, TypeVar
 
 from gpucoop.builder.syntax import captures
-from gpucoop.builder.syntax.reach import Probe, Reach, is_inert, is_same
+from gpucoop.builder.syntax.python_state import ReachableState, StateRef, is_inert, is_same
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.errors import CompileError
 
@@ -55,29 +55,29 @@ def _changed(subject: str) -> CompileError:
 def plain_python(
     things: Iterable[Any], names: Iterable[str] | None = (), *, repeats: bool = False
 ) -> Iterator[None]:
-    """For code that is run and not walked. It starts from the things, and `Reach` takes the names.
+    """Watch code that is run and not walked. The things and names are as for `ReachableState`.
 
     Where it runs once for each launch it may keep notes in its own globals, as a cache does.
     """
     given, module_count = list(things), len(sys.modules)
-    found = Reach(given, names)
+    found = ReachableState(given, names)
     repeats = repeats or len(current_tracer().open_blocks) > 1
     captures.watch(found)
     _require_repeatable(found, given, repeats)
     generators = [n for n in found.things.values() if _is_generator(n) and not _is_made_here(n)]
-    states, before = pickle.dumps(generators), [probe.read() for probe in found.probes]
+    states, before = pickle.dumps(generators), [ref.read() for ref in found.refs]
     yield
     if pickle.dumps(generators) != states:
         raise _drawn()
-    for probe, seen in zip(found.probes, before, strict=True):
-        if not is_same(probe.read(), seen):
-            _require_harmless(probe, seen, repeats, id(probe.owner) in found.through_code)
+    for ref, seen in zip(found.refs, before, strict=True):
+        if not is_same(ref.read(), seen):
+            _require_harmless(ref, seen, repeats, id(ref.owner) in found.through_code)
     if len(sys.modules) != module_count:  # It may have read a module that it imported just now.
-        captures.watch(Reach(given, names))
+        captures.watch(ReachableState(given, names))
 
 
-def _require_repeatable(found: Reach, given: list[Any], repeats: bool) -> None:
-    """Iterators and clocks change where no probe can see."""
+def _require_repeatable(found: ReachableState, given: list[Any], repeats: bool) -> None:
+    """Iterators and clocks change where no `StateRef` can see."""
     direct = {*map(id, given), *(id(n.__self__) for n in given if type(n) in _METHODS)}
     for key, thing in found.things.items():
         if _is_made_here(thing):
@@ -90,26 +90,26 @@ def _require_repeatable(found: Reach, given: list[Any], repeats: bool) -> None:
             require_changeable(thing)
 
 
-def _require_harmless(probe: Probe, seen: Any, repeats: bool, is_through_code: bool) -> None:
+def _require_harmless(ref: StateRef, seen: Any, repeats: bool, is_through_code: bool) -> None:
     """The state has changed from what was seen."""
-    if _is_made_here(probe.owner):
-        all_made_here(probe.read())
-    elif not _fills_cache(probe, seen, repeats) and (repeats or not is_through_code):
-        is_named = is_through_code and probe.name is not None
-        raise _changed(repr(probe.name) if is_named else f"this {type(probe.owner).__name__}")
+    if _is_made_here(ref.owner):
+        all_made_here(ref.read())
+    elif not _fills_cache(ref, seen, repeats) and (repeats or not is_through_code):
+        is_named = is_through_code and ref.name is not None
+        raise _changed(repr(ref.name) if is_named else f"this {type(ref.owner).__name__}")
 
 
-def _fills_cache(probe: Probe, seen: Any, repeats: bool) -> bool:
+def _fills_cache(ref: StateRef, seen: Any, repeats: bool) -> bool:
     """Whether an attribute got its first value, and would have whichever way the kernel runs."""
-    if probe.name != "__dict__":
+    if ref.name != "__dict__":
         return seen is None and not repeats
-    added = (getattr(type(probe.owner), name, None) for name in set(probe.read()) ^ set(seen))
+    added = (getattr(type(ref.owner), name, None) for name in set(ref.read()) ^ set(seen))
     return not repeats or all(isinstance(each, functools.cached_property) for each in added)
 
 
 def all_made_here(thing: Thing) -> Thing:
     """As `made_here`, for an object and all inside it."""
-    found = Reach([thing], None)
+    found = ReachableState([thing], None)
     for each in found.things.values():
         if id(each) not in found.through_code:
             made_here(each)

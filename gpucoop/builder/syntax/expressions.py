@@ -9,7 +9,7 @@ from typing import Any
 from gpucoop.builder import control, limits
 from gpucoop.builder.introspection.packages import is_users
 from gpucoop.builder.reporting import Text
-from gpucoop.builder.syntax import calls, captures, reach
+from gpucoop.builder.syntax import calls, captures, python_state
 from gpucoop.builder.syntax.effects import made_here, plain_python, require_changeable
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.operators import (
@@ -86,14 +86,14 @@ class Evaluator:
             case ast.Call():
                 return self._call(node)
             case ast.Tuple():
-                return tuple(self._spread(node.elts, evaluate))
+                return tuple(self._expand_starred(node.elts, evaluate))
             case ast.List() | ast.Set():
                 kind = list if isinstance(node, ast.List) else set
-                return made_here(kind(self._spread(node.elts, evaluate)))
+                return made_here(kind(self._expand_starred(node.elts, evaluate)))
             case ast.Dict():
                 return made_here(self._dictionary(node))
             case ast.ListComp() | ast.GeneratorExp():
-                with limits.written_out(self._comprehend(node)) as items:
+                with limits.unrolling(self._comprehend(node)) as items:
                     return made_here([item() for item in items])
             case ast.JoinedStr():
                 text = Text.join("", map(evaluate, node.values))
@@ -138,7 +138,7 @@ class Evaluator:
                 "the index of a list or a tuple must be known when compiling; loop over "
                 "gp.unroll(...), or index a NumPy array or a coop.ThreadData"
             )
-        if not reach.is_container(container):
+        if not python_state.is_container(container):
             with self._methods_of(container):
                 return container[key]
         if isinstance(key, slice) and isinstance(container, list):
@@ -194,7 +194,7 @@ class Evaluator:
     def store(self, container: Any, key: Any, thing: Any) -> None:
         if hasattr(container, "__array__"):
             raise InvalidTypeError("a kernel can write only to arrays that are passed to it")
-        if reach.is_container(container):
+        if python_state.is_container(container):
             require_changeable(container)
         with self._methods_of(container):
             container[key] = int(thing) if isinstance(thing, WideInteger) else thing
@@ -222,7 +222,7 @@ class Evaluator:
             return holds
         return control.cond(holds, lambda: self._compare(right, ops[1:], nodes[1:]), lambda: False)
 
-    def _spread(
+    def _expand_starred(
         self, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
     ) -> Iterator[Any]:
         for node in nodes:
@@ -250,7 +250,7 @@ class Evaluator:
                 return _short_circuit(
                     steps or [lambda: function is all], goes_on_if=function is all
                 )
-        arguments = list(self._spread(node.args, self.passed_on))
+        arguments = list(self._expand_starred(node.args, self.passed_on))
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = (self.passed_on if keyword.arg else self.evaluate)(keyword.value)

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FunctionType
 from typing import Any
 
-from gpucoop.builder import forms
+from gpucoop.builder import carried
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.introspection.packages import is_own
 from gpucoop.builder.introspection.source import location_in
 from gpucoop.builder.syntax import captures
 from gpucoop.builder.syntax.declarations import as_declared
-from gpucoop.builder.syntax.reach import MISSING
+from gpucoop.builder.syntax.python_state import MISSING
 from gpucoop.builder.syntax.variables import Variables
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import WideInteger
@@ -45,9 +45,9 @@ class Frame:
         self.variables[name] = as_declared(thing, self.declared.get(name), repr(name))
 
     def read(self, name: str) -> Any:
-        found = self.variables.get(name, forms.IRRELEVANT)
-        if found is not forms.IRRELEVANT:
-            if unusable := forms.find_unusable(found):
+        found = self.variables.get(name, carried.IRRELEVANT)
+        if found is not carried.IRRELEVANT:
+            if unusable := carried.find_unusable(found):
                 raise InvalidTypeError(f"{name!r} {unusable.reason}")
             return found
         if name in self.local_names:

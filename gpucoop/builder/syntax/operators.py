@@ -54,8 +54,13 @@ def _equality(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
             return reduce(operator.and_ if is_equality else operator.or_, pairs, is_equality)
         for one, other in ((left, right), (right, left)):
             _require_known(one)
-            is_slip = is_own(one) or (callable(one) and isinstance(other, Value))
-            if is_slip and is_number(other) and not is_number(one) and not isinstance(one, tuple):
+            is_mistake = is_own(one) or (callable(one) and isinstance(other, Value))
+            if (
+                is_mistake
+                and is_number(other)
+                and not is_number(one)
+                and not isinstance(one, tuple)
+            ):
                 relation(left, right)  # An array or a tile has more to say.
                 raise InvalidTypeError(f"a number never equals {describe(one)}")
         return relation(left, right)

@@ -14,7 +14,7 @@ from typing import Any
 
 from gpucoop.builder import control, limits, reporting
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.forms import IRRELEVANT, Unusable, find_unusable
+from gpucoop.builder.carried import IRRELEVANT, Unusable, find_unusable
 from gpucoop.builder.introspection.source import Definition
 from gpucoop.builder.parallel import Parallel
 from gpucoop.builder.syntax import analysis, captures, declarations
@@ -22,7 +22,7 @@ from gpucoop.builder.syntax.effects import require_changeable
 from gpucoop.builder.syntax.expressions import Evaluator, unsupported
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.operators import OPERATORS, negate
-from gpucoop.builder.syntax.reach import is_container
+from gpucoop.builder.syntax.python_state import is_container
 from gpucoop.builder.values import Value, WideInteger
 from gpucoop.errors import CompileError, InvalidTypeError
 
@@ -174,10 +174,10 @@ class Executor:
 
         def align(sides: list[dict[str, Any]]) -> list[Any]:
             names[:] = self._names_to_merge(sides)
-            pairs = [self._meeting(name, sides) for name in names]
+            pairs = [self._values_to_merge(name, sides) for name in names]
             return [tuple(pair[number] for pair in pairs) for number in (0, 1)]
 
-        merged = control.branch(condition, partial(side, if_true), partial(side, if_false), align)
+        merged = control.trace_if(condition, partial(side, if_true), partial(side, if_false), align)
         self._variables.update(dict(zip(names, merged, strict=True)))
         return None
 
@@ -186,7 +186,7 @@ class Executor:
         ends_loop = self._guessed and all(each.get(RETURNED) is True for each in sides)
         return sorted(set().union(*sides, self._variables if ends_loop else ()))
 
-    def _meeting(self, name: str, sides: list[dict[str, Any]]) -> list[Any]:
+    def _values_to_merge(self, name: str, sides: list[dict[str, Any]]) -> list[Any]:
         """A running total that is a literal on one path does not take the other's type."""
         pair = [self._at_end_of_path(each, name) for each in sides]
         captures.read_whole(pair)
@@ -223,7 +223,7 @@ class Executor:
         self._guessed.pop()
         self._variables.update(dict.fromkeys(_RUNNING, self._variables[RETURNED]))
 
-    def _round(self, node: ast.For | ast.While, item: Any = None) -> None:
+    def _iteration(self, node: ast.For | ast.While, item: Any = None) -> None:
         if isinstance(node, ast.For):
             self._evaluator.assign(node.target, item)
         self._run_body(node.body)
@@ -233,35 +233,37 @@ class Executor:
     def _for(self, node: ast.For, items: Any) -> None:
         if isinstance(items, Array):
             rows = control.Range(0, items.shape[0], 1)
-            self._count(node, rows, items.__getitem__)
+            self._for_range(node, rows, items.__getitem__)
         elif isinstance(items, range | control.Range):
-            self._count(node, control.Range(items.start, items.stop, items.step), lambda i: i)
+            self._for_range(node, control.Range(items.start, items.stop, items.step), lambda i: i)
         elif isinstance(items, Parallel):
             if analysis.may_break(node.body):
                 raise CompileError("the rounds of a parallel loop run at once, so none can `break`")
-            self._branch(items.is_inside, lambda: self._round(node, items.index), lambda: None)
+            self._branch(items.is_inside, lambda: self._iteration(node, items.index), lambda: None)
             self._forget_guesses()
         else:
             self._unroll(node, items)
 
     def _unroll(self, node: ast.For, items: Iterable[Any]) -> None:
-        with limits.written_out(items) as rounds:
-            for item in rounds:
+        with limits.unrolling(items) as iterations:
+            for item in iterations:
                 if self._variables[LEAVING] is True:
                     break
-                self._unless_skipping(lambda: self._round(node, item))  # noqa: B023
+                self._unless_skipping(lambda: self._iteration(node, item))  # noqa: B023
                 self._forget_guesses()
 
-    def _count(self, node: ast.For, range_: control.Range, item: Callable[[Value], Any]) -> None:
+    def _for_range(
+        self, node: ast.For, range_: control.Range, item: Callable[[Value], Any]
+    ) -> None:
         state = _LoopState(self._frame, node, always_runs=False)
 
         def body(index: Value, carried: tuple[Any, ...]) -> tuple[Any, ...]:
             with state.entered(carried):
-                self._round(node, item(index))
+                self._iteration(node, item(index))
                 return state.carried()
 
         has_left = state.has_left if LEAVING in state.names else None
-        state.leave(control.count(range_, body, state.carried(), has_left))
+        state.leave(control.trace_for(range_, body, state.carried(), has_left))
 
     def _while(self, node: ast.While) -> None:
         is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
@@ -274,16 +276,16 @@ class Executor:
 
         def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
             with state.entered(carried):
-                self._round(node)
+                self._iteration(node)
                 return state.carried()
 
-        state.leave(control.repeat(goes_on, body, state.carried()))
+        state.leave(control.trace_while(goes_on, body, state.carried()))
         if is_endless and not analysis.may_break(node.body):
             self._variables[RETURNED] = True
 
 
 class _LoopState:
-    """The variables that a run-time loop carries from one round to the next."""
+    """The variables that a run-time loop carries from one iteration to the next."""
 
     def __init__(self, frame: Frame, node: ast.For | ast.While, *, always_runs: bool) -> None:
         self._variables = variables = frame.variables

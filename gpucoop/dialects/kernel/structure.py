@@ -28,13 +28,13 @@ BLOCK_AXES = tuple(f"thread_idx.{axis}" for axis in AXES)
 
 @irdl_op_definition
 class ParallelOp(DeviceOp):
-    """Binds a loop of `%extent` rounds to an axis of the grid or the block, a round to each place.
+    """Binds a loop of `%extent` iterations to an axis of the grid or the block, one to each place.
 
-    It gives the caller's round, and whether there is one, which guards the loop's body. The extent
+    It gives the caller's index, and whether it has one, which guards the loop's body. The extent
     must follow from the kernel's arguments. `launch-shape` holds the launch against it.
 
     ```mlir
-    %round, %is_inside = kernel.parallel %row on thread_idx.x
+    %index, %is_inside = kernel.parallel %row on thread_idx.x
     ```
     """
 

@@ -75,7 +75,7 @@ def constant_block(dimensions: DimensionMap) -> kernel.Shape:
     return tuple(each for each in extents if each) if is_bound and None not in extents else ()
 
 
-class _Demand(NamedTuple):
+class _Requirement(NamedTuple):
     """An extent that the launch must have on a loop's axis, and who says so."""
 
     loop: kernel.ParallelOp
@@ -94,12 +94,12 @@ def fit_to_launches(function: kernel.FuncOp, dimensions: DimensionMap) -> Dimens
     block = dict(zip(kernel.BLOCK_AXES, function.block, strict=True))
     for axis, dimension in dimensions.items():
         _enforce(
-            _Demand(dimension.loops[0], dimension.extent, f"the loops on {axis} expect"), block
+            _Requirement(dimension.loops[0], dimension.extent, f"the loops on {axis} expect"), block
         )
         for loop in dimension.loops if axis in block and not dimension.is_exact else ():
             if any(map(_needs_every_thread, _guarded_ops(loop))):
                 reason = f"all threads must reach a collective, so this loop on {axis} expects"
-                _enforce(_Demand(loop, extent_of(loop), reason), block)
+                _enforce(_Requirement(loop, extent_of(loop), reason), block)
     given = {
         axis: replace(dimensions.get(axis, UNBOUND), extent=Extent.of_constant(extent))
         for axis, extent in block.items()
@@ -108,16 +108,18 @@ def fit_to_launches(function: kernel.FuncOp, dimensions: DimensionMap) -> Dimens
     return dimensions | given
 
 
-def _enforce(demand: _Demand, block: dict[str, int]) -> None:
-    axis, constant = demand.loop.axis_name.data, demand.extent.constant
+def _enforce(requirement: _Requirement, block: dict[str, int]) -> None:
+    axis, constant = requirement.loop.axis_name.data, requirement.extent.constant
     if axis in block and constant not in (None, block[axis]):
-        raise error_at(demand.loop, "".join(map(str, demand.message(constant, block[axis]))))
-    for launch in launches_of(kernel.enclosing_kernel(demand.loop)):
-        with rewriting.before(launch, location_of(demand.loop)):
+        raise error_at(
+            requirement.loop, "".join(map(str, requirement.message(constant, block[axis])))
+        )
+    for launch in launches_of(kernel.enclosing_kernel(requirement.loop)):
+        with rewriting.before(launch, location_of(requirement.loop)):
             found = block.get(axis) or launch.grid[kernel.GRID_AXES.index(axis)]
             number = from_index(found) if isinstance(found, SSAValue) else found
-            expected = demand.extent.evaluate(launch.arguments)
-            host.require(expected == number, *demand.message(expected, number))
+            expected = requirement.extent.evaluate(launch.arguments)
+            host.require(expected == number, *requirement.message(expected, number))
 
 
 def _guards(loop: kernel.ParallelOp) -> list[scf.IfOp]:

@@ -17,7 +17,7 @@ from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.types import INTEGER_DIVISIONS
 
-_FORMS: dict[type[Operation], str] = {
+_TEMPLATES: dict[type[Operation], str] = {
     arith.AddiOp: "({0} + {1})",
     arith.SubiOp: "({0} - {1})",
     arith.MuliOp: "{0}*{1}",
@@ -108,7 +108,9 @@ def _collect(value: SSAValue, loop: kernel.ParallelOp, found: dict[Operation, No
     op = value.owner
     if isinstance(value, BlockArgument) and isinstance(value.block.parent_op(), kernel.FuncOp):
         return
-    if not isinstance(op, Operation) or not (op.dialect_name() == "arith" or type(op) in _FORMS):
+    if not isinstance(op, Operation) or not (
+        op.dialect_name() == "arith" or type(op) in _TEMPLATES
+    ):
         origin = op.name if isinstance(op, Operation) else "a loop's variable"
         raise error_at(
             loop,
@@ -133,10 +135,12 @@ def _describe(value: SSAValue, ops: Sequence[Operation]) -> tuple[str, object]:
 
     for op in ops:
         parts = list(map(text, op.operands))
-        form = _FORMS.get(type(op), f"{op.name}({', '.join(parts)})")
+        template = _TEMPLATES.get(type(op), f"{op.name}({', '.join(parts)})")
         for position, result in enumerate(op.results):
             number = types.constant_integer(result)
-            texts[result] = (form.format(*parts) if number is None else str(number))[:_LONGEST_TEXT]
+            texts[result] = (template.format(*parts) if number is None else str(number))[
+                :_LONGEST_TEXT
+            ]
             operands = tuple(keys.get(each, each) for each in op.operands)
             keys[result] = (op.name, position, result.type, *op.properties.values(), operands)
     return text(value), keys.get(value, value)

@@ -8,9 +8,9 @@ atomic that sets a flag releases itself and what came before the fence, but noth
 - Barriers of a whole block or cluster are most common, and cost the same for any size: each thread
   leaves its time in its own record.
 - Every other barrier has a vector clock. It spans the thread's warp, or if the kernel has barriers
-  of several warps its block: that is the reach.
+  of several warps its block: that is the clock's span.
 
-A fast thread can arrive again before a slow one has left, so every barrier has two turns.
+A fast thread can arrive again before a slow one has left, so every barrier has two phases.
 
 A granule of memory remembers its last write, and two of the reads or atomics since, from different
 warps if there are such. So each report is a true race, but a few races go unreported.
@@ -44,14 +44,14 @@ class Action(Numbered):
     """With the two operands that each takes."""
 
     ACCESS = auto()
-    """An address and a size. It also takes a `who` without the thread."""
+    """An address and a size. It also takes a `accessor` without the thread."""
     PASS = auto()
     """`Thread.BLOCK` or `Thread.CLUSTER`."""
     ARRIVE = auto()
-    """A key, and the number of threads that meet."""
+    """A key, and the number of threads that it waits for."""
     LEAVE = auto()
     """The same key."""
-    PUBLISH = auto()
+    RELEASE = auto()
     """A key and a turn."""
     ACQUIRE = auto()
     """Likewise."""
@@ -63,24 +63,24 @@ class Action(Numbered):
 
 @func
 def check_races(
-    state: Array, thread: Value, cluster: Value, action: Value, a: Value, b: Value, who: Value
+    state: Array, thread: Value, cluster: Value, action: Value, a: Value, b: Value, accessor: Value
 ) -> None:
     own = _Checker(state, thread, cluster + 1 << _TICK_BITS)
     own.record[Thread.TIME] = math.maximum(own.record[Thread.TIME], own.start)
     if action != Action.ACCESS and action != Action.ATOMIC:
         own.record[Thread.TIME] += 1
     if action == Action.ACCESS:
-        own.access(a - state[Header.MEMORY], b, who | thread << THREAD_SHIFT)
+        own.access(a - state[Header.MEMORY], b, accessor | thread << THREAD_SHIFT)
     elif action == Action.PASS:
         own.pass_together(a)
     elif action == Action.ARRIVE:
         own.arrive(own.clock(a), b)
-    elif action == Action.PUBLISH:
-        own.publish(own.clock(a), b)
+    elif action == Action.RELEASE:
+        own.release(own.clock(a), b)
     elif action >= Action.FENCE:
         own.signal(own.clock(a), action)
     else:
-        own.acquire(own.clock(a), own.record[Thread.MEETING_TURN] if action == Action.LEAVE else b)
+        own.acquire(own.clock(a), own.record[Thread.BARRIER_PHASE] if action == Action.LEAVE else b)
 
 
 class _Checker:
@@ -88,12 +88,12 @@ class _Checker:
 
     def __init__(self, state: Array, thread: Value, start: Value) -> None:
         self.state, self.thread, self.start = state, thread, start
-        self.reach, self.threads = state[Header.REACH], state[Header.BLOCK_THREADS]
+        self.clock_span, self.threads = state[Header.CLOCK_SPAN], state[Header.BLOCK_THREADS]
         self.record = self.record_of(thread)
         self.known = self.record[Thread.WORDS :]
 
     def record_of(self, thread: Value) -> Any:
-        return self.state[self.state[Header.THREADS] + thread * (Thread.WORDS + self.reach) :]
+        return self.state[self.state[Header.THREADS] + thread * (Thread.WORDS + self.clock_span) :]
 
     @func
     def pass_together(self, level: Value) -> None:
@@ -108,25 +108,25 @@ class _Checker:
         entry = state[Header.CLOCK_OF_KEY] + key
         if state[entry] == 0:
             state[entry] = math.minimum(state[Header.NEXT_CLOCK], state[Header.LAST_CLOCK])
-            state[Header.NEXT_CLOCK] += Clock.WORDS + 2 * self.reach
+            state[Header.NEXT_CLOCK] += Clock.WORDS + 2 * self.clock_span
         return state[state[entry] :]
 
     @func
     def arrive(self, clock: Array, expected: Value) -> None:
-        self.record[Thread.MEETING_TURN] = clock[Clock.TURN]
-        self.publish(clock, clock[Clock.TURN])
+        self.record[Thread.BARRIER_PHASE] = clock[Clock.PHASE]
+        self.release(clock, clock[Clock.PHASE])
         clock[Clock.ARRIVALS] += 1
         if clock[Clock.ARRIVALS] >= expected:
-            clock[Clock.ARRIVALS], clock[Clock.TURN] = 0, clock[Clock.TURN] ^ 1
+            clock[Clock.ARRIVALS], clock[Clock.PHASE] = 0, clock[Clock.PHASE] ^ 1
 
     @func
-    def publish(self, clock: Array, turn: Value | int) -> None:
-        self.known[self._rank() % self.reach] = self.record[Thread.TIME]
+    def release(self, clock: Array, phase: Value | int) -> None:
+        self.known[self._rank() % self.clock_span] = self.record[Thread.TIME]
         self.record[Thread.TIME] += 1
-        self._merge(clock[Clock.WORDS + turn * self.reach :], self.known)
+        self._merge(clock[Clock.WORDS + phase * self.clock_span :], self.known)
 
-    def acquire(self, clock: Array, turn: Value | int) -> None:
-        self._merge(self.known, clock[Clock.WORDS + turn * self.reach :])
+    def acquire(self, clock: Array, phase: Value | int) -> None:
+        self._merge(self.known, clock[Clock.WORDS + phase * self.clock_span :])
 
     @func
     def signal(self, clock: Array, action: Value) -> None:
@@ -136,39 +136,43 @@ class _Checker:
         """
         previous, self.record[Thread.SIGNAL] = self.record[Thread.SIGNAL], action
         if previous == Action.FENCE and action == Action.ATOMIC:
-            self.publish(clock, 0)
+            self.release(clock, 0)
         elif previous == Action.ATOMIC and action == Action.FENCE:
             self.acquire(clock, 0)
 
     @func
     def _merge(self, into: Array, other: Array) -> None:
-        for n in range(self.reach):
+        for n in range(self.clock_span):
             into[n] = math.maximum(into[n], other[n])
 
     def _rank(self) -> Any:
         return self.thread % self.threads
 
     @func
-    def access(self, byte: Value, size: Value, who: Value) -> None:
+    def access(self, byte: Value, size: Value, accessor: Value) -> None:
         bits = self.state[Header.GRANULE_BITS]
         for granule in range(byte >> bits, (byte + size - 1 >> bits) + 1):
             shadow = self.state[self.state[Header.SHADOW] + granule * Shadow.WORDS :]
-            self._access(shadow, granule << bits, who)
+            self._access(shadow, granule << bits, accessor)
 
     @func
-    def _access(self, shadow: Array, byte: Value, who: Value) -> None:
+    def _access(self, shadow: Array, byte: Value, accessor: Value) -> None:
         is_written = shadow[Shadow.WRITE] >= self.start
-        needs_value = who & (Access.READS | Access.MAY_BE_UNWRITTEN) == Access.READS
-        check(is_written | ~needs_value, byte, who, who * 0)
+        needs_value = accessor & (Access.READS | Access.MAY_BE_UNWRITTEN) == Access.READS
+        check(is_written | ~needs_value, byte, accessor, accessor * 0)
         for entry in range(0, Shadow.WORDS, 2):
             time, other = shadow[entry], shadow[entry + 1]
-            conflicts = (who | other) & Access.WRITES != 0 and who & other & Access.ATOMIC == 0
-            check(not conflicts or self._is_ordered(time, other), byte, who, other)
-        is_write = who & Access.WRITES != 0 and (who & Access.ATOMIC == 0 or not is_written)
+            conflicts = (
+                accessor | other
+            ) & Access.WRITES != 0 and accessor & other & Access.ATOMIC == 0
+            check(not conflicts or self._is_ordered(time, other), byte, accessor, other)
+        is_write = accessor & Access.WRITES != 0 and (
+            accessor & Access.ATOMIC == 0 or not is_written
+        )
         if not is_write and self._is_worth_keeping(shadow):
             shadow.store(Shadow.EARLIER, [shadow[Shadow.LATEST], shadow[Shadow.LATEST + 1]])
-        date = self.record[Thread.TIME] + (who & Access.ATOMIC == 0)
-        shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [date, who])
+        date = self.record[Thread.TIME] + (accessor & Access.ATOMIC == 0)
+        shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [date, accessor])
 
     @func
     def _is_worth_keeping(self, shadow: Array) -> Any:
@@ -180,8 +184,8 @@ class _Checker:
         return is_far or self._is_ordered(shadow[Shadow.EARLIER], earlier)
 
     @func
-    def _is_ordered(self, time: Value, who: Value) -> Any:
-        other = _thread_of(who)
+    def _is_ordered(self, time: Value, accessor: Value) -> Any:
+        other = _thread_of(accessor)
         if time < self.start or other == self.thread:
             return True
         first = self.thread - self._rank()
@@ -191,12 +195,12 @@ class _Checker:
             Thread.CLUSTER, other, time
         ):
             return True
-        place = other - (self.thread - self._rank() % self.reach)
-        return 0 <= place < self.reach and time <= self.known[place]
+        place = other - (self.thread - self._rank() % self.clock_span)
+        return 0 <= place < self.clock_span and time <= self.known[place]
 
     def _has_passed(self, level: int, other: Value, time: Value) -> Any:
         return time <= self.record_of(other)[level + 1 + self.record[level]]
 
 
-def _thread_of(who: Value) -> Any:
-    return (who & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT
+def _thread_of(accessor: Value) -> Any:
+    return (accessor & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gpucoop.backend.export.exporter import I1, I16, I32, I64, LLVM, POINTER, VOID
 from gpucoop.backend.export.swizzles import swizzled_address
-from gpucoop.backend.interface import SharedArray, Watch
+from gpucoop.backend.interface import RaceCheckInfo, SharedArray
 from gpucoop.backend.simulator.fibers import FiberExporter
 from gpucoop.backend.simulator.layout import PHASE_OFFSET
 from gpucoop.backend.simulator.races.checker import Action
@@ -30,7 +30,7 @@ from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
 SYMBOL = "gpucoop_check_races"
 
 
-def watch_of(function: kernel.FuncOp) -> Watch | None:
+def race_info_of(function: kernel.FuncOp) -> RaceCheckInfo | None:
     """None if the kernel has no shared memory."""
     arrays = [op.result.type for op in find_ops(function, kernel.SharedOp)]
     if not arrays:
@@ -38,9 +38,9 @@ def watch_of(function: kernel.FuncOp) -> Watch | None:
     barriers = {op.barriers for op in find_ops(function, nvvm.MbarrierOp)}
     has_named = any(op.threads for op in find_ops(function, nvvm.BarrierOp))
     spans_warps = barriers or has_named or find_ops(function, kernel.FenceOp)
-    return Watch(
+    return RaceCheckInfo(
         granule=min(types.bytes_of(types.element_of(each)) for each in arrays),
-        reach=function.threads if spans_warps else WARP_SIZE,
+        clock_span=function.threads if spans_warps else WARP_SIZE,
         mbarriers=sum(types.bytes_of(each.type) // MBARRIER_BYTES for each in barriers),
         arrays={},
     )
@@ -57,15 +57,15 @@ def _whole_of(view: SSAValue) -> SharedArray | None:
     return SharedArray(offset, type_.get_shape(), types.bytes_of(type_.element_type), location)
 
 
-class Hooks:
+class RaceHooks:
     def __init__(self, exporter: FiberExporter) -> None:
         self._exporter = exporter
-        self.watch = watch_of(exporter.function)
+        self.race_info = race_info_of(exporter.function)
         self._has_fences = bool(find_ops(exporter.function, kernel.FenceOp))
 
-    def _tell(self, action: Action, a: LLVM, b: LLVM = 0, who: int = 0) -> None:
-        if self.watch is not None:
-            operands = map(self._word, (action, a, b, who))
+    def _tell(self, action: Action, a: LLVM, b: LLVM = 0, accessor: int = 0) -> None:
+        if self.race_info is not None:
+            operands = map(self._word, (action, a, b, accessor))
             self._exporter.call(SYMBOL, VOID, self._exporter.thread, *operands)
 
     def _word(self, number: LLVM) -> LLVM:
@@ -82,8 +82,8 @@ class Hooks:
         if kernel.MAY_BE_UNWRITTEN in op.attributes:
             flags |= Access.MAY_BE_UNWRITTEN
         site = self._exporter.add_site(op, "access")
-        if self.watch and (whole := _whole_of(array)):
-            self.watch.arrays[site] = whole
+        if self.race_info and (whole := _whole_of(array)):
+            self.race_info.arrays[site] = whole
         self._tell(Action.ACCESS, pointer, size, site << SITE_SHIFT | flags)
 
     def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
@@ -99,9 +99,9 @@ class Hooks:
         # Of a last panel that is not used whole, the swizzle scatters the pieces.
         rest = range(row_bytes - row_bytes % width, row_bytes, WIDEST_ACCESS_BYTES)
         for byte, first in product(rest, range(0, len(rows), WARPGROUP_SIZE)):
-            turn = builder.urem(builder.add(rank, I64(first)), I64(len(rows)))
+            row = builder.urem(builder.add(rank, I64(first)), I64(len(rows)))
             column = I64(byte // types.bytes_of(type_.element_type))
-            piece = swizzled_address(exporter, array, builder.add(turn, I64(rows.start)), column)
+            piece = swizzled_address(exporter, array, builder.add(row, I64(rows.start)), column)
             self.access(op, array, piece, WIDEST_ACCESS_BYTES, Access.READS)
 
     def pass_block(self) -> None:
@@ -111,12 +111,12 @@ class Hooks:
         self._tell(Action.PASS, Thread.CLUSTER)
 
     @contextmanager
-    def _meeting(self, key: LLVM, threads: LLVM) -> Iterator[None]:
+    def _barrier(self, key: LLVM, threads: LLVM) -> Iterator[None]:
         self._tell(Action.ARRIVE, key, threads)
         yield
         self._tell(Action.LEAVE, key)
 
-    def meeting_of_lanes(self, mask: LLVM) -> AbstractContextManager[None]:
+    def warp_barrier(self, mask: LLVM) -> AbstractContextManager[None]:
         """A group is known by its first lane and its size."""
         exporter, builder = self._exporter, self._exporter.builder
         warp = builder.sub(exporter.of_thread("index"), exporter.of_thread("lane"))
@@ -124,18 +124,18 @@ class Hooks:
         size = exporter.overloaded("ctpop", mask)
         absent = builder.sub(I64(WARP_SIZE), self._word(size))
         number = builder.add(builder.mul(absent, exporter.of_machine("thread_count")), first)
-        return self._meeting(self._key(Key.LANES, number), size)
+        return self._barrier(self._key(Key.LANES, number), size)
 
-    def meeting_by_number(self, number: LLVM, threads: LLVM) -> AbstractContextManager[None]:
-        return self._meeting(self._named(number), threads)
+    def named_barrier(self, number: LLVM, threads: LLVM) -> AbstractContextManager[None]:
+        return self._barrier(self._named(number), threads)
 
-    def meeting_at(self, mbarrier: LLVM, threads: LLVM) -> AbstractContextManager[None]:
-        return self._meeting(self._at(mbarrier), threads)
+    def mbarrier_sync(self, mbarrier: LLVM, threads: LLVM) -> AbstractContextManager[None]:
+        return self._barrier(self._at(mbarrier), threads)
 
-    def publish(self, mbarrier: LLVM) -> None:
+    def release(self, mbarrier: LLVM) -> None:
         builder = self._exporter.builder
         phase = builder.load(self._exporter.offset(mbarrier, PHASE_OFFSET), typ=I16)
-        self._tell(Action.PUBLISH, self._at(mbarrier), builder.and_(phase, I16(1)))
+        self._tell(Action.RELEASE, self._at(mbarrier), builder.and_(phase, I16(1)))
 
     def acquire(self, mbarrier: LLVM, parity: LLVM) -> None:
         self._tell(Action.ACQUIRE, self._at(mbarrier), self._exporter.builder.and_(parity, I32(1)))

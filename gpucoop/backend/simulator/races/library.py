@@ -34,7 +34,7 @@ class _CheckerExporter(FiberExporter):
         whose = self.of_thread("index"), self.of_machine("cluster")
         self.export_body(iter([state, *whose, *entry.args[1:]]))
 
-    def before_next_round(self) -> None:
+    def at_back_edge(self) -> None:
         """No other thread may run in the middle of a check."""
 
     def add_site(self, op: Operation, kind: Any, detail: str = "") -> int:

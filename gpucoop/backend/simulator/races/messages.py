@@ -13,19 +13,19 @@ from gpucoop.errors import DeviceError
 def explain_race(
     image: KernelImage, report: tuple[int, int, int], holder: str, name: Callable[[int], str]
 ) -> DeviceError:
-    """The report has a byte of `holder`, the `who` of the access, and that of the other or 0."""
+    """Word a report: a byte of `holder`, the `accessor` at fault, and the earlier one or 0."""
     byte, own, other = report
-    arrays = image.watch.arrays if image.watch else {}
-    known = (arrays.get(who >> SITE_SHIFT) for who in (own, other) if who)
+    arrays = image.race_info.arrays if image.race_info else {}
+    known = (arrays.get(accessor >> SITE_SHIFT) for accessor in (own, other) if accessor)
     place = _place(byte, next(filter(None, known), None))
     if math.prod(image.cluster) > 1:  # Only then can a thread reach another block's memory.
         place += f" in {holder}"
     site = image.sites[own >> SITE_SHIFT]
 
-    def access(who: int) -> str:
-        verb = "updates" if who & Access.ATOMIC else "writes"
-        thread = name(who % (1 << SITE_SHIFT) >> THREAD_SHIFT)
-        return f"{thread} {verb if who & Access.WRITES else 'reads'}"
+    def access(accessor: int) -> str:
+        verb = "updates" if accessor & Access.ATOMIC else "writes"
+        thread = name(accessor % (1 << SITE_SHIFT) >> THREAD_SHIFT)
+        return f"{thread} {verb if accessor & Access.WRITES else 'reads'}"
 
     if not other:
         message = f"{access(own)} {place}, which nothing has written yet; is a barrier missing?"
@@ -42,7 +42,7 @@ def explain_race(
 
 def _place(byte: int, array: SharedArray | None) -> str:
     element = (byte - array.offset) // array.element_bytes if array else -1
-    # The edge of a tile, or a copy by the engine, can be outside its array.
+    # The edge of a tile, or a TMA load, can be outside its array.
     if array is None or not 0 <= element < math.prod(array.shape):
         return f"byte {byte} of shared memory"
     index = list(map(int, np.unravel_index(element, array.shape)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.backend.interface import KernelImage, Watch
+from gpucoop.backend.interface import KernelImage, RaceCheckInfo
 from gpucoop.backend.simulator.layout import untouched_bytes
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE
 
@@ -31,7 +31,7 @@ class Header(Numbered):
     MEMORY = auto()
     """The address of the shared memory of the running blocks."""
     GRANULE_BITS = auto()
-    REACH = auto()
+    CLOCK_SPAN = auto()
     BLOCK_THREADS = auto()
     THREADS = auto()
     """This and the rest are the indices of parts."""
@@ -45,7 +45,7 @@ class Thread(IntEnum):
     """Its record. After it comes what it knows: for each thread in reach, up to which time."""
 
     TIME = 0
-    MEETING_TURN = 1
+    BARRIER_PHASE = 1
     BLOCK = 2
     """A turn, and then the time of the thread's latest arrival in each of the two turns."""
     CLUSTER = 5
@@ -58,12 +58,12 @@ class Clock(IntEnum):
     """That of a barrier. After it comes what has arrived there, for each of the two turns."""
 
     ARRIVALS = 0
-    TURN = 1
+    PHASE = 1
     WORDS = 2
 
 
 class Shadow(IntEnum):
-    """That of a granule: three accesses, each a time and a `who`."""
+    """That of a granule: three accesses, each a time and a `accessor`."""
 
     WRITE = 0
     LATEST = 2
@@ -87,22 +87,27 @@ class Access(IntFlag):
 
 
 THREAD_SHIFT, SITE_SHIFT = 4, 32
-"""A `who` has the flags of an access in its lowest bits, then its thread, and then its site."""
+"""An `accessor` packs the flags of an access in its lowest bits, then its thread, then its site."""
 
 
-def new_state(image: KernelImage, watch: Watch, blocks: int, memory: Any) -> Any:
+def new_state(image: KernelImage, race_info: RaceCheckInfo, blocks: int, memory: Any) -> Any:
     threads = blocks * math.prod(image.block)
     keys = len(Key) * max(threads * WARP_SIZE, len(memory) // MBARRIER_BYTES)
-    clocks = _GROUPS_FOR_A_LANE * threads + blocks * (BARRIERS_OF_A_BLOCK + watch.mbarriers)
+    clocks = _GROUPS_FOR_A_LANE * threads + blocks * (BARRIERS_OF_A_BLOCK + race_info.mbarriers)
     sizes = [
         len(Header),
-        threads * (Thread.WORDS + watch.reach),
-        len(memory) // watch.granule * Shadow.WORDS,
+        threads * (Thread.WORDS + race_info.clock_span),
+        len(memory) // race_info.granule * Shadow.WORDS,
         keys,
-        clocks * (clock := Clock.WORDS + 2 * watch.reach),
+        clocks * (clock := Clock.WORDS + 2 * race_info.clock_span),
     ]
     starts = np.cumsum(sizes).tolist()
     state = untouched_bytes(8 * (starts[-1] + clock)).view(np.int64)
-    constants = memory.ctypes.data, watch.granule.bit_length() - 1, watch.reach, threads // blocks
+    constants = (
+        memory.ctypes.data,
+        race_info.granule.bit_length() - 1,
+        race_info.clock_span,
+        threads // blocks,
+    )
     state[: len(Header)] = *constants, *starts
     return state

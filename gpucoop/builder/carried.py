@@ -1,7 +1,7 @@
 """How Python objects cross the edge of a branch or a loop.
 
-A form says which parts of an object travel as IR values, and of what type. It flattens an object
-into those values, and rebuilds an object from them on the other side.
+A `CarriedType` says which parts of an object travel as IR values, and of what type. It flattens an
+object into those values, and rebuilds an object from them on the other side.
 """
 
 from abc import ABC, abstractmethod
@@ -18,10 +18,10 @@ from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.bounds import hull
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.nested import Container, container_of, is_container, items_of
-from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, recipe_of
+from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, float32_variant_of
 from gpucoop.builder.tiles.distributed import Distributed
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Recipe, Value, bounds_of, cast, is_number
+from gpucoop.builder.values import Float32Variant, Value, bounds_of, cast, is_number
 from gpucoop.dialects import types
 from gpucoop.errors import describe
 
@@ -46,7 +46,7 @@ def find_unusable(thing: Any) -> Unusable | None:
     return thing if isinstance(thing, Unusable) else None
 
 
-class Form(ABC):
+class CarriedType(ABC):
     @abstractmethod
     def types(self) -> list[Attribute]: ...
 
@@ -58,13 +58,13 @@ class Form(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Fixed(Form):
+class Invariant(CarriedType):
     """The same object on every path, so nothing travels."""
 
     thing: Any
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fixed) and _is_same(self.thing, other.thing)
+        return isinstance(other, Invariant) and _is_same(self.thing, other.thing)
 
     def types(self) -> list[Attribute]:
         return []
@@ -77,7 +77,7 @@ class Fixed(Form):
 
 
 @dataclass(frozen=True)
-class Scalar(Form):
+class CarriedScalar(CarriedType):
     type: NumberType
 
     def types(self) -> list[Attribute]:
@@ -91,10 +91,10 @@ class Scalar(Form):
 
 
 @dataclass(frozen=True)
-class BothPrecisions(Form):
+class CarriedPythonFloat(CarriedType):
     """A Python float leaves a branch as a float64 and a float32. What is not used is dropped."""
 
-    recipes: tuple[Recipe, ...]
+    variants: tuple[Float32Variant, ...]
 
     def types(self) -> list[Attribute]:
         return [dtypes.float64.ir_type, dtypes.float32.ir_type]
@@ -104,12 +104,12 @@ class BothPrecisions(Form):
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
         result, narrow = PYTHON_FLOAT.loaded(next(values)), Value(next(values), dtypes.float32)
-        result.recipe = narrowing.of_result(arith.SelectOp, self.recipes, lambda: narrow)
+        result.in_float32 = narrowing.of_result(arith.SelectOp, self.variants, lambda: narrow)
         return result
 
 
 @dataclass(frozen=True)
-class Reference(Form):
+class CarriedArray(CarriedType):
     """An array travels as a reference to its memory."""
 
     type: types.ArrayType
@@ -119,7 +119,7 @@ class Reference(Form):
         return [self.type]
 
     def flatten(self, thing: Any) -> list[SSAValue]:
-        if not isinstance(thing, Array) or _covering(thing.type, self.type) != self.type:
+        if not isinstance(thing, Array) or _common_array_type(thing.type, self.type) != self.type:
             return [emit(ub.PoisonOp(self.type)).result]
         is_exact = thing.type == self.type
         return [thing.ssa if is_exact else emit(memref.CastOp.get(thing.ssa, self.type)).dest]
@@ -129,7 +129,7 @@ class Reference(Form):
 
 
 @dataclass(frozen=True)
-class Registers(Form):
+class CarriedTile(CarriedType):
     """A tile travels whole."""
 
     kind: type[Distributed]
@@ -138,7 +138,7 @@ class Registers(Form):
     dtype: DType
 
     @classmethod
-    def of(cls, thing: Distributed) -> "Registers":
+    def of(cls, thing: Distributed) -> "CarriedTile":
         return cls(thing.__class__, thing.ssa.type, thing.group, thing.dtype)
 
     def types(self) -> list[Attribute]:
@@ -153,14 +153,14 @@ class Registers(Form):
 
 
 @dataclass(frozen=True)
-class Items(Form):
+class CarriedContainer(CarriedType):
     """A tuple, a list, a ThreadData, a dict or a dataclass travels item by item."""
 
     container: Container
-    items: tuple[Form, ...]
+    items: tuple[CarriedType, ...]
 
     @classmethod
-    def like(cls, thing: Any, items: Iterable[Form]) -> "Items":
+    def like(cls, thing: Any, items: Iterable[CarriedType]) -> "CarriedContainer":
         return cls(container_of(thing), tuple(items))
 
     def types(self) -> list[Attribute]:
@@ -170,7 +170,7 @@ class Items(Form):
         if not isinstance(thing, tuple):  # What comes out is a copy, and would miss a change.
             current_tracer().containers[id(thing)] = thing, None
         pairs = zip(self.items, self.parts(thing), strict=True)
-        return [value for form, part in pairs for value in form.flatten(part)]
+        return [value for carried_type, part in pairs for value in carried_type.flatten(part)]
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
         items = [item.rebuild(values) for item in self.items]
@@ -203,33 +203,37 @@ def _is_same(a: Any, b: Any) -> bool:
     return isinstance(a, str | range) and a == b
 
 
-def join(a: Any, b: Any) -> Form:
+def join(a: Any, b: Any) -> CarriedType:
     """The form of a variable that holds `a` on one path and `b` on another."""
     if a is IRRELEVANT or b is IRRELEVANT:
-        return _alone(b if a is IRRELEVANT else a)
+        return _from_one_path(b if a is IRRELEVANT else a)
     if _is_same(a, b):
-        return Fixed(a)
+        return Invariant(a)
     if isinstance(a, Unusable) or isinstance(b, Unusable):
-        return Fixed(a if isinstance(a, Unusable) else b)
+        return Invariant(a if isinstance(a, Unusable) else b)
     if is_number(a) and is_number(b):
         return _join_numbers(a, b)
     if type(a) is type(b):
-        if isinstance(a, Array) and a.dtype is b.dtype and (type_ := _covering(a.type, b.type)):
-            return Reference(type_, a.dtype)
-        if isinstance(a, Distributed) and Registers.of(a) == Registers.of(b):
-            return Registers.of(a)
+        if (
+            isinstance(a, Array)
+            and a.dtype is b.dtype
+            and (type_ := _common_array_type(a.type, b.type))
+        ):
+            return CarriedArray(type_, a.dtype)
+        if isinstance(a, Distributed) and CarriedTile.of(a) == CarriedTile.of(b):
+            return CarriedTile.of(a)
         if isinstance(a, ThreadData) and len(a) == len(b):
             a.is_read_only = b.is_read_only = True
-            item = common_type(a.item_type.stand_in(), b.item_type.stand_in())
-            return Items(Container(ThreadData, None), (Scalar(item),) * len(a))
-        if is_container(a) and Items.like(a, map(Fixed, items_of(a))).matches(b):
-            return Items.like(a, map(join, items_of(a), items_of(b)))
+            item = common_type(a.item_type.placeholder(), b.item_type.placeholder())
+            return CarriedContainer(Container(ThreadData, None), (CarriedScalar(item),) * len(a))
+        if is_container(a) and CarriedContainer.like(a, map(Invariant, items_of(a))).matches(b):
+            return CarriedContainer.like(a, map(join, items_of(a), items_of(b)))
     first, second = describe(a), describe(b)
     second = "one of another shape or layout" if first == second else second
-    return Fixed(Unusable(f"is {first} on one path and {second} on another"))
+    return Invariant(Unusable(f"is {first} on one path and {second} on another"))
 
 
-def _covering(a: types.ArrayType, b: types.ArrayType) -> types.ArrayType | None:
+def _common_array_type(a: types.ArrayType, b: types.ArrayType) -> types.ArrayType | None:
     """The type that knows what both know, if the arrays differ in no more than that."""
     if a == b:
         return a
@@ -243,79 +247,90 @@ def _covering(a: types.ArrayType, b: types.ArrayType) -> types.ArrayType | None:
     return types.array_type(a.element_type, shape, strides, offset=None)
 
 
-def _join_numbers(a: Any, b: Any) -> Form:
+def _join_numbers(a: Any, b: Any) -> CarriedType:
     type_ = common_type(a, b)
     if type_.dtype is dtypes.uint64 and any(isinstance(each, int) and each < 0 for each in (a, b)):
-        return Fixed(Unusable("is negative on one path and a uint64 on another"))
-    return BothPrecisions((recipe_of(a), recipe_of(b))) if type_ == PYTHON_FLOAT else Scalar(type_)
+        return Invariant(Unusable("is negative on one path and a uint64 on another"))
+    return (
+        CarriedPythonFloat((float32_variant_of(a), float32_variant_of(b)))
+        if type_ == PYTHON_FLOAT
+        else CarriedScalar(type_)
+    )
 
 
-def _alone(thing: Any) -> Form:
+def _from_one_path(thing: Any) -> CarriedType:
     """The form of an object that only one path supplies."""
     if is_container(thing):
-        items = tuple(map(_alone, items_of(thing)))
-        if not all(isinstance(item, Fixed) for item in items):
-            return Items.like(thing, items)
+        items = tuple(map(_from_one_path, items_of(thing)))
+        if not all(isinstance(item, Invariant) for item in items):
+            return CarriedContainer.like(thing, items)
     elif isinstance(thing, Value | Array | Distributed) and not current_tracer().can_see(thing.ssa):
         if isinstance(thing, Distributed):
-            return Registers.of(thing)
+            return CarriedTile.of(thing)
         if isinstance(thing, Value):
-            return Scalar(NumberType.of(thing))
-        return Reference(thing.type, thing.dtype)
-    return Fixed(thing)
+            return CarriedScalar(NumberType.of(thing))
+        return CarriedArray(thing.type, thing.dtype)
+    return Invariant(thing)
 
 
-def first_guess(initial: Any) -> Form:
+def first_guess(initial: Any) -> CarriedType:
     """The form to try first for something that a loop may change."""
     if is_number(initial):
-        return Scalar(NumberType.of(initial).lasting())
+        return CarriedScalar(NumberType.of(initial).widened_for_loop())
     if is_container(initial):
-        return Items.like(initial, map(first_guess, items_of(initial)))
-    return Fixed(initial)
+        return CarriedContainer.like(initial, map(first_guess, items_of(initial)))
+    return Invariant(initial)
 
 
-def revise(form: Form, initial: Any, entry: Any, final: Any, *, is_first: bool) -> Form:
+def revise(
+    carried_type: CarriedType, initial: Any, entry: Any, final: Any, *, is_first: bool
+) -> CarriedType:
     """The form to try next, now that one round of a loop has turned `entry` into `final`.
 
     Only the first guess is ever narrowed, so the search ends.
     """
     is_unchanged = final is entry or final is IRRELEVANT
-    if isinstance(form, Items) and form.container.kind is not ThreadData:
-        if not is_unchanged and not form.matches(final):
+    if isinstance(carried_type, CarriedContainer) and carried_type.container.kind is not ThreadData:
+        if not is_unchanged and not carried_type.matches(final):
             return join(entry, final)
-        parts = map(form.parts, (initial, entry, entry if is_unchanged else final))
+        parts = map(carried_type.parts, (initial, entry, entry if is_unchanged else final))
         return replace(
-            form, items=tuple(map(partial(revise, is_first=is_first), form.items, *parts))
+            carried_type,
+            items=tuple(map(partial(revise, is_first=is_first), carried_type.items, *parts)),
         )
-    if is_first and isinstance(form, Scalar) and is_unchanged:
-        return Fixed(initial)
+    if is_first and isinstance(carried_type, CarriedScalar) and is_unchanged:
+        return Invariant(initial)
     if is_unchanged:
-        return form
-    if isinstance(form, Scalar) and is_number(initial) and is_number(final):
-        return _revise_number(form.type, initial, entry, final, is_first=is_first)
+        return carried_type
+    if isinstance(carried_type, CarriedScalar) and is_number(initial) and is_number(final):
+        return _revise_number(carried_type.type, initial, entry, final, is_first=is_first)
     joined = join(entry, final)
-    if isinstance(joined, Fixed) and not isinstance(form, Fixed):
-        return joined if isinstance(joined.thing, Unusable) else form
-    return _lasting(joined)
+    if isinstance(joined, Invariant) and not isinstance(carried_type, Invariant):
+        return joined if isinstance(joined.thing, Unusable) else carried_type
+    return _widened_for_loop(joined)
 
 
 def _revise_number(
     guess: NumberType, initial: Any, entry: Value, final: Any, *, is_first: bool
-) -> Form:
-    if isinstance(lost := _join_numbers(initial, final), Fixed):
+) -> CarriedType:
+    if isinstance(lost := _join_numbers(initial, final), Invariant):
         return lost
     if (needed := common_type(entry, final)) != guess:
-        return Scalar(needed.lasting())
+        return CarriedScalar(needed.widened_for_loop())
     if is_first and guess.storage is dtypes.int32 and guess.bounds:
-        # Whatever 32 bits it starts a round with, it ends within these bounds, as `n % 4` does.
-        return Scalar(guess.holding(hull(bounds_of(initial), bounds_of(final))))
-    return Scalar(guess)
+        # Whatever 32 bits it starts an iteration with, it ends within these bounds, as `n % 4` does.
+        return CarriedScalar(guess.holding(hull(bounds_of(initial), bounds_of(final))))
+    return CarriedScalar(guess)
 
 
-def _lasting(form: Form) -> Form:
+def _widened_for_loop(carried_type: CarriedType) -> CarriedType:
     """Without what may change from round to round."""
-    if isinstance(form, Items):
-        return replace(form, items=tuple(map(_lasting, form.items)))
-    if isinstance(form, BothPrecisions):
-        return Scalar(PYTHON_FLOAT)
-    return Scalar(form.type.lasting()) if isinstance(form, Scalar) else form
+    if isinstance(carried_type, CarriedContainer):
+        return replace(carried_type, items=tuple(map(_widened_for_loop, carried_type.items)))
+    if isinstance(carried_type, CarriedPythonFloat):
+        return CarriedScalar(PYTHON_FLOAT)
+    return (
+        CarriedScalar(carried_type.type.widened_for_loop())
+        if isinstance(carried_type, CarriedScalar)
+        else carried_type
+    )

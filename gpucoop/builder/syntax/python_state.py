@@ -35,7 +35,7 @@ _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "func", "args", "keyw
 _WRAPPERS = (partial, property, staticmethod, classmethod, functools.cached_property)
 
 
-class Probe(NamedTuple):
+class StateRef(NamedTuple):
     """One piece of state."""
 
     owner: Any
@@ -82,12 +82,12 @@ def is_same(now: Any, before: Any) -> bool:
     return is_array(now) and is_same(contents(now), contents(before))
 
 
-def outer_name(function: FunctionType, name: str) -> Probe:
+def outer_name(function: FunctionType, name: str) -> StateRef:
     """A name that is not local to the function. It reads as MISSING if it is not bound."""
     if name in (free := function.__code__.co_freevars):
         cell = (function.__closure__ or ())[free.index(name)]
-        return Probe(cell, name, partial(_in_cell, cell))
-    return Probe(function.__globals__, name, partial(function.__globals__.get, name, MISSING))
+        return StateRef(cell, name, partial(_in_cell, cell))
+    return StateRef(function.__globals__, name, partial(function.__globals__.get, name, MISSING))
 
 
 def _in_cell(cell: CellType) -> Any:
@@ -107,12 +107,12 @@ def _imports(code: CodeType) -> list[str]:
     return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]
 
 
-class Reach:
+class ReachableState:
     """All that code can get at. With `names=None` that includes every attribute of the things."""
 
     def __init__(self, things: Iterable[Any], names: Iterable[str] | None = ()) -> None:
         self.things: dict[int, Any] = {}
-        self.probes: list[Probe] = []
+        self.refs: list[StateRef] = []
         """An object's probes come after the one that leads to it."""
         self.through_code: set[int] = set()
         """The things that only a function's outer names lead to, and those names' owners."""
@@ -140,15 +140,15 @@ class Reach:
             if isinstance(thing, tuple | frozenset):
                 self._add(thing, thing)
             elif is_container(thing):
-                self._probe(Probe(thing, None, partial(contents, thing)))
+                self._add_ref(StateRef(thing, None, partial(contents, thing)))
             self._objects.append(thing)
 
     def _add(self, parent: Any, things: Iterable[Any]) -> None:
         self._pending.extend((each, id(parent) in self.through_code) for each in things)
 
-    def _probe(self, probe: Probe) -> None:
-        self.probes.append(probe)
-        self._add(probe.owner, [probe.read()])
+    def _add_ref(self, ref: StateRef) -> None:
+        self.refs.append(ref)
+        self._add(ref.owner, [ref.read()])
 
     def _follow_code(self, function: FunctionType) -> None:
         if function is os.getenv:
@@ -159,9 +159,9 @@ class Reach:
         self.names |= names
         self._takes_all |= bool(names & _BY_ANY_NAME)
         for name in sorted({*function.__code__.co_freevars, *names & function.__globals__.keys()}):
-            probe = outer_name(function, name)
-            self.through_code.add(id(probe.owner))
-            self._probe(probe)
+            ref = outer_name(function, name)
+            self.through_code.add(id(ref.owner))
+            self._add_ref(ref)
         self.through_code.add(id(function))
         self._add(function, [function.__defaults__, function.__kwdefaults__])
         self._add(function, map(sys.modules.get, _imports(function.__code__)))
@@ -180,9 +180,9 @@ class Reach:
             fields = fields_of(thing)
             wanted = fields if self._takes_all and is_open else fields & self.names
             if is_open and self._new(thing, {"__dict__"}):
-                self._probe(Probe(thing, "__dict__", lambda: tuple(_attributes(thing))))
+                self._add_ref(StateRef(thing, "__dict__", lambda: tuple(_attributes(thing))))
             for name in self._new(thing, wanted | (_held_for_getattr(thing) & self.names)):
-                self._probe(Probe(thing, name, partial(getattr, thing, name, MISSING)))
+                self._add_ref(StateRef(thing, name, partial(getattr, thing, name, MISSING)))
             self._follow_class(type(thing), is_called=False)
 
     def _follow_class(self, kind: type, *, is_called: bool) -> None:
@@ -190,7 +190,7 @@ class Reach:
             entries = vars(each)
             special = {name for name in entries if _is_special(name, entries[name], is_called)}
             for name in self._new(each, special | (entries.keys() & self.names)):
-                self._probe(Probe(each, name, partial(entries.get, name, MISSING)))
+                self._add_ref(StateRef(each, name, partial(entries.get, name, MISSING)))
 
     def _new(self, owner: Any, names: set[str]) -> list[str]:
         """Those that have not been followed from this owner yet, and now are."""
