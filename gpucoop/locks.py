@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Any
 
 _entrance = threading.RLock()
-"""A fork holds it while it waits, so that threads that work in turns cannot starve it."""
+"""The lock that a fork holds while it waits, so that a stream of new work cannot starve it."""
 _working: dict[int, "threading.Lock"] = {}
 """Each thread that a fork must wait for, and a lock that it holds until it is done."""
 _foreign_locks: list[AbstractContextManager[Any]] = []
@@ -27,7 +27,7 @@ _forking = threading.local()
 
 @contextmanager
 def holding_off_forks() -> Iterator[None]:
-    """Another thread's fork waits until this ends. It nests, and many threads can be in it."""
+    """Make another thread's fork wait until this ends. It nests, and many threads can be in it."""
     if (thread := threading.get_ident()) in _working:
         yield
         return
@@ -50,7 +50,7 @@ def fork_safe_lock() -> "threading.Lock":
 
 
 def take_for_forks(lock: AbstractContextManager[Any]) -> None:
-    """For another library's reentrant lock, which a finalizer may take in any thread."""
+    """Have forks take another library's reentrant lock, which a finalizer may take anywhere."""
     _foreign_locks.append(lock)
 
 

@@ -11,5 +11,5 @@ LEAST_WORKSPACE_LIMIT = 1024
 
 SEEDINGS = ("k-means++", "random")
 HEAVIEST_WEIGHT = 1e100
-"""Sums of such weights, times squared distances, stay within float64."""
+"""The largest weight. Sums of such, times squared distances, stay within float64."""
 WEIGHT_RULE = f"must not be negative, NaN or above {HEAVIEST_WEIGHT}"

@@ -15,19 +15,19 @@ SECTOR_BYTES = 32
 LINE_BYTES = 128
 """A cache line, and also one row of the banks of shared memory."""
 SHARED_ALIGNMENT = 1024
-"""Where a block's shared memory starts: the period of the widest swizzle."""
+"""The alignment of a block's shared memory: the period of the widest swizzle."""
 MAX_BLOCK_THREADS = 1024
 MAX_BLOCK_SHAPE = (1024, 1024, 64)
 MAX_GRID_SHAPE = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER_BLOCKS = 8
 MAX_REGISTERS = 255
 MAX_PARAMETER_BYTES = 4352
-"""Of all the parameters of a kernel, in PTX 8.0."""
+"""The most bytes that all the parameters of a kernel take, in PTX 8.0."""
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_PITCH_BYTES = 2**31 - 1
-"""Selection cannot ask a GPU, so a test holds this against what the driver reports."""
+"""The largest pitch of a memcpy. Selection cannot ask a GPU, so a test compares it with one."""
 STAGING_BYTES = 8 * 2**20
-"""The most that a copy packs at a time on its way between the host and the device."""
+"""The most bytes that a copy packs at a time on its way between the host and the device."""
 DEFAULT_ARCHITECTURE = "sm_90a"
 
 
@@ -37,17 +37,17 @@ class Target:
     shared_bytes: int
     """The most shared memory that one block can have."""
     resident_threads: int = 1536
-    """The most that one multiprocessor runs at once."""
+    """The most threads that one multiprocessor runs at once."""
     has_redux: bool = True
     has_mbarrier: bool = True
     has_mma: bool = True
-    """And `cp.async`."""
+    """Whether it has `mma`, and with it `cp.async`."""
     has_clusters: bool = False
     has_tma: bool = False
     shares_registers: bool = False
     has_wgmma: bool = False
     ptx_version: int = 80
-    """The oldest that knows the target, as ten times its number. The driver must know it too."""
+    """The oldest PTX that knows the target, times ten. The driver must know it too."""
 
 
 _TARGETS = {

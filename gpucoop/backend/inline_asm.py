@@ -17,7 +17,7 @@ def instruction(
     tied: Sequence[LLVM] = (),
     is_pure: bool = False,
 ) -> list[LLVM]:
-    """The text numbers the results first, and then the operands.
+    """Emit inline PTX, whose text numbers the results first, and then the operands.
 
     The results are of the given types, or start as the `tied` values. Unless the instruction is
     pure, LLVM neither duplicates it nor moves an access to memory across it.
@@ -41,5 +41,5 @@ def instruction(
 
 
 def listed(first: int, count: int) -> str:
-    """So many consecutive operands, in braces."""
+    """The PTX list of so many consecutive operands, in braces."""
     return "{" + ", ".join(f"${number}" for number in range(first, first + count)) + "}"

@@ -11,9 +11,9 @@ from gpucoop.printf import MAX_REPORTED_VALUES
 from gpucoop.remarks import Remark
 
 SLOT_BYTES = 8
-"""Every number among the parameters, and every reported value, has a slot of this size."""
+"""The size of the slot of every number among the parameters, and of every reported value."""
 REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
-"""A report is a word that names its site, and then the values."""
+"""The size of a report: a word that names its site, and then the values."""
 
 
 class Site(NamedTuple):
@@ -24,7 +24,7 @@ class Site(NamedTuple):
         "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma", "access",
     ]  # fmt: skip
     format: str
-    """Of a message; for a product, the type of its operands."""
+    """The printf format of a message; for a product, the type of its operands."""
     location: Location | None
 
 
@@ -43,10 +43,10 @@ class RaceCheckInfo(NamedTuple):
     granule: int
     """The bytes of the narrowest element in shared memory."""
     clock_span: int
-    """The threads that a barrier can join, other than those of a whole block or cluster."""
+    """How many threads a vector clock spans: those that a barrier of part of a block can join."""
     mbarriers: int
     arrays: dict[int, SharedArray]
-    """By site, for the accesses whose array is known."""
+    """The array of each access site, where it is known."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class KernelImage:
 
     @property
     def can_report(self) -> bool:
-        """If so, on a GPU the kernel also takes the error buffer and its own number."""
+        """Whether it has assertions, and so on a GPU also takes the error buffer and its number."""
         return any(site.kind == "assert" for site in self.sites)
 
 

@@ -49,7 +49,7 @@ class _Worker:
         return answer
 
     def stop(self) -> None:
-        """It may have been stopped before."""
+        """Kill the process, unless it has been stopped before."""
         self._process.kill()
         self._errors.close()
         with contextlib.suppress(OSError), self._process:
@@ -58,7 +58,7 @@ class _Worker:
 
 _lock = fork_safe_lock()
 _workers: dict[int, _Worker] = {}
-"""By process id: a forked child must not talk to its parent's worker."""
+"""The workers by process id: a forked child must not talk to its parent's."""
 
 
 def _worker() -> _Worker:

@@ -27,7 +27,7 @@ def generate(text: str, cpu: str, features: str, level: int, loop_passes: bool) 
 
 
 def _local_passes() -> Any:
-    """Their time is linear in the number of loops."""
+    """LLVM's passes whose time is linear in the number of loops."""
     import llvmlite.binding as llvm
 
     passes = llvm.create_new_module_pass_manager()

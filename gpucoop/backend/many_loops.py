@@ -17,14 +17,14 @@ from gpucoop.dialects.views import access_of
 from gpucoop.dialects.walks import find_ops, ops_in
 
 _MOST_LOOPS = 128
-"""Near here, LLVM's time overtakes that of the rest of a compile."""
+"""The number of loops near which LLVM's time overtakes that of the rest of a compile."""
 _MOST_UNROLLED_OPS = 2048
 
 rules = Rules()
 
 
 def choose_loop_passes(function: kernel.FuncOp) -> bool:
-    """Whether LLVM is to run them. A remark explains a no."""
+    """Whether LLVM is to run its loop passes on the kernel. A remark explains a no."""
     count = len(find_ops(function, scf.ForOp, scf.WhileOp))
     if count > _MOST_LOOPS:
         why = f"it gets kernels of at most {_MOST_LOOPS} loops; this has {count}"

@@ -50,14 +50,14 @@ rules = Rules(COMMON_RULES | ptx_asynchronous.rules | ptx_matrices.rules)
 
 
 class _BFloatType(ir.Type):  # type: ignore[misc]
-    """llvmlite has no class for LLVM's `bfloat`."""
+    """LLVM's `bfloat`, which llvmlite has no class for."""
 
     def _to_string(self) -> str:
         return "bfloat"
 
 
 class _TensorMapAttributes(ir.values.ArgumentAttributes):  # type: ignore[misc]
-    """Without `grid_constant`, which llvmlite cannot spell, a map is copied to local memory."""
+    """Marks a tensor map `grid_constant`, without which it would be copied to local memory."""
 
     def _to_list(self, type_: LLVM) -> list[str]:
         return [f"byval([{TENSOR_MAP_BYTES} x i8])", "align 64", '"nvvm.grid_constant"']
@@ -213,7 +213,7 @@ def _cluster_barrier(exporter: GpuExporter, op: nvvm.ClusterBarrierOp) -> None:
 
 @rules(nvvm.GridBarrierOp)
 def _grid_barrier(exporter: GpuExporter, op: nvvm.GridBarrierOp) -> None:
-    """The additions of a round come to 2^31, so the last flips the top bit and clears the rest."""
+    # One barrier's additions come to 2^31, so the last flips the top bit and clears the rest.
     builder, (counter, block, blocks) = exporter.builder, exporter.operands(op)
     is_first = builder.icmp_unsigned("==", block, I32(0))
     share = builder.select(is_first, builder.sub(I32(1 - 2**31), blocks), I32(1))
@@ -293,12 +293,12 @@ def _print(exporter: GpuExporter, op: kernel.PrintOp) -> None:
 
 @rules(kernel.ExpectOp)
 def _unchecked(exporter: GpuExporter, op: kernel.ExpectOp) -> None:
-    """LLVM drops the condition too."""
+    """Export nothing for an expectation. LLVM then drops its condition too."""
 
 
 @rules(kernel.AssertOp)
 def _assert(exporter: GpuExporter, op: kernel.AssertOp) -> None:
-    """The first thread to fail claims the error buffer. A trap would ruin the whole context."""
+    """Let the first thread to fail claim the error buffer. A trap would ruin the whole context."""
     builder, (buffer, kernel_number) = exporter.builder, exporter.entry.args[-2:]
     with builder.if_then(builder.not_(exporter[op.condition]), likely=False):
         tag = builder.or_(builder.shl(kernel_number, I64(32)), I64(exporter.add_site(op, "assert")))

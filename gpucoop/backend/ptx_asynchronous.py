@@ -12,7 +12,7 @@ _PAUSE_NANOSECONDS = 20
 
 
 def _load(exporter: Exporter) -> str:
-    """On sm_120 a load to `shared::cluster` is a slow system call. PTX 8.6 has the other space."""
+    """The suffix of a TMA load. `shared::cta` needs PTX 8.6; `cluster` is very slow on sm_120."""
     space = "cta" if exporter.target.ptx_version >= 86 else "cluster"
     return f"shared::{space}.global.mbarrier::complete_tx::bytes"
 

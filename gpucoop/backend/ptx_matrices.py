@@ -33,7 +33,7 @@ def _mma(exporter: Exporter, op: nvvm.MmaOp) -> list[LLVM]:
 
 @rules(nvvm.WgmmaOp)
 def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
-    """One piece of asm, since nothing may write an operand between the fence and the commit."""
+    """Emit one piece of asm, since nothing may write an operand between the fence and commit."""
     count, steps, is_shared = len(op.sums), op.steps.value.data, op.has_shared_left
     right = descriptors(exporter, op, op.right)
     left = (
@@ -85,7 +85,7 @@ def _pin(exporter: Exporter, words: list[LLVM]) -> None:
 
 @rules(nvvm.WgmmaWaitOp)
 def _wgmma_wait(exporter: Exporter, op: nvvm.WgmmaWaitOp) -> list[LLVM]:
-    """With the sums tied through it, no use of them can move above the wait."""
+    """Emit the wait with the sums tied through it, so that no use of them can move above it."""
     return instruction(exporter, "wgmma.wait_group.sync.aligned 0", tied=exporter.operands(op))
 
 

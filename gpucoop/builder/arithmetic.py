@@ -69,7 +69,7 @@ def compute_on_floats(op_type: type[Operation], *numbers: Number) -> Value:
 
 
 def _result_type(op_type: type[Operation], *operands: Value) -> NumberType:
-    """Of an op on promoted integers."""
+    """The result type of an op on promoted integers."""
     own = NumberType.of(operands[0])
     return own.holding(bounds.of_result(op_type, *map(bounds_of, operands))) if own.is_weak else own
 
@@ -121,7 +121,7 @@ def floor_divide(left: Number, right: Number) -> Value:
 
 
 def _floor_divide_floats(a: Value, b: Value) -> Value:
-    """What the remainder leaves divides to nearly a whole number. A tie goes down, as in Python."""
+    """Python's `//` of floats: divide what the remainder leaves, and round a tie down."""
     if a.dtype.bits < 32:
         return cast(cast(a, dtypes.float32) // cast(b, dtypes.float32), a.dtype)
     remainder, plain = compute_on_floats(kernel.RemainderOp, a, b), a / b
@@ -228,7 +228,7 @@ def shift_right(left: Number, right: Number) -> Value:
 
 
 def _shift(symbol: str, left: Number, count: Number) -> Value:
-    """The count has no say in the type. One that is too large shifts every bit out."""
+    """Emit a shift, in the type of `left` alone. A count that is too large shifts every bit out."""
     _require_integers(symbol, left, count)
     (a,) = promoted_for_arithmetic(left)
     keeps_sign = symbol == ">>" and a.dtype.is_signed

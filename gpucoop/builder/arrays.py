@@ -39,7 +39,7 @@ _NEGATIVE_BOUND = "a negative bound of a slice is out of bounds; got %d"
 
 
 class _Container:
-    """Python would compare these by identity, and say nothing."""
+    """A base class that refuses `==`, which Python would silently answer by identity."""
 
     def __eq__(self, other: object) -> bool:
         raise InvalidTypeError(f"{self} has no elementwise operators; compare its items")
@@ -228,12 +228,12 @@ class Array(_Container):
 
 
 def array_of(ssa: SSAValue) -> Array:
-    """Any array of the IR. Its integers are read as signed."""
+    """Wrap an array of the IR. Its integers are read as signed."""
     return Array(ssa, dtypes.from_ir(types.element_of(ssa.type)))
 
 
 def array_at(address: Number, length: Number, dtype: DType) -> Array:
-    """Read-only global memory. The address is a multiple of 16."""
+    """The read-only global array at an address, which is a multiple of 16."""
     type_ = types.array_type(dtype.ir_type, [None])
     op = emit_plain(kernel.ArrayAtOp, [to_index(address), to_index(length)], [type_])
     return Array(op.results[0], dtype)
@@ -250,7 +250,7 @@ def _require_not_negative(index: Number) -> None:
 
 
 def _slice_bound(bound: Any) -> Value | int:
-    """As an int64. A negative one would give an empty view, and no access would show the fault."""
+    """A slice's bound as an int64, checked here since a negative one would just empty the view."""
     dtype = require_integer(bound, "a slice's bound")
     _require_not_negative(bound)
     if not isinstance(bound, Value):
@@ -273,7 +273,7 @@ def _as_index(number: Any) -> Index:
 
 
 class Window(NamedTuple):
-    """A place in an array. What is read or written there gives it its shape."""
+    """The origin of a tile in an array. What is read or written there gives it its shape."""
 
     array: Array
     origin: tuple[Any, ...]
@@ -306,7 +306,7 @@ class ThreadData(_Container):
     def __init__(self, items_per_thread: int, dtype: Any = None) -> None:
         self.items_per_thread = require_positive_constant(items_per_thread, "items_per_thread")
         self.is_read_only = False
-        """Paths pass on copies, which is right only while neither copy nor original changes."""
+        """Set once a branch or a loop has passed on a copy, which a write would leave stale."""
         self._is_inferred, self._has_views, self._has_grown = dtype is None, False, False
         self._made_in = current_tracer().open_blocks
         self._type: NumberType | None = None
@@ -316,7 +316,7 @@ class ThreadData(_Container):
 
     @classmethod
     def of(cls, items: Sequence[Number]) -> "ThreadData":
-        """These numbers, in their common type. If that is a Python number's, it may still widen."""
+        """A ThreadData of the numbers, in their common type. A Python number's may still widen."""
         data = cls(limits.items(len(items)))
         data._allocate(data._type_for(*items))
         data._is_inferred = data.item_type.is_weak or all(type(each) is bool for each in items)
@@ -325,7 +325,7 @@ class ThreadData(_Container):
         return data
 
     def _allocate(self, type_: NumberType) -> None:
-        """An item can be a running total, so a Python integer computes in 64 bits."""
+        """Allocate the items. Any can be a running total, so Python integers compute in 64 bits."""
         self._type = type_ if type_.bounds is None else WIDE_INTEGER.holding(type_.bounds)
         array = types.array_type(type_.storage.ir_type, [len(self)], space=types.LOCAL)
         op = memref.AllocaOp.build(operands=[[], []], result_types=[array])
@@ -365,7 +365,7 @@ class ThreadData(_Container):
         self._array[position] = self.item_type.stored(number)
 
     def _type_for(self, *items: Number) -> NumberType:
-        """One item may be an index and another a distance, and a float32 would round the index."""
+        """The type that holds the items: float64 where float32 would round an index among them."""
         integers = (each for each in items if not is_float(each))
         self._has_long_integer |= any(bounds_of(each).magnitude > 2**24 for each in integers)
         type_ = common_type(*items)
@@ -408,7 +408,7 @@ class ThreadData(_Container):
 
 
 def _each_position(count: int, action: Callable[[Any], None]) -> None:
-    """Written out, unless there are too many for registers anyway."""
+    """Trace the action for each position: unrolled, unless there are too many for registers."""
     if count > MAX_REGISTERS:
         start, stop, step = (cast(each, dtypes.int32).ssa for each in (0, count, 1))
         with current_tracer().inside(body := Block(arg_types=[start.type])):

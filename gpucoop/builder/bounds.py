@@ -41,13 +41,13 @@ def hull(*parts: Bounds) -> Bounds:
 
 
 def of_result(op_type: type[Operation], *operands: Bounds) -> Bounds:
-    """What an op can give in 64 bits. If it may wrap there, that is anything."""
+    """The bounds on an op's result in 64 bits. If it may wrap there, they are `ANY`."""
     bounds = _RULES[op_type](*operands)
     return bounds if bounds.fits(int64) else ANY
 
 
 def _at_corners(function: Callable[[int, int], int]) -> Callable[[Bounds, Bounds], Bounds]:
-    """For a function that is monotonic in each operand."""
+    """The rule for a function that is monotonic in each operand."""
 
     def rule(left: Bounds, right: Bounds) -> Bounds:
         corners = [function(*pair) for pair in product(left, right)]
@@ -69,7 +69,7 @@ def _remainder(dividend: Bounds, divisor: Bounds) -> Bounds:
 
 
 def _same_bits(left: Bounds, right: Bounds) -> Bounds:
-    """Any number of no more bits than the operands have."""
+    """The bounds of any number of no more bits than the operands have."""
     low, high = hull(left, right)
     limit = 1 << max(~low, high, 0).bit_length()
     return Bounds(-limit if low < 0 else 0, limit - 1)

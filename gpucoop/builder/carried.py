@@ -1,4 +1,4 @@
-"""How Python objects cross the edge of a branch or a loop.
+"""How Python objects are carried into and out of a branch or a loop.
 
 A `CarriedType` says which parts of an object travel as IR values, and of what type. It flattens an
 object into those values, and rebuilds an object from them on the other side.
@@ -27,7 +27,7 @@ from gpucoop.errors import describe
 
 
 class _Irrelevant:
-    """What a variable holds on a path on which nothing will read it."""
+    """The class of `IRRELEVANT`, which a variable holds on a path on which nothing will read it."""
 
 
 IRRELEVANT: Any = _Irrelevant()
@@ -47,6 +47,8 @@ def find_unusable(thing: Any) -> Unusable | None:
 
 
 class CarriedType(ABC):
+    """The IR types that carry one Python object through a branch or a loop."""
+
     @abstractmethod
     def types(self) -> list[Attribute]: ...
 
@@ -59,7 +61,7 @@ class CarriedType(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Invariant(CarriedType):
-    """The same object on every path, so nothing travels."""
+    """The type of an object that is the same on every path, so that nothing travels."""
 
     thing: Any
 
@@ -204,7 +206,7 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def join(a: Any, b: Any) -> CarriedType:
-    """The form of a variable that holds `a` on one path and `b` on another."""
+    """The carried type of a variable that holds `a` on one path and `b` on another."""
     if a is IRRELEVANT or b is IRRELEVANT:
         return _from_one_path(b if a is IRRELEVANT else a)
     if _is_same(a, b):
@@ -259,7 +261,7 @@ def _join_numbers(a: Any, b: Any) -> CarriedType:
 
 
 def _from_one_path(thing: Any) -> CarriedType:
-    """The form of an object that only one path supplies."""
+    """The carried type of an object that only one path supplies."""
     if is_container(thing):
         items = tuple(map(_from_one_path, items_of(thing)))
         if not all(isinstance(item, Invariant) for item in items):
@@ -274,7 +276,7 @@ def _from_one_path(thing: Any) -> CarriedType:
 
 
 def first_guess(initial: Any) -> CarriedType:
-    """The form to try first for something that a loop may change."""
+    """The carried type to try first for something that a loop may change."""
     if is_number(initial):
         return CarriedScalar(NumberType.of(initial).widened_for_loop())
     if is_container(initial):
@@ -285,7 +287,7 @@ def first_guess(initial: Any) -> CarriedType:
 def revise(
     carried_type: CarriedType, initial: Any, entry: Any, final: Any, *, is_first: bool
 ) -> CarriedType:
-    """The form to try next, now that one round of a loop has turned `entry` into `final`.
+    """The carried type to try next, now that one iteration has turned `entry` into `final`.
 
     Only the first guess is ever narrowed, so the search ends.
     """
@@ -318,13 +320,13 @@ def _revise_number(
     if (needed := common_type(entry, final)) != guess:
         return CarriedScalar(needed.widened_for_loop())
     if is_first and guess.storage is dtypes.int32 and guess.bounds:
-        # Whatever 32 bits it starts an iteration with, it ends within these bounds, as `n % 4` does.
+        # Whatever 32 bits it starts with, an iteration ends within these bounds, as `n % 4` does.
         return CarriedScalar(guess.holding(hull(bounds_of(initial), bounds_of(final))))
     return CarriedScalar(guess)
 
 
 def _widened_for_loop(carried_type: CarriedType) -> CarriedType:
-    """Without what may change from round to round."""
+    """The carried type without the bounds and float32 variants that an iteration may change."""
     if isinstance(carried_type, CarriedContainer):
         return replace(carried_type, items=tuple(map(_widened_for_loop, carried_type.items)))
     if isinstance(carried_type, CarriedPythonFloat):

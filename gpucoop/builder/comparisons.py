@@ -98,7 +98,7 @@ def _is_exact_in(dtype: dtypes.DType, integer: Number) -> bool:
 
 
 def _integer_with_constant(relation: str, integer: Number, number: float) -> Value:
-    """No float is needed: the constant is moved to a whole number that gives the same answers."""
+    """Compare an integer with a float constant, moved to a whole number that answers alike."""
     low, high = bounds_of(integer)
     holds: Callable[[Any, Any], bool] = getattr(operator, relation)
     if not low <= number <= high or (relation in ("eq", "ne") and not number.is_integer()):

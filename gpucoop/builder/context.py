@@ -1,4 +1,4 @@
-"""Whether code is being traced. A call asks that first, so the answer needs no compiler."""
+"""The active tracer. Every call first asks if there is one, so this imports no compiler."""
 
 from contextvars import ContextVar
 from typing import Any

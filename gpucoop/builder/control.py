@@ -55,7 +55,7 @@ def while_loop(
 
 
 def unroll(*arguments: Any) -> tuple[Any, ...]:
-    """Takes what `range` takes, or an iterable. A loop over the result is written out in full."""
+    """The items of a `range` of the arguments, or of an iterable. A loop over them is unrolled."""
     if len(arguments) == 1 and isinstance(arguments[0], Range):
         raise InvalidTypeError("the bounds of an unrolled loop must be known when compiling")
     is_iterable = len(arguments) == 1 and hasattr(arguments[0], "__iter__")
@@ -74,7 +74,7 @@ def trace_if(
     if_false: Callable[[], Any],
     align: Callable[[list[Any]], list[Any]] = list,
 ) -> Any:
-    """As `cond`, but parts that the two sides disagree on come back as `Unusable`.
+    """Emit an `scf.if`, as `cond` does, but give `Unusable` for parts that the sides disagree on.
 
     Once both sides are traced, `align` may revise their results.
     """
@@ -133,7 +133,7 @@ def _trace_until_stable(
 
 
 def trace_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial: Any) -> Any:
-    """As `while_loop`, but state that has no one form comes back as `Unusable`."""
+    """Emit an `scf.while`, as `while_loop` does, but give `Unusable` for state of no one type."""
     tracer = current_tracer()
 
     def trace(carried_type: CarriedType) -> _TracedBody:

@@ -10,7 +10,7 @@ from gpucoop.builder.values import Value, cast, known_integer, require_integer
 from gpucoop.errors import InvalidValueError
 
 _MOST_DIGITS = 22
-"""Up to here a power of ten is exactly a float64."""
+"""The highest power of ten that is exactly a float64."""
 
 
 def to_int(value: Value) -> Value:
@@ -25,7 +25,7 @@ def to_float(value: Value) -> Value:
 
 
 def rounded(number: Value, ndigits: Any = None) -> Value:
-    """To the nearest multiple of a power of ten, and of two such to the even one."""
+    """Python's `round`: the nearest multiple of a power of ten, and of two such the even one."""
     if ndigits is None:
         return to_int(math.rint(number))
     require_integer(ndigits, "the number of digits")
@@ -47,7 +47,7 @@ def _round_integer(number: Value, unit: int) -> Value:
 
 
 def _round_float(number: Value, digits: int) -> Value:
-    """Scaling rounds, and may land on a half. What it lost then tells the true side."""
+    """Round to so many digits. If scaling lands on a half, what it lost tells the true side."""
     power = 10.0 ** abs(digits)
     scaled = number * power if digits >= 0 else number / power
     lost = math.fma(number, power, -scaled) if digits >= 0 else math.fma(-scaled, power, number)

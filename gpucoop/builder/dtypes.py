@@ -35,7 +35,7 @@ class DType:
 
     @cached_property
     def ir_type(self) -> "Attribute":
-        """A call from the cache has types too, and is spared the import of xDSL."""
+        """The type in the IR. xDSL is imported only here, so that a cached call is spared it."""
         from xdsl.dialects import builtin
 
         letters = "bf" if self.name == "bfloat16" else "f" if self.is_float else "i"
@@ -121,7 +121,7 @@ _PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
 
 
 def as_dtype(dtype: Any) -> DType:
-    """Our type for one of ours, of NumPy's, of torch's, of Python's, or for a name."""
+    """The `DType` for one of ours, of NumPy's, of torch's or of Python's, or for a name."""
     if isinstance(dtype, DType):
         return dtype
     if isinstance(dtype, type):

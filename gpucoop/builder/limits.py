@@ -1,4 +1,4 @@
-"""Limits on what is written out item by item, so that no compile seems to hang."""
+"""Limits on what is unrolled, so that no compile seems to hang."""
 
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
@@ -8,12 +8,12 @@ from typing import Any
 from gpucoop.errors import InvalidValueError
 
 MOST_ITEMS = 1024
-"""For each thread, in one load, store, collective or tile. It has registers for a quarter."""
+"""The most items of a thread in one load, store, collective or tile: four times its registers."""
 MOST_ITERATIONS = 16384
-"""Of a loop that is written out, times those of such loops around it."""
+"""The most iterations of an unrolled loop, times those of the unrolled loops around it."""
 
 _copies = ContextVar("copies", default=1)
-"""How often the code that is being traced is written out."""
+"""How many copies the enclosing unrolled loops make of the code that is being traced."""
 
 
 def items(count: int) -> int:
@@ -26,7 +26,7 @@ def items(count: int) -> int:
 
 
 def unrolled(things: Iterable[Any]) -> Iterator[Any]:
-    """The things, unless they are too many. Those without a length are counted as they come."""
+    """Iterate over the things, unless they are too many. Any without a length are counted live."""
     outer = _copies.get()
     if isinstance(things, Sized):
         _require_few(outer * len(things))
@@ -41,7 +41,7 @@ def _counted(things: Iterable[Any], outer: int) -> Iterator[Any]:
 
 @contextmanager
 def unrolling(things: Iterable[Any]) -> Iterator[Iterator[Any]]:
-    """As `unrolled`, for a loop whose body is traced in this context."""
+    """Iterate as `unrolled` does, and count the iterations against the loops traced inside."""
     iterations = unrolled(things)
     token = _copies.set(_copies.get() * max(len(things) if isinstance(things, Sized) else 1, 1))
     try:

@@ -41,7 +41,7 @@ def of_integer(emit: Callable[[], Value], bounds: Bounds) -> Float32Variant:
 def of_result(
     op_type: type[Operation], operands: Sequence[Float32Variant], emit: Callable[[], Value]
 ) -> Float32Variant | None:
-    """None where float32 could overflow on the way, or a rounding could grow, as in `1 - beta`."""
+    """The float32 variant of a result; None if it could overflow, or cancel as in `1 - beta`."""
     roundings = 1 + sum(each.roundings for each in operands)
     exponents = [each.exponent for each in operands]
     is_not_negative = all(each.is_not_negative for each in operands)

@@ -36,7 +36,7 @@ def is_container(thing: Any) -> bool:
 
 
 def _is_record(thing: Any) -> bool:
-    """Whether it is a user's dataclass. Most of ours, such as groups, stand for one thing."""
+    """Whether a thing is a user's dataclass. Most of ours, such as groups, stand for one thing."""
     kind = type(thing)
     is_own = kind.__module__.startswith("gpucoop.") and not hasattr(kind, "_holds_arrays")
     return hasattr(kind, "__dataclass_fields__") and not is_own
@@ -73,7 +73,7 @@ def flatten(thing: Any) -> tuple[list[Any], Structure]:
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    """It takes no more leaves than it needs, so that an iterator can serve several structures."""
+    """Nest leaves again. It takes only those it needs, so one iterator can serve several calls."""
     remaining = iter(leaves)
     if structure is None:
         return next(remaining)

@@ -39,7 +39,7 @@ class NumberType:
     dtype: DType
     is_weak: bool = False
     bounds: Bounds | None = None
-    """Of a Python integer."""
+    """The range of a Python integer; None for any other number."""
     is_wide: bool = False
 
     @classmethod
@@ -57,7 +57,7 @@ class NumberType:
         return int32 if self.bounds and self.bounds.fits(int32) else self.dtype
 
     def holding(self, bounds: Bounds) -> "NumberType":
-        """A Python integer with other bounds, which is no narrower than this one."""
+        """The type of a Python integer with other bounds, which is no narrower than this one."""
         dtype = self.dtype if bounds.fits(int32) else int64
         return NumberType(dtype, True, bounds if bounds.fits(int64) else ANY, self.is_wide)
 
@@ -95,7 +95,7 @@ WIDE_INTEGER = replace(PYTHON_INTEGER, is_wide=True)
 
 
 def is_python(number: Number) -> bool:
-    """As `is_weak`, but also for a Python integer that is held as a uint64."""
+    """Whether this is a Python number: a weak one, or an integer that is held as a uint64."""
     return is_weak(number) or is_wide(number)
 
 
@@ -157,7 +157,7 @@ def promoted(*numbers: Number) -> list[Value]:
 
 
 def promoted_for_arithmetic(*numbers: Number) -> list[Value]:
-    """As `promoted`, but bools count as Python integers."""
+    """The numbers in their common type, where bools count as Python integers."""
     if (type_ := common_type(*numbers)).dtype is dtypes.bool:
         type_ = NumberType(int32, True, Bounds(0, 1))
     return [converted(number, type_) for number in numbers]
@@ -186,7 +186,7 @@ def _as_uint32(number: Number) -> Number:
 
 
 def as_floats(*numbers: Number) -> list[Value]:
-    """As `promoted`, but integers become Python floats."""
+    """The numbers in their common float type, where integers become Python floats."""
     type_ = common_type(*numbers)
     return [
         converted(number, type_ if type_.dtype.is_float else PYTHON_FLOAT) for number in numbers
@@ -204,7 +204,7 @@ def as_python_integer(integer: Number) -> Value:
 
 
 def require_exact(number: Number, is_chosen: Value | bool = True) -> None:
-    """Python would keep an integer whole in a variable that also holds floats. A kernel cannot."""
+    """Check that a float equals an integer that shares a variable with floats."""
     if not is_float(number) and bounds_of(number).magnitude > _LARGEST_EXACT:
         check_operand(
             (cast(number, float64) == number) | (is_chosen ^ True),

@@ -75,7 +75,7 @@ def print(*things: Any, sep: str = " ", **options: Any) -> None:
 
 
 def check_operand(condition: Any, *message: Any) -> None:
-    """As `check`, for what Python would raise an error for. Providers see to their own operands."""
+    """Check what Python would raise an error for, in users' code. Providers see to their own."""
     if current_tracer().is_users:
         check(condition, *message)
 

@@ -1,4 +1,4 @@
-"""Warp specialization."""
+"""`gp.roles`, which specializes warps as loaders and compute threads."""
 
 import inspect
 import math

@@ -13,11 +13,11 @@ from gpucoop.dialects import kernel, types
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 MOST_TABLE_BYTES = 2**20
-"""A table is part of the kernel's code, and is compared with its array at each call."""
+"""The largest table. It is part of the kernel's code, and each call compares it with its array."""
 
 
 def table_of(array: Any) -> Array:
-    """A read-only copy in global memory."""
+    """A read-only copy of the array in global memory."""
     if np.ma.isMaskedArray(array):
         raise InvalidTypeError("a kernel would ignore this array's mask; index its .filled(value)")
     if not isinstance(array, np.ndarray):

@@ -21,7 +21,7 @@ class Examples(Protocol):
     """The values that a host function has in the call for which it is being traced."""
 
     def value_of(self, value: SSAValue) -> Any:
-        """None if it cannot be told from the arguments."""
+        """The value's number in this call; None if it cannot be told from the arguments."""
 
     def guard(self, value: SSAValue) -> None:
         """Let the trace serve only calls in which the value is the same."""
@@ -31,7 +31,7 @@ class Tracer:
     """Builds ops at the end of the innermost open block."""
 
     def __init__(self, root: Block, block_shape: Shape = (), cluster_shape: Shape = ()) -> None:
-        """Host code has no shapes."""
+        # Host code has no shapes.
         self.block_shape = block_shape
         self.cluster_shape = cluster_shape
         self.location: Location | None = None
@@ -43,9 +43,9 @@ class Tracer:
         """Whether this is a user's kernel, and not a provider's."""
         self.role: GroupType | None = None
         self.module: Block | None = None
-        """Where the kernels go that host code launches."""
+        """The block that gets the kernels which host code launches."""
         self.examples: Examples | None = None
-        """Only the tracer of a program has them."""
+        """The values of the call that is being traced. Only the tracer of a program has them."""
         self.kernels: dict[Hashable, str] = {}
         """The symbols of the users' kernels that a program has traced, by what they were given."""
         self.wants_line_info = False
@@ -101,7 +101,7 @@ class Tracer:
 
     @property
     def open_blocks(self) -> tuple[Block, ...]:
-        """The outermost first."""
+        """The blocks that are being traced, the outermost first."""
         return tuple(self._open)
 
     @contextmanager
@@ -138,7 +138,7 @@ class Tracer:
     def constant(
         self, key: Hashable, make: Callable[[], Operation], *, at_start: bool = False
     ) -> SSAValue:
-        """Half of all ops would be constants, if one that is in sight were not used again."""
+        """The constant with this key: one that is in sight, or a new one. That halves the ops."""
         known = self._constants.get(key)
         if known is None or known.owner.parent not in self._open:
             op = self.prepend(make()) if at_start else self.append(make())
@@ -186,7 +186,7 @@ def current_tracer() -> Tracer:
 
 @contextmanager
 def unrecorded() -> Iterator[None]:
-    """Lets code that may emit ops answer a question about a finished function."""
+    """Trace into a block that is thrown away, so that code that emits ops can answer a question."""
     tracer = Tracer.detached()
     try:
         with tracer.active():

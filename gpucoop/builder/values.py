@@ -30,12 +30,12 @@ Condition: TypeAlias = "Value | bool"
 _Method: TypeAlias = Callable[["Value", object], "Value"]
 
 OPERATORS: dict[str, Callable[..., "Value"]] = {}
-"""The function behind each operator of `Value`. They need this module, so `value_operators.py`
+"""The function behind each operator of `Value`. Those need this module, so `value_operators.py`
 enters them."""
 
 _INDEX = IndexType()
 _UNKNOWN_EXPONENT = 64
-"""So two numbers of which nothing is known are never multiplied or divided in float32."""
+"""Large enough that two unknown numbers are never multiplied or divided in float32."""
 
 
 def _operator(name: str, *, reflected: bool = False) -> _Method:
@@ -51,7 +51,7 @@ def _operator(name: str, *, reflected: bool = False) -> _Method:
 
 
 def _as_written(integer: int, caller: FrameType, *, is_left: bool) -> int:
-    """The front end marks the running totals in code that it walks. This marks the others."""
+    """Mark the integer if it starts a running total in plain Python, which no front end walks."""
     is_total = runs_users_code(caller) and is_running_result(integer, caller, is_left=is_left)
     return WideInteger(integer) if is_total else integer
 
@@ -67,7 +67,7 @@ class Float32Variant(NamedTuple):
     roundings: int = 1
     """A bound on the roundings that it has been through. With none it is exact."""
     exponent: int = _UNKNOWN_EXPONENT
-    """Unless it is zero, its size lies between 2 to the minus and the plus of this."""
+    """A bound on its binary exponent: unless it is zero, its size is within 2 ** ±exponent."""
     is_not_negative: bool = False
     is_coarse: bool = False
     """Whether it is a scaled integer of up to 16 bits, as in `pixel / 255 - 0.5`.
@@ -99,11 +99,11 @@ class Value:
         self.dtype = dtype
         self.is_weak = is_weak
         self.bounds = bounds
-        """Of a Python integer, if more is known than its dtype says."""
+        """The range of a Python integer, if more is known than its dtype says."""
         self.is_wide = is_wide
-        """Whether it is a Python integer that was made from a typed one, as by `int` or a total."""
+        """Whether it is a Python integer that adopts no item's type, as `int(x)` or a total is."""
         self.in_float32: Float32Variant | None = None
-        """Of a Python float that can be worked out in float32."""
+        """For a Python float, how to work it out in float32, if that is accurate."""
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")
@@ -172,7 +172,7 @@ class Value:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` asks for this, so an undecorated helper sees the class of the number."""
+        """The class that `isinstance` sees: in an undecorated helper, that of the number."""
         return class_of(self) if runs_users_code(sys._getframe(1)) else Value
 
     def __str__(self) -> NoReturn:
@@ -183,11 +183,11 @@ class Value:
 
 
 class WideInteger(int):
-    """A Python integer from which a running result is made, and which so takes no item's type."""
+    """A Python integer that computes in 64 bits and adopts no item's type, as a total's 0 must."""
 
 
 def class_of(value: Value) -> type:
-    """That of the number that the value stands for."""
+    """The Python or NumPy class of the number that the value stands for."""
     if value.dtype is dtypes.bool:
         return bool
     if value.is_weak or value.is_wide:
@@ -230,7 +230,7 @@ def is_float(number: Number) -> bool:
 
 
 def bounds_of(integer: Number) -> Bounds:
-    """Those of a typed value are its type's, even if it is a constant."""
+    """The range of an integer. That of a typed value is its type's, even if it is a constant."""
     if isinstance(integer, int):
         return Bounds(int(integer), int(integer))
     return getattr(integer, "bounds", None) or Bounds.of(dtype_of(integer))
@@ -251,7 +251,7 @@ def constant(number: float, dtype: DType) -> Value:
 
 
 def _integer(number: int, bits: int | None) -> SSAValue:
-    """Without a width, an `index`."""
+    """An integer constant of so many bits, or without a width an `index`."""
 
     def make() -> Operation:
         value = _integer_attribute(number, bits)
@@ -262,7 +262,7 @@ def _integer(number: int, bits: int | None) -> SSAValue:
 
 @lru_cache(maxsize=4096)
 def _integer_attribute(number: int, bits: int | None) -> IntegerAttr[Any]:
-    """xDSL takes longer to verify one than to make its op."""
+    # Cached, since xDSL takes longer to verify one than to make its op.
     return IntegerAttr(number, bits, truncate_bits=True) if bits else IntegerAttr(number, _INDEX)
 
 
@@ -337,7 +337,7 @@ def from_index(index: SSAValue, dtype: DType = dtypes.int64, bounds: Bounds = AN
 
 
 def number_of(scalar: SSAValue) -> Value:
-    """Any scalar of the IR as a number. Its integers are read as signed."""
+    """Wrap a scalar of the IR as a number. Its integers are read as signed."""
     is_index = isinstance(scalar.type, IndexType)
     return from_index(scalar) if is_index else Value(scalar, dtypes.from_ir(scalar.type))
 

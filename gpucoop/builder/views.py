@@ -19,7 +19,7 @@ def constants_among(numbers: Sequence[Integer]) -> list[int | None]:
 
 
 def indices_among(numbers: Sequence[Integer]) -> list[SSAValue]:
-    """The run-time ones, as operands."""
+    """The run-time numbers among these, as `index` operands."""
     return [to_index(each) for each in numbers if not isinstance(each, int)]
 
 

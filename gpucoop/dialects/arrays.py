@@ -31,7 +31,7 @@ def facts_of(array: SSAValue) -> Facts:
 
 
 def _facts_of(array: SSAValue, seen: set[SSAValue]) -> Facts:
-    """Facts only weaken on the way here, so a source that has been seen has had its say."""
+    """The facts of a value. They only weaken on the way here, so a source in `seen` adds none."""
     if array in seen:
         return Facts(WIDEST_ACCESS_BYTES, small=True)
     seen.add(array)
@@ -56,7 +56,7 @@ def _facts_of(array: SSAValue, seen: set[SSAValue]) -> Facts:
 
 
 def _inherited(view: memref.SubviewOp | memref.CastOp, source: Facts) -> Facts:
-    """A run-time stride of the view, and each step to its start, is one of the source's."""
+    """The facts of a view, whose run-time strides and steps to its start are the source's."""
     old, new = (types.type_of_array(each) for each in (view.source, view.results[0]))
     strides, is_small = types.strides_of(old), source.small
     if isinstance(view, memref.CastOp):
@@ -72,7 +72,7 @@ def _inherited(view: memref.SubviewOp | memref.CastOp, source: Facts) -> Facts:
 
 
 def _alignment_of_allocation(op: host.AllocOp) -> int:
-    """Every open stride is a multiple of the last open extent, and of those after it."""
+    """An allocation's `align`. Open strides are multiples of the last open extent and all after."""
     type_ = types.type_of_array(op.result)
     shape = types.shape_of(type_)
     if None not in shape[1:]:

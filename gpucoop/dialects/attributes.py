@@ -27,7 +27,7 @@ def to_attribute(value: bool | int | str | tuple[int, ...]) -> Attribute:
 
 
 def to_attributes(values: Mapping[str, Any]) -> dict[str, Attribute]:
-    """None and False are left out."""
+    """The values as attributes, leaving out None and False."""
     given = {name: each for name, each in values.items() if each is not None and each is not False}
     return {name: to_attribute(each) for name, each in given.items()}
 
@@ -50,7 +50,7 @@ def record_to_attribute(record: Any) -> DictionaryAttr:
 
 
 def record_from_attribute(kind: type[Record], attribute: DictionaryAttr, noun: str) -> Record:
-    """The inverse, for a named tuple whose fields all have defaults."""
+    """The named tuple of a `record_to_attribute`. All its fields must have defaults."""
     defaults: dict[str, Any] = vars(kind)["_field_defaults"]
     fields = {name: value_of(each) for name, each in attribute.data.items()}
     for name, value in fields.items():

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Operation
 
 
 class Facts(NamedTuple):
-    """Kept in the IR as the attributes `kernel.align`, `.small` and `.disjoint` of an argument.
+    """What is known about an argument, kept as its `kernel.align`, `.small` and `.disjoint`.
 
     An op that makes an array on the host may have the first two, and checks them when it executes.
     """
@@ -22,11 +22,11 @@ class Facts(NamedTuple):
     """No other argument overlaps this one."""
 
     def common(self, other: "Facts") -> "Facts":
-        """What holds if either does. Each field says more as it grows."""
+        """The facts that hold if either set does. Each field says more as it grows."""
         return Facts._make(map(min, self, other))
 
     def combined(self, other: "Facts") -> "Facts":
-        """What holds if both do."""
+        """The facts that hold if both sets do."""
         return Facts._make(map(max, self, other))
 
     @classmethod

@@ -175,7 +175,7 @@ class ViewOp(HostOp):
 
     @property
     def all_strides(self) -> list[SSAValue | int] | None:
-        """None if the view is packed."""
+        """The stride of each axis; None if the view is packed."""
         type_ = types.type_of_array(self.result)
         is_packed = isinstance(type_.layout, NoneAttr)
         return None if is_packed else _filled(types.strides_of(type_), self.strides)

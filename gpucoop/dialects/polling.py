@@ -13,7 +13,7 @@ _LOADS = (memref.LoadOp, vector.LoadOp)
 
 
 def polls_in_vain(loop: scf.WhileOp) -> bool:
-    """Whether its end depends on memory that it does not write, and on nothing that it advances."""
+    """Whether a loop's end depends on memory that it does not write, and on nothing it advances."""
     if any(_may_write(op) for op in ops_in(loop) if op.dialect_name() != "scf"):
         return False
     sources = _sources(terminator(loop.before_region).operands[0], loop)

@@ -12,7 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 
 WIDTHS = (128, 64, 32)
 PERIOD_ROWS = 8
-"""After so many rows the pattern repeats."""
+"""The number of rows after which the pattern repeats."""
 
 
 @irdl_attr_definition

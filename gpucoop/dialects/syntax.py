@@ -20,7 +20,7 @@ def parse_operands(parser: Parser, delimiter: Parser.Delimiter) -> list[Unresolv
 
 
 def parse_defined_operand(parser: Parser) -> SSAValue:
-    """An operand whose type is not written, so that it must have been defined."""
+    """Parse an operand whose type is not written, so that it must have been defined."""
     operand = parser.parse_unresolved_operand()
     values = parser.ssa_values.get(operand.operand_name, ())
     if operand.index >= len(values):
@@ -55,7 +55,7 @@ def operand_names(kind: type[IRDLOperation]) -> list[str]:
 
 
 def named_operands(op: IRDLOperation) -> dict[str, SSAValue]:
-    """Those that the op has."""
+    """The operands that the op has, by their names."""
     operands = {name: getattr(op, name) for name in operand_names(type(op))}
     return {name: value for name, value in operands.items() if value is not None}
 

@@ -75,7 +75,7 @@ class OnDevice(OpTrait):
 
 
 class KnownAttributes(OpTrait):
-    """A misspelt option is an error; xDSL would ignore it. Names with a dot are the user's."""
+    """The op refuses misspelt options, which xDSL would ignore. Names with a dot are the user's."""
 
     def verify(self, op: Operation) -> None:
         assert isinstance(op, IRDLOperation)

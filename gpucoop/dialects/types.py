@@ -149,7 +149,7 @@ def is_shared_whole(type_: ArrayType) -> bool:
 
 
 def alignment_of(type_: ArrayType) -> int:
-    """Where a shared array can start. The hardware swizzles by the address itself."""
+    """The alignment of a shared array. The hardware swizzles by the address itself."""
     return PERIOD_ROWS * swizzle_of(type_) or WIDEST_ACCESS_BYTES
 
 

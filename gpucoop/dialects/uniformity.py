@@ -13,7 +13,7 @@ from gpucoop.dialects.views import access_of
 
 
 def varying_values(function: kernel.FuncOp) -> set[SSAValue]:
-    """Those that depend on the thread or on its group. A role counts as a block of its own."""
+    """The values that depend on the thread or on its group. A role counts as a block of its own."""
     varying: set[SSAValue] = set()
     while True:
         known = len(varying)
@@ -23,7 +23,7 @@ def varying_values(function: kernel.FuncOp) -> set[SSAValue]:
 
 
 def _propagate(block: Block, varying: set[SSAValue], *, is_divergent: bool) -> None:
-    """`is_divergent` says whether only some threads may get here."""
+    """Add the values that vary. `is_divergent` says whether only some threads may get here."""
     for op in block.ops:
         if op.regions and op.dialect_name() in ("scf", "kernel"):
             _spread_through_regions(op, varying, is_divergent=is_divergent)
@@ -72,7 +72,7 @@ def _varying_results(op: Operation, varying: set[SSAValue]) -> tuple[SSAValue, .
 
 
 def _counts_whole_blocks(op: arith.ShRSIOp | arith.FloorDivSIOp) -> bool:
-    """As `this_grid().rank("block")` does."""
+    """Whether an op turns a rank into one of whole blocks, as `this_grid().rank("block")` does."""
     source, count = op.lhs.owner, types.constant_integer(op.rhs)
     if not isinstance(source, arith.IndexCastOp) or not isinstance(source.input.owner, RankOp):
         return False

@@ -65,7 +65,7 @@ def _verify_tree(op: Operation, visible: set[SSAValue], on_device: bool) -> None
 
 
 def _verify_block(block: Block, visible: set[SSAValue], on_device: bool) -> None:
-    """Leaves the set as it was. A copy for each block would take quadratic time."""
+    """Verify a block, and restore the visible set, whose copies would take quadratic time."""
     visible.update(block.args)
     for op in block.ops:
         _verify_tree(op, visible, on_device)

@@ -18,7 +18,7 @@ Index: TypeAlias = SSAValue | int
 
 _STANDARD_VIEWS = (memref.SubviewOp, memref.CastOp)
 _STANDARD_ACCESSES = (memref.LoadOp, memref.StoreOp, vector.LoadOp, vector.StoreOp)
-"""xDSL's own ops cannot carry our traits."""
+"""The accesses among xDSL's own ops, which cannot carry our traits."""
 
 
 class Access(NamedTuple):

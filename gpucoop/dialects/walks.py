@@ -8,7 +8,7 @@ OpType = TypeVar("OpType", bound=Operation)
 
 
 def ops_in(root: Operation) -> list[Operation]:
-    """As xDSL's `walk`, which hands each op up through three generators for each level."""
+    """The op and all under it. xDSL's `walk` is slower, with three generators for each level."""
     ops: list[Operation] = []
     _collect(root, ops)
     return ops
@@ -28,7 +28,7 @@ def _collect(around: Operation, ops: list[Operation]) -> None:
 
 
 def find_ops(root: Operation, *kinds: type[OpType]) -> list[OpType]:
-    """Each class is asked once, since `isinstance` is slow for ops."""
+    """The ops of these classes. Each class is asked once, since `isinstance` is slow for ops."""
     ops = ops_in(root)
     wanted = {each for each in set(map(type, ops)) if issubclass(each, kinds)}
     return cast(list[OpType], [op for op in ops if type(op) in wanted])

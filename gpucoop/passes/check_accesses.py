@@ -43,7 +43,7 @@ class CheckAccesses(KernelPass):
 
 
 def _is_plainly_inside(access: Access) -> bool:
-    """As most accesses of a thread's own items are."""
+    """Whether constants show an access to be in bounds, as for most of a thread's own items."""
     shape = types.shape_of(types.type_of_array(access.array))
     indices = map(types.constant_integer, access.indices)
     return access.length == 1 and all(
@@ -120,7 +120,7 @@ def _check_index(
 
 
 def _check_when_run(holds: Value | bool, *message: object) -> None:
-    """What is wrong with constants is no error in a branch that is never taken."""
+    """Check at run time even a constant condition, since its branch may never be taken."""
     check(dtypes.bool(False) if holds is False else holds, *message)
 
 

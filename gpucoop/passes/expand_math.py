@@ -16,7 +16,7 @@ from gpucoop.providers.math import EXPANSIONS
 
 @dataclass(frozen=True)
 class ExpandMath(KernelPass):
-    """Writes out `exp`, `log`, `sin` and their kin as arithmetic, in place of libdevice."""
+    """Expands `exp`, `log`, `sin` and the like into arithmetic, in place of libdevice."""
 
     name = "expand-math"
 

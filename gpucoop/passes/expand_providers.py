@@ -35,7 +35,7 @@ class ExpandProviders(GroupPass):
 
 @dataclass(frozen=True)
 class ExpandHostProviders(HostPass):
-    """As `expand-providers`, for host functions: an op becomes kernels, workspace and launches."""
+    """Replaces each high-level op of a host function with kernels, workspace and launches."""
 
     name = "expand-host-providers"
 

@@ -80,7 +80,7 @@ def _fuse(product: PairwiseOp, argmin: RowArgminOp) -> None:
 
 
 def _check_extents(allocation: host.AllocOp, product: PairwiseOp, argmin: RowArgminOp) -> None:
-    """A program whose scores have the wrong shape is wrong when fused too."""
+    """Check the shape of the scores, since a wrong one is an error when fused too."""
     given = array_of(allocation.result).shape
     wanted = *array_of(argmin.labels).shape, array_of(product.centroids).shape[-2]
     for extent, other in zip(wanted, given, strict=True):

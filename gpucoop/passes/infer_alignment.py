@@ -75,7 +75,7 @@ class _Divisors:
         self._settle(deque(values))
 
     def _settle(self, pending: deque[SSAValue]) -> None:
-        """A value is derived again only when one that it was derived from has fallen."""
+        """Iterate to a fixed point. A value is derived again only when a source has fallen."""
         while pending:
             self._read.clear()
             found = self._derive(value := pending.popleft())

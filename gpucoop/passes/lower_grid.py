@@ -22,7 +22,7 @@ from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import KernelPass, add_argument, at_start, replace
 
 _BEYOND_ANY_DEVICE = 2**16
-"""A grid of more blocks is refused at its launch, which a vast allocation must not come before."""
+"""A cap on a workspace's blocks, so that a larger grid is refused before it is allocated for."""
 
 
 @dataclass(frozen=True)

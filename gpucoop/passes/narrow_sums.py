@@ -24,7 +24,7 @@ _MODULAR = (
     *(arith.AddiOp, arith.SubiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp),
     *(vector.BroadcastOp, vector.InsertOp, vector.ExtractOp),
 )
-"""The low bits of their results follow from the low bits of their operands."""
+"""The ops whose results' low bits follow from the low bits of their operands."""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def pipeline(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
 
 
 def module_passes(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
-    """The first half, in which a kernel's launches may change with the kernel."""
+    """The first half of the pipeline, in which a kernel's launches may change with the kernel."""
     return [
         Simplify(),
         FuseNearest(),
@@ -53,7 +53,7 @@ def module_passes(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
 
 
 def kernel_passes(arch: str) -> list[ModulePass]:
-    """The second half, which each kernel can go through by itself."""
+    """The second half of the pipeline, which each kernel can go through by itself."""
     return [
         LowerTiles(arch),
         ExpandMath(),

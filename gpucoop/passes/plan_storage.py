@@ -110,7 +110,7 @@ def _plan(arrays: list[ScratchOp], budget: int) -> _Plan:
 
 
 def _batches(arrays: list[ScratchOp]) -> list[list[ScratchOp]]:
-    """Each trial lays out all arrays, so among very many, barriers are tried several at a time."""
+    """The arrays whose barriers are tried together, since each trial lays out all arrays."""
     trials = max(_MOST_PLACEMENTS // len(arrays), _FEWEST_TRIALS)
     count = -(-len(arrays) // trials)
     return [arrays[start : start + count] for start in range(0, len(arrays), count)]
@@ -152,7 +152,7 @@ def _size(array: ScratchOp) -> int:
 
 
 def _alternate(array: ScratchOp, offset: Value | int) -> Value:
-    """The offset of the buffer whose turn it is. Members agree, as all pass here equally often."""
+    """The offset of the current one of two buffers. Members agree, as all pass equally often."""
     with at_start(kernel.enclosing_kernel(array)):
         buffer_offset = ThreadData(1, dtypes.int32)
         buffer_offset[0] = 0

@@ -76,7 +76,7 @@ class HostPass(ModulePass):
 
 @contextmanager
 def before(op: Operation, location: Location | None = None) -> Iterator[Tracer]:
-    """Whatever is traced in this context lands before the op, and by default takes its location."""
+    """Trace ops that land before the op, and by default take its location."""
     function = enclosing_function(op)
     shapes = (function.block, function.cluster) if isinstance(function, kernel.FuncOp) else ()
     tracer = Tracer.detached(*shapes)

@@ -34,7 +34,7 @@ class Lifetime:
 
 
 class ScratchUses:
-    """What matters to some arrays in their kernel, found once for all the plans that are tried."""
+    """The uses of some arrays and their kernel's barriers, found once for all plans to try."""
 
     def __init__(self, arrays: Sequence[ScratchOp]) -> None:
         self.function = enclosing_kernel(arrays[0])

@@ -39,7 +39,7 @@ class SelectProviders(GroupPass):
 
 @dataclass(frozen=True)
 class SelectHostProviders(HostPass):
-    """As `select-providers`, for the ops of host functions."""
+    """Writes on each high-level op of a host function its provider, as `select-providers` does."""
 
     name = "select-host-providers"
 

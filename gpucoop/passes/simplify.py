@@ -38,7 +38,7 @@ class Simplify(ModulePass):
 
 
 def remove_dead(around: Operation) -> None:
-    """Going backwards removes a whole dead chain in one sweep."""
+    """Remove dead ops. Going backwards removes a whole dead chain in one sweep."""
     for block in (block for region in around.regions for block in region.blocks):
         for op in reversed(list(block.ops)):
             if isinstance(op, scf.IfOp):
@@ -49,7 +49,7 @@ def remove_dead(around: Operation) -> None:
 
 
 def merge_repeats(around: Operation, visible: dict[Hashable, Operation]) -> None:
-    """Not xDSL's `cse`, which takes two regions for equal when only the types in them differ."""
+    """Merge equal pure ops. xDSL's `cse` would merge regions that differ only in their types."""
     known = {} if around.has_trait(IsolatedFromAbove) else visible
     for block in (block for region in around.regions for block in region.blocks):
         from_outside = len(known)

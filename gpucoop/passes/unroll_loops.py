@@ -50,7 +50,7 @@ def _has_run_time_count(loop: scf.ForOp) -> bool:
 
 
 def _uniform_values(function: kernel.FuncOp) -> set[SSAValue]:
-    """Those that are the same in all threads that can wait for each other."""
+    """The values that are the same in all threads that can wait for each other."""
     sources: tuple[type[Operation], ...] = (memref.DimOp, kernel.GridExtentOp)
     if function.cluster == (1, 1, 1):
         sources += (kernel.BlockIndexOp,)

@@ -25,7 +25,7 @@ UNIT = Axis(1, 1, 1)
 
 class NormalForm(NamedTuple):
     axes: tuple[Axis[Count], ...]
-    """At least one, the outermost first."""
+    """The axes of the copy: at least one, the outermost first."""
     reversed_axes: tuple[Axis[Count], ...]
     """The given axes that are now walked backwards, so that the copy starts at their far ends."""
 
@@ -39,7 +39,7 @@ def normalize(axes: Iterable[Axis[Count]], *, by_source: bool = False) -> Normal
 
 
 def _runs_backwards(axis: Axis[Count]) -> bool:
-    """The side with the shorter stride decides, since that is where neighbours share accesses."""
+    """Whether the shorter stride is negative. That side's neighbours share accesses."""
     strides = [stride for stride in (axis.destination, axis.source) if stride != 0]
     return coefficient_of(min(strides, key=magnitude, default=0)) < 0
 
@@ -49,7 +49,7 @@ def _reversed(axis: Axis[Count]) -> Axis[Count]:
 
 
 def _nesting_order(stride: Count) -> tuple[object, ...]:
-    """An axis that is broadcast goes outside. Of unknown strides, the later stays the inner."""
+    """A stride's sort key. A broadcast axis goes outside; of unknown ones the later stays inner."""
     return stride == 0, magnitude(stride)
 
 

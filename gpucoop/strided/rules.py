@@ -9,7 +9,7 @@ import numpy as np
 from gpucoop.target import MAX_PITCH_BYTES
 
 _MOST_WORK = 100_000
-"""Whether two strided sets meet is NP-complete, so the search is cut off after so many steps."""
+"""The steps after which the search for an overlap, which is NP-complete, is cut off."""
 _SOME_ADDRESS = 1 << 62
 
 
@@ -103,7 +103,7 @@ def view_problem(view: Footprint, whole: Footprint) -> str | None:
 
 
 def may_overlap(first: Footprint, second: Footprint) -> bool:
-    """Exact, except that it also holds where the answer is too hard to find."""
+    """Whether two arrays share memory. It also holds where the answer is too hard to find."""
     return bool(np.may_share_memory(first.as_array(), second.as_array(), _MOST_WORK))  # type: ignore[arg-type]
 
 

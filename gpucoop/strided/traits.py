@@ -61,7 +61,7 @@ class Operand(NamedTuple):
 
 
 def orders_by_source(destination: Operand, source: Operand) -> bool:
-    """The host's side leads, since the processor is the worse of the two at gathering."""
+    """Whether the source's strides order the axes. The host's side leads, as it gathers slowly."""
     return source.is_on_host and not destination.is_on_host
 
 
@@ -118,7 +118,7 @@ def _is_packed(axes: Axes, side: str) -> bool:
 
 
 def _starves_memcpy(axes: Axes, destination: Operand) -> bool:
-    """The driver takes a while for each row, and longest to scatter rows in host memory."""
+    """Whether rows are too many and short for the driver, which is slowest to scatter on hosts."""
     *outer, row = with_unit_axis(axes)
     scatters = destination.is_on_host and not _is_packed(axes, DESTINATION)
     is_narrow = _is_below(row.extent * destination.itemsize, 1024 if scatters else 16)
@@ -181,7 +181,7 @@ def _grow_runs(axes: Axes, cell: int) -> tuple[dict[str, Run], dict[str, Count]]
 
 
 def _is_interleaved(side: str, length: Count, long_axis: Axis[Count]) -> bool:
-    """Gaps between the short runs can be read along with them, but not written."""
+    """Whether the long axis continues a side's short runs. Gaps can be read, but not written."""
     pitch = getattr(long_axis, side)
     if not isinstance(pitch, int) or not isinstance(length, int):
         return False

@@ -69,7 +69,7 @@ class _LimitedParser(Parser):
         return type_
 
     def _parse_alias_def(self) -> None:
-        """Aliases of aliases can double in length with each line."""
+        """Parse an alias, and limit its length: aliases of aliases can double with each line."""
         name = self._current_token
         super()._parse_alias_def()  # type: ignore[no-untyped-call]
         words = re.findall(r"[!#]?[\w$.-]+|\S", self.lexer.input.content[name.span.end : self.pos])
@@ -114,7 +114,7 @@ class _LocatingParser(_LimitedParser):
 
 
 def _complaint(error: Exception) -> str:
-    """xDSL builds ops and types as it parses, and what they cannot take fails in many ways."""
+    """The message for an error of xDSL's, whose ops and types fail in many ways as it parses."""
     if isinstance(error, RecursionError):
         return "the input is nested too deeply"
     if "integer string conversion" in str(error):

@@ -216,7 +216,7 @@ def _to_float(exporter: Exporter, op: Operation) -> LLVM:
 
 @rules(arith.FPToSIOp, arith.FPToUIOp)
 def _to_integer(exporter: Exporter, op: Operation) -> LLVM:
-    """Saturates, and turns NaN into 0."""
+    """Convert a float to an integer, which saturates and turns NaN into 0."""
     (value,), type_ = _widened(exporter, op), scalar_type(op.results[0].type)
     name = "fptosi" if isinstance(op, arith.FPToSIOp) else "fptoui"
     return exporter.call(f"llvm.{name}.sat.{type_}.{value.type.intrinsic_name}", type_, value)

@@ -122,13 +122,13 @@ class Exporter(ABC):
         return divisor
 
     def before_op(self, op: Operation) -> None:  # noqa: B027
-        """Called before each op is exported."""
+        """A hook that runs before each op is exported."""
 
     def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:  # noqa: B027
-        """Called before each part of a load or a store."""
+        """A hook that runs before each part of a load or a store."""
 
     def at_back_edge(self) -> None:  # noqa: B027
-        """Called at the back edge of each loop."""
+        """A hook that runs at the back edge of each loop."""
 
     def begin(self, llvm_function: LLVM) -> None:
         """Start the function with a block for stack slots, and one for the code."""
@@ -245,7 +245,7 @@ class Exporter(ABC):
         self.builder.position_at_end(done)
 
     def stack_slot(self, user: Operation, size: int) -> LLVM:
-        """An op that is exported for each round of a loop gets the same slot each time."""
+        """Stack memory for an op. The copies of an op in an unrolled loop share one slot."""
         if (user, size) in self._slots:
             return self._slots[user, size]
         self._local_bytes += size + WIDEST_ACCESS_BYTES

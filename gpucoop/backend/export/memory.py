@@ -132,7 +132,7 @@ def _store_vector(exporter: Exporter, op: vector.StoreOp) -> None:
 
 
 def _moves_in_words(element: LLVM, count: int) -> bool:
-    """NVPTX takes a longer vector of bytes apart, even if they only pass through."""
+    """Whether to move bytes as words: NVPTX takes a longer vector of bytes apart."""
     return element == I8 and count > 4
 
 

@@ -13,7 +13,7 @@ from gpucoop.tma import TENSOR_MAP_BYTES
 
 _TENSOR_MAP_ALIGNMENT = 64
 _HIDDEN_BYTES = 16
-"""A kernel that can report an error also takes the error buffer and its own number."""
+"""The room for the error buffer and the kernel's number, which one that can report takes."""
 
 
 def dynamic_fields(type_: types.ArrayType) -> list[tuple[str, int]]:
@@ -28,7 +28,7 @@ def dynamic_fields(type_: types.ArrayType) -> list[tuple[str, int]]:
 
 
 def parameter_format(type_: Attribute) -> str:
-    """Integers fill their slot, and floats narrower than 64 bits travel as float32."""
+    """The `struct` format of an argument. Integers fill a slot, and half floats go as float32."""
     if isinstance(type_, MemRefType):
         return "Q" + "q" * len(dynamic_fields(type_))
     if isinstance(type_, TensorMapType):
@@ -39,7 +39,7 @@ def parameter_format(type_: Attribute) -> str:
 
 
 def require_room_for_parameters(function: kernel.FuncOp) -> None:
-    """The simulator too keeps to the GPU's limit."""
+    """Refuse a kernel whose parameters exceed the GPU's limit, on the simulator too."""
     size = 0
     for type_ in function.body.block.arg_types:
         size += -size % _TENSOR_MAP_ALIGNMENT if isinstance(type_, TensorMapType) else 0

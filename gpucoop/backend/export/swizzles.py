@@ -25,7 +25,7 @@ def swizzled_address(exporter: Exporter, array: SSAValue, row: LLVM, column: LLV
 
 
 def descriptors(exporter: Exporter, op: nvvm.WgmmaOp, array: SSAValue, row: int = 0) -> list[LLVM]:
-    """One for each step. The low word has the address, and the high one the layout."""
+    """wgmma's matrix descriptor for each step: the address in the low word, the layout above."""
     builder, type_ = exporter.builder, types.type_of_array(array)
     width, rows = types.swizzle_of(type_), type_.get_shape()[0]
     # Shared addresses have 18 bits, so no mask is needed.

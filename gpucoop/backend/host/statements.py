@@ -57,7 +57,7 @@ def _last_uses(block: Block) -> dict[Operation | None, list[SSAValue]]:
 
 
 class Writer:
-    """Each array's name is deleted after its last use, which frees the workspace that it held."""
+    """Writes ops as Python. An array's name is deleted after its last use, which frees it."""
 
     def __init__(
         self, kernels: Sequence[kernel.FuncOp] = (), returned: Collection[SSAValue] = ()

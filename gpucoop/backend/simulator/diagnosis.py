@@ -43,7 +43,7 @@ def explain_deadlock(
 
 
 def _blocks_to_show(places: Iterable[tuple[int, Site | None]]) -> set[int]:
-    """One for each place where any threads are, and then the first few."""
+    """The blocks to list: one for each place where any threads are, and then the first few."""
     one_each = {site: block for block, site in places}.values()
     return set(list(dict.fromkeys([*one_each, *(b for b, _ in places)]))[:_MOST_BLOCKS_SHOWN])
 

@@ -33,7 +33,7 @@ rules = Rules(fibers.rules | export_asynchronous.rules | export_matrices.rules)
 
 
 def compile_for_simulator(function: kernel.FuncOp, target: Target) -> KernelImage:
-    """Unoptimized: on the inputs of a test, LLVM's passes would cost more than they save."""
+    """Compile a kernel for the CPU, unoptimized: LLVM's passes would cost a test more time."""
     exporter = SimulatorExporter(function, target, rules)
     exporter.export()
     image = exporter.image(native.compile_for_host(str(exporter.module), 0))
@@ -161,12 +161,12 @@ def _fence(exporter: SimulatorExporter, op: kernel.FenceOp) -> None:
 
 @rules(nvvm.ProxyFenceOp, nvvm.SetRegistersOp)
 def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
-    """Fibers take turns on one processor, so accesses are in order, and registers plentiful."""
+    """Export nothing: with fibers on one processor, accesses are in order, registers plentiful."""
 
 
 @rules(kernel.AtomicOp)
 def _atomic(exporter: SimulatorExporter, op: kernel.AtomicOp) -> LLVM:
-    """No other fiber can run between the load and the store."""
+    """Export a plain load and store, between which no other fiber can run."""
     pointer = address(exporter, op.array, op.indices)
     flags = {"load": Access.READS, "exchange": Access.WRITES}.get(
         op.kind.data, Access.READS | Access.WRITES

@@ -12,7 +12,7 @@ rules = Rules()
 
 
 def _mbarrier_words(exporter: SimulatorExporter, op: nvvm.MbarrierOp) -> tuple[LLVM, LLVM]:
-    """Where an mbarrier keeps its arrivals, and the number that it waits for."""
+    """The addresses of an mbarrier's arrivals, and of the number that it waits for."""
     arrivals = exporter.offset(exporter[op.barriers].pointer, exporter[op.number], I64)
     return arrivals, exporter.offset(arrivals, 1, I32)
 
@@ -63,7 +63,7 @@ def _start_load(
     barrier: LLVM,
     *what: LLVM,
 ) -> None:
-    """To the race checker the thread writes the data now, and then arrives."""
+    """Start a TMA load. To the race checker the thread writes the data now, and then arrives."""
     exporter.races.access(op, op.destination, what[0], what[1], Access.WRITES)
     exporter.races.release(barrier)
     _to_tma(exporter, op, barrier, *what)
@@ -87,7 +87,7 @@ def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
 
 @rules(nvvm.CopyAsyncOp)
 def _copy_async(exporter: SimulatorExporter, op: nvvm.CopyAsyncOp) -> None:
-    """Until it is given a barrier, the copy belongs to its thread."""
+    """Start a `cp.async`, which belongs to its thread until it is given a barrier."""
     destination = address(exporter, op.destination, op.place)
     source = address(exporter, op.source, op.origin)
     exporter.races.access(op, op.destination, destination, op.size.value.data, Access.WRITES)

@@ -35,7 +35,7 @@ def _mma(exporter: SimulatorExporter, op: nvvm.MmaOp) -> list[LLVM]:
 
 @rules(nvvm.WgmmaOp)
 def _start(exporter: SimulatorExporter, op: nvvm.WgmmaOp) -> list[None]:
-    """Shared memory is read as late as can be, which is at the wait."""
+    """Export nothing yet: shared memory is read as late as can be, which is at the wait."""
     return [None] * len(op.sums)
 
 

@@ -84,7 +84,7 @@ class FiberExporter(Exporter):
 
     @cached_property
     def fragments(self) -> LLVM:
-        """Where a thread puts its registers for the tensor cores."""
+        """The stack slot in which a thread puts its registers for the tensor cores."""
         return self.stack_slot(self.function, 4 * Product.WORDS)
 
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
@@ -94,7 +94,7 @@ class FiberExporter(Exporter):
         return halves.round_to(self, value, type_)
 
     def safe_divisor(self, dividend: LLVM, divisor: LLVM) -> LLVM:
-        """The least integer over -1 traps on x86, and over 1 gives what a GPU does."""
+        """The divisor, or 1 for the least integer over -1, which traps on x86 and not on a GPU."""
         builder, type_ = self.builder, divisor.type
         is_least = builder.icmp_signed("==", dividend, type_(-(1 << type_.width - 1)))
         overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
@@ -110,7 +110,7 @@ class FiberExporter(Exporter):
             self.call("gpucoop_yield", VOID, self.thread)
 
     def wait_at(self, op: Operation, barrier: LLVM, threads: LLVM, among: LLVM = None) -> None:
-        """By default the threads are among those of one block."""
+        """Wait at a barrier for so many threads, by default among those of one block."""
         among = I64(self.function.threads) if among is None else among
         site = I64(self.add_site(op, "barrier"))
         self.call("gpucoop_barrier", VOID, self.thread, barrier, threads, among, site)
@@ -123,6 +123,7 @@ class FiberExporter(Exporter):
         return cluster, builder.urem(running, blocks)
 
     def sync_lanes(self, op: Operation, mask: LLVM, word: LLVM) -> None:
+        """Wait for the lanes of the mask, and offer them a word, which `offered_by` reads."""
         kind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"
         self.call("gpucoop_sync_lanes", VOID, self.thread, mask, word, I64(self.add_site(op, kind)))
 

@@ -11,7 +11,7 @@ from gpucoop.printf import MAX_REPORTED_VALUES
 from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WARP_SIZE
 
 POISON = 0xFF
-"""Fills memory that nothing has written: NaN as any float, and -1 as any integer."""
+"""The byte in memory that nothing has written: NaN as any float, and -1 as any integer."""
 
 _UNRESERVED = mmap.MAP_PRIVATE | (0x4000 if sys.platform == "linux" else 0)  # MAP_NORESERVE
 
@@ -34,7 +34,7 @@ class Event(IntEnum):
     STUCK = 3
     REPORTED = 4
     CLUSTER_ENDED = 5
-    """Only if the cluster has used TMA or the tensor cores."""
+    """A cluster that has used TMA or the tensor cores has ended."""
 
 
 class Product(IntEnum):

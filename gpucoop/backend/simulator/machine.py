@@ -133,7 +133,7 @@ class _Machine:
         return explain_race(self._image, (byte, own, other), holder, self._name_of_thread)
 
     def _multiply(self, site: Site, first: Any) -> None:
-        """Every lane's fragments lie at the same place in its stack."""
+        """Run a warp's mma or wgmma. Every lane's fragments lie at the same place in its stack."""
         self._wgmmas[site, int(first["index"])] += site.kind == "wgmma"
         stacks = self._stacks[first["index"] :][:WARP_SIZE].view(np.uint32)
         start = (int(self.record["values"][0]) - stacks.ctypes.data) // stacks.itemsize
@@ -141,7 +141,7 @@ class _Machine:
         tensor_cores.multiply(site.kind, site.format, stacks[:, start:][:, : Product.WORDS], shared)
 
     def require_whole_warpgroups(self) -> None:
-        """A barrier at each wgmma would check this sooner, but would hide a missing one."""
+        """Check that whole warpgroups ran each wgmma. A barrier there would hide a missing one."""
         for (site, thread), count in self._wgmmas.items():
             first = thread - thread % math.prod(self._image.block) % WARPGROUP_SIZE
             warps = range(first, first + WARPGROUP_SIZE, WARP_SIZE)

@@ -60,7 +60,7 @@ def host_triple() -> str:
 
 
 def compile_for_host(text: str, level: int) -> bytes:
-    """Code for the baseline processor, so that a cache can be shared between machines."""
+    """Compile LLVM IR for the baseline processor, so that machines can share a cache."""
     return llvm_process.generate_code(text, "", "", level)
 
 

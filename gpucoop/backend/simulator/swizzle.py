@@ -4,5 +4,5 @@ from typing import Any
 
 
 def swizzled(address: Any, width: Any) -> Any:
-    """It goes by the address itself, so an array at a wrong alignment is read wrongly."""
+    """The swizzled address. It goes by the address itself, so a misaligned array reads wrongly."""
     return address ^ (address >> 7 & width // 16 - 1) << 4

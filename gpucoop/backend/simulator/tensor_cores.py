@@ -18,7 +18,7 @@ _TF32_MASK = 0xFFFFE000
 
 @np.errstate(all="ignore")
 def multiply(instruction: str, kind: str, lanes: Numbers, shared: Numbers) -> None:
-    """The sums lead each lane's row, and are updated there."""
+    """Run one mma or wgmma for a warp. The sums lead each lane's row, and are updated there."""
     if instruction == "wgmma":
         _wgmma(kind, lanes, shared)
     elif kind == "f64":
@@ -43,7 +43,7 @@ def _wgmma(kind: str, lanes: Numbers, shared: Numbers) -> None:
 
 
 def _left_rows(registers: Numbers) -> Numbers:
-    """A step's four registers are the upper and lower rows of 16 bytes, and then of 16 more."""
+    """The left operand's rows. A step's registers are upper and lower rows of 16 bytes, twice."""
     return registers.reshape(8, 4, -1, 2).transpose(3, 0, 2, 1).reshape(16, -1)
 
 
@@ -67,6 +67,6 @@ def _decoded(words: Numbers, kind: str) -> Numbers:
 
 
 def _accumulate(registers: Numbers, product: Numbers) -> None:
-    """Of each 8 columns, a lane has two in its upper row, and the same two in its lower one."""
+    """Add a product to the sums. Of 8 columns, a lane has two in its upper row and in its lower."""
     sums = registers.view(np.float32)
     sums[...] = sums + product.reshape(2, 8, -1, 4, 2).transpose(1, 3, 2, 0, 4).reshape(32, -1)

@@ -40,7 +40,7 @@ def encode_tensor_map(
 class _Load(NamedTuple):
     site: Site
     units: int
-    """What its barrier waits for."""
+    """The amount that its barrier waits for."""
     finish: Callable[[], object]
 
 
@@ -49,7 +49,7 @@ class Tma:
         self._pending: dict[int, list[_Load]] = {}
 
     def answer(self, site: Site, values: Sequence[int]) -> None:
-        """Takes the address of the barrier, and for a load the destination, size and source."""
+        """Serve a report: a barrier's address, and for a load its destination, size and source."""
         barrier, destination, *_ = values
         if site.kind == "wait":
             self._finish(barrier)
@@ -59,7 +59,7 @@ class Tma:
             self._pending.setdefault(barrier, []).append(_start(site, *values[1:]))
 
     def _hand_over(self, thread: int, barrier: int) -> None:
-        """The barrier counts a thread's small copies as one load."""
+        """Give a thread's `cp.async` copies to a barrier, which counts them as one load."""
         if copies := self._pending.pop(thread, []):
             copies[0] = copies[0]._replace(units=1)
             self._pending.setdefault(barrier, []).extend(copies)

@@ -119,7 +119,7 @@ def _tile(group: Group, array: Any, start: Value, valid_items: Any, items: int) 
 
 
 def _start(group: Group, array: Any, offset: Any, start: Any, items: int) -> Value:
-    """Where the group's own tile begins."""
+    """The index at which the group's own tile begins."""
     size = within_a_block(group).count() * items
     if start is not None and (isinstance(offset, Value) or offset != 0):
         raise InvalidValueError("start= takes the place of offset=; got both")
@@ -134,7 +134,7 @@ def _start(group: Group, array: Any, offset: Any, start: Any, items: int) -> Val
 
 
 def _require_shared_by_groups(group: Group, *things: Any) -> None:
-    """A group that has picked its own row would have the tiles of the others added to that."""
+    """Refuse an array or an offset that differs between a block's groups, whose tiles would mix."""
     tracer = current_tracer()
     if (tracer.role or this_block().type).size // group.type.size > 1:
         error = CompileError(
@@ -180,7 +180,10 @@ def _emit_access(op: ops.LoadOp | ops.StoreOp, algorithm: Any) -> None:
 def _decoded(
     group: Group, column: ColumnArgument, start: Value, count: int, is_striped: bool, limit: Any
 ) -> tuple[list[list[Value]], list[Value]]:
-    """A warp decodes vectors of a power of two. Other tiles come striped over it, and are moved."""
+    """Decode a tile of a column, and give the items of each word and whether each is valid.
+
+    A warp decodes vectors of a power of two. Other tiles come striped over it, and are moved.
+    """
     is_of_warps = group.count() % WARP_SIZE == 0
     is_ready = is_striped and (group.count() == WARP_SIZE or not is_of_warps)
     is_vector = not is_of_warps or (count.bit_count() == 1 and count <= LONGEST_VECTOR)

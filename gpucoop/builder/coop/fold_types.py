@@ -13,11 +13,11 @@ from gpucoop.builder.values import Value, bounds_of, is_float
 from gpucoop.dialects.coop.group_types import GRID
 
 _MOST_RESIDENT_THREADS = 2**20
-"""Of a grid whose blocks wait for each other, on any GPU."""
+"""A bound on the threads of a grid whose blocks wait for each other, on any GPU."""
 
 
 def fold_type(part: Any, operator: str | None, group: Group, start: Any = None) -> NumberType:
-    """`part` is a number or a ThreadData, and `start` what a scan starts from."""
+    """The type in which to fold `part`, a number or a ThreadData. A scan may have a `start`."""
     type_ = part.item_type if isinstance(part, ThreadData) else NumberType.of(part)
     is_narrow = not type_.dtype.is_float and type_.dtype.bits < 32
     if operator == "product" and is_narrow:
@@ -42,7 +42,7 @@ def _of_fold(operator: str | None, item: Bounds, count: int) -> Bounds:
 
 
 def _with_start(type_: NumberType, operator: str | None, start: Any) -> NumberType:
-    """A constant must suit typed items, and no float makes a scan of integers one of floats."""
+    """Widen a scan's type for its start. A constant widens no typed items, nor a float integers."""
     is_fixed = not type_.is_weak and not isinstance(start, Value)
     if is_fixed or (is_float(start) and not type_.dtype.is_float):
         return type_

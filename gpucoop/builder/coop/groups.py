@@ -49,7 +49,7 @@ class Group:
     type: GroupType
 
     def rank(self, level: str = "thread") -> Value:
-        """At a level below the group, the index of the caller's thread, warp or block in it.
+        """The index of the caller's thread, warp or block in the group, for a level below it.
 
         At a level above, the index of this group there.
         """
@@ -81,7 +81,7 @@ class Group:
         return cast(self.count(level), dtypes.as_dtype(dtype))
 
     def is_member(self) -> Value | bool:
-        """False for the threads that a mapping with `exhaustive=False` leaves out."""
+        """Whether the caller is in a group. A mapping with `exhaustive=False` leaves some out."""
         if not self.type.is_partial:
             return True
         op = emit_plain(ops.IsMemberOp, [self.emit()], [dtypes.bool.ir_type])

@@ -36,7 +36,7 @@ class Operands:
     def __init__(
         self, group: Group, value: Any, binary_op: Any, dtype: Any, initial: Sequence[Any] = ()
     ) -> None:
-        """`initial` has a number for each field, which the result must hold as well."""
+        # `initial` has a number for each field, which the result must hold as well.
         self._value = value
         self.parts = parts_of(value)
         self.name = operators.builtin_operator(binary_op)
@@ -53,7 +53,7 @@ class Operands:
         self.values = list(map(_operand, self.parts, self.fields))
 
     def unrounded_fields(self) -> list[DType]:
-        """A built-in operator combines half floats as float32."""
+        """The types in which the fields are combined: a built-in operator widens half floats."""
         widens = self.name is not None
         return [
             dtypes.float32 if widens and field.is_float and field.bits < 32 else field
@@ -61,13 +61,13 @@ class Operands:
         ]
 
     def values_as(self, fields: list[DType]) -> list[SSAValue]:
-        """`values`, cast once more."""
+        """The IR operands, cast on to these types."""
         if fields == self.fields:
             return self.values
         return list(map(_operand, self.parts, self.fields, fields))
 
     def pack(self, fields: list[Any]) -> Any:
-        """In the shape that the author chose."""
+        """The fields as the author gave them: one alone, or in a tuple of the same class."""
         is_tuple = isinstance(self._value, tuple)
         return container_of(self._value).holding(fields) if is_tuple else fields[0]
 
@@ -104,7 +104,7 @@ def _operand(part: Any, *casts: DType) -> SSAValue:
 
 
 def converts_exactly(number: Any, dtype: DType) -> bool:
-    """A Python number, or an integer, may round to any float type."""
+    """Whether a number may stand for a `dtype`. Python numbers and integers may round to floats."""
     if not is_float(number):
         return dtype.is_float or bounds_of(number).fits(dtype)
     return dtype.is_float and (is_weak(number) or dtypes.promote(dtype_of(number), dtype) is dtype)

@@ -27,7 +27,7 @@ _PROVIDERS = {"warp_scans": "warp_scans", "raking": "raking", "raking_memoize": 
 
 
 class ScanOptions(TypedDict, total=False):
-    """All four scans take these. `inclusive_scan` explains them."""
+    """The options of all four scans, which `inclusive_scan` explains."""
 
     initial_value: Any
     running_prefix: Any
@@ -60,7 +60,7 @@ def inclusive_scan(
 def exclusive_scan(
     group: Group, value: Any, /, scan_op: Any = None, **options: Unpack[ScanOptions]
 ) -> Any:
-    """As `inclusive_scan`, without the item itself. All but a sum need a value to start from."""
+    """For each item, the fold of all before it. All but a sum need a value to start from."""
     return _scan(group, value, scan_op, True, **options)
 
 

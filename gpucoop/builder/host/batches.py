@@ -13,7 +13,7 @@ from gpucoop.builder.views import Integer
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _UNUSED_STRIDE = WIDEST_ACCESS_BYTES
-"""That of a lone batch. It spoils no fact about the array."""
+"""The stride of a batch axis of extent 1. It spoils no fact about the array."""
 
 
 def merged(array: Array, inner_rank: int) -> Array | None:
@@ -34,7 +34,7 @@ def merged(array: Array, inner_rank: int) -> Array | None:
 
 
 def flattened(packed: Array, inner_rank: int) -> Array:
-    """As `merged`, for an array that has just been allocated."""
+    """An array that has just been allocated, with one axis before its last `inner_rank`."""
     split = packed.ndim - inner_rank
     count, size = prod(packed.shape[:split]), prod(packed.shape[split:])
     return _batched(packed, count, select(count == 1, _UNUSED_STRIDE, size), split)

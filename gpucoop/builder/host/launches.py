@@ -24,7 +24,7 @@ class KernelHeader(NamedTuple):
     cluster: Shape = (1, 1, 1)
     occupancy: int | None = None
     location: Location | None = None
-    """That of a user's kernel. A provider's has none."""
+    """Where a user's kernel is defined. A provider's has no location."""
 
 
 def define(

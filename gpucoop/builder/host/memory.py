@@ -39,13 +39,13 @@ def empty(shape: Integer | Sequence[Integer], dtype: Any) -> Array:
 
 
 def zeros(shape: Integer | Sequence[Integer], dtype: Any) -> Array:
-    """As `empty`, filled with zeros."""
+    """In a program, an array of zeros. It is otherwise as for `empty`."""
     clear(array := empty(shape, dtype))
     return array
 
 
 def empty_like(array: Array, dtype: Any = None) -> Array:
-    """As `empty`, with the shape of an array, and by default its dtype."""
+    """In a program, an uninitialized array with the shape of another, and by default its dtype."""
     if active_tracer.get() and not isinstance(array, Array):
         raise InvalidTypeError(f"empty_like takes an array of the program; got {describe(array)}")
     return empty(

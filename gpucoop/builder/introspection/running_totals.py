@@ -35,7 +35,7 @@ def updates_in(definition: ast.FunctionDef | ast.Lambda) -> frozenset[ast.Name]:
 
 
 def is_running_result(integer: int, frame: FrameType, *, is_left: bool) -> bool:
-    """As `updates_in` tells, of an operand of the operator that plain Python is running.
+    """Whether an operand of the operator that plain Python is running is a running total.
 
     Python has evaluated the operands by now, so only the frame shows where they came from.
     """
@@ -56,7 +56,7 @@ def is_running_result(integer: int, frame: FrameType, *, is_left: bool) -> bool:
 
 @lru_cache(maxsize=1024)
 def _instructions(code: CodeType) -> dict[int, dis.Instruction]:
-    """By offset. A frame may also point into the inline cache that follows an instruction."""
+    """The instructions by offset. A frame may also point into the inline cache that follows one."""
     found = {each.offset: each for each in dis.get_instructions(code)}
     for offset in range(2, len(code.co_code), 2):
         found.setdefault(offset, found[offset - 2])
@@ -85,7 +85,7 @@ def _flows(definition: ast.AST) -> Iterator[tuple[list[ast.Name], list[ast.Name]
 
 
 def _value_names(nodes: Iterable[ast.AST]) -> Iterator[ast.Name]:
-    """Those of an index are left out, since they only pick the value."""
+    """The names that the nodes' values come from. Those of an index only pick the value."""
     for node in nodes:
         if isinstance(node, ast.Name):
             yield node

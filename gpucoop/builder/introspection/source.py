@@ -39,7 +39,7 @@ def definition_of(function: FunctionType) -> Definition | None:
 
 
 def _adopt_from_prompt(function: FunctionType) -> None:
-    """Since 3.13, Python keeps what is typed at its prompt, under a key that inputs can share."""
+    """Take a function's source from what Python, since 3.13, keeps of its prompt's inputs."""
     with suppress(OSError, SyntaxError):
         text = "".join(inspect.findsource(function)[0])
         if _compiles_to(text, function.__code__):
@@ -47,7 +47,7 @@ def _adopt_from_prompt(function: FunctionType) -> None:
 
 
 def enclosing_definition(frame: FrameType) -> Definition | None:
-    """That of the function which is running in the frame, or has called its comprehension."""
+    """The definition of the function that is running in the frame, or called its comprehension."""
     while frame.f_code.co_name in _COMPREHENSIONS and frame.f_back:
         frame = frame.f_back
     code = frame.f_code
@@ -65,7 +65,7 @@ def _definition_in(text: str, code: CodeType) -> Definition | None:
 
 
 def lines_around(function: FunctionType) -> list[str]:
-    """Those of its whole file or cell."""
+    """The lines of the whole file or cell that defines the function."""
     return linecache.getlines(function.__code__.co_filename, function.__globals__)
 
 
@@ -82,7 +82,7 @@ def text_alone(definition: Definition | None, lines: list[str]) -> str:
 
 
 def adopt_text(function: FunctionType, origin: str, text: str) -> None:
-    """Make this the function's source. Here, its origin may be another file, or none."""
+    """Make the text the function's source. Here, its origin may be another file, or none."""
     digest = hashlib.sha256(text.encode()).hexdigest()[:12]
     file = f"{origin.partition(_COPY)[0]}{_COPY}{digest})"
     lines = [f"{line}\n" for line in text.split("\n")]
@@ -98,7 +98,7 @@ def _in_file(code: CodeType, file: str) -> CodeType:
 
 
 def _was_edited(code: CodeType, text: str) -> bool:
-    """Only a recent file is compared, since an import hook may have rewritten the code."""
+    """Whether a recent file no longer compiles to the code. An import hook may alter older ones."""
     path = Path(code.co_filename)
     return path.is_file() and path.stat().st_mtime >= _STARTED and not _compiles_to(text, code)
 
@@ -127,7 +127,7 @@ def _definitions(text: str) -> dict[int, list[Definition]]:
 
 
 def _nodes_near_definitions(tree: ast.Module, text: str) -> list[ast.AST]:
-    """As `ast.walk`, without the nodes whose lines define nothing, which are nearly all."""
+    """The nodes of `ast.walk`, without those whose lines define nothing, which are nearly all."""
     marked = [n for n, line in enumerate(text.split("\n"), 1) if "def" in line or "lambda" in line]
     nodes: list[ast.AST] = [tree]
     for node in nodes:

@@ -28,7 +28,7 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def local_names(definition: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
-    """A helper is inlined many times, so this is remembered."""
+    """The names that a function assigns. They are cached, since a helper is inlined many times."""
     body = definition.body if isinstance(definition, ast.FunctionDef) else []
     return frozenset(assigned_names(body))
 

@@ -16,7 +16,7 @@ _QUERIES = (len, isinstance, type, hasattr, getattr)
 
 
 def call(function: Any, arguments: list[Any], keywords: dict[str, Any], *, is_checked: bool) -> Any:
-    """Our own functions emit ops, or walk the user's. Any other runs as plain Python."""
+    """Make a call. Our functions emit ops or walk the user's; any other runs as plain Python."""
     run: Callable[[], Any] = partial(substitute(function, arguments), *arguments, **keywords)
     given, callee = [*arguments, *keywords.values()], _innermost(function)
     if is_own(callee) or not is_checked:
@@ -58,7 +58,7 @@ def _subject_of_query(function: Any, arguments: list[Any]) -> Any:
 
 
 def is_computed_attribute(owner: Any, name: str) -> bool:
-    """Whether the user's code makes it anew each time, so that its sources must be watched."""
+    """Whether the user's code makes an attribute anew each time, so its sources must be watched."""
     if not is_users(owner):
         return False
     if isinstance(getattr(type(owner), name, None), property):

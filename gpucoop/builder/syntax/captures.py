@@ -18,6 +18,8 @@ _current: ContextVar["Captures | None"] = ContextVar("captures", default=None)
 
 
 class Captures:
+    """The outside state that one trace has read, with a guard for each piece."""
+
     def __init__(self) -> None:
         self._guards: dict[Hashable, Guard] = {}
         """How to read each piece of state again, and what it was."""
@@ -56,7 +58,7 @@ class Captures:
 
 
 def _after_trace(guard: Guard) -> Guard | None:
-    """What the trace itself has changed, such as a helper's count of calls, is no input of it.
+    """The guard to keep; None for what the trace itself changed, such as a count of calls.
 
     A mapping that only gained keys may be a cache or settings with defaults, so its values count.
     """
@@ -82,7 +84,7 @@ def _all_hold(guards: Iterable[Guard]) -> bool:
 
 
 def adopt(*things: Any) -> None:
-    """Note that these come from outside the kernel."""
+    """Note that these objects come from outside the kernel."""
     if (captures := _current.get()) is not None:
         captures.adopt(things)
 
@@ -110,7 +112,7 @@ def read_outer(function: FunctionType, name: str) -> Any:
 
 
 def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
-    """An attribute or an item. Nothing else of its owner has been read by that."""
+    """Read and guard one attribute or item, and nothing else of its owner."""
     found = read()
     if isinstance(owner, tuple) or not is_outer(owner):
         return found

@@ -16,7 +16,7 @@ from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe
 
 
 def named_dtype(annotation: Any) -> DType | None:
-    """Ours for a number type of ours, NumPy's or torch's. Python's `int` and `float` name none."""
+    """The dtype that an annotation names, if any. Python's `int` and `float` name none."""
     if isinstance(annotation, DType):
         return annotation
     if isinstance(annotation, type):
@@ -28,7 +28,7 @@ def named_dtype(annotation: Any) -> DType | None:
 
 
 def of_parameter(annotation: Any, names: dict[str, Any]) -> DType | None:
-    """It is text under `from __future__ import annotations`, where `names` has its meaning."""
+    """The dtype of a parameter's annotation, which may be text that `names` gives a meaning."""
     if not isinstance(annotation, str):
         return named_dtype(annotation)
     module, _, name = annotation.strip("'\"").rpartition(".")
@@ -36,7 +36,7 @@ def of_parameter(annotation: Any, names: dict[str, Any]) -> DType | None:
 
 
 def of_node(node: ast.expr | None, evaluate: Callable[[ast.expr], Any]) -> DType | None:
-    """Python does not evaluate a local annotation, so one may name what does not exist."""
+    """The dtype of a local annotation. Python never evaluates one, so its names may not exist."""
     if isinstance(node, ast.Constant):
         return of_parameter(node.value, {})
     if isinstance(node, ast.Name | ast.Attribute):

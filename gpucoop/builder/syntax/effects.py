@@ -77,7 +77,7 @@ def plain_python(
 
 
 def _require_repeatable(found: ReachableState, given: list[Any], repeats: bool) -> None:
-    """Iterators and clocks change where no `StateRef` can see."""
+    """Refuse iterators and clocks, which change where no `StateRef` can see."""
     direct = {*map(id, given), *(id(n.__self__) for n in given if type(n) in _METHODS)}
     for key, thing in found.things.items():
         if _is_made_here(thing):
@@ -91,7 +91,7 @@ def _require_repeatable(found: ReachableState, given: list[Any], repeats: bool) 
 
 
 def _require_harmless(ref: StateRef, seen: Any, repeats: bool, is_through_code: bool) -> None:
-    """The state has changed from what was seen."""
+    """Refuse a change of state from what was `seen`, unless the kernel may make it."""
     if _is_made_here(ref.owner):
         all_made_here(ref.read())
     elif not _fills_cache(ref, seen, repeats) and (repeats or not is_through_code):
@@ -108,7 +108,7 @@ def _fills_cache(ref: StateRef, seen: Any, repeats: bool) -> bool:
 
 
 def all_made_here(thing: Thing) -> Thing:
-    """As `made_here`, for an object and all inside it."""
+    """Apply `made_here` to an object and all inside it."""
     found = ReachableState([thing], None)
     for each in found.things.values():
         if id(each) not in found.through_code:
@@ -128,7 +128,7 @@ def _is_generator(thing: Any) -> bool:
 
 
 def _draws(thing: Any, repeats: bool) -> bool:
-    """A helper that runs once may make itself a generator, or time itself."""
+    """Whether it gives random numbers or the time. A helper that runs once may seed or time."""
     if not callable(thing):
         return isinstance(thing, random.SystemRandom)
     name = getattr(thing, "__name__", "")

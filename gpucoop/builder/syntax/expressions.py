@@ -51,6 +51,8 @@ def unsupported(node: ast.AST) -> CompileError:
 
 
 class Evaluator:
+    """Evaluates the expressions of one frame, with run-time values where Python has numbers."""
+
     def __init__(self, frame: Frame, define: Callable[[ast.Lambda, Frame], Any]) -> None:
         self.frame = frame
         self._define = define
@@ -105,7 +107,7 @@ class Evaluator:
         raise unsupported(node)
 
     def passed_on(self, node: ast.expr) -> Any:
-        """As `evaluate`, for what is only given a new name. Nothing of it has been read yet."""
+        """Evaluate what is only given a new name, without noting that its contents are read."""
         with self.frame.at(node):
             return self.as_read(node, self._read(node))
 
@@ -147,7 +149,7 @@ class Evaluator:
         return captures.read_part(container, ("item", repr(key)), lambda: container[key])
 
     def as_read(self, node: ast.expr, found: Any) -> Any:
-        """A running total that is still its first literal must not take the type of an item."""
+        """What a read gives: a running total's first literal is marked, to adopt no item's type."""
         while isinstance(node, ast.Attribute | ast.Subscript):
             node = node.value
         return WideInteger(found) if type(found) is int and node in self.frame.updates else found
@@ -160,12 +162,12 @@ class Evaluator:
         return WideInteger(result) if is_wide else made_here(result)
 
     def operand(self, node: ast.expr) -> Any:
-        """A value whose special methods are about to be called, as `__iter__` is by a loop."""
+        """Evaluate a value whose special methods are about to be called, as a loop's `__iter__`."""
         with self._methods_of(thing := self.evaluate(node)):
             return thing
 
     def _methods_of(self, *things: Any) -> AbstractContextManager[None]:
-        """For syntax that may call the special methods of a user's class."""
+        """A context that watches the special methods of users' classes, which syntax may call."""
         if self.frame.is_own or not any(map(is_users, things)):
             return nullcontext()
         return plain_python(things)

@@ -22,6 +22,8 @@ _IN_THE_CALLER = nullcontext()
 
 
 class Frame:
+    """The scope of one call of a function that the front end walks."""
+
     def __init__(
         self,
         function: FunctionType,
@@ -36,7 +38,7 @@ class Frame:
         self.local_names = local_names
         self.parent = parent
         self.updates = updates
-        """As `updates_in` gives them."""
+        """The names that make running totals, as `updates_in` gives them."""
         self.declared: dict[str, DType | None] = {}
         self.is_own = is_own(function)
 

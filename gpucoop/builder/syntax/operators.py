@@ -18,7 +18,7 @@ from gpucoop.errors import InvalidTypeError, describe
 
 
 def with_numpy_scalars_promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The items of a captured array are constants, and widen where a run-time item would."""
+    """The operands, with NumPy's constants widened where run-time items would be."""
     if not any(isinstance(each, np.generic) for each in operands):
         return operands
     if not all(is_number(each) and not isinstance(each, Value) for each in operands):

@@ -14,20 +14,20 @@ from gpucoop.builder.syntax.python_state import names_in
 from gpucoop.errors import CompileError, InvalidValueError
 
 _FORMAT_VERSION = 1
-"""Of a pickle by value. `__setstate__` must go on reading every version that was ever written."""
+"""The format of a pickle by value. `__setstate__` must read every version that was ever written."""
 _FIRST_PROTOCOL_WITH_DOTTED_NAMES = 4
 
 
 class Contents(NamedTuple):
     function: FunctionType
     text: str
-    """Its source, as it was when it was decorated."""
+    """The function's source, as it was when it was decorated."""
     options: dict[str, Any]
     """The other arguments of `__init__`."""
 
 
 class Decorated:
-    """Pickles as a function would: by name, or with cloudpickle by value where no name will do.
+    """A wrapper that pickles as a function would: by name, or with cloudpickle by value.
 
     An object is not told which pickler has it. So it hands over two functions that are named as its
     attributes, and the pickler's own rule for functions decides. Pickles store those two names.
@@ -54,7 +54,7 @@ class Decorated:
 
     @functools.cached_property
     def _pickled_state(self) -> Callable[[], Any]:
-        """It is apart from the object, since a function's globals may lead back to that."""
+        """The state, pickled apart from the object since a function's globals may lead back."""
         return self._attribute("_pickled_state", _Fork(None, lambda: (dict, self._state())))
 
     def _attribute(self, name: str, fork: "_Fork") -> Callable[[], Any]:
@@ -89,7 +89,7 @@ class Decorated:
 
 
 class _Fork:
-    """Calling it gives `here`. Calling its unpickled copy makes the call that `elsewhere` gave."""
+    """A callable that gives `here`, and whose unpickled copy makes the call `elsewhere` gave."""
 
     def __init__(self, here: Any, elsewhere: Callable[[], tuple[Any, ...]]) -> None:
         self._here, self._elsewhere = here, elsewhere
@@ -109,7 +109,7 @@ def _is_found_by_name(thing: Any) -> bool:
 
 
 def _sources(function: FunctionType, text: str) -> list[tuple[FunctionType, str, str]]:
-    """A plain function that it names may be a callback, whose source is needed as well."""
+    """The source of the function, and of the plain helpers it names, which may be callbacks."""
     texts = {function: text}
     for each in _plain_helpers(function):
         with suppress(CompileError):  # Its file was edited, which matters only to a callback.
@@ -119,7 +119,7 @@ def _sources(function: FunctionType, text: str) -> list[tuple[FunctionType, str,
 
 
 def _plain_helpers(function: FunctionType) -> list[FunctionType]:
-    """The functions of its module that it names, that those name, and so on."""
+    """The functions of the same module that a function names, that those name, and so on."""
     found = [function]
     for each in found:
         for thing in _named_by(each):

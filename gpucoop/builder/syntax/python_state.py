@@ -36,7 +36,7 @@ _WRAPPERS = (partial, property, staticmethod, classmethod, functools.cached_prop
 
 
 class StateRef(NamedTuple):
-    """One piece of state."""
+    """One piece of Python state, such as a global, an attribute or the items of a container."""
 
     owner: Any
     name: Hashable
@@ -44,7 +44,7 @@ class StateRef(NamedTuple):
 
 
 def is_inert(thing: Any) -> bool:
-    """Whether it can never change. Our own objects change only by emitting ops."""
+    """Whether a thing can never change. Our own objects change only by emitting ops."""
     return isinstance(thing, _CONSTANTS) or (is_own(thing) and not isinstance(thing, tuple))
 
 
@@ -66,7 +66,7 @@ def contents(container: Any) -> Any:
 
 
 def is_same(now: Any, before: Any) -> bool:
-    """Whether two results of a probe would compile alike. 1, 1.0 and True would not."""
+    """Whether two readings of some state would compile alike. 1, 1.0 and True would not."""
     if now is before or type(now) is not type(before):
         return now is before
     if isinstance(now, tuple | list):
@@ -83,7 +83,7 @@ def is_same(now: Any, before: Any) -> bool:
 
 
 def outer_name(function: FunctionType, name: str) -> StateRef:
-    """A name that is not local to the function. It reads as MISSING if it is not bound."""
+    """The state behind a name that is not local to the function. Unbound, it reads as MISSING."""
     if name in (free := function.__code__.co_freevars):
         cell = (function.__closure__ or ())[free.index(name)]
         return StateRef(cell, name, partial(_in_cell, cell))
@@ -108,12 +108,12 @@ def _imports(code: CodeType) -> list[str]:
 
 
 class ReachableState:
-    """All that code can get at. With `names=None` that includes every attribute of the things."""
+    """All that code can get at from some things. With `names=None`, every attribute of theirs."""
 
     def __init__(self, things: Iterable[Any], names: Iterable[str] | None = ()) -> None:
         self.things: dict[int, Any] = {}
         self.refs: list[StateRef] = []
-        """An object's probes come after the one that leads to it."""
+        """The pieces of state. An object's come after the one that leads to it."""
         self.through_code: set[int] = set()
         """The things that only a function's outer names lead to, and those names' owners."""
         self.names, self._takes_all = set(names or ()), names is None
@@ -169,7 +169,7 @@ class ReachableState:
             self._objects.append(function)
 
     def _follow_attributes(self, thing: Any) -> None:
-        """No property is run."""
+        """Add the attributes that code may name, without running any property."""
         if isinstance(thing, type):
             self._follow_class(thing, is_called=True)
         elif isinstance(thing, ModuleType) and not is_users(thing):
@@ -193,7 +193,7 @@ class ReachableState:
                 self._add_ref(StateRef(each, name, partial(entries.get, name, MISSING)))
 
     def _new(self, owner: Any, names: set[str]) -> list[str]:
-        """Those that have not been followed from this owner yet, and now are."""
+        """The names that have not been followed from this owner yet. They now count as followed."""
         new = sorted(name for name in names if (id(owner), name) not in self._followed)
         self._followed.update((id(owner), name) for name in new)
         return new
@@ -225,5 +225,5 @@ def fields_of(thing: Any) -> set[str]:
 
 
 def _attributes(thing: Any) -> dict[str, Any]:
-    """Without a `__dict__`, asking for it could run a `__getattr__`."""
+    """An object's `__dict__`, if it has one. Plainly asking could run a `__getattr__`."""
     return vars(thing) if type(thing).__dictoffset__ else {}

@@ -39,6 +39,8 @@ Action = Callable[[], None]
 
 
 class Executor:
+    """Executes the statements of one frame, and merges its variables where paths meet."""
+
     def __init__(self, frame: Frame, define: Callable[[Definition, Frame], Any]) -> None:
         self._frame, self._variables = frame, frame.variables
         self._define = define
@@ -62,7 +64,7 @@ class Executor:
         return None if result is IRRELEVANT else result
 
     def _run_body(self, body: list[ast.stmt]) -> None:
-        """What follows a jump nests inside a branch, so after very many the nesting starts anew."""
+        """Run statements. A jump nests the rest in a branch, so after many the nesting restarts."""
         first, *others = analysis.split_at_jumps(body, _MOST_NESTED_JUMPS)
         self._run(first)
         for statements in others:
@@ -182,12 +184,12 @@ class Executor:
         return None
 
     def _names_to_merge(self, sides: list[dict[str, Any]]) -> list[str]:
-        """Those that a side assigns. If both return, a loop must learn that all are irrelevant."""
+        """The names that a side assigns. If both return in a loop, all, as they are irrelevant."""
         ends_loop = self._guessed and all(each.get(RETURNED) is True for each in sides)
         return sorted(set().union(*sides, self._variables if ends_loop else ()))
 
     def _values_to_merge(self, name: str, sides: list[dict[str, Any]]) -> list[Any]:
-        """A running total that is a literal on one path does not take the other's type."""
+        """A variable's value on each side. A total's literal does not adopt the other's type."""
         pair = [self._at_end_of_path(each, name) for each in sides]
         captures.read_whole(pair)
         has_item = any(isinstance(each, Value) and not each.is_weak for each in pair)
@@ -308,7 +310,7 @@ class _LoopState:
 
     @contextmanager
     def entered(self, carried: tuple[Any, ...]) -> Iterator[None]:
-        """For one trace of the loop, which leaves the variables as they were before it."""
+        """Bind the carried variables for one trace of the loop, and restore them afterwards."""
         with self._variables.trial():
             self.leave(carried)
             self._variables.update(_RUNNING | dict.fromkeys(self._unset, _LOOP_LOCAL))

@@ -59,7 +59,7 @@ def _is_run_time(thing: Any) -> bool:
 
 
 def _giving_python(ufunc: np.ufunc) -> Callable[..., Any]:
-    """`np.sqrt(2)` is no request for a float64, as `np.float64(2)` is."""
+    """Wrap a ufunc to give Python numbers, since `np.sqrt(2)` is no request for a float64."""
 
     def call(*numbers: Any, **options: Any) -> Any:
         result = ufunc(*numbers, **options)
@@ -77,7 +77,7 @@ def _reduce(step: Callable[[Any, Any], Any], items: Iterable[Any], *start: Any) 
 
 
 def _fold(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> Any:
-    """As a running result that starts at a literal, it does not wrap in the type of the items."""
+    """Fold the items. A total that starts at a literal does not wrap in the type of the items."""
     for item in limits.unrolled(items) if _is_run_time(start) else items:
         is_literal = type(start) is int and isinstance(item, Value)
         start = step(WideInteger(start) if is_literal else start, item)

@@ -8,7 +8,7 @@ _UNSET = object()
 
 
 class Variables(Mapping[str, Any]):
-    """Changes can be taken back, so a branch or a loop costs nothing for the names it leaves be."""
+    """A mapping whose changes can be undone, so a branch costs nothing for names it leaves be."""
 
     def __init__(self, initial: Mapping[str, Any]) -> None:
         self._values = dict(initial)
@@ -37,7 +37,7 @@ class Variables(Mapping[str, Any]):
 
     @contextmanager
     def trial(self) -> Iterator[dict[str, Any]]:
-        """At its end, what has been assigned is undone, and moves to the dict that this gives."""
+        """Undo the assignments of this context at its end, and move them to the dict it gives."""
         changes: dict[str, Any] = {}
         self._replaced.append({})
         try:

@@ -49,7 +49,7 @@ class FoldOp(CollectiveOp):
     traits = traits_def(IsolatedFromAbove())
 
     OPTIONS: ClassVar[tuple[str, ...]]
-    """Its operands after the values."""
+    """The names of the op's operands after the values."""
 
     @classmethod
     def of(

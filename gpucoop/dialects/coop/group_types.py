@@ -137,13 +137,13 @@ def type_of_group(group: SSAValue) -> GroupType:
 
 
 def launch_group(kind: str, block: Shape, cluster: Shape) -> GroupType:
-    """The complete type of `this_block()` and its kin, in a launch of the given shape."""
+    """The complete type of `this_block()` or the like, in a launch of the given shape."""
     threads = math.prod(block)
     return GroupType(kind, {BLOCK: threads, CLUSTER: threads * math.prod(cluster)}.get(kind, 0))
 
 
 def role_groups(compute_threads: int) -> tuple[GroupType, GroupType]:
-    """The loaders, and the compute threads before them."""
+    """The types of the loaders' group, and of the compute threads before them."""
     return GroupType(ROLE, WARPGROUP_SIZE, first=compute_threads), GroupType(ROLE, compute_threads)
 
 

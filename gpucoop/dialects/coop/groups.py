@@ -198,7 +198,7 @@ class RankOp(GroupOp):
 
 @irdl_op_definition
 class IsMemberOp(GroupOp):
-    """False for the threads that a partial mapping leaves out.
+    """Whether the caller is in a group. A partial mapping leaves some threads out.
 
     ```mlir
     %is_member = coop.is_member %group : !coop.group<block>

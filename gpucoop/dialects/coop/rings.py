@@ -42,14 +42,14 @@ from gpucoop.tma import box_problem
 
 @irdl_attr_definition
 class RingType(ParametrizedAttribute, TypeAttribute, DialectType):
-    """What `coop.ring` gives. It cannot pass through a branch or a loop."""
+    """The type of a `coop.ring`. It cannot pass through a branch or a loop."""
 
     name = "coop.ring"
 
 
 @irdl_op_definition
 class RingOp(CooperativeOp):
-    """So many stages, each with one array of every given type.
+    """A ring of so many stages, each with one array of every given type.
 
     One role, or the block, fills the stages in turn. Groups of one type take and release them in
     the same order, and sibling groups get one each in turn, so their number must divide that of
@@ -131,7 +131,7 @@ class FillOp(CooperativeOp):
     parts = var_operand_def()
     ranks = prop_def(DenseArrayBase.constr(i64))
     role = opt_attr_def(GroupType)
-    """`launch-shape` notes here the role that the op stood in."""
+    """The role that the op stood in, which `launch-shape` notes here."""
 
     traits = traits_def(Reads("parts"), Synchronizes())
 

@@ -90,7 +90,7 @@ def stated_shape(operand: SSAValue) -> types.Extents:
 
 
 def _verify_subsets(array: SSAValue, is_unconditional: bool) -> None:
-    """A constant operand counts only if the copy is sure to run."""
+    """Verify that slices fit their arrays. A constant counts only if the copy is sure to run."""
 
     def known(index: Index) -> int | None:
         if isinstance(index, int):

@@ -100,7 +100,7 @@ class FuncOp(DeviceOp):
 
     @property
     def occupancy(self) -> int | None:
-        """So many blocks are to fit on a multiprocessor, which limits a thread's registers."""
+        """How many blocks are to fit on a multiprocessor, which limits a thread's registers."""
         count = self.attributes.get("occupancy")
         return count.value.data if isinstance(count, IntegerAttr) else None
 

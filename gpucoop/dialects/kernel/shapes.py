@@ -65,20 +65,20 @@ def padding_problem(compute: Shape, axis: int) -> str | None:
 
 
 class Registers(NamedTuple):
-    """How many each thread of a role has."""
+    """How many registers each thread of a role has."""
 
     loader: int
     compute: int
 
 
 def registers_at_entry(threads: int) -> int:
-    """The most that each thread can have: each quarter of the file serves whole warps."""
+    """The most registers that each thread can have: each quarter of the file serves whole warps."""
     warps_per_quarter = -(-threads // (4 * WARP_SIZE))
     return min(255, 8 * (64 // warps_per_quarter))
 
 
 def shared_registers(compute_threads: int) -> Registers | None:
-    """What the compute threads can gain from the loaders; None if it is nothing."""
+    """The register counts once the loaders give up theirs; None if that gains nothing."""
     entry = registers_at_entry(compute_threads + WARPGROUP_SIZE)
     warpgroups = compute_threads // WARPGROUP_SIZE
     gain = min((entry - _LOADER_REGISTERS) // warpgroups, REGISTER_COUNTS[-1] - entry) // 8 * 8

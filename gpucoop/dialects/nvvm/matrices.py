@@ -40,7 +40,7 @@ OPERAND_KINDS: dict[Attribute, str] = {f16: "f16", bf16: "bf16", f32: "tf32", f6
 
 
 def _verify_swizzled(array: SSAValue) -> tuple[int, int]:
-    """Gives its rows, and how many steps of the tensor cores its columns make."""
+    """Verify a swizzled operand, and give its rows and the tensor cores' steps along each."""
     type_ = array.type
     if not isinstance(type_, MemRefType) or not types.swizzle_of(type_):
         raise VerifyException(f"expected a swizzled shared array; got {type_}")

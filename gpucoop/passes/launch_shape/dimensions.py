@@ -37,7 +37,7 @@ class Dimension:
 
 
 DimensionMap: TypeAlias = dict[str, Dimension]
-"""By the name of the axis. One that is unused is missing."""
+"""The dimension of each axis, by its name. One that is unused is missing."""
 
 UNBOUND = Dimension(Extent.of_constant(1), is_exact=True)
 
@@ -61,7 +61,7 @@ def find_dimensions(function: kernel.FuncOp) -> DimensionMap:
 
 
 def _needs_whole_warps(function: kernel.FuncOp) -> bool:
-    """Collectives work best on whole warps, though a given block shape may overrule that."""
+    """Whether to round up to whole warps, which suits collectives, if the block shape allows."""
     allows_it = not function.block or function.block[0] % WARP_SIZE == 0
     return allows_it and bool(find_ops(function, CollectiveOp))
 

@@ -42,7 +42,7 @@ class Extent:
     text: str
     constant: int | None
     factor: int
-    """What it is known to be a multiple of."""
+    """A number that the extent is known to be a multiple of."""
     evaluate: Callable[[Sequence[SSAValue]], Any] = field(compare=False)
     """Emits the code that computes it from the arguments of a launch."""
     identity: object = None

@@ -41,24 +41,24 @@ _TICK_BITS = 32
 
 
 class Action(Numbered):
-    """With the two operands that each takes."""
+    """What a kernel tells the checker. Each takes up to two operands."""
 
     ACCESS = auto()
-    """An address and a size. It also takes a `accessor` without the thread."""
+    """A read or a write, with its address, its size, and an `accessor` without the thread."""
     PASS = auto()
-    """`Thread.BLOCK` or `Thread.CLUSTER`."""
+    """A barrier of all, whose level is `Thread.BLOCK` or `Thread.CLUSTER`."""
     ARRIVE = auto()
-    """A key, and the number of threads that it waits for."""
+    """An arrival at a barrier, with its key and the number of threads that it waits for."""
     LEAVE = auto()
-    """The same key."""
+    """The end of the wait at the barrier with this key."""
     RELEASE = auto()
-    """A key and a turn."""
+    """An arrival at an mbarrier, with its key and phase."""
     ACQUIRE = auto()
-    """Likewise."""
+    """A wait at an mbarrier, with its key and phase."""
     FENCE = auto()
-    """The key of the block's fences."""
+    """A fence, with the key of the block's fences."""
     ATOMIC = auto()
-    """Likewise."""
+    """An atomic, with that same key."""
 
 
 @func
@@ -84,7 +84,7 @@ def check_races(
 
 
 class _Checker:
-    """As one thread sees it."""
+    """The checker's state as one thread sees it."""
 
     def __init__(self, state: Array, thread: Value, start: Value) -> None:
         self.state, self.thread, self.start = state, thread, start
@@ -103,7 +103,7 @@ class _Checker:
 
     @func
     def clock(self, key: Value) -> Any:
-        """Should the clocks run out, the last serves all further barriers."""
+        """The vector clock of a barrier. Should the clocks run out, the last serves all others."""
         state = self.state
         entry = state[Header.CLOCK_OF_KEY] + key
         if state[entry] == 0:
@@ -130,7 +130,7 @@ class _Checker:
 
     @func
     def signal(self, clock: Array, action: Value) -> None:
-        """A fence and then an atomic release, and an atomic and then a fence acquire.
+        """Note a fence or an atomic. A fence then an atomic release; the reverse order acquires.
 
         It is not followed which atomic sees which, so each acquires what the whole block released.
         """

@@ -31,7 +31,7 @@ SYMBOL = "gpucoop_check_races"
 
 
 def race_info_of(function: kernel.FuncOp) -> RaceCheckInfo | None:
-    """None if the kernel has no shared memory."""
+    """What the race checker must know of a kernel; None if that has no shared memory."""
     arrays = [op.result.type for op in find_ops(function, kernel.SharedOp)]
     if not arrays:
         return None
@@ -47,7 +47,7 @@ def race_info_of(function: kernel.FuncOp) -> RaceCheckInfo | None:
 
 
 def _whole_of(view: SSAValue) -> SharedArray | None:
-    """None for scratch whose place varies, and where the index cannot be read off the byte."""
+    """The shared array behind a view; None if its place varies, or a byte tells no index."""
     op, *others = (root.owner for root in array_roots(view))
     if others or not isinstance(op, kernel.SharedOp) or op.offset is None:
         return None
@@ -58,6 +58,8 @@ def _whole_of(view: SSAValue) -> SharedArray | None:
 
 
 class RaceHooks:
+    """Emits a kernel's calls of the race checker."""
+
     def __init__(self, exporter: FiberExporter) -> None:
         self._exporter = exporter
         self.race_info = race_info_of(exporter.function)
@@ -87,7 +89,7 @@ class RaceHooks:
         self._tell(Action.ACCESS, pointer, size, site << SITE_SHIFT | flags)
 
     def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
-        """Each thread of the warpgroup answers for a part."""
+        """Report wgmma's read of an operand. Each thread of the warpgroup answers for a part."""
         exporter, type_ = self._exporter, types.type_of_array(array)
         builder, width = exporter.builder, types.swizzle_of(type_)
         row_bytes, size = op.steps.value.data * STEP_BYTES, len(rows) * width // WARPGROUP_SIZE
@@ -117,7 +119,7 @@ class RaceHooks:
         self._tell(Action.LEAVE, key)
 
     def warp_barrier(self, mask: LLVM) -> AbstractContextManager[None]:
-        """A group is known by its first lane and its size."""
+        """Report a barrier of some lanes, whose key is their first lane and their number."""
         exporter, builder = self._exporter, self._exporter.builder
         warp = builder.sub(exporter.of_thread("index"), exporter.of_thread("lane"))
         first = builder.add(warp, self._word(exporter.overloaded("cttz", mask, I1(0))))
@@ -144,7 +146,7 @@ class RaceHooks:
         self._tell(Action.FENCE, self._named(BARRIERS_OF_A_BLOCK - 1))
 
     def atomic(self) -> None:
-        """In any memory, it may be the flag between two fences."""
+        """Report an atomic in any memory, since it may be the flag between two fences."""
         if self._has_fences:
             self._tell(Action.ATOMIC, self._named(BARRIERS_OF_A_BLOCK - 1))
 

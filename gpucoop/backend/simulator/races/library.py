@@ -35,7 +35,7 @@ class _CheckerExporter(FiberExporter):
         self.export_body(iter([state, *whose, *entry.args[1:]]))
 
     def at_back_edge(self) -> None:
-        """No other thread may run in the middle of a check."""
+        """Never yield, since no other thread may run in the middle of a check."""
 
     def add_site(self, op: Operation, kind: Any, detail: str = "") -> int:
         return FOUND

@@ -13,14 +13,14 @@ from gpucoop.target import NAMED_BARRIERS, WARP_SIZE
 FOUND = -1
 """The site from which the checker reports."""
 BARRIERS_OF_A_BLOCK = NAMED_BARRIERS + 1
-"""Fences count as one more."""
+"""The number of a block's named barriers, and one more for its fences."""
 MBARRIER_BYTES = 8
 _GROUPS_FOR_A_LANE = 4
-"""Cut in every possible way, a warp has fewer than 128 groups."""
+"""The clocks set aside for each lane: cut in every way, a warp has fewer than 128 groups."""
 
 
 class Numbered(IntEnum):
-    """Its members count from 0, so that they can index a record."""
+    """An enum whose members count from 0, so that they can index a record."""
 
     @staticmethod
     def _generate_next_value_(name: str, start: int, count: int, last_values: Any) -> int:
@@ -42,12 +42,12 @@ class Header(Numbered):
 
 
 class Thread(IntEnum):
-    """Its record. After it comes what it knows: for each thread in reach, up to which time."""
+    """The words of a thread's record. Its vector clock follows them."""
 
     TIME = 0
     BARRIER_PHASE = 1
     BLOCK = 2
-    """A turn, and then the time of the thread's latest arrival in each of the two turns."""
+    """A phase, and then the time of the thread's latest arrival in each of the two phases."""
     CLUSTER = 5
     SIGNAL = 8
     """Whether a fence or an atomic came last."""
@@ -55,7 +55,7 @@ class Thread(IntEnum):
 
 
 class Clock(IntEnum):
-    """That of a barrier. After it comes what has arrived there, for each of the two turns."""
+    """The words of a barrier's record. A vector clock for each of its two phases follows them."""
 
     ARRIVALS = 0
     PHASE = 1
@@ -63,7 +63,7 @@ class Clock(IntEnum):
 
 
 class Shadow(IntEnum):
-    """That of a granule: three accesses, each a time and a `accessor`."""
+    """The words of a granule's shadow: three accesses, each a time and an `accessor`."""
 
     WRITE = 0
     LATEST = 2
@@ -72,7 +72,7 @@ class Shadow(IntEnum):
 
 
 class Key(Numbered):
-    """A barrier's key is its kind, plus its number times the count of kinds."""
+    """The kinds of barrier. A barrier's key is its kind, plus its number times `len(Key)`."""
 
     LANES = auto()
     NAMED = auto()
