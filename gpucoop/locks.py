@@ -14,13 +14,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
 
 _entrance = threading.RLock()
 """The lock that a fork holds while it waits, so that a stream of new work cannot starve it."""
 _working: dict[int, "threading.Lock"] = {}
 """Each thread that a fork must wait for, and a lock that it holds until it is done."""
-_foreign_locks: list[AbstractContextManager[Any]] = []
+_foreign_locks: list[AbstractContextManager[object]] = []
 _own_locks: list["threading.Lock"] = []
 _forking = threading.local()
 
@@ -49,7 +48,7 @@ def fork_safe_lock() -> "threading.Lock":
     return lock
 
 
-def take_for_forks(lock: AbstractContextManager[Any]) -> None:
+def take_for_forks(lock: AbstractContextManager[object]) -> None:
     """Have forks take another library's reentrant lock, which a finalizer may take anywhere."""
     _foreign_locks.append(lock)
 
@@ -79,7 +78,7 @@ def _after_fork_in_child() -> None:
             vars(each)["lock"] = threading.RLock()
 
 
-def _cached_properties() -> Iterator["cached_property[Any]"]:
+def _cached_properties() -> Iterator["cached_property[object]"]:
     modules = [module for name, module in sys.modules.items() if name.startswith("gpucoop.")]
     classes = {each for module in modules for each in vars(module).values() if _is_class(each)}
     return (

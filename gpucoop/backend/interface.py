@@ -4,7 +4,7 @@ import re
 import struct
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from gpucoop.errors import Location
 from gpucoop.printf import MAX_REPORTED_VALUES
@@ -16,13 +16,16 @@ REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
 """The size of a report: a word that names its site, and then the values."""
 
 
+SiteKind: TypeAlias = Literal[
+    "assert", "print", "barrier", "collective", "wait",
+    "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma", "access",
+]  # fmt: skip
+
+
 class Site(NamedTuple):
     """A place in a kernel that it can name at run time, by its index."""
 
-    kind: Literal[
-        "assert", "print", "barrier", "collective", "wait",
-        "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma", "access",
-    ]  # fmt: skip
+    kind: SiteKind
     format: str
     """The printf format of a message; for a product, the type of its operands."""
     location: Location | None

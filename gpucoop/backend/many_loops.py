@@ -4,13 +4,11 @@ The driver optimizes loops too, but does not move a local array into registers. 
 that use one are unrolled here.
 """
 
-from typing import Any
-
 from xdsl.dialects import scf
 from xdsl.ir import Operation
 
 from gpucoop.backend.export import control
-from gpucoop.backend.export.exporter import Exporter, Rules, scalar_type
+from gpucoop.backend.export.exporter import Exported, Exporter, Rules, scalar_type
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.views import access_of
@@ -33,7 +31,7 @@ def choose_loop_passes(function: kernel.FuncOp) -> bool:
 
 
 @rules(scf.ForOp)
-def _for(exporter: Exporter, op: scf.ForOp) -> Any:
+def _for(exporter: Exporter, op: scf.ForOp) -> Exported:
     counters = _constant_range(op)
     if not counters or _unrolled_ops(op) > _MOST_UNROLLED_OPS or not _uses_local_array(op):
         return control.rules[scf.ForOp](exporter, op)

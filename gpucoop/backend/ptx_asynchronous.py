@@ -36,10 +36,8 @@ def _arrive(exporter: Exporter, op: nvvm.MbarrierArriveOp) -> None:
 
 @rules(nvvm.MbarrierWaitOp)
 def _wait(exporter: Exporter, op: nvvm.MbarrierWaitOp) -> None:
-    operands, can_suspend = (
-        (_barrier(exporter, op), exporter[op.parity]),
-        exporter.target.has_tma,
-    )
+    operands = _barrier(exporter, op), exporter[op.parity]
+    can_suspend = exporter.target.has_tma
     text = f"mbarrier.{'try' if can_suspend else 'test'}_wait.parity.shared.b64 $0, [$1], $2"
     if not can_suspend:  # A warp that spins would take issue slots from those that work.
         text += f"; @!$0 nanosleep.u32 {_PAUSE_NANOSECONDS}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects import memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
@@ -11,11 +11,12 @@ from xdsl.ir import Block, SSAValue
 import gpucoop.builder.value_operators  # noqa: F401
 from gpucoop.builder import dtypes, limits, math, views
 from gpucoop.builder.bounds import NOT_NEGATIVE
-from gpucoop.builder.dtypes import DType
+from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import (
+    Integer,
     Number,
     Value,
     bounds_of,
@@ -34,6 +35,9 @@ from gpucoop.dialects.views import Index, Slice, slices_of
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.strided.layout import packed_strides
 from gpucoop.target import MAX_REGISTERS
+
+Key: TypeAlias = Any
+"""What an array is indexed with: an integer, a slice or a tuple of them, checked when traced."""
 
 _NEGATIVE_BOUND = "a negative bound of a slice is out of bounds; got %d"
 
@@ -60,17 +64,17 @@ class Array(_Container):
         return self.type.get_num_dims()
 
     @property
-    def shape(self) -> tuple[Value | int, ...]:
+    def shape(self) -> tuple[Integer, ...]:
         return tuple(map(self._extent, range(self.ndim)))
 
     @property
-    def size(self) -> Value | int:
-        size: Value | int = 1
+    def size(self) -> Integer:
+        size: Integer = 1
         for extent in self.shape:
             size = size * extent
         return size
 
-    def _extent(self, axis: int) -> Value | int:
+    def _extent(self, axis: int) -> Integer:
         if (extent := types.shape_of(self.type)[axis]) is not None:
             return extent
         if isinstance(view := self.ssa.owner, memref.SubviewOp):
@@ -81,13 +85,13 @@ class Array(_Container):
             size = emit(memref.DimOp(self.ssa, to_index(axis))).result
         return from_index(size, bounds=NOT_NEGATIVE)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Key) -> Any:
         parts = self._parts(key)
         if any(isinstance(part, slice) for part in parts):
             return self._view(parts)
         return Value(emit(memref.LoadOp.get(self.ssa, self.indices(parts))).res, self.dtype)
 
-    def __setitem__(self, key: Any, number: "Number | Array") -> None:
+    def __setitem__(self, key: Key, number: "Number | Array") -> None:
         if current_tracer().examples:
             self._view(self._parts(key)).assign(number)
         else:
@@ -129,14 +133,14 @@ class Array(_Container):
             check(fits, "only a packed array can be reshaped; got the strides ", tuple(strides))
         return Array(views.view(self.ssa, extents), self.dtype)
 
-    def load(self, index: Any, count: int) -> "ThreadData":
+    def load(self, index: Key, count: int) -> "ThreadData":
         """The `count` elements from `index` on along the last axis, in the widest safe accesses."""
         count = limits.items(require_positive_constant(count, "the count of a vector load"))
         type_ = VectorType(self.dtype.ir_type, [count])
         loaded = emit(vector.LoadOp(self.ssa, self.indices(index), type_)).result
         return ThreadData.of(from_vector(loaded, self.dtype))
 
-    def store(self, index: Any, items: "ThreadData | Sequence[Number]") -> None:
+    def store(self, index: Key, items: "ThreadData | Sequence[Number]") -> None:
         """Write the items from `index` on along the last axis, in the widest safe accesses."""
         if not isinstance(items, ThreadData | tuple | list) or not len(items):
             raise InvalidTypeError(
@@ -146,7 +150,7 @@ class Array(_Container):
         packed = to_vector([cast(item, self.dtype) for item in items])
         emit(vector.StoreOp(packed, self.ssa, self.indices(index)))
 
-    def tile(self, *origin: Any) -> "Window":
+    def tile(self, *origin: Integer) -> "Window":
         """The box from `origin` on, for `coop.Ring.fill`, `tile.load` and `tile.store`."""
         if not origin or len(origin) != self.ndim:
             raise InvalidValueError(
@@ -156,7 +160,7 @@ class Array(_Container):
             require_integer(each, "a tile's origin")
         return Window(self, origin)
 
-    def indices(self, key: Any) -> list[SSAValue]:
+    def indices(self, key: Key) -> list[SSAValue]:
         """The IR operands that name one element."""
         parts = self._parts(key)
         if any(isinstance(part, slice) for part in parts):
@@ -165,14 +169,14 @@ class Array(_Container):
             )
         return [to_index(self._checked(part, axis)) for axis, part in enumerate(parts)]
 
-    def _parts(self, key: Any) -> tuple[Any, ...]:
+    def _parts(self, key: Key) -> tuple[Any, ...]:
         parts = key if isinstance(key, tuple) else (key,)
         if len(parts) > self.ndim:
             hint = "; write [()]" if self.ndim == 0 else ""
             raise InvalidValueError(f"{len(parts)} indices for an array of rank {self.ndim}{hint}")
         return (*parts, *[slice(None)] * (self.ndim - len(parts)))
 
-    def _checked(self, index: Any, axis: int) -> Any:
+    def _checked(self, index: Integer, axis: int) -> Integer:
         require_integer(index, "an index")
         if not isinstance(index, Value):
             _require_not_negative(index)
@@ -183,7 +187,7 @@ class Array(_Container):
                 )
         return index
 
-    def _view(self, parts: Sequence[Any]) -> "Array":
+    def _view(self, parts: Sequence[Integer | slice]) -> "Array":
         if types.swizzle_of(self.type):
             raise InvalidTypeError("a swizzled array has no views; give an index for each axis")
         slices = [self._slice(part, axis) for axis, part in enumerate(parts)]
@@ -198,7 +202,7 @@ class Array(_Container):
         view = emit(memref.SubviewOp.get(self.ssa, offsets, sizes, steps, type_))
         return Array(view.result, self.dtype)
 
-    def _slice(self, part: Any, axis: int) -> Slice:
+    def _slice(self, part: Integer | slice, axis: int) -> Slice:
         if not isinstance(part, slice):
             return Slice(_as_index(self._checked(part, axis)), 1, 1, is_kept=False)
         step = 1 if part.step is None else require_positive_constant(part.step, "a slice's step")
@@ -249,7 +253,7 @@ def _require_not_negative(index: Number) -> None:
         raise InvalidValueError(f"a negative index is out of bounds; got {index}")
 
 
-def _slice_bound(bound: Any) -> Value | int:
+def _slice_bound(bound: Integer) -> Integer:
     """A slice's bound as an int64, checked here since a negative one would just empty the view."""
     dtype = require_integer(bound, "a slice's bound")
     _require_not_negative(bound)
@@ -264,11 +268,11 @@ def _slice_bound(bound: Any) -> Value | int:
     return cast(bound, dtypes.int64)
 
 
-def _least(a: Value | int, b: Value | int) -> Value | int:
+def _least(a: Integer, b: Integer) -> Integer:
     return min(a, b) if isinstance(a, int) and isinstance(b, int) else math.minimum(a, b)
 
 
-def _as_index(number: Any) -> Index:
+def _as_index(number: Integer) -> Index:
     return to_index(number) if isinstance(number, Value) else int(number)
 
 
@@ -276,10 +280,12 @@ class Window(NamedTuple):
     """The origin of a tile in an array. What is read or written there gives it its shape."""
 
     array: Array
-    origin: tuple[Any, ...]
+    origin: tuple[Integer, ...]
 
 
-def shared_type(shape: int | Sequence[int], dtype: Any, swizzled: bool = False) -> types.ArrayType:
+def shared_type(
+    shape: int | Sequence[int], dtype: DTypeLike, swizzled: bool = False
+) -> types.ArrayType:
     given, element = shape if isinstance(shape, tuple | list) else [shape], dtypes.as_dtype(dtype)
     extents = [require_positive_constant(extent, "a shared array's extent") for extent in given]
     packed = types.array_type(element.ir_type, extents, space=types.SHARED)
@@ -291,7 +297,7 @@ def shared_type(shape: int | Sequence[int], dtype: Any, swizzled: bool = False) 
     return MemRefType(element.ir_type, extents, layout, packed.memory_space)
 
 
-def shared_array(shape: int | Sequence[int], dtype: Any, *, swizzled: bool = False) -> Array:
+def shared_array(shape: int | Sequence[int], dtype: DTypeLike, *, swizzled: bool = False) -> Array:
     """An uninitialized array that a block's threads share. `tile.matmul` takes swizzled ones."""
     op = current_tracer().prepend(kernel.SharedOp(shared_type(shape, dtype, swizzled)))
     return Array(op.result, dtypes.as_dtype(dtype))
@@ -303,7 +309,7 @@ class ThreadData(_Container):
     Without a `dtype`, it is as wide as all that is put into it.
     """
 
-    def __init__(self, items_per_thread: int, dtype: Any = None) -> None:
+    def __init__(self, items_per_thread: int, dtype: DTypeLike = None) -> None:
         self.items_per_thread = require_positive_constant(items_per_thread, "items_per_thread")
         self.is_read_only = False
         """Set once a branch or a loop has passed on a copy, which a write would leave stale."""
@@ -325,7 +331,7 @@ class ThreadData(_Container):
         return data
 
     def _allocate(self, type_: NumberType) -> None:
-        """Allocate the items. Any can be a running total, so Python integers compute in 64 bits."""
+        """Allocate the items. Each can be a total, so Python integers compute in 64 bits."""
         self._type = type_ if type_.bounds is None else WIDE_INTEGER.holding(type_.bounds)
         array = types.array_type(type_.storage.ir_type, [len(self)], space=types.LOCAL)
         op = memref.AllocaOp.build(operands=[[], []], result_types=[array])
@@ -341,7 +347,7 @@ class ThreadData(_Container):
     def dtype(self) -> DType:
         return self.item_type.dtype
 
-    def __getitem__(self, position: Any) -> Any:
+    def __getitem__(self, position: Key) -> Any:
         type_, found = self.item_type, self._array[position]
         if isinstance(found, Value):
             return type_.loaded(found.ssa)
@@ -350,7 +356,7 @@ class ThreadData(_Container):
         self._has_views = True
         return found
 
-    def __setitem__(self, position: Any, number: Number) -> None:
+    def __setitem__(self, position: Key, number: Number) -> None:
         if self.is_read_only:
             raise InvalidValueError(
                 "a ThreadData is read-only once a variable holds it on one path and another "
@@ -407,7 +413,7 @@ class ThreadData(_Container):
         return f"<ThreadData of {self.items_per_thread}>"
 
 
-def _each_position(count: int, action: Callable[[Any], None]) -> None:
+def _each_position(count: int, action: Callable[[Integer], None]) -> None:
     """Trace the action for each position: unrolled, unless there are too many for registers."""
     if count > MAX_REGISTERS:
         start, stop, step = (cast(each, dtypes.int32).ssa for each in (0, count, 1))

@@ -21,7 +21,7 @@ from gpucoop.builder.nested import Container, container_of, is_container, items_
 from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, float32_variant_of
 from gpucoop.builder.tiles.distributed import Distributed
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Float32Variant, Value, bounds_of, cast, is_number
+from gpucoop.builder.values import Float32Variant, Number, Value, bounds_of, cast, is_number
 from gpucoop.dialects import types
 from gpucoop.errors import describe
 
@@ -40,7 +40,7 @@ class Unusable:
     reason: str
 
 
-def find_unusable(thing: Any) -> Unusable | None:
+def find_unusable(thing: object) -> Unusable | None:
     if isinstance(thing, tuple | list):
         return next(filter(None, map(find_unusable, thing)), None)
     return thing if isinstance(thing, Unusable) else None
@@ -53,7 +53,7 @@ class CarriedType(ABC):
     def types(self) -> list[Attribute]: ...
 
     @abstractmethod
-    def flatten(self, thing: Any) -> list[SSAValue]: ...
+    def flatten(self, thing: object) -> list[SSAValue]: ...
 
     @abstractmethod
     def rebuild(self, values: Iterator[SSAValue]) -> Any: ...
@@ -63,7 +63,7 @@ class CarriedType(ABC):
 class Invariant(CarriedType):
     """The type of an object that is the same on every path, so that nothing travels."""
 
-    thing: Any
+    thing: object
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Invariant) and _is_same(self.thing, other.thing)
@@ -71,10 +71,10 @@ class Invariant(CarriedType):
     def types(self) -> list[Attribute]:
         return []
 
-    def flatten(self, thing: Any) -> list[SSAValue]:
+    def flatten(self, thing: object) -> list[SSAValue]:
         return []
 
-    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+    def rebuild(self, values: Iterator[SSAValue]) -> object:
         return self.thing
 
 
@@ -88,7 +88,7 @@ class CarriedScalar(CarriedType):
     def flatten(self, thing: Any) -> list[SSAValue]:
         return [self.type.stored(thing if is_number(thing) else 0).ssa]
 
-    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+    def rebuild(self, values: Iterator[SSAValue]) -> Value:
         return self.type.loaded(next(values))
 
 
@@ -104,7 +104,7 @@ class CarriedPythonFloat(CarriedType):
     def flatten(self, thing: Any) -> list[SSAValue]:
         return [PYTHON_FLOAT.stored(thing).ssa, cast(thing, dtypes.float32).ssa]
 
-    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+    def rebuild(self, values: Iterator[SSAValue]) -> Value:
         result, narrow = PYTHON_FLOAT.loaded(next(values)), Value(next(values), dtypes.float32)
         result.in_float32 = narrowing.of_result(arith.SelectOp, self.variants, lambda: narrow)
         return result
@@ -120,13 +120,13 @@ class CarriedArray(CarriedType):
     def types(self) -> list[Attribute]:
         return [self.type]
 
-    def flatten(self, thing: Any) -> list[SSAValue]:
+    def flatten(self, thing: object) -> list[SSAValue]:
         if not isinstance(thing, Array) or _common_array_type(thing.type, self.type) != self.type:
             return [emit(ub.PoisonOp(self.type)).result]
         is_exact = thing.type == self.type
         return [thing.ssa if is_exact else emit(memref.CastOp.get(thing.ssa, self.type)).dest]
 
-    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+    def rebuild(self, values: Iterator[SSAValue]) -> Array:
         return Array(next(values), self.dtype)
 
 
@@ -162,19 +162,19 @@ class CarriedContainer(CarriedType):
     items: tuple[CarriedType, ...]
 
     @classmethod
-    def like(cls, thing: Any, items: Iterable[CarriedType]) -> "CarriedContainer":
+    def like(cls, thing: object, items: Iterable[CarriedType]) -> "CarriedContainer":
         return cls(container_of(thing), tuple(items))
 
     def types(self) -> list[Attribute]:
         return [type_ for item in self.items for type_ in item.types()]
 
-    def flatten(self, thing: Any) -> list[SSAValue]:
+    def flatten(self, thing: object) -> list[SSAValue]:
         if not isinstance(thing, tuple):  # What comes out is a copy, and would miss a change.
             current_tracer().containers[id(thing)] = thing, None
         pairs = zip(self.items, self.parts(thing), strict=True)
         return [value for carried_type, part in pairs for value in carried_type.flatten(part)]
 
-    def rebuild(self, values: Iterator[SSAValue]) -> Any:
+    def rebuild(self, values: Iterator[SSAValue]) -> object:
         items = [item.rebuild(values) for item in self.items]
         if self.container.kind is ThreadData:
             copy = ThreadData.of(items)
@@ -187,7 +187,7 @@ class CarriedContainer(CarriedType):
         is_alike = container_of(thing) == self.container
         return is_alike and (self.container.names is not None or len(thing) == len(self.items))
 
-    def parts(self, thing: Any) -> Sequence[Any]:
+    def parts(self, thing: object) -> Sequence[Any]:
         return items_of(thing) if self.matches(thing) else [IRRELEVANT] * len(self.items)
 
 
@@ -249,7 +249,7 @@ def _common_array_type(a: types.ArrayType, b: types.ArrayType) -> types.ArrayTyp
     return types.array_type(a.element_type, shape, strides, offset=None)
 
 
-def _join_numbers(a: Any, b: Any) -> CarriedType:
+def _join_numbers(a: Number, b: Number) -> CarriedType:
     type_ = common_type(a, b)
     if type_.dtype is dtypes.uint64 and any(isinstance(each, int) and each < 0 for each in (a, b)):
         return Invariant(Unusable("is negative on one path and a uint64 on another"))
@@ -260,7 +260,7 @@ def _join_numbers(a: Any, b: Any) -> CarriedType:
     )
 
 
-def _from_one_path(thing: Any) -> CarriedType:
+def _from_one_path(thing: object) -> CarriedType:
     """The carried type of an object that only one path supplies."""
     if is_container(thing):
         items = tuple(map(_from_one_path, items_of(thing)))
@@ -313,7 +313,7 @@ def revise(
 
 
 def _revise_number(
-    guess: NumberType, initial: Any, entry: Value, final: Any, *, is_first: bool
+    guess: NumberType, initial: Number, entry: Value, final: Number, *, is_first: bool
 ) -> CarriedType:
     if isinstance(lost := _join_numbers(initial, final), Invariant):
         return lost

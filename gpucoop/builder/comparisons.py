@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr
@@ -100,7 +99,7 @@ def _is_exact_in(dtype: dtypes.DType, integer: Number) -> bool:
 def _integer_with_constant(relation: str, integer: Number, number: float) -> Value:
     """Compare an integer with a float constant, moved to a whole number that answers alike."""
     low, high = bounds_of(integer)
-    holds: Callable[[Any, Any], bool] = getattr(operator, relation)
+    holds: Callable[[int, float], bool] = getattr(operator, relation)
     if not low <= number <= high or (relation in ("eq", "ne") and not number.is_integer()):
         return cast(holds(low, number), dtypes.bool)
     return _integers(

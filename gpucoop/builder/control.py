@@ -16,6 +16,8 @@ from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer, emit
 from gpucoop.builder.values import (
+    Condition,
+    Integer,
     Value,
     bounds_of,
     cast,
@@ -32,14 +34,18 @@ _MOST_ATTEMPTS = 12
 
 
 def cond(
-    condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any] = lambda: None
+    condition: object, if_true: Callable[[], object], if_false: Callable[[], object] = lambda: None
 ) -> Any:
     """Run one of two functions, as the condition says, and give what it returns."""
     return _usable(trace_if(condition, if_true, if_false), "the result")
 
 
 def for_loop(
-    start: Any, stop: Any, step: Any, body: Callable[[Value, State], State], initial: State
+    start: Integer,
+    stop: Integer,
+    step: Integer,
+    body: Callable[[Value, State], State],
+    initial: State,
 ) -> State:
     """Run `state = body(i, state)` for each `i` of `range(start, stop, step)`."""
     final: State = trace_for(Range(start, stop, step), body, initial)
@@ -47,7 +53,7 @@ def for_loop(
 
 
 def while_loop(
-    condition: Callable[[State], Any], body: Callable[[State], State], initial: State
+    condition: Callable[[State], object], body: Callable[[State], State], initial: State
 ) -> State:
     """Run `state = body(state)` for as long as `condition(state)` holds."""
     final: State = trace_while(condition, body, initial)
@@ -69,9 +75,9 @@ def _usable(result: State, role: str) -> State:
 
 
 def trace_if(
-    condition: Any,
-    if_true: Callable[[], Any],
-    if_false: Callable[[], Any],
+    condition: object,
+    if_true: Callable[[], object],
+    if_false: Callable[[], object],
     align: Callable[[list[Any]], list[Any]] = list,
 ) -> Any:
     """Emit an `scf.if`, as `cond` does, but give `Unusable` for parts that the sides disagree on.
@@ -95,9 +101,8 @@ def trace_if(
                 emit(scf.YieldOp(*carried_type.flatten(result)))
         needs_else = carried_type.types() or blocks[1].first_op is not blocks[1].last_op
         otherwise = Region(blocks[1] if needs_else else ())
-        return scf.IfOp(
-            condition.ssa, carried_type.types(), Region(blocks[0]), otherwise
-        ), carried_type
+        op = scf.IfOp(condition.ssa, carried_type.types(), Region(blocks[0]), otherwise)
+        return op, carried_type
 
     return _results(trace)
 
@@ -111,12 +116,12 @@ class _TracedBody(NamedTuple):
     """One trace of a loop's body, not yet ended by a yield."""
 
     block: Block
-    entry: Any
-    final: Any
+    entry: object
+    final: object
 
 
 def _trace_until_stable(
-    initial: Any, trace: Callable[[CarriedType], _TracedBody]
+    initial: object, trace: Callable[[CarriedType], _TracedBody]
 ) -> tuple[CarriedType, Block]:
     """Find the types that a loop carries: trace with a guess, and again if the body disagrees."""
     carried_type = carried.first_guess(initial)
@@ -132,7 +137,9 @@ def _trace_until_stable(
     raise CompileError("the types of this loop's variables keep changing; cast them before it")
 
 
-def trace_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial: Any) -> Any:
+def trace_while(
+    condition: Callable[[State], object], body: Callable[[State], State], initial: State
+) -> Any:
     """Emit an `scf.while`, as `while_loop` does, but give `Unusable` for state of no one type."""
     tracer = current_tracer()
 
@@ -148,9 +155,8 @@ def trace_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], ini
         with tracer.inside(before):
             goes_on = cast(truth(condition(carried_type.rebuild(iter(before.args)))), dtypes.bool)
             emit(scf.ConditionOp(goes_on.ssa, *before.args))
-        op = scf.WhileOp(
-            carried_type.flatten(initial), carried_type.types(), Region(before), Region(after)
-        )
+        operands = carried_type.flatten(initial)
+        op = scf.WhileOp(operands, carried_type.types(), Region(before), Region(after))
         if tracer.is_users and not tracer.examples and polls_in_vain(op):
             raise CompileError(
                 "nothing in this loop changes what its condition reads; to wait for another "
@@ -165,9 +171,9 @@ def trace_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], ini
 class Range:
     """A `range` whose bounds may be run-time values."""
 
-    start: Any
-    stop: Any
-    step: Any
+    start: Integer
+    stop: Integer
+    step: Integer
 
     def __post_init__(self) -> None:
         for bound in (self.start, self.stop, self.step):
@@ -207,7 +213,7 @@ class Range:
         return Range(last, start - sign, -step)
 
     @property
-    def is_not_empty(self) -> Any:
+    def is_not_empty(self) -> Condition:
         start, stop, step = self.start, self.stop, self.step
         return ((step > 0) & (start < stop)) | ((step < 0) & (start > stop))
 
@@ -223,16 +229,16 @@ class Range:
 
 def trace_for(
     range_: Range,
-    body: Callable[[Value, Any], Any],
-    initial: Any,
-    has_left: Callable[[Any], Any] | None = None,
+    body: Callable[[Value, State], State],
+    initial: State,
+    has_left: Callable[[State], Condition] | None = None,
 ) -> Any:
     """Loop over a range. The loop ends early once `has_left(state)` holds, if that is given."""
     dtype = range_.counter_dtype
     start, stop, step = (cast(each, dtype) for each in (range_.start, range_.stop, range_.step))
     variable = range_.variable_type
 
-    def iteration(counter: Value, state: Any) -> Any:
+    def iteration(counter: Value, state: State) -> State:
         return body(variable.wrap(cast(counter, variable.dtype)), state)
 
     known_step = known_integer(range_.step)
@@ -241,18 +247,17 @@ def trace_for(
     if known_step is None:
         check(step != 0, "the step of a range must not be zero")
 
-    def goes_on(current: tuple[Value, Any]) -> Value:
+    def goes_on(current: tuple[Value, State]) -> Value:
         counter, state = current
         is_inside = select(step > 0, counter < stop, (step < 0) & (counter > stop))
         return is_inside if has_left is None else select(has_left(state), False, is_inside)
 
-    return trace_while(goes_on, lambda each: (each[0] + step, iteration(*each)), (start, initial))[
-        1
-    ]
+    final = trace_while(goes_on, lambda each: (each[0] + step, iteration(*each)), (start, initial))
+    return final[1]
 
 
 def _trace_scf_for(
-    start: Value, stop: Value, step: Value, body: Callable[[Value, Any], Any], initial: Any
+    start: Value, stop: Value, step: Value, body: Callable[[Value, State], State], initial: State
 ) -> Any:
     def trace(carried_type: CarriedType) -> _TracedBody:
         block = Block(arg_types=[start.dtype.ir_type, *carried_type.types()])
@@ -262,8 +267,7 @@ def _trace_scf_for(
 
     def whole() -> tuple[scf.ForOp, CarriedType]:
         carried_type, block = _trace_until_stable(initial, trace)
-        return scf.ForOp(
-            start.ssa, stop.ssa, step.ssa, carried_type.flatten(initial), block
-        ), carried_type
+        op = scf.ForOp(start.ssa, stop.ssa, step.ssa, carried_type.flatten(initial), block)
+        return op, carried_type
 
     return _results(whole)

@@ -1,12 +1,10 @@
 """Python's `int`, `float`, `round` and `type` of a run-time number."""
 
-from typing import Any
-
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.promotion import PYTHON_FLOAT, WIDE_INTEGER, as_python_integer, converted
 from gpucoop.builder.reporting import check_operand
-from gpucoop.builder.values import Value, cast, known_integer, require_integer
+from gpucoop.builder.values import Integer, Value, cast, known_integer, require_integer
 from gpucoop.errors import InvalidValueError
 
 _MOST_DIGITS = 22
@@ -24,7 +22,7 @@ def to_float(value: Value) -> Value:
     return converted(value, PYTHON_FLOAT)
 
 
-def rounded(number: Value, ndigits: Any = None) -> Value:
+def rounded(number: Value, ndigits: Integer | None = None) -> Value:
     """Python's `round`: the nearest multiple of a power of ten, and of two such the even one."""
     if ndigits is None:
         return to_int(math.rint(number))

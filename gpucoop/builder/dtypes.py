@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from gpucoop.errors import InvalidTypeError
 
 if TYPE_CHECKING:
     from xdsl.ir import Attribute
+
+
+DTypeLike: TypeAlias = object
+"""What `as_dtype` takes: a `DType`, a type of NumPy, torch or Python, or a name."""
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -76,7 +80,7 @@ class DType:
     def holds(self, number: int) -> builtins.bool:
         return self.lowest <= number <= self.highest
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> Any:
         """Cast in a kernel; outside one, make a NumPy scalar to pass as a typed argument."""
         if not is_tracing():
             return self.dtype.type(value)
@@ -93,7 +97,7 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return as_dtype, (self.name,)
 
 
@@ -120,7 +124,7 @@ BY_NAME = {dtype.name: dtype for dtype in ALL}
 _PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
 
 
-def as_dtype(dtype: Any) -> DType:
+def as_dtype(dtype: DTypeLike) -> DType:
     """The `DType` for one of ours, of NumPy's, of torch's or of Python's, or for a name."""
     if isinstance(dtype, DType):
         return dtype
@@ -153,7 +157,7 @@ def integer(bits: int, *, signed: builtins.bool) -> DType:
     return BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
 
 
-def sum_dtype(inputs: Any) -> DType:
+def sum_dtype(inputs: DTypeLike) -> DType:
     """The type in which products of these floats are summed."""
     return float64 if as_dtype(inputs) is float64 else float32
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TypeVar
 
 from gpucoop.errors import InvalidValueError
+
+Item = TypeVar("Item")
 
 MOST_ITEMS = 1024
 """The most items of a thread in one load, store, collective or tile: four times its registers."""
@@ -25,22 +27,22 @@ def items(count: int) -> int:
     return count
 
 
-def unrolled(things: Iterable[Any]) -> Iterator[Any]:
-    """Iterate over the things, unless they are too many. Any without a length are counted live."""
+def unrolled(things: Iterable[Item]) -> Iterator[Item]:
+    """Iterate over the things, unless they are too many. An iterator is counted as it goes."""
     outer = _copies.get()
     if isinstance(things, Sized):
         _require_few(outer * len(things))
     return _counted(things, outer)
 
 
-def _counted(things: Iterable[Any], outer: int) -> Iterator[Any]:
+def _counted(things: Iterable[Item], outer: int) -> Iterator[Item]:
     for count, thing in enumerate(things, 1):
         _require_few(outer * count)
         yield thing
 
 
 @contextmanager
-def unrolling(things: Iterable[Any]) -> Iterator[Iterator[Any]]:
+def unrolling(things: Iterable[Item]) -> Iterator[Iterator[Item]]:
     """Iterate as `unrolled` does, and count the iterations against the loops traced inside."""
     iterations = unrolled(things)
     token = _copies.set(_copies.get() * max(len(things) if isinstance(things, Sized) else 1, 1))

@@ -31,11 +31,11 @@ Structure: TypeAlias = "tuple[Container, tuple[Structure, ...]] | None"
 """How some leaves are nested. None stands for one leaf."""
 
 
-def is_container(thing: Any) -> bool:
+def is_container(thing: object) -> bool:
     return isinstance(thing, tuple | list) or type(thing) is dict or _is_record(thing)
 
 
-def _is_record(thing: Any) -> bool:
+def _is_record(thing: object) -> bool:
     """Whether a thing is a user's dataclass. Most of ours, such as groups, stand for one thing."""
     kind = type(thing)
     is_own = kind.__module__.startswith("gpucoop.") and not hasattr(kind, "_holds_arrays")
@@ -58,10 +58,10 @@ def items_of(thing: Any) -> list[Any]:
     return list(thing.values() if type(thing) is dict else thing)
 
 
-def flatten(thing: Any) -> tuple[list[Any], Structure]:
+def flatten(thing: object) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
 
-    def visit(part: Any, depth: int) -> Structure:
+    def visit(part: object, depth: int) -> Structure:
         if not is_container(part):
             leaves.append(part)
             return None
@@ -72,7 +72,7 @@ def flatten(thing: Any) -> tuple[list[Any], Structure]:
     return leaves, visit(thing, 0)
 
 
-def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+def unflatten(structure: Structure, leaves: Iterable[object]) -> Any:
     """Nest leaves again. It takes only those it needs, so one iterator can serve several calls."""
     remaining = iter(leaves)
     if structure is None:
@@ -81,7 +81,7 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return container.holding([unflatten(part, remaining) for part in parts])
 
 
-def map_leaves(function: Callable[[Any], Any], thing: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], thing: object) -> Any:
     leaves, structure = flatten(thing)
     return unflatten(structure, map(function, leaves))
 

@@ -1,13 +1,13 @@
 """Loops whose iterations are bound to an axis of the launch."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from xdsl.dialects import arith
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Value, from_index, require_integer, to_index
+from gpucoop.builder.values import Integer, Value, from_index, require_integer, to_index
 from gpucoop.dialects import kernel
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import MAX_BLOCK_THREADS, MAX_GRID_SHAPE
@@ -23,7 +23,7 @@ class Parallel:
         raise InvalidTypeError("only a `for` statement can go through gp.parallel(...)")
 
 
-def parallel(extent: Any, axis: Any) -> Parallel:
+def parallel(extent: Integer, axis: Value | str) -> Parallel:
     """`for i in gp.parallel(n, gp.thread_idx.x)` runs iteration `i` in the threads at that place.
 
     The axis is a component of `gp.thread_idx` or `gp.block_idx`, or its name, "thread_idx.x".
@@ -39,7 +39,7 @@ def parallel(extent: Any, axis: Any) -> Parallel:
     return Parallel(from_index(op.index, dtype, bounds), Value(op.is_inside, dtypes.bool))
 
 
-def _name_of(axis: Any) -> str:
+def _name_of(axis: object) -> str:
     cast = axis.ssa.owner if isinstance(axis, Value) else None
     origin = cast.input.owner if isinstance(cast, arith.IndexCastOp) else None
     if isinstance(origin, kernel.AxisOp):

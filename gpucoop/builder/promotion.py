@@ -16,6 +16,7 @@ from gpucoop.builder.bounds import ANY, Bounds, hull
 from gpucoop.builder.dtypes import DType, float32, float64, int32, int64, uint32, uint64
 from gpucoop.builder.reporting import check_operand
 from gpucoop.builder.values import (
+    Condition,
     Float32Variant,
     Number,
     Value,
@@ -203,7 +204,7 @@ def as_python_integer(integer: Number) -> Value:
     return converted(integer, NumberType(uint64, is_wide=True) if is_long else WIDE_INTEGER)
 
 
-def require_exact(number: Number, is_chosen: Value | bool = True) -> None:
+def require_exact(number: Number, is_chosen: Condition = True) -> None:
     """Check that a float equals an integer that shares a variable with floats."""
     if not is_float(number) and bounds_of(number).magnitude > _LARGEST_EXACT:
         check_operand(

@@ -43,7 +43,7 @@ class Text:
         return self.join("", [other, self])
 
     @classmethod
-    def join(cls, separator: str, things: Iterable[Any]) -> "Text":
+    def join(cls, separator: str, things: Iterable[object]) -> "Text":
         texts = [cls.of(thing) for thing in things]
         joined = separator.replace("%", "%%").join(text.format for text in texts)
         return cls(joined, tuple(value for text in texts for value in text.values))
@@ -64,7 +64,7 @@ def _number(value: Value, specification: str) -> Text:
     return Text(f"%{options}{letter}", (value,))
 
 
-def print(*things: Any, sep: str = " ", **options: Any) -> None:
+def print(*things: object, sep: str = " ", **options: Any) -> None:
     """Print a line from each thread that gets here. Takes numbers, ThreadData and f-strings."""
     if not is_tracing():  # After `from gpucoop import *` it stands for Python's own.
         return builtins.print(*things, sep=sep, **options)
@@ -74,13 +74,13 @@ def print(*things: Any, sep: str = " ", **options: Any) -> None:
     emit(kernel.PrintOp(text.format, [value.ssa for value in text.values]))
 
 
-def check_operand(condition: Any, *message: Any) -> None:
+def check_operand(condition: object, *message: object) -> None:
     """Check what Python would raise an error for, in users' code. Providers see to their own."""
     if current_tracer().is_users:
         check(condition, *message)
 
 
-def check(condition: Any, *message: Any) -> None:
+def check(condition: object, *message: object) -> None:
     """Report the message if the condition is false: now if that is known, else at run time."""
     condition = truth(condition)
     if condition is True:

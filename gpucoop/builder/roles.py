@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 from xdsl.ir import Block, Region
 
@@ -49,7 +49,7 @@ def roles(
     current_tracer().append_retracing(trace)
 
 
-def _register_counts(registers: Any) -> list[int] | None:
+def _register_counts(registers: object) -> list[int] | None:
     if registers is None or registers is False:
         return None if registers is None else []
     if not isinstance(registers, tuple | list) or len(registers) != 2:
@@ -57,16 +57,15 @@ def _register_counts(registers: Any) -> list[int] | None:
     return [require_positive_constant(each, "a register count") for each in registers]
 
 
-def _trace_role(function: Any, group: GroupType) -> Region:
+def _trace_role(function: Callable[[Group], object], group: GroupType) -> Region:
     tracer, block = current_tracer(), Block()
     if not callable(function):
         raise InvalidTypeError(f"a role is a function of its group; got {describe(function)}")
     outer, tracer.role = tracer.role, group
     try:
         with tracer.inside(block):
-            result = (interpreted(function) if inspect.isfunction(function) else function)(
-                Group(group)
-            )
+            role = interpreted(function) if inspect.isfunction(function) else function
+            result = role(Group(group))
             emit(kernel.ReturnOp())
     finally:
         tracer.role = outer

@@ -1,7 +1,5 @@
 """Captured NumPy arrays that a kernel indexes at run time."""
 
-from typing import Any
-
 import numpy as np
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
@@ -16,7 +14,7 @@ MOST_TABLE_BYTES = 2**20
 """The largest table. It is part of the kernel's code, and each call compares it with its array."""
 
 
-def table_of(array: Any) -> Array:
+def table_of(array: object) -> Array:
     """A read-only copy of the array in global memory."""
     if np.ma.isMaskedArray(array):
         raise InvalidTypeError("a kernel would ignore this array's mask; index its .filled(value)")

@@ -11,27 +11,21 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.bounds import ANY, Bounds
-from gpucoop.builder.dtypes import DType
+from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.introspection.packages import runs_users_code
 from gpucoop.builder.introspection.running_totals import is_running_result
 from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.dialects.types import constant_integer
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
-Number: TypeAlias = "Value | float | np.generic"
-Integer: TypeAlias = "Value | int"
-"""A count, an index or a size, which may be known when compiling."""
-Condition: TypeAlias = "Value | bool"
-
 _Method: TypeAlias = Callable[["Value", object], "Value"]
 
 OPERATORS: dict[str, Callable[..., "Value"]] = {}
-"""The function behind each operator of `Value`. Those need this module, so `value_operators.py`
-enters them."""
+"""The function behind each operator of `Value`, as `value_operators.py` enters it."""
 
 _INDEX = IndexType()
 _UNKNOWN_EXPONENT = 64
@@ -136,16 +130,16 @@ class Value:
     def __abs__(self) -> "Value":
         return OPERATORS["abs"](self)
 
-    def __divmod__(self, other: Number) -> tuple["Value", "Value"]:
+    def __divmod__(self, other: "Number") -> tuple["Value", "Value"]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Number) -> tuple["Value", "Value"]:
+    def __rdivmod__(self, other: "Number") -> tuple["Value", "Value"]:
         return other // self, other % self
 
-    def astype(self, dtype: Any) -> "Value":
+    def astype(self, dtype: DTypeLike) -> "Value":
         return cast(self, dtypes.as_dtype(dtype))
 
-    def view(self, dtype: Any) -> "Value":
+    def view(self, dtype: DTypeLike) -> "Value":
         """The same bits, read as another type of the same width."""
         target = dtypes.as_dtype(dtype)
         if target.bits != self.dtype.bits:
@@ -180,6 +174,12 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<run-time {self.dtype}>"
+
+
+Number: TypeAlias = Value | float | np.generic
+Integer: TypeAlias = Value | int
+"""A count, an index or a size, which may be known when compiling."""
+Condition: TypeAlias = Value | bool
 
 
 class WideInteger(int):
@@ -275,7 +275,9 @@ def known_integer(number: Number) -> int | None:
     return (bits - number.dtype.lowest) % (1 << number.dtype.bits) + number.dtype.lowest
 
 
-def apply(op_type: type[Operation], dtype: DType, *operands: Value, **properties: Any) -> Value:
+def apply(
+    op_type: type[Operation], dtype: DType, *operands: Value, **properties: Attribute
+) -> Value:
     """Emit an op with one result of the given type."""
     op = emit_plain(op_type, [each.ssa for each in operands], [dtype.ir_type], **properties)
     return Value(op.results[0], dtype)
@@ -310,7 +312,7 @@ def _conversion(source: DType, target: DType) -> type[Operation]:
     return arith.ExtSIOp if source.is_signed else arith.ExtUIOp
 
 
-def truth(condition: Any) -> Value | bool:
+def truth(condition: object) -> Condition:
     return cast(condition, dtypes.bool) if isinstance(condition, Value) else bool(condition)
 
 

@@ -1,17 +1,14 @@
 """An array's memory under another layout, on the host. It works on values of the IR."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import SSAValue
 
 from gpucoop.builder.tracer import emit, emit_plain
-from gpucoop.builder.values import Value, from_index, to_index
+from gpucoop.builder.values import Integer, Value, from_index, to_index
 from gpucoop.dialects import host, types
 from gpucoop.dialects.facts import Facts
-
-Integer: TypeAlias = Value | int
 
 
 def constants_among(numbers: Sequence[Integer]) -> list[int | None]:
@@ -39,10 +36,8 @@ def view(
     offset: Integer = 0,
     facts: Facts | None = None,
 ) -> SSAValue:
-    whole, layout = (
-        types.type_of_array(array),
-        None if strides is None else constants_among(strides),
-    )
+    whole = types.type_of_array(array)
+    layout = None if strides is None else constants_among(strides)
     type_ = types.array_type(
         whole.element_type, constants_among(shape), layout, types.space_of(whole)
     )

@@ -14,13 +14,7 @@ from xdsl.dialects.builtin import (
     f32,
 )
 from xdsl.ir import Dialect
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    opt_attr_def,
-    opt_operand_def,
-    traits_def,
-)
+from xdsl.irdl import irdl_op_definition, operand_def, opt_attr_def, opt_operand_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException

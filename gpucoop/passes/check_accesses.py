@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.reporting import check
-from gpucoop.builder.values import Value, cast, number_of
+from gpucoop.builder.values import Condition, Integer, Value, cast, number_of
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import Access, Index, access_of, slices_of
 from gpucoop.dialects.walks import find_ops, ops_in
@@ -107,11 +107,9 @@ def _check_access(access: Access) -> None:
         _check_index(_number(access.indices[-1]) + (access.length - 1), len(shape) - 1, shape[-1])
 
 
-def _check_index(
-    index: Value | int, axis: int, extent: Value | int, is_excused: Value | bool = False
-) -> None:
+def _check_index(index: Integer, axis: int, extent: Integer, is_excused: Condition = False) -> None:
     if isinstance(index, Value) and isinstance(extent, int) and extent >= 0:
-        holds: Value | bool = cast(index, dtypes.uint64) < extent  # A negative one is then huge.
+        holds: Condition = cast(index, dtypes.uint64) < extent  # A negative one is then huge.
     else:
         holds = (index >= 0) & (index < extent)
     if is_excused is not False:
@@ -119,12 +117,12 @@ def _check_index(
     _check_when_run(holds, "index ", index, f" is out of bounds for axis {axis} with size ", extent)
 
 
-def _check_when_run(holds: Value | bool, *message: object) -> None:
+def _check_when_run(holds: Condition, *message: object) -> None:
     """Check at run time even a constant condition, since its branch may never be taken."""
     check(dtypes.bool(False) if holds is False else holds, *message)
 
 
-def _number(index: Index) -> Value | int:
+def _number(index: Index) -> Integer:
     if isinstance(index, int):
         return index
     if (constant := types.constant_integer(index)) is not None:

@@ -96,10 +96,8 @@ class _Barriers:
         needs_own = WARP_SIZE < group.size < self._function.threads
         if not needs_own or group in self._first_numbers or group in self._mbarriers:
             return
-        count, free = (
-            group.count_in_block(self._function.threads),
-            NAMED_BARRIERS - self._next_number,
-        )
+        count = group.count_in_block(self._function.threads)
+        free = NAMED_BARRIERS - self._next_number
         if count <= free:
             self._first_numbers[group] = self._next_number
             self._next_number += count

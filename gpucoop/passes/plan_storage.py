@@ -9,7 +9,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import Group, index_in_block, this_cluster
 from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Number, Value, to_index
+from gpucoop.builder.values import Integer, Number, Value, to_index
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.group_types import CLUSTER, GroupType
 from gpucoop.dialects.coop.groups import ScratchOp
@@ -151,7 +151,7 @@ def _size(array: ScratchOp) -> int:
     return padded(types.bytes_of(array.result.type))
 
 
-def _alternate(array: ScratchOp, offset: Value | int) -> Value:
+def _alternate(array: ScratchOp, offset: Integer) -> Value:
     """The offset of the current one of two buffers. Members agree, as all pass equally often."""
     with at_start(kernel.enclosing_kernel(array)):
         buffer_offset = ThreadData(1, dtypes.int32)

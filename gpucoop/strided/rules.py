@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.target import MAX_PITCH_BYTES
 
@@ -76,7 +77,7 @@ class Footprint(NamedTuple):
         low, high = (sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
         return self.address + low, self.address + high + self.size
 
-    def as_array(self) -> np.ndarray[Any, Any]:
+    def as_array(self) -> NDArray[Any]:
         """An array to reason about. Its memory is not there."""
         interface = {
             "data": (_SOME_ADDRESS + self.address, True),

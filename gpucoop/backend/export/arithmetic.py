@@ -1,7 +1,5 @@
 """Exports `arith` and `math` ops."""
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from xdsl.dialects import arith, math, ub
@@ -14,6 +12,7 @@ from gpucoop.backend.export.exporter import (
     I1,
     I16,
     LLVM,
+    Exported,
     Exporter,
     Rules,
     is_half,
@@ -114,7 +113,7 @@ def _constant(exporter: Exporter, op: arith.ConstantOp) -> LLVM:
 
 
 @rules(ub.PoisonOp)
-def _placeholder(exporter: Exporter, op: ub.PoisonOp) -> Any:
+def _placeholder(exporter: Exporter, op: ub.PoisonOp) -> Exported:
     zeros = [ir.Constant(type_, None) for type_ in exporter.flat_types(op.result.type)]
     return exporter.unflatten(zeros, op.result_types)[0]
 
@@ -172,7 +171,7 @@ def _compare_floats(exporter: Exporter, op: arith.CmpfOp) -> LLVM:
 
 
 @rules(arith.SelectOp)
-def _select(exporter: Exporter, op: arith.SelectOp) -> Any:
+def _select(exporter: Exporter, op: arith.SelectOp) -> Exported:
     sides = (exporter.flatten([exporter[side]], op.result_types) for side in (op.lhs, op.rhs))
     chosen = [
         exporter.builder.select(exporter[op.cond], *pair) for pair in zip(*sides, strict=True)

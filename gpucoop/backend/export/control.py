@@ -1,12 +1,11 @@
 """Exports `scf` ops as basic blocks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects import scf
 from xdsl.ir import Attribute
 
-from gpucoop.backend.export.exporter import LLVM, Exporter, Rules
+from gpucoop.backend.export.exporter import LLVM, Exported, Exporter, Rules
 
 rules = Rules()
 
@@ -22,13 +21,13 @@ class _MergeBlock:
             flat_types = (flat for type_ in value_types for flat in exporter.flat_types(type_))
             self._phis = [builder.phi(type_) for type_ in flat_types]
 
-    def jump(self, values: Sequence[Any]) -> None:
+    def jump(self, values: Sequence[Exported]) -> None:
         builder = self._exporter.builder
         for phi, value in zip(self._phis, self._exporter.flatten(values, self._types), strict=True):
             phi.add_incoming(value, builder.block)
         builder.branch(self._block)
 
-    def enter(self) -> list[Any]:
+    def enter(self) -> list[Exported]:
         self._exporter.builder.position_at_end(self._block)
         return self._exporter.unflatten(self._phis, self._types)
 
@@ -42,7 +41,7 @@ def _fork(exporter: Exporter, condition: LLVM, *names: str) -> LLVM:
 
 
 @rules(scf.IfOp)
-def _if(exporter: Exporter, op: scf.IfOp) -> list[Any]:
+def _if(exporter: Exporter, op: scf.IfOp) -> list[Exported]:
     otherwise = _fork(exporter, exporter[op.cond], "then", "else")
     end = _MergeBlock(exporter, "endif", op.result_types)
     end.jump(exporter.export_block(op.true_region.block))
@@ -52,7 +51,7 @@ def _if(exporter: Exporter, op: scf.IfOp) -> list[Any]:
 
 
 @rules(scf.ForOp)
-def _for(exporter: Exporter, op: scf.ForOp) -> list[Any]:
+def _for(exporter: Exporter, op: scf.ForOp) -> list[Exported]:
     builder = exporter.builder
     start, stop, step, *initial = exporter.operands(op)
     head = _MergeBlock(exporter, "for", op.body.block.arg_types)
@@ -67,7 +66,7 @@ def _for(exporter: Exporter, op: scf.ForOp) -> list[Any]:
 
 
 @rules(scf.WhileOp)
-def _while(exporter: Exporter, op: scf.WhileOp) -> list[Any]:
+def _while(exporter: Exporter, op: scf.WhileOp) -> list[Exported]:
     head = _MergeBlock(exporter, "while", op.operand_types)
     head.jump(exporter.operands(op))
     condition, *carried = exporter.export_block(op.before_region.block, head.enter())

@@ -19,7 +19,7 @@ from gpucoop.backend.export.parameters import (
     parameter_format,
     require_room_for_parameters,
 )
-from gpucoop.backend.interface import KernelImage, Site
+from gpucoop.backend.interface import KernelImage, Site, SiteKind
 from gpucoop.dialects import flow, kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.locations import error_at, location_of
@@ -30,18 +30,21 @@ from gpucoop.target import MAX_LOCAL_BYTES, WIDEST_ACCESS_BYTES, Target
 
 LLVM: TypeAlias = Any
 """A value or a type of llvmlite, which has no annotations."""
+Exported: TypeAlias = Any
+"""What a value of the IR becomes: an LLVM value, a tuple of them, or `ArrayParts`."""
+Rule: TypeAlias = Callable[..., Exported]
 
 I1, I8, I16, I32, I64 = map(ir.IntType, (1, 8, 16, 32, 64))
 F32, F64, VOID, POINTER = ir.FloatType(), ir.DoubleType(), ir.VoidType(), ir.PointerType()
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
+SomeRule = TypeVar("SomeRule", bound=Rule)
 
 
-class Rules(dict[type[Operation], Callable[[Any, Any], Any]]):
+class Rules(dict[type[Operation], Rule]):
     """A function for each op. It gives the op's one result, a list of several, or nothing."""
 
-    def __call__(self, *op_types: type[Operation]) -> Callable[[Rule], Rule]:
-        def register(rule: Rule) -> Rule:
+    def __call__(self, *op_types: type[Operation]) -> Callable[[SomeRule], SomeRule]:
+        def register(rule: SomeRule) -> SomeRule:
             self.update(dict.fromkeys(op_types, rule))
             return rule
 
@@ -78,7 +81,7 @@ def parameter_types(type_: Attribute, pointer: LLVM) -> list[LLVM]:
 class Exporter(ABC):
     """Exports one kernel. A subclass adds the rules and the hooks of its machine."""
 
-    rules: dict[type[Operation], Callable[[Any, Any], Any]]
+    rules: dict[type[Operation], Rule]
 
     def __init__(self, function: kernel.FuncOp, target: Target, triple: str) -> None:
         function.require_block()
@@ -90,7 +93,7 @@ class Exporter(ABC):
         self.module.triple = triple
         self.builder: LLVM = None
         self.sites: list[Site] = []
-        self._values: dict[SSAValue, Any] = {}
+        self._values: dict[SSAValue, Exported] = {}
         self._entry: LLVM = None
         self._slots: dict[tuple[Operation, int], LLVM] = {}
         self._local_bytes = 0
@@ -144,7 +147,7 @@ class Exporter(ABC):
         self.export_block(block)
         self.builder.ret_void()
 
-    def _argument(self, type_: Attribute, facts: Facts, parameters: Iterator[LLVM]) -> Any:
+    def _argument(self, type_: Attribute, facts: Facts, parameters: Iterator[LLVM]) -> Exported:
         first = next(parameters)
         if is_half(type_):
             return self.round_to_half(first, type_)
@@ -171,7 +174,7 @@ class Exporter(ABC):
 
         return ArrayParts(pointer, fill(types.shape_of(type_)), fill(types.strides_of(type_)))
 
-    def export_block(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+    def export_block(self, block: Block, arguments: Sequence[Exported] = ()) -> list[Exported]:
         """Export the ops of a block, and give the operands of its terminator."""
         self._values.update(zip(block.args, arguments, strict=False))
         *ops, terminator = block.ops
@@ -182,7 +185,7 @@ class Exporter(ABC):
             self._values.update(zip(op.results, results, strict=False))
         return self.operands(terminator)
 
-    def _rule_for(self, op: Operation) -> Callable[[Any, Any], Any]:
+    def _rule_for(self, op: Operation) -> Rule:
         requirement = op.requirement if isinstance(op, nvvm.Instruction) else None
         if requirement and not getattr(self.target, requirement):
             raise error_at(op, f"{self.target.name} has no {op.name}")
@@ -192,13 +195,13 @@ class Exporter(ABC):
             raise error_at(op, f"{op.name} is not supported{hint}")
         return self.rules[type(op)]
 
-    def __getitem__(self, value: SSAValue) -> Any:
+    def __getitem__(self, value: SSAValue) -> Exported:
         return self._values[value]
 
-    def operands(self, op: Operation) -> list[Any]:
+    def operands(self, op: Operation) -> list[Exported]:
         return [self._values[operand] for operand in op.operands]
 
-    def flatten(self, values: Sequence[Any], value_types: Sequence[Attribute]) -> list[LLVM]:
+    def flatten(self, values: Sequence[Exported], value_types: Sequence[Attribute]) -> list[LLVM]:
         flat = []
         for value, type_ in zip(values, value_types, strict=True):
             if isinstance(type_, MemRefType):
@@ -213,10 +216,10 @@ class Exporter(ABC):
             return parameter_types(type_, self.pointer_type(types.space_of(type_)))
         return [scalar_type(types.element_of(type_))] * types.length_of(type_)
 
-    def unflatten(self, flat: Sequence[LLVM], value_types: Sequence[Attribute]) -> list[Any]:
+    def unflatten(self, flat: Sequence[LLVM], value_types: Sequence[Attribute]) -> list[Exported]:
         parts = iter(flat)
 
-        def take(type_: Attribute) -> Any:
+        def take(type_: Attribute) -> Exported:
             if isinstance(type_, MemRefType):
                 return self.array(next(parts), type_, parts)
             if isinstance(type_, VectorType):
@@ -261,7 +264,7 @@ class Exporter(ABC):
         index = I64(count) if isinstance(count, int) else count
         return self.builder.gep(pointer, [index], source_etype=element)
 
-    def add_site(self, op: Operation, kind: Any, detail: str = "") -> int:
+    def add_site(self, op: Operation, kind: SiteKind, detail: str = "") -> int:
         format_ = op.format.data if isinstance(op, kernel.FormatOp) else detail
         self.sites.append(Site(kind, format_, location_of(op)))
         return len(self.sites) - 1

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 from llvmlite import ir
 from xdsl.dialects import memref, vector
@@ -16,6 +15,7 @@ from gpucoop.backend.export.exporter import (
     I64,
     LLVM,
     ArrayParts,
+    Exported,
     Exporter,
     Rules,
     stored_type,
@@ -54,7 +54,7 @@ def _to_memory(exporter: Exporter, value: LLVM) -> LLVM:
     return exporter.builder.zext(value, I8) if value.type == I1 else value
 
 
-def _read(exporter: Exporter, array: SSAValue, pointer: LLVM, **how: Any) -> LLVM:
+def _read(exporter: Exporter, array: SSAValue, pointer: LLVM, **how: object) -> LLVM:
     loaded = exporter.builder.load(pointer, **how)
     if all(
         isinstance(root.owner, kernel.ArrayAtOp | kernel.TableOp) for root in array_roots(array)
@@ -185,7 +185,7 @@ def _address(exporter: Exporter, op: memref.ExtractAlignedPointerAsIndexOp) -> L
 
 
 @rules(memref.CastOp)
-def _cast(exporter: Exporter, op: Operation) -> Any:
+def _cast(exporter: Exporter, op: Operation) -> Exported:
     return exporter[op.operands[0]]
 
 

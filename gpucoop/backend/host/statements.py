@@ -114,10 +114,8 @@ class Writer:
             case kernel.PrintOp():
                 self.line(f"call.print({self._message(op.format.data, op.values)})")
             case host.TransferOp():
-                name, sides = (
-                    op.name.removeprefix("host."),
-                    self.listed([op.destination, op.source]),
-                )
+                name = op.name.removeprefix("host.")
+                sides = self.listed([op.destination, op.source])
                 self.line(f"if check_{name}({sides}{_place(op)}): call.{name}({sides})")
             case host.ClearOp():
                 self.line(f"call.clear({self.name(op.destination)})")

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.backend.interface import KernelImage, Site
 from gpucoop.backend.simulator.layout import State
@@ -17,7 +17,7 @@ _SUSPICION = ("collective", "barrier", "wait")
 
 
 def explain_deadlock(
-    image: KernelImage, threads: np.ndarray[Any, Any], name_of_block: Callable[[int], str]
+    image: KernelImage, threads: NDArray[np.void], name_of_block: Callable[[int], str]
 ) -> DeviceError:
     """An error at the first place where threads wait, that says where all the others are."""
     places: dict[tuple[int, Site | None], list[int]] = {}

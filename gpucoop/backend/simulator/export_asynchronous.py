@@ -4,11 +4,19 @@ from xdsl.ir import Operation
 
 from gpucoop.backend.export.exporter import I32, I64, LLVM, VOID, Rules
 from gpucoop.backend.export.memory import address
+from gpucoop.backend.interface import SiteKind
 from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm, types
 
 rules = Rules()
+
+_SITE_KINDS: dict[type[Operation], SiteKind] = {
+    nvvm.BulkLoadOp: "bulk load",
+    nvvm.TensorLoadOp: "tensor load",
+    nvvm.CopyAsyncOp: "cp async",
+    nvvm.AwaitCopiesOp: "await copies",
+}
 
 
 def _mbarrier_words(exporter: SimulatorExporter, op: nvvm.MbarrierOp) -> tuple[LLVM, LLVM]:
@@ -53,7 +61,7 @@ def _wait(exporter: SimulatorExporter, op: nvvm.MbarrierWaitOp) -> None:
 def _to_tma(exporter: SimulatorExporter, op: Operation, barrier: LLVM, *what: LLVM) -> None:
     for position, word in enumerate([barrier, *what]):
         exporter.builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
-    site = exporter.add_site(op, op.name.removeprefix("nvvm.").replace("_", " "))
+    site = exporter.add_site(op, _SITE_KINDS[type(op)])
     exporter.call("gpucoop_start_load", VOID, exporter.thread, barrier, I64(site))
 
 

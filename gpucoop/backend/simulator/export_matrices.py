@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpucoop.backend.export.exporter import F32, I32, I64, LLVM, VOID, Rules
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.export.swizzles import descriptors
+from gpucoop.backend.interface import SiteKind
 from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.layout import Product
 from gpucoop.backend.simulator.races.state import Access
@@ -71,7 +72,8 @@ def _put(exporter: SimulatorExporter, word: int, values: Sequence[LLVM]) -> None
 def _multiply(
     exporter: SimulatorExporter, op: nvvm.MmaOp | nvvm.WgmmaOp, kind: str, type_: LLVM
 ) -> list[LLVM]:
-    sites = exporter.add_site(op, "collective"), exporter.add_site(op, op.name[5:], kind)
+    instruction: SiteKind = "mma" if isinstance(op, nvvm.MmaOp) else "wgmma"
+    sites = exporter.add_site(op, "collective"), exporter.add_site(op, instruction, kind)
     exporter.call("gpucoop_multiply", VOID, exporter.thread, exporter.fragments, *map(I64, sites))
     places = (exporter.offset(exporter.fragments, n, type_) for n in range(len(op.sums)))
     return [exporter.builder.load(place, typ=type_) for place in places]

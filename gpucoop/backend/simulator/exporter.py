@@ -22,6 +22,5 @@ class SimulatorExporter(FiberExporter):
     def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:
         access = access_of(op)
         assert access is not None
-        self.races.access(
-            op, access.array, pointer, size, Access.WRITES if access.writes else Access.READS
-        )
+        flags = Access.WRITES if access.writes else Access.READS
+        self.races.access(op, access.array, pointer, size, flags)

@@ -19,7 +19,7 @@ from gpucoop.backend.export.exporter import (
     Rules,
     parameter_types,
 )
-from gpucoop.backend.interface import SLOT_BYTES
+from gpucoop.backend.interface import SLOT_BYTES, SiteKind
 from gpucoop.backend.simulator import halves, native
 from gpucoop.backend.simulator.layout import MACHINE, THREAD, Product, offset_of
 from gpucoop.dialects import kernel, nvvm
@@ -124,7 +124,7 @@ class FiberExporter(Exporter):
 
     def sync_lanes(self, op: Operation, mask: LLVM, word: LLVM) -> None:
         """Wait for the lanes of the mask, and offer them a word, which `offered_by` reads."""
-        kind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"
+        kind: SiteKind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"
         self.call("gpucoop_sync_lanes", VOID, self.thread, mask, word, I64(self.add_site(op, kind)))
 
     def offered_by(self, lane: LLVM) -> LLVM:
@@ -134,7 +134,7 @@ class FiberExporter(Exporter):
     def has_lane(self, mask: LLVM, lane: LLVM) -> LLVM:
         return self.builder.trunc(self.builder.lshr(mask, lane), I1)
 
-    def report(self, op: kernel.PrintOp | kernel.AssertionOp, kind: str) -> None:
+    def report(self, op: kernel.PrintOp | kernel.AssertionOp, kind: SiteKind) -> None:
         self.store_reported_values(op, self.in_machine("values"))
         self.call("gpucoop_report", VOID, self.thread, I64(self.add_site(op, kind)))
 

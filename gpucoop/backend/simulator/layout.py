@@ -3,9 +3,9 @@
 import mmap
 import sys
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.printf import MAX_REPORTED_VALUES
 from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WARP_SIZE
@@ -86,6 +86,6 @@ def offset_of(record: np.dtype[np.void], field: str) -> int:
     return int(record.fields[field][1])
 
 
-def untouched_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
+def untouched_bytes(size: int) -> NDArray[np.uint8]:
     """Whole pages of zeros, of which only those that are touched cost anything."""
     return np.frombuffer(mmap.mmap(-1, size or 1, flags=_UNRESERVED), np.uint8)

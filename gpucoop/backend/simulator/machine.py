@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -132,7 +132,7 @@ class _Machine:
         holder = self.name_of_block(block)
         return explain_race(self._image, (byte, own, other), holder, self._name_of_thread)
 
-    def _multiply(self, site: Site, first: Any) -> None:
+    def _multiply(self, site: Site, first: np.void) -> None:
         """Run a warp's mma or wgmma. Every lane's fragments lie at the same place in its stack."""
         self._wgmmas[site, int(first["index"])] += site.kind == "wgmma"
         stacks = self._stacks[first["index"] :][:WARP_SIZE].view(np.uint32)
@@ -149,7 +149,7 @@ class _Machine:
                 raise DeviceError("only some warps of the group reach this product", site.location)
         self._wgmmas.clear()
 
-    def _show(self, site: Site, thread: Any) -> None:
+    def _show(self, site: Site, thread: np.void) -> None:
         text = render(site.format, self.record["values"].tobytes())
         if site.kind == "print":
             print(text)

@@ -7,11 +7,12 @@ and owe nothing to the compiler's own.
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.backend.simulator.layout import Product
 from gpucoop.backend.simulator.swizzle import swizzled
 
-Numbers: TypeAlias = np.ndarray[Any, Any]
+Numbers: TypeAlias = NDArray[Any]
 
 _TF32_MASK = 0xFFFFE000
 

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.backend.interface import Site
 from gpucoop.backend.simulator.layout import AWAITED_OFFSET, POISON
@@ -127,7 +128,7 @@ def _load_tile(destination: int, size: int, map_: int, origin: Sequence[int], si
 
 def _array(
     address: int, shape: Sequence[int], strides: Sequence[int] | None, itemsize: int
-) -> np.ndarray[Any, Any]:
+) -> NDArray[Any]:
     first = np.frombuffer(
         memoryview((ctypes.c_char * itemsize).from_address(address)), f"u{itemsize}"
     )

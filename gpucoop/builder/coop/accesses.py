@@ -12,6 +12,7 @@ from gpucoop.builder.columns import ColumnArgument, Words
 from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.coop.operands import (
+    Payload,
     converts_exactly,
     items_of,
     optional_name,
@@ -22,6 +23,7 @@ from gpucoop.builder.dtypes import DType, int32, int64, uint64
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer, emit, verified
 from gpucoop.builder.values import (
+    Integer,
     Value,
     cast,
     is_number,
@@ -45,12 +47,12 @@ def load(
     /,
     items_per_thread: int | ThreadData,
     *,
-    offset: Any = 0,
-    start: Any = None,
-    valid_items: Any = None,
-    oob_default: Any = None,
+    offset: Integer = 0,
+    start: Integer | None = None,
+    valid_items: Integer | None = None,
+    oob_default: Payload = None,
     algorithm: str | None = None,
-) -> Any:
+) -> Payload:
     """Read a tile of a 1-d array or a column. It is blocked, unless the algorithm is "striped".
 
     Of an array it gives a `ThreadData`. Of a column it gives two: the values, and which are valid.
@@ -89,12 +91,12 @@ def _filled(data: ThreadData | None, items: list[Value]) -> ThreadData:
 def store(
     group: Group,
     destination: Array,
-    items: Any,
+    items: Payload,
     /,
     *,
-    offset: Any = 0,
-    start: Any = None,
-    valid_items: Any = None,
+    offset: Integer = 0,
+    start: Integer | None = None,
+    valid_items: Integer | None = None,
     algorithm: str | None = None,
 ) -> None:
     """Write a tile to a 1-d array, as `load` reads one. The items are cast to the array's type."""
@@ -105,7 +107,9 @@ def store(
     _emit_access(ops.StoreOp.build(operands=[*place, tile, valid]), algorithm)
 
 
-def _tile(group: Group, array: Any, start: Value, valid_items: Any, items: int) -> list[SSAValue]:
+def _tile(
+    group: Group, array: object, start: Value, valid_items: Integer | None, items: int
+) -> list[SSAValue]:
     """The group, the array, the tile's start, and how many of its items are valid."""
     if not isinstance(array, Array) or array.ndim != 1:
         raise InvalidTypeError(
@@ -118,7 +122,9 @@ def _tile(group: Group, array: Any, start: Value, valid_items: Any, items: int) 
     return [group.emit(), array.ssa, to_index(start), count.ssa]
 
 
-def _start(group: Group, array: Any, offset: Any, start: Any, items: int) -> Value:
+def _start(
+    group: Group, array: object, offset: Integer, start: Integer | None, items: int
+) -> Value:
     """The index at which the group's own tile begins."""
     size = within_a_block(group).count() * items
     if start is not None and (isinstance(offset, Value) or offset != 0):
@@ -133,7 +139,7 @@ def _start(group: Group, array: Any, offset: Any, start: Any, items: int) -> Val
     return cast(cast(offset, int64) + index_in_block(group) * size, int64)
 
 
-def _require_shared_by_groups(group: Group, *things: Any) -> None:
+def _require_shared_by_groups(group: Group, *things: object) -> None:
     """Refuse an array or an offset that differs between a block's groups, whose tiles would mix."""
     tracer = current_tracer()
     if (tracer.role or this_block().type).size // group.type.size > 1:
@@ -146,14 +152,14 @@ def _require_shared_by_groups(group: Group, *things: Any) -> None:
         tracer.uniform += [(each.ssa, error) for each in things if isinstance(each, Value | Array)]
 
 
-def _limit(group: Group, valid_items: Any, items: int) -> Value | None:
+def _limit(group: Group, valid_items: Integer | None, items: int) -> Value | None:
     if valid_items is None:
         return None
     require_integer(valid_items, "valid_items")
     return _at_most(valid_items, group.count() * items)
 
 
-def _at_most(count: Any, most: int) -> Value:
+def _at_most(count: Integer, most: int) -> Value:
     return cast(math.clamp(count, 0, most), int32)
 
 
@@ -165,20 +171,25 @@ def _default(number: Any, dtype: DType) -> Value:
     return cast(number, dtype)
 
 
-def _is_striped(algorithm: Any) -> bool:
+def _is_striped(algorithm: str | None) -> bool:
     if algorithm is not None:
         require_choice("algorithm", algorithm, _ALGORITHMS)
     return bool(algorithm == "striped")
 
 
-def _emit_access(op: ops.LoadOp | ops.StoreOp, algorithm: Any) -> None:
+def _emit_access(op: ops.LoadOp | ops.StoreOp, algorithm: str | None) -> None:
     op.striped = UnitAttr() if _is_striped(algorithm) else None
     op.provider = optional_name(algorithm, "algorithm")
     verified(emit(op))
 
 
 def _decoded(
-    group: Group, column: ColumnArgument, start: Value, count: int, is_striped: bool, limit: Any
+    group: Group,
+    column: ColumnArgument,
+    start: Value,
+    count: int,
+    is_striped: bool,
+    limit: Value | None,
 ) -> tuple[list[list[Value]], list[Value]]:
     """Decode a tile of a column, and give the items of each word and whether each is valid.
 
@@ -215,7 +226,9 @@ def _decoded(
     return words, valid
 
 
-def _values(words: list[list[Value]], valid: list[Value], default: Any, data: Any) -> Any:
+def _values(
+    words: list[list[Value]], valid: list[Value], default: Payload, data: ThreadData | None
+) -> Payload:
     if len(words) > 1 and data is not None:
         raise InvalidTypeError(
             "a decimal of over 18 digits has several words; give a count of items"

@@ -1,7 +1,5 @@
 """The type in which a reduction or a scan combines a field, if the user names none."""
 
-from typing import Any
-
 from xdsl.dialects import arith
 
 from gpucoop.builder import bounds, dtypes
@@ -9,14 +7,16 @@ from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.bounds import Bounds, hull
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.promotion import NumberType, common_type
-from gpucoop.builder.values import Value, bounds_of, is_float
+from gpucoop.builder.values import Number, Value, bounds_of, is_float
 from gpucoop.dialects.coop.group_types import GRID
 
 _MOST_RESIDENT_THREADS = 2**20
 """A bound on the threads of a grid whose blocks wait for each other, on any GPU."""
 
 
-def fold_type(part: Any, operator: str | None, group: Group, start: Any = None) -> NumberType:
+def fold_type(
+    part: Number | ThreadData, operator: str | None, group: Group, start: Number | None = None
+) -> NumberType:
     """The type in which to fold `part`, a number or a ThreadData. A scan may have a `start`."""
     type_ = part.item_type if isinstance(part, ThreadData) else NumberType.of(part)
     is_narrow = not type_.dtype.is_float and type_.dtype.bits < 32
@@ -41,7 +41,7 @@ def _of_fold(operator: str | None, item: Bounds, count: int) -> Bounds:
     return bounds.of_result(arith.XOrIOp, item, item) if operator in ("and", "or", "xor") else item
 
 
-def _with_start(type_: NumberType, operator: str | None, start: Any) -> NumberType:
+def _with_start(type_: NumberType, operator: str | None, start: Number) -> NumberType:
     """Widen a scan's type for its start. A constant widens no typed items, nor a float integers."""
     is_fixed = not type_.is_weak and not isinstance(start, Value)
     if is_fixed or (is_float(start) and not type_.dtype.is_float):

@@ -11,9 +11,17 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import dtypes
 from gpucoop.builder.bounds import NOT_NEGATIVE, Bounds
 from gpucoop.builder.coordinates import block_idx, grid_dim
+from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.promotion import as_value
 from gpucoop.builder.tracer import current_tracer, emit_plain
-from gpucoop.builder.values import Value, cast, from_index, require_positive_constant
+from gpucoop.builder.values import (
+    Condition,
+    Integer,
+    Value,
+    cast,
+    from_index,
+    require_positive_constant,
+)
 from gpucoop.dialects.coop import group_types
 from gpucoop.dialects.coop import groups as ops
 from gpucoop.dialects.coop.group_types import (
@@ -74,13 +82,13 @@ class Group:
             return whole.type.size // unit.type.size
         return grid_dim.x * grid_dim.y * grid_dim.z * this_block().type.size // unit.type.size
 
-    def rank_as(self, dtype: Any, level: str = "thread") -> Value:
+    def rank_as(self, dtype: DTypeLike, level: str = "thread") -> Value:
         return cast(self.rank(level), dtypes.as_dtype(dtype))
 
-    def count_as(self, dtype: Any, level: str = "thread") -> Value:
+    def count_as(self, dtype: DTypeLike, level: str = "thread") -> Value:
         return cast(self.count(level), dtypes.as_dtype(dtype))
 
-    def is_member(self) -> Value | bool:
+    def is_member(self) -> Condition:
         """Whether the caller is in a group. A mapping with `exhaustive=False` leaves some out."""
         if not self.type.is_partial:
             return True
@@ -156,7 +164,7 @@ class Group:
 PHYSICAL_WARP = Group(GroupType(WARP))
 
 
-def index_in_block(group: Group) -> Value | int:
+def index_in_block(group: Group) -> Integer:
     """Which of the block's groups of this type the caller's is; in a user's role, of the role's."""
     type_ = group.type
     if type_.kind not in (THREAD, LANES, WARP, WARPS):
@@ -168,13 +176,13 @@ def index_in_block(group: Group) -> Value | int:
     return rank // type_.size
 
 
-def linear_index(places: Iterable[Any], extents: Iterable[Any]) -> Value:
+def linear_index(places: Iterable[Integer], extents: Iterable[Integer]) -> Value:
     """The position of (x, y, z) when x runs fastest."""
     (x, y, z), (width, height, _) = places, extents
     return as_value(x + width * (y + height * z))
 
 
-def collective_group(group: Any) -> Group:
+def collective_group(group: object) -> Group:
     if not isinstance(group, Group):
         raise InvalidTypeError(f"expected a group such as coop.this_block(); got {describe(group)}")
     return group

@@ -1,7 +1,6 @@
 """`coop.exchange` and `coop.shuffle`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
@@ -10,16 +9,14 @@ from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import ThreadData, from_vector, to_vector
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
-from gpucoop.builder.coop.operands import (
-    items_of,
-    require_choice,
-    within_a_block,
-)
+from gpucoop.builder.coop.operands import Payload, items_of, require_choice, within_a_block
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.nested import container_of
 from gpucoop.builder.promotion import NumberType, common_type
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import (
+    Integer,
+    Number,
     Value,
     cast,
     is_number,
@@ -45,12 +42,12 @@ _SCATTERS = {
 
 def exchange(
     group: Group,
-    items: Any,
+    items: Payload,
     /,
     mode: str = "striped_to_blocked",
     *,
-    ranks: Any = None,
-    valid_flags: Any = None,
+    ranks: Payload = None,
+    valid_flags: Payload = None,
 ) -> ThreadData:
     """The items of a tile in another order.
 
@@ -80,9 +77,11 @@ def exchange(
     return ThreadData.of([type_.loaded(each.ssa) for each in moved])
 
 
-def _places(ranks: Any, valid_flags: Any, count: int, group: Group) -> SSAValue:
+def _places(ranks: Payload, valid_flags: Payload, count: int, group: Group) -> SSAValue:
     places = items_of(ranks, "ranks")
-    flags: Sequence[Any] = [True] * count if valid_flags is None else items_of(valid_flags, "flags")
+    flags: Sequence[Number] = (
+        [True] * count if valid_flags is None else items_of(valid_flags, "flags")
+    )
     if not len(places) == len(flags) == count:
         raise InvalidValueError(
             f"each of the {count} items needs a rank, and a flag if any has one"
@@ -94,7 +93,9 @@ def _places(ranks: Any, valid_flags: Any, count: int, group: Group) -> SSAValue:
     return to_vector([select(*pair, -1) for pair in zip(flags, map(int32, places), strict=True)])
 
 
-def shuffle(group: Group, value: Any, /, mode: str | None = None, *, distance: Any = 1) -> Any:
+def shuffle(
+    group: Group, value: Payload, /, mode: str | None = None, *, distance: Integer = 1
+) -> Payload:
     """Another member's number, or a blocked tile moved along. A tuple moves field by field.
 
     Args:
@@ -121,7 +122,7 @@ def shuffle(group: Group, value: Any, /, mode: str | None = None, *, distance: A
     return type_.loaded(verified(emit(op)).result)
 
 
-def _moved_along(group: Group, items: list[Value], mode: str, distance: Any) -> ThreadData:
+def _moved_along(group: Group, items: list[Value], mode: str, distance: Integer) -> ThreadData:
     require_choice("mode for a ThreadData", mode, ("down", "up"))
     if (count := require_positive_constant(distance, "the distance")) > len(items):
         raise InvalidValueError(f"the distance is at most the {len(items)} items; got {count}")

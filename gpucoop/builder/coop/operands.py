@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Region, SSAValue
@@ -13,10 +13,13 @@ from gpucoop.builder.arrays import ThreadData, to_vector
 from gpucoop.builder.coop import operators
 from gpucoop.builder.coop.fold_types import fold_type
 from gpucoop.builder.coop.groups import Group, collective_group
-from gpucoop.builder.dtypes import DType
+from gpucoop.builder.coop.operators import BinaryOp
+from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.nested import container_of
 from gpucoop.builder.promotion import NumberType, promoted
 from gpucoop.builder.values import (
+    Integer,
+    Number,
     Value,
     bounds_of,
     cast,
@@ -29,12 +32,22 @@ from gpucoop.builder.values import (
 from gpucoop.dialects.coop.group_types import CLUSTER, GRID
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
+Payload: TypeAlias = Any
+"""What a collective takes and gives: a number, a ThreadData or a tuple of them."""
+Part: TypeAlias = Number | ThreadData
+"""One field of a payload."""
+
 
 class Operands:
     """What a reduction or a scan combines: a number, a ThreadData, or a tuple of them."""
 
     def __init__(
-        self, group: Group, value: Any, binary_op: Any, dtype: Any, initial: Sequence[Any] = ()
+        self,
+        group: Group,
+        value: Payload,
+        binary_op: BinaryOp,
+        dtype: DTypeLike,
+        initial: Sequence[Number] = (),
     ) -> None:
         # `initial` has a number for each field, which the result must hold as well.
         self._value = value
@@ -66,16 +79,16 @@ class Operands:
             return self.values
         return list(map(_operand, self.parts, self.fields, fields))
 
-    def pack(self, fields: list[Any]) -> Any:
+    def pack(self, fields: Sequence[Part]) -> Payload:
         """The fields as the author gave them: one alone, or in a tuple of the same class."""
         is_tuple = isinstance(self._value, tuple)
-        return container_of(self._value).holding(fields) if is_tuple else fields[0]
+        return container_of(self._value).holding(list(fields)) if is_tuple else fields[0]
 
-    def numbers(self, results: Sequence[SSAValue]) -> Any:
+    def numbers(self, results: Sequence[SSAValue]) -> Payload:
         return self.pack(list(map(NumberType.loaded, self.types, results)))
 
 
-def parts_of(value: Any) -> tuple[Any, ...]:
+def parts_of(value: Payload) -> tuple[Part, ...]:
     parts = value if isinstance(value, tuple) else (value,)
     if not parts or not all(is_number(part) or isinstance(part, ThreadData) for part in parts):
         shown = describe(parts[0] if len(parts) == 1 else parts)
@@ -85,7 +98,9 @@ def parts_of(value: Any) -> tuple[Any, ...]:
     return parts
 
 
-def _named_types(parts: tuple[Any, ...], dtype: Any, operator: str | None) -> list[NumberType]:
+def _named_types(
+    parts: tuple[Part, ...], dtype: DTypeLike, operator: str | None
+) -> list[NumberType]:
     if dtype is None:
         return []
     given = dtype if isinstance(dtype, tuple) else (dtype,) * len(parts)
@@ -96,21 +111,21 @@ def _named_types(parts: tuple[Any, ...], dtype: Any, operator: str | None) -> li
     return [NumberType(dtypes.int32 if counts and each is dtypes.bool else each) for each in fields]
 
 
-def _operand(part: Any, *casts: DType) -> SSAValue:
+def _operand(part: Payload, *casts: DType) -> SSAValue:
     if isinstance(part, ThreadData):
         return to_vector([functools.reduce(cast, casts, item) for item in part])
     number: Value = functools.reduce(cast, casts, part)
     return number.ssa
 
 
-def converts_exactly(number: Any, dtype: DType) -> bool:
+def converts_exactly(number: Number, dtype: DType) -> bool:
     """Whether a number may stand for a `dtype`. Python numbers and integers may round to floats."""
     if not is_float(number):
         return dtype.is_float or bounds_of(number).fits(dtype)
     return dtype.is_float and (is_weak(number) or dtypes.promote(dtype_of(number), dtype) is dtype)
 
 
-def counted(valid_items: Any) -> SSAValue | None:
+def counted(valid_items: Integer | None) -> SSAValue | None:
     if valid_items is None:
         return None
     require_integer(valid_items, "valid_items")
@@ -118,19 +133,19 @@ def counted(valid_items: Any) -> SSAValue | None:
     return cast(valid_items, dtypes.int32 if fits else dtypes.int64).ssa
 
 
-def optional_name(name: Any, role: str) -> StringAttr | None:
+def optional_name(name: object, role: str) -> StringAttr | None:
     if name is not None and not isinstance(name, str):
         raise InvalidTypeError(f"the {role} is given by its name, a string; got {describe(name)}")
     return None if name is None else StringAttr(name)
 
 
-def within_a_block(group: Any) -> Group:
+def within_a_block(group: object) -> Group:
     if (kind := collective_group(group).type.kind) in (CLUSTER, GRID):
         raise InvalidValueError(f"items move within groups up to a block; got the {kind}")
     return collective_group(group)
 
 
-def items_of(given: Any, role: str) -> list[Value]:
+def items_of(given: object, role: str) -> list[Value]:
     """A thread's items, of one type."""
     items = list(given) if isinstance(given, ThreadData | list) else [given]
     if not items or not all(map(is_number, items)):
@@ -141,6 +156,6 @@ def items_of(given: Any, role: str) -> list[Value]:
     return promoted(*items)
 
 
-def require_choice(role: str, given: Any, choices: Sequence[str]) -> None:
+def require_choice(role: str, given: object, choices: Sequence[str]) -> None:
     if not isinstance(given, str) or given not in choices:
         raise InvalidValueError(f"the {role} is one of {', '.join(choices)}; got {describe(given)}")

@@ -4,7 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Block, Region
@@ -19,7 +19,9 @@ from gpucoop.builder.values import Number, Value, bounds_of, dtype_of, is_number
 from gpucoop.dialects.coop.folds import YieldOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
-_SPELLINGS: dict[str, tuple[Any, ...]] = {
+BinaryOp: TypeAlias = str | Callable[..., object] | None
+
+_SPELLINGS: dict[str, tuple[object, ...]] = {
     "sum": ("sum", "+", "add", "plus", operator.add, np.add),
     "product": ("multiplies", "*", "mul", "multiply", "product", operator.mul, np.multiply),
     "min": ("min", "minimum", np.minimum, math.minimum),
@@ -47,7 +49,7 @@ def builtin_operator(binary_op: Any) -> str | None:
         if any(wanted == each if is_string else wanted is each for each in spellings):
             return name
     if is_string:
-        known = ", ".join(spellings[0] for spellings in _SPELLINGS.values())
+        known = ", ".join(str(spellings[0]) for spellings in _SPELLINGS.values())
         raise InvalidValueError(f"the operator is one of {known}; got {binary_op!r}")
     return None
 
@@ -74,7 +76,7 @@ def _ir_operator(name: str, dtype: DType) -> str:
 
 
 def trace_callback(
-    callback: Any, types: list[NumberType], pack: Callable[[list[Value]], Any]
+    callback: object, types: list[NumberType], pack: Callable[[list[Value]], object]
 ) -> tuple[Region, list[NumberType]]:
     """The region that combines two payloads, and their types, which widen if it needs them to.
 
@@ -98,7 +100,7 @@ def _wide_enough(type_: NumberType, result: Number) -> NumberType:
     return type_.holding(ANY) if grows else type_
 
 
-def _stateless(callback: Any) -> Callable[..., Any]:
+def _stateless(callback: object) -> Callable[..., object]:
     if isinstance(callback, functools.partial):
         return functools.partial(_stateless(callback.func), *callback.args, **callback.keywords)
     if inspect.isfunction(callback):
@@ -116,7 +118,7 @@ def _stateless(callback: Any) -> Callable[..., Any]:
     )
 
 
-def _as_payload(result: Any, types: Sequence[NumberType]) -> tuple[Number, ...]:
+def _as_payload(result: object, types: Sequence[NumberType]) -> tuple[Number, ...]:
     parts, fields = result if isinstance(result, tuple) else (result,), [t.dtype for t in types]
     if len(parts) != len(fields) or not all(map(is_number, parts)):
         raise InvalidTypeError(

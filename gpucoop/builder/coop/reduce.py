@@ -1,27 +1,28 @@
 """`coop.reduce` and `coop.sum`."""
 
-from typing import Any
-
 from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder.coop.groups import Group, collective_group
-from gpucoop.builder.coop.operands import Operands, counted, optional_name
+from gpucoop.builder.coop.operands import Operands, Payload, counted, optional_name
+from gpucoop.builder.coop.operators import BinaryOp
+from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.tracer import emit, verified
+from gpucoop.builder.values import Integer
 from gpucoop.dialects.coop.folds import ReduceOp
 
 
 def reduce(
     group: Group,
-    value: Any,
+    value: Payload,
     /,
-    binary_op: Any = None,
+    binary_op: BinaryOp = None,
     *,
     broadcast: bool = True,
-    valid_items: Any = None,
-    dtype: Any = None,
+    valid_items: Integer | None = None,
+    dtype: DTypeLike = None,
     algorithm: str | None = None,
     provider: str | None = None,
-) -> Any:
+) -> Payload:
     """Fold the values of all members of a group into one, with the same bits on every run.
 
     Args:
@@ -45,15 +46,15 @@ def reduce(
 
 def sum(
     group: Group,
-    value: Any,
+    value: Payload,
     /,
     *,
     broadcast: bool = True,
-    valid_items: Any = None,
-    dtype: Any = None,
+    valid_items: Integer | None = None,
+    dtype: DTypeLike = None,
     algorithm: str | None = None,
     provider: str | None = None,
-) -> Any:
+) -> Payload:
     """`reduce` with the sum as its operator."""
     return reduce(
         group,

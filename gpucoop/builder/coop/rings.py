@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, UnitAttr
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, Window, shared_type
 from gpucoop.builder.coop.groups import Group, collective_group
+from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import require_positive_constant, to_index
 from gpucoop.dialects.coop import rings
@@ -29,7 +30,7 @@ class Ring:
     def __init__(
         self,
         stages: int,
-        *arrays: tuple[int | Sequence[int], Any],
+        *arrays: tuple[int | Sequence[int], DTypeLike],
         swizzled: bool = False,
         copier: str = "tma",
         warp: int = 0,

@@ -1,6 +1,6 @@
 """The inclusive and the exclusive scans."""
 
-from typing import Any, TypedDict, Unpack
+from typing import TypeAlias, TypedDict, Unpack
 
 from xdsl.dialects.builtin import UnitAttr
 
@@ -8,20 +8,25 @@ from gpucoop.builder.arrays import ThreadData, from_vector
 from gpucoop.builder.coop.groups import Group, collective_group, this_thread
 from gpucoop.builder.coop.operands import (
     Operands,
+    Part,
+    Payload,
     converts_exactly,
     counted,
     optional_name,
     parts_of,
     require_choice,
 )
-from gpucoop.builder.coop.operators import builtin_operator
+from gpucoop.builder.coop.operators import BinaryOp, builtin_operator
 from gpucoop.builder.coop.reduce import reduce
-from gpucoop.builder.dtypes import DType
+from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.tracer import emit, verified
-from gpucoop.builder.values import Value, cast, is_number
+from gpucoop.builder.values import Integer, Number, Value, cast, is_number
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+
+Cells: TypeAlias = ThreadData | tuple[ThreadData, ...] | None
+"""An output of a scan: a `ThreadData(1)` for each field."""
 
 _PROVIDERS = {"warp_scans": "warp_scans", "raking": "raking", "raking_memoize": "raking"}
 
@@ -29,18 +34,18 @@ _PROVIDERS = {"warp_scans": "warp_scans", "raking": "raking", "raking_memoize": 
 class ScanOptions(TypedDict, total=False):
     """The options of all four scans, which `inclusive_scan` explains."""
 
-    initial_value: Any
-    running_prefix: Any
-    aggregate_output: Any
+    initial_value: Payload
+    running_prefix: Cells
+    aggregate_output: Cells
     reverse: bool
-    valid_items: Any
-    dtype: Any
+    valid_items: Integer | None
+    dtype: DTypeLike
     algorithm: str | None
 
 
 def inclusive_scan(
-    group: Group, value: Any, /, scan_op: Any = None, **options: Unpack[ScanOptions]
-) -> Any:
+    group: Group, value: Payload, /, scan_op: BinaryOp = None, **options: Unpack[ScanOptions]
+) -> Payload:
     """For each item of a blocked tile, the fold of all items up to it.
 
     Args:
@@ -58,38 +63,38 @@ def inclusive_scan(
 
 
 def exclusive_scan(
-    group: Group, value: Any, /, scan_op: Any = None, **options: Unpack[ScanOptions]
-) -> Any:
+    group: Group, value: Payload, /, scan_op: BinaryOp = None, **options: Unpack[ScanOptions]
+) -> Payload:
     """For each item, the fold of all before it. All but a sum need a value to start from."""
     return _scan(group, value, scan_op, True, **options)
 
 
-def inclusive_sum(group: Group, value: Any, /, **options: Unpack[ScanOptions]) -> Any:
+def inclusive_sum(group: Group, value: Payload, /, **options: Unpack[ScanOptions]) -> Payload:
     """`inclusive_scan` with the sum as its operator."""
     return _scan(group, value, None, False, **options)
 
 
-def exclusive_sum(group: Group, value: Any, /, **options: Unpack[ScanOptions]) -> Any:
+def exclusive_sum(group: Group, value: Payload, /, **options: Unpack[ScanOptions]) -> Payload:
     """`exclusive_scan` with the sum as its operator."""
     return _scan(group, value, None, True, **options)
 
 
 def _scan(
     group: Group,
-    value: Any,
-    scan_op: Any,
+    value: Payload,
+    scan_op: BinaryOp,
     is_exclusive: bool,
     /,
     *,
-    initial_value: Any = None,
-    running_prefix: Any = None,
-    aggregate_output: Any = None,
+    initial_value: Payload = None,
+    running_prefix: Cells = None,
+    aggregate_output: Cells = None,
     reverse: bool = False,
-    valid_items: Any = None,
-    dtype: Any = None,
+    valid_items: Integer | None = None,
+    dtype: DTypeLike = None,
     algorithm: str | None = None,
-    **unknown: Any,
-) -> Any:
+    **unknown: object,
+) -> Payload:
     if unknown:
         raise InvalidTypeError(f"a scan has no option {next(iter(unknown))!r}")
     if not isinstance(reverse, bool):
@@ -117,7 +122,7 @@ def _scan(
     return given.pack(list(map(_shaped_as, given.parts, folds, given.types)))
 
 
-def _shaped_as(part: Any, folds: list[Value], type_: NumberType) -> Value | ThreadData:
+def _shaped_as(part: Part, folds: list[Value], type_: NumberType) -> Value | ThreadData:
     items = [_as_result(fold, type_) for fold in folds]
     return items[0] if is_number(part) else ThreadData.of(items)
 
@@ -126,13 +131,15 @@ def _as_result(fold: Value, type_: NumberType) -> Value:
     return type_.loaded(cast(fold, type_.storage).ssa)
 
 
-def _provider(algorithm: Any) -> str | None:
+def _provider(algorithm: str | None) -> str | None:
     if algorithm is not None:
         require_choice("algorithm", algorithm, list(_PROVIDERS))
     return _PROVIDERS.get(algorithm or "")
 
 
-def _initial(value: Any, prefix: list[ThreadData], count: int, starts_at_zero: bool) -> list[Any]:
+def _initial(
+    value: Payload, prefix: list[ThreadData], count: int, starts_at_zero: bool
+) -> list[Payload]:
     if value is not None and prefix:
         raise InvalidValueError("a running_prefix takes the place of the initial_value; got both")
     if value is None:
@@ -143,7 +150,7 @@ def _initial(value: Any, prefix: list[ThreadData], count: int, starts_at_zero: b
     return list(parts)
 
 
-def _converted(start: Any, field: DType) -> Value:
+def _converted(start: Number, field: DType) -> Value:
     if not converts_exactly(start, field):
         raise InvalidTypeError(
             f"a scan of {field} cannot start from {describe(start)}; widen the items with dtype="
@@ -151,7 +158,7 @@ def _converted(start: Any, field: DType) -> Value:
     return cast(start, field)
 
 
-def _cells(cells: Any, count: int, role: str) -> list[ThreadData]:
+def _cells(cells: Cells, count: int, role: str) -> list[ThreadData]:
     if cells is None:
         return []
     parts = list(cells) if isinstance(cells, tuple) else [cells]
@@ -163,7 +170,7 @@ def _cells(cells: Any, count: int, role: str) -> list[ThreadData]:
     return parts
 
 
-def _fill(cells: list[ThreadData], values: Any, given: Operands) -> None:
+def _fill(cells: list[ThreadData], values: Payload, given: Operands) -> None:
     parts = values if isinstance(values, tuple | list) else [values]
     for cell, value, type_ in zip(cells, parts, given.types, strict=False):
         cell[0] = _as_result(value, type_)

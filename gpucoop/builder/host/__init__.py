@@ -18,7 +18,7 @@ from gpucoop.builder.host.memory import (
     zeros,
 )
 from gpucoop.builder.host.named_ops import op
-from gpucoop.builder.views import Integer
+from gpucoop.builder.values import Integer
 
 __all__ = [
     "Integer",

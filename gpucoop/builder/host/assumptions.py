@@ -12,7 +12,7 @@ from typing import Any
 from gpucoop.builder import dtypes
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Value, cast
+from gpucoop.builder.values import Condition, Integer, Value, cast
 from gpucoop.dialects import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
@@ -34,7 +34,7 @@ def _guarded(value: Value) -> Any:
     return number
 
 
-def assume(condition: Value | int) -> bool:
+def assume(condition: Integer) -> bool:
     """Whether the code that follows may take the condition for true. False says nothing."""
     if not isinstance(condition, Value):
         return bool(condition)
@@ -43,7 +43,7 @@ def assume(condition: Value | int) -> bool:
     return holds
 
 
-def least_bound(number: Value | int, bounds: Sequence[int]) -> int | None:
+def least_bound(number: Integer, bounds: Sequence[int]) -> int | None:
     """The first of the ascending bounds that the number does not exceed; None if none is known."""
     example = _example(number) if isinstance(number, Value) else number
     if example is None:
@@ -55,7 +55,7 @@ def least_bound(number: Value | int, bounds: Sequence[int]) -> int | None:
     return bounds[position] if position < len(bounds) else None
 
 
-def known(thing: Any, role: str) -> Any:
+def known(thing: object, role: str) -> Any:
     """A run-time number as a constant, so that each new value is a new trace."""
     if not isinstance(thing, Value):
         return thing
@@ -68,7 +68,7 @@ def known(thing: Any, role: str) -> Any:
     return number if thing.is_weak or thing.dtype is dtypes.bool else thing.dtype.dtype.type(number)
 
 
-def require(condition: Value | bool, *message: Any) -> None:
+def require(condition: Condition, *message: object) -> None:
     """Raise the message if the condition is false: before anything runs, if that can be told."""
     if condition is True:
         return

@@ -8,8 +8,7 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import int64
 from gpucoop.builder.host.assumptions import assume
 from gpucoop.builder.host.memory import strides_of, view
-from gpucoop.builder.values import Value
-from gpucoop.builder.views import Integer
+from gpucoop.builder.values import Condition, Integer
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _UNUSED_STRIDE = WIDEST_ACCESS_BYTES
@@ -25,7 +24,7 @@ def merged(array: Array, inner_rank: int) -> Array | None:
     shape, strides = array.shape, strides_of(array)
     count: Integer = 1
     step: Integer = _UNUSED_STRIDE
-    lines_up: Value | bool = True
+    lines_up: Condition = True
     for extent, stride in reversed(list(zip(shape[:split], strides, strict=False))):
         if (is_first := count == 1) is not True:
             lines_up &= is_first | (extent == 1) | (stride == step * count)

@@ -1,7 +1,7 @@
 """Traces kernels into the module of a host function, and launches them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
@@ -9,8 +9,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from gpucoop.builder import nested
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.tracer import Tracer, current_tracer, emit, emit_plain
-from gpucoop.builder.values import Value, from_index, to_index
-from gpucoop.builder.views import Integer
+from gpucoop.builder.values import Integer, Value, from_index, to_index
 from gpucoop.dialects import host, kernel
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
@@ -39,9 +38,8 @@ def define(
         body(block.args)
         emit(kernel.ReturnOp())
     symbol = _free_name(outer.module, header.name)
-    outer.module.add_op(
-        function := kernel.FuncOp(symbol, header.block, header.cluster, Region(block))
-    )
+    function = kernel.FuncOp(symbol, header.block, header.cluster, Region(block))
+    outer.module.add_op(function)
     if header.location:
         function.location = location_attribute(header.location)
     if header.occupancy:
@@ -68,7 +66,7 @@ def launch(
     function: Callable[..., None],
     blocks: Integer,
     threads: int,
-    *arguments: Any,
+    *arguments: object,
     occupancy: int = 0,
 ) -> None:
     """Trace a provider's function as a new kernel, and launch it.

@@ -8,18 +8,18 @@ from xdsl.dialects.builtin import IndexType, UnitAttr, i1
 from gpucoop.builder import dtypes, views
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.context import active_tracer
-from gpucoop.builder.dtypes import DType
+from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.host.assumptions import require
 from gpucoop.builder.tracer import emit_plain
-from gpucoop.builder.values import Value, from_index, require_integer
-from gpucoop.builder.views import Integer, constants_among, indices_among
+from gpucoop.builder.values import Condition, Integer, Value, from_index, require_integer
+from gpucoop.builder.views import constants_among, indices_among
 from gpucoop.dialects import host, types
 from gpucoop.dialects.arrays import may_overlap
 from gpucoop.dialects.facts import Facts
 from gpucoop.errors import CompileError, InvalidTypeError, describe
 
 
-def empty(shape: Integer | Sequence[Integer], dtype: Any) -> Array:
+def empty(shape: Integer | Sequence[Integer], dtype: DTypeLike) -> Array:
     """In a program, an uninitialized array on the device, packed in C order.
 
     It is freed after its last use, unless the program returns it.
@@ -38,13 +38,13 @@ def empty(shape: Integer | Sequence[Integer], dtype: Any) -> Array:
     return allocate(extents, dtypes.as_dtype(dtype))
 
 
-def zeros(shape: Integer | Sequence[Integer], dtype: Any) -> Array:
+def zeros(shape: Integer | Sequence[Integer], dtype: DTypeLike) -> Array:
     """In a program, an array of zeros. It is otherwise as for `empty`."""
     clear(array := empty(shape, dtype))
     return array
 
 
-def empty_like(array: Array, dtype: Any = None) -> Array:
+def empty_like(array: Array, dtype: DTypeLike = None) -> Array:
     """In a program, an uninitialized array with the shape of another, and by default its dtype."""
     if active_tracer.get() and not isinstance(array, Array):
         raise InvalidTypeError(f"empty_like takes an array of the program; got {describe(array)}")
@@ -69,7 +69,7 @@ def address(array: Array) -> Value:
     return from_index(emit_plain(host.AddressOp, [array.ssa], [IndexType()]).results[0])
 
 
-def overlap(first: Array, second: Array) -> Value | bool:
+def overlap(first: Array, second: Array) -> Condition:
     """Whether two arrays share memory. It is a plain False where the IR shows that they cannot."""
     if not may_overlap(first.ssa, second.ssa):
         return False

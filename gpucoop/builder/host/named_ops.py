@@ -16,7 +16,7 @@ from gpucoop.dialects import types
 from gpucoop.dialects.attributes import to_attributes
 
 
-def op(name: str, *results: tuple[DType, int], **fields: Any) -> list[Array]:
+def op(name: str, *results: tuple[DType, int], **fields: object) -> list[Array]:
     """Emit an op, given its operands and attributes by their names in the IR reference.
 
     None and False are left out. Each result is a packed array, given as its dtype and its rank.

@@ -2,14 +2,13 @@
 
 import sys
 from types import FrameType, FunctionType, ModuleType
-from typing import Any
 
 _OWN = ("gpucoop", "xdsl")
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "ml_dtypes", "scipy", "torch", "cupy", "jax"}
 _NOT_USERS = _LIBRARIES.union(_OWN)
 
 
-def package_of(thing: Any) -> str:
+def package_of(thing: object) -> str:
     """The top-level package that a module, a class, a function or an object's class is from."""
     if isinstance(thing, ModuleType):
         return thing.__name__.partition(".")[0]
@@ -19,11 +18,11 @@ def package_of(thing: Any) -> str:
     return module.partition(".")[0]
 
 
-def is_own(thing: Any) -> bool:
+def is_own(thing: object) -> bool:
     return package_of(thing) in _OWN
 
 
-def is_users(thing: Any) -> bool:
+def is_users(thing: object) -> bool:
     return package_of(thing) not in _NOT_USERS
 
 

@@ -42,12 +42,12 @@ def call(function: Any, arguments: list[Any], keywords: dict[str, Any], *, is_ch
     return result
 
 
-def _makes_seeded_generator(callee: Any, given: list[Any]) -> bool:
+def _makes_seeded_generator(callee: object, given: list[Any]) -> bool:
     is_maker = getattr(callee, "__name__", None) in effects.GENERATOR_MAKERS
     return is_maker and not is_users(callee) and any(each is not None for each in given)
 
 
-def _subject_of_query(function: Any, arguments: list[Any]) -> Any:
+def _subject_of_query(function: Any, arguments: list[Any]) -> object:
     """The object of which the call reads one fact, as `len` does. None for any other call."""
     if any(function is each for each in _QUERIES) and arguments:
         is_computed = function is getattr and is_computed_attribute(*arguments[:2])
@@ -57,7 +57,7 @@ def _subject_of_query(function: Any, arguments: list[Any]) -> Any:
     return owner if is_get and not is_users(owner) else None
 
 
-def is_computed_attribute(owner: Any, name: str) -> bool:
+def is_computed_attribute(owner: object, name: str) -> bool:
     """Whether the user's code makes an attribute anew each time, so its sources must be watched."""
     if not is_users(owner):
         return False
@@ -67,7 +67,7 @@ def is_computed_attribute(owner: Any, name: str) -> bool:
     return has_hook and not is_same(getattr(owner, name, None), getattr(owner, name, None))
 
 
-def _innermost(function: Any) -> Any:
+def _innermost(function: object) -> object:
     while inspect.ismethod(function) or isinstance(function, partial):
         function = function.__func__ if inspect.ismethod(function) else function.func
     return function

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from types import CellType, FunctionType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import python_state
 from gpucoop.builder.syntax.python_state import MISSING, ReachableState, StateRef, is_same
 
+Part = TypeVar("Part")
 Guard: TypeAlias = tuple[StateRef, Any]
 
 _current: ContextVar["Captures | None"] = ContextVar("captures", default=None)
@@ -23,7 +24,7 @@ class Captures:
     def __init__(self) -> None:
         self._guards: dict[Hashable, Guard] = {}
         """How to read each piece of state again, and what it was."""
-        self._outer: dict[int, Any] = {}
+        self._outer: dict[int, object] = {}
         """The objects that outlive the trace."""
 
     @contextmanager
@@ -43,7 +44,7 @@ class Captures:
     def are_current(self) -> bool:
         return _all_hold(self._guards.values())
 
-    def adopt(self, thing: Any) -> None:
+    def adopt(self, thing: object) -> None:
         if not python_state.is_inert(thing) and id(thing) not in self._outer:
             self._outer[id(thing)] = thing
             if isinstance(thing, partial):
@@ -83,13 +84,13 @@ def _all_hold(guards: Iterable[Guard]) -> bool:
     return True
 
 
-def adopt(*things: Any) -> None:
+def adopt(*things: object) -> None:
     """Note that these objects come from outside the kernel."""
     if (captures := _current.get()) is not None:
         captures.adopt(things)
 
 
-def is_outer(thing: Any) -> bool:
+def is_outer(thing: object) -> bool:
     captures = _current.get()
     is_lasting = isinstance(thing, ModuleType | type | CellType)
     return captures is not None and (is_lasting or id(thing) in captures._outer)
@@ -111,7 +112,7 @@ def read_outer(function: FunctionType, name: str) -> Any:
     return getattr(builtins, name, MISSING) if found is MISSING and is_global else found
 
 
-def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
+def read_part(owner: object, name: Hashable, read: Callable[[], Part]) -> Part:
     """Read and guard one attribute or item, and nothing else of its owner."""
     found = read()
     if isinstance(owner, tuple) or not is_outer(owner):
@@ -123,7 +124,7 @@ def read_part(owner: Any, name: Hashable, read: Callable[[], Any]) -> Any:
     return found
 
 
-def read_whole(thing: Any) -> None:
+def read_whole(thing: object) -> None:
     """Note that any item of a container may have been read, or any field of a dataclass.
 
     The same goes for those inside it, except arrays, which nothing reads unnoticed.
@@ -140,7 +141,7 @@ def read_whole(thing: Any) -> None:
         pending += (part for part in _parts_of(each) if not python_state.is_array(part))
 
 
-def _parts_of(thing: Any) -> Iterable[Any]:
+def _parts_of(thing: object) -> Iterable[object]:
     if hasattr(type(thing), "__dataclass_fields__"):
         names = python_state.fields_of(thing)
         return [read_part(thing, name, partial(getattr, thing, name, None)) for name in names]

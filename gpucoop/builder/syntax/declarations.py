@@ -15,7 +15,7 @@ from gpucoop.builder.values import Value, cast, is_float, is_number
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe
 
 
-def named_dtype(annotation: Any) -> DType | None:
+def named_dtype(annotation: object) -> DType | None:
     """The dtype that an annotation names, if any. Python's `int` and `float` name none."""
     if isinstance(annotation, DType):
         return annotation
@@ -27,7 +27,7 @@ def named_dtype(annotation: Any) -> DType | None:
     return dtypes.BY_NAME.get(str(annotation).removeprefix("torch.")) if is_dtype else None
 
 
-def of_parameter(annotation: Any, names: dict[str, Any]) -> DType | None:
+def of_parameter(annotation: object, names: dict[str, Any]) -> DType | None:
     """The dtype of a parameter's annotation, which may be text that `names` gives a meaning."""
     if not isinstance(annotation, str):
         return named_dtype(annotation)
@@ -35,7 +35,7 @@ def of_parameter(annotation: Any, names: dict[str, Any]) -> DType | None:
     return dtypes.BY_NAME.get(name) if module else named_dtype(names.get(name))
 
 
-def of_node(node: ast.expr | None, evaluate: Callable[[ast.expr], Any]) -> DType | None:
+def of_node(node: ast.expr | None, evaluate: Callable[[ast.expr], object]) -> DType | None:
     """The dtype of a local annotation. Python never evaluates one, so its names may not exist."""
     if isinstance(node, ast.Constant):
         return of_parameter(node.value, {})
@@ -69,7 +69,7 @@ def applied(
     if not any(declared.values()):
         return None
 
-    def held(thing: Any, name: str) -> Any:
+    def held(thing: object, name: str) -> Any:
         is_run_time = isinstance(thing, Value)
         return as_declared(thing, declared.get(name), repr(name)) if is_run_time else thing
 

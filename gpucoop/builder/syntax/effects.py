@@ -33,12 +33,12 @@ def made_here(thing: Thing) -> Thing:
     return thing
 
 
-def _is_made_here(thing: Any) -> bool:
+def _is_made_here(thing: object) -> bool:
     tracer = current_tracer()
     return tracer.containers.get(id(thing), (None, None))[1] is tracer.block
 
 
-def require_changeable(thing: Any) -> None:
+def require_changeable(thing: object) -> None:
     if not is_inert(thing) and not _is_made_here(thing):
         raise _changed(f"this {type(thing).__name__}")
 
@@ -53,7 +53,7 @@ def _changed(subject: str) -> CompileError:
 
 @contextmanager
 def plain_python(
-    things: Iterable[Any], names: Iterable[str] | None = (), *, repeats: bool = False
+    things: Iterable[object], names: Iterable[str] | None = (), *, repeats: bool = False
 ) -> Iterator[None]:
     """Watch code that is run and not walked. The things and names are as for `ReachableState`.
 
@@ -90,7 +90,7 @@ def _require_repeatable(found: ReachableState, given: list[Any], repeats: bool) 
             require_changeable(thing)
 
 
-def _require_harmless(ref: StateRef, seen: Any, repeats: bool, is_through_code: bool) -> None:
+def _require_harmless(ref: StateRef, seen: object, repeats: bool, is_through_code: bool) -> None:
     """Refuse a change of state from what was `seen`, unless the kernel may make it."""
     if _is_made_here(ref.owner):
         all_made_here(ref.read())
@@ -123,11 +123,11 @@ def _drawn() -> CompileError:
     )
 
 
-def _is_generator(thing: Any) -> bool:
+def _is_generator(thing: object) -> bool:
     return not callable(thing) and _is_from(type(thing), _GENERATORS)
 
 
-def _draws(thing: Any, repeats: bool) -> bool:
+def _draws(thing: object, repeats: bool) -> bool:
     """Whether it gives random numbers or the time. A helper that runs once may seed or time."""
     if not callable(thing):
         return isinstance(thing, random.SystemRandom)
@@ -138,5 +138,5 @@ def _draws(thing: Any, repeats: bool) -> bool:
     return repeats and (makes_one or _is_from(thing, _NEVER_THE_SAME))
 
 
-def _is_from(thing: Any, modules: tuple[str, ...]) -> bool:
+def _is_from(thing: object, modules: tuple[str, ...]) -> bool:
     return f"{getattr(thing, '__module__', None)}.".startswith(tuple(f"{m}." for m in modules))

@@ -19,11 +19,11 @@ from gpucoop.builder.syntax.operators import (
     with_numpy_scalars_promoted,
 )
 from gpucoop.builder.tables import table_of
-from gpucoop.builder.values import Value, WideInteger
+from gpucoop.builder.values import Condition, Value, WideInteger
 from gpucoop.errors import CompileError, InvalidTypeError
 
 
-def _short_circuit(steps: Sequence[Callable[[], Any]], *, goes_on_if: bool) -> Any:
+def _short_circuit(steps: Sequence[Callable[[], object]], *, goes_on_if: bool) -> Any:
     """Python's `and`, or its `or`: each step is taken only if the ones before leave it open."""
     result = steps[0]()
     for step in steps[1:]:
@@ -53,7 +53,7 @@ def unsupported(node: ast.AST) -> CompileError:
 class Evaluator:
     """Evaluates the expressions of one frame, with run-time values where Python has numbers."""
 
-    def __init__(self, frame: Frame, define: Callable[[ast.Lambda, Frame], Any]) -> None:
+    def __init__(self, frame: Frame, define: Callable[[ast.Lambda, Frame], object]) -> None:
         self.frame = frame
         self._define = define
 
@@ -129,7 +129,7 @@ class Evaluator:
                 return read()
         return captures.read_part(owner, node.attr, read)
 
-    def _item(self, container: Any, key: Any) -> Any:
+    def _item(self, container: Any, key: object) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
         if hasattr(container, "__array__") and any(isinstance(part, Value) for part in parts):
             table = table_of(container)
@@ -148,13 +148,13 @@ class Evaluator:
             return made_here(container[key])
         return captures.read_part(container, ("item", repr(key)), lambda: container[key])
 
-    def as_read(self, node: ast.expr, found: Any) -> Any:
+    def as_read(self, node: ast.expr, found: object) -> Any:
         """What a read gives: a running total's first literal is marked, to adopt no item's type."""
         while isinstance(node, ast.Attribute | ast.Subscript):
             node = node.value
         return WideInteger(found) if type(found) is int and node in self.frame.updates else found
 
-    def operate(self, op: ast.AST, *operands: Any) -> Any:
+    def operate(self, op: ast.AST, *operands: object) -> Any:
         given = with_numpy_scalars_promoted(operands) if isinstance(op, ast.operator) else operands
         with self._methods_of(*operands):
             result = OPERATORS[type(op)](*given)
@@ -166,13 +166,13 @@ class Evaluator:
         with self._methods_of(thing := self.evaluate(node)):
             return thing
 
-    def _methods_of(self, *things: Any) -> AbstractContextManager[None]:
+    def _methods_of(self, *things: object) -> AbstractContextManager[None]:
         """A context that watches the special methods of users' classes, which syntax may call."""
         if self.frame.is_own or not any(map(is_users, things)):
             return nullcontext()
         return plain_python(things)
 
-    def condition(self, node: ast.expr) -> Value | bool:
+    def condition(self, node: ast.expr) -> Condition:
         """The truth of an expression. Here `a and b` needs no type that holds both."""
         with self.frame.at(node):
             if isinstance(node, ast.BoolOp):
@@ -193,7 +193,7 @@ class Evaluator:
                 case _:
                     raise unsupported(target)
 
-    def store(self, container: Any, key: Any, thing: Any) -> None:
+    def store(self, container: Any, key: object, thing: object) -> None:
         if hasattr(container, "__array__"):
             raise InvalidTypeError("a kernel can write only to arrays that are passed to it")
         if python_state.is_container(container):
@@ -213,11 +213,11 @@ class Evaluator:
         for name, item in zip(names, items, strict=True):
             self.assign(name, item)
 
-    def _each_of(self, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any]) -> Any:
+    def _each_of(self, node: ast.BoolOp, evaluate: Callable[[ast.expr], object]) -> Any:
         steps = [partial(evaluate, each) for each in node.values]
         return _short_circuit(steps, goes_on_if=isinstance(node.op, ast.And))
 
-    def _compare(self, left: Any, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr]) -> Any:
+    def _compare(self, left: object, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr]) -> Any:
         right = self.evaluate(nodes[0])
         holds = self.operate(ops[0], left, right)
         if len(ops) == 1:
@@ -225,15 +225,15 @@ class Evaluator:
         return control.cond(holds, lambda: self._compare(right, ops[1:], nodes[1:]), lambda: False)
 
     def _expand_starred(
-        self, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
-    ) -> Iterator[Any]:
+        self, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], object]
+    ) -> Iterator[object]:
         for node in nodes:
             if isinstance(node, ast.Starred):
                 yield from limits.unrolled(self.operand(node.value))
             else:
                 yield evaluate(node)
 
-    def _dictionary(self, node: ast.Dict) -> dict[Any, Any]:
+    def _dictionary(self, node: ast.Dict) -> dict[object, object]:
         entries = {}
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
@@ -259,7 +259,7 @@ class Evaluator:
             keywords.update(value if keyword.arg is None else {keyword.arg: value})
         return calls.call(function, arguments, keywords, is_checked=not self.frame.is_own)
 
-    def _comprehend(self, node: ast.ListComp | ast.GeneratorExp) -> list[Callable[[], Any]]:
+    def _comprehend(self, node: ast.ListComp | ast.GeneratorExp) -> list[Callable[[], object]]:
         """A function for each item, that evaluates it."""
 
         def scope(variables: dict[str, Any]) -> Evaluator:

@@ -42,7 +42,7 @@ class Frame:
         self.declared: dict[str, DType | None] = {}
         self.is_own = is_own(function)
 
-    def bind(self, target: ast.Name, thing: Any) -> None:
+    def bind(self, target: ast.Name, thing: object) -> None:
         name, thing = target.id, int(thing) if isinstance(thing, WideInteger) else thing
         self.variables[name] = as_declared(thing, self.declared.get(name), repr(name))
 

@@ -67,7 +67,7 @@ class Function(Decorated, Generic[Parameters, Result]):  # Pickles by value stor
                 result = self._function(*bound.args, **bound.kwargs)
         return result
 
-    def __get__(self, owner: Any, owner_type: Any = None) -> Any:
+    def __get__(self, owner: Any, owner_type: object = None) -> Any:
         return self if owner is None else functools.partial(self, owner)
 
     def _contents(self) -> Contents:
@@ -107,7 +107,7 @@ class Closure:
             name: declarations.of_node(node, evaluate) for name, node in annotations.items()
         }
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> Any:
         bound = self._signature.bind(*arguments, **keywords)
         _apply_declarations(bound, self._declared)
         return _call(self._frame.function, self._definition, bound, self._frame, self._declared)
@@ -132,7 +132,7 @@ def _call(
     return Executor(frame, Closure).call(definition)
 
 
-def _signature(node: ast.arguments, evaluate: Callable[[ast.expr], Any]) -> inspect.Signature:
+def _signature(node: ast.arguments, evaluate: Callable[[ast.expr], object]) -> inspect.Signature:
     kinds = inspect.Parameter
     positional = [*node.posonlyargs, *node.args]
     padding = [None] * (len(positional) - len(node.defaults))

@@ -13,7 +13,7 @@ from gpucoop.builder import control, limits
 from gpucoop.builder.introspection.packages import is_own
 from gpucoop.builder.promotion import common_type
 from gpucoop.builder.reporting import Text
-from gpucoop.builder.values import Value, is_number, truth
+from gpucoop.builder.values import Condition, Value, is_number, truth
 from gpucoop.errors import InvalidTypeError, describe
 
 
@@ -28,14 +28,14 @@ def with_numpy_scalars_promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(scalar(each) if isinstance(each, np.generic) else each for each in operands)
 
 
-def truth_of(condition: Any) -> Value | bool:
+def truth_of(condition: object) -> Condition:
     if isinstance(condition, control.Range):
         return truth(condition.is_not_empty)
     _require_known(condition)
     return truth(condition)
 
 
-def _require_known(thing: Any) -> None:
+def _require_known(thing: object) -> None:
     """Refuse a method that was not called, and an f-string of a run-time value.
 
     Python would take either as true, and as equal to nothing.
@@ -47,7 +47,7 @@ def _require_known(thing: Any) -> None:
 
 
 def _equality(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def compare(left: Any, right: Any) -> Any:
+    def compare(left: object, right: object) -> Any:
         if type(left) is type(right) is tuple and len(left) == len(right):
             pairs = map(compare, left, right)
             is_equality = relation is operator.eq
@@ -68,12 +68,12 @@ def _equality(relation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return compare
 
 
-def negate(condition: Any) -> Any:
-    condition = truth_of(condition)
-    return ~condition if isinstance(condition, Value) else not condition
+def negate(condition: object) -> Condition:
+    holds = truth_of(condition)
+    return ~holds if isinstance(holds, Value) else not holds
 
 
-def _is(left: Any, right: Any) -> bool:
+def _is(left: object, right: object) -> bool:
     sides = left, right
     if left is not right and all(map(is_number, sides)) and Value in map(type, sides):
         raise InvalidTypeError(
@@ -82,13 +82,13 @@ def _is(left: Any, right: Any) -> bool:
     return left is right
 
 
-def _is_in(item: Any, container: Any) -> Any:
+def _is_in(item: object, container: Any) -> Condition:
     if isinstance(container, range | control.Range) and isinstance(item, Value):
         raise InvalidTypeError("test a run-time value against a range with `low <= value < high`")
     parts = container if isinstance(container, tuple | list) else ()
     if not any(isinstance(each, Value) for each in (item, *parts)):
         return item in container
-    found: Any = False
+    found: Condition = False
     for candidate in limits.unrolled(container):
         found = found | (item == candidate)
     return found

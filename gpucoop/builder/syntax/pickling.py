@@ -41,7 +41,7 @@ class Decorated:
     def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         if not _is_found_by_name(self):
             return object.__new__, (type(self),), self._state()
         if int(protocol) < _FIRST_PROTOCOL_WITH_DOTTED_NAMES:
@@ -49,16 +49,16 @@ class Decorated:
         return self._pickled_object, (), self._pickled_state
 
     @functools.cached_property
-    def _pickled_object(self) -> Callable[[], Any]:
+    def _pickled_object(self) -> Callable[[], object]:
         return self._attribute("_pickled_object", _Fork(self, lambda: (object.__new__, type(self))))
 
     @functools.cached_property
-    def _pickled_state(self) -> Callable[[], Any]:
+    def _pickled_state(self) -> Callable[[], object]:
         """The state, pickled apart from the object since a function's globals may lead back."""
         return self._attribute("_pickled_state", _Fork(None, lambda: (dict, self._state())))
 
-    def _attribute(self, name: str, fork: "_Fork") -> Callable[[], Any]:
-        def attribute() -> Any:
+    def _attribute(self, name: str, fork: "_Fork") -> Callable[[], object]:
+        def attribute() -> object:
             return fork()
 
         attribute.__module__ = self.__module__
@@ -91,13 +91,13 @@ class Decorated:
 class _Fork:
     """A callable that gives `here`, and whose unpickled copy makes the call `elsewhere` gave."""
 
-    def __init__(self, here: Any, elsewhere: Callable[[], tuple[Any, ...]]) -> None:
+    def __init__(self, here: object, elsewhere: Callable[[], tuple[object, ...]]) -> None:
         self._here, self._elsewhere = here, elsewhere
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self._here
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return functools.partial, self._elsewhere()
 
 

@@ -38,21 +38,21 @@ _WRAPPERS = (partial, property, staticmethod, classmethod, functools.cached_prop
 class StateRef(NamedTuple):
     """One piece of Python state, such as a global, an attribute or the items of a container."""
 
-    owner: Any
+    owner: object
     name: Hashable
     read: Callable[[], Any]
 
 
-def is_inert(thing: Any) -> bool:
+def is_inert(thing: object) -> bool:
     """Whether a thing can never change. Our own objects change only by emitting ops."""
     return isinstance(thing, _CONSTANTS) or (is_own(thing) and not isinstance(thing, tuple))
 
 
-def is_array(thing: Any) -> bool:
+def is_array(thing: object) -> bool:
     return hasattr(type(thing), "tolist") and not isinstance(thing, np.generic)
 
 
-def is_container(thing: Any) -> bool:
+def is_container(thing: object) -> bool:
     return is_array(thing) or isinstance(thing, Mapping | MutableSequence | MutableSet)
 
 
@@ -90,7 +90,7 @@ def outer_name(function: FunctionType, name: str) -> StateRef:
     return StateRef(function.__globals__, name, partial(function.__globals__.get, name, MISSING))
 
 
-def _in_cell(cell: CellType) -> Any:
+def _in_cell(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:
@@ -110,14 +110,14 @@ def _imports(code: CodeType) -> list[str]:
 class ReachableState:
     """All that code can get at from some things. With `names=None`, every attribute of theirs."""
 
-    def __init__(self, things: Iterable[Any], names: Iterable[str] | None = ()) -> None:
-        self.things: dict[int, Any] = {}
+    def __init__(self, things: Iterable[object], names: Iterable[str] | None = ()) -> None:
+        self.things: dict[int, object] = {}
         self.refs: list[StateRef] = []
         """The pieces of state. An object's come after the one that leads to it."""
         self.through_code: set[int] = set()
         """The things that only a function's outer names lead to, and those names' owners."""
         self.names, self._takes_all = set(names or ()), names is None
-        self._objects: list[Any] = []
+        self._objects: list[object] = []
         self._followed: set[tuple[int, str]] = set()
         self._pending = deque((each, False) for each in things)
         while self._pending:
@@ -126,7 +126,7 @@ class ReachableState:
             for thing in self._objects:
                 self._follow_attributes(thing)
 
-    def _visit(self, thing: Any, is_through_code: bool) -> None:
+    def _visit(self, thing: object, is_through_code: bool) -> None:
         if is_inert(thing) or id(thing) in self.things:
             return
         self.things[id(thing)] = thing
@@ -143,7 +143,7 @@ class ReachableState:
                 self._add_ref(StateRef(thing, None, partial(contents, thing)))
             self._objects.append(thing)
 
-    def _add(self, parent: Any, things: Iterable[Any]) -> None:
+    def _add(self, parent: object, things: Iterable[object]) -> None:
         self._pending.extend((each, id(parent) in self.through_code) for each in things)
 
     def _add_ref(self, ref: StateRef) -> None:
@@ -168,7 +168,7 @@ class ReachableState:
         if function.__dict__:
             self._objects.append(function)
 
-    def _follow_attributes(self, thing: Any) -> None:
+    def _follow_attributes(self, thing: object) -> None:
         """Add the attributes that code may name, without running any property."""
         if isinstance(thing, type):
             self._follow_class(thing, is_called=True)
@@ -192,14 +192,14 @@ class ReachableState:
             for name in self._new(each, special | (entries.keys() & self.names)):
                 self._add_ref(StateRef(each, name, partial(entries.get, name, MISSING)))
 
-    def _new(self, owner: Any, names: set[str]) -> list[str]:
+    def _new(self, owner: object, names: set[str]) -> list[str]:
         """The names that have not been followed from this owner yet. They now count as followed."""
         new = sorted(name for name in names if (id(owner), name) not in self._followed)
         self._followed.update((id(owner), name) for name in new)
         return new
 
 
-def _is_special(name: str, method: Any, is_called: bool) -> bool:
+def _is_special(name: str, method: object, is_called: bool) -> bool:
     """Whether Python may call the method without its name, as `+` calls `__add__`.
 
     Those that `dataclass` generates are left out: they name every field, so all would be watched.
@@ -210,7 +210,7 @@ def _is_special(name: str, method: Any, is_called: bool) -> bool:
     return is_written and name.startswith("__") and name != "__repr__"
 
 
-def _held_for_getattr(thing: Any) -> set[str]:
+def _held_for_getattr(thing: object) -> set[str]:
     """The keys of the dicts in which a library may keep attributes, as torch's modules do."""
     if (method := getattr(type(thing), "__getattr__", None)) is None or is_users(method):
         return set()
@@ -218,12 +218,12 @@ def _held_for_getattr(thing: Any) -> set[str]:
     return {key for each in attributes if isinstance(each, dict) for key in each}
 
 
-def fields_of(thing: Any) -> set[str]:
+def fields_of(thing: object) -> set[str]:
     entries = (entry for kind in type(thing).__mro__ for entry in vars(kind).items())
     slots = (name for name, each in entries if isinstance(each, MemberDescriptorType))
     return {*_attributes(thing), *slots}
 
 
-def _attributes(thing: Any) -> dict[str, Any]:
+def _attributes(thing: object) -> dict[str, object]:
     """An object's `__dict__`, if it has one. Plainly asking could run a `__getattr__`."""
     return vars(thing) if type(thing).__dictoffset__ else {}

@@ -36,12 +36,16 @@ _LOOP_LOCAL = Unusable("is assigned only inside a loop, which may not run; assig
 _MOST_NESTED_JUMPS = 64
 
 Action = Callable[[], None]
+Carried = tuple[Any, ...]
+"""The values of the variables that a loop carries."""
+Changes = dict[str, object]
+"""The variables that one side of a branch assigns."""
 
 
 class Executor:
     """Executes the statements of one frame, and merges its variables where paths meet."""
 
-    def __init__(self, frame: Frame, define: Callable[[Definition, Frame], Any]) -> None:
+    def __init__(self, frame: Frame, define: Callable[[Definition, Frame], object]) -> None:
         self._frame, self._variables = frame, frame.variables
         self._define = define
         self._evaluator = Evaluator(frame, define)
@@ -164,17 +168,17 @@ class Executor:
 
         self._branch(negate(self._variables[SKIPPING]), proceed, skip)
 
-    def _branch(self, condition: Any, if_true: Action, if_false: Action) -> None:
+    def _branch(self, condition: object, if_true: Action, if_false: Action) -> None:
         if not isinstance(condition, Value):
             return if_true() if condition else if_false()
         names: list[str] = []
 
-        def side(action: Action) -> dict[str, Any]:
+        def side(action: Action) -> Changes:
             with self._variables.trial() as changes:
                 action()
             return changes
 
-        def align(sides: list[dict[str, Any]]) -> list[Any]:
+        def align(sides: list[Changes]) -> list[object]:
             names[:] = self._names_to_merge(sides)
             pairs = [self._values_to_merge(name, sides) for name in names]
             return [tuple(pair[number] for pair in pairs) for number in (0, 1)]
@@ -183,12 +187,12 @@ class Executor:
         self._variables.update(dict(zip(names, merged, strict=True)))
         return None
 
-    def _names_to_merge(self, sides: list[dict[str, Any]]) -> list[str]:
+    def _names_to_merge(self, sides: list[Changes]) -> list[str]:
         """The names that a side assigns. If both return in a loop, all, as they are irrelevant."""
         ends_loop = self._guessed and all(each.get(RETURNED) is True for each in sides)
         return sorted(set().union(*sides, self._variables if ends_loop else ()))
 
-    def _values_to_merge(self, name: str, sides: list[dict[str, Any]]) -> list[Any]:
+    def _values_to_merge(self, name: str, sides: list[Changes]) -> list[object]:
         """A variable's value on each side. A total's literal does not adopt the other's type."""
         pair = [self._at_end_of_path(each, name) for each in sides]
         captures.read_whole(pair)
@@ -197,7 +201,7 @@ class Executor:
             return [WideInteger(each) if type(each) is int else each for each in pair]
         return pair
 
-    def _at_end_of_path(self, changes: dict[str, Any], name: str) -> Any:
+    def _at_end_of_path(self, changes: Changes, name: str) -> object:
         """What a variable contributes where paths meet."""
         returned, skipping, found = (
             changes.get(each, self._variables.get(each, _ONE_SIDED))
@@ -225,7 +229,7 @@ class Executor:
         self._guessed.pop()
         self._variables.update(dict.fromkeys(_RUNNING, self._variables[RETURNED]))
 
-    def _iteration(self, node: ast.For | ast.While, item: Any = None) -> None:
+    def _iteration(self, node: ast.For | ast.While, item: object = None) -> None:
         if isinstance(node, ast.For):
             self._evaluator.assign(node.target, item)
         self._run_body(node.body)
@@ -246,7 +250,7 @@ class Executor:
         else:
             self._unroll(node, items)
 
-    def _unroll(self, node: ast.For, items: Iterable[Any]) -> None:
+    def _unroll(self, node: ast.For, items: Iterable[object]) -> None:
         with limits.unrolling(items) as iterations:
             for item in iterations:
                 if self._variables[LEAVING] is True:
@@ -255,11 +259,11 @@ class Executor:
                 self._forget_guesses()
 
     def _for_range(
-        self, node: ast.For, range_: control.Range, item: Callable[[Value], Any]
+        self, node: ast.For, range_: control.Range, item: Callable[[Value], object]
     ) -> None:
         state = _LoopState(self._frame, node, always_runs=False)
 
-        def body(index: Value, carried: tuple[Any, ...]) -> tuple[Any, ...]:
+        def body(index: Value, carried: Carried) -> Carried:
             with state.entered(carried):
                 self._iteration(node, item(index))
                 return state.carried()
@@ -271,12 +275,12 @@ class Executor:
         is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
         state = _LoopState(self._frame, node, always_runs=is_endless)
 
-        def goes_on(carried: tuple[Any, ...]) -> Any:
+        def goes_on(carried: Carried) -> object:
             test = self._evaluator.condition
             with state.entered(carried):
                 return control.cond(state.has_left(carried), lambda: False, lambda: test(node.test))
 
-        def body(carried: tuple[Any, ...]) -> tuple[Any, ...]:
+        def body(carried: Carried) -> Carried:
             with state.entered(carried):
                 self._iteration(node)
                 return state.carried()
@@ -301,20 +305,20 @@ class _LoopState:
         elif analysis.may_break(node.body):
             self.names += [LEAVING]
 
-    def carried(self) -> tuple[Any, ...]:
+    def carried(self) -> Carried:
         captures.read_whole(things := tuple(self._variables[name] for name in self.names))
         return things
 
-    def has_left(self, carried: tuple[Any, ...]) -> Any:
+    def has_left(self, carried: Carried) -> Any:
         return carried[self.names.index(LEAVING)] if LEAVING in self.names else False
 
     @contextmanager
-    def entered(self, carried: tuple[Any, ...]) -> Iterator[None]:
+    def entered(self, carried: Carried) -> Iterator[None]:
         """Bind the carried variables for one trace of the loop, and restore them afterwards."""
         with self._variables.trial():
             self.leave(carried)
             self._variables.update(_RUNNING | dict.fromkeys(self._unset, _LOOP_LOCAL))
             yield
 
-    def leave(self, carried: tuple[Any, ...]) -> None:
+    def leave(self, carried: Carried) -> None:
         self._variables.update(dict(zip(self.names, carried, strict=True)))

@@ -5,7 +5,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,13 +14,16 @@ from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.comparisons import extreme
 from gpucoop.builder.syntax.operators import truth_of
-from gpucoop.builder.values import Value, WideInteger, class_of
+from gpucoop.builder.values import Integer, Value, WideInteger, class_of
 from gpucoop.errors import InvalidTypeError
+
+Step: TypeAlias = Callable[[Any, Any], Any]
+"""Takes a running result and an item, and gives the next result."""
 
 _OTHER_NAMES = {"fabs": "abs", "absolute": "abs", "power": "pow"}
 
 
-def substitute(function: Any, arguments: Sequence[Any]) -> Any:
+def substitute(function: Any, arguments: Sequence[object]) -> Any:
     """The function to call in place of `function`, given its positional arguments."""
     if function is builtins.print:
         return reporting.print
@@ -52,31 +55,31 @@ def substitute(function: Any, arguments: Sequence[Any]) -> Any:
     return getattr(math, name)
 
 
-def _is_run_time(thing: Any) -> bool:
+def _is_run_time(thing: object) -> bool:
     if isinstance(thing, tuple | list):
         return any(map(_is_run_time, thing))
     return isinstance(thing, Value | Array | ThreadData | ColumnArgument | control.Range)
 
 
-def _giving_python(ufunc: np.ufunc) -> Callable[..., Any]:
+def _giving_python(ufunc: np.ufunc) -> Callable[..., object]:
     """Wrap a ufunc to give Python numbers, since `np.sqrt(2)` is no request for a float64."""
 
-    def call(*numbers: Any, **options: Any) -> Any:
+    def call(*numbers: object, **options: object) -> Any:
         result = ufunc(*numbers, **options)
         return result.item() if isinstance(result, np.generic) and not options else result
 
     return call
 
 
-def _sum(items: Iterable[Any], start: Any = 0) -> Any:
+def _sum(items: Iterable[object], start: object = 0) -> object:
     return _fold(operator.add, items, start)
 
 
-def _reduce(step: Callable[[Any, Any], Any], items: Iterable[Any], *start: Any) -> Any:
+def _reduce(step: Step, items: Iterable[object], *start: object) -> object:
     return _fold(step, items, *start) if start else functools.reduce(step, items)
 
 
-def _fold(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> Any:
+def _fold(step: Step, items: Iterable[object], start: Any) -> object:
     """Fold the items. A total that starts at a literal does not wrap in the type of the items."""
     for item in limits.unrolled(items) if _is_run_time(start) else items:
         is_literal = type(start) is int and isinstance(item, Value)
@@ -84,28 +87,21 @@ def _fold(step: Callable[[Any, Any], Any], items: Iterable[Any], start: Any) -> 
     return start
 
 
-def _range(*bounds: Any) -> control.Range:
+def _range(*bounds: Integer) -> control.Range:
     start, stop, step = {1: (0, *bounds, 1), 2: (*bounds, 1)}.get(len(bounds), bounds)
     return control.Range(start, stop, step)
 
 
-def _min(*items: Any) -> Any:
-    return functools.reduce(
-        functools.partial(extreme, True), items[0] if len(items) == 1 else items
-    )
+def _extreme(wants_least: bool, *items: Any) -> object:
+    step = functools.partial(extreme, wants_least)
+    return functools.reduce(step, items[0] if len(items) == 1 else items)
 
 
-def _max(*items: Any) -> Any:
-    return functools.reduce(
-        functools.partial(extreme, False), items[0] if len(items) == 1 else items
-    )
-
-
-def _of_truths(step: Callable[[Any, Any], Any], start: bool) -> Callable[[Iterable[Any]], Any]:
+def _of_truths(step: Step, start: bool) -> Callable[[Iterable[object]], object]:
     return lambda items: functools.reduce(step, map(truth_of, items), start)
 
 
-def _isinstance(thing: Any, kinds: Any) -> bool:
+def _isinstance(thing: object, kinds: Any) -> bool:
     if isinstance(thing, kinds):
         return True
     if isinstance(thing, Array) and issubclass(np.ndarray, kinds):
@@ -113,20 +109,20 @@ def _isinstance(thing: Any, kinds: Any) -> bool:
     return issubclass(_type(thing), kinds)
 
 
-def _type(thing: Any) -> type:
+def _type(thing: object) -> type:
     if isinstance(thing, Value):
         return class_of(thing)
     return {control.Range: range, WideInteger: int}.get(type(thing), type(thing))
 
 
-_BUILTINS: tuple[tuple[Any, Callable[..., Any]], ...] = (
+_BUILTINS: tuple[tuple[object, Callable[..., object]], ...] = (
     (range, _range),
     (
         len,
         lambda sized: sized.shape[0] if isinstance(sized, Array | ColumnArgument) else len(sized),
     ),
-    (min, _min),
-    (max, _max),
+    (min, functools.partial(_extreme, True)),
+    (max, functools.partial(_extreme, False)),
     (any, _of_truths(operator.or_, False)),
     (all, _of_truths(operator.and_, True)),
     (sum, _sum),

@@ -23,13 +23,7 @@ from gpucoop.dialects.kernel.memory import (
     atomic_problem,
     verify_shared_array,
 )
-from gpucoop.dialects.kernel.messages import (
-    AssertionOp,
-    AssertOp,
-    ExpectOp,
-    FormatOp,
-    PrintOp,
-)
+from gpucoop.dialects.kernel.messages import AssertionOp, AssertOp, ExpectOp, FormatOp, PrintOp
 from gpucoop.dialects.kernel.shapes import Shape, launch_shape_problem
 from gpucoop.dialects.kernel.structure import BLOCK_AXES, GRID_AXES, ParallelOp, RolesOp
 

@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    IndexType,
-    MemRefType,
-    StringAttr,
-    i1,
-)
+from xdsl.dialects.builtin import IndexType, MemRefType, StringAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import (
-    StringAttr,
-    i1,
-)
+from xdsl.dialects.builtin import StringAttr, i1
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
 
 from xdsl.dialects import arith, memref
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -12,7 +11,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from gpucoop.builder import host
 from gpucoop.builder.math import maximum
 from gpucoop.builder.tracer import current_tracer
-from gpucoop.builder.values import from_index, number_of
+from gpucoop.builder.values import Integer, Value, from_index, number_of
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.types import INTEGER_DIVISIONS
@@ -43,7 +42,7 @@ class Extent:
     constant: int | None
     factor: int
     """A number that the extent is known to be a multiple of."""
-    evaluate: Callable[[Sequence[SSAValue]], Any] = field(compare=False)
+    evaluate: Callable[[Sequence[SSAValue]], Integer] = field(compare=False)
     """Emits the code that computes it from the arguments of a launch."""
     identity: object = None
 
@@ -84,7 +83,7 @@ def extent_of(loop: kernel.ParallelOp) -> Extent:
     _collect(value, loop, ops)
     parameters = kernel.enclosing_kernel(loop).body.block.args
 
-    def evaluate(arguments: Sequence[SSAValue]) -> Any:
+    def evaluate(arguments: Sequence[SSAValue]) -> Value:
         renamed: dict[SSAValue, SSAValue] = dict(zip(parameters, arguments, strict=True))
         for op in ops:
             if isinstance(op, INTEGER_DIVISIONS) and types.constant_integer(op.rhs) in (None, 0):

@@ -33,7 +33,7 @@ from gpucoop.builder import math
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.target import WARP_SIZE
 
 _TICK_BITS = 32
@@ -88,7 +88,8 @@ class _Checker:
 
     def __init__(self, state: Array, thread: Value, start: Value) -> None:
         self.state, self.thread, self.start = state, thread, start
-        self.clock_span, self.threads = state[Header.CLOCK_SPAN], state[Header.BLOCK_THREADS]
+        self.clock_span: Value = state[Header.CLOCK_SPAN]
+        self.threads: Value = state[Header.BLOCK_THREADS]
         self.record = self.record_of(thread)
         self.known = self.record[Thread.WORDS :]
 
@@ -120,12 +121,12 @@ class _Checker:
             clock[Clock.ARRIVALS], clock[Clock.PHASE] = 0, clock[Clock.PHASE] ^ 1
 
     @func
-    def release(self, clock: Array, phase: Value | int) -> None:
+    def release(self, clock: Array, phase: Integer) -> None:
         self.known[self._rank() % self.clock_span] = self.record[Thread.TIME]
         self.record[Thread.TIME] += 1
         self._merge(clock[Clock.WORDS + phase * self.clock_span :], self.known)
 
-    def acquire(self, clock: Array, phase: Value | int) -> None:
+    def acquire(self, clock: Array, phase: Integer) -> None:
         self._merge(self.known, clock[Clock.WORDS + phase * self.clock_span :])
 
     @func
@@ -145,7 +146,7 @@ class _Checker:
         for n in range(self.clock_span):
             into[n] = math.maximum(into[n], other[n])
 
-    def _rank(self) -> Any:
+    def _rank(self) -> Value:
         return self.thread % self.threads
 
     @func
@@ -175,7 +176,7 @@ class _Checker:
         shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [date, accessor])
 
     @func
-    def _is_worth_keeping(self, shadow: Array) -> Any:
+    def _is_worth_keeping(self, shadow: Array) -> Condition:
         """Whether the latest read is to replace the earlier one."""
         latest, earlier = (shadow[entry + 1] for entry in (Shadow.LATEST, Shadow.EARLIER))
         if self._is_ordered(shadow[Shadow.LATEST], latest):
@@ -184,7 +185,7 @@ class _Checker:
         return is_far or self._is_ordered(shadow[Shadow.EARLIER], earlier)
 
     @func
-    def _is_ordered(self, time: Value, accessor: Value) -> Any:
+    def _is_ordered(self, time: Value, accessor: Value) -> Condition:
         other = _thread_of(accessor)
         if time < self.start or other == self.thread:
             return True
@@ -198,9 +199,10 @@ class _Checker:
         place = other - (self.thread - self._rank() % self.clock_span)
         return 0 <= place < self.clock_span and time <= self.known[place]
 
-    def _has_passed(self, level: int, other: Value, time: Value) -> Any:
-        return time <= self.record_of(other)[level + 1 + self.record[level]]
+    def _has_passed(self, level: int, other: Value, time: Value) -> Value:
+        arrival: Value = self.record_of(other)[level + 1 + self.record[level]]
+        return time <= arrival
 
 
-def _thread_of(accessor: Value) -> Any:
+def _thread_of(accessor: Value) -> Value:
     return (accessor & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT

@@ -1,12 +1,11 @@
 """Compiles the checker into the function that simulated kernels call."""
 
-from typing import Any
-
 from llvmlite import ir
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, Region
 
 from gpucoop.backend.export.exporter import I64, POINTER, VOID
+from gpucoop.backend.interface import SiteKind
 from gpucoop.backend.simulator import native
 from gpucoop.backend.simulator.fibers import FiberExporter
 from gpucoop.backend.simulator.races.checker import check_races
@@ -37,7 +36,7 @@ class _CheckerExporter(FiberExporter):
     def at_back_edge(self) -> None:
         """Never yield, since no other thread may run in the middle of a check."""
 
-    def add_site(self, op: Operation, kind: Any, detail: str = "") -> int:
+    def add_site(self, op: Operation, kind: SiteKind, detail: str = "") -> int:
         return FOUND
 
 

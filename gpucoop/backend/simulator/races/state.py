@@ -2,9 +2,9 @@
 
 import math
 from enum import IntEnum, IntFlag, auto
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.backend.interface import KernelImage, RaceCheckInfo
 from gpucoop.backend.simulator.layout import untouched_bytes
@@ -23,7 +23,7 @@ class Numbered(IntEnum):
     """An enum whose members count from 0, so that they can index a record."""
 
     @staticmethod
-    def _generate_next_value_(name: str, start: int, count: int, last_values: Any) -> int:
+    def _generate_next_value_(name: str, start: int, count: int, last_values: object) -> int:
         return count
 
 
@@ -90,7 +90,9 @@ THREAD_SHIFT, SITE_SHIFT = 4, 32
 """An `accessor` packs the flags of an access in its lowest bits, then its thread, then its site."""
 
 
-def new_state(image: KernelImage, race_info: RaceCheckInfo, blocks: int, memory: Any) -> Any:
+def new_state(
+    image: KernelImage, race_info: RaceCheckInfo, blocks: int, memory: NDArray[np.uint8]
+) -> NDArray[np.int64]:
     threads = blocks * math.prod(image.block)
     keys = len(Key) * max(threads * WARP_SIZE, len(memory) // MBARRIER_BYTES)
     clocks = _GROUPS_FOR_A_LANE * threads + blocks * (BARRIERS_OF_A_BLOCK + race_info.mbarriers)
