@@ -10,6 +10,7 @@ from xdsl.ir import Block, SSAValue
 
 import gpucoop.builder.value_operators  # noqa: F401
 from gpucoop.builder import dtypes, limits, math, views
+from gpucoop.builder.assumptions import assume
 from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
@@ -100,12 +101,27 @@ class Array(_Container):
 
     def assign(self, source: "Number | Array", provider: str | None = None) -> None:
         """On the host, copy a number or an array into this one, with any cast."""
-        given = source if isinstance(source, Array) else cast(source, self.dtype)
+        given = (
+            source._broadcast_to(self) if isinstance(source, Array) else cast(source, self.dtype)
+        )
         op = copy.StridedOp(given.ssa, self.ssa, None)
         signs = {"unsigned_source": given.dtype, "unsigned_destination": self.dtype}
         options = {name: dtype.is_unsigned for name, dtype in signs.items()}
         op.attributes |= to_attributes(options | {"provider": provider})
         verified(emit(op))
+
+    def _broadcast_to(self, other: "Array") -> "Array":
+        """The view whose type states each extent of 1 that a copy to the other must broadcast."""
+        shape = list(self.shape)
+        pairs = zip(range(-1, -self.ndim - 1, -1), reversed(other.shape), strict=False)
+        units = [axis for axis, wanted in pairs if assume((shape[axis] == 1) & (wanted != 1))]
+        for axis in units:
+            shape[axis] = 1
+        return (
+            Array(views.view(self.ssa, shape, views.strides_of(self.ssa)), self.dtype)
+            if units
+            else self
+        )
 
     @property
     def T(self) -> "Array":

@@ -69,7 +69,8 @@ class ColumnArgument(ABC):
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise InvalidTypeError(
-            "a kernel reads a column with coop.load(group, column, items, offset=...)"
+            "a kernel reads a column with coop.load(group, column, items, offset=...), and a "
+            "program with column.decode(); slice it before the call"
         )
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:

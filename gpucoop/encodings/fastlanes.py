@@ -16,6 +16,7 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import int32, uint32
 from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Integer, Value, cast
+from gpucoop.builder.words import as_words, funnel, regrouped
 from gpucoop.dialects.codec.base import INTEGER, SAME
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import array, encoding, size
@@ -23,7 +24,6 @@ from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.realigning import realigned
 from gpucoop.encodings.rules import Rule, at_least, within
 from gpucoop.encodings.tiles import Row, RowTile, either
-from gpucoop.providers.words import as_words, funnel, regrouped
 
 BLOCK_ROWS, LINE_ROWS = 1024, 128
 _NEAR_BLOCKS = 1024

@@ -11,7 +11,7 @@ from typing import Any
 
 from gpucoop.builder.dtypes import uint8, uint32
 from gpucoop.builder.values import Value, cast
-from gpucoop.providers.words import regrouped
+from gpucoop.builder.words import regrouped
 
 _IN_A_WORD = 16
 """The rows of the longest piece, which one read of a column's bits gives."""

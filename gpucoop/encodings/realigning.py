@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from gpucoop.builder import control, instructions
 from gpucoop.builder.arithmetic import select
+from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.dtypes import DType, int32
 from gpucoop.builder.values import Integer, Value
+from gpucoop.builder.words import funnel, regrouped
 from gpucoop.encodings.tiles import Row, RowTile
-from gpucoop.providers.geometry import lane_mask
-from gpucoop.providers.words import funnel, regrouped
 from gpucoop.target import WARP_SIZE
 
 Reader = Callable[[Integer, int], list[Value]]

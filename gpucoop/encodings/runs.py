@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from gpucoop.builder import atomic, instructions, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.coop.geometry import lane_mask
+from gpucoop.builder.coop.scratch import scratch_array
 from gpucoop.builder.dtypes import int32, int64, uint32
 from gpucoop.builder.math import clamp
 from gpucoop.builder.syntax.functions import func
@@ -19,8 +21,6 @@ from gpucoop.encodings.declarations import array, child, encoding, size
 from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.rules import Rule, covers, equally_long, has_values
 from gpucoop.encodings.tiles import Row, RowTile, SharedRows
-from gpucoop.providers.geometry import lane_mask
-from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import WARP_SIZE
 
 _ITEMS_FOR_A_RUN = 16

@@ -7,6 +7,7 @@ from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.dtypes import int32, int64, uint8, uint32
 from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Integer, Value, cast
+from gpucoop.builder.words import as_words
 from gpucoop.dialects.codec.base import BOOL, BYTE, INTEGER, SAME
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import array, encoding, scalar, size
@@ -15,7 +16,6 @@ from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.realigning import realigned
 from gpucoop.encodings.rules import Rule, at_least
 from gpucoop.encodings.tiles import Row, RowTile, either
-from gpucoop.providers.words import as_words
 
 
 @encoding("plain")

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.scratch import scratch_array
 from gpucoop.builder.dtypes import DType, int32, int64
 from gpucoop.builder.math import clamp
 from gpucoop.builder.values import Condition, Integer, Value, cast
+from gpucoop.builder.words import for_a_branch, regrouped
 from gpucoop.encodings import flags
-from gpucoop.providers.scratch import scratch_array
-from gpucoop.providers.words import for_a_branch, regrouped
 
 
 class Row(NamedTuple):

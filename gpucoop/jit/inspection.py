@@ -17,7 +17,7 @@ _BETWEEN_MODULES = "// -----\n"
 @dataclass(frozen=True, repr=False)
 class Explanation:
     provider: str | None
-    """The provider of the call's main op, or of a program's first. None if there is no such op."""
+    """The provider of the call's main op, or of a program's first; a copy comes last. Or None."""
     refused: dict[str, str] = field(default_factory=dict)
     """Why each of these providers cannot serve, or would be slow."""
     workspace_bytes: int = 0
@@ -36,22 +36,26 @@ class Explanation:
     """Every decision of the compiler, in host functions and then in kernels."""
     is_complete: bool = True
     """False if the call reads an array on the host. The counts then end at the first such read."""
+    _op: str = ""
+    """In a user's program, the op that `provider` is of."""
 
     @classmethod
     def of(cls, run: DryRun, subject: str, is_complete: bool) -> "Explanation":
         artifacts = [each.artifact for each in run.executables]
         remarks = [remark for each in artifacts for remark in each.host_remarks]
         chosen = [each for each in remarks if " on " in each.subject]
-        main = next((each for each in chosen if each.subject.startswith(subject)), None)
         copies = [each for each in chosen if each.subject.startswith("copy.")]
+        ranked = sorted(chosen, key=copies.__contains__)
+        main = next((each for each in ranked if each.subject.startswith(subject)), None)
         if main in copies:
             copies.remove(main)
         return cls(
             provider=main.choice if main else None,
+            _op=main.subject.split()[0] if main and not subject else "",
             refused=dict(main.refused) if main else {},
             workspace_bytes=run.workspace_bytes,
             staging_bytes=run.staging_bytes,
-            copies=tuple(each.choice for each in copies),
+            copies=tuple(each.choice for each in copies if not is_complete or _has_run(each, run)),
             ir=_BETWEEN_MODULES.join(run.sources.values()),
             launches=dict(run.launches),
             remarks=(*remarks, *(remark for each in artifacts for remark in each.remarks)),
@@ -60,7 +64,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         idle = "none" if self.launches else "none, as there is nothing to do"
-        lines = [f"provider: {self.provider or idle}"]
+        lines = [f"provider{self._op and f' of {self._op}'}: {self.provider or idle}"]
         lines += [
             f"{count:,} chunk{'s' * (count != 1)}, {tree}" for tree, count in self.trees.items()
         ]
@@ -72,6 +76,11 @@ class Explanation:
         lines += ["and then it waits for the device, and goes on"] * (not self.is_complete)
         lines += [f"not {name}: {why}" for name, why in self.refused.items()]
         return "\n".join(lines + [str(each) for each in self.remarks if each.subject == GENERIC])
+
+
+def _has_run(choice: Remark, run: DryRun) -> bool:
+    """False if the choice is of kernels, and stands in a branch that the call does not take."""
+    return not choice.kernels or any(run.launches[name] for name in choice.kernels)
 
 
 GENERIC = "sizes"

@@ -16,8 +16,7 @@ def packed_copy(array: "Array") -> "Array":
 
 
 def as_input(array: "Array", inner_rank: int) -> "Array":
-    usable = host.merged(array, inner_rank)
-    return host.flattened(packed_copy(array), inner_rank) if usable is None else usable
+    return host.merged_or(array, inner_rank, lambda: host.flattened(packed_copy(array), inner_rank))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
 from gpucoop.jit.lazy import host
 from gpucoop.ops.arguments import checked_real, require, same_shape
-from gpucoop.ops.batches import as_output, packed_copy
+from gpucoop.ops.batches import as_input, as_output, packed_copy
 from gpucoop.ops.routines import LibraryRoutine
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def rms_norm(
     if host.assume(x.size == 0):
         return out
     is_safe = is_new or _is_apart(x, out) or host.assume(_are_same(x, out))
-    rows = _as_rows(x if is_safe else packed_copy(x))
+    rows = as_input(x if is_safe and _is_contiguous(x) else packed_copy(x), 1)
     if weight is not None:
         is_usable = _is_contiguous(weight) and (is_new or _is_apart(weight, out))
         weight = weight if is_usable else packed_copy(weight)
@@ -78,8 +78,3 @@ def _is_contiguous(array: "Array") -> bool:
     """Whether its type says so of its last axis."""
     step = host.strides_of(array)[-1]
     return isinstance(step, int) and step == 1
-
-
-def _as_rows(array: "Array") -> "Array":
-    usable = host.merged(array, 1) if _is_contiguous(array) else None
-    return host.flattened(packed_copy(array), 1) if usable is None else usable

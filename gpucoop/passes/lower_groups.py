@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gpucoop.builder import control, dtypes
+from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.coop.groups import Group, index_in_block, linear_index, this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim, thread_idx
 from gpucoop.builder.instructions import word
@@ -20,7 +21,6 @@ from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
-from gpucoop.providers.geometry import lane_mask
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
 
 

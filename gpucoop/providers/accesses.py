@@ -18,13 +18,13 @@ from gpucoop.builder.arrays import array_of, from_vector, to_vector
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.values import Value, cast, from_index
+from gpucoop.builder.words import for_a_branch, regrouped
 from gpucoop.dialects import types
 from gpucoop.dialects.arrays import alignment_of_rows
 from gpucoop.dialects.coop.moves import LoadOp, StoreOp
 from gpucoop.dialects.flow import array_roots
 from gpucoop.dialects.kernel import enclosing_kernel
 from gpucoop.providers.provider import Needs, Provider
-from gpucoop.providers.words import for_a_branch, regrouped
 from gpucoop.target import SECTOR_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 Access: TypeAlias = LoadOp | StoreOp

@@ -9,13 +9,13 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, from_vector, to_vector
 from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.scratch import even_if_unwritten, scratch_array
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.moves import ExchangeOp
 from gpucoop.dialects.kernel import enclosing_kernel
 from gpucoop.providers.provider import Needs, Provider
-from gpucoop.providers.scratch import even_if_unwritten, scratch_array
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target, padded
 
 Slot = TypeVar("Slot", Value, int)

@@ -6,14 +6,14 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, instructions
 from gpucoop.builder.arithmetic import select
+from gpucoop.builder.coop.geometry import first_lane, lane_mask
 from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.scratch import scratch_array
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.moves import ShuffleOp
 from gpucoop.dialects.kernel import enclosing_kernel
-from gpucoop.providers.geometry import first_lane, lane_mask
 from gpucoop.providers.provider import Needs, Provider
-from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import Target, padded
 
 

@@ -360,3 +360,43 @@ print(x.tolist())
 @pytest.mark.skipif(sys.version_info < (3, 13), reason="older interpreters keep no source")
 def test_at_the_interactive_prompt(simulator):
     assert output_of(sys.executable, "-i", input=TYPED).stdout == "[[0, 1], [1, 1]]\n"
+
+
+def test_a_copy_broadcasts_an_extent_of_one():
+    @gp.program
+    def fill(out, x):
+        gp.copyto(out, x)
+        out[1:] = x[:1]
+
+    for shape in (5, 3), (1, 3), (5, 1), (1, 1), (5, 3):
+        x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape) + 1
+        fill(out := np.zeros((5, 3), np.int32), x)
+        np.testing.assert_array_equal(out, np.broadcast_to(x[:1], (5, 3)))
+
+
+def test_an_array_that_a_loop_carries_is_neither_copied_nor_taken_for_unaligned():
+    @gp.program
+    def layers(x, weight, count):
+        for _ in range(count):
+            x = gp.rms_norm(x, weight, 0.0, provider="tma")
+        return x
+
+    x, weight = np.random.default_rng(0).random((2, 2, 3, 64), np.float32)
+    wanted, weight = x, weight[0, 0]
+    for _ in range(3):
+        wanted = wanted / np.sqrt((wanted**2).mean(-1, keepdims=True)) * weight
+    np.testing.assert_allclose(layers(x, weight, 3), wanted, rtol=1e-5)
+    explanation = gp.explain(layers, x, weight, 3)
+    assert sum(explanation.launches.values()) == 3
+    assert "provider of norm.rms: tma" in str(explanation)
+
+
+def test_a_carried_array_whose_layout_changes():
+    @gp.program
+    def layers(x, count):
+        for _ in range(count):
+            x = gp.rms_norm(x, None, 0.0)
+        return x
+
+    x = np.random.default_rng(0).random((3, 4, 9), np.float32)[:, :3, 1:]
+    np.testing.assert_allclose(layers(x, 2), x / np.sqrt((x**2).mean(-1, keepdims=True)), rtol=1e-5)

@@ -1,7 +1,7 @@
 """Host code, for programs and for the providers of host ops."""
 
-from gpucoop.builder.host.assumptions import assume, known, least_bound, require
-from gpucoop.builder.host.batches import broadcast, flattened, merged
+from gpucoop.builder.assumptions import assume, known, least_bound, require
+from gpucoop.builder.host.batches import broadcast, flattened, merged, merged_or
 from gpucoop.builder.host.launches import launch, processors
 from gpucoop.builder.host.memory import (
     address,
@@ -35,6 +35,7 @@ __all__ = [
     "least_bound",
     "memcpy",
     "merged",
+    "merged_or",
     "op",
     "overlap",
     "pack",

@@ -1,12 +1,16 @@
 """Turns an array's leading axes into the one batch axis that library ops take, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
+
+from xdsl.dialects.builtin import NoneAttr
 
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.assumptions import assume, has_example
+from gpucoop.builder.control import cond
 from gpucoop.builder.dtypes import int64
-from gpucoop.builder.host.assumptions import assume
 from gpucoop.builder.host.memory import strides_of, view
 from gpucoop.builder.values import Condition, Integer
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -20,6 +24,21 @@ def merged(array: Array, inner_rank: int) -> Array | None:
 
     All extents are run-time values, so that one kernel serves arrays of every rank.
     """
+    lines_up, view = _merging(array, inner_rank)
+    return view() if assume(lines_up) else None
+
+
+def merged_or(array: Array, inner_rank: int, otherwise: Callable[[], Array]) -> Array:
+    """The `merged` array, or else what the function gives. Without an example, each run decides."""
+    lines_up, view = _merging(array, inner_rank)
+    if has_example(lines_up):
+        return view() if assume(lines_up) else otherwise()
+    chosen: Array = cond(lines_up, view, otherwise)
+    return chosen
+
+
+def _merging(array: Array, inner_rank: int) -> tuple[Condition, Callable[[], Array]]:
+    """Whether the leading axes can be taken as one, and what makes that view."""
     split = array.ndim - inner_rank
     shape, strides = array.shape, strides_of(array)
     count: Integer = 1
@@ -29,7 +48,8 @@ def merged(array: Array, inner_rank: int) -> Array | None:
         if (is_first := count == 1) is not True:
             lines_up &= is_first | (extent == 1) | (stride == step * count)
         step, count = select(is_first & (extent != 1), stride, step), count * extent
-    return _batched(array, count, step, split) if assume(lines_up) else None
+    is_packed = isinstance(array.type.layout, NoneAttr)
+    return is_packed or lines_up, partial(_batched, array, count, step, split)
 
 
 def flattened(packed: Array, inner_rank: int) -> Array:

@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import IndexType, UnitAttr, i1
 
 from gpucoop.builder import dtypes, views
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.assumptions import require
 from gpucoop.builder.context import active_tracer
 from gpucoop.builder.dtypes import DType, DTypeLike
-from gpucoop.builder.host.assumptions import require
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Condition, Integer, Value, from_index, require_integer
 from gpucoop.builder.views import constants_among, indices_among

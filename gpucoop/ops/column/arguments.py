@@ -5,12 +5,14 @@ from functools import cache
 from typing import Any
 
 from gpucoop.builder import dtypes, host
+from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.columns import ColumnArgument, Words
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.values import Value, cast
 from gpucoop.columns.placement import place
 from gpucoop.columns.sources import Rows
 from gpucoop.columns.tables import tables_for
+from gpucoop.dialects.codec.base import MOST_ROWS
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Dispatch
 from gpucoop.encodings.ir import load
@@ -81,16 +83,18 @@ class TracedColumn(ColumnArgument):
 
     @property
     def shape(self) -> tuple[Value]:
-        return (dtypes.int64(self.words[0].num_rows),)
+        return (Value(self.words[0].num_rows.ssa, dtypes.int64, True, Bounds(0, MOST_ROWS)),)
 
     def _load(
         self, group: Group, first: Value, items: int, vector: int
     ) -> list[tuple[list[Value], list[Value]]]:
         return [load(group, word, first, items, vector, not_negative=True) for word in self.words]
 
-    def decode(self) -> Decoded:
+    def decode(self, *arguments: Any, **options: Any) -> Decoded:
         """Decode the column in a program, as `Column.decode` does outside."""
         require_program("decode")
+        if arguments or options:
+            raise InvalidTypeError("in a program, decode() takes no arguments; assign its result")
         is_wide, has_nulls = len(self.words) > 1, self.words[0].has_nulls
         values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)
         validity = host.empty(self.shape, dtypes.bool) if has_nulls else None

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import to_vector
+from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.instructions import shuffle
@@ -19,7 +20,6 @@ from gpucoop.encodings.base import Column
 from gpucoop.encodings.ir import tree_of
 from gpucoop.encodings.tiles import Row, RowTile, both, either
 from gpucoop.providers.codec.narrowing import narrowed
-from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.provider import Needs, Provider
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 

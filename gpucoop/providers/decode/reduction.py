@@ -9,6 +9,7 @@ from gpucoop.builder.arithmetic import ceil_divide, select
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.coop.reduce import reduce as reduce_over
+from gpucoop.builder.coop.scratch import scratch_array
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import int32, int64, uint32, uint64
 from gpucoop.builder.syntax.functions import func
@@ -22,7 +23,6 @@ from gpucoop.providers.decode.dictionaries import in_shared_memory
 from gpucoop.providers.decode.parts import Parts, tree_of_a_chunk
 from gpucoop.providers.decode.reordering import Detached, renumbered, without_patches
 from gpucoop.providers.decode.totals import Totals
-from gpucoop.providers.scratch import scratch_array
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE
 
 _WARPS = 4

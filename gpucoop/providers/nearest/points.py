@@ -7,6 +7,7 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.rings import Ring
+from gpucoop.builder.coop.scratch import even_if_unwritten
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.accesses import indices, load
@@ -14,7 +15,6 @@ from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.matrices.base import batch_index
 from gpucoop.providers.nearest.plan import Plan
-from gpucoop.providers.scratch import even_if_unwritten
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 

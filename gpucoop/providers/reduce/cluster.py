@@ -7,13 +7,13 @@ touches another, and each is free to exit.
 from gpucoop.builder import math
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
+from gpucoop.builder.coop.scratch import scratch
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.coop.folds import ALGORITHMS
 from gpucoop.dialects.coop.group_types import CLUSTER
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
-from gpucoop.providers.scratch import scratch
 
 
 class Cluster(ReduceProvider):

@@ -6,6 +6,7 @@ Which block finishes first changes nothing: every thread folds a fixed run of th
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import this_block
+from gpucoop.builder.coop.scratch import Slots, workspace
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
@@ -14,7 +15,6 @@ from gpucoop.dialects.coop.group_types import GRID
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, parts_needed
-from gpucoop.providers.scratch import Slots, workspace
 
 
 class Grid(ReduceProvider):

@@ -5,10 +5,10 @@ Wider integers go through it in pieces, and the extremes of floats as integers t
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
+from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.instructions import join_words, redux, split_words, word
 from gpucoop.builder.values import Value, cast
 from gpucoop.providers.algebra import Count, Payload
-from gpucoop.providers.geometry import lane_mask
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction
 from gpucoop.target import Target

@@ -2,10 +2,10 @@
 
 from gpucoop.builder import instructions
 from gpucoop.builder.control import unroll
+from gpucoop.builder.coop.geometry import first_lane, lane_mask
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Number, Value
 from gpucoop.providers.algebra import Count, Payload
-from gpucoop.providers.geometry import first_lane, lane_mask
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction
 from gpucoop.target import Target

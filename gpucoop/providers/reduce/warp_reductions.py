@@ -6,12 +6,12 @@ For a broadcast everyone repeats the second step, which is cheaper than a second
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
+from gpucoop.builder.coop.scratch import Slots, scratch
 from gpucoop.builder.syntax.functions import func
 from gpucoop.dialects.coop.group_types import LANES, GroupType
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
-from gpucoop.providers.scratch import Slots, scratch
 from gpucoop.target import WARP_SIZE, Target
 
 

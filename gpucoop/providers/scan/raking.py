@@ -4,13 +4,13 @@ import math
 
 from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
+from gpucoop.builder.coop.scratch import Slots, scratch
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.scan.base import ScanProvider
 from gpucoop.providers.scan.scanning import Scan
-from gpucoop.providers.scratch import Slots, scratch
 from gpucoop.target import WARP_SIZE, Target
 
 _LONGEST_VECTOR = 4

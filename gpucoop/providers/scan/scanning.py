@@ -4,11 +4,11 @@ import operator
 
 from gpucoop.builder import control, dtypes, instructions
 from gpucoop.builder.arithmetic import select
+from gpucoop.builder.coop.geometry import first_lane, lane_mask
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.values import Number, Value, cast
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.providers.algebra import Algebra, Payload
-from gpucoop.providers.geometry import first_lane, lane_mask
 
 
 class Scan:

@@ -2,6 +2,7 @@
 
 from gpucoop.builder import control
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
+from gpucoop.builder.coop.scratch import scratch
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.coop.folds import ScanOp
@@ -9,7 +10,6 @@ from gpucoop.dialects.coop.group_types import LANES, GroupType
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.scan.base import ScanProvider
 from gpucoop.providers.scan.scanning import Scan, choose
-from gpucoop.providers.scratch import scratch
 from gpucoop.target import WARP_SIZE, Target
 
 

@@ -34,6 +34,11 @@ def _guarded(value: Value) -> Any:
     return number
 
 
+def has_example(condition: Value | int) -> bool:
+    """Whether the example tells a condition, so that False from `assume` means that it is false."""
+    return not isinstance(condition, Value) or _example(condition) is not None
+
+
 def assume(condition: Integer) -> bool:
     """Whether the code that follows may take the condition for true. False says nothing."""
     if not isinstance(condition, Value):
