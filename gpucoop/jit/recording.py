@@ -7,12 +7,12 @@ leaf of the arguments, and `v<n>` its address or value.
 
 import struct
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import combinations, groupby
+from itertools import chain, combinations, groupby
 from types import CodeType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from gpucoop.jit.workspace import Arena
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import ANSWER_WORKSPACE_BYTES, Device
 from gpucoop.runtime.dry_run import ImaginaryMemory
-from gpucoop.runtime.executable import LoadedKernel
+from gpucoop.runtime.executable import Grid, LoadedKernel
 from gpucoop.runtime.interop import stream_handle
 from gpucoop.runtime.interop.numpy import NUMPY
 from gpucoop.runtime.selection import device_for
@@ -30,6 +30,9 @@ from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of
 
 MISS: Any = object()
 """What a replay gives if it does not fit the call."""
+
+_Field: TypeAlias = bytes | tuple[str, str]
+"""A kernel's parameter: its bytes if it is constant, and else its format and its source."""
 
 _MOST_STEPS = 256
 """A longer call hides its host time behind the device's."""
@@ -74,6 +77,12 @@ class _Argument(NamedTuple):
     pointer: str
 
 
+class _Launch(NamedTuple):
+    kernel: LoadedKernel
+    grid: Grid
+    fields: list[_Field]
+
+
 def generated(source: str, names: dict[str, Any]) -> dict[str, Any]:
     """The names after running the source. Its constants are names too, so many share one text."""
     exec(_compiled(source), scope := names | {"__name__": __name__})
@@ -95,7 +104,9 @@ class Recorder(Call):
         self.passed: set[int] = set()
         """The positions of the numbers among them that stay open."""
         self._names: dict[str, Any] = {}
-        self._steps: list[str] = []
+        self._allocations, self._steps, self._step_count = list[str](), list[str](), 0
+        self._batch: list[_Launch] = []
+        """The launches since the last other step, which the device can make together."""
         self._misses = [f"{self._name(device.errors)}[0]"]
         self._arena, self._results, self._answer_size = Arena(), ImaginaryMemory(), 0
         self._written: dict[str, None] = {}
@@ -131,9 +142,15 @@ class Recorder(Call):
         self._names[name := f"c{len(self._names)}"] = constant
         return name
 
-    def _step(self, line: str) -> None:
-        if len(self._steps) == _MOST_STEPS:
+    def _count_step(self) -> int:
+        self._step_count += 1
+        if self._step_count > _MOST_STEPS:
             raise NotRepeatableError
+        return self._step_count
+
+    def _step(self, line: str) -> None:
+        self._count_step()
+        self._end_batch()
         self._steps.append(line)
 
     def _text(self, value: Any) -> str | None:
@@ -165,8 +182,8 @@ class Recorder(Call):
         return ArrayView(_WORKSPACE_ADDRESS + offset, layout, self.device.ordinal, owner)
 
     def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
-        view, name = self._results.allocate(shape, dtype), f"r{len(self._steps)}"
-        self._step(self._allocation(view.layout, name, f"p{name}"))
+        view, name = self._results.allocate(shape, dtype), f"r{self._count_step()}"
+        self._allocations.append(self._allocation(view.layout, name, f"p{name}"))
         owner, library = _Memory(name, f"p{name}", view.pointer), self._arrays and self._library
         return ArrayView(view.pointer, view.layout, self.device.ordinal, owner, library or None)
 
@@ -186,20 +203,32 @@ class Recorder(Call):
             self._written[view.owner.array] = None
 
     def launch(self, kernel: LoadedKernel, x: int, y: int, z: int, *parameters: Any) -> None:
-        # Each run of constant parameters is packed now, into one string of bytes.
-        formats, sources = list[str](), list[str]()
-        fields = zip(
-            kernel.image.parameter_formats, parameters, map(self._text, parameters), strict=True
-        )
-        for is_constant, run in groupby(fields, key=lambda each: each[2] is None):
-            letters, values, texts = zip(*run, strict=True)
-            packed = struct.pack("".join(letters), *values) if is_constant else b""
-            formats += [f"{len(packed)}s"] if is_constant else letters
-            sources += [self._name(packed)] if is_constant else texts
-        grid = ", ".join(map(self._source, (x, y, z)))
-        launch, pack = map(self._name, (kernel.launch, struct.Struct("".join(formats)).pack))
-        if 0 not in (x, y, z):
-            self._step(f"{launch}(handle, {grid}, {pack}({', '.join(sources)}))")
+        fields = list(map(self._field, kernel.image.parameter_formats, parameters))
+        if any(map(self._text, (x, y, z))):
+            grid = ", ".join(map(self._source, (x, y, z)))
+            self._step(f"{self._name(kernel.launch)}(handle, {grid}, {self._packed(fields)})")
+        elif x and y and z:
+            self._count_step()
+            self._batch.append(_Launch(kernel, (x, y, z), fields))
+
+    def _field(self, letters: str, value: Any) -> _Field:
+        return (letters, text) if (text := self._text(value)) else struct.pack(letters, value)
+
+    def _packed(self, fields: Iterable[_Field]) -> str:
+        """The source of some packed parameters. Each run of constants is one string of bytes."""
+        parts: list[Any] = []
+        for is_constant, group in groupby(fields, key=lambda each: isinstance(each, bytes)):
+            run: list[Any] = list(group)
+            parts += [(f"{sum(map(len, run))}s", self._name(b"".join(run)))] if is_constant else run
+        pack = struct.Struct("".join(letters for letters, _ in parts)).pack
+        return f"{self._name(pack)}({', '.join(text for _, text in parts)})"
+
+    def _end_batch(self) -> None:
+        if self._batch:
+            kernels, grids, fields = zip(*self._batch, strict=True)
+            launch = self._name(self.device.batch_launcher(kernels, grids))
+            self._steps.append(f"{launch}(handle, {self._packed(chain(*fields))})")
+            self._batch = []
 
     def memcpy(self, destination: ArrayView, source: ArrayView) -> None:
         views = ", ".join(map(self._view, (destination, source)))
@@ -237,7 +266,8 @@ class Recorder(Call):
     def finish(self, result: Any) -> None:
         leaves, structure = nested.flatten(result)
         self._result = self._assembled(structure, map(self._exported, leaves))
-        self._steps = [*self._set_up(), *self._steps, *self._keeping()]
+        self._end_batch()
+        self._steps = [*self._set_up(), *self._allocations, *self._steps, *self._keeping()]
         self._misses += self._overlaps()
 
     def _exported(self, leaf: Any) -> str:

@@ -52,11 +52,6 @@ class Call(ABC):
             self.note_write(arguments[position])
         return list(map(usable, executable.main(self, *arguments)))
 
-    def to_upload(self, executable: Executable, arguments: Sequence[Any]) -> list[ArrayView]:
-        """The host arrays among the arguments that the function wants on the device."""
-        wanted = (each for n, each in enumerate(arguments) if n not in executable.artifact.on_host)
-        return [a for a in wanted if isinstance(a, ArrayView) and not self.device.holds(a)]
-
     def note_write(self, view: ArrayView) -> None:
         if view.library and view.library.note_writes:
             view.library.note_writes((view.owner,))

@@ -1,10 +1,12 @@
 """What a GPU and the simulator have in common."""
 
 import math
+import struct
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +15,7 @@ from gpucoop.backend.interface import Artifact, KernelImage
 from gpucoop.errors import InvalidValueError, UnavailableError
 from gpucoop.locks import fork_safe_lock, holding_off_forks
 from gpucoop.runtime.calls import Call
-from gpucoop.runtime.executable import Executable, Launcher
+from gpucoop.runtime.executable import BatchLauncher, Executable, Grid, Launcher, LoadedKernel
 from gpucoop.runtime.views import ArrayView, Library
 from gpucoop.target import AXES, MAX_GRID_SHAPE, Target
 
@@ -71,6 +73,19 @@ class Device(ABC):
 
     @abstractmethod
     def _load_kernel(self, image: KernelImage) -> Launcher: ...
+
+    def batch_launcher(
+        self, kernels: Sequence[LoadedKernel], grids: Sequence[Grid]
+    ) -> BatchLauncher:
+        """What launches these kernels again and again, with grids that are valid and not empty."""
+        sizes = (struct.calcsize(each.image.parameters) for each in kernels)
+        bounds = list(pairwise(accumulate(sizes, initial=0)))
+
+        def launch(stream: int, parameters: bytes) -> None:
+            for kernel, grid, (start, stop) in zip(kernels, grids, bounds, strict=True):
+                kernel.launch(stream, *grid, parameters[start:stop])
+
+        return launch
 
     @abstractmethod
     def resident_blocks(self, image: KernelImage) -> int:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.executable import Executable, LoadedKernel
-from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of, overlapping_runs
+from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of
 from gpucoop.target import LINE_BYTES
 
 
@@ -58,11 +58,7 @@ class DryRun(Call):
 
     def run(self, executable: Executable, arguments: Sequence[Any]) -> list[Any]:
         self.executables.append(executable)
-        runs = overlapping_runs(self.to_upload(executable, arguments))
-        uploads = [self.allocate((high - low,), "u1") for low, high, _ in runs]
-        results = super().run(executable, arguments)
-        del uploads  # They count as workspace until here.
-        return results
+        return super().run(executable, arguments)
 
     def launch(self, kernel: LoadedKernel, x: int, y: int, z: int, *parameters: Any) -> None:
         if x and y and z:

@@ -11,6 +11,9 @@ from gpucoop.runtime import host_library
 
 Launcher: TypeAlias = Callable[[int, int, int, int, bytes], object]
 """Takes the stream, the three extents of the grid, and the packed parameters."""
+BatchLauncher: TypeAlias = Callable[[int, bytes], object]
+"""Takes the stream, and the packed parameters of several kernels, one after the other."""
+Grid: TypeAlias = tuple[int, int, int]
 
 
 class LoadedKernel(NamedTuple):

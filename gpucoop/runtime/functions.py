@@ -4,7 +4,9 @@ import ctypes
 import math
 import struct
 import threading
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import accumulate
 from typing import Any
 
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
@@ -12,7 +14,7 @@ from gpucoop.errors import DriverError
 from gpucoop.runtime import driver
 from gpucoop.runtime.device import has_blocks, require_resident
 from gpucoop.runtime.driver import call, cuda
-from gpucoop.runtime.executable import Launcher
+from gpucoop.runtime.executable import BatchLauncher, Grid, Launcher
 from gpucoop.runtime.modules import Function, Module
 from gpucoop.target import MAX_GRID_SHAPE
 
@@ -20,19 +22,24 @@ _LOG_BYTES = 4096
 
 
 class _ParameterBuffer(threading.local):
-    """A kernel's parameters. The driver reads them without the GIL, so each thread has its own."""
+    """Kernels' parameters. The driver reads them without the GIL, so each thread has its own."""
 
-    def __init__(self, image: KernelImage, hidden: tuple[int, ...]) -> None:
-        size = struct.calcsize(image.parameters)
-        slots = (ctypes.c_int64 * (size // SLOT_BYTES + len(hidden)))()
-        slots[size // SLOT_BYTES :] = list(hidden)
-        start = ctypes.addressof(slots)
-        offsets = [*image.parameter_offsets, *range(size, ctypes.sizeof(slots), SLOT_BYTES)]
-        self._pointers = (ctypes.c_void_p * len(offsets))(*(start + each for each in offsets))
-        self.bytes_and_address = (
-            memoryview(slots).cast("B")[:size] if slots else bytearray(),
-            ctypes.addressof(self._pointers),
+    def __init__(self, *functions: Function) -> None:
+        sizes = [struct.calcsize(each.image.parameters) for each in functions]
+        given = (ctypes.c_int64 * (sum(sizes) // SLOT_BYTES))()
+        self._hidden = [list(map(ctypes.c_int64, each.hidden_arguments)) for each in functions]
+        self._pointers = []
+        starts = accumulate(sizes, initial=ctypes.addressof(given))
+        for function, start, hidden in zip(functions, starts, self._hidden, strict=False):
+            own = [start + each for each in function.image.parameter_offsets]
+            own += map(ctypes.addressof, hidden)
+            self._pointers.append((ctypes.c_void_p * len(own))(*own))
+        self.bytes_and_addresses = (
+            memoryview(given).cast("B") if given else bytearray(),
+            list(map(ctypes.addressof, self._pointers)),
         )
+        self.launches: dict[int, list[tuple[Any, ...]]] = {}
+        """The arguments of `cuLaunchKernelEx` for each kernel, by stream."""
 
 
 def load_function(image: KernelImage) -> Function:
@@ -62,17 +69,24 @@ def resident_blocks(function: Function, processors: int) -> int:
     if image.cluster == (1, 1, 1):
         ask = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
         return processors * int(call(ask, handle, math.prod(image.block), image.shared_bytes))
-    launch = cuda.CUlaunchConfig()
-    launch.gridDimX, launch.gridDimY, launch.gridDimZ = image.cluster
-    launch.blockDimX, launch.blockDimY, launch.blockDimZ = image.block
-    launch.sharedMemBytes = image.shared_bytes
+    launch = _configuration(image, image.cluster)
     clusters = int(call(cuda.cuOccupancyMaxActiveClusters, handle, launch))
     return clusters * math.prod(image.cluster)
 
 
+def _configuration(image: KernelImage, grid: Sequence[int], stream: Any = None) -> Any:
+    launch = cuda.CUlaunchConfig()
+    launch.gridDimX, launch.gridDimY, launch.gridDimZ = grid
+    launch.blockDimX, launch.blockDimY, launch.blockDimZ = image.block
+    launch.sharedMemBytes = image.shared_bytes
+    if stream is not None:
+        launch.hStream = stream
+    return launch
+
+
 def launcher(function: Function, own_context: AbstractContextManager[None]) -> Launcher:
     image, streams = function.image, function.module.streams
-    buffer = _ParameterBuffer(image, function.hidden_arguments)
+    buffer = _ParameterBuffer(function)
     launch_kernel, is_capturing = cuda.cuLaunchKernel, cuda.cuStreamIsCapturing
     (width, height, depth), shared = image.block, image.shared_bytes
     most_x, most_y, most_z = MAX_GRID_SHAPE if image.cluster == (1, 1, 1) else (0, 0, 0)
@@ -81,7 +95,7 @@ def launcher(function: Function, own_context: AbstractContextManager[None]) -> L
         if (0 < x <= most_x and 0 < y <= most_y and 0 < z <= most_z) or has_blocks(
             image, (x, y, z)
         ):
-            slots, address = buffer.bytes_and_address
+            slots, (address,) = buffer.bytes_and_addresses
             slots[:] = parameters
             queue = streams[stream]
             # The default stream cannot be captured, so it is spared the question.
@@ -97,17 +111,45 @@ def launcher(function: Function, own_context: AbstractContextManager[None]) -> L
     return launch
 
 
+def batch_launcher(
+    functions: Sequence[Function], grids: Sequence[Grid], own_context: AbstractContextManager[None]
+) -> BatchLauncher:
+    """Launch kernels one after the other, with all but their parameters worked out beforehand."""
+    buffer = _ParameterBuffer(*functions)
+    launch_kernel, is_capturing = cuda.cuLaunchKernelEx, cuda.cuStreamIsCapturing
+
+    def prepare(stream: int, addresses: list[int]) -> list[tuple[Any, ...]]:
+        buffer.launches[stream] = [
+            (_configuration(each.image, grid, each.module.streams[stream]), each.handle, address, 0)
+            for each, grid, address in zip(functions, grids, addresses, strict=True)
+        ]
+        return buffer.launches[stream]
+
+    def launch(stream: int, parameters: bytes) -> None:
+        slots, addresses = buffer.bytes_and_addresses
+        slots[:] = parameters
+        if stream and any(is_capturing(functions[0].module.streams[stream])):
+            for function in functions:
+                function.module.is_captured = True
+        for arguments in buffer.launches.get(stream) or prepare(stream, addresses):
+            if launch_kernel(*arguments)[0]:
+                with own_context:
+                    call(launch_kernel, *arguments)
+
+    return launch
+
+
 def cooperative_launcher(
     function: Function, own_context: AbstractContextManager[None], most_blocks: int
 ) -> Launcher:
     """The driver starts such a launch only when all its blocks fit, whatever else is running."""
     image, module = function.image, function.module
-    buffer = _ParameterBuffer(image, function.hidden_arguments)
+    buffer = _ParameterBuffer(function)
 
     def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
         if has_blocks(image, (x, y, z)):
             require_resident(image, (x, y, z), most_blocks)
-            slots, address = buffer.bytes_and_address
+            slots, (address,) = buffer.bytes_and_addresses
             slots[:] = parameters
             shape = x, y, z, *image.block, image.shared_bytes
             with own_context:

@@ -18,8 +18,14 @@ from gpucoop.runtime.device import AnswerBuffer, Device
 from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.error_buffer import ErrorBuffer
-from gpucoop.runtime.executable import Launcher
-from gpucoop.runtime.functions import cooperative_launcher, launcher, load_function, resident_blocks
+from gpucoop.runtime.executable import BatchLauncher, Grid, Launcher, LoadedKernel
+from gpucoop.runtime.functions import (
+    batch_launcher,
+    cooperative_launcher,
+    launcher,
+    load_function,
+    resident_blocks,
+)
 from gpucoop.runtime.gpu_call import GpuCall
 from gpucoop.runtime.interop.protocols import borrow
 from gpucoop.runtime.memcpy import memcpy
@@ -79,6 +85,14 @@ class Gpu(Device):
         if not image.is_cooperative:
             return launcher(function, self._current)
         return cooperative_launcher(function, self._current, self.resident_blocks(image))
+
+    def batch_launcher(
+        self, kernels: Sequence[LoadedKernel], grids: Sequence[Grid]
+    ) -> BatchLauncher:
+        if any(each.image.is_cooperative for each in kernels):
+            return super().batch_launcher(kernels, grids)
+        functions = [self._modules.functions[each.image] for each in kernels]
+        return batch_launcher(functions, grids, self._current)
 
     def resident_blocks(self, image: KernelImage) -> int:
         with self._current:

@@ -71,9 +71,11 @@ class GpuCall(Call):
             destination.as_numpy()[...] = self.read(source)
 
     def run(self, executable: Executable, arguments: Sequence[Any]) -> list[Any]:
-        if not any(map(_is_host_array, arguments)):
+        at_home = [n for n, each in enumerate(arguments) if _is_host_array(each)]
+        if not at_home:
             return super().run(executable, arguments)
-        copies = self._upload(self.to_upload(executable, arguments))
+        wanted = [arguments[n] for n in at_home if n not in executable.artifact.on_host]
+        copies = self._upload(wanted)
         try:
             results = super().run(executable, [copies.get(id(each), each) for each in arguments])
         finally:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpucoop as gp
+from gpucoop.runtime.driver import cuda
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -46,11 +47,11 @@ def test_the_results_are_of_the_inputs_library(torch, blobs, check, precision):
         check(x, *result)
 
 
-def test_host_arrays_are_uploaded_once(torch, blobs, check):
-    x = blobs(100_000)
-    on_host, on_device = (gp.explain(gp.kmeans, each, K) for each in (x.cpu().numpy(), x))
-    assert on_host.workspace_bytes - on_device.workspace_bytes == pytest.approx(x.nbytes, rel=0.1)
+def test_host_arrays_are_uploaded_once(torch, blobs, check, monkeypatch):
+    x, sizes, upload = blobs(100_000), [], cuda.cuMemcpyHtoDAsync
+    monkeypatch.setattr(cuda, "cuMemcpyHtoDAsync", lambda *a: sizes.append(a[2]) or upload(*a))
     check(x, *gp.kmeans(x.cpu().numpy(), K, tol=0.0))
+    assert sizes == [x.nbytes]
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])

@@ -119,7 +119,7 @@ def test_cupy_and_a_graph(torch, whole_numbers, check):
 
 
 @pytest.fixture
-def tamper(monkeypatch):
+def tamper(general_path, monkeypatch):
     """Changes the wgmma kernel on its way to the driver of a new device."""
 
     def tamper(change):

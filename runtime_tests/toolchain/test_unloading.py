@@ -80,6 +80,9 @@ class Driver:
 
     cuLaunchCooperativeKernel = cuLaunchKernel
 
+    def cuLaunchKernelEx(self, config, function, *parameters):
+        return self.cuLaunchKernel(function, *[0] * 7, int(config.hStream))
+
     def cuStreamIsCapturing(self, stream):
         if self.capturing and not stream:
             return cuda.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, None
