@@ -12,7 +12,7 @@ demo: .venv/ready
 
 test: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" lit --verbose filecheck_tests
-	$(BIN)/pytest --numprocesses auto --quiet $(PYTEST_OPTIONS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet $(PYTEST_OPTIONS)
 
 test-all: PYTEST_OPTIONS := --exhaustive
 test-all: test

@@ -33,7 +33,7 @@ def striped(tiles, size):
 
 
 @pytest.mark.parametrize(("name", "dtype", "items"), CASES)
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_loads_and_stores(name, dtype, items, each_order):
     shape = GROUPS[name]
     algorithms = [None, "direct", "striped", "vectorize", "transpose"]

@@ -73,13 +73,13 @@ def check_all_forms(name, provider, operation, fields, oracle, each_order):
 
 
 @pytest.mark.parametrize(("name", "provider"), EVERY_WAY)
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 def test_a_built_in_operator(name, provider, each_order):
     check_all_forms(name, provider, "+", 1, lambda tile: tile.sum(1, np.uint32), each_order)
 
 
 @pytest.mark.parametrize(("name", "provider"), IN_ORDER)
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_a_callback_gets_operands_in_order_and_never_poison(name, provider, each_order):
     check_all_forms(
         name, provider, compose, 2, lambda tile: functools.reduce(compose, tile.T), each_order
@@ -116,7 +116,7 @@ def rows_for(dtype, ufunc, width):
 
 @pytest.mark.parametrize("dtype", INTEGERS + FLOATS, ids=str)
 @pytest.mark.parametrize(("threads", "provider"), [(32, None), (32, "shuffle"), (80, None)])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_every_operator_on_every_type_is_numpys(dtype, threads, provider):
     ufuncs = UFUNCS + (BITWISE if dtype in INTEGERS else [])
 

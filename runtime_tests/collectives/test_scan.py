@@ -43,7 +43,7 @@ def expected_folds(tile, combine, initial, is_exclusive, is_reverse):
     ("scan_op", "combine"), [("+", add), (compose, compose)], ids=["sum", "maps"]
 )
 @pytest.mark.parametrize(("name", "algorithm"), WAYS)
-@pytest.mark.sampled(7)
+@pytest.mark.sampled(14)
 def test_every_form_on_a_group(name, algorithm, scan_op, combine, each_order):
     shape = GROUPS[name]
 

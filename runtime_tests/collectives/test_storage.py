@@ -59,7 +59,7 @@ def run_a_tangle(name, provider):
         ("cluster3x40", None),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_reuse_is_free_of_races(name, provider, budget, each_order):
     for _ in each_order():
         assert run_a_tangle(name, provider)

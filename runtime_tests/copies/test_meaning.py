@@ -97,7 +97,7 @@ def fill_with_castable(array, other):
 
 
 @pytest.mark.parametrize("given", NUMBERS, ids=str)
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_every_cast(operand, given):
     for wanted in NUMBERS:
         source = operand((70,), given)
@@ -228,7 +228,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 def test_a_hundred_shapes_take_few_compiles(operand, kind, dtype):
     seen = set()
     for sizes in np.random.default_rng(0).integers(1, 400, (100, 3)).tolist():

@@ -36,7 +36,7 @@ ON_DEVICE = {
 
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("name", ON_DEVICE)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_on_the_device(operand, name, dtype):
     provider, shape, view = ON_DEVICE[name]
     source = operand(shape, dtype, view)
@@ -49,7 +49,7 @@ def test_on_the_device(operand, name, dtype):
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
 @pytest.mark.parametrize("pixels", [6400, 5999])
 @pytest.mark.parametrize("order", [(0, 2, 1), (1, 0)], ids=["separate", "interleave"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_short_runs(operand, order, pixels, dtype):
     for planes in (2, 3, 4, 7, 31, 32):
         shape = (2, pixels, planes) if len(order) == 3 else (planes, pixels)

@@ -51,7 +51,7 @@ def test_scikit_learns_checks(KMeans):
 
 
 @pytest.mark.parametrize(("tol", "is_weighted"), [(0, False), (0.3, False), (1e-4, True)])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_it_takes_scikit_learns_steps_on_the_digits(KMeans, digits, tol, is_weighted):
     random = np.random.default_rng(0)
     weights = random.uniform(0, 2, len(digits)) if is_weighted else None

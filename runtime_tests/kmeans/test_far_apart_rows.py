@@ -44,6 +44,7 @@ def test_dask_gives_the_same_results_however_the_rows_are_cut(wine):
 
 
 @pytest.mark.parametrize("scale", [2.0**70, 2.0**-85])
+@pytest.mark.sampled(2)
 def test_seeding_finds_clusters_whose_squares_float32_cannot_hold(scale):
     x = np.random.default_rng(0).normal(np.arange(4).repeat(30)[:, None] * 3, 0.1, (120, 11))
     for seed in range(4):

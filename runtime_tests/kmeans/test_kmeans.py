@@ -26,6 +26,7 @@ def test_it_follows_lloyds_iteration(device, iterations):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.sampled(2)
 def test_rows_of_16_bits(device, dtype):
     x = blobs(500, 4, 8, dtype)
     centroids, labels, _ = gp.kmeans(x, 4, init=x[:4], max_iter=2)
@@ -68,6 +69,7 @@ def test_the_centroids_can_be_updated_in_place(device):
 
 
 @pytest.mark.parametrize("given", [0, 2])
+@pytest.mark.sampled(2)
 def test_results_that_are_not_given_are_made(device, given):
     x, out = noise(300, 8), [None] * 3
     out[given] = np.zeros_like(gp.kmeans(x, 5, init=x[:5], max_iter=0)[given])
@@ -107,6 +109,7 @@ def test_one_row_of_weights_serves_a_batch(device):
 
 
 @pytest.mark.parametrize("scale", [1e38, 1e-50])
+@pytest.mark.sampled(2)
 def test_weights_beyond_float32_on_rows_of_16_bits(device, scale):
     x, weights = blobs(500, 4, 8, np.float16), np.linspace(1, 2, 500)
     centroids = gp.kmeans(x, 4, init=x[:4], weights=scale * weights, max_iter=1).centroids
@@ -122,6 +125,7 @@ def test_cosine_clusters_directions_whatever_the_lengths(device):
 
 
 @pytest.mark.parametrize("size", [1e30, 1e-30])
+@pytest.mark.sampled(2)
 def test_cosine_scales_rows_whose_squares_leave_float32(device, size):
     x = noise(3, 8) * np.float32(size)
     for init in (x, "random"):
@@ -156,6 +160,7 @@ def test_an_empty_cluster_takes_the_farthest_row_that_is_fit(device):
 
 
 @pytest.mark.parametrize("options", [{"max_iter": 3}, {"tol": 1e9}, {"workspace_limit": 1024}])
+@pytest.mark.sampled(2)
 def test_repeated_seeds_give_way_to_the_other_rows(device, options):
     x = np.repeat(noise(4, 8, dtype=float), [1, 97, 1, 1], axis=0)
     assert gp.kmeans(x, 4, init="random", max_iter=0).counts.tolist().count(0) >= 2
@@ -165,6 +170,7 @@ def test_repeated_seeds_give_way_to_the_other_rows(device, options):
 
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
+@pytest.mark.sampled(2)
 def test_each_problem_refills_with_distinct_rows(device, metric):
     """The first has 30 rows, 20 times each. The second has no empty cluster."""
     x = np.stack([np.tile(noise(30, 8), (20, 1)), blobs(600, 12, 8)])
@@ -204,6 +210,7 @@ def test_an_empty_batch(device):
 
 
 @pytest.mark.parametrize("init", ["random", "k-means++"])
+@pytest.mark.sampled(2)
 def test_seeds_are_distinct_finite_rows_that_the_seed_decides(device, init):
     x = np.stack([noise(300, 8, dtype=float)] * 2)
     x[:, ::4, 5] = np.nan

@@ -107,6 +107,7 @@ def test_a_running_sum_of_half_floats(function, half, device):
     ],
 )
 @pytest.mark.parametrize("item", [np.uint8(200), np.int32(2**31 - 1), np.uint32(2**31)], ids=repr)
+@pytest.mark.sampled(2)
 def test_a_running_sum_of_integers(function, item, device):
     assert evaluated(function, np.full(300, item), dtype=np.int64) == 300 * int(item)
 

@@ -24,7 +24,7 @@ FEATURES, COUNT = 16, 150
 
 
 @pytest.mark.parametrize(("metric", "dtype"), list(itertools.product(METRICS, DTYPES)))
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_metrics_and_dtypes(device, provider, metric, dtype):
     if device == "sim" and METRICS.index(metric) != [0, 2, 1, 3].index(DTYPES.index(dtype)):
         pytest.skip("the simulator takes each metric and each dtype once")
@@ -37,6 +37,7 @@ def test_metrics_and_dtypes(device, provider, metric, dtype):
 
 
 @pytest.mark.parametrize(("rows", "count"), [(1, 129), (65, 257), (1200, 130), (70, 2000)])
+@pytest.mark.sampled(2)
 def test_ties_go_to_the_lowest_index(provider, each_order, rows, count):
     """With 2000 centroids, equal ones also lie in different splits."""
     x, centroids = whole_numbers((rows, FEATURES)), whole_numbers((count, FEATURES))
@@ -96,6 +97,7 @@ def test_a_zero_vector_is_at_the_cosine_distance_1(provider):
 @pytest.mark.parametrize(
     ("outer", "other"), [((3,), (3,)), ((2, 2), ()), ((), (3,)), ((2, 1), (1, 3)), ((1,), (1, 1))]
 )
+@pytest.mark.sampled(2)
 def test_leading_axes_broadcast(provider, outer, other):
     check(normal((*outer, 70, FEATURES)), normal((*other, COUNT, FEATURES)), provider=provider)
 
@@ -112,7 +114,7 @@ def test_no_rows_and_no_batches(provider):
         assert labels.shape == distances.shape == shape[:-1]
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_no_features(provider):
     labels, distances = gp.nearest(normal((5, 0)), normal((3, 0)), provider=provider)
     assert labels.tolist() == distances.tolist() == [0] * 5

@@ -23,7 +23,7 @@ def test_places_in_two_cities():
 
 @pytest.mark.parametrize(("dtype", "features"), [(np.float32, 2), (np.float64, 7)])
 @pytest.mark.parametrize(("rows", "count"), [(600, 37), (5, 2000)])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_ties_in_batches_and_splits(dtype, features, rows, count):
     check_exactly(
         whole_numbers((2, rows, features), dtype), whole_numbers((2, count, features), dtype)

@@ -80,7 +80,7 @@ ALL = [
 @pytest.mark.parametrize(
     ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
 )
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_exact_results(each_order, provider, name, case):
     for _ in each_order():
         check_exactly(*case.arrays(), precision=case.precision, provider=provider)
@@ -107,6 +107,7 @@ def test_batches(device, name):
 
 
 @pytest.mark.parametrize("batches", [((3,), ()), ((), (2,)), ((2,), (2,))])
+@pytest.mark.sampled(2)
 def test_long_odd_rows_are_packed_in_pieces(device, batches):
     x, centroids = normal((*batches[0], 300, 301)), normal((*batches[1], 140, 301))
     plan = gp.explain(gp.nearest, x, centroids, workspace_limit=300_000, provider="wgmma")

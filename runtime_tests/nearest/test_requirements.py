@@ -126,6 +126,7 @@ def test_5_the_fallback_keeps_no_scores(monkeypatch):
 @pytest.mark.parametrize(
     ("arch", "provider"), [("sm_75", "unfused"), ("sm_80", "mma"), ("sm_120", "mma")]
 )
+@pytest.mark.sampled(2)
 def test_6_the_architecture_decides(monkeypatch, arch, provider):
     monkeypatch.setenv("GPUCOOP_DEVICE", f"sim:{arch}")
     plan = gp.explain(gp.nearest, X, CENTROIDS)
@@ -192,6 +193,7 @@ def test_8_only_the_list_of_doubts_grows_with_the_rows(device, provider):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.sampled(2)
 def test_9_inputs_may_overlap_and_results_may_not(device, provider):
     labels, _ = gp.nearest(X[100:], X[:300], provider=provider)
     assert labels[:200].tolist() == list(range(100, 300))
@@ -202,6 +204,7 @@ def test_9_inputs_may_overlap_and_results_may_not(device, provider):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.sampled(2)
 def test_10_offsets_have_64_bits(simulator, tmp_path, provider):
     """The rows lie 2^31 elements apart in a sparse file. A GPU test has over 2^31 rows."""
     memory = np.memmap(tmp_path / "rows", np.float16, "w+", shape=(3, 2**31 + 8))

@@ -40,7 +40,7 @@ def multiply(a, b, out, k: gp.Const, is_shared: gp.Const, provider: gp.Const):
         ("mma", np.float64, 8, True),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_products(each_order, provider, dtype, k, is_shared):
     """Between them they have each width of swizzle, and several panels."""
     a, b = whole_numbers((120, k - 1), dtype), whole_numbers((61, k - 1), dtype)

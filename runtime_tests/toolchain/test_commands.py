@@ -172,7 +172,7 @@ PRINTS = 'kernel.func @%s() block [1, 1, 1] {\nkernel.print "here"\nkernel.retur
 ALIKE = PRINTS % "a.b" + PRINTS % "a_b"
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", ["alike", "nearest", "column_sum", "decode"])
 def test_the_kernels_of_a_file_are_one_module(name, ptxas, tmp_path):
     source, compiled, ptx = ROOT / "examples" / f"{name}.mlir", tmp_path / "ir", tmp_path / "ptx"

@@ -35,6 +35,7 @@ def calls_by_function(work):
     ["v{n} = a\nif a > b:\n    a = b", "a += coop.sum(block, a)", "out = out[1:]\nout[0] = a"],
     ids=["variables", "collectives", "views"],
 )
+@pytest.mark.sampled(2)
 def test_each_further_step_takes_as_many_calls(compilation, step):
     compilation(step, 4)()  # What is imported or remembered at first use does not count.
     two, three, four = (calls_by_function(compilation(step, count)) for count in (2, 3, 4))

@@ -89,6 +89,7 @@ def test_only_short_loops_are_written_out(most_loops):
 
 
 @pytest.mark.parametrize("example", ["copy", "nearest"])
+@pytest.mark.sampled(2)
 def test_the_kernels_of_the_library_assemble_this_way(example, most_loops, ptxas, tmp_path):
     most_loops(-1)
     source, output = ROOT / "examples" / f"{example}.mlir", tmp_path / "all.ptx"

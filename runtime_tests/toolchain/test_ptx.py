@@ -43,7 +43,7 @@ ARGUMENTS = [*(np.zeros(8, FLOATS[n]) for n in (2, 0, 1, 3)), np.zeros(8, INTEGE
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_every_target_assembles(ptxas, arch, tmp_path):
     ptx = everything.compile(*ARGUMENTS, block=128, arch=arch).ptx
     assert f".target {arch}\n" in ptx
@@ -181,7 +181,7 @@ def test_ptxas_honours_the_register_budget(ptxas, tmp_path):
     ("provider", "arch", "length"),
     [("tma", "sm_90a", 16384), ("tma", "sm_90", 4096), ("plain", "sm_75", 32768)],
 )
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_rms_norm_assembles_without_spills(
     ptxas, provider, arch, length, dtype, simulator, tmp_path
 ):
@@ -207,6 +207,7 @@ def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path
 
 
 @pytest.mark.parametrize("kind", ["booleans", "nullable booleans", "nullable bytes", "dictionary"])
+@pytest.mark.sampled(2)
 def test_a_decoder_of_bytes_assembles_without_spills(ptxas, kind, simulator, tmp_path):
     words = np.zeros(384, np.uint8)
     flags, codes = gp.codec.bits(words, 1000), gp.codec.unpack(words, 3, 1000)
