@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 import gpucoop as gp
+from benchmarks.reduce import block_sums
 from benchmarks.report import Report
 from benchmarks.timing import Candidates, host_seconds
 
@@ -18,6 +19,7 @@ import time
 import torch
 x, c = (torch.randn(n, 128, device="cuda", dtype=torch.float16) for n in (256, 128))
 out = torch.empty_like(x.T, memory_format=torch.contiguous_format)
+codes = torch.arange(4096, device="cuda", dtype=torch.int32)
 torch.cuda.synchronize()
 start = time.perf_counter()
 import gpucoop as gp
@@ -30,6 +32,7 @@ _CALLS = {
     "rms_norm": "gp.rms_norm(x, c[0])",
     "copyto": "gp.copyto(out, x.T)",
     "kmeans": "gp.kmeans(x, 8)",
+    "decode": "gp.codec.frame(codes, 5).decode()",
 }
 
 
@@ -106,6 +109,16 @@ def warm(report: Report) -> None:
     report.table("Host time of a warm call, microseconds", ["Job", "gpucoop", "Peer"], rows)
 
 
+def warm_launch(report: Report) -> None:
+    x, out = torch.rand(256, device="cuda"), torch.zeros(1, device="cuda")
+    calls = block_sums.calls(x, out)
+    candidates = {name: calls[name] for name in ("gpucoop", "Triton")}
+    times = host_seconds(candidates | {"torch.neg": lambda: torch.neg(out, out=out)})
+    report.at_most("Host time of a launch over Triton's", times["gpucoop"] / times["Triton"], 0.6)
+    row = [f"{seconds * 1e6:.1f}" for seconds in times.values()]
+    report.table("Host time of a warm launch, microseconds", list(times), [row])
+
+
 def _first_call_seconds(call: str) -> float:
     command = [sys.executable, "-c", _FIRST_CALL.format(call=call)]
     return float(subprocess.run(command, capture_output=True, check=True).stdout)
@@ -116,11 +129,11 @@ def first(report: Report) -> None:
     times = {
         name: [_first_call_seconds(call) for _ in range(2)][-1] for name, call in _CALLS.items()
     }
-    report.at_most(
-        "Seconds for the import and a first cached call, worst", max(times.values()), 0.4
-    )
+    worst = max(seconds for name, seconds in times.items() if name != "decode")
+    report.at_most("Seconds for the import and a first cached call on arrays, worst", worst, 0.4)
+    report.at_most("Seconds for the import and a first cached decode", times["decode"], 0.4)
     row = [f"{seconds:.2f}" for seconds in times.values()]
     report.table("The import and a first call from the disk cache, seconds", list(times), [row])
 
 
-PARTS = {"warm": warm, "first": first}
+PARTS = {"warm": warm, "launch": warm_launch, "first": first}

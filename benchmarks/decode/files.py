@@ -39,7 +39,7 @@ def repeated(column: gp.Column, times: int) -> tuple[gp.Column, int]:
         fresh = {buffer: Buffer(buffer.data, buffer.dtype) for buffer in buffers}
         for chunk, start, length in originals:
             leaves = [fresh.get(leaf, leaf) for leaf in chunk.leaves]
-            spans.append(Span(Chunk(chunk.form, leaves, chunk.length), start, length))
+            spans.append(Span(Chunk(chunk.template, leaves, chunk.length), start, length))
     parts = [Part(rows := times * len(column), lambda word: spans)]
     source = Source(rows, lambda: (column.type, parts))
     return gp.Column(source.rows()), times * sum(buffer.data.nbytes for buffer in buffers)

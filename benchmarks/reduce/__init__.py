@@ -6,6 +6,5 @@ PARTS = {
     "collectives": collectives.run,
     "rows": row_sums.run,
     "compile": overheads.cold_compile,
-    "launch": overheads.warm_launch,
     "simulator": overheads.simulator,
 }

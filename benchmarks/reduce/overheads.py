@@ -1,4 +1,4 @@
-"""What a kernel costs the host: its first call, and each call after that."""
+"""What a kernel costs the processor: its first compile, and its simulation."""
 
 import os
 import subprocess
@@ -7,7 +7,6 @@ import tempfile
 from unittest import mock
 
 import numpy as np
-import torch
 
 from benchmarks.reduce import block_sums
 from benchmarks.report import Report
@@ -39,16 +38,6 @@ def cold_compile(report: Report) -> None:
         for n, name in enumerate(["First", "Second"])
     ]
     report.table("First call of a block sum, seconds", ["Kernel of the process", *tools], rows)
-
-
-def warm_launch(report: Report) -> None:
-    x, out = torch.rand(256, device="cuda"), torch.zeros(1, device="cuda")
-    calls = block_sums.calls(x, out)
-    candidates = {name: calls[name] for name in ("gpucoop", "Triton")}
-    times = host_seconds(candidates | {"torch.neg": lambda: torch.neg(out, out=out)})
-    report.at_most("Host time of a launch over Triton's", times["gpucoop"] / times["Triton"], 0.6)
-    row = [f"{seconds * 1e6:.1f}" for seconds in times.values()]
-    report.table("Host time of a warm launch, microseconds", list(times), [row])
 
 
 def simulator(report: Report) -> None:

@@ -83,7 +83,7 @@ class Footprint(NamedTuple):
             "data": (_SOME_ADDRESS + self.address, True),
             "shape": tuple(self.shape),
             "strides": tuple(self.strides),
-            "typestr": f"|V{self.size}",
+            "typestr": f"|S{self.size}",  # NumPy 2.1.0 crashes on V without a "descr".
             "version": 3,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
