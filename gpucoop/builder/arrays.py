@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from xdsl.dialects import memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
@@ -206,6 +206,8 @@ class Array(_Container):
     def _view(self, parts: Sequence[Integer | slice]) -> "Array":
         if types.swizzle_of(self.type):
             raise InvalidTypeError("a swizzled array has no views; give an index for each axis")
+        if not parts:
+            return self
         slices = [self._slice(part, axis) for axis, part in enumerate(parts)]
         shape, strides = [], []
         for each, stride in zip(slices, types.strides_of(self.type), strict=True):
@@ -239,6 +241,10 @@ class Array(_Container):
                 "write `for item in array` or `for i in range(len(array))`"
             )
         return (self[position] for position in range(len(self)))
+
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        """NumPy would take it for one object, and give that as its sum or its maximum."""
+        raise InvalidTypeError(f"NumPy's functions cannot take {self}; loop over it in a kernel")
 
     def __bool__(self) -> bool:
         raise InvalidTypeError("an array has no truth value; index it, or compare it with None")

@@ -73,6 +73,10 @@ class ColumnArgument(ABC):
             "program with column.decode(); slice it before the call"
         )
 
+    def __array__(self, *arguments: object, **options: object) -> NoReturn:
+        """NumPy would take it for one object, and give that as its sum or its maximum."""
+        raise InvalidTypeError(f"NumPy's functions cannot take {self}; load or decode it")
+
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise InvalidTypeError("a column is read-only")
 

@@ -32,6 +32,8 @@ State = TypeVar("State")
 
 _MOST_ATTEMPTS = 12
 
+_LARGEST_PLAIN_STEP = 2**62
+
 
 def cond(
     condition: object, if_true: Callable[[], object], if_false: Callable[[], object] = lambda: None
@@ -242,7 +244,10 @@ def trace_for(
         return body(variable.wrap(cast(counter, variable.dtype)), state)
 
     known_step = known_integer(range_.step)
-    if has_left is None and known_step is not None and known_step > 0:
+    # Host code can afford the test at each step. In a kernel only a huge step is worth it.
+    low, high = bounds_of(range_.step)
+    may_wrap = bool(current_tracer().examples) or max(-low, high) > _LARGEST_PLAIN_STEP
+    if has_left is None and known_step is not None and 0 < known_step <= _LARGEST_PLAIN_STEP:
         return _trace_scf_for(start, stop, step, iteration, initial)
     if known_step is None:
         check(step != 0, "the step of a range must not be zero")
@@ -252,7 +257,14 @@ def trace_for(
         is_inside = select(step > 0, counter < stop, (step < 0) & (counter > stop))
         return is_inside if has_left is None else select(has_left(state), False, is_inside)
 
-    final = trace_while(goes_on, lambda each: (each[0] + step, iteration(*each)), (start, initial))
+    def advanced(counter: Value) -> Value:
+        after: Value = counter + step
+        is_exact = not may_wrap or known_step in (1, -1)
+        return after if is_exact else select((after < counter) == (step < 0), after, stop)
+
+    final = trace_while(
+        goes_on, lambda each: (advanced(each[0]), iteration(*each)), (start, initial)
+    )
     return final[1]
 
 

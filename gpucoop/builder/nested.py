@@ -15,6 +15,8 @@ class Container(NamedTuple):
     kind: Any
     names: tuple[Any, ...] | None
     """The keys of a dict, or the attributes of a dataclass."""
+    spelling: str = ""
+    """Tells keys apart that are equal and compute differently, such as 2 and 2.0."""
 
     def holding(self, items: list[Any]) -> Any:
         if self.names is None:
@@ -49,7 +51,9 @@ def container_of(thing: Any) -> Container:
         return Container(kind, tuple(dict.fromkeys(names)))
     if (kind.__module__, kind.__name__) == ("torch", "Size"):  # It holds nothing but integers.
         return Container(tuple, None)
-    return Container(kind, tuple(thing) if kind is dict else None)
+    if kind is not dict:
+        return Container(kind, None)
+    return Container(kind, tuple(thing), repr([key for key in thing if type(key) is not str]))
 
 
 def items_of(thing: Any) -> list[Any]:
@@ -91,7 +95,7 @@ def paths(structure: Structure, name: str) -> Iterator[str]:
     if structure is None:
         yield name
         return
-    (kind, names), parts = structure
+    (kind, names, _), parts = structure
     names = names or getattr(kind, "_fields", None)
     for number, part in enumerate(parts):
         key = names[number] if names else number

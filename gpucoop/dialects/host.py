@@ -44,6 +44,9 @@ from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.traits import HostOp, IsView, MayFail, OnHost, Reads, Writes
 from gpucoop.tma import box_problem
 
+UNSIGNED_RESULTS = "host.unsigned_results"
+"""An attribute of a host function: for each result, whether its integers are unsigned."""
+
 
 @irdl_op_definition
 class AllocOp(HostOp):

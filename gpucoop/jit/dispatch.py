@@ -1,10 +1,9 @@
 """The one road of every call: of a kernel, of a user's program and of the library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gpucoop.builder import nested
 from gpucoop.builder.context import is_tracing
@@ -16,11 +15,13 @@ from gpucoop.jit.recording import Recorder
 from gpucoop.jit.signature import Leaves, Parameter, Signature
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
-from gpucoop.runtime.dry_run import DryRun, NeedsDataError
+from gpucoop.runtime.dry_run import DryRun, ImaginaryCall, NeedsDataError
 from gpucoop.runtime.interop import is_array, stream_handle, view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+
+Notes = TypeVar("Notes", bound=ImaginaryCall)
 
 
 class Viewed(NamedTuple):
@@ -71,7 +72,7 @@ class Dispatcher(ABC):
         """Add the work to the program that is being traced."""
 
     def __call__(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
-        try:
+        try:  # This is `_bound`, without the time of one more call.
             given = self._bind(*arguments, **keywords)
         except TypeError as error:
             raise InvalidTypeError(str(error)) from None
@@ -102,8 +103,12 @@ class Dispatcher(ABC):
         return result
 
     def _record(self, device: Device, viewed: Viewed) -> Recorder:
-        recorder = Recorder(device, self, viewed.leaves.values, viewed.borrowed)
-        recorder.finish(self.run(recorder, *viewed.leaves.arguments(recorder.leaves)))
+        def run(recorder: Recorder) -> Any:
+            return self.run(recorder, *viewed.leaves.arguments(recorder.leaves))
+
+        make = partial(Recorder, self, viewed.leaves.values, viewed.borrowed, device)
+        recorder, result = _knowing_what_is_dropped(make, run)
+        recorder.finish(result)
         return recorder
 
     def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
@@ -135,11 +140,15 @@ class Dispatcher(ABC):
         if stream is not None:
             stream_handle(stream)
         viewed = self._viewed(self._prepared(self._bound(arguments, keywords)))
-        run, is_complete = DryRun(viewed.device()), False
-        with suppress(NeedsDataError):
-            self.run(run, *viewed.arguments)
-            is_complete = True
-        return Explanation.of(run, self.subject, is_complete)
+
+        def run(call: DryRun) -> Any:
+            try:
+                return self.run(call, *viewed.arguments)
+            except NeedsDataError as error:
+                return error  # It keeps alive what the call has allocated so far.
+
+        call, result = _knowing_what_is_dropped(partial(DryRun, viewed.device()), run)
+        return Explanation.of(call, self.subject, not isinstance(result, NeedsDataError))
 
     def compile(
         self, /, *arguments: Any, arch: str = DEFAULT_ARCHITECTURE, **keywords: Any
@@ -155,6 +164,16 @@ class Dispatcher(ABC):
         compilation = Compilation(target_named(arch), cache(viewed.device))
         self.run(compilation, *viewed.arguments)
         return compilation.result()
+
+
+def _knowing_what_is_dropped(
+    make: Callable[[Collection[int]], Notes], run: Callable[[Notes], Any]
+) -> tuple[Notes, Any]:
+    """Run on a new call, and on another if that has shown results that are only workspace."""
+    result = run(call := make(()))
+    if dropped := call.dropped_results():
+        result = run(call := make(dropped))
+    return call, result
 
 
 def _exported(call: Call, result: Any) -> Any:

@@ -5,6 +5,7 @@ This path only reads what those would be derived from, and looks up a recording 
 path did for the same. Whatever it has not seen, it hands on.
 """
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -55,6 +56,7 @@ class FastPaths(dict[tuple[type, ...], Path]):
     def __init__(self, signature: Signature, general: Path, reads_gradients: bool) -> None:
         self._signature, self._general, self._reads_gradients = signature, general, reads_gradients
         self._tables: dict[Hashable, _Table] = {}
+        self._learning = threading.Lock()
 
     def __missing__(self, types: tuple[type, ...]) -> Path:
         return self._general
@@ -65,6 +67,13 @@ class FastPaths(dict[tuple[type, ...], Path]):
 
     def learn(self, given: Sequence[Any], viewed: Leaves, record: Callable[[], Recorder]) -> None:
         """Note a call that the general path has made. `record` makes it again, on a recorder."""
+        if self._learning.acquire(blocking=False):  # Otherwise a later call will do as well.
+            try:
+                self._learn(given, viewed, record)
+            finally:
+                self._learning.release()
+
+    def _learn(self, given: Sequence[Any], viewed: Leaves, record: Callable[[], Recorder]) -> None:
         leaves = self._signature.flatten(given)
         pairs = zip(viewed.values, leaves.values, strict=True)
         is_wrapped = any(isinstance(view, ArrayView) and view.owner is not n for view, n in pairs)

@@ -128,6 +128,7 @@ class Compilation(DryRun):
     def __init__(self, target: Target, find_device: Callable[[], Device]) -> None:
         self.target, self._find_device = target, find_device
         self.artifacts: list[Artifact] = []
+        self._dropped, self._owners = (), []
         self.start_counting(ImaginaryMemory())
 
     @property

@@ -7,7 +7,7 @@ leaf of the arguments, and `v<n>` its address or value.
 
 import struct
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, combinations, groupby
@@ -19,9 +19,8 @@ import numpy as np
 from gpucoop.builder import nested
 from gpucoop.jit.arguments import Composite
 from gpucoop.jit.workspace import Arena
-from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import ANSWER_WORKSPACE_BYTES, Device
-from gpucoop.runtime.dry_run import ImaginaryMemory
+from gpucoop.runtime.dry_run import ImaginaryCall, ImaginaryMemory
 from gpucoop.runtime.executable import Grid, LoadedKernel
 from gpucoop.runtime.interop import stream_handle
 from gpucoop.runtime.interop.numpy import NUMPY
@@ -94,11 +93,16 @@ def _compiled(source: str) -> CodeType:
     return compile(source, "<gpucoop fast path>", "exec")
 
 
-class Recorder(Call):
+class Recorder(ImaginaryCall):
     def __init__(
-        self, device: Device, subject: object, leaves: Sequence[Any], borrowed: Sequence[ArrayView]
+        self,
+        subject: object,
+        leaves: Sequence[Any],
+        borrowed: Sequence[ArrayView],
+        device: Device,
+        dropped: Collection[int] = (),
     ) -> None:
-        super().__init__(device)
+        super().__init__(device, dropped)
         self.subject = subject
         """What has been called with these leaves."""
         self.passed: set[int] = set()
@@ -181,7 +185,7 @@ class Recorder(Call):
         weakref.finalize(owner, self._arena.give_back, offset).atexit = False
         return ArrayView(_WORKSPACE_ADDRESS + offset, layout, self.device.ordinal, owner)
 
-    def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+    def _allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
         view, name = self._results.allocate(shape, dtype), f"r{self._count_step()}"
         self._allocations.append(self._allocation(view.layout, name, f"p{name}"))
         owner, library = _Memory(name, f"p{name}", view.pointer), self._arrays and self._library

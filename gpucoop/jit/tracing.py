@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, FunctionType, MemRefType, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gpucoop import providers
 from gpucoop.builder import nested
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.syntax.captures import Captures, adopt
 from gpucoop.builder.tracer import Tracer, emit
 from gpucoop.builder.values import Value, WideInteger
@@ -129,6 +130,10 @@ def _return(main: func.FuncOp, results: list[Any], location: Location | None) ->
     emit(func.ReturnOp(*values))
     inputs = main.function_type.inputs.data
     main.function_type = FunctionType.from_lists(inputs, [each.type for each in values])
+    dtypes = [each.dtype for each in results if isinstance(each, Array | Value)]
+    if any(each.is_signed or each.is_unsigned for each in dtypes):
+        flags = (BoolAttr.from_bool(each.is_unsigned) for each in dtypes)
+        main.attributes[host.UNSIGNED_RESULTS] = ArrayAttr(flags)
     return [_kind_of_result(each, location) for each in results]
 
 
@@ -138,7 +143,12 @@ def _kind_of_result(result: Any, location: Location | None) -> Kind | None:
     if isinstance(result, Value):
         return ScalarKind(result.dtype, result.is_weak or result.is_wide)
     is_traced = type(result).__module__.startswith("gpucoop.builder.") and not _is_plain(result)
-    if is_traced or is_array(result) or type(result).__hash__ is None:
+    if (
+        is_traced
+        or is_array(result)
+        or isinstance(result, ColumnArgument)
+        or type(result).__hash__ is None
+    ):
         raise InvalidTypeError(
             "a program returns numbers, constants, its arguments and the arrays that it makes, "
             f"alone or in containers; got {describe(result)}",

@@ -156,7 +156,9 @@ def has_blocks(image: KernelImage, grid: tuple[int, int, int]) -> bool:
     """Check a grid, and tell whether there is anything to run."""
     for axis, extent, limit, cluster in zip(AXES, grid, MAX_GRID_SHAPE, image.cluster, strict=True):
         if not 0 <= extent <= limit:
-            raise InvalidValueError(f"a grid's {axis} extent lies in 0..{limit}; got {extent}")
+            raise InvalidValueError(
+                f"a grid's {axis} extent lies in 0..{limit}; got {extent} for {image.name}"
+            )
         if extent % cluster:
             raise InvalidValueError(
                 f"the grid's {axis} extent must be a multiple of the cluster's, {cluster}; "

@@ -1,12 +1,13 @@
 """A call with all work left out, which counts what that work would be."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from gpucoop.runtime.calls import Call
-from gpucoop.runtime.device import Device
+from gpucoop.runtime.device import Device, has_blocks
 from gpucoop.runtime.executable import Executable, LoadedKernel
 from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of
 from gpucoop.target import LINE_BYTES
@@ -30,11 +31,35 @@ class ImaginaryMemory:
     allocate_result = allocate
 
 
-class DryRun(Call):
+class ImaginaryCall(Call):
+    """A call that only takes notes. Arrays that may be returned, and are not, are its workspace.
+
+    Which those are shows only at the end, so they come from an earlier run of the same call.
+    """
+
+    def __init__(self, device: Device, dropped: Collection[int] = ()) -> None:
+        super().__init__(device)
+        self._dropped, self._owners = dropped, list[ref[Any]]()
+
+    def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+        is_dropped = len(self._owners) in self._dropped
+        view = self.allocate(shape, dtype) if is_dropped else self._allocate_result(shape, dtype)
+        self._owners.append(ref(view.owner))
+        return view
+
+    @abstractmethod
+    def _allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView: ...
+
+    def dropped_results(self) -> set[int]:
+        """The numbers of the results to which nothing refers any more."""
+        return {number for number, owner in enumerate(self._owners) if owner() is None}
+
+
+class DryRun(ImaginaryCall):
     """A call that runs its very host code, and reads and writes no array."""
 
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
+    def __init__(self, device: Device, dropped: Collection[int] = ()) -> None:
+        super().__init__(device, dropped)
         self.start_counting(ImaginaryMemory(device.ordinal))
 
     def start_counting(self, memory: ImaginaryMemory) -> None:
@@ -53,7 +78,7 @@ class DryRun(Call):
         self.staging_bytes += layout.high if on_host else 0
         return view
 
-    def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
+    def _allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
         return self._memory.allocate(shape, dtype)
 
     def run(self, executable: Executable, arguments: Sequence[Any]) -> list[Any]:
@@ -61,7 +86,8 @@ class DryRun(Call):
         return super().run(executable, arguments)
 
     def launch(self, kernel: LoadedKernel, x: int, y: int, z: int, *parameters: Any) -> None:
-        if x and y and z:
+        kernel.pack(*parameters)  # This raises for a view that does not fit.
+        if has_blocks(kernel.image, (x, y, z)):
             self.launches[kernel.image.name] += 1
 
     def _skip(self, *arguments: Any, **keywords: Any) -> Any:

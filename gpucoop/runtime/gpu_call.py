@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -32,6 +33,9 @@ class GpuCall(Call):
         self._memory = memory
         self._library = first.library if first else None
         self._results_go_to_host = first is not None and first.device == HOST
+        self._extents: WeakKeyDictionary[Any, tuple[int, Layout]] = WeakKeyDictionary()
+        """The address and the layout of each result that is to go to the host, by its owner."""
+        self._downloaded: dict[Any, ArrayView] = {}
 
     def _allocate(self, layout: Layout, on_host: bool) -> ArrayView:
         pointer, owner = (self._memory.on_host if on_host else self._memory.on_device)(layout.high)
@@ -44,7 +48,9 @@ class GpuCall(Call):
                 raise InvalidValueError(
                     "only torch's CUDA graphs can capture a call that makes results"
                 )
-            return self.allocate(shape, dtype)
+            view = self.allocate(shape, dtype)
+            self._extents[view.owner] = view.pointer, view.layout
+            return view
         allocate = library.allocator(layout_of(dtype, shape), ordinal)
         if self.stream == library.current_stream(ordinal):
             return library.view(allocate())
@@ -54,10 +60,19 @@ class GpuCall(Call):
     def export(self, view: ArrayView) -> Any:
         if view.library or not self._results_go_to_host:
             return self.device.export(view, self.stream, self._memory.stream_object)
+        if view.owner not in self._extents:
+            return self._on_host(view).owner
+        pointer, layout = self._extents[view.owner]
+        if (whole := self._downloaded.get(view.owner)) is None:  # Its views must share one copy.
+            whole = self._downloaded[view.owner] = self._on_host(view.at(pointer, layout))
+        same = whole.at(whole.pointer + view.pointer - pointer, view.layout)
+        return whole.owner if view.is_whole else (self._library or NUMPY).array_of(same)
+
+    def _on_host(self, view: ArrayView) -> ArrayView:
         library = self._library or NUMPY
         result = library.view(library.allocator(layout_of(view.dtype, view.shape), HOST)())
         self._download(result, view)
-        return result.owner
+        return result
 
     def _download(self, destination: ArrayView, source: ArrayView) -> None:
         """Between arrays of one layout, the driver alone does it if they have no gaps."""

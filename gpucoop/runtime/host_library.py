@@ -16,6 +16,8 @@ from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 Place: TypeAlias = tuple[Any, ...]
 """The fields of a `Location`, or none."""
 
+_MOST_ELEMENTS = 2**48
+
 
 def _fail(message: str, place: Place) -> NoReturn:
     raise InvalidValueError(message, Location(*place) if place else None)
@@ -31,6 +33,9 @@ class _InvalidView:
         _fail(*self._reason)
 
     __getitem__ = __getattr__
+
+    def __index__(self) -> NoReturn:
+        _fail(*self._reason)
 
 
 def usable(result: Any) -> Any:
@@ -99,6 +104,8 @@ def _check_memcpy(destination: ArrayView, source: ArrayView, place: Place) -> bo
 def _check_extents(shape: tuple[int, ...], place: Place) -> tuple[int, ...]:
     if problem := rules.extents_problem(shape):
         _fail(problem, place)
+    if math.prod(each or 1 for each in shape) > _MOST_ELEMENTS:
+        _fail(f"an array has at most 2^48 elements; got the shape {shape}", place)
     return shape
 
 

@@ -4,12 +4,12 @@ import argparse
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, MemRefType, ModuleOp
+from xdsl.ir import Attribute
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.dialects import types
+from gpucoop.dialects import host, types
 from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
@@ -102,15 +102,22 @@ def _facts(argument: ArrayView | float, type_: Attribute) -> Facts:
 
 
 def _result_dtypes(module: ModuleOp, main: func.FuncOp, inputs: list[Input]) -> list[DType]:
-    arrays = (each.array for each in inputs)
-    signs = Signs(module, dict(zip(main.body.block.args, arrays, strict=True)))
-
-    def dtype_of(result: SSAValue) -> DType:
-        dtype = dtypes.from_ir(types.element_of(result.type))
-        is_unsigned = dtype.dtype.kind == "i" and signs.is_unsigned(result)
-        return dtypes.integer(dtype.bits, signed=False) if is_unsigned else dtype
-
-    return list(map(dtype_of, terminator(main.body).operands))
+    results = terminator(main.body).operands
+    if (stated := main.attributes.get(host.UNSIGNED_RESULTS)) is None:
+        arrays = (each.array for each in inputs)
+        signs = Signs(module, dict(zip(main.body.block.args, arrays, strict=True)))
+        flags = list(map(signs.is_unsigned, results))
+    elif isinstance(stated, ArrayAttr) and len(stated) == len(results):
+        flags = [each == BoolAttr.from_bool(True) for each in stated]
+    else:
+        raise InvalidValueError(
+            f"{host.UNSIGNED_RESULTS} has a flag for each result; got {stated}", location_of(main)
+        )
+    signed = (dtypes.from_ir(types.element_of(each.type)) for each in results)
+    return [
+        dtypes.integer(dtype.bits, signed=False) if dtype.is_signed and is_unsigned else dtype
+        for dtype, is_unsigned in zip(signed, flags, strict=True)
+    ]
 
 
 def _result(result: np.ndarray | float, dtype: DType) -> np.ndarray:

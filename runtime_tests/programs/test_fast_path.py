@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import gpucoop as gp
 from gpucoop import codec
 from gpucoop.jit.dispatch import Dispatcher
+from gpucoop.jit.fast_path import _Table
 from gpucoop.runtime.interop import view_of
 
 
@@ -138,3 +140,43 @@ def test_torchs_host_tensors_on_the_simulator_need_no_cuda(simulator, monkeypatc
     for value in range(4):
         gp.copyto(x, value)
     assert x.tolist() == [3, 3, 3]
+
+
+@gp.kernel
+def increment(x, out):
+    out[0] = x[0] + 1
+
+
+@gp.program
+def iterated(x, count):
+    for _ in range(count):
+        out = gp.empty_like(x)
+        increment[1, 1](x, out)
+        x = out
+    return x
+
+
+def test_a_loop_does_not_keep_the_array_of_each_iteration(simulator, slow_calls):
+    x = np.zeros(2**20, np.uint8)
+    for _ in range(2):
+        iterated(x, 30)
+    tracemalloc.start()
+    result = iterated(x, 30)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result[0], len(slow_calls)) == (30, 2) and peak < 4 * x.nbytes
+    assert gp.explain(iterated, x, 30).workspace_bytes == 2 * x.nbytes
+
+
+def test_a_call_that_comes_while_another_is_recorded(simulator, monkeypatch):
+    """As from another thread: it must not be kept under a key that lacks its number."""
+    double, x, start_over = gp.program(lambda x, n: 2 * n), np.zeros(1), _Table._start_over
+
+    def interrupted(table):
+        monkeypatch.setattr(_Table, "_start_over", start_over)
+        assert [double(x, n) for n in (7, 7, 8)] == [14, 14, 16]
+        start_over(table)
+
+    double(x, 1)
+    monkeypatch.setattr(_Table, "_start_over", interrupted)
+    assert [double(x, n) for n in (1, 2, 3)] == [2, 4, 6]

@@ -400,3 +400,92 @@ def test_a_carried_array_whose_layout_changes():
 
     x = np.random.default_rng(0).random((3, 4, 9), np.float32)[:, :3, 1:]
     np.testing.assert_allclose(layers(x, 2), x / np.sqrt((x**2).mean(-1, keepdims=True)), rtol=1e-5)
+
+
+def test_views_of_a_result_share_its_memory():
+    @gp.program
+    def three(x):
+        out = gp.zeros((2, len(x)), x.dtype)
+        out[1] = x
+        return out, out[1], out
+
+    for _ in range(3):
+        whole, row, again = three(np.int32([4, 5]))
+        assert row.tolist() == [4, 5]
+        row[0] = 7
+        assert whole.tolist() == again.tolist() == [[0, 0], [7, 5]]
+
+
+@pytest.mark.parametrize("function", [np.sum, np.max, np.argmax])
+def test_numpy_refuses_a_traced_array(function):
+    with pytest.raises(gp.Error, match="NumPy's functions cannot take"):
+        gp.program(lambda x: function(x))(np.ones(3))
+
+
+def test_equal_keys_of_other_types_are_other_keys():
+    product = gp.program(lambda table: [gp.int8(100) * key for key in table])
+    assert [product({key: np.ones(1)}) for key in (2, 2, 2, 2.0)] == [[-56]] * 3 + [[200]]
+
+
+def test_an_array_without_axes_can_be_assigned():
+    @gp.program
+    def reset(flag):
+        flag[()] = 3
+
+    reset(flag := np.array(0))
+    assert flag == 3
+
+
+def test_the_signs_of_results_are_in_the_ir(run_on):
+    @gp.program
+    def narrow(x):
+        out = gp.empty(len(x), gp.int8)
+        out[:] = x
+        return out, x
+
+    x = np.uint8([200, 1])
+    assert [each.tolist() for each in run_on(narrow.compile(x).ir, x)] == [[-56, 1], [200, 1]]
+
+
+@gp.kernel
+def count_steps(start, stop, step, count):
+    for _ in range(start, stop, step):
+        count[0] += 1
+
+
+@gp.program
+def steps_on_the_host(start, stop, step):
+    count = 0
+    for _ in range(start, stop, step):
+        count += 1
+    return count
+
+
+@pytest.mark.parametrize(
+    "numbers", [(1, 10, 2**63 - 1), (2**63 - 3, 2**63 - 1, 5), (-2, -9, -(2**63))]
+)
+def test_a_step_past_the_end_does_not_wrap(numbers):
+    count_steps[1, 1](*numbers, count := np.zeros(1, int))
+    assert steps_on_the_host(*numbers) == count[0] == len(range(*numbers))
+
+
+@gp.program
+def launches_on_a_row(row, blocks):
+    count_steps[blocks, 1](0, 1, 1, gp.zeros((3, 4), gp.int64)[row])
+
+
+@pytest.mark.parametrize("run", [gp.explain, lambda program, *given: program(*given)])
+@pytest.mark.parametrize(
+    ("program", "arguments", "message"),
+    [
+        (launches_on_a_row, (3, 1), "axis 0"),
+        (launches_on_a_row, (0, -1), "got -1 for count_steps"),
+        (gp.program(lambda n: gp.zeros(n, gp.float32)), (2**62,), r"at most 2\^48 elements"),
+        (gp.program(lambda x, n: gp.copyto(x, n)), (np.int8([0]), 300), "300 is out of bounds"),
+        (gp.program(lambda x: gp.copyto(x, 300)), (np.int8([0]),), "300 is out of bounds"),
+        (gp.program(lambda column: column), (codec.plain(np.arange(3)),), "a program returns"),
+    ],
+)
+def test_a_call_and_its_explanation_raise_alike(run, program, arguments, message):
+    with pytest.raises(gp.Error, match=message):
+        run(program, *arguments)

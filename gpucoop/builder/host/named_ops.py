@@ -43,7 +43,7 @@ def _op_named(name: str) -> type[IRDLOperation]:
     """An op's class. Its dialect is imported only now, since most programs need few."""
     members = vars(import_module(f"gpucoop.dialects.{name.partition('.')[0]}")).values()
     ops = (op for each in members if isinstance(each, Dialect) for op in each.operations)
-    return next(op for op in ops if op.name == name and issubclass(op, IRDLOperation))
+    return {op.name: op for op in ops if issubclass(op, IRDLOperation)}[name]
 
 
 def _operand(given: Any, definition: OperandDef) -> Any:

@@ -47,7 +47,8 @@ def _changed(subject: str) -> CompileError:
     return CompileError(
         f"{subject} was made outside the kernel, branch, loop or callback that changes it, or has "
         "come through one (what follows an early jump is a branch too); such code must be "
-        "stateless, so assign a new one to the variable, or use a coop.ThreadData"
+        "stateless, so assign a new one to the variable, loop over gp.unroll(...), or in a kernel "
+        "use a coop.ThreadData"
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gpucoop.builder import control, limits
-from gpucoop.builder.introspection.packages import is_users
+from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.syntax import calls, captures, python_state
 from gpucoop.builder.syntax.effects import made_here, plain_python, require_changeable
@@ -47,7 +47,7 @@ _CONSTRUCTS: dict[type[ast.AST], str] = {
 
 def unsupported(node: ast.AST) -> CompileError:
     construct = _CONSTRUCTS.get(type(node), f"`{type(node).__name__.lower()}`")
-    return CompileError(f"{construct} is not supported in a kernel")
+    return CompileError(f"{construct} is not supported in a kernel or a program")
 
 
 class Evaluator:
@@ -131,7 +131,7 @@ class Evaluator:
 
     def _item(self, container: Any, key: object) -> Any:
         parts = key if isinstance(key, tuple) else (key,)
-        if hasattr(container, "__array__") and any(isinstance(part, Value) for part in parts):
+        if _is_foreign_array(container) and any(isinstance(part, Value) for part in parts):
             table = table_of(container)
             captures.read_whole(container)
             return table[key]
@@ -194,7 +194,7 @@ class Evaluator:
                     raise unsupported(target)
 
     def store(self, container: Any, key: object, thing: object) -> None:
-        if hasattr(container, "__array__"):
+        if _is_foreign_array(container):
             raise InvalidTypeError("a kernel can write only to arrays that are passed to it")
         if python_state.is_container(container):
             require_changeable(container)
@@ -292,3 +292,7 @@ class Evaluator:
         if node.conversion != -1 and not Text.of(thing).values:
             thing = {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](thing)
         return Text.of(thing, self.evaluate(node.format_spec) if node.format_spec else "")
+
+
+def _is_foreign_array(thing: object) -> bool:
+    return hasattr(thing, "__array__") and not is_own(thing)

@@ -220,7 +220,7 @@ class Executor:
 
     def _loop(self, node: ast.For | ast.While) -> None:
         if node.orelse:
-            raise CompileError("`else` on a loop is not supported in a kernel")
+            raise CompileError("`else` on a loop is not supported in a kernel or a program")
         self._guessed.append(set())
         if isinstance(node, ast.While):
             self._while(node)

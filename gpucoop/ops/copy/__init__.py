@@ -9,7 +9,7 @@ from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
 from gpucoop.jit.lazy import inlining
 from gpucoop.jit.routine import LibraryCall
-from gpucoop.ops.arguments import array_argument, is_traced_array
+from gpucoop.ops.arguments import array_argument, is_traced_array, require
 from gpucoop.ops.copy.planning import Request, Side, plan_copy
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
@@ -75,6 +75,12 @@ def copyto(
         raise InvalidTypeError(
             f"cannot cast {getattr(src, 'dtype', src)} to {dst.dtype} under {casting=}"
         )
+    is_python_integer = type(src) is int or (
+        getattr(src, "is_weak", False) and not src.dtype.is_float
+    )
+    if is_python_integer and (dtype := dst.dtype).dtype.kind in "iu":
+        fits = (src >= dtype.lowest) & (src <= dtype.highest)
+        require(fits, "the Python integer ", src, f" is out of bounds for {dtype}")
     dst.assign(src, provider)
 
 
