@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -142,13 +143,11 @@ class Dispatcher(ABC):
         viewed = self._viewed(self._prepared(self._bound(arguments, keywords)))
 
         def run(call: DryRun) -> Any:
-            try:
+            with suppress(NeedsDataError):
                 return self.run(call, *viewed.arguments)
-            except NeedsDataError as error:
-                return error  # It keeps alive what the call has allocated so far.
 
-        call, result = _knowing_what_is_dropped(partial(DryRun, viewed.device()), run)
-        return Explanation.of(call, self.subject, not isinstance(result, NeedsDataError))
+        call, _ = _knowing_what_is_dropped(partial(DryRun, viewed.device()), run)
+        return Explanation.of(call, self.subject)
 
     def compile(
         self, /, *arguments: Any, arch: str = DEFAULT_ARCHITECTURE, **keywords: Any

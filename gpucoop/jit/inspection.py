@@ -40,7 +40,7 @@ class Explanation:
     """In a user's program, the op that `provider` is of."""
 
     @classmethod
-    def of(cls, run: DryRun, subject: str, is_complete: bool) -> "Explanation":
+    def of(cls, run: DryRun, subject: str) -> "Explanation":
         artifacts = [each.artifact for each in run.executables]
         remarks = [remark for each in artifacts for remark in each.host_remarks]
         chosen = [each for each in remarks if " on " in each.subject]
@@ -55,11 +55,11 @@ class Explanation:
             refused=dict(main.refused) if main else {},
             workspace_bytes=run.workspace_bytes,
             staging_bytes=run.staging_bytes,
-            copies=tuple(each.choice for each in copies if not is_complete or _has_run(each, run)),
+            copies=tuple(each.choice for each in copies if _may_run(each, run)),
             ir=_BETWEEN_MODULES.join(run.sources.values()),
             launches=dict(run.launches),
             remarks=(*remarks, *(remark for each in artifacts for remark in each.remarks)),
-            is_complete=is_complete,
+            is_complete=run.is_complete,
         )
 
     def __repr__(self) -> str:
@@ -78,9 +78,10 @@ class Explanation:
         return "\n".join(lines + [str(each) for each in self.remarks if each.subject == GENERIC])
 
 
-def _has_run(choice: Remark, run: DryRun) -> bool:
+def _may_run(choice: Remark, run: DryRun) -> bool:
     """False if the choice is of kernels, and stands in a branch that the call does not take."""
-    return not choice.kernels or any(run.launches[name] for name in choice.kernels)
+    is_known = choice.kernels and run.is_complete
+    return not is_known or any(run.launches[name] for name in choice.kernels)
 
 
 GENERIC = "sizes"

@@ -68,6 +68,7 @@ class DryRun(ImaginaryCall):
         """The IR of each host function that has run, by the key of its artifact."""
         self.launches: Counter[str] = Counter()
         self.workspace_bytes = self.staging_bytes = 0
+        self.is_complete = True
         self._memory = memory
         self._held: WeakKeyDictionary[Allocation, int] = WeakKeyDictionary()
 
@@ -96,6 +97,8 @@ class DryRun(ImaginaryCall):
     export = note_write = memcpy = pack = clear = tensor_map = print = warn = _skip
 
     def read(self, view: ArrayView) -> NoReturn:
+        self.is_complete = False
+        self._live_results = [owner() for owner in self._owners]  # They may yet be returned.
         raise NeedsDataError
 
     def answer(self, size: int, fill: Callable[[ArrayView], None], finish: Any) -> Any:

@@ -84,6 +84,16 @@ def _configuration(image: KernelImage, grid: Sequence[int], stream: Any = None) 
     return launch
 
 
+def _retry(
+    first: Any, own_context: AbstractContextManager[None], launch: Any, arguments: Sequence[Any]
+) -> None:
+    """Launch again, in the kernel's own context. A failure may follow from the first one."""
+    with own_context:
+        (status,) = launch(*arguments)
+    if status:
+        raise driver.failure(launch, status, f" (after {first.name})" * (first != status))
+
+
 def launcher(function: Function, own_context: AbstractContextManager[None]) -> Launcher:
     image, streams = function.image, function.module.streams
     buffer = _ParameterBuffer(function)
@@ -103,10 +113,9 @@ def launcher(function: Function, own_context: AbstractContextManager[None]) -> L
                 function.module.is_captured = True
             handle = function.handle
             # The driver refuses a launch from another context, so that is not checked up front.
-            if launch_kernel(handle, x, y, z, width, height, depth, shared, queue, address, 0)[0]:
-                with own_context:
-                    shape = x, y, z, width, height, depth, shared
-                    call(launch_kernel, handle, *shape, queue, address, 0)
+            arguments = handle, x, y, z, width, height, depth, shared, queue, address, 0
+            if status := launch_kernel(*arguments)[0]:
+                _retry(status, own_context, launch_kernel, arguments)
 
     return launch
 
@@ -132,9 +141,8 @@ def batch_launcher(
             for function in functions:
                 function.module.is_captured = True
         for arguments in buffer.launches.get(stream) or prepare(stream, addresses):
-            if launch_kernel(*arguments)[0]:
-                with own_context:
-                    call(launch_kernel, *arguments)
+            if status := launch_kernel(*arguments)[0]:
+                _retry(status, own_context, launch_kernel, arguments)
 
     return launch
 
