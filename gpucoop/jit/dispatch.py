@@ -1,5 +1,6 @@
 """The one road of every call: of a kernel, of a user's program and of the library."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -8,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from gpucoop.builder import nested
 from gpucoop.builder.context import is_tracing
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import Composite
 from gpucoop.jit.fast_path import FastPaths
 from gpucoop.jit.inspection import Compilation, Compiled, Explanation
 from gpucoop.jit.recording import Recorder
-from gpucoop.jit.signature import Leaves, Parameter, Signature
+from gpucoop.jit.signature import Leaves, Parameter, Signature, binder, with_parameters
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.dry_run import DryRun, ImaginaryCall, NeedsDataError
@@ -57,9 +58,12 @@ class Dispatcher(ABC):
     subject = ""
     """The op whose provider `explain` names. By default it is the first."""
 
-    def __init__(self, signature: Signature, bind: Callable[..., tuple[Any, ...]]) -> None:
-        self._signature, self._bind = signature, bind
+    def __init__(self, signature: Signature, python: inspect.Signature) -> None:
+        """`python` says how a call's arguments are bound to the parameters."""
+        self._signature, self._bind = signature, binder(signature.name, python)
         self._fast = FastPaths(signature, self._call_in_general, self.refuses_gradients)
+        body = "__paths[({types})](__stream, {listed})"
+        self._enter = with_parameters(python, "__stream", body, {"__paths": self._fast})
 
     @abstractmethod
     def run(self, call: Call, /, *arguments: Any) -> Any:
@@ -73,21 +77,15 @@ class Dispatcher(ABC):
         """Add the work to the program that is being traced."""
 
     def __call__(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
-        try:  # This is `_bound`, without the time of one more call.
-            given = self._bind(*arguments, **keywords)
-        except TypeError as error:
-            raise InvalidTypeError(str(error)) from None
-        return self._fast[tuple(map(type, given))](stream, *given)
+        try:
+            return self._enter(stream, *arguments, **keywords)
+        except TypeError:
+            self._bind(*arguments, **keywords)  # If they do not fit, this says so.
+            raise
 
     def within(self, call: Call) -> Callable[..., Any]:
         """A function that runs this as part of an open call, on views."""
-        return lambda *arguments, **keywords: self.run(call, *self._bound(arguments, keywords))
-
-    def _bound(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
-        try:
-            return self._bind(*arguments, **keywords)
-        except TypeError as error:
-            raise InvalidTypeError(str(error)) from None
+        return lambda *arguments, **keywords: self.run(call, *self._bind(*arguments, **keywords))
 
     def _call_in_general(self, stream: Any, /, *given: Any) -> Any:
         if is_tracing():
@@ -140,7 +138,7 @@ class Dispatcher(ABC):
         """Tell what the call would do. See `gp.explain`."""
         if stream is not None:
             stream_handle(stream)
-        viewed = self._viewed(self._prepared(self._bound(arguments, keywords)))
+        viewed = self._viewed(self._prepared(self._bind(*arguments, **keywords)))
 
         def run(call: DryRun) -> Any:
             with suppress(NeedsDataError):
@@ -156,7 +154,7 @@ class Dispatcher(ABC):
 
         A column is put on the current device as for a call, since that settles its trees.
         """
-        return self._compile(self._bound(arguments, keywords), arch)
+        return self._compile(self._bind(*arguments, **keywords), arch)
 
     def _compile(self, given: Sequence[Any], arch: str) -> Compiled:
         viewed = self._viewed(self._prepared(given))

@@ -1,6 +1,7 @@
 """Kernels written in Python. Launched from outside a program, one is a program of one launch."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -22,7 +23,14 @@ from gpucoop.jit import inlining
 from gpucoop.jit.arguments import Extents, as_constant, extents
 from gpucoop.jit.inspection import Compiled, Explanation
 from gpucoop.jit.program import with_const_restored
-from gpucoop.jit.signature import Parameter, Signature, binder, caller, parameters_of
+from gpucoop.jit.signature import (
+    Parameter,
+    Signature,
+    binder,
+    caller,
+    parameters_of,
+    with_parameters,
+)
 from gpucoop.jit.specialization import Specializer
 from gpucoop.runtime.dry_run import DryRun
 from gpucoop.target import AXES, DEFAULT_ARCHITECTURE
@@ -31,6 +39,7 @@ _SHAPE = [
     *(Parameter(f"grid_{axis}") for axis in AXES),
     *(Parameter(f"block_{axis}", as_constant) for axis in AXES),
 ]
+_LAUNCH_1D = f"__paths[{'__int, ' * 6}{{types}}](__stream, __grid, 1, 1, __block, 1, 1, {{listed}})"
 
 
 class _OneLaunch(Specializer):
@@ -69,8 +78,9 @@ class Kernel(Decorated):
             raise InvalidValueError(f"the occupancy is 1 to {OCCUPANCIES[-1]}; got {occupancy!r}")
         self._line_info, self._occupancy = line_info, occupancy
         whole = Signature(name, [*_SHAPE, *self._signature.parameters])
-        self._program = _OneLaunch(self._emit_launch, whole, lambda *given: given)
-        self._paths = self._program._fast
+        self._program = _OneLaunch(self._emit_launch, whole, _positional(len(whole.parameters)))
+        names = {"__paths": self._program._fast, "__int": int}
+        self._launch_1d = with_parameters(own, "__grid __block __stream", _LAUNCH_1D, names)
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """Takes `grid, block` or `grid, block, stream`."""
@@ -116,8 +126,14 @@ class Kernel(Decorated):
 
     def _launch(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> None:
         grid, block, stream = shape
-        given = self._given(grid, block, arguments, keywords)
-        self._paths[tuple(map(type, given))](stream, *given)
+        if type(grid) is not int or type(block) is not int:
+            self._program._enter(stream, *self._given(grid, block, arguments, keywords))
+            return
+        try:
+            self._launch_1d(grid, block, stream, *arguments, **keywords)
+        except TypeError:
+            self._bind(*arguments, **keywords)  # If they do not fit, this says so.
+            raise
 
     def _explain(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Explanation:
         grid, block, stream = shape
@@ -127,12 +143,7 @@ class Kernel(Decorated):
         self, grid: Any, block: Any, arguments: Sequence[Any], keywords: dict[str, Any]
     ) -> tuple[Any, ...]:
         """The arguments of the program that launches it."""
-        try:
-            bound = self._bind(*arguments, **keywords)
-        except TypeError as error:
-            raise InvalidTypeError(str(error)) from None
-        if type(grid) is int and type(block) is int:
-            return (grid, 1, 1, block, 1, 1, *bound)
+        bound = self._bind(*arguments, **keywords)
         return (*_extents(grid, "grid"), *_extents(block, "block"), *bound)
 
     def _emit_launch(self, *given: Any) -> None:
@@ -159,6 +170,11 @@ class Kernel(Decorated):
 
     def __repr__(self) -> str:
         return f"<gpucoop kernel {self._signature.name}>"
+
+
+def _positional(count: int) -> inspect.Signature:
+    kind = inspect.Parameter.POSITIONAL_ONLY
+    return inspect.Signature([inspect.Parameter(f"a{n}", kind) for n in range(count)])
 
 
 def _extents(given: Any, role: str) -> tuple[Any, ...]:

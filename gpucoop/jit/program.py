@@ -9,7 +9,7 @@ from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.syntax.pickling import Contents, Decorated
 from gpucoop.errors import InvalidTypeError
 from gpucoop.jit.arguments import Const
-from gpucoop.jit.signature import Signature, binder, caller, parameters_of
+from gpucoop.jit.signature import Signature, caller, parameters_of
 from gpucoop.jit.specialization import Specializer
 
 _RESERVED = ("stream", "arch")
@@ -34,7 +34,7 @@ class Program(Decorated, Specializer):
                 self.location,
             )
         signature = Signature(name, parameters_of(own, self._function.declared, self.location))
-        Specializer.__init__(self, caller(self._function, own), signature, binder(name, own))
+        Specializer.__init__(self, caller(self._function, own), signature, own)
 
     def _contents(self) -> Contents:
         return self._function._contents()

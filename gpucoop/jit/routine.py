@@ -10,7 +10,7 @@ from typing import Any
 from gpucoop.errors import InvalidTypeError, UnavailableError
 from gpucoop.jit.dispatch import Dispatcher
 from gpucoop.jit.lazy import inlining
-from gpucoop.jit.signature import Signature, binder, caller, parameters_of
+from gpucoop.jit.signature import Signature, caller, parameters_of
 from gpucoop.jit.specialization import Arguments, Specializer, Variant, guards_of
 from gpucoop.runtime import cache
 from gpucoop.runtime.calls import Call
@@ -25,15 +25,13 @@ class LibraryCall(Dispatcher):
 
     __qualname__: str
 
-    def _adopt(self, function: Callable[..., Any]) -> tuple[Signature, Callable[..., Any]]:
+    def _adopt(self, function: Callable[..., Any]) -> tuple[Signature, inspect.Signature]:
         functools.update_wrapper(self, function)
         whole = inspect.signature(function)
         listed = [each for name, each in whole.parameters.items() if name not in ("stream", "call")]
         own = whole.replace(parameters=listed)
         self._call_function = caller(function, own)
-        return Signature(function.__name__, parameters_of(own, {}, None)), binder(
-            function.__name__, own
-        )
+        return Signature(function.__name__, parameters_of(own, {}, None)), own
 
     def __get__(self, owner: Any, owner_type: Any = None) -> Any:
         return self if owner is None else MethodType(self, owner)
@@ -49,8 +47,8 @@ class Routine(LibraryCall, Specializer):
     """A library program. Its function is plain Python, which may ask for the example's sizes."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        signature, bind = self._adopt(function)
-        super().__init__(self._call_function, signature, bind)
+        signatures = self._adopt(function)
+        super().__init__(self._call_function, *signatures)
 
     def _new_variant(self, device: Device, arguments: Arguments) -> Variant:
         # The variants for one kind of arguments are stored under the numbers from 0 on.

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from gpucoop.builder import nested
@@ -123,19 +124,38 @@ def parameters_of(
 
 
 def binder(name: str, signature: inspect.Signature) -> Callable[..., tuple[Any, ...]]:
-    """A function that takes a call's arguments, and gives one for each parameter.
-
-    It raises TypeError if they do not fit. Python binds many times faster than `inspect`.
-    """
-    parameters = list(signature.parameters.values())
-    bare = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
-    listed = "".join(f"{each.name}, " for each in parameters)
-    bind: Any = eval(f"lambda {str(inspect.Signature(bare))[1:-1]}: ({listed})")
-    optional = [each for each in parameters if each.default is not each.empty]
+    """A function that takes a call's arguments, and gives one for each parameter."""
+    bind = with_parameters(signature, "", "({listed})", {})
     bind.__qualname__ = name
-    bind.__defaults__ = tuple(each.default for each in optional if each.kind != each.KEYWORD_ONLY)
-    bind.__kwdefaults__ = {each.name: each.default for each in optional}
-    return bind  # type: ignore[no-any-return]
+
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return bind(*arguments, **keywords)
+        except TypeError as error:
+            raise InvalidTypeError(str(error)) from None
+
+    return checked
+
+
+def with_parameters(
+    signature: inspect.Signature, first: str, body: str, names: dict[str, Any]
+) -> Callable[..., Any]:
+    """A lambda with some first parameters and then a signature's. It binds faster than `inspect`.
+
+    In the body, `{listed}` stands for the signature's parameters and `{types}` for their types.
+    """
+    own = list(signature.parameters.values())
+    leading = [inspect.Parameter(each, inspect.Parameter.POSITIONAL_ONLY) for each in first.split()]
+    bare = [each.replace(annotation=each.empty, default=each.empty) for each in own]
+    listed = "".join(f"{each.name}, " for each in own)
+    types = "".join(f"__type({each.name}), " for each in own)
+    source = f"lambda {str(inspect.Signature(leading + bare))[1:-1]}: {body}"
+    scope = names | {"__type": type, "__name__": __name__}
+    function: FunctionType = eval(source.format(listed=listed, types=types), scope)
+    optional = [each for each in own if each.default is not each.empty]
+    function.__defaults__ = tuple(n.default for n in optional if n.kind != n.KEYWORD_ONLY)
+    function.__kwdefaults__ = {each.name: each.default for each in optional}
+    return function
 
 
 def caller(function: Callable[..., Any], signature: inspect.Signature) -> Callable[..., Any]:

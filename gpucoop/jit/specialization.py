@@ -1,5 +1,6 @@
 """A traced host function, and the code that it has been compiled to for each kind of arguments."""
 
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -110,10 +111,10 @@ class Specializer(Dispatcher):
         self,
         function: Callable[..., Any],
         signature: Signature,
-        bind: Callable[..., tuple[Any, ...]],
+        python: inspect.Signature,
     ) -> None:
         # The function takes an argument for each parameter, in order.
-        super().__init__(signature, bind)
+        super().__init__(signature, python)
         self._traced = function
         self._variants: dict[Hashable, list[Variant]] = {}
 

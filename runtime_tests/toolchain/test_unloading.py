@@ -278,3 +278,26 @@ def test_the_simulator_releases_a_dropped_kernel(simulator, quick_collections):
     assert main() is None
     gp.kernel(doubles)[1, 1](x)
     assert x[0] == 4
+
+
+def test_a_kernel_that_the_fast_path_has_launched_in_a_capture_stays(driver):
+    kernel = gp.kernel(checks)
+    program = gp.program(lambda n: kernel[1, 32](n, 2))
+    for _ in range(3):
+        program(1, stream=SIDE)
+    driver.capturing.add(SIDE)
+    program(1, stream=SIDE)
+    driver.capturing.clear()
+    del program
+    gc.collect()
+    gp.synchronize()
+    assert driver.loaded == driver.in_graphs != set()
+
+
+def test_a_launch_that_fails_twice_names_both_errors(driver, monkeypatch):
+    results = cuda.CUresult
+    errors = iter([results.CUDA_ERROR_OUT_OF_MEMORY, results.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED])
+    monkeypatch.setattr(cuda, "cuLaunchKernel", lambda *arguments: (next(errors),))
+    monkeypatch.setattr(cuda, "cuGetErrorString", lambda status: (OK, b"no"))
+    with pytest.raises(gp.Error, match=r"INVALIDATED: no \(after CUDA_ERROR_OUT_OF_MEMORY\)"):
+        launched(0)
