@@ -88,7 +88,7 @@ def test_a_host_function_deeper_than_python_allows(run_on):
 def test_an_array_that_cannot_be_made(run_on, shape):
     array = f"memref<{shape}xi8>"
     body = f"%x = host.alloc : {array} func.return %x : {array}"
-    with pytest.raises(SystemExit, match=r"@main failed|out of memory") as ending:
+    with pytest.raises(SystemExit, match=r"@main failed|at most 2\^48 elements") as ending:
         run_on(f"func.func @main() -> {array} {{ {body} }}")
     brief(ending.value)
 
