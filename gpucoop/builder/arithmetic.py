@@ -1,7 +1,5 @@
 """Python's arithmetic on run-time numbers."""
 
-from typing import Any
-
 from xdsl.dialects import arith
 from xdsl.dialects import math as math_dialect
 from xdsl.dialects.utils import FastMathFlag
@@ -244,11 +242,6 @@ def _shift(symbol: str, left: Number, count: Number) -> Value:
     fits = count.view(dtypes.integer(count.dtype.bits, signed=False)) < bits
     shifted = apply(op_type, a.dtype, a, select(fits, cast(count, a.dtype), bits - 1))
     return type_.wrap(shifted if keeps_sign else select(fits, shifted, 0))
-
-
-def ceil_divide(count: Any, size: Any) -> Any:
-    """How many parts of this size cover the count. Both are Python's integers or run-time ones."""
-    return (count + (size - 1)) // size
 
 
 def select(condition: Number, if_true: Number, if_false: Number) -> Value:

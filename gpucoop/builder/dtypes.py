@@ -38,12 +38,16 @@ class DType:
     """The cast of a traced number, which `value_operators.py` supplies."""
 
     @cached_property
+    def ir_name(self) -> str:
+        letters = "bf" if self.name == "bfloat16" else "f" if self.is_float else "i"
+        return f"{letters}{self.bits}"
+
+    @cached_property
     def ir_type(self) -> "Attribute":
         """The type in the IR. xDSL is imported only here, so that a cached call is spared it."""
         from xdsl.dialects import builtin
 
-        letters = "bf" if self.name == "bfloat16" else "f" if self.is_float else "i"
-        found: Attribute = getattr(builtin, f"{letters}{self.bits}")
+        found: Attribute = getattr(builtin, self.ir_name)
         return found
 
     @cached_property
@@ -140,6 +144,13 @@ def as_dtype(dtype: DTypeLike) -> DType:
 def is_number_type(element: np.dtype[Any]) -> builtins.bool:
     """Whether a NumPy type is one of ours."""
     return element.isnative and element.name in BY_NAME
+
+
+def is_host_number(candidate: object) -> builtins.bool:
+    """Whether this is a Python number, or a NumPy scalar of one of our types."""
+    if isinstance(candidate, np.generic):
+        return is_number_type(candidate.dtype)
+    return isinstance(candidate, int | float)
 
 
 def is_float_type(element: np.dtype[Any]) -> builtins.bool:

@@ -196,9 +196,7 @@ def class_of(value: Value) -> type:
 
 
 def is_number(candidate: object) -> bool:
-    if isinstance(candidate, np.generic):
-        return dtypes.is_number_type(candidate.dtype)
-    return isinstance(candidate, Value | int | float)
+    return isinstance(candidate, Value) or dtypes.is_host_number(candidate)
 
 
 def is_weak(number: Number) -> bool:

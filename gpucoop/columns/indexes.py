@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from gpucoop.builder import dtypes, host
+from gpucoop.builder import dtypes
+from gpucoop.builder.lazy import host
 from gpucoop.columns.batches import Arrays, Numbers, distinct, matrix_of, starts_of
-from gpucoop.dialects.codec.base import INDEX_ROWS
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Chunks
 from gpucoop.encodings.runs import RunEnd
 from gpucoop.errors import FormatError
 from gpucoop.jit.arguments import Const
+from gpucoop.jit.lazy import codec_ir
 from gpucoop.jit.routine import Routine
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.interop import view_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
+from gpucoop.trees import INDEX_ROWS
 
 LONGEST_ALWAYS_INDEXED = 2**24
 """The most rows that always get an index. Beyond, one could dwarf the bytes of its chunk."""
@@ -69,4 +71,4 @@ def _stored_bytes(batch: Column) -> Any:
 @Routine
 def _build_index(table: Any, entries: Any, template: Const, are_ends: Const) -> None:
     positions = Chunks(template.dtype, table, entries.size, entries.size, template)
-    host.op("codec.index", column=positions, entries=entries, ends=are_ends)
+    host.op("codec.index", column=codec_ir.emit_tree(positions), entries=entries, ends=are_ends)

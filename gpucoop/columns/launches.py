@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.builder import dtypes, host
-from gpucoop.builder.values import from_index, to_index
+from gpucoop.builder import dtypes
+from gpucoop.builder.lazy import host, lang
 from gpucoop.columns.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
 from gpucoop.columns.placement import uploaded
 from gpucoop.columns.sources import Span
@@ -20,6 +20,7 @@ from gpucoop.encodings.chunks import Chunks
 from gpucoop.encodings.lookups import Dictionary
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import PYTHON_INTEGER, Classified, Const, ScalarKind
+from gpucoop.jit.lazy import codec_ir
 from gpucoop.jit.routine import Routine
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
@@ -57,7 +58,8 @@ class Launch(NamedTuple):
 
 @Routine
 def _decode(values: Any, validity: Any, column: Any, provider: Const) -> None:
-    host.op("codec.decode", column=column, values=values, valid=validity, provider=provider)
+    tree = codec_ir.emit_tree(column)
+    host.op("codec.decode", column=tree, values=values, valid=validity, provider=provider)
 
 
 def require_room(device: Device, size: int, thing: str) -> None:
@@ -203,7 +205,7 @@ class _Kind:
         def operands() -> dict[str, Any]:
             table, *sizes = (next(remaining) for _ in Table._fields)
             # As `index` values from here, since no cast may stand in the region of a chunk.
-            length, longest = (from_index(to_index(each)) for each in sizes)
+            length, longest = (lang.from_index(lang.to_index(each)) for each in sizes)
             return {"table": table, "length": length, "longest": longest}
 
         def with_table(lookup: Any) -> Any:

@@ -67,7 +67,7 @@ def _written(thing: Any, buffers: dict[Buffer, int]) -> Any:
         for field in dataclasses.fields(thing)
         if field.name != "dtype" and (part := getattr(thing, field.name)) is not None
     }
-    return thing.op.name, thing.dtype.name, parts
+    return thing.op_name, thing.dtype.name, parts
 
 
 def _read(written: Any, buffers: list[Buffer]) -> Any:

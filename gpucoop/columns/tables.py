@@ -13,12 +13,12 @@ from gpucoop.columns.batches import Arrays, Numbers, matrix_of, starts_of
 from gpucoop.columns.launches import batches_of, launch_of, require_room, worth_staging
 from gpucoop.columns.placement import uploaded
 from gpucoop.columns.sources import Span, interned
-from gpucoop.dialects.codec.chunks import STOP, TREE
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.lookups import Dictionary
 from gpucoop.encodings.sources import Constant, plain_column
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
+from gpucoop.trees import STOP, TREE
 
 _ENTRIES_FOR_A_CHUNK = 8
 """The most directory entries for a chunk. With so many, most need no search."""

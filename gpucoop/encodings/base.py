@@ -1,23 +1,25 @@
 """The base class of the encodings, and the two nodes that it needs itself: patches and slices."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
-from gpucoop.builder import control, dtypes
-from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import Array
+from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import int32, int64, uint32, uint64
-from gpucoop.builder.math import clamp
-from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Integer, Value, cast
-from gpucoop.dialects.codec.base import COUNT, INDEX_ROWS, INTEGER, MOST_ROWS, SAME, PatchesBase
+from gpucoop.builder.lazy import func, lang
 from gpucoop.encodings.declarations import array, child, encoding, size
 from gpucoop.encodings.nodes import Buffer, Node, Number
 from gpucoop.encodings.rules import Rule, covers, equally_long, within
 from gpucoop.encodings.tiles import Row, RowTile, SharedRows
 from gpucoop.target import WARP_SIZE
+from gpucoop.trees import COUNT, INDEX_ROWS, INTEGER, MOST_ROWS, SAME
+
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Integer, Value
 
 Change: TypeAlias = Callable[[Row], Row]
 
@@ -39,7 +41,7 @@ class Column(Node, ABC):
     absorbs_slices: ClassVar[bool] = False
     """Whether a slice of the node is the same kind of node, with what `slice_changes` gives."""
 
-    patches: "Patches | None" = field(default=None, kw_only=True)
+    patches: Patches | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def decode_row(self, row: Value) -> Row:
@@ -81,20 +83,20 @@ class Column(Node, ABC):
         if self.patches and self.patches.index is not None:
             yield covers(self.patches.index, self.patches.offset + self.num_rows)
 
-    def inputs(self) -> dict[str, "Column"]:
+    def inputs(self) -> dict[str, Column]:
         """The children whose rows are the node's own."""
         others = ("patches", *self.lookups)
         return {name: each for name, each in self.children().items() if name not in others}
 
-    def aligned(self) -> list["Column"]:
+    def aligned(self) -> list[Column]:
         """The column, its inputs, theirs, and so on."""
         return [self, *(node for each in self.inputs().values() for node in each.aligned())]
 
-    def with_first_input(self, column: "Column") -> "Column":
+    def with_first_input(self, column: Column) -> Column:
         change: dict[str, Any] = {next(iter(self.inputs())): column}
         return replace(self, **change)
 
-    def sliced(self, start: Number, length: Number) -> "Column":
+    def sliced(self, start: Number, length: Number) -> Column:
         """Some rows, with the slice as far down as it goes, and merged with any that it meets."""
         if not self.absorbs_slices:
             return Slice(self.dtype, self, start, length)
@@ -114,7 +116,7 @@ class Column(Node, ABC):
             patch = patches.values.row_at(number)
             return patch if self.patches_set_nulls else Row(patch.value, found.is_valid)
 
-        chosen: Row = control.cond(is_patched, patched, lambda: found)
+        chosen: Row = lang.cond(is_patched, patched, lambda: found)
         return chosen
 
     def rows_of(self, tile: RowTile) -> list[Row]:
@@ -134,8 +136,8 @@ class Column(Node, ABC):
         return [Row(new.value, old.is_valid) for old, new in zip(rows, slots.read(), strict=True)]
 
     def _with_pending(
-        self, tile: RowTile, change: Change, pending: list["_Pending"]
-    ) -> tuple[list[Row], list["_Pending"]]:
+        self, tile: RowTile, change: Change, pending: list[_Pending]
+    ) -> tuple[list[Row], list[_Pending]]:
         """The rows after a change, and the patches that they still lack, the lowest first."""
         if self.patches is not None:
             pending = [_Pending.of(self.patches, tile, change), *pending]
@@ -162,10 +164,8 @@ class Column(Node, ABC):
         while low < high:
             middle = (low + high) >> 1
             position = int64(self.row_at(middle).value)
-            low, high = (
-                select(position < wanted, middle + 1, low),
-                select(position < wanted, high, middle),
-            )
+            low = lang.select(position < wanted, middle + 1, low)
+            high = lang.select(position < wanted, high, middle)
             is_found |= position == wanted
         return low, is_found
 
@@ -176,7 +176,7 @@ class Column(Node, ABC):
             low, high = _indexed(index, first, tile.end - tile.begin)
             return low, int32(high - low)
         low, high = (self.search(None, row)[0] for row in (first, tile.first + tile.end))
-        return low, int32(clamp(high - low, 0, tile.size))
+        return low, int32(lang.clamp(high - low, 0, tile.size))
 
 
 def _indexed(index: Array, first: Value, count: Integer = 1) -> tuple[Value, Value]:
@@ -186,7 +186,7 @@ def _indexed(index: Array, first: Value, count: Integer = 1) -> tuple[Value, Val
     return int64(index[entry]), int64(index[entry + further])
 
 
-@encoding("patches", base=PatchesBase)
+@encoding("patches")
 class Patches(Node):
     """Row `rows[k] - offset` of the column that owns these gets `values[k]`.
 
@@ -230,15 +230,15 @@ class _Pending(NamedTuple):
     """The lane's first patch."""
 
     @classmethod
-    def of(cls, patches: Patches, tile: RowTile, change: Change) -> "_Pending":
+    def of(cls, patches: Patches, tile: RowTile, change: Change) -> _Pending:
         tile = tile.moved(patches.offset)
         return cls(patches, tile, *patches.rows.candidates(patches.index, tile), change)
 
-    def requested(self) -> "_Pending":
+    def requested(self) -> _Pending:
         """Ask for the first patches before the rows, so that both arrive together."""
         patches, lane = self.patches, self.tile.group.rank()
-        none = cast(0, patches.rows.dtype), Row(cast(0, patches.dtype))
-        fetched = control.cond(
+        none = patches.rows.dtype(0), Row(patches.dtype(0))
+        fetched = lang.cond(
             lane < self.amount, lambda: patches.fetch(self.low + lane), lambda: none
         )
         return self._replace(fetched=fetched)

@@ -1,24 +1,24 @@
 """The columns that are made of others, one after the other."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from __future__ import annotations
 
-from gpucoop.builder import control, math
-from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import Array
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
 from gpucoop.builder.dtypes import int32, int64, uint32
-from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value, cast
-from gpucoop.dialects.codec.base import SAME
-from gpucoop.dialects.codec.chunks import START, STOP, TREE, ChunksOp, DispatchOp
+from gpucoop.builder.lazy import func, lang
 from gpucoop.encodings.base import Column
-from gpucoop.encodings.declarations import child, encoding
-from gpucoop.encodings.nodes import KINDS, Buffer, Number
+from gpucoop.encodings.declarations import array, child, encoding, size
+from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.records import bound
 from gpucoop.encodings.rules import Rule, at_least, within
 from gpucoop.encodings.tiles import Row, RowTile, either
+from gpucoop.trees import COUNT, LONG, SAME, START, STOP, TREE
+
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Value
 
 Result = TypeVar("Result")
 
@@ -45,21 +45,19 @@ class Concatenate(Column):
 
     def decode_row(self, row: Value) -> Row:
         past = row - self.head.num_rows
-        found: Row = control.cond(
+        found: Row = lang.cond(
             past < 0, lambda: self.head.row_at(row), lambda: self.tail.row_at(past)
         )
         return found
 
 
-@dataclass(frozen=True)
+@encoding("chunks")
 class Chunks(Column):
     """The node of `codec.chunks`. A launch gives each chunk its blocks, so no kernel sees it."""
 
-    op, arrays = ChunksOp, ("table",)
-
-    table: Buffer
-    length: Number
-    longest: Number
+    table: Buffer = array(LONG)
+    length: Number = size()
+    longest: Number = size()
     chunk: Column
 
     def regions(self) -> tuple[Column, ...]:
@@ -73,17 +71,16 @@ class Chunks(Column):
         raise AssertionError("a provider takes the chunks off, or stages them")
 
 
-@dataclass(frozen=True)
+@encoding("dispatch")
 class Dispatch(Column):
     """The node of `codec.dispatch`: it finds a row's chunk, and branches on that chunk's tree."""
 
-    op, arrays = DispatchOp, ("table", "directory")
     uses_scratch = False
 
-    table: Buffer
-    directory: Buffer
-    shift: Number
-    length: Number
+    table: Buffer = array(LONG)
+    directory: Buffer = array(COUNT)
+    shift: Number = size()
+    length: Number = size()
     trees: tuple[Column, ...]
 
     def regions(self) -> tuple[Column, ...]:
@@ -101,15 +98,15 @@ class Dispatch(Column):
     def decode_row(self, row: Value) -> Row:
         record = self.table[self._chunk_of(row)]
         offset = row - int64(record[START])
-        return self._with_tree(record, lambda tree: tree.row_at(offset), control.cond)
+        return self._with_tree(record, lambda tree: tree.row_at(offset), lang.cond)
 
     @func
     def decode_tile(self, tile: RowTile) -> list[Row]:
         # Each chunk decodes the whole tile, and replaces the rows from its own first on.
-        found, begin = [Row(cast(0, self.dtype))] * tile.items, tile.begin
+        found, begin = [Row(self.dtype(0))] * tile.items, tile.begin
         while True:
             record = self.table[self._chunk_of(tile.first + begin)]
-            end = int32(math.minimum(int64(record[STOP]) - tile.first, tile.end))
+            end = int32(lang.minimum(int64(record[STOP]) - tile.first, tile.end))
             part = tile.moved(-int64(record[START]))._replace(begin=begin, end=end)
             new = self._with_tree(record, partial(Column.rows_of, tile=part), either)
             found = new if begin == tile.begin else _joined(found, new, part)
@@ -125,13 +122,14 @@ class Dispatch(Column):
         while low < high:
             middle = low + (high - low >> 1)
             is_before = self.table[middle, STOP].view(row.dtype) <= row
-            low, high = select(is_before, middle + 1, low), select(is_before, high, middle)
-        return cast(low, uint32)
+            low = lang.select(is_before, middle + 1, low)
+            high = lang.select(is_before, high, middle)
+        return lang.cast(low, uint32)
 
     def _with_tree(
         self, record: Array, use: Callable[[Column], Result], branch: Callable[..., Result]
     ) -> Result:
-        """What `use` gives for the tree of the record's chunk. `branch` is as `control.cond`."""
+        """What `use` gives for the tree of the record's chunk. `branch` is as `lang.cond`."""
         number = int32(record[TREE])
 
         def among(low: int, high: int) -> Result:
@@ -143,13 +141,10 @@ class Dispatch(Column):
         return among(0, len(self.trees))
 
 
-KINDS.update({kind.op.name: kind for kind in (Chunks, Dispatch)})
-
-
 def _joined(earlier: list[Row], later: list[Row], part: RowTile) -> list[Row]:
     def choice(is_later: Value, old: Row, new: Row) -> Row:
         return Row(
-            *(a if a is b else select(is_later, b, a) for a, b in zip(old, new, strict=True))
+            *(a if a is b else lang.select(is_later, b, a) for a, b in zip(old, new, strict=True))
         )
 
     return list(map(choice, (place >= part.begin for place in part.places()), earlier, later))

@@ -5,25 +5,27 @@ each bit of a word, packed upwards into `width` words. Sixteen neighbouring rows
 neighbouring lanes at the same shift, so one vector of words yields a vector of rows.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gpucoop.builder import control
-from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import int32, uint32
-from gpucoop.builder.math import clamp
-from gpucoop.builder.values import Integer, Value, cast
-from gpucoop.builder.words import as_words, funnel, regrouped
-from gpucoop.dialects.codec.base import INTEGER, SAME
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import array, encoding, size
 from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.realigning import realigned
 from gpucoop.encodings.rules import Rule, at_least, within
 from gpucoop.encodings.tiles import Row, RowTile, either
+from gpucoop.rounding import ceil_divide
+from gpucoop.trees import INTEGER, SAME
+
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Integer, Value
 
 BLOCK_ROWS, LINE_ROWS = 1024, 128
 _NEAR_BLOCKS = 1024
@@ -61,10 +63,10 @@ class Unpack(Column):
     def decode_tile(self, tile: RowTile) -> list[Row]:
         has_lines = tile.is_aligned and tile.group.count() * tile.vector == LINE_ROWS
         read = partial(self._whole_lines if has_lines else self._from_any_row, tile)
-        zeros = [Row(cast(0, self.dtype))] * tile.items
+        zeros = [Row(self.dtype(0))] * tile.items
         return either(int32(self.width) > 0, read, lambda: zeros)
 
-    def _packing(self) -> "Packing":
+    def _packing(self) -> Packing:
         return Packing(self.words, int32(self.width))
 
     def _whole_lines(self, tile: RowTile) -> list[Row]:
@@ -76,7 +78,7 @@ class Unpack(Column):
         )
         line = int32(tile.first) % BLOCK_ROWS // LINE_ROWS if tile.size < BLOCK_ROWS else 0
         words = packing.read_lines(block, line, tile.starts()[0], tile.vector, len(tile.distances))
-        return list(map(Row, regrouped(words, self.dtype)))
+        return list(map(Row, lang.regrouped(words, self.dtype)))
 
     def _from_any_row(self, tile: RowTile) -> list[Row]:
         low, high = ((tile.first + at) // BLOCK_ROWS for at in (tile.begin, tile.end - 1))
@@ -86,7 +88,7 @@ class Unpack(Column):
         def read(place: Integer, distance: int) -> list[Value]:
             # Written so that pieces a whole line or block apart tile their arithmetic.
             in_block = origin + place + distance % BLOCK_ROWS
-            block = clamp(in_block // BLOCK_ROWS + distance // BLOCK_ROWS, 0, last)
+            block = lang.clamp(in_block // BLOCK_ROWS + distance // BLOCK_ROWS, 0, last)
             in_line = (origin + place + distance % LINE_ROWS) % LINE_ROWS
             return packing.read(block, in_block % BLOCK_ROWS // LINE_ROWS, in_line, tile.vector)
 
@@ -103,7 +105,7 @@ class Packing(NamedTuple):
     def lanes(self) -> int:
         return BLOCK_ROWS // self.words.dtype.bits
 
-    def from_block(self, block: Value) -> "Packing":
+    def from_block(self, block: Value) -> Packing:
         return self._replace(words=self.words[block * (self.width * self.lanes) :])
 
     def value_at(self, row: Value) -> Value:
@@ -114,7 +116,7 @@ class Packing(NamedTuple):
             )
             return word
 
-        value: Value = control.cond(self.width > 0, read, lambda: cast(0, self.words.dtype))
+        value: Value = lang.cond(self.width > 0, read, lambda: self.words.dtype(0))
         return value
 
     def read(self, block: Integer, line: Value, column: Value, count: int) -> list[Value]:
@@ -137,7 +139,7 @@ class Packing(NamedTuple):
         first = ((_ORDER >> (column - lane) // 4 & 7) * 8 + line) * self.width
         starts = [first + each * self.width if each else first for each in range(lines)]
         words = [
-            as_words(
+            lang.as_words(
                 list(
                     self.words.load(
                         block * (self.width * lanes) + (at // bits * lanes + lane), count
@@ -156,9 +158,10 @@ class Packing(NamedTuple):
         """The value at a shift. If it ends in its low word, the high one is masked away."""
         lane, word = self.words.dtype, low.dtype
         if lane is word:
-            return funnel(low, high, shift) & (cast(1, word) << self.width) - 1
+            return lang.funnel(low, high, shift) & (lang.cast(1, word) << self.width) - 1
         # Several lanes tile a register, and masks keep each from its neighbours' bits.
         mask, each_lane = (uint32(1) << (self.width & 31)) - 1, word.highest // lane.highest
         of_low = mask & uint32(lane.highest) >> shift
         lower = uint32(low) >> shift & of_low * each_lane
-        return cast(lower | uint32(high) << lane.bits - shift & (mask ^ of_low) * each_lane, word)
+        upper = uint32(high) << lane.bits - shift & (mask ^ of_low) * each_lane
+        return lang.cast(lower | upper, word)

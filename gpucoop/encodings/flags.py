@@ -4,14 +4,18 @@ A GPU has few registers for single booleans, and takes several instructions to m
 LLVM folds a packing of what was unpacked, so flags that a column stores as bits never leave words.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpucoop.builder.dtypes import uint8, uint32
-from gpucoop.builder.values import Value, cast
-from gpucoop.builder.words import regrouped
+from gpucoop.builder.lazy import lang
+
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Value
 
 _IN_A_WORD = 16
 """The rows of the longest piece, which one read of a column's bits gives."""
@@ -32,10 +36,10 @@ def as_bytes(flags: Sequence[Value]) -> list[Value]:
     """The flags as bytes, each 0 or 1."""
     nibbles = (word >> at & 15 for word in packed(flags) for at in range(0, _IN_A_WORD, 4))
     words = [nibble * _SPREADER & _LOWEST_OF_EACH_BYTE for nibble in nibbles]
-    return regrouped(words, uint8)[: len(flags)]
+    return lang.regrouped(words, uint8)[: len(flags)]
 
 
 def _word(flags: Sequence[Any]) -> Any:
     if all(flag is True for flag in flags):
         return (1 << len(flags)) - 1
-    return reduce(or_, (cast(flag, uint32) << n for n, flag in enumerate(flags)))
+    return reduce(or_, (uint32(flag) << n for n, flag in enumerate(flags)))

@@ -1,4 +1,4 @@
-"""Reads trees from the IR, and loads their rows in a kernel."""
+"""Reads trees from the IR, adds them to it, and loads their rows in a kernel."""
 
 from typing import Any
 
@@ -13,20 +13,23 @@ from xdsl.dialects.builtin import (
     VectorType,
     i1,
 )
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, from_vector
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.tracer import emit
-from gpucoop.builder.values import Integer, Value, from_index, to_index
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.values import Integer, Value, cast, from_index, to_index
+from gpucoop.dialects import types
+from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.codec import base, chunks, decoding
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import error_at
-from gpucoop.dialects.syntax import named_operands
+from gpucoop.dialects.syntax import named_operands, operand_names
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Chunks
-from gpucoop.encodings.nodes import KINDS, MOST_NODES, Field, bits_type
+from gpucoop.encodings.dialect import op_named
+from gpucoop.encodings.nodes import KINDS, MOST_NODES, Field, Node, bits_type
 
 _HEADROOM = 3
 """A stored tree gains slices and stages on its way into the IR."""
@@ -44,7 +47,7 @@ def tree_of(column: SSAValue) -> Any:
         if len(met) > _HEADROOM * MOST_NODES:  # Shared operands make a tree of any size.
             raise error_at(met[0], f"a tree has at most {len(met) - 1} nodes")
         kind, parts = KINDS[op.name], {n: read(each) for n, each in named_operands(op).items()}
-        for name in kind.option_names():
+        for name in kind.option_names:
             if (option := op.attributes.get(name)) is not None:
                 parts[name] = option.value.data if isinstance(option, IntegerAttr) else True
         inner = tuple(tree_of(terminator(region).operands[0]) for region in op.regions)
@@ -75,6 +78,40 @@ def _leaf(value: SSAValue) -> Any:
     return from_index(value) if isinstance(value.type, IndexType) else Value(value, dtype)
 
 
+def emit_tree(node: Node) -> SSAValue:
+    """Add a tree's ops to the IR that is being traced."""
+    kind = op_named(node.op_name)
+    operands = {name: _operand(node, name, part) for name, part in node.parts().items()}
+    regions = list(map(_region, node.regions()))
+    op = kind.build(
+        operands=list(map(operands.get, operand_names(kind))),
+        result_types=[kind.RESULT_TYPE(node.dtype.ir_type)],
+        attributes=to_attributes({name: getattr(node, name) for name in node.option_names}),
+        regions=[regions] if kind is chunks.DispatchOp else regions,
+    )
+    return emit(op).results[0]
+
+
+def _operand(node: Node, name: str, part: Any) -> SSAValue:
+    if isinstance(part, Node):
+        return emit_tree(part)
+    if isinstance(part, Array):
+        return part.ssa
+    is_index = name not in node.type_rules
+    if not isinstance(part, Field):
+        return to_index(part) if is_index else cast(part, node.dtype).ssa
+    element = IndexType() if is_index else part.dtype.ir_type
+    type_ = types.array_type(element, [None]) if part.is_array else element
+    position = IntegerAttr(part.position, 64)
+    return emit_plain(chunks.FieldOp, (), [type_], position=position).results[0]
+
+
+def _region(chunk: Node) -> Region:
+    with current_tracer().inside(block := Block()):
+        emit_plain(chunks.YieldOp, [emit_tree(chunk)])
+    return Region(block)
+
+
 def load(
     group: Group,
     column: Column,
@@ -86,7 +123,7 @@ def load(
 ) -> tuple[list[Value], list[Value]]:
     """`codec.load`: the values of the caller's rows, and whether each is valid."""
     op = decoding.LoadOp.build(
-        operands=[group.emit(), column.emit(), to_index(first)],
+        operands=[group.emit(), emit_tree(column), to_index(first)],
         result_types=[VectorType(each, [items]) for each in (column.dtype.ir_type, i1)],
         attributes={"vector": IntegerAttr(vector, 64)},
     )
@@ -95,7 +132,7 @@ def load(
 
 
 def decode(column: Column, values: Array, valid: Array | None) -> decoding.DecodeOp:
-    operands = [column.emit(), values.ssa, None if valid is None else valid.ssa]
+    operands = [emit_tree(column), values.ssa, None if valid is None else valid.ssa]
     return emit(decoding.DecodeOp.build(operands=operands))
 
 
@@ -103,7 +140,7 @@ def reduce(
     operator: str, column: Column, total: SSAValue, count: SSAValue | None, *, unsigned: bool
 ) -> decoding.ReduceOp:
     op = decoding.ReduceOp.build(
-        operands=[column.emit(), total, count], properties={"operator": StringAttr(operator)}
+        operands=[emit_tree(column), total, count], properties={"operator": StringAttr(operator)}
     )
     op.unsigned = UnitAttr() if unsigned else None
     return emit(op)

@@ -1,21 +1,26 @@
 """The encodings whose rows are codes, each of which names one of some values."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import TYPE_CHECKING
 
-from gpucoop.builder import control, dtypes, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType, uint32, uint64
-from gpucoop.builder.reporting import check
-from gpucoop.builder.values import Value, cast
-from gpucoop.dialects.codec.base import INTEGER, SAME
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import child, encoding, option
 from gpucoop.encodings.fastlanes import BLOCK_ROWS
 from gpucoop.encodings.mappings import Aligned
 from gpucoop.encodings.rules import Rule, at_least, has_values
 from gpucoop.encodings.tiles import Row, RowTile, both
+from gpucoop.rounding import ceil_divide
+from gpucoop.trees import INTEGER, SAME
+
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Value
 
 
 class Lookup(Column):
@@ -47,22 +52,22 @@ class Lookup(Column):
             pairs = zip(numbers, tile.inside(), strict=True)
             self._check([Row(number, both(valid, holds)) for (number, valid), holds in pairs])
 
-        highest = reduce(math.maximum, (number.value for number in numbers))
-        control.cond(highest > self._last(highest.dtype), check_those_inside)
+        highest = reduce(lang.maximum, (number.value for number in numbers))
+        lang.cond(highest > self._last(highest.dtype), check_those_inside)
         return list(map(self._look_up, numbers))
 
     def _last(self, dtype: DType) -> Value:
-        return cast(math.minimum(uint64(self.values.num_rows - 1), dtype.highest), dtype)
+        return lang.cast(lang.minimum(uint64(self.values.num_rows - 1), dtype.highest), dtype)
 
     def _check(self, numbers: Sequence[Row]) -> None:
-        highest = cast(0, numbers[0].value.dtype)
+        highest = lang.cast(0, numbers[0].value.dtype)
         for number, is_valid in numbers:
-            highest = math.maximum(highest, select(is_valid, number, 0))
+            highest = lang.maximum(highest, lang.select(is_valid, number, 0))
         message = "a column is corrupt: it has the code ", highest, " for ", self.values.num_rows
-        check(highest <= self._last(highest.dtype), *message, " values")
+        lang.check(highest <= self._last(highest.dtype), *message, " values")
 
     def _look_up(self, number: Row) -> Row:
-        found = self.values.row_at(math.minimum(number.value, self._last(number.value.dtype)))
+        found = self.values.row_at(lang.minimum(number.value, self._last(number.value.dtype)))
         return Row(found.value, both(number.is_valid, found.is_valid))
 
 
@@ -91,7 +96,7 @@ class Dictionary(Lookup, Aligned):
             yield count <= self.at_most, f"at_most is {self.at_most}; got ", count, " values"
 
     def number_of(self, code: Value, row: Value) -> Value:
-        return cast(code, dtypes.promote(code.dtype, uint32))
+        return lang.cast(code, dtypes.promote(code.dtype, uint32))
 
 
 @encoding("run_length")

@@ -1,18 +1,23 @@
 """The encodings whose value at a row is a function of the same row of other columns."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import int32, int64
-from gpucoop.builder.values import Value, cast
-from gpucoop.dialects.codec.base import BOOL, INTEGER, LONG, REAL, SAME, SAME_WIDTH
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings.base import Change, Column
 from gpucoop.encodings.declarations import child, encoding, option, scalar, size
 from gpucoop.encodings.nodes import Number
 from gpucoop.encodings.rules import Rule, equally_long, within
 from gpucoop.encodings.tiles import Row, RowTile, both
+from gpucoop.trees import BOOL, INTEGER, LONG, REAL, SAME, SAME_WIDTH
+
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Value
 
 _SECONDS_PER_DAY = 86400
 
@@ -75,7 +80,7 @@ class Frame(Mapping):
     reference: Number = scalar(SAME)
 
     def value_of(self, x: Value, *_: Value) -> Value:
-        return x + cast(self.reference, self.dtype)
+        return x + lang.cast(self.reference, self.dtype)
 
 
 @encoding("zigzag", INTEGER)
@@ -113,8 +118,8 @@ class Alp(Mapping):
     down: Number = scalar(SAME)
 
     def value_of(self, x: Value, *_: Value) -> Value:
-        dtype = self.dtype
-        return cast(_signed(x), dtype) * cast(self.up, dtype) * cast(self.down, dtype)
+        up, down = (lang.cast(each, self.dtype) for each in (self.up, self.down))
+        return lang.cast(_signed(x), self.dtype) * up * down
 
 
 @encoding("alp_rd", REAL)
@@ -137,8 +142,8 @@ class AlpRd(Mapping):
         yield within(self.right_bits, most), f"right_bits lies in 0..{most}; got ", self.right_bits
 
     def value_of(self, left: Value, *others: Value) -> Value:
-        (right,), shift = others, cast(self.right_bits, int32) & self.dtype.bits - 1
-        return (cast(left, right.dtype) << shift | right).view(self.dtype)
+        (right,), shift = others, lang.cast(self.right_bits, int32) & self.dtype.bits - 1
+        return (lang.cast(left, right.dtype) << shift | right).view(self.dtype)
 
 
 @encoding("sparse")
@@ -178,8 +183,8 @@ class DateTime(Mapping):
     per_second: Number = scalar(LONG)
 
     def value_of(self, days: Value, *others: Value) -> Value:
-        seconds, subseconds = others
-        return (days * _SECONDS_PER_DAY + seconds) * cast(self.per_second, self.dtype) + subseconds
+        (seconds, subseconds), per_second = others, lang.cast(self.per_second, self.dtype)
+        return (days * _SECONDS_PER_DAY + seconds) * per_second + subseconds
 
 
 @encoding("widen", LONG)
@@ -201,8 +206,8 @@ class Widen(Mapping):
 
     def value_of(self, x: Value, *_: Value) -> Value:
         if self.unsigned:
-            return cast(0 if self.upper else x, self.dtype)
-        return cast(int64(_signed(x)) >> 63 if self.upper else _signed(x), self.dtype)
+            return lang.cast(0 if self.upper else x, self.dtype)
+        return lang.cast(int64(_signed(x)) >> 63 if self.upper else _signed(x), self.dtype)
 
 
 @encoding("validity")

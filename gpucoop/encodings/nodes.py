@@ -1,23 +1,13 @@
-"""What all nodes of a tree have in common: their parts, their rules and their IR."""
+"""What all nodes of a tree have in common: their parts and their rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
-
-from xdsl.dialects.builtin import IndexType, IntegerAttr
-from xdsl.ir import Block, Region, SSAValue
-from xdsl.irdl import VariadicDef
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain
-from gpucoop.builder.values import cast, to_index
-from gpucoop.dialects import types
-from gpucoop.dialects.attributes import to_attributes
-from gpucoop.dialects.codec.base import MOST_ROWS, TreeOp
-from gpucoop.dialects.codec.chunks import FieldOp, YieldOp
 from gpucoop.encodings.rules import Rule, within
+from gpucoop.trees import MOST_ROWS, TypeRule
 
 Number: TypeAlias = Any
 Buffer: TypeAlias = Any
@@ -41,11 +31,25 @@ class Field(NamedTuple):
     is_array: bool = False
 
 
+class Declared(NamedTuple):
+    """What a field of a node's class is in its op."""
+
+    role: Literal["child", "array", "scalar", "size", "flag", "integer"]
+    rule: TypeRule | None = None
+    is_optional: bool = False
+    is_lookup: bool = False
+
+
 @dataclass(frozen=True)
 class Node:
     """A node of a tree. Its fields are the operands and the attributes of its op."""
 
-    op: ClassVar[type[TreeOp]]
+    op_name: ClassVar[str]
+    declared: ClassVar[Mapping[str, Declared]]
+    type_rules: ClassVar[Mapping[str, TypeRule]]
+    """The rules for the result and for the operands that are no sizes, by their names."""
+    operand_names: ClassVar[tuple[str, ...]]
+    option_names: ClassVar[tuple[str, ...]]
     arrays: ClassVar[tuple[str, ...]] = ()
     lookups: ClassVar[tuple[str, ...]] = ()
     """The children that are read at other rows than the node's own."""
@@ -71,7 +75,7 @@ class Node:
     def check(self, require: Callable[..., None]) -> None:
         """Pass each rule of this node alone to `require`."""
         for condition, *message in self.common_rules():
-            require(condition, f"{self.op.name}: ", *message)
+            require(condition, f"{self.op_name}: ", *message)
 
     def check_tree(self, require: Callable[..., None]) -> None:
         """Check every node, except that what a record holds is trusted."""
@@ -100,7 +104,7 @@ class Node:
 
     def parts(self) -> dict[str, Any]:
         """The operands that the node has."""
-        found = ((name, getattr(self, name)) for name in self.op.operand_names())
+        found = ((name, getattr(self, name)) for name in self.operand_names)
         return {name: part for name, part in found if part is not None}
 
     def children(self) -> dict[str, Any]:
@@ -110,14 +114,9 @@ class Node:
         """The trees of its chunks. They are no children: their fields belong to other records."""
         return ()
 
-    @classmethod
-    def option_names(cls) -> list[str]:
-        attributes = cls.op.get_irdl_definition().attributes
-        return [name for name in cls.__dataclass_fields__ if name in attributes]
-
     def type_of(self, name: str) -> DType:
         """The type of one of its numbers."""
-        return self.dtype if name in self.op.RULES else dtypes.int64
+        return self.dtype if name in self.type_rules else dtypes.int64
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -147,34 +146,3 @@ class Node:
             for name, part in self.parts().items()
         }
         return replace(self, **changed)
-
-    def emit(self) -> SSAValue:
-        """Add the tree's ops to the IR that is being traced."""
-        operands = {name: self._operand(name, part) for name, part in self.parts().items()}
-        definition, regions = self.op.get_irdl_definition(), list(map(_region, self.regions()))
-        has_many = any(isinstance(each, VariadicDef) for _, each in definition.regions)
-        op = self.op.build(
-            operands=list(map(operands.get, self.op.operand_names())),
-            result_types=[self.op.RESULT_TYPE(self.dtype.ir_type)],
-            attributes=to_attributes({name: getattr(self, name) for name in self.option_names()}),
-            regions=[regions] if has_many else regions,
-        )
-        return emit(op).results[0]
-
-    def _operand(self, name: str, part: Any) -> SSAValue:
-        if isinstance(part, Node):
-            return part.emit()
-        if isinstance(part, Array):
-            return part.ssa
-        is_index = name not in self.op.RULES
-        if not isinstance(part, Field):
-            return to_index(part) if is_index else cast(part, self.dtype).ssa
-        element = IndexType() if is_index else part.dtype.ir_type
-        type_ = types.array_type(element, [None]) if part.is_array else element
-        return emit_plain(FieldOp, (), [type_], position=IntegerAttr(part.position, 64)).results[0]
-
-
-def _region(chunk: Node) -> Region:
-    with current_tracer().inside(block := Block()):
-        emit_plain(YieldOp, [chunk.emit()])
-    return Region(block)

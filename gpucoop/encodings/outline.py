@@ -13,7 +13,7 @@ def outline(node: Node) -> str:
     if isinstance(node, Slice) and not node.patches:
         return outline(node.source)
     children = [outline(child) for child in node.children().values()]
-    name = node.op.name.removeprefix("codec.")
+    name = node.op_name.removeprefix("codec.")
     if node.children().keys() <= {"patches"} and not isinstance(node, Bits):
-        name += f"<{node.dtype.ir_type}>"
+        name += f"<{node.dtype.ir_name}>"
     return f"{name}({', '.join(children)})" if children else name

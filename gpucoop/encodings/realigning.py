@@ -4,18 +4,20 @@ The loads are aligned to the source. If the tile is not, each lane passes the st
 to the lane before it.
 """
 
-from collections.abc import Callable
+from __future__ import annotations
 
-from gpucoop.builder import control, instructions
-from gpucoop.builder.arithmetic import select
-from gpucoop.builder.coop.geometry import lane_mask
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from gpucoop.builder.dtypes import DType, int32
-from gpucoop.builder.values import Integer, Value
-from gpucoop.builder.words import funnel, regrouped
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings.tiles import Row, RowTile
 from gpucoop.target import WARP_SIZE
 
-Reader = Callable[[Integer, int], list[Value]]
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Integer, Value
+
+Reader = Callable[["Integer", int], list["Value"]]
 """Gives the words of the piece at a place plus a distance, counted from the aligned start."""
 
 
@@ -26,8 +28,8 @@ def realigned(tile: RowTile, read: Reader, dtype: DType) -> list[Row]:
 
     def shifted() -> list[list[Value]]:
         def from_next_lane(own: Value, later: Value) -> Value:
-            sent = select(lane == 0, later, own)
-            return instructions.shuffle("idx", lane_mask(tile.group), sent, (lane + 1) % WARP_SIZE)
+            sent = lang.select(lane == 0, later, own)
+            return lang.shuffle("idx", lang.lane_mask(tile.group), sent, (lane + 1) % WARP_SIZE)
 
         pairs = zip(pieces, [*pieces[1:], read(0, tile.size)], strict=True)
         return [
@@ -36,8 +38,8 @@ def realigned(tile: RowTile, read: Reader, dtype: DType) -> list[Row]:
         ]
 
     may_be_shifted = tile.vector > 1 and not tile.is_aligned
-    aligned = control.cond(phase != 0, shifted, lambda: pieces) if may_be_shifted else pieces
-    return [Row(item) for words in aligned for item in regrouped(words, dtype)]
+    aligned = lang.cond(phase != 0, shifted, lambda: pieces) if may_be_shifted else pieces
+    return [Row(item) for words in aligned for item in lang.regrouped(words, dtype)]
 
 
 def _window(words: list[Value], shift: Value, item: DType) -> list[Value]:
@@ -45,7 +47,7 @@ def _window(words: list[Value], shift: Value, item: DType) -> list[Value]:
     count, bits = len(words) // 2, words[0].dtype.bits
     for step in (count >> n for n in range(1, count.bit_length())):
         moves = shift & step * bits != 0
-        words = [select(moves, b, a) for a, b in zip(words, words[step:], strict=False)]
+        words = [lang.select(moves, b, a) for a, b in zip(words, words[step:], strict=False)]
     if item.bits == bits:
         return words[:count]
-    return [funnel(words[n], words[n + 1], shift % bits) for n in range(count)]
+    return [lang.funnel(words[n], words[n + 1], shift % bits) for n in range(count)]

@@ -1,14 +1,19 @@
 """Takes the numbers and arrays out of a tree, and puts them back."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array, array_at
-from gpucoop.builder.values import Value, cast
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.nodes import Field, Node
+
+if TYPE_CHECKING:
+    from gpucoop.builder.arrays import Array
+    from gpucoop.builder.values import Value
 
 Tree = TypeVar("Tree", bound=Node)
 
@@ -37,10 +42,10 @@ def bound(template: Tree, record: Array) -> Tree:
             return leaf
         entry: Value = record[leaf.position]
         if leaf.is_array:
-            return array_at(entry, record[leaf.position + 1], leaf.dtype)
+            return lang.array_at(entry, record[leaf.position + 1], leaf.dtype)
         if not leaf.dtype.is_float:
-            return cast(entry, leaf.dtype)
-        return cast(entry, dtypes.integer(leaf.dtype.bits, signed=False)).view(leaf.dtype)
+            return lang.cast(entry, leaf.dtype)
+        return lang.cast(entry, dtypes.integer(leaf.dtype.bits, signed=False)).view(leaf.dtype)
 
     return template.with_leaves(read)
 
@@ -52,7 +57,7 @@ class Apart(NamedTuple):
     leaves: Sequence[Any]
 
     @classmethod
-    def of(cls, tree: Column) -> "Apart":
+    def of(cls, tree: Column) -> Apart:
         return cls(tree, taken_apart(tree)[1])
 
     def joined(self) -> Column:

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from gpucoop.builder.arithmetic import ceil_divide
-from gpucoop.dialects.codec.base import INDEX_ROWS
+from gpucoop.rounding import ceil_divide
+from gpucoop.trees import INDEX_ROWS
 
 Rule: TypeAlias = tuple[Any, ...]
 """A condition, and then the parts of the message for when it is false."""

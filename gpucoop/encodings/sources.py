@@ -1,14 +1,13 @@
 """The encodings whose rows come straight from an array, or from a formula."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.dtypes import int32, int64, uint8, uint32
-from gpucoop.builder.math import clamp
-from gpucoop.builder.values import Integer, Value, cast
-from gpucoop.builder.words import as_words
-from gpucoop.dialects.codec.base import BOOL, BYTE, INTEGER, SAME
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import array, encoding, scalar, size
 from gpucoop.encodings.mappings import Validity
@@ -16,6 +15,11 @@ from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.realigning import realigned
 from gpucoop.encodings.rules import Rule, at_least
 from gpucoop.encodings.tiles import Row, RowTile, either
+from gpucoop.rounding import ceil_divide
+from gpucoop.trees import BOOL, BYTE, INTEGER, SAME
+
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Integer, Value
 
 
 @encoding("plain")
@@ -46,10 +50,10 @@ class Plain(Column):
 
         def read(place: Integer, distance: int) -> list[Value]:
             items = self.array.load(origin + place + distance, tile.vector)
-            return as_words([cast(item, stored) for item in items])
+            return lang.as_words([stored(item) for item in items])
 
         def whole() -> list[Row]:
-            return [Row(cast(row.value, self.dtype)) for row in realigned(tile, read, stored)]
+            return [Row(self.dtype(row.value)) for row in realigned(tile, read, stored)]
 
         def ragged() -> list[Row]:
             return [Row(self.array[tile.row_near(place)]) for place in tile.places()]
@@ -91,7 +95,7 @@ class Bits(Column):
         for start in tile.starts():
             bit, word = origin + start, uint32(0)
             for byte in range((tile.vector + 14) // 8):
-                word |= uint32(data[clamp(bit // 8 + byte, 0, last)]) << 8 * byte
+                word |= uint32(data[lang.clamp(bit // 8 + byte, 0, last)]) << 8 * byte
             rows += [Row(word >> bit % 8 & 1 << item != 0) for item in range(tile.vector)]
         return rows
 
@@ -120,7 +124,7 @@ class Constant(Formula):
     length: Number = size()
 
     def decode_row(self, row: Value) -> Row:
-        return Row(cast(self.value, self.dtype))
+        return Row(self.dtype(self.value))
 
 
 @encoding("sequence", INTEGER)
@@ -138,4 +142,4 @@ class Sequence(Formula):
 
     def decode_row(self, row: Value) -> Row:
         dtype = self.dtype
-        return Row(cast(self.base, dtype) + cast(row, dtype) * cast(self.step, dtype))
+        return Row(dtype(self.base) + dtype(row) * dtype(self.step))

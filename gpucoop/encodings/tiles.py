@@ -1,16 +1,18 @@
 """Tiles of a column's rows, and how they pass through branches and through shared memory."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from gpucoop.builder import control, dtypes
-from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.coop.scratch import scratch_array
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType, int32, int64
-from gpucoop.builder.math import clamp
-from gpucoop.builder.values import Condition, Integer, Value, cast
-from gpucoop.builder.words import for_a_branch, regrouped
+from gpucoop.builder.lazy import lang
 from gpucoop.encodings import flags
+
+if TYPE_CHECKING:
+    from gpucoop.builder.coop.groups import Group
+    from gpucoop.builder.values import Condition, Integer, Value
 
 
 class Row(NamedTuple):
@@ -40,9 +42,9 @@ class RowTile(NamedTuple):
     """Whether `first` is known to be a multiple of the size, and that a divisor of a block's."""
 
     @classmethod
-    def of(cls, group: Group, first: Value, items: int, vector: int, length: Integer) -> "RowTile":
+    def of(cls, group: Group, first: Value, items: int, vector: int, length: Integer) -> RowTile:
         first = int64(first)
-        begin, end = (clamp(row - first, 0, group.count() * items) for row in (0, length))
+        begin, end = (lang.clamp(row - first, 0, group.count() * items) for row in (0, length))
         return cls(group, first, int32(begin), int32(end), items, vector)
 
     @property
@@ -74,9 +76,9 @@ class RowTile(NamedTuple):
 
     def row_near(self, place: Integer) -> Value:
         """The row at a place, or the nearest that lies in the column."""
-        return self.first + clamp(place, self.begin, self.end - 1)
+        return self.first + lang.clamp(place, self.begin, self.end - 1)
 
-    def moved(self, rows: Integer) -> "RowTile":
+    def moved(self, rows: Integer) -> RowTile:
         return self._replace(first=self.first + rows, is_aligned=False)
 
     def pieces(self, items: Sequence[Any]) -> list[Sequence[Any]]:
@@ -91,12 +93,13 @@ def either(
 
     def packed(rows: list[Row]) -> tuple[list[Value], list[Any]]:
         seen.append(rows)
-        pack = flags.packed if rows[0].value.dtype is dtypes.bool else for_a_branch
+        pack = flags.packed if rows[0].value.dtype is dtypes.bool else lang.for_a_branch
         return pack([row.value for row in rows]), flags.packed([row.is_valid for row in rows])
 
-    values, valid = control.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
+    values, valid = lang.cond(condition, lambda: packed(if_true()), lambda: packed(if_false()))
     count, dtype = len(seen[0]), seen[0][0].value.dtype
-    values = flags.unpacked(values, count) if dtype is dtypes.bool else regrouped(values, dtype)
+    is_bool = dtype is dtypes.bool
+    values = flags.unpacked(values, count) if is_bool else lang.regrouped(values, dtype)
     return list(map(Row, values, flags.unpacked(valid, count)))
 
 
@@ -105,8 +108,8 @@ class SharedRows:
 
     def __init__(self, tile: RowTile, dtype: DType, *, has_nulls: bool, extra: int = 0) -> None:
         self._tile, count = tile, tile.size + extra
-        self._values = scratch_array(tile.group, count, dtype)
-        self._flags = scratch_array(tile.group, count, dtypes.bool) if has_nulls else None
+        self._values = lang.scratch_array(tile.group, count, dtype)
+        self._flags = lang.scratch_array(tile.group, count, dtypes.bool) if has_nulls else None
 
     def __getitem__(self, place: Value) -> Row:
         return Row(self._values[place], True if self._flags is None else self._flags[place])
@@ -121,7 +124,7 @@ class SharedRows:
         for start, piece in zip(self._tile.starts(), self._tile.pieces(rows), strict=True):
             self._values.store(start, [row.value for row in piece])
             if self._flags is not None:
-                self._flags.store(start, [cast(row.is_valid, dtypes.bool) for row in piece])
+                self._flags.store(start, [dtypes.bool(row.is_valid) for row in piece])
 
     def read(self) -> list[Row]:
         starts, vector = self._tile.starts(), self._tile.vector

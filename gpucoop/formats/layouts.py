@@ -5,7 +5,6 @@ from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from gpucoop.dialects.codec.base import MOST_ROWS
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.lookups import Dictionary
 from gpucoop.encodings.nodes import MOST_LEVELS, bits_type
@@ -18,6 +17,7 @@ from gpucoop.formats.nodes import BOOL, with_validity
 from gpucoop.formats.protobuf import Message
 from gpucoop.formats.stored import Segment, Stored
 from gpucoop.formats.types import STRUCT, ColumnType, NotNumericError, primitive, read_type
+from gpucoop.trees import MOST_ROWS
 
 Part = TypeVar("Part")
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.reporting import Text
 from gpucoop.encodings.base import Column, Patches, Slice
 from gpucoop.encodings.chunks import Concatenate
 from gpucoop.encodings.lookups import Dictionary, RunLength
@@ -18,6 +17,7 @@ from gpucoop.encodings.sources import Constant
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.formats.types import ColumnType
 from gpucoop.runtime.views import ArrayView
+from gpucoop.trees import type_problem
 
 Checked = TypeVar("Checked", bound=Node)
 
@@ -51,8 +51,8 @@ class Stored(NamedTuple):
 def checked(node: Checked) -> Checked:
     """The node, once its types and rules hold. Its children have been checked."""
     typed = {name: part for name, part in node.parts().items() if hasattr(part, "dtype")}
-    elements = {name: part.dtype.ir_type for name, part in (typed | {"result": node}).items()}
-    if problem := node.op.element_problem(elements):
+    elements = {name: part.dtype.ir_name for name, part in (typed | {"result": node}).items()}
+    if problem := type_problem(node.op_name, node.type_rules, elements):
         raise InvalidTypeError(re.sub(r"\b([if])(\d+)\b", _in_words, problem))
     node.check(_require)
     return node
@@ -65,7 +65,7 @@ def _in_words(ir_type: re.Match[str]) -> str:
 
 def _require(condition: bool, *message: Any) -> None:
     if not condition:
-        raise InvalidValueError(Text.join("", message).format % ())
+        raise InvalidValueError("".join(map(str, message)))
 
 
 def within_limits(tree: Checked) -> Checked:

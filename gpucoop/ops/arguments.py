@@ -9,8 +9,8 @@ from typing import Any
 from gpucoop.builder import dtypes
 from gpucoop.builder.context import is_tracing
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.lazy import host, lang
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe
-from gpucoop.jit.lazy import host, values
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.views import ArrayView
 
@@ -31,7 +31,7 @@ def same_shape(first: tuple[Any, ...], second: tuple[Any, ...]) -> Any:
 
 
 def _is_traced_number(thing: Any) -> bool:
-    return is_tracing() and isinstance(thing, values.Value) and thing.dtype is not dtypes.bool
+    return is_tracing() and isinstance(thing, lang.Value) and thing.dtype is not dtypes.bool
 
 
 def is_traced_array(thing: Any) -> bool:
@@ -42,8 +42,8 @@ def shown(thing: Any) -> str:
     """An argument as a message shows it. A traced value is known by its type alone."""
     if is_traced_array(thing):
         return "an array"
-    is_traced = is_tracing() and isinstance(thing, values.Value)
-    return f"a {values.class_of(thing).__name__}" if is_traced else describe(thing)
+    is_traced = is_tracing() and isinstance(thing, lang.Value)
+    return f"a {lang.class_of(thing).__name__}" if is_traced else describe(thing)
 
 
 def checked_integer(number: Any, name: str, least: int, most: float = math.inf) -> Any:

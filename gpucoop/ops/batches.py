@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpucoop.jit.lazy import host
+from gpucoop.builder.lazy import host
 
 if TYPE_CHECKING:
     from gpucoop.builder.arrays import Array

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
-from gpucoop.jit.lazy import host
 from gpucoop.ops.arguments import checked_real, require, same_shape
 from gpucoop.ops.batches import as_input, as_output, packed_copy
 from gpucoop.ops.routines import LibraryRoutine

@@ -40,4 +40,4 @@ def _fold(user: DecodeOp | LoadOp | ReduceOp) -> None:
     if any(each.source.absorbs_slices for each in slices):
         for each in reversed(slices):
             each.check(check)
-        user.operands[user.operands.index(user.column)] = tree.rewritten(folded).emit()
+        user.operands[user.operands.index(user.column)] = ir.emit_tree(tree.rewritten(folded))

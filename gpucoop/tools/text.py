@@ -12,10 +12,10 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 
-from gpucoop import encodings
 from gpucoop.dialects import coop, copy, host, kernel, kmeans, norm, nvvm, tile
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.verify import verify
+from gpucoop.encodings.dialect import dialect as codec_dialect
 from gpucoop.errors import CompileError, Location
 
 OWN_DIALECTS = (
@@ -26,7 +26,7 @@ OWN_DIALECTS = (
     norm.Norm,
     tile.Tile,
     kmeans.KMeans,
-    encodings.dialect(),
+    codec_dialect(),
     nvvm.NVVM,
 )
 _STANDARD_DIALECTS = (

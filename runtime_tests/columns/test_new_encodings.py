@@ -9,15 +9,16 @@ import pytest
 from support import ROOT
 
 import gpucoop as gp
-from gpucoop import coop, encodings
-from gpucoop.dialects.codec.base import SAME
+from gpucoop import coop
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import child, encoding, size
+from gpucoop.encodings.dialect import dialect
 from gpucoop.encodings.nodes import KINDS
 from gpucoop.encodings.rules import at_least
 from gpucoop.ops.column import operands
 from gpucoop.ops.column.building import _column
 from gpucoop.tools import text
+from gpucoop.trees import SAME
 
 VALUES = np.random.default_rng(0).integers(-1000, 1000, 700, np.int32)
 
@@ -70,6 +71,6 @@ def test_their_rules_and_their_syntax(kinds, simulator, monkeypatch):
     with pytest.raises(ValueError, match=r"codec\.pairs: its rows take 701 values; got 700"):
         build(kinds, 1401)
     others = [each for each in text.OWN_DIALECTS if each.name != "codec"]
-    monkeypatch.setattr(text, "OWN_DIALECTS", [*others, encodings.dialect()])
+    monkeypatch.setattr(text, "OWN_DIALECTS", [*others, dialect()])
     module = text.parse(gp.explain(build(kinds)[0].decode).ir)
     assert {"codec.pairs", "codec.scaled"} <= {op.name for op in module.walk()}

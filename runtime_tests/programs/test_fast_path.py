@@ -123,9 +123,11 @@ def test_it_keeps_no_argument_alive(array):
 
 def test_a_cached_call_imports_no_compiler(device):
     script = """
-import sys, numpy as np, gpucoop as gp
+import pickle, sys, numpy as np, gpucoop as gp
 x = np.ones((40, 16), np.float32)
 gp.copyto(np.zeros((16, 40)), gp.rms_norm(x, None).T)
+column = gp.codec.sparse(gp.codec.plain(np.arange(9)), (np.uint8([0]), np.array([100])))
+assert pickle.loads(pickle.dumps(column)).sum() == np.sum(column.decode().values) == 136
 print(gp.nearest(x, x[:5]).labels.sum(), [name in sys.modules for name in ("xdsl", "llvmlite")])
 """
     command = [sys.executable, "-c", script]

@@ -32,11 +32,11 @@ from gpucoop.builder.values import (
     require_positive_constant,
     to_index,
 )
-from gpucoop.dialects.codec.base import MOST_ROWS
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
 from gpucoop.dialects.coop import moves as ops
 from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError, describe
 from gpucoop.target import WARP_SIZE
+from gpucoop.trees import MOST_ROWS
 
 _ALGORITHMS = ("direct", "striped", "vectorize", "transpose", "warp_transpose")
 

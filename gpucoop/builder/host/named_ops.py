@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import IRDLOperation, OperandDef
 
 from gpucoop.builder.arrays import Array
@@ -47,8 +47,8 @@ def _op_named(name: str) -> type[IRDLOperation]:
 
 
 def _operand(given: Any, definition: OperandDef) -> Any:
-    if hasattr(type(given), "emit"):  # Such as the tree of a column.
-        return given.emit()
+    if isinstance(given, SSAValue):  # Such as the tree of a column.
+        return given
     if isinstance(given, Sequence):
         return [_operand(each, definition) for each in given]
     if given is None or isinstance(given, Array):

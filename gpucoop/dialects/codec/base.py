@@ -1,9 +1,9 @@
 """The types of the dialect, and what all nodes of a tree have in common."""
 
-from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, MemRefType, f32, f64, i1, i8, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType
 from xdsl.ir import Attribute, ParametrizedAttribute, Region, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -22,10 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.traits import DialectType, KnownAttributes
-
-MOST_ROWS = 2**48
-INDEX_ROWS = 256
-"""An index has an entry for every so many rows."""
+from gpucoop.trees import TypeRule, type_problem
 
 
 @irdl_attr_definition
@@ -54,57 +51,22 @@ def element_of(value: SSAValue) -> Attribute:
     return type_.element if isinstance(type_, TREE_TYPES) else types.element_of(type_)
 
 
-class Rule(NamedTuple):
-    """What an element type must be, given that of the op's result."""
-
-    wanted: str
-    holds: Callable[[Attribute, Attribute], bool]
-
-
-def one_of(*allowed: Attribute) -> Rule:
-    return Rule(" or ".join(map(str, allowed)), lambda given, result: given in allowed)
-
-
-def _is_integer(given: Attribute) -> bool:
-    return isinstance(given, IntegerType) and given != i1
-
-
-SAME = Rule("the result's type", lambda given, result: given == result)
-INTEGER = Rule("an integer type", lambda given, result: _is_integer(given))
-SAME_WIDTH = Rule(
-    "an integer type of the result's width",
-    lambda given, result: _is_integer(given) and types.bits_of(given) == types.bits_of(result),
-)
-BOOL, BYTE, LONG = one_of(i1), one_of(i8), one_of(i64)
-REAL, COUNT = one_of(f32, f64), one_of(i32, i64)
-
-
 class TreeOp(IRDLOperation):
     """A node of a tree."""
 
-    RULES: ClassVar[Mapping[str, Rule]] = {}
+    RULES: ClassVar[Mapping[str, TypeRule]] = {}
     """The rules for the result and for operands, by their names."""
     RESULT_TYPE: ClassVar[type[ColumnType | PatchesType]] = ColumnType
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(KnownAttributes(), Pure())
 
-    @classmethod
-    def operand_names(cls) -> list[str]:
-        return syntax.operand_names(cls)
-
-    @classmethod
-    def element_problem(cls, elements: Mapping[str, Attribute]) -> str | None:
-        for name, rule in {**cls.RULES, "patches": SAME}.items():
-            if name in elements and not rule.holds(elements[name], elements["result"]):
-                return f"the {name} of {cls.name} must be of {rule.wanted}; got {elements[name]}"
-        return None
-
     def verify_(self) -> None:
         named = syntax.named_operands(self) | {"result": self.results[0]}
         if not types.is_element(element := element_of(self.results[0])):
             raise VerifyException(f"a column holds numbers; got {element}")
-        if problem := self.element_problem({n: element_of(each) for n, each in named.items()}):
+        elements = {name: str(element_of(each)) for name, each in named.items()}
+        if problem := type_problem(self.name, self.RULES, elements):
             raise VerifyException(problem)
         for name, value in named.items():
             if isinstance(value.type, MemRefType):

@@ -19,11 +19,9 @@ from xdsl.traits import HasParent, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
-from gpucoop.dialects.codec.base import COUNT, LONG, ColumnType, TreeOp
+from gpucoop.dialects.codec.base import ColumnType, TreeOp
 from gpucoop.dialects.traits import KnownAttributes, OnHost
-
-START, STOP, TREE = range(3)
-"""What a record of `codec.dispatch` starts with."""
+from gpucoop.trees import COUNT, LONG
 
 
 class TableOp(TreeOp):

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import is_number
 from gpucoop.encodings import base, sources
 from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
@@ -93,7 +92,7 @@ def integer(number: Any, name: str) -> int:
 
 
 def scalar(number: Any, dtype: DType, name: str) -> int:
-    if not is_number(number):
+    if not dtypes.is_host_number(number):
         raise InvalidTypeError(f"`{name}` is a number; got {describe(number)}")
     is_whole = isinstance(number, int | np.integer | np.bool_)
     try:

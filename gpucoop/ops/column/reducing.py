@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucoop.builder import dtypes, host
+from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.lazy import host
 from gpucoop.columns.launches import Launch
 from gpucoop.errors import InvalidTypeError
 from gpucoop.formats.literals import python_value
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Classified, Const
+from gpucoop.jit.lazy import codec_ir
 from gpucoop.jit.routine import Driver, Routine
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayKind, ArrayView, layout_of
@@ -93,7 +95,7 @@ def _reduce(count: Any, total: Any, column: Any, operator: Const, provider: Cons
     host.op(
         "codec.reduce",
         operator=operator,
-        column=column,
+        column=codec_ir.emit_tree(column),
         **results,
         unsigned=is_unsigned,
         provider=provider,
@@ -117,7 +119,8 @@ def _wide_extreme(call: Call, column: Any, method: str, provider: str | None) ->
 
 @Routine
 def _extreme(total: Any, column: Any, operator: Const, provider: Const) -> None:
-    host.op("codec.extreme", operator=operator, words=column.words, total=total, provider=provider)
+    words = list(map(codec_ir.emit_tree, column.words))
+    host.op("codec.extreme", operator=operator, words=words, total=total, provider=provider)
 
 
 def _outcome(method: str, type_: ColumnType, parts: list[_Part], answer: bytes) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder.dtypes import as_dtype
+from gpucoop.builder.lazy import host
 from gpucoop.jit.arguments import Classified, Const, ScalarKind
-from gpucoop.jit.lazy import host
 from gpucoop.jit.routine import Routine
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayKind, Layout, layout_of

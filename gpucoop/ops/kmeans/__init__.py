@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype, uint64
+from gpucoop.builder.lazy import func, host
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
-from gpucoop.jit.lazy import func, host
 from gpucoop.metrics import COSINE, DEFAULT_WORKSPACE_LIMIT, INNER_PRODUCT, LEAST_WORKSPACE_LIMIT
 from gpucoop.ops.arguments import checked_integer
 from gpucoop.ops.batches import as_input, as_output

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpucoop.builder.dtypes import float64
+from gpucoop.builder.lazy import host
 from gpucoop.jit.arguments import Const
-from gpucoop.jit.lazy import host
 from gpucoop.jit.routine import Routine
 from gpucoop.metrics import LEAST_WORKSPACE_LIMIT
 from gpucoop.ops.batches import as_input

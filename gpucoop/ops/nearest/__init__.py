@@ -6,9 +6,9 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gpucoop.builder.dtypes import sum_dtype
+from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
-from gpucoop.jit.lazy import host
 from gpucoop.metrics import DEFAULT_WORKSPACE_LIMIT
 from gpucoop.ops.batches import as_input, as_output
 from gpucoop.ops.distributed import is_dask_array, refuse_dask_array

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
-from gpucoop.jit.lazy import host
 from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT, METRICS
 from gpucoop.ops.arguments import (
     checked_integer,

@@ -83,7 +83,7 @@ class Cooperative(LoadProvider):
             return f"the vector is no power of two up to {LONGEST_VECTOR}"
         for node in nodes:
             if node.most_items and op.items_per_thread > node.most_items:
-                return f"it decodes {node.op.name} for at most {node.most_items} items a thread"
+                return f"it decodes {node.op_name} for at most {node.most_items} items a thread"
         return None
 
     @unrecorded()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpucoop.builder import host
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.syntax.functions import func
@@ -13,6 +12,7 @@ from gpucoop.dialects.copy import StridedOp
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import THREADS, Sides, kernel_axes, length_of, locate, split
 from gpucoop.providers.provider import Configuration
+from gpucoop.rounding import ceil_divide
 from gpucoop.strided.layout import Axis
 from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES, Target
 

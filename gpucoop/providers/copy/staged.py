@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gpucoop.builder import host
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
 from gpucoop.dialects import types
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.normal_form import emit_copy
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import STAGING_BYTES
 
 Chunk = tuple[slice, ...]

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gpucoop.builder import host
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
@@ -30,6 +29,7 @@ from gpucoop.providers.copy.rows import (
     split,
 )
 from gpucoop.providers.provider import Configuration
+from gpucoop.rounding import ceil_divide
 from gpucoop.strided.layout import Axis
 from gpucoop.target import LINE_BYTES, SECTOR_BYTES, WIDEST_ACCESS_BYTES, Target
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpucoop.builder import host
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
@@ -20,6 +19,7 @@ from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.copy.base import Copy, CopyProvider
 from gpucoop.providers.copy.rows import THREADS, WORD_BYTES, Row, Sides, length_of, locate, split
 from gpucoop.providers.copy.transpose import Runs
+from gpucoop.rounding import ceil_divide
 from gpucoop.strided.layout import Axis
 from gpucoop.strided.traits import LONGEST_SHORT_RUN, SOURCE
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES

@@ -6,7 +6,7 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.columns import Words
 from gpucoop.builder.coop.groups import this_block
@@ -20,6 +20,7 @@ from gpucoop.encodings import ir
 from gpucoop.encodings.records import Apart
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.provider import Provider
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import Target
 
 _THREADS, _ITEMS, _BLOCKS_PER_PROCESSOR = 128, 2, 8

@@ -3,21 +3,21 @@
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import host
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop.groups import this_grid
 from gpucoop.builder.dtypes import int64
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
-from gpucoop.dialects.codec.base import INDEX_ROWS
 from gpucoop.dialects.codec.decoding import IndexOp
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.ir import tree_of
 from gpucoop.encodings.records import bound
 from gpucoop.encodings.sources import Plain
 from gpucoop.providers.provider import Provider
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import Target
+from gpucoop.trees import INDEX_ROWS
 
 _THREADS = 128
 

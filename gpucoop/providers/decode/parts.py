@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import int64, uint32
@@ -10,6 +9,7 @@ from gpucoop.builder.values import Integer, Value
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Chunks
 from gpucoop.encodings.records import Apart, bound
+from gpucoop.rounding import ceil_divide
 
 
 def tree_of_a_chunk(column: Column) -> Column:

@@ -5,7 +5,7 @@ lane for each, and marks their rows; and then it folds the tiles without what is
 """
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop.groups import this_block, this_warp
 from gpucoop.builder.coop.reduce import reduce as reduce_over
@@ -23,6 +23,7 @@ from gpucoop.providers.decode.dictionaries import in_shared_memory
 from gpucoop.providers.decode.parts import Parts, tree_of_a_chunk
 from gpucoop.providers.decode.reordering import Detached, renumbered, without_patches
 from gpucoop.providers.decode.totals import Totals
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE
 
 _WARPS = 4

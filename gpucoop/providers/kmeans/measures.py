@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
@@ -16,6 +15,7 @@ from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import HEAVIEST_WEIGHT, WEIGHT_RULE
 from gpucoop.providers.kmeans.hashing import hashed
 from gpucoop.providers.kmeans.points import THREADS, Points
+from gpucoop.rounding import ceil_divide
 
 Assignment: TypeAlias = tuple[Array, Array]
 """The centroids, and the label of each row."""

@@ -8,7 +8,6 @@ winners are distinct, however often the farthest row is repeated.
 from typing import NamedTuple
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_warp
@@ -18,6 +17,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.kmeans.hashing import hashed
 from gpucoop.providers.kmeans.points import THREADS, Points
+from gpucoop.rounding import ceil_divide
 
 _LANES = 8
 """The threads that share a row."""

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
@@ -19,6 +18,7 @@ from gpucoop.providers.kmeans.hashing import exponential, hashed, shuffled
 from gpucoop.providers.kmeans.measures import find_distances
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.matrices import ranges
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE
 
 _Read: TypeAlias = Callable[[Integer], Iterable[Value]]

@@ -1,7 +1,6 @@
 """A counting sort of row numbers by label. Rows with the label -1 are left out."""
 
 from gpucoop.builder import atomic, host
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
@@ -10,6 +9,7 @@ from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer
 from gpucoop.providers.kmeans.points import THREADS
+from gpucoop.rounding import ceil_divide
 
 MOST_ROWS = 2**30
 """The most rows in one sort, whose row numbers have 32 bits. More are taken in pieces."""

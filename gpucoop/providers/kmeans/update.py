@@ -5,7 +5,6 @@ sums it in registers, so there is one atomic for each run and feature, however s
 """
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, reinterpret
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop import reduce
@@ -16,6 +15,7 @@ from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.kmeans.refilling import RefillState, refill
 from gpucoop.providers.kmeans.sorting import MOST_ROWS, sort_rows
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE
 
 _IN_FLIGHT = 8

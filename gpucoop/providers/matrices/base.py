@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import COSINE, EUCLIDEAN, INNER_PRODUCT
+from gpucoop.rounding import ceil_divide
 
 
 class ProblemShape(NamedTuple):

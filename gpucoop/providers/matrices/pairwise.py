@@ -3,7 +3,6 @@
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import int32
@@ -15,6 +14,7 @@ from gpucoop.providers.matrices.base import ProblemShape, part_of
 from gpucoop.providers.matrices.ranges import NORMAL
 from gpucoop.providers.matrices.sums import BLOCK_TILE, EACH, THREAD_TILE, Arithmetic
 from gpucoop.providers.provider import Provider
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import MAX_GRID_SHAPE, Target
 
 _PAIRS = [(i, j) for i in EACH for j in EACH]

@@ -3,7 +3,6 @@
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
@@ -12,6 +11,7 @@ from gpucoop.dialects.tile.searches import RowArgminOp
 from gpucoop.providers.matrices import base
 from gpucoop.providers.matrices.base import ArgminOutputs, first_of_the_least, part_of
 from gpucoop.providers.provider import Provider
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import MAX_GRID_SHAPE, WARP_SIZE, Target
 
 _WARPS = 8

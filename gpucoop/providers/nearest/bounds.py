@@ -7,7 +7,7 @@ The bound is a worst case, of the form `error * (|x|^2 + |c|^2)` for a squared d
 from typing import NamedTuple
 
 from gpucoop.builder import math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.dtypes import float64, int64
 from gpucoop.builder.values import Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
@@ -16,6 +16,7 @@ from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.redo_list import CheckedResult
 from gpucoop.providers.nearest.results import RowResult
+from gpucoop.rounding import ceil_divide
 
 _TOLERANCES = {32: 1e-4, 64: 1e-10}
 _ROUNDOFFS = {32: 2.0**-24, 64: 2.0**-53}

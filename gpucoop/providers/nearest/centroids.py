@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.dtypes import DType, sum_dtype
@@ -15,6 +15,7 @@ from gpucoop.dialects.tile.layouts import WARP_ROWS
 from gpucoop.providers.matrices.base import batches_of, part_of
 from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.plan import Plan
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE
 
 _THREADS = 128

@@ -1,7 +1,6 @@
 """Measures again the distances that a fast search has left in doubt, to the winners it found."""
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
@@ -10,6 +9,7 @@ from gpucoop.providers.matrices.vectors import distance_between
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.redo_list import DISTANCES
 from gpucoop.providers.nearest.workspace import Workspace
+from gpucoop.rounding import ceil_divide
 
 _THREADS, _BLOCKS_PER_PROCESSOR = 256, 4
 _LANES_BY_ROW_BYTES = {128: 2, 256: 4, 512: 8}

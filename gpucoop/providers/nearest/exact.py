@@ -7,7 +7,7 @@ Where they outnumber the tiles of rows, they split the centroids, and the last t
 from typing import Any, NamedTuple
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_block, this_warp
@@ -39,6 +39,7 @@ from gpucoop.providers.matrices.vectors import are_equal
 from gpucoop.providers.nearest.base import Problem
 from gpucoop.providers.nearest.redo_list import LABELS, NEEDS_REDO
 from gpucoop.providers.nearest.workspace import Workspace
+from gpucoop.rounding import ceil_divide
 
 _OCCUPANCY = 2
 _LANES = THREADS // BLOCK_TILE

@@ -7,7 +7,6 @@ and scans the scores where they are, in its registers.
 from typing import NamedTuple
 
 from gpucoop.builder import math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_warp
@@ -26,6 +25,7 @@ from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.points import Points
 from gpucoop.providers.nearest.results import Epilogue, Results
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 

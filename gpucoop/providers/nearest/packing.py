@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer
@@ -14,6 +14,7 @@ from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.metrics import LEAST_WORKSPACE_LIMIT
 from gpucoop.providers.copy.normal_form import emit_copy
 from gpucoop.providers.nearest.base import Problem
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
 _MOST_BYTES = 2**30

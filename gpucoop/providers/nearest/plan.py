@@ -3,10 +3,10 @@
 from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.metrics import EUCLIDEAN, SQEUCLIDEAN
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.nearest.base import Problem
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT, WGMMA_ROWS
 
 _MOST_BIAS_BYTES = 2048

@@ -3,12 +3,12 @@
 import math
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.providers.nearest.base import Problem, has_aligned_rows
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.providers.provider import Configuration
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 LONGEST_SUM = 1024

@@ -4,7 +4,7 @@ from itertools import compress
 from typing import NamedTuple, Protocol
 
 from gpucoop.builder import dtypes, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
@@ -24,6 +24,7 @@ from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.redo_list import CheckedResult
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.providers.nearest.workspace import Workspace
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS
 
 _MERGING_WARPS = 8

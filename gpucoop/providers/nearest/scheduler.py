@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from gpucoop.builder import host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import int32, int64, uint32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
 from gpucoop.providers.matrices.base import ProblemShape
 from gpucoop.providers.nearest.plan import Plan
+from gpucoop.rounding import ceil_divide
 
 _LARGEST_SPLIT = 2**30
 """The most centroids in a work tile, since a thread counts them in 32 bits."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpucoop.builder import control, host, math
-from gpucoop.builder.arithmetic import ceil_divide, select
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_block, this_warp
@@ -20,6 +20,7 @@ from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.providers.provider import Configuration
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE, Target
 
 _ITEMS = 16

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from gpucoop.builder import control, host, math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce as coop
 from gpucoop.builder.coop.groups import Group
@@ -17,6 +16,7 @@ from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.providers.provider import Configuration
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, Target
 
 _ITEMS = 32

@@ -4,7 +4,6 @@ Which block finishes first changes nothing: every thread folds a fixed run of th
 """
 
 from gpucoop.builder import math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import this_block
 from gpucoop.builder.coop.scratch import Slots, workspace
 from gpucoop.builder.dtypes import int32
@@ -15,6 +14,7 @@ from gpucoop.dialects.coop.group_types import GRID
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, parts_needed
+from gpucoop.rounding import ceil_divide
 
 
 class Grid(ReduceProvider):

@@ -3,7 +3,6 @@
 Only that warp shuffles, so a busy GPU spends fewer instructions, at the price of latency.
 """
 
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
 from gpucoop.builder.coop.scratch import scratch
 from gpucoop.builder.syntax.functions import func
@@ -11,6 +10,7 @@ from gpucoop.builder.values import Value
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, Target
 
 

@@ -4,7 +4,6 @@ For a broadcast everyone repeats the second step, which is cheaper than a second
 """
 
 from gpucoop.builder import math
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.coop.scratch import Slots, scratch
 from gpucoop.builder.syntax.functions import func
@@ -12,6 +11,7 @@ from gpucoop.dialects.coop.group_types import LANES, GroupType
 from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, Target
 
 

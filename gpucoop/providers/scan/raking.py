@@ -2,7 +2,6 @@
 
 import math
 
-from gpucoop.builder.arithmetic import ceil_divide
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
 from gpucoop.builder.coop.scratch import Slots, scratch
 from gpucoop.builder.syntax.functions import func
@@ -11,6 +10,7 @@ from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.scan.base import ScanProvider
 from gpucoop.providers.scan.scanning import Scan
+from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, Target
 
 _LONGEST_VECTOR = 4
