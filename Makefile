@@ -10,9 +10,10 @@ demo: .venv/ready
 	$(BIN)/python examples/row_sums.py
 	$(BIN)/gpucoop-run examples/reduce.mlir examples/data/digits.npy
 
+# Each core has a worker, so the oracles' own threads would only wait for each other.
 test: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" lit --verbose filecheck_tests
-	$(BIN)/pytest --numprocesses auto --dist worksteal --quiet $(PYTEST_OPTIONS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist worksteal --quiet $(PYTEST_OPTIONS)
 
 test-all: PYTEST_OPTIONS := --exhaustive
 test-all: test

@@ -4,6 +4,7 @@ A compile makes enough objects to set off a full collection, which walks all tha
 imported. With torch, that takes longer than compiling a small kernel.
 """
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,3 +21,11 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+@contextmanager
+def importing_for_a_command() -> Iterator[None]:
+    """Spares a command the collections that find nothing: among its imports, and at its exit."""
+    atexit.register(gc.freeze)
+    with collector_paused():
+        yield

@@ -15,8 +15,8 @@ from gpucoop.backend.interface import Artifact, KernelImage
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.backend.simulator.export import compile_for_simulator
 from gpucoop.dialects import kernel, types
+from gpucoop.dialects.digest import digest_of
 from gpucoop.dialects.flow import written_arguments
-from gpucoop.dialects.printing import to_text
 from gpucoop.dialects.remarks import remarks_of, strings_to_attribute
 from gpucoop.dialects.walks import find_ops
 from gpucoop.errors import CompileError, UnavailableError
@@ -47,7 +47,7 @@ class Options(NamedTuple):
 @collector_paused()
 def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
     """Compile a verified module, or find it in the cache. The module is used up."""
-    key = cache.key_for(to_text(module, locations=True), main.sym_name.data, options)
+    key = cache.key_for(digest_of(module), main.sym_name.data, options)
     return cache.cached(key, lambda: _build(key, module, main, options))
 
 
@@ -81,7 +81,7 @@ def run_passes(passes: list[ModulePass], module: ModuleOp) -> None:
 
 
 def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
-    key = cache.key_for(to_text(function, locations=True), options)
+    key = cache.key_for(digest_of(function), options)
     return cache.cached(key, lambda: _compile_kernel(function, options))
 
 

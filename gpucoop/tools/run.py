@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from contextlib import suppress
 
+from gpucoop.jit.collector import importing_for_a_command
 from gpucoop.tools.error_reporting import reporting_errors
 
 
@@ -30,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse_arguments(arguments)
     with reporting_errors("gpucoop-run"):
         # The compiler is slow to import, so Ctrl-C may well come now.
-        from gpucoop.tools.runner import run
+        with importing_for_a_command():
+            from gpucoop.tools.runner import run
 
         run(options)
 

@@ -9,8 +9,10 @@ import pytest
 from children import in_a_child
 
 import gpucoop as gp
+from gpucoop.dialects.digest import digest_of
 from gpucoop.jit import compiler
 from gpucoop.runtime import cache
+from gpucoop.tools.text import parse
 
 ENTRIES = "?" * 64 + ".gpucoop"
 
@@ -37,6 +39,38 @@ def test_the_key_is_the_program_the_target_and_the_compiler(builds, monkeypatch)
     assert (ptx("sm_89") == ptx(), len(builds)) == (False, 2)
     monkeypatch.setattr("gpucoop.runtime.cache._COMPILER", b"a newer compiler")
     assert (ptx() == ptx(), len(builds)) == (True, 3)
+
+
+KEYED = """
+func.func @main(%a: f64, %b: f64, %c: i1, %unused: i32) -> f64 {
+  %zero = arith.constant 0.0 : f64
+  %tenth = arith.constant 0.1 : f64
+  %nan = arith.constant 0x7FF8000000000000 : f64
+  scf.if %c { %n = arith.negf %a : f64 } else { }
+  %difference = arith.subf %a, %b : f64 loc("first.py":1:2)
+  func.return %difference : f64
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("subf", "addf"),
+        ("subf %a, %b", "subf %b, %a"),
+        ("subf %a, %b", "subf %a, %b {note}"),
+        ("constant 0.0", "constant -0.0"),
+        ("0.1", "0.10000000000000002"),
+        ("0x7FF8000000000000", "0xFFF8000000000000"),
+        ("i32", "i64"),
+        ("%unused", "%renamed"),
+        (":1:2", ":1:3"),
+        ("{ %n = arith.negf %a : f64 } else { }", "{ } else { %n = arith.negf %a : f64 }"),
+    ],
+)
+def test_every_detail_of_the_ir_is_in_the_key(old, new):
+    changed = KEYED.replace(old, new)
+    assert digest_of(parse(KEYED)) == digest_of(parse(KEYED).clone()) != digest_of(parse(changed))
 
 
 @pytest.mark.parametrize(
