@@ -34,18 +34,24 @@ needs_gpu = pytest.mark.gpu, pytest.mark.skipif(why_no_gpu() is not None, reason
 
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="run every case of sampled tests")
+    parser.addoption("--exhaustive", action="store_true", help="run every case of every test")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Steps of the golden ratio spread a sample over all parameters, whatever their counts."""
     seen = Counter()
     for item in items:
-        marker = item.get_closest_marker("sampled")
-        if marker and not item.get_closest_marker("gpu") and not config.getoption("--exhaustive"):
-            if seen[item.function] * 0.618034 % 1 * marker.args[0] >= 1:
-                item.add_marker(pytest.mark.skip(reason="`make test-all` runs this case"))
-            seen[item.function] += 1
+        if config.getoption("--exhaustive") or item.get_closest_marker("gpu"):
+            continue
+        if not is_in_the_sample(item, seen[item.function]):
+            item.add_marker(pytest.mark.skip(reason="`make test-all` runs this case"))
+        seen[item.function] += 1
+
+
+def is_in_the_sample(item, number):
+    """Steps of the golden ratio spread a sample over all parameters, whatever their counts."""
+    if sampled := item.get_closest_marker("sampled"):
+        return number * 0.618034 % 1 * sampled.args[0] < 1
+    return not item.get_closest_marker("exhaustive")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -46,7 +46,7 @@ def test_nearest(cut):
 @pytest.mark.parametrize(
     ("x_batch", "batch"), [((4,), (4,)), ((4,), ()), ((), (2,)), ((2, 1), (2, 2)), ((4,), (1, 1))]
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_batches_broadcast(x_batch, batch):
     x = X.reshape(*x_batch, -1, 3)
     centroids = APART[: int(np.prod(batch)) * 5].reshape(*batch, 5, 3)
@@ -169,6 +169,7 @@ def test_dask_is_not_imported_without_need():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+@pytest.mark.exhaustive
 def test_rows_of_16_bits_end_at_unrounded_centres():
     """Between the rounded centres 1025 and 1027, the row 1026 would stay with the first."""
     x = np.zeros((8, 8), np.float16)

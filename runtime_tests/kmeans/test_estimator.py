@@ -45,6 +45,7 @@ def assert_same_fit(ours, theirs):
     assert ours.n_iter_ == theirs.n_iter_
 
 
+@pytest.mark.exhaustive
 def test_scikit_learns_checks(KMeans):
     estimator = KMeans(2, max_iter=5)
     check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_skip=None)

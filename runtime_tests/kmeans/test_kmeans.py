@@ -36,6 +36,7 @@ def test_rows_of_16_bits(device, dtype):
     np.testing.assert_allclose(centroids.astype(float), means(x, labels, x[:4]), rtol=tolerance)
 
 
+@pytest.mark.exhaustive
 def test_a_batch_takes_the_launches_of_one_problem(device):
     x = noise(2, 3, 200, 8)
     alone, together = (
@@ -60,6 +61,7 @@ def test_any_strides_in_and_out(device):
         assert_consistent(x[at], centroids[at], labels[at, ::2], counts[at])
 
 
+@pytest.mark.exhaustive
 def test_the_centroids_can_be_updated_in_place(device):
     x = noise(300, 8)
     out = x[:5].copy(), np.empty(300, np.int32), np.empty(5, np.int64)
@@ -264,6 +266,7 @@ def test_more_clusters_than_distinct_rows(device):
 
 
 @pytest.mark.heavy
+@pytest.mark.exhaustive
 def test_many_rows_stay_within_the_workspace_limit(device):
     """The unfused search of all rows at once would take 1.5 times the limit, or more."""
     rows, limit = (2_000_000, 2**29) if device == "cuda" else (8000, 2**21)

@@ -97,11 +97,12 @@ def test_a_zero_vector_is_at_the_cosine_distance_1(provider):
 @pytest.mark.parametrize(
     ("outer", "other"), [((3,), (3,)), ((2, 2), ()), ((), (3,)), ((2, 1), (1, 3)), ((1,), (1, 1))]
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(5)
 def test_leading_axes_broadcast(provider, outer, other):
     check(normal((*outer, 70, FEATURES)), normal((*other, COUNT, FEATURES)), provider=provider)
 
 
+@pytest.mark.sampled(3)
 def test_batch_axes_that_do_not_merge(provider):
     x = normal((3, 2, 20, FEATURES)).transpose(1, 0, 2, 3)
     out = [np.empty((3, 2, 20), dtype).transpose(1, 0, 2) for dtype in (np.int32, np.float32)]

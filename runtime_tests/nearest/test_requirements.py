@@ -97,6 +97,7 @@ def test_3_an_array_between_its_elements_is_copied(device):
     check(odd, CENTROIDS)
 
 
+@pytest.mark.exhaustive
 def test_4_the_real_pointers_decide_once(simulator, monkeypatch):
     aligned, odd = (gp.explain(gp.nearest, each, shifted(CENTROIDS)).ir for each in (X, shifted(X)))
     assert aligned.count("kernel.align = 16") > odd.count("kernel.align = 16")

@@ -64,6 +64,7 @@ def test_roots_whose_squares_are_out_of_range(run_on, largest, is_fused):
         np.testing.assert_allclose(each, exact, rtol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_constant_extents_of_zero(run_on):
     program = """func.func @main(%x: memref<5x0xf32>, %none: memref<0x0xf32>) -> memref<5xi32> {
       %labels = host.alloc : memref<5xi32>

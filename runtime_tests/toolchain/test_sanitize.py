@@ -47,6 +47,7 @@ def run(tmp_path, monkeypatch):
     return lambda *arguments: subprocess.run([*command, *arguments, *own], **options)
 
 
+@pytest.mark.exhaustive
 def test_a_finding_or_a_crash_fails_its_own_test_and_the_others_still_run(run):
     done = run("synccheck", "-rA")
     assert done.returncode == 1
