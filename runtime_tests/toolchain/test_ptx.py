@@ -179,7 +179,7 @@ def test_ptxas_honours_the_register_budget(ptxas, tmp_path):
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
 @pytest.mark.parametrize(
     ("provider", "arch", "length"),
-    [("tma", "sm_90a", 16384), ("tma", "sm_90", 4096), ("plain", "sm_75", 32768)],
+    [("tma", "sm_90", 4096), ("tma", "sm_90a", 16384), ("plain", "sm_75", 32768)],
 )
 @pytest.mark.sampled(10)
 def test_rms_norm_assembles_without_spills(

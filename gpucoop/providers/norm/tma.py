@@ -62,7 +62,8 @@ def rms_norm_tma(x: Array, weight: Array | None, out: Array, eps: Value, layout:
                 squares += sum(item * item for item in items) if start < length else 0
             mean_square = coop.sum(group, squares) / float32(length) + float32(eps)
             if not is_in_range(mean_square):
-                normalize_rescaled(group, x[row], weight, out[row], eps, mean_square < 1)
+                whole = x[row, :length]  # Keeping the length in 64 bits as well would spill.
+                normalize_rescaled(group, whole, weight, out[row], eps, mean_square < 1)
                 continue
 
             scale = math.rsqrt(mean_square)
