@@ -29,6 +29,7 @@ from gpucoop.builder.values import (
     require_positive_constant,
     to_index,
 )
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects import copy, host, kernel, types
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.swizzles import swizzle_problem, widest_swizzle
@@ -446,27 +447,3 @@ def _each_position(count: int, action: Callable[[Integer], None]) -> None:
     else:
         for position in range(count):
             action(position)
-
-
-def to_vector(items: Sequence[Value]) -> SSAValue:
-    type_ = VectorType(items[0].dtype.ir_type, [len(items)])
-    packed: SSAValue = emit(vector.BroadcastOp(items[0].ssa, type_)).vector
-    for position in range(1, len(items)):
-        packed = emit(vector.InsertOp(items[position].ssa, packed, [position], type_)).result
-    return packed
-
-
-def from_vector(packed: SSAValue, dtype: DType) -> list[Value]:
-    """The items of a vector; a scalar is its own only item."""
-    if not isinstance(packed.type, VectorType):
-        return [Value(packed, dtype)]
-    return [
-        Value(emit(vector.ExtractOp(packed, [position], dtype.ir_type)).result, dtype)
-        for position in range(types.length_of(packed.type))
-    ]
-
-
-def reinterpret(items: Sequence[Value], dtype: DType) -> list[Value]:
-    """The bits of the items as items of another width, as if through memory."""
-    type_ = VectorType(dtype.ir_type, [len(items) * items[0].dtype.bits // dtype.bits])
-    return from_vector(emit(vector.BitcastOp(to_vector(items), type_)).result, dtype)

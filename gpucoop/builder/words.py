@@ -1,9 +1,9 @@
 """Narrow items, several to a register."""
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import reinterpret
 from gpucoop.builder.dtypes import DType, uint32, uint64
 from gpucoop.builder.values import Value, cast
+from gpucoop.builder.vectors import reinterpret
 
 
 def as_words(items: list[Value]) -> list[Value]:

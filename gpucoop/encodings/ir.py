@@ -16,10 +16,11 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import Array, from_vector
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.builder.values import Integer, Value, cast, from_index, to_index
+from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects import types
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.codec import base, chunks, decoding

@@ -1,4 +1,4 @@
-"""Keeps Python's garbage collector out of a compile.
+"""Keeps Python's garbage collector out of a compile, and out of a command's start and exit.
 
 A compile makes enough objects to set off a full collection, which walks all that the program has
 imported. With torch, that takes longer than compiling a small kernel.

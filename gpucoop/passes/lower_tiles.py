@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import from_vector, to_vector
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import number_of
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.coop.groups import SyncOp
 from gpucoop.dialects.locations import error_at

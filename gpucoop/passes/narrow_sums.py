@@ -10,10 +10,10 @@ from xdsl.dialects.builtin import VectorType, i64
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import from_vector, to_vector
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.tracer import emit
 from gpucoop.builder.values import cast
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.folds import FoldOp, ScanOp
 from gpucoop.dialects.flow import incoming

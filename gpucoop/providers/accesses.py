@@ -14,10 +14,11 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import array_of, from_vector, to_vector
+from gpucoop.builder.arrays import array_of
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.values import Value, cast, from_index
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.builder.words import for_a_branch, regrouped
 from gpucoop.dialects import types
 from gpucoop.dialects.arrays import alignment_of_rows

@@ -8,13 +8,13 @@ from typing import TypeAlias
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, math
-from gpucoop.builder.arrays import from_vector
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import Value, cast, known_integer
+from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.folds import FoldOp
 from gpucoop.dialects.kernel import enclosing_kernel
 

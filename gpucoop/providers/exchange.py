@@ -7,11 +7,12 @@ from typing import TypeVar
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, dtypes
-from gpucoop.builder.arrays import Array, from_vector, to_vector
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.scratch import even_if_unwritten, scratch_array
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects import types
 from gpucoop.dialects.coop.moves import ExchangeOp
 from gpucoop.dialects.kernel import enclosing_kernel

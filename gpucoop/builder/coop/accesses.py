@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import limits, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import Array, ThreadData, from_vector, to_vector
+from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.columns import ColumnArgument, Words
 from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.coop.moves import exchange
@@ -32,6 +32,7 @@ from gpucoop.builder.values import (
     require_positive_constant,
     to_index,
 )
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
 from gpucoop.dialects.coop import moves as ops
 from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError, describe

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import ThreadData, from_vector, to_vector
+from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.coop.operands import Payload, items_of, require_choice, within_a_block
 from gpucoop.builder.dtypes import int32
@@ -23,6 +23,7 @@ from gpucoop.builder.values import (
     require_integer,
     require_positive_constant,
 )
+from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects.coop import moves as ops
 from gpucoop.errors import InvalidValueError
 from gpucoop.target import WARP_SIZE

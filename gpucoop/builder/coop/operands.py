@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Region, SSAValue
 
 from gpucoop.builder import dtypes, limits
-from gpucoop.builder.arrays import ThreadData, to_vector
+from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop import operators
 from gpucoop.builder.coop.fold_types import fold_type
 from gpucoop.builder.coop.groups import Group, collective_group
@@ -29,6 +29,7 @@ from gpucoop.builder.values import (
     is_weak,
     require_integer,
 )
+from gpucoop.builder.vectors import to_vector
 from gpucoop.dialects.coop.group_types import CLUSTER, GRID
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 

@@ -4,7 +4,7 @@ from typing import TypeAlias, TypedDict, Unpack
 
 from xdsl.dialects.builtin import UnitAttr
 
-from gpucoop.builder.arrays import ThreadData, from_vector
+from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import Group, collective_group, this_thread
 from gpucoop.builder.coop.operands import (
     Operands,
@@ -22,6 +22,7 @@ from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Integer, Number, Value, cast, is_number
+from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 

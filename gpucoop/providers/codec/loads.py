@@ -6,13 +6,13 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, dtypes
-from gpucoop.builder.arrays import to_vector
 from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.instructions import shuffle
 from gpucoop.builder.tracer import unrecorded
 from gpucoop.builder.values import Value, cast, from_index
+from gpucoop.builder.vectors import to_vector
 from gpucoop.dialects import kernel
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR, LoadOp
 from gpucoop.encodings import flags

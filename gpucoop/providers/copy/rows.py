@@ -9,13 +9,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gpucoop.builder import dtypes, host
-from gpucoop.builder.arrays import Array, reinterpret
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.math import maximum, minimum
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value, cast
+from gpucoop.builder.vectors import reinterpret
 from gpucoop.providers.copy.base import Copy
 from gpucoop.strided.layout import Axis
 from gpucoop.target import WIDEST_ACCESS_BYTES

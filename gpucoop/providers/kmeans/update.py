@@ -5,13 +5,14 @@ sums it in registers, so there is one atomic for each run and feature, however s
 """
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arrays import Array, reinterpret
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.dtypes import float32, float64, int32, int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
+from gpucoop.builder.vectors import reinterpret
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.kmeans.refilling import RefillState, refill
 from gpucoop.providers.kmeans.sorting import MOST_ROWS, sort_rows

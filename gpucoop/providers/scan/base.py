@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import VectorType
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control
-from gpucoop.builder.arrays import to_vector
 from gpucoop.builder.values import Value, cast
+from gpucoop.builder.vectors import to_vector
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.provider import Needs, Provider

@@ -6,11 +6,11 @@ from typing import TypeAlias, TypeVar, cast
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import reinterpret
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
 from gpucoop.builder.instructions import word
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, apply, number_of
+from gpucoop.builder.vectors import reinterpret
 from gpucoop.dialects import nvvm
 from gpucoop.dialects.tile.accesses import PackOp, UnpackOp
 from gpucoop.dialects.tile.layouts import QUAD, WARP_ROWS, DistributedType, TileType, type_of_tile
