@@ -20,7 +20,6 @@ from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.remarks import remarks_of, strings_to_attribute
 from gpucoop.dialects.walks import find_ops
 from gpucoop.errors import CompileError, UnavailableError
-from gpucoop.jit.collector import collector_paused
 from gpucoop.jit.inspection import Compilation
 from gpucoop.jit.tracing import Trace
 from gpucoop.locks import holding_off_forks
@@ -30,6 +29,7 @@ from gpucoop.passes.select_providers import UNAVAILABLE
 from gpucoop.passes.simplify import merge_repeats, remove_dead
 from gpucoop.remarks import Remark
 from gpucoop.runtime import cache
+from gpucoop.runtime.collector import collector_paused
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.executable import Executable
 from gpucoop.target import Target

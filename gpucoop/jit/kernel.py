@@ -51,7 +51,8 @@ class _OneLaunch(Specializer):
     def resident_blocks(self, given: Sequence[Any]) -> int:
         viewed = self._viewed(given)
         device = viewed.device()
-        variant = self._variant(device, self._classified(DryRun(device), viewed.arguments))
+        call = DryRun(device)
+        variant = self._variant(call, self._classified(call, viewed.arguments))
         return device.resident_blocks(*variant.executable.artifact.kernels)
 
 

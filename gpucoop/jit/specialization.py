@@ -125,7 +125,7 @@ class Specializer(Dispatcher):
         arguments = self._classified(call, given)
         if isinstance(call, Compilation):
             return compiler.compile_for_reading(self._trace(arguments), call)
-        variant = self._variant(call.device, arguments)
+        variant = self._variant(call, arguments)
         self._require_writable(arguments, variant.executable.written)
         if isinstance(call, DryRun):
             variant.ir = variant.ir or self._trace(arguments).text()
@@ -159,13 +159,13 @@ class Specializer(Dispatcher):
         origins = [n for n, each in enumerate(found) for _ in each.values]
         return Arguments(leaves, tuple(kinds), values, origins)
 
-    def _variant(self, device: Device, arguments: Arguments) -> Variant:
-        key = device, arguments.leaves.structures, arguments.kinds
+    def _variant(self, call: Call, arguments: Arguments) -> Variant:
+        key = call.device, arguments.leaves.structures, arguments.kinds
         known = self._variants.get(key, [])
         variant = next((each for each in known if each.serves(arguments.values)), None)
         if variant is None:
-            with device.compiling():
-                variant = self._new_variant(device, arguments)
+            with call.device.compiling(call.stream):
+                variant = self._new_variant(call.device, arguments)
             dropped = [each for each in known if each.is_stale][:-_MOST_STALE]
             kept = (each for each in known if not any(each is other for other in dropped))
             self._variants[key] = [*kept, variant]

@@ -50,7 +50,7 @@ class Device(ABC):
         """Why each provider that is struck off, named as "op provider", cannot run here."""
         self._executables = weakref.WeakValueDictionary[str, Executable]()
 
-    def compiling(self) -> AbstractContextManager[None]:
+    def compiling(self, stream: int) -> AbstractContextManager[None]:
         """Shields a graph that is being captured from the finalizers of anyone's garbage.
 
         A compile sets off the collector, and freeing an old graph, say, would ruin the capture.

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from gpucoop.locks import fork_safe_lock
 from gpucoop.runtime import driver, interop
 from gpucoop.runtime.answers import MappedBuffer
 from gpucoop.runtime.calls import WAITS, Call
+from gpucoop.runtime.collector import collecting_afterwards
 from gpucoop.runtime.device import AnswerBuffer, Device
 from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda
@@ -75,8 +76,12 @@ class Gpu(Device):
         self.errors = self._error_buffer.words
         self._modules = Modules(self._error_buffer)
 
-    def compiling(self) -> AbstractContextManager[None]:
-        return driver.outside_capture()
+    @contextmanager
+    def compiling(self, stream: int) -> Iterator[None]:
+        # Only this thread is let off the capture's rules, and any thread can set off a collection.
+        collecting = collecting_afterwards if self.is_capturing(stream) else nullcontext
+        with driver.outside_capture(), collecting():
+            yield
 
     def _load_kernel(self, image: KernelImage) -> Launcher:
         if (function := self._modules.functions.get(image)) is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpucoop.jit.collector import importing_for_a_command
+from gpucoop.runtime.collector import importing_for_a_command
 from gpucoop.tools.error_reporting import reporting_errors
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gpucoop.jit.collector import importing_for_a_command
+from gpucoop.runtime.collector import importing_for_a_command
 from gpucoop.tools.error_reporting import reporting_errors
 
 

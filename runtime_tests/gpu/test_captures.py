@@ -1,6 +1,7 @@
 """A capture survives whatever is dropped while it lasts."""
 
 import gc
+import threading
 
 import pytest
 
@@ -36,16 +37,32 @@ def test_a_result_is_dropped(torch, which):
     assert x.tolist() == [4] * 8
 
 
-def test_a_compile_collects_an_old_graph(torch):
+def allocate_in_another_thread():
+    """Enough to set off a collection there."""
+    count = 2 * gc.get_threshold()[0]
+    thread = threading.Thread(target=lambda: [[] for _ in range(count)])
+    thread.start()
+    thread.join()
+
+
+def nothing():
+    pass
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "afterwards"),
+    [(gc.collect, nothing), (allocate_in_another_thread, nothing), (nothing, gc.collect)],
+)
+def test_a_compile_finds_an_old_graph_in_the_garbage(torch, meanwhile, afterwards):
     x = torch.zeros(8, device="cuda")
 
-    def collect():
-        gc.collect()
+    def two():
+        meanwhile()
         return 2
 
     @gp.kernel
     def add(x):
-        x[gp.thread_idx.x] += collect()
+        x[gp.thread_idx.x] += two()
 
     with torch.cuda.graph(old := torch.cuda.CUDAGraph()):
         x.add_(1)
@@ -55,5 +72,6 @@ def test_a_compile_collects_an_old_graph(torch):
         as_garbage(old)
         del old
         add[1, 8](x)
+        afterwards()
     graph.replay()
     assert x.tolist() == [4] * 8

@@ -11,7 +11,7 @@ from children import in_a_child
 
 import gpucoop as gp
 from gpucoop.backend import llvm_process
-from gpucoop.jit.collector import collector_paused
+from gpucoop.runtime.collector import collector_paused
 
 
 @pytest.fixture

@@ -24,6 +24,18 @@ def collector_paused() -> Iterator[None]:
 
 
 @contextmanager
+def collecting_afterwards() -> Iterator[None]:
+    """No thread collects meanwhile. This one then frees all garbage, so none is left for later."""
+    was_running = gc.isenabled()
+    with collector_paused():
+        try:
+            yield
+        finally:
+            if was_running:
+                gc.collect()
+
+
+@contextmanager
 def importing_for_a_command() -> Iterator[None]:
     """Spares a command the collections that find nothing: among its imports, and at its exit."""
     atexit.register(gc.freeze)
