@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from gpucoop.errors import Location
 from gpucoop.printf import MAX_REPORTED_VALUES
 from gpucoop.remarks import Remark
+from gpucoop.target import Target
 
 SLOT_BYTES = 8
 """The size of the slot of every number among the parameters, and of every reported value."""
@@ -101,3 +102,11 @@ class Artifact:
     host_remarks: tuple[Remark, ...]
     remarks: tuple[Remark, ...]
     """The decisions made within its kernels."""
+
+
+class Options(NamedTuple):
+    target: Target
+    is_simulated: bool = False
+    line_info: bool = False
+    block: tuple[int, ...] = ()
+    """The block shape of kernels that state none."""

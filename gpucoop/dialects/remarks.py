@@ -11,6 +11,9 @@ from gpucoop.dialects.flow import enclosing_function
 from gpucoop.dialects.locations import location_of
 from gpucoop.remarks import Remark
 
+UNAVAILABLE = "kernel.unavailable"
+"""The attribute of a module that strikes providers off: from "op provider" to the reason."""
+
 
 def strings_to_attribute(strings: dict[str, str]) -> DictionaryAttr:
     return DictionaryAttr({name: StringAttr(text) for name, text in strings.items()})

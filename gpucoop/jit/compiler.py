@@ -2,45 +2,29 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from xdsl.context import Context
-from xdsl.dialects import func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from gpucoop.backend import llvm_process
-from gpucoop.backend.host import host_source, passed_arguments
-from gpucoop.backend.interface import Artifact, KernelImage
-from gpucoop.backend.ptx import compile_for_gpu
-from gpucoop.backend.simulator.export import compile_for_simulator
-from gpucoop.dialects import kernel, types
+from gpucoop.backend.interface import Artifact, Options
+from gpucoop.builder.lazy import LazyModule
 from gpucoop.dialects.digest import digest_of
-from gpucoop.dialects.flow import written_arguments
-from gpucoop.dialects.remarks import remarks_of, strings_to_attribute
-from gpucoop.dialects.walks import find_ops
+from gpucoop.dialects.remarks import UNAVAILABLE, strings_to_attribute
 from gpucoop.errors import CompileError, UnavailableError
 from gpucoop.jit.inspection import Compilation
 from gpucoop.jit.tracing import Trace
 from gpucoop.locks import holding_off_forks
-from gpucoop.passes.check_accesses import CheckAccesses
-from gpucoop.passes.pipeline import kernel_passes, module_passes
-from gpucoop.passes.select_providers import UNAVAILABLE
-from gpucoop.passes.simplify import merge_repeats, remove_dead
-from gpucoop.remarks import Remark
 from gpucoop.runtime import cache
 from gpucoop.runtime.collector import collector_paused
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.executable import Executable
-from gpucoop.target import Target
 
-
-class Options(NamedTuple):
-    target: Target
-    is_simulated: bool = False
-    line_info: bool = False
-    block: tuple[int, ...] = ()
-    """The block shape of kernels that state none."""
+if TYPE_CHECKING:
+    from gpucoop.jit import lowering
+else:
+    lowering = LazyModule("gpucoop.jit.lowering")
 
 
 @holding_off_forks()
@@ -52,47 +36,8 @@ def compile_module(module: ModuleOp, main: func.FuncOp, options: Options) -> Art
 
 
 def _build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
-    llvm_process.start()
-    run_passes(module_passes(options.target.name, options.block), module)
-    remove_dead(main)
-    merge_repeats(main, {})
-    kernels = kernel.kernels_of(module)
-    written, source = written_arguments(main), host_source(main, kernels)
-    # Programs that differ only in their host code share their kernels. A lone one shares nothing.
-    compile_kernel = _cached_kernel if len(kernels) > 1 else _compile_kernel
-    compiled = [compile_kernel(each, options) for each in kernels]
-    return Artifact(
-        key=key,
-        host_source=source,
-        kernels=tuple(image for image, _ in compiled),
-        written=tuple(written),
-        on_host=tuple(each.index for each in main.body.block.args if types.is_on_host(each.type)),
-        passed=passed_arguments(main),
-        waits=bool(find_ops(main, memref.LoadOp)),
-        host_remarks=tuple(remarks_of(main)),
-        remarks=tuple(remark for _, remarks in compiled for remark in remarks),
-    )
-
-
-def run_passes(passes: list[ModulePass], module: ModuleOp) -> None:
-    context = Context()
-    for each in passes:
-        each.apply(context, module)
-
-
-def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
-    key = cache.key_for(digest_of(function), options)
-    return cache.cached(key, lambda: _compile_kernel(function, options))
-
-
-def _compile_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
-    """Take a kernel out of its module, and compile it."""
-    function.detach()  # type: ignore[no-untyped-call]
-    checks, target = [CheckAccesses()] * options.is_simulated, options.target
-    run_passes([*kernel_passes(target.name), *checks], ModuleOp([function]))
-    if options.is_simulated:
-        return compile_for_simulator(function, target), remarks_of(function)
-    return compile_for_gpu(function, target, line_info=options.line_info), remarks_of(function)
+    llvm_process.start()  # It loads LLVM while this process imports and runs the passes.
+    return lowering.build(key, module, main, options)
 
 
 def compile_for_reading(trace: Trace, compilation: Compilation) -> None:

@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING
 
 from gpucoop.builder.lazy import LazyModule
 
+# Its key must be of the sources that run, so it reads them now, before an upgrade can replace them.
+from gpucoop.runtime import cache  # noqa: F401
+
 __all__ = ["codec_ir", "compiler", "inlining", "tracing"]
 
 if TYPE_CHECKING:

@@ -11,16 +11,13 @@ from xdsl.ir import Attribute, Operation
 from gpucoop.dialects import kernel
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.locations import error_at
-from gpucoop.dialects.remarks import strings_from_attribute, strings_to_attribute
+from gpucoop.dialects.remarks import UNAVAILABLE, strings_from_attribute, strings_to_attribute
 from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import GroupPass, HostPass
 from gpucoop.passes.shared_layout import declared_bytes
 from gpucoop.providers import has_providers, providers_for
 from gpucoop.providers.provider import Configuration, Provider, configuration_of
 from gpucoop.target import Target
-
-UNAVAILABLE = "kernel.unavailable"
-"""The attribute of a module that strikes providers off: from "op provider" to the reason."""
 
 
 @dataclass(frozen=True)

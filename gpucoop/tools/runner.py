@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, BoolAttr, MemRefType, ModuleOp
 from xdsl.ir import Attribute
 
+from gpucoop.backend.interface import Options
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.dialects import host, types
@@ -14,7 +15,7 @@ from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
-from gpucoop.jit.compiler import Options, compile_module
+from gpucoop.jit.compiler import compile_module
 from gpucoop.runtime.host_library import facts_of
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for

@@ -9,7 +9,8 @@ from searching import check, check_exactly, normal, shifted, whole_numbers, with
 from support import assemble
 
 import gpucoop as gp
-from gpucoop.jit.compiler import Options, compile_module
+from gpucoop.backend.interface import Options
+from gpucoop.jit.compiler import compile_module
 from gpucoop.target import target_named
 from gpucoop.tools import text
 

@@ -135,6 +135,19 @@ print(gp.nearest(x, x[:5]).labels.sum(), [name in sys.modules for name in ("xdsl
     assert said[1] == f"0 [False, {device == 'sim'}]\n"  # LLVM links what the simulator runs.
 
 
+def test_a_kernel_for_a_gpu_imports_the_passes_only_to_run_them(tmp_path):
+    (script := tmp_path / "script.py").write_text("""
+import sys, numpy as np, gpucoop as gp
+@gp.kernel
+def fill(x):
+    x[0] = 81729
+fill.compile(np.zeros(1), block=1)
+print([name in sys.modules for name in ("gpucoop.passes.pipeline", "llvmlite.binding")])
+""")
+    said = [subprocess.check_output([sys.executable, script], text=True) for _ in range(2)]
+    assert said == ["[True, False]\n", "[False, False]\n"]
+
+
 def test_torchs_host_tensors_on_the_simulator_need_no_cuda(simulator, monkeypatch):
     torch = pytest.importorskip("torch")
     x = torch.zeros(3)

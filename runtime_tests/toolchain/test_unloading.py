@@ -10,7 +10,8 @@ import pytest
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.jit.compiler import Options, compile_module
+from gpucoop.backend.interface import Options
+from gpucoop.jit.compiler import compile_module
 from gpucoop.runtime import selection
 from gpucoop.runtime.driver import cuda
 from gpucoop.runtime.gpu import Gpu

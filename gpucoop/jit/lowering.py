@@ -1,0 +1,66 @@
+"""Runs the passes and a back end on a module. A call that the cache serves never imports this."""
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from gpucoop.backend.host import host_source, passed_arguments
+from gpucoop.backend.interface import Artifact, KernelImage, Options
+from gpucoop.backend.ptx import compile_for_gpu
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.digest import digest_of
+from gpucoop.dialects.flow import written_arguments
+from gpucoop.dialects.remarks import remarks_of
+from gpucoop.dialects.walks import find_ops
+from gpucoop.passes.check_accesses import CheckAccesses
+from gpucoop.passes.pipeline import kernel_passes, module_passes
+from gpucoop.passes.simplify import merge_repeats, remove_dead
+from gpucoop.remarks import Remark
+from gpucoop.runtime import cache
+
+
+def build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
+    _run_passes(module_passes(options.target.name, options.block), module)
+    remove_dead(main)
+    merge_repeats(main, {})
+    kernels = kernel.kernels_of(module)
+    written, source = written_arguments(main), host_source(main, kernels)
+    # Programs that differ only in their host code share their kernels. A lone one shares nothing.
+    compile_kernel = _cached_kernel if len(kernels) > 1 else _compile_kernel
+    compiled = [compile_kernel(each, options) for each in kernels]
+    return Artifact(
+        key=key,
+        host_source=source,
+        kernels=tuple(image for image, _ in compiled),
+        written=tuple(written),
+        on_host=tuple(each.index for each in main.body.block.args if types.is_on_host(each.type)),
+        passed=passed_arguments(main),
+        waits=bool(find_ops(main, memref.LoadOp)),
+        host_remarks=tuple(remarks_of(main)),
+        remarks=tuple(remark for _, remarks in compiled for remark in remarks),
+    )
+
+
+def _run_passes(passes: list[ModulePass], module: ModuleOp) -> None:
+    context = Context()
+    for each in passes:
+        each.apply(context, module)
+
+
+def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
+    key = cache.key_for(digest_of(function), options)
+    return cache.cached(key, lambda: _compile_kernel(function, options))
+
+
+def _compile_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
+    """Take a kernel out of its module, and compile it."""
+    function.detach()  # type: ignore[no-untyped-call]
+    checks, target = [CheckAccesses()] * options.is_simulated, options.target
+    _run_passes([*kernel_passes(target.name), *checks], ModuleOp([function]))
+    if options.is_simulated:
+        # That loads LLVM into this process, which a GPU's kernels have no use for.
+        from gpucoop.backend.simulator.export import compile_for_simulator
+
+        return compile_for_simulator(function, target), remarks_of(function)
+    return compile_for_gpu(function, target, line_info=options.line_info), remarks_of(function)
