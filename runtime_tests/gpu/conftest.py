@@ -1,5 +1,7 @@
 import fcntl
 import os
+import sys
+from functools import partialmethod
 
 import pytest
 
@@ -21,3 +23,12 @@ def plenty_of_memory(torch, private_cache):
             pytest.skip("this needs 32 GiB of free memory")
         yield
         torch.cuda.empty_cache()
+
+
+@pytest.fixture(autouse=True)
+def captures_mind_their_own_thread(monkeypatch):
+    """Once JAX has run, its own threads now and then make a call that ruins a global capture."""
+    if "jax" in sys.modules:
+        graph = pytest.importorskip("torch").cuda.graph
+        own_thread = partialmethod(graph.__init__, capture_error_mode="thread_local")
+        monkeypatch.setattr(graph, "__init__", own_thread)
