@@ -2,10 +2,12 @@ from . import atomic as atomic
 from . import codec as codec
 from . import coop as coop
 from . import math as math
+from . import random as random
 from . import tile as tile
 from .builder.arithmetic import select as select
 from .builder.arrays import Array as Array
 from .builder.arrays import shared_array as shared_array
+from .builder.atomic import sleep as sleep
 from .builder.control import cond as cond
 from .builder.control import for_loop as for_loop
 from .builder.control import unroll as unroll

@@ -43,6 +43,26 @@ def edge_cases(dtype):
     return np.array([*sizes, *(-float(size) for size in sizes), np.nan]).astype(dtype)
 
 
+def awkward_keys(dtype, count, seed=0):
+    """Half are of a few special values, with NaNs of either sign, and the rest are any bits."""
+    random, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return random.random(count) < 0.5
+    special = np.concatenate([edge_cases(dtype), -edge_cases(dtype)])
+    keys = random_bits(dtype, count, seed)
+    keys[::2] = random.choice(special, len(keys[::2]))
+    return keys
+
+
+def stable_order(keys, descending=False):
+    """The order of Python's stable sort, but with NaN last in either direction."""
+    with np.errstate(invalid="ignore"):
+        numbers = (keys.astype(np.float64) if keys.dtype in FLOATS else keys).tolist()
+    ordered = [n for n, each in enumerate(numbers) if each == each]
+    ordered.sort(key=numbers.__getitem__, reverse=descending)
+    return np.array(ordered + [n for n, each in enumerate(numbers) if each != each], np.int64)
+
+
 def all_pairs(left, right):
     return np.repeat(left, len(right)), np.tile(right, len(left))
 

@@ -18,7 +18,7 @@ REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
 
 
 SiteKind: TypeAlias = Literal[
-    "assert", "print", "barrier", "collective", "wait",
+    "assert", "print", "barrier", "collective", "wait", "poll",
     "bulk load", "tensor load", "cp async", "await copies", "mma", "wgmma", "access",
 ]  # fmt: skip
 
@@ -41,6 +41,14 @@ class SharedArray(NamedTuple):
     location: Location
 
 
+class GlobalArray(NamedTuple):
+    """An array that is an argument of the kernel."""
+
+    parameter: int
+    """The offset of its address among the parameters."""
+    element_bytes: int
+
+
 class RaceCheckInfo(NamedTuple):
     """What the simulator's race checker must know of a kernel."""
 
@@ -49,7 +57,9 @@ class RaceCheckInfo(NamedTuple):
     clock_span: int
     """How many threads a vector clock spans: those that a barrier of part of a block can join."""
     mbarriers: int
-    arrays: dict[int, SharedArray]
+    orders_blocks: bool
+    """Whether one block can acquire what another has released."""
+    arrays: dict[int, SharedArray | GlobalArray]
     """The array of each access site, where it is known."""
 
 
@@ -69,6 +79,8 @@ class KernelImage:
     is_cooperative: bool
     """Whether its blocks wait for each other, so that all must be resident."""
     race_info: RaceCheckInfo | None = None
+    interleaves: bool = False
+    """Whether a block can see another's progress, so that the simulator runs several at once."""
 
     @property
     def parameter_formats(self) -> list[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from llvmlite import ir
-from xdsl.dialects.builtin import MemRefType, f16
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation
 
-from gpucoop.backend import llvm_process, many_loops, ptx_asynchronous, ptx_matrices
+from gpucoop.backend import llvm_process, many_loops, ptx_asynchronous, ptx_atomics, ptx_matrices
 from gpucoop.backend.export import COMMON_RULES
 from gpucoop.backend.export.exporter import (
     F32,
@@ -21,14 +21,12 @@ from gpucoop.backend.export.exporter import (
     ArrayParts,
     Exporter,
     Rules,
-    is_half,
     parameter_types,
-    scalar_type,
 )
-from gpucoop.backend.export.memory import address
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.backend.line_info import LineInfo
 from gpucoop.backend.ptx_asynchronous import mbarrier
+from gpucoop.backend.ptx_atomics import native_type
 from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import written_arguments
@@ -46,14 +44,7 @@ _REGISTERS: dict[type[Operation], str] = {
     kernel.GridExtentOp: "nctaid",
 }
 
-rules = Rules(COMMON_RULES | ptx_asynchronous.rules | ptx_matrices.rules)
-
-
-class _BFloatType(ir.Type):  # type: ignore[misc]
-    """LLVM's `bfloat`, which llvmlite has no class for."""
-
-    def _to_string(self) -> str:
-        return "bfloat"
+rules = Rules(COMMON_RULES | ptx_asynchronous.rules | ptx_atomics.rules | ptx_matrices.rules)
 
 
 class _TensorMapAttributes(ir.values.ArgumentAttributes):  # type: ignore[misc]
@@ -61,12 +52,6 @@ class _TensorMapAttributes(ir.values.ArgumentAttributes):  # type: ignore[misc]
 
     def _to_list(self, type_: LLVM) -> list[str]:
         return [f"byval([{TENSOR_MAP_BYTES} x i8])", "align 64", '"nvvm.grid_constant"']
-
-
-def _native_type(type_: Attribute) -> LLVM:
-    if not is_half(type_):
-        return scalar_type(type_)
-    return ir.HalfType() if type_ == f16 else _BFloatType()
 
 
 class GpuExporter(Exporter):
@@ -138,10 +123,10 @@ class GpuExporter(Exporter):
         return self.builder.ptrtoint(pointer, I32)
 
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
-        return self.builder.fpext(self.builder.bitcast(bits, _native_type(type_)), F32)
+        return self.builder.fpext(self.builder.bitcast(bits, native_type(type_)), F32)
 
     def round_to_half(self, value: LLVM, type_: Attribute) -> LLVM:
-        return self.builder.bitcast(self.builder.fptrunc(value, _native_type(type_)), I16)
+        return self.builder.bitcast(self.builder.fptrunc(value, native_type(type_)), I16)
 
     def before_op(self, op: Operation) -> None:
         if self._lines and (location := location_of(op)):
@@ -194,6 +179,12 @@ def _redux(exporter: GpuExporter, op: nvvm.ReduxOp) -> LLVM:
     return exporter.nvvm(f"redux.sync.{op.kind.data}", I32, exporter[op.value], exporter[op.mask])
 
 
+@rules(nvvm.BallotOp, nvvm.MatchOp)
+def _vote(exporter: GpuExporter, op: nvvm.BallotOp | nvvm.MatchOp) -> LLVM:
+    name = "match.any.sync.i32" if isinstance(op, nvvm.MatchOp) else "vote.ballot.sync"
+    return exporter.nvvm(name, I32, *exporter.operands(op))
+
+
 @rules(nvvm.WarpBarrierOp)
 def _warp_barrier(exporter: GpuExporter, op: nvvm.WarpBarrierOp) -> None:
     exporter.nvvm("bar.warp.sync", VOID, exporter[op.mask])
@@ -209,23 +200,6 @@ def _barrier(exporter: GpuExporter, op: nvvm.BarrierOp) -> None:
 def _cluster_barrier(exporter: GpuExporter, op: nvvm.ClusterBarrierOp) -> None:
     exporter.nvvm("barrier.cluster.arrive", VOID)
     exporter.nvvm("barrier.cluster.wait", VOID)
-
-
-@rules(nvvm.GridBarrierOp)
-def _grid_barrier(exporter: GpuExporter, op: nvvm.GridBarrierOp) -> None:
-    # One barrier's additions come to 2^31, so the last flips the top bit and clears the rest.
-    builder, (counter, block, blocks) = exporter.builder, exporter.operands(op)
-    is_first = builder.icmp_unsigned("==", block, I32(0))
-    share = builder.select(is_first, builder.sub(I32(1 - 2**31), blocks), I32(1))
-    builder.fence("acq_rel", "device")
-    before = builder.atomic_rmw("add", counter.pointer, share, "monotonic")
-
-    def has_flipped() -> LLVM:
-        now = builder.load_atomic(counter.pointer, "monotonic", 4, typ=I32)
-        return builder.icmp_signed("<", builder.xor(now, before), I32(0))
-
-    exporter.spin_until(has_flipped)
-    builder.fence("acq_rel", "device")
 
 
 @rules(nvvm.MbarrierInitOp)
@@ -252,29 +226,6 @@ def _map_shared(exporter: GpuExporter, op: nvvm.MapSharedOp) -> ArrayParts:
 def _approximate(exporter: GpuExporter, op: nvvm.ApproximateOp) -> LLVM:
     name = "ex2.approx.f32" if isinstance(op, nvvm.Exp2Op) else "rsqrt.approx.f"
     return exporter.nvvm(name, F32, exporter[op.operand])
-
-
-@rules(kernel.FenceOp)
-def _fence(exporter: GpuExporter, op: kernel.FenceOp) -> None:
-    exporter.builder.fence("seq_cst", "device")
-
-
-@rules(kernel.AtomicOp)
-def _atomic(exporter: GpuExporter, op: kernel.AtomicOp) -> LLVM:
-    builder, kind, type_ = exporter.builder, op.kind.data, op.result.type
-    pointer, bits = address(exporter, op.array, op.indices), ir.IntType(types.bits_of(type_))
-    is_float_arithmetic = types.is_float(type_) and kind in ("add", "min", "max")
-    operand_type = _native_type(type_) if is_float_arithmetic else bits
-    values = [builder.bitcast(exporter[value], operand_type) for value in op.values]
-    if kind == "load":
-        old = builder.load_atomic(pointer, "monotonic", types.bytes_of(type_), typ=bits)
-    elif kind == "compare_exchange":
-        old = builder.extract_value(builder.cmpxchg(pointer, *values, "monotonic"), 0)
-    else:
-        names = {"add": "fadd", "min": "fminimum", "max": "fmaximum"}
-        name = names[kind] if is_float_arithmetic else kind.replace("exchange", "xchg")
-        old = builder.atomic_rmw(name, pointer, values[0], "monotonic")
-    return builder.bitcast(old, scalar_type(type_))
 
 
 @rules(kernel.PrintOp)

@@ -43,6 +43,18 @@ def redux(kind: str, mask: Number, value: Value) -> Value:
     return apply(nvvm.ReduxOp, value.dtype, word(mask), value, kind=StringAttr(kind))
 
 
+def ballot(mask: Number, predicate: Number) -> Value:
+    return apply(nvvm.BallotOp, dtypes.uint32, word(mask), cast(predicate, dtypes.bool))
+
+
+def match(mask: Number, value: Value) -> Value:
+    return apply(nvvm.MatchOp, dtypes.uint32, word(mask), value)
+
+
+def warp_barrier(mask: Number) -> None:
+    emit_plain(nvvm.WarpBarrierOp, [word(mask).ssa])
+
+
 def peer(array: Array, block: Number) -> Array:
     """A shared array as another block of the cluster holds it."""
     operands = [array.ssa, word(block).ssa]

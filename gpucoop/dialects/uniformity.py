@@ -8,6 +8,8 @@ from gpucoop.dialects.coop.folds import ReduceOp, ScanOp
 from gpucoop.dialects.coop.group_types import LANES, THREAD, WARP, WARPS, GroupType
 from gpucoop.dialects.coop.groups import RankOp
 from gpucoop.dialects.coop.rings import RingOp, TakeOp
+from gpucoop.dialects.coop.runs import RunLengthDecodeOp
+from gpucoop.dialects.coop.votes import BallotOp
 from gpucoop.dialects.flow import array_roots, incoming, terminator
 from gpucoop.dialects.views import access_of
 
@@ -59,8 +61,10 @@ def _varying_results(op: Operation, varying: set[SSAValue]) -> tuple[SSAValue, .
             return op.results if op.binds_threads else ()
         case kernel.AtomicOp() if op.kind.data != "load":
             return op.results
-        case ReduceOp() | TakeOp() | RingOp():
+        case ReduceOp() | BallotOp() | TakeOp() | RingOp():
             return op.results if has_varying_group else ()
+        case RunLengthDecodeOp():
+            return op.results if has_varying_group else op.results[1:]
         case ScanOp():
             return op.results if has_varying_group else op.results[: len(op.values)]
         case arith.ShRSIOp() | arith.FloorDivSIOp() if _counts_whole_blocks(op):

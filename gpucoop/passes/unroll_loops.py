@@ -65,7 +65,8 @@ def _uniform_values(function: kernel.FuncOp) -> set[SSAValue]:
 
 def _factor(loop: scf.ForOp) -> int:
     ops = list(loop.body.walk())
-    synchronizes = any(isinstance(op, nvvm.ShuffleOp | nvvm.ReduxOp | nvvm.BarrierOp) for op in ops)
+    kinds = nvvm.ShuffleOp, nvvm.ReduxOp, nvvm.BallotOp, nvvm.MatchOp, nvvm.BarrierOp
+    synchronizes = any(isinstance(op, kinds) for op in ops)
     if not synchronizes or any(isinstance(op, scf.ForOp | scf.WhileOp) for op in ops):
         return 1
     size = sum(map(_is_instruction, ops))

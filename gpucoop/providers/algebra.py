@@ -8,12 +8,13 @@ from typing import TypeAlias
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, math
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer
-from gpucoop.builder.values import Value, cast, known_integer
+from gpucoop.builder.values import Number, Value, cast, known_integer
 from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.folds import FoldOp
 from gpucoop.dialects.kernel import enclosing_kernel
@@ -43,6 +44,10 @@ def identity(operator: str, dtype: DType) -> Value:
     identities = {"sum": -0.0, "product": 1, "and": -1, "or": 0, "xor": 0}
     identities |= {"min": high, "umin": high, "max": low, "umax": low}
     return cast(identities.get(operator, host_math.nan), dtype)
+
+
+def choose(condition: Number, if_true: Payload, if_false: Payload) -> Payload:
+    return tuple(select(condition, *pair) for pair in zip(if_true, if_false, strict=True))
 
 
 class Algebra:

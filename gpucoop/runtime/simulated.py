@@ -12,8 +12,9 @@ import numpy as np
 
 from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.simulator import native
+from gpucoop.backend.simulator.launches import simulate
 from gpucoop.backend.simulator.layout import POISON
-from gpucoop.backend.simulator.machine import Settings, simulate
+from gpucoop.backend.simulator.machine import Settings
 from gpucoop.backend.simulator.tma import encode_tensor_map
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime import cache as disk
@@ -45,7 +46,11 @@ def _is_set(variable: str, default: str, other: str) -> bool:
 
 
 def _settings() -> Settings:
+    if not (seed := os.environ.get("GPUCOOP_SEED") or "0").isdecimal():
+        raise InvalidValueError(f"GPUCOOP_SEED is a whole number; got {seed!r}")
     return Settings(
+        starts_last_block=_is_set("GPUCOOP_BLOCK_ORDER", "ascending", "descending"),
+        seed=int(seed),
         descending=_is_set("GPUCOOP_THREAD_ORDER", "ascending", "descending"),
         checks_races=not _is_set("GPUCOOP_CHECK_RACES", "1", "0"),
     )
@@ -85,12 +90,13 @@ class Simulator(Device):
     def _load_kernel(self, image: KernelImage) -> Launcher:
         builds = [native.compile_scheduler, *[_compile_checker] * bool(image.race_info)]
         kernel = native.LinkedKernel(image, list(map(_library, builds)))
+        resident = self.resident_blocks(image)
 
         def launch(stream: int, x: int, y: int, z: int, parameters: bytes) -> None:
             if has_blocks(image, (x, y, z)):
                 if image.is_cooperative:
-                    require_resident(image, (x, y, z), self.resident_blocks(image))
-                simulate(kernel, (x, y, z), parameters, _settings())
+                    require_resident(image, (x, y, z), resident)
+                simulate(kernel, (x, y, z), parameters, _settings(), resident)
 
         return launch
 

@@ -68,3 +68,11 @@ WITHIN_A_BLOCK = [
     "warps3of7", "block48", "lanes7", "warp", "block256", "lanes8", "block7x5x3", "thread",
     "block20", "warps2of4", "block1000", "lanes21", "warps2of32", "block33",
 ]  # fmt: skip
+
+
+def counts_for(shape, items):
+    """A `valid_items` for each thread, the same within a group. Most tiles are partial."""
+    counts, members, size = np.ones(shape.threads, np.int32), shape.members(), shape.size * items
+    chosen = np.resize([size - size // 3, size, 1, 0, size - 1], len(members))
+    counts[members] = chosen[:, None]
+    return counts

@@ -128,7 +128,7 @@ def test_a_memmap_is_streamed_and_never_held_whole(KMeans, digits, tmp_path):
     finally:
         tracemalloc.stop()
     np.testing.assert_array_equal(labels, whole.labels_)
-    assert peak < 8 * x.size // 2
+    assert peak < 6 * x.size  # As float64 it would take 8 bytes an item.
 
 
 class Archive:

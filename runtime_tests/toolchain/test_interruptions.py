@@ -164,16 +164,17 @@ def test_ctrl_c_while_tracing(simulator, ctrl_c):
 @pytest.mark.parametrize("with_barriers", [False, True])
 def test_ctrl_c_stops_an_endless_loop(simulator, ctrl_c, with_barriers):
     @gp.kernel
-    def spins(goes_on):
-        while goes_on[0]:
-            goes_on[1] += 1
+    def spins(rounds, out):
+        while rounds:
+            rounds -= 1
+            out[coop.this_grid().rank()] = rounds
             if with_barriers:
                 coop.this_block().sync()
 
-    spins[2, 64](np.zeros(2))
+    spins[2, 64](0, np.zeros(128))
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, ctrl_c).start()
-        spins[2, 64](np.ones(2))
+        spins[2, 64](2**62, np.zeros(128))
     check(400)
 
 

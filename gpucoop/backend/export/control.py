@@ -59,7 +59,7 @@ def _for(exporter: Exporter, op: scf.ForOp) -> list[Exported]:
     counter, *carried = head.enter()
     done = _fork(exporter, builder.icmp_signed("<", counter, stop), "body", "endfor")
     yielded = exporter.export_block(op.body.block, [counter, *carried])
-    exporter.at_back_edge()
+    exporter.at_back_edge(op)
     head.jump([builder.add(counter, step, flags=["nsw"]), *yielded])
     builder.position_at_end(done)
     return carried
@@ -72,7 +72,7 @@ def _while(exporter: Exporter, op: scf.WhileOp) -> list[Exported]:
     condition, *carried = exporter.export_block(op.before_region.block, head.enter())
     done = _fork(exporter, condition, "body", "endwhile")
     yielded = exporter.export_block(op.after_region.block, carried)
-    exporter.at_back_edge()
+    exporter.at_back_edge(op)
     head.jump(yielded)
     exporter.builder.position_at_end(done)
     return carried

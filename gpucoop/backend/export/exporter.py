@@ -127,10 +127,13 @@ class Exporter(ABC):
     def before_op(self, op: Operation) -> None:  # noqa: B027
         """A hook that runs before each op is exported."""
 
-    def before_access(self, op: Operation, pointer: LLVM, size: int) -> None:  # noqa: B027
+    def after_op(self, op: Operation) -> None:  # noqa: B027
+        """A hook that runs once the op's results are known."""
+
+    def before_access(self, op: Operation, pointer: LLVM, size: int, stored: LLVM = None) -> None:  # noqa: B027
         """A hook that runs before each part of a load or a store."""
 
-    def at_back_edge(self) -> None:  # noqa: B027
+    def at_back_edge(self, loop: Operation) -> None:  # noqa: B027
         """A hook that runs at the back edge of each loop."""
 
     def begin(self, llvm_function: LLVM) -> None:
@@ -183,6 +186,7 @@ class Exporter(ABC):
             result = self._rule_for(op)(self, op)
             results = [result] if len(op.results) == 1 and not op.regions else result or ()
             self._values.update(zip(op.results, results, strict=False))
+            self.after_op(op)
         return self.operands(terminator)
 
     def _rule_for(self, op: Operation) -> Rule:

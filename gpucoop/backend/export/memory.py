@@ -74,8 +74,9 @@ def _load(exporter: Exporter, op: memref.LoadOp) -> LLVM:
 @rules(memref.StoreOp)
 def _store(exporter: Exporter, op: memref.StoreOp) -> None:
     pointer = address(exporter, op.memref, op.indices)
-    exporter.before_access(op, pointer, types.bytes_of(op.value.type))
-    exporter.builder.store(_to_memory(exporter, exporter[op.value]), pointer)
+    stored = _to_memory(exporter, exporter[op.value])
+    exporter.before_access(op, pointer, types.bytes_of(op.value.type), stored)
+    exporter.builder.store(stored, pointer)
 
 
 def _pieces(
@@ -98,7 +99,6 @@ def _pieces(
         else:
             distance = exporter.builder.mul(I64(start), stride)
             pointer = exporter.offset(first, distance, stored_type(type_.element_type))
-        exporter.before_access(op, pointer, count * element_bytes)
         pieces.append((pointer, range(start, start + count), count * element_bytes))
         start += count
     return pieces
@@ -111,6 +111,7 @@ def _load_vector(exporter: Exporter, op: vector.LoadOp) -> tuple[LLVM, ...]:
         stored, count = stored_type(element), len(positions)
         in_words = _moves_in_words(stored, count)
         type_ = ir.VectorType(I32, count // 4) if in_words else ir.VectorType(stored, count)
+        exporter.before_access(op, pointer, size)
         piece = _read(exporter, op.base, pointer, typ=type_, align=size)
         parts = _unpacked(exporter, piece)
         if in_words:
@@ -128,7 +129,8 @@ def _store_vector(exporter: Exporter, op: vector.StoreOp) -> None:
         if _moves_in_words(piece[0].type, len(piece)):
             fours = (_packed(exporter, piece[at : at + 4]) for at in range(0, len(piece), 4))
             piece = [exporter.builder.bitcast(each, I32) for each in fours]
-        exporter.builder.store(_packed(exporter, piece), pointer, align=size)
+        exporter.before_access(op, pointer, size, stored := _packed(exporter, piece))
+        exporter.builder.store(stored, pointer, align=size)
 
 
 def _moves_in_words(element: LLVM, count: int) -> bool:

@@ -1,45 +1,58 @@
-"""Explains why no thread of a cluster, or of a cooperative grid, can go on."""
+"""Explains why no running thread can go on."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpucoop.backend.interface import KernelImage, Site
 from gpucoop.backend.simulator.layout import State
+from gpucoop.backend.simulator.machine import Launch, Machine
 from gpucoop.errors import DeviceError
 
 _MOST_RUNS_SHOWN = 6
 _MOST_BLOCKS_SHOWN = 8
-_SUSPICION = ("collective", "barrier", "wait")
+_RULES = {
+    "poll": "this loop waits for a change that no running thread will make",
+    "collective": "only some members of the group reach this collective",
+    "barrier": "only some members of the group reach this barrier",
+    "wait": "this waits for a stage that is never filled, or never released",
+}
+_SUSPICION = list(_RULES)
+_NAMES = {"wait": "ring", "poll": "loop"}
 
 
-def explain_deadlock(
-    image: KernelImage, threads: NDArray[np.void], name_of_block: Callable[[int], str]
-) -> DeviceError:
+def explain_deadlock(launch: Launch, machines: Sequence[Machine], unstarted: int) -> DeviceError:
     """An error at the first place where threads wait, that says where all the others are."""
+    image = launch.kernel.image
     places: dict[tuple[int, Site | None], list[int]] = {}
-    for thread in threads:
-        site = image.sites[thread["site"]] if thread["state"] == State.WAITING else None
-        rank = int(thread["index"]) % math.prod(image.block)
-        places.setdefault((int(thread["block"]), site), []).append(rank)
+    for machine in sorted(machines, key=lambda each: each.first_block):
+        for thread in machine.threads:
+            block, rank = divmod(int(thread["index"]), math.prod(image.block))
+            places.setdefault((machine.first_block + block, _site_of(image, thread)), []).append(
+                rank
+            )
     # A warp that is stuck holds up its block's barrier, so it is the likelier cause.
     waiting = [site for _, site in places if site is not None]
     first = min(waiting, key=lambda site: (_SUSPICION.index(site.kind), site.location or ()))
     shown = _blocks_to_show(places)
     lines = [
-        f"\n  {name_of_block(block)}, {_name_of_threads(ranks)}: {_whereabouts(site, first)}"
+        f"\n  {launch.name_of_block(block)}, {_name_of_threads(ranks)}: {_whereabouts(site, first)}"
         for (block, site), ranks in places.items()
         if block in shown
     ]
     if unshown := len({block for block, _ in places}) - len(shown):
         lines.append(f"\n  and {unshown} more blocks")
-    rule = f"deadlock: only some members of the group reach this {first.kind}"
-    if first.kind == "wait":
-        rule = "deadlock: this waits for a stage that is never filled, or never released"
-    return DeviceError(rule + "".join(lines), first.location)
+    if unstarted:
+        lines.append(f"\n  {unstarted} other blocks cannot start until one of these ends")
+    return DeviceError(f"deadlock: {_RULES[first.kind]}{''.join(lines)}", first.location)
+
+
+def _site_of(image: KernelImage, thread: np.void) -> Site | None:
+    if thread["polling"]:
+        return image.sites[int(thread["polling"]) - 1]
+    return image.sites[int(thread["site"])] if thread["state"] == State.WAITING else None
 
 
 def _blocks_to_show(places: Iterable[tuple[int, Site | None]]) -> set[int]:
@@ -55,7 +68,7 @@ def _whereabouts(site: Site | None, first: Site) -> str:
 
 
 def _place(site: Site) -> str:
-    return f"the {'ring' if site.kind == 'wait' else site.kind} at {site.location}"
+    return f"the {_NAMES.get(site.kind, site.kind)} at {site.location}"
 
 
 def _name_of_threads(ranks: Sequence[int]) -> str:

@@ -1,12 +1,14 @@
 """The CPU meaning of the ops that only a GPU has."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from llvmlite import ir
 from xdsl.dialects import memref
 from xdsl.ir import Operation
 
+from gpucoop.backend.export.atomics import combine_integers, updated
 from gpucoop.backend.export.exporter import (
     F32,
     I1,
@@ -25,8 +27,9 @@ from gpucoop.backend.interface import KernelImage
 from gpucoop.backend.simulator import export_asynchronous, export_matrices, fibers, native
 from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.layout import POISON
-from gpucoop.backend.simulator.races.state import Access
+from gpucoop.backend.simulator.races.state import Thread
 from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.polling import is_global
 from gpucoop.target import AXES, NAMED_BARRIERS, WARP_SIZE, Target
 
 rules = Rules(fibers.rules | export_asynchronous.rules | export_matrices.rules)
@@ -37,7 +40,7 @@ def compile_for_simulator(function: kernel.FuncOp, target: Target) -> KernelImag
     exporter = SimulatorExporter(function, target, rules)
     exporter.export()
     image = exporter.image(native.compile_for_host(str(exporter.module), 0))
-    return replace(image, race_info=exporter.races.race_info)
+    return replace(image, race_info=exporter.races.race_info, interleaves=exporter.interleaves)
 
 
 @rules(kernel.ThreadIndexOp)
@@ -82,24 +85,48 @@ def _shuffle(exporter: SimulatorExporter, op: nvvm.ShuffleOp) -> LLVM:
     return builder.select(exporter.has_lane(mask, source), exporter.offered_by(source), I32(-1))
 
 
-@rules(nvvm.ReduxOp)
-def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
-    builder, (mask, value) = exporter.builder, exporter.operands(op)
-    exporter.sync_lanes(op, mask, value)
-    own = exporter.of_thread("lane", I32)
+def _fold_lanes(
+    exporter: SimulatorExporter, mask: LLVM, first: LLVM, step: Callable[[LLVM, LLVM], LLVM]
+) -> LLVM:
+    """Go through the lanes of the mask. `step` takes the total so far, and a lane."""
+    builder = exporter.builder
     before, loop, done = builder.block, *map(builder.append_basic_block, ("lanes", "folded"))
     builder.branch(loop)
     builder.position_at_end(loop)
     lane, total = builder.phi(I32), builder.phi(I32)
-    takes_part = builder.and_(exporter.has_lane(mask, lane), builder.icmp_unsigned("!=", lane, own))
-    combined = exporter.combine_integers(op.kind.data, total, exporter.offered_by(lane))
-    next_lane, next_total = builder.add(lane, I32(1)), builder.select(takes_part, combined, total)
-    for phi, first, following in ((lane, I32(0), next_lane), (total, value, next_total)):
-        phi.add_incoming(first, before)
+    next_total = builder.select(exporter.has_lane(mask, lane), step(total, lane), total)
+    next_lane = builder.add(lane, I32(1))
+    for phi, initial, following in ((lane, I32(0), next_lane), (total, first, next_total)):
+        phi.add_incoming(initial, before)
         phi.add_incoming(following, loop)
     builder.cbranch(builder.icmp_unsigned("<", next_lane, I32(WARP_SIZE)), loop, done)
     builder.position_at_end(done)
     return next_total
+
+
+@rules(nvvm.ReduxOp)
+def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
+    builder, (mask, value) = exporter.builder, exporter.operands(op)
+    exporter.sync_lanes(op, mask, value)
+    others = builder.xor(mask, builder.shl(I32(1), exporter.of_thread("lane", I32)))
+
+    def combined(total: LLVM, lane: LLVM) -> LLVM:
+        return combine_integers(exporter, op.kind.data, total, exporter.offered_by(lane))
+
+    return _fold_lanes(exporter, others, value, combined)
+
+
+@rules(nvvm.BallotOp, nvvm.MatchOp)
+def _vote(exporter: SimulatorExporter, op: nvvm.BallotOp | nvvm.MatchOp) -> LLVM:
+    builder, (mask, value) = exporter.builder, exporter.operands(op)
+    exporter.sync_lanes(op, mask, builder.zext(value, I32))
+    wanted = value if isinstance(op, nvvm.MatchOp) else I32(1)
+    # One comparison of all lanes at once. A radix sort takes a ballot for each bit of each key.
+    offered = builder.load(exporter.in_thread("inbox"), typ=ir.VectorType(I32, WARP_SIZE), align=4)
+    alone = builder.insert_element(offered.type(None), wanted, I32(0))
+    everywhere = builder.shuffle_vector(alone, alone, offered.type(None))
+    equal = builder.icmp_unsigned("==", offered, everywhere)
+    return builder.and_(builder.bitcast(equal, I32), mask)
 
 
 @rules(nvvm.WarpBarrierOp)
@@ -113,8 +140,8 @@ def _barrier(exporter: SimulatorExporter, op: nvvm.BarrierOp) -> None:
     number = exporter.builder.urem(exporter[op.number], I32(NAMED_BARRIERS))
     barrier = exporter.offset(exporter.of_thread("barriers", POINTER), number, I32)
     if op.threads is None:
-        exporter.races.pass_block()
-        exporter.wait_at(op, barrier, I32(exporter.function.threads))
+        with exporter.races.barrier_of_all(Thread.BLOCK):
+            exporter.wait_at(op, barrier, I32(exporter.function.threads))
     else:
         with exporter.races.named_barrier(number, exporter[op.threads]):
             exporter.wait_at(op, barrier, exporter[op.threads])
@@ -123,14 +150,16 @@ def _barrier(exporter: SimulatorExporter, op: nvvm.BarrierOp) -> None:
 @rules(nvvm.ClusterBarrierOp)
 def _cluster_barrier(exporter: SimulatorExporter, op: nvvm.ClusterBarrierOp) -> None:
     threads = exporter.function.threads * math.prod(exporter.function.cluster)
-    exporter.races.pass_cluster()
-    exporter.wait_at(op, exporter.of_thread("cluster_barrier", POINTER), I32(threads), I64(threads))
+    barrier = exporter.of_thread("cluster_barrier", POINTER)
+    with exporter.races.barrier_of_all(Thread.CLUSTER):
+        exporter.wait_at(op, barrier, I32(threads), I64(threads))
 
 
 @rules(nvvm.GridBarrierOp)
 def _grid_barrier(exporter: SimulatorExporter, op: nvvm.GridBarrierOp) -> None:
     everyone = exporter.of_machine("thread_count")
-    exporter.wait_at(op, exporter[op.counter].pointer, exporter[op.blocks], everyone)
+    with exporter.races.grid_barrier():
+        exporter.wait_at(op, exporter[op.counter].pointer, exporter[op.blocks], everyone)
 
 
 @rules(nvvm.MapSharedOp)
@@ -156,7 +185,12 @@ def _rsqrt(exporter: SimulatorExporter, op: nvvm.RsqrtOp) -> LLVM:
 
 @rules(kernel.FenceOp)
 def _fence(exporter: SimulatorExporter, op: kernel.FenceOp) -> None:
-    exporter.races.fence()
+    exporter.races.fence(op)
+
+
+@rules(kernel.SleepOp)
+def _sleep(exporter: SimulatorExporter, op: kernel.SleepOp) -> None:
+    exporter.give_way()
 
 
 @rules(nvvm.ProxyFenceOp, nvvm.SetRegistersOp)
@@ -167,34 +201,14 @@ def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
 @rules(kernel.AtomicOp)
 def _atomic(exporter: SimulatorExporter, op: kernel.AtomicOp) -> LLVM:
     """Export a plain load and store, between which no other fiber can run."""
+    if exporter.interleaves and is_global(op.array):
+        exporter.give_way()  # Other blocks get a chance at every step that they could see.
     pointer = address(exporter, op.array, op.indices)
-    flags = {"load": Access.READS, "exchange": Access.WRITES}.get(
-        op.kind.data, Access.READS | Access.WRITES
-    )
-    exporter.races.access(
-        op, op.array, pointer, types.bytes_of(op.result.type), flags | Access.ATOMIC
-    )
-    exporter.races.atomic()
-    old = exporter.builder.load(pointer, typ=scalar_type(op.result.type))
+    exporter.races.atomic(op, pointer)
+    old = exporter.builder.load(pointer, typ=scalar_type(types.element_of(op.array.type)))
     if op.values:
-        exporter.builder.store(_updated(exporter, op, old), pointer)
-    return old
-
-
-def _updated(exporter: SimulatorExporter, op: kernel.AtomicOp, old: LLVM) -> LLVM:
-    builder, kind, type_ = exporter.builder, op.kind.data, op.result.type
-    new = exporter[op.values[-1]]
-    if kind == "exchange":
-        return new
-    if kind == "compare_exchange":
-        bits = ir.IntType(types.bits_of(type_))
-        found, expected = (builder.bitcast(each, bits) for each in (old, exporter[op.values[0]]))
-        return builder.select(builder.icmp_unsigned("==", found, expected), new, old)
-    if not types.is_float(type_):
-        return exporter.combine_integers(kind, old, new)
-    a, b = exporter.widen(old, type_), exporter.widen(new, type_)
-    result = builder.fadd(a, b) if kind == "add" else exporter.overloaded(f"{kind}imum", a, b)
-    return exporter.narrow(result, type_)
+        exporter.builder.store(updated(exporter, op, old), pointer)
+    return None if op.result is None else old
 
 
 @rules(kernel.PrintOp)

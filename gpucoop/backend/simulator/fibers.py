@@ -28,8 +28,6 @@ from gpucoop.target import Target
 from gpucoop.tma import TENSOR_MAP_BYTES
 
 _ITERATIONS_BETWEEN_YIELDS = 4096
-_INTEGER_INSTRUCTIONS = {"add": "add", "and": "and_", "or": "or_", "xor": "xor"}
-_INTEGER_INTRINSICS = {"min": "smin", "max": "smax", "umin": "umin", "umax": "umax"}
 
 rules = Rules(COMMON_RULES)
 
@@ -63,8 +61,11 @@ class FiberExporter(Exporter):
                 position += TENSOR_MAP_BYTES if is_map else SLOT_BYTES
                 yield slot if is_map else self.builder.load(slot, typ=type_)
 
+    def in_thread(self, field: str) -> LLVM:
+        return self.offset(self.thread, offset_of(THREAD, field))
+
     def of_thread(self, field: str, type_: LLVM = I64) -> LLVM:
-        return self.builder.load(self.offset(self.thread, offset_of(THREAD, field)), typ=type_)
+        return self.builder.load(self.in_thread(field), typ=type_)
 
     def in_machine(self, field: str) -> LLVM:
         return self.offset(self._machine, offset_of(MACHINE, field))
@@ -100,14 +101,17 @@ class FiberExporter(Exporter):
         overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
         return builder.select(overflows, type_(1), divisor)
 
-    def at_back_edge(self) -> None:
+    def at_back_edge(self, loop: Operation) -> None:
         """Yield now and then, for the sake of spin waits and of Ctrl-C."""
         builder = self.builder
         iterations = builder.add(builder.load(self._iterations, typ=I32), I32(1))
         iterations = builder.urem(iterations, I32(_ITERATIONS_BETWEEN_YIELDS))
         builder.store(iterations, self._iterations)
         with builder.if_then(builder.icmp_unsigned("==", iterations, I32(0)), likely=False):
-            self.call("gpucoop_yield", VOID, self.thread)
+            self.give_way()
+
+    def give_way(self) -> None:
+        self.call("gpucoop_yield", VOID, self.thread)
 
     def wait_at(self, op: Operation, barrier: LLVM, threads: LLVM, among: LLVM = None) -> None:
         """Wait at a barrier for so many threads, by default among those of one block."""
@@ -119,7 +123,9 @@ class FiberExporter(Exporter):
         """The rank of the thread's cluster in the grid, and of its block in the cluster."""
         builder, running = self.builder, self.of_thread("block")
         blocks = I64(math.prod(self.function.cluster))
-        cluster = builder.add(self.of_machine("cluster"), builder.udiv(running, blocks))
+        steps = builder.mul(self.of_machine("cluster"), self.of_machine("cluster_step"))
+        first = builder.add(self.of_machine("first_cluster"), steps)
+        cluster = builder.add(first, builder.udiv(running, blocks))
         return cluster, builder.urem(running, blocks)
 
     def sync_lanes(self, op: Operation, mask: LLVM, word: LLVM) -> None:
@@ -128,8 +134,7 @@ class FiberExporter(Exporter):
         self.call("gpucoop_sync_lanes", VOID, self.thread, mask, word, I64(self.add_site(op, kind)))
 
     def offered_by(self, lane: LLVM) -> LLVM:
-        inbox = self.offset(self.thread, offset_of(THREAD, "inbox"))
-        return self.builder.load(self.offset(inbox, lane, I32), typ=I32)
+        return self.builder.load(self.offset(self.in_thread("inbox"), lane, I32), typ=I32)
 
     def has_lane(self, mask: LLVM, lane: LLVM) -> LLVM:
         return self.builder.trunc(self.builder.lshr(mask, lane), I1)
@@ -137,11 +142,6 @@ class FiberExporter(Exporter):
     def report(self, op: kernel.PrintOp | kernel.AssertionOp, kind: SiteKind) -> None:
         self.store_reported_values(op, self.in_machine("values"))
         self.call("gpucoop_report", VOID, self.thread, I64(self.add_site(op, kind)))
-
-    def combine_integers(self, kind: str, a: LLVM, b: LLVM) -> LLVM:
-        if kind in _INTEGER_INTRINSICS:
-            return self.overloaded(_INTEGER_INTRINSICS[kind], a, b)
-        return getattr(self.builder, _INTEGER_INSTRUCTIONS[kind])(a, b)
 
 
 @rules(kernel.AssertOp, kernel.ExpectOp)

@@ -58,6 +58,7 @@ THREAD = np.dtype(
         *_words("x", "y", "z", "block"),  # `block` counts among the running blocks.
         *_words("shared", "barriers"),  # Its block's memory, and named barriers.
         *_words("cluster_barrier"),
+        *_words("polling"),  # One more than the site of a loop that goes round in vain, or 0.
         *_words("arrived"),  # In a warp's first thread: the lanes that wait to sync.
         ("offered", np.int32, WARP_SIZE),  # In a warp's first thread: a word from each lane.
         ("inbox", np.int32, WARP_SIZE),  # What all had offered at this thread's last warp sync.
@@ -70,11 +71,13 @@ MACHINE = np.dtype(
         *_words("memory", "memory_bytes"),  # The shared memory of all running blocks.
         *_words("block_bytes"),  # Of one block.
         *_words("grid_x", "grid_y", "grid_z"),
-        *_words("cluster", "cluster_count"),  # The first running cluster, and its limit.
+        *_words("cluster", "cluster_count"),  # The running one by order of start, and its limit.
+        *_words("first_cluster", "cluster_step"),  # These turn that into its rank in the grid.
         *_words("first", "direction"),  # Where a sweep over the threads starts, and its step.
         *_words("cursor", "progress", "unfinished"),
+        *_words("has_worked"),  # Whether a thread has run that was not polling.
         *_words("has_used_async_units"),
-        *_words("races"),  # The race checker's state, or null.
+        *_words("races", "launch_races"),  # The race checker's two states, or null.
         *_words("reporter"),  # The thread that has filled `values`.
         ("values", np.int64, MAX_REPORTED_VALUES),
     ]

@@ -1,61 +1,82 @@
-"""Sets up the fibers of a launch, runs the scheduler, and answers what it reports."""
+"""Sets up the fibers of a cluster, runs the scheduler, and answers what it reports."""
 
 import math
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpucoop.backend.interface import Site
-from gpucoop.backend.simulator import diagnosis, native, tensor_cores
+from gpucoop.backend.simulator import native, tensor_cores
 from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product, untouched_bytes
 from gpucoop.backend.simulator.native import LinkedKernel
+from gpucoop.backend.simulator.races import messages
 from gpucoop.backend.simulator.races import state as races
-from gpucoop.backend.simulator.races.messages import explain_race
 from gpucoop.backend.simulator.tma import Tma
 from gpucoop.errors import DeviceError
 from gpucoop.printf import render
 from gpucoop.target import NAMED_BARRIERS, SHARED_ALIGNMENT, WARP_SIZE, WARPGROUP_SIZE
 
 _SPARE_STACK_BYTES = 64 * 1024  # A signal handler runs on whichever stack is current.
-_RESUMPTIONS_BETWEEN_PAUSES = 20_000  # Python can see Ctrl-C only during a pause.
 
 
 class Settings(NamedTuple):
     descending: bool
+    """Whether the threads of a block take their turns from the last one down."""
+    starts_last_block: bool
+    seed: int
     checks_races: bool
 
 
-def simulate(
-    kernel: LinkedKernel, grid: tuple[int, int, int], parameters: bytes, settings: Settings
-) -> None:
-    machine = _Machine(kernel, grid, parameters, settings)
-    address = machine.record.ctypes.data
-    while (event := kernel.run(address, _RESUMPTIONS_BETWEEN_PAUSES)) != Event.FINISHED:
-        if event == Event.REPORTED:
-            machine.answer_report()
-        elif event == Event.CLUSTER_ENDED:
-            machine.tma.require_idle()
-            machine.require_whole_warpgroups()
-        elif event == Event.STUCK:
-            raise diagnosis.explain_deadlock(kernel.image, machine.threads, machine.name_of_block)
+class Launch(NamedTuple):
+    kernel: LinkedKernel
+    grid: tuple[int, int, int]
+    parameters: bytes
+    settings: Settings
+    races: NDArray[np.int64] | None
+    """The race checker's state for the whole launch."""
+
+    @property
+    def blocks_of_a_machine(self) -> int:
+        image = self.kernel.image
+        return math.prod(self.grid if image.is_cooperative else image.cluster)
+
+    @property
+    def clusters(self) -> int:
+        """How many times a machine must be started. A cooperative grid counts as one."""
+        return math.prod(self.grid) // self.blocks_of_a_machine
+
+    @property
+    def first_cluster_and_step(self) -> tuple[int, int]:
+        return (self.clusters - 1, -1) if self.settings.starts_last_block else (0, 1)
+
+    def name_of_block(self, number: int) -> str:
+        """Name a block by its number in the order of start."""
+        shape, (first, step) = np.array(self.kernel.image.cluster), self.first_cluster_and_step
+        started, running = divmod(number, self.blocks_of_a_machine)
+        cluster, rank_in_cluster = divmod(running, shape.prod())
+        cluster += first + started * step
+        corner = np.unravel_index(cluster, tuple(self.grid // shape), order="F")
+        place = corner * shape + np.unravel_index(rank_in_cluster, tuple(shape), order="F")
+        return f"block {tuple(map(int, place))}"
+
+    def name_of_thread(self, number: int) -> str:
+        shape = self.kernel.image.block
+        block, rank = divmod(number, math.prod(shape))
+        place = tuple(map(int, np.unravel_index(rank, shape, order="F")))
+        return f"thread {place} of {self.name_of_block(block)}"
 
 
-class _Machine:
-    """The state of a cooperative grid, or else of one cluster, which all clusters use in turn."""
+class Machine:
+    """The state of a cooperative grid, or else of one cluster, which others then use in turn."""
 
-    def __init__(
-        self,
-        kernel: LinkedKernel,
-        grid: tuple[int, int, int],
-        parameters: bytes,
-        settings: Settings,
-    ) -> None:
+    def __init__(self, launch: Launch) -> None:
+        self._launch, (kernel, grid, parameters, settings, _) = launch, launch
         self._image = image = kernel.image
-        self._grid = grid
         self.tma = Tma()
         self._wgmmas: Counter[tuple[Site, int]] = Counter()
-        blocks = math.prod(grid if image.is_cooperative else image.cluster)
+        blocks = launch.blocks_of_a_machine
         count = blocks * math.prod(image.block)
         self.record = np.zeros((), MACHINE)
         self.threads = np.zeros(count, THREAD)
@@ -74,16 +95,15 @@ class _Machine:
             "memory": self._memory.ctypes.data,
             "memory_bytes": blocks * self._block_bytes,
             "block_bytes": self._block_bytes,
-            "cluster_count": math.prod(grid) // blocks,
+            "first_cluster": launch.first_cluster_and_step[0],
+            "cluster_step": launch.first_cluster_and_step[1],
             "first": count - 1 if settings.descending else 0,
             "direction": -1 if settings.descending else 1,
-            # As if a cluster before the first had just ended.
-            "cluster": -1,
-            "cursor": -1,
         }
-        if image.race_info and settings.checks_races:
+        self._address, self._races = self.record.ctypes.data, None
+        if image.race_info and launch.races is not None:
             self._races = races.new_state(image, image.race_info, blocks, self._memory)
-            fields["races"] = self._races.ctypes.data
+            fields |= {"races": self._races.ctypes.data, "launch_races": launch.races.ctypes.data}
         for name, value in (
             *fields.items(),
             *zip(("grid_x", "grid_y", "grid_z"), grid, strict=True),
@@ -114,7 +134,34 @@ class _Machine:
         frames[:, switch.return_word] = fiber
         self.threads["stack"] = frames.ctypes.data + np.arange(len(frames)) * size
 
-    def answer_report(self) -> None:
+    def assign(self, clusters: range) -> None:
+        """Give it the clusters to run, as if the one before them had just ended."""
+        self.record["cluster"], self.record["cluster_count"] = clusters.start - 1, clusters.stop
+        self.record["cursor"] = -1
+        if self._races is not None:
+            races.forget_what_was_heard(self._races)
+
+    def run(self, resumptions: int) -> Event:
+        """Run for a while, and deal with what happens."""
+        event = Event(self._launch.kernel.run(self._address, resumptions))
+        if event == Event.REPORTED:
+            self._answer_report()
+        elif event == Event.CLUSTER_ENDED:
+            self.tma.require_idle()
+            self._require_whole_warpgroups()
+        return event
+
+    def take_has_worked(self) -> bool:
+        """Whether a thread has done more than to poll, since this was last asked."""
+        has_worked, self.record["has_worked"] = bool(self.record["has_worked"]), False
+        return has_worked
+
+    @property
+    def first_block(self) -> int:
+        """The number of its first block, in the order of start."""
+        return int(self.record["cluster"]) * self._launch.blocks_of_a_machine
+
+    def _answer_report(self) -> None:
         thread = self.threads[int(self.record["reporter"])]
         if thread["site"] == races.FOUND:
             raise self._explain_race()
@@ -127,10 +174,16 @@ class _Machine:
             self.tma.answer(site, self.record["values"].tolist())
 
     def _explain_race(self) -> DeviceError:
-        offset, own, other = self.record["values"].tolist()[:3]
-        block, byte = divmod(offset, self._block_bytes)
-        holder = self.name_of_block(block)
-        return explain_race(self._image, (byte, own, other), holder, self._name_of_thread)
+        address, own, other = self.record["values"].tolist()[:3]
+        array, launch = messages.array_of(self._image, own, other), self._launch
+        if own & races.Access.GLOBAL:
+            place = messages.global_place(address, array, launch.parameters)
+        else:
+            block, byte = divmod(address - self._memory.ctypes.data, self._block_bytes)
+            place = messages.shared_place(byte, array)
+            if math.prod(self._image.cluster) > 1:  # Only then can it be another block's memory.
+                place += f" in {launch.name_of_block(self.first_block + block)}"
+        return messages.explain_race(self._image, own, other, place, launch.name_of_thread)
 
     def _multiply(self, site: Site, first: np.void) -> None:
         """Run a warp's mma or wgmma. Every lane's fragments lie at the same place in its stack."""
@@ -140,7 +193,7 @@ class _Machine:
         shared = self._memory[first["block"] * self._block_bytes :][: self._block_bytes]
         tensor_cores.multiply(site.kind, site.format, stacks[:, start:][:, : Product.WORDS], shared)
 
-    def require_whole_warpgroups(self) -> None:
+    def _require_whole_warpgroups(self) -> None:
         """Check that whole warpgroups ran each wgmma. A barrier there would hide a missing one."""
         for (site, thread), count in self._wgmmas.items():
             first = thread - thread % math.prod(self._image.block) % WARPGROUP_SIZE
@@ -154,17 +207,5 @@ class _Machine:
         if site.kind == "print":
             print(text)
             return
-        raise DeviceError(f"{text} ({self._name_of_thread(thread['index'])})", site.location)
-
-    def _name_of_thread(self, index: int) -> str:
-        thread = self.threads[index]
-        place = tuple(int(thread[axis]) for axis in "xyz")
-        return f"thread {place} of {self.name_of_block(thread['block'])}"
-
-    def name_of_block(self, running_block: int) -> str:
-        shape = np.array(self._image.cluster)
-        cluster, rank_in_cluster = divmod(running_block, shape.prod())
-        cluster += self.record["cluster"]
-        corner = np.unravel_index(cluster, tuple(self._grid // shape), order="F")
-        place = corner * shape + np.unravel_index(rank_in_cluster, tuple(shape), order="F")
-        return f"block {tuple(map(int, place))}"
+        number = self.first_block * math.prod(self._image.block) + int(thread["index"])
+        raise DeviceError(f"{text} ({self._launch.name_of_thread(number)})", site.location)

@@ -1,6 +1,6 @@
-; The simulator's scheduler. It runs one cluster at a time, or all of a cooperative launch, sweeping
-; over the threads and resuming each that is ready. A name after a dollar sign is an offset or a
-; constant from layout.py.
+; The simulator's scheduler. A machine runs one cluster at a time, or all of a cooperative launch,
+; sweeping over the threads and resuming each that is ready. A name after a dollar sign is an offset
+; or a constant from layout.py.
 
 target triple = "$triple"
 
@@ -348,6 +348,15 @@ done:
   ret void
 }
 
+define private void @note_work(ptr %machine, ptr %thread) alwaysinline {
+  %polling = call i64 @get(ptr %thread, i64 $thread_polling)
+  %works = icmp eq i64 %polling, 0
+  %before = call i64 @get(ptr %machine, i64 $machine_has_worked)
+  %after = select i1 %works, i64 1, i64 %before
+  call void @set(ptr %machine, i64 $machine_has_worked, i64 %after)
+  ret void
+}
+
 ; Runs until something needs Python, or until so many fibers have been resumed. Can be called again.
 define i64 @gpucoop_run(ptr %machine, i64 %allowance) {
 entry:
@@ -370,7 +379,9 @@ visit:
   br i1 %is_ready, label %resume, label %step
 resume:
   call void @set(ptr %machine, i64 $machine_progress, i64 1)
+  call void @note_work(ptr %machine, ptr %thread)
   call void @switch_stacks(ptr %machine, ptr %thread)
+  call void @note_work(ptr %machine, ptr %thread)
   %event = call i64 @get(ptr %machine, i64 $machine_event)
   %has_event = icmp ne i64 %event, $NONE
   br i1 %has_event, label %reported, label %resumed

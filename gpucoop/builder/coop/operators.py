@@ -82,7 +82,7 @@ def trace_callback(
 
     `pack` gives fields the shape that the author chose.
     """
-    function, count = _stateless(callback), len(types)
+    function, count = stateless(callback, "binary_op"), len(types)
     block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
     with current_tracer().isolated(block):
         operands = list(map(NumberType.loaded, types * 2, block.args))
@@ -94,28 +94,46 @@ def trace_callback(
     return trace_callback(callback, needed, pack)
 
 
+def trace_comparator(
+    callback: object, types: list[NumberType], pack: Callable[[list[Value]], object]
+) -> Region:
+    """The region that says whether its first key belongs before its second."""
+    function, count = stateless(callback, "compare_op"), len(types)
+    block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
+    with current_tracer().isolated(block):
+        operands = list(map(NumberType.loaded, types * 2, block.args))
+        answer: Any = function(pack(operands[:count]), pack(operands[count:]))
+        if not is_number(answer) or dtype_of(answer) is not dtypes.bool:
+            raise InvalidTypeError(f"compare_op returns a bool; got {describe(answer)}")
+        emit_plain(YieldOp, [dtypes.bool(answer).ssa])
+    return Region(block)
+
+
 def _wide_enough(type_: NumberType, result: Number) -> NumberType:
     """A Python integer that the callback only passes on keeps its bounds; a sum does not."""
     grows = type_.bounds and hull(type_.bounds, bounds_of(result)) != type_.bounds
     return type_.holding(ANY) if grows else type_
 
 
-def _stateless(callback: object) -> Callable[..., object]:
+def stateless(callback: Any, role: str) -> Callable[..., Any]:
+    """A user's function, in a form that can branch on run-time values."""
     if isinstance(callback, functools.partial):
-        return functools.partial(_stateless(callback.func), *callback.args, **callback.keywords)
+        function = stateless(callback.func, role)
+        return functools.partial(function, *callback.args, **callback.keywords)
     if inspect.isfunction(callback):
         return interpreted(callback)
     if isinstance(callback, Function | Closure):
         return callback
+    if role != "binary_op" and getattr(callback, "__module__", "") == "_operator":
+        return callback  # type: ignore[no-any-return]
     if (
         callable(callback)
         and not isinstance(callback, np.ufunc)
         and not inspect.isbuiltin(callback)
     ):
         raise InvalidTypeError(f"{_STATELESS_RULE}; got {describe(callback)}, which can hold state")
-    raise InvalidTypeError(
-        f"binary_op is an operator's name, its alias or a Python function; got {describe(callback)}"
-    )
+    names = "an operator's name, its alias or " * (role == "binary_op")
+    raise InvalidTypeError(f"{role} is {names}a Python function; got {describe(callback)}")
 
 
 def _as_payload(result: object, types: Sequence[NumberType]) -> tuple[Number, ...]:

@@ -1,14 +1,25 @@
-"""`coop.reduce` and `coop.sum`."""
+"""`coop.reduce`, `coop.sum` and `coop.reduce_batched`."""
 
 from xdsl.dialects.builtin import UnitAttr
 
+from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import Group, collective_group
-from gpucoop.builder.coop.operands import Operands, Payload, counted, optional_name
+from gpucoop.builder.coop.operands import (
+    Operands,
+    Payload,
+    counted,
+    optional_name,
+    require_choice,
+    within_a_block,
+)
 from gpucoop.builder.coop.operators import BinaryOp
 from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Integer
-from gpucoop.dialects.coop.folds import ReduceOp
+from gpucoop.builder.vectors import from_vector
+from gpucoop.dialects.coop.folds import ReduceBatchedOp, ReduceOp
+from gpucoop.dialects.types import length_of
+from gpucoop.rounding import ceil_divide
 
 
 def reduce(
@@ -65,3 +76,30 @@ def sum(
         algorithm=algorithm,
         provider=provider,
     )
+
+
+def reduce_batched(
+    group: Group,
+    value: Payload,
+    /,
+    binary_op: BinaryOp = None,
+    *,
+    output_layout: str = "striped",
+    dtype: DTypeLike = None,
+    provider: str | None = None,
+) -> Payload:
+    """Fold item b of all members into result b, and deal the results out among the members.
+
+    Args:
+        output_layout: "striped" or "blocked". Items past the last result are not defined.
+    """
+    group = within_a_block(group)
+    require_choice("output_layout", output_layout, ("striped", "blocked"))
+    given = Operands(group, value, binary_op, dtype)
+    count = ceil_divide(length_of(given.values[0].type), group.count())
+    op = emit(ReduceBatchedOp.of(group.emit(), given.values, given.operator, count))
+    op.blocked = UnitAttr() if output_layout == "blocked" else None
+    op.provider = optional_name(provider, "provider")
+    pairs = zip(verified(op).totals, given.types, strict=True)
+    columns = ([t.loaded(x.ssa) for x in from_vector(totals, t.storage)] for totals, t in pairs)
+    return given.pack(list(map(ThreadData.of, columns)))

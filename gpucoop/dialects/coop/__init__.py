@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.coop import folds, group_types, groups, moves, rings
+from gpucoop.dialects.coop import folds, group_types, groups, moves, rings, runs, sorts, votes
 
 Coop = Dialect(
     "coop",
@@ -20,12 +20,22 @@ Coop = Dialect(
         groups.ScratchOp,
         groups.WorkspaceOp,
         folds.ReduceOp,
+        folds.ReduceBatchedOp,
         folds.ScanOp,
         folds.YieldOp,
         moves.LoadOp,
         moves.StoreOp,
         moves.ExchangeOp,
         moves.ShuffleOp,
+        votes.BallotOp,
+        votes.MatchOp,
+        sorts.MergeSortOp,
+        sorts.RadixSortOp,
+        sorts.RadixRankOp,
+        sorts.TopKOp,
+        runs.HistogramOp,
+        runs.RunLengthDecodeOp,
+        runs.NeighborsOp,
         rings.RingOp,
         rings.FillOp,
         rings.TakeOp,

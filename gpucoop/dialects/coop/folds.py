@@ -1,15 +1,14 @@
-"""The collectives that combine values: Reduce and Scan."""
+"""The collectives that combine values: Reduce, its batched form, and Scan."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, i32, i64
+from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, VectorType, i32, i64
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     VarOperand,
     irdl_op_definition,
-    lazy_traits_def,
     operand_def,
     opt_attr_def,
     opt_operand_def,
@@ -21,7 +20,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator
+from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
@@ -29,6 +28,7 @@ from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.syntax import verify_choice
 from gpucoop.dialects.traits import CooperativeOp
+from gpucoop.rounding import ceil_divide
 
 _INTEGER_OPERATORS = ("umin", "umax", "and", "or", "xor")
 _FLOAT_OPERATORS = ("fmin", "fmax")
@@ -53,12 +53,17 @@ class FoldOp(CollectiveOp):
 
     @classmethod
     def of(
-        cls, group: SSAValue, values: Sequence[SSAValue], operator: str | Region, **options: Any
+        cls,
+        group: SSAValue,
+        values: Sequence[SSAValue],
+        operator: str | Region,
+        *sizes: int,
+        **options: Any,
     ) -> Self:
         is_named = isinstance(operator, str)
         return cls.build(
             operands=[group, values, *(options.get(name, ()) for name in cls.OPTIONS)],
-            result_types=[cls.result_types_for([value.type for value in values])],
+            result_types=[cls.result_types_for([value.type for value in values], *sizes)],
             properties={"operator_name": StringAttr(str(operator)) if is_named else None},
             regions=[Region() if isinstance(operator, str) else operator],
         )
@@ -115,12 +120,7 @@ class FoldOp(CollectiveOp):
         last = self.combiner.block.last_op
         if not isinstance(last, YieldOp) or last.operand_types != fields:
             raise VerifyException(f"the region must end by yielding ({written})")
-        for op in self.combiner.walk():
-            if op.dialect_name() in ("coop", "kernel", "nvvm") and op.name not in _STATELESS:
-                raise VerifyException(
-                    f"a callback must be stateless, a function of its two operands alone; "
-                    f"this one uses {op.name}"
-                )
+        verify_stateless(self.combiner)
 
     def _verify_valid_items(self) -> None:
         if self.valid_items is None:
@@ -142,9 +142,18 @@ class FoldOp(CollectiveOp):
                     options[name] = syntax.parse_types_of(parser, given)
         attributes = parser.parse_optional_attr_dict()
         group, *values = syntax.parse_types_of(parser, operands)
-        op = cls.of(group, values, operator or parser.parse_region(), **options)
+        sizes = cls.parse_sizes(parser)
+        op = cls.of(group, values, operator or parser.parse_region(), *sizes, **options)
         op.attributes.update(attributes)
         return op
+
+    @classmethod
+    def parse_sizes(cls, parser: Parser) -> Sequence[int]:
+        """What the types of the results depend on, besides those of the operands."""
+        return ()
+
+    def print_sizes(self, printer: Printer) -> None:
+        pass
 
     def print(self, printer: Printer) -> None:
         operands = [self.group, *self.values]
@@ -159,6 +168,7 @@ class FoldOp(CollectiveOp):
                     syntax.print_types_of(printer, values)
         printer.print_op_attributes(self.attributes)
         syntax.print_types_of(printer, operands)
+        self.print_sizes(printer)
         if self.operator is None:
             printer.print_string(" ")
             printer.print_region(self.combiner)
@@ -271,7 +281,63 @@ class ScanOp(FoldOp):
             raise VerifyException("an exclusive scan needs an initial value")
 
 
-_STATELESS = ("coop.yield", "kernel.print", "kernel.assert", "nvvm.ex2", "nvvm.rsqrt")
+@irdl_op_definition
+class ReduceBatchedOp(FoldOp):
+    """Folds item b of all members into result b, in rank order, and deals the results out.
+
+    The operands and the operator are as for `coop.reduce`. Each member gets as many results as it
+    takes to hold them all: striped, unless they are `blocked`. Those left over are not defined.
+
+    ```mlir
+    %items = vector.broadcast %mean : f32 to vector<64xf32>
+    %sums = coop.reduce_batched sum %warp, %items : !coop.group<warp>, vector<64xf32> -> 2
+    ```
+    """
+
+    name = "coop.reduce_batched"
+
+    group = operand_def(GroupType)
+    values = var_operand_def()
+    valid_items = opt_operand_def()
+    totals = var_result_def()
+    operator_name = opt_prop_def(StringAttr)
+    blocked = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+    combiner = region_def()
+
+    OPTIONS: ClassVar = ("valid_items",)
+
+    @staticmethod
+    def result_types_for(values: Sequence[Attribute], count: int = 1) -> tuple[Attribute, ...]:
+        return tuple(VectorType(types.element_of(each), [count]) for each in values)
+
+    @classmethod
+    def parse_sizes(cls, parser: Parser) -> Sequence[int]:
+        parser.parse_punctuation("->")
+        return [parser.parse_integer(allow_negative=False)]
+
+    def print_sizes(self, printer: Printer) -> None:
+        printer.print_string(f" -> {types.length_of(self.totals[0].type)}")
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.verify_within_a_block()
+        if self.valid_items is not None:
+            raise VerifyException("a batched reduction takes all its items")
+        size, count = self.group_type.size, types.length_of(self.totals[0].type)
+        count = ceil_divide(self.items_per_thread, size) if size else count
+        if self.totals.types != self.result_types_for(self.values.types, count):
+            raise VerifyException(f"each member gets {count} results of each field")
+
+
+def verify_stateless(region: Region) -> None:
+    harmless = ("coop.yield", "kernel.print", "kernel.assert", "nvvm.ex2", "nvvm.rsqrt")
+    for op in region.walk():
+        if op.dialect_name() in ("coop", "kernel", "nvvm") and op.name not in harmless:
+            raise VerifyException(
+                f"a callback must be stateless, a function of its two operands alone; "
+                f"this one uses {op.name}"
+            )
 
 
 def prefix_problem(count: int, group: GroupType, values: Sequence[SSAValue]) -> str | None:
@@ -294,5 +360,9 @@ class YieldOp(CooperativeOp):
 
     values = var_operand_def(Attribute)
 
-    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(ReduceOp, ScanOp)))
+    traits = traits_def(IsTerminator())
     assembly_format = "$values attr-dict `:` type($values)"
+
+    def verify_(self) -> None:
+        if not isinstance(self.parent_op(), CollectiveOp):
+            raise VerifyException("coop.yield ends the region of a collective")

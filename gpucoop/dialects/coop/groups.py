@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IndexType, MemRefType, UnitAttr, i1
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import IndexType, MemRefType, UnitAttr, VectorType, i1
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, result_def, traits_def
 from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
@@ -171,6 +171,15 @@ class CollectiveOp(GroupOp):
             raise VerifyException(
                 f"{self.name} works on groups up to a block; got the {self.group_type.kind}"
             )
+
+
+def tile_length(*fields: SSAValue) -> int:
+    """The items of a thread in a tile, whose fields must be vectors of one length."""
+    if not fields or not all(isinstance(each.type, VectorType) for each in fields):
+        raise VerifyException("a tile has one or more fields, each a vector")
+    if len(lengths := {types.length_of(each.type) for each in fields}) > 1:
+        raise VerifyException(f"every field needs the same number of items; got {sorted(lengths)}")
+    return lengths.pop()
 
 
 @irdl_op_definition

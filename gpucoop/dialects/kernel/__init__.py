@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from gpucoop.dialects.kernel.arithmetic import RemainderOp
+from gpucoop.dialects.kernel.atomics import AtomicOp, FenceOp, OrderedOp, SleepOp, atomic_problem
 from gpucoop.dialects.kernel.functions import (
     AxisOp,
     BlockIndexOp,
@@ -16,11 +17,8 @@ from gpucoop.dialects.kernel.functions import (
 from gpucoop.dialects.kernel.memory import (
     MAY_BE_UNWRITTEN,
     ArrayAtOp,
-    AtomicOp,
-    FenceOp,
     SharedOp,
     TableOp,
-    atomic_problem,
     verify_shared_array,
 )
 from gpucoop.dialects.kernel.messages import AssertionOp, AssertOp, ExpectOp, FormatOp, PrintOp
@@ -43,6 +41,7 @@ __all__ = [
     "FuncOp",
     "GridExtentOp",
     "Kernel",
+    "OrderedOp",
     "ParallelOp",
     "PrintOp",
     "RemainderOp",
@@ -50,6 +49,7 @@ __all__ = [
     "RolesOp",
     "Shape",
     "SharedOp",
+    "SleepOp",
     "TableOp",
     "ThreadIndexOp",
     "atomic_problem",
@@ -74,6 +74,7 @@ Kernel = Dialect(
         ArrayAtOp,
         AtomicOp,
         FenceOp,
+        SleepOp,
         RemainderOp,
         PrintOp,
         AssertOp,

@@ -1,9 +1,6 @@
-"""Shared arrays, tables, arrays at an address, atomics and fences."""
+"""Shared arrays, tables, and arrays at an address."""
 
-from collections.abc import Sequence
-from typing import Self
-
-from xdsl.dialects.builtin import IndexType, MemRefType, StringAttr, i1
+from xdsl.dialects.builtin import IndexType, MemRefType, StringAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -12,16 +9,13 @@ from xdsl.irdl import (
     prop_def,
     result_def,
     traits_def,
-    var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import syntax, types
+from gpucoop.dialects import types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
-from gpucoop.dialects.traits import AccessesElement, DeviceOp, Reads, Synchronizes, Writes
+from gpucoop.dialects.traits import DeviceOp
 
 MAY_BE_UNWRITTEN = "kernel.may_be_unwritten"
 """An attribute of a load that is content with any value where shared memory was never written."""
@@ -127,104 +121,3 @@ class ArrayAtOp(DeviceOp):
     def verify_(self) -> None:
         if self.result.type != types.array_type(types.element_of(self.result.type), [None]):
             raise VerifyException(f"expected an array like memref<?xi8>; got {self.result.type}")
-
-
-@irdl_op_definition
-class AtomicOp(DeviceOp):
-    """Reads an element and updates it in one indivisible, relaxed step. Gives the old value.
-
-    The kinds are `add`, `min`, `max`, `exchange`; for integers also `umin`, `umax`, `and`, `or`,
-    `xor`; `load`, which takes no value; and `compare_exchange`, which takes the expected bits
-    and then the new value.
-
-    ```mlir
-    %old = kernel.atomic add %counts[%bin], %one : memref<?xi32>
-    ```
-    """
-
-    name = "kernel.atomic"
-
-    kind = prop_def(StringAttr)
-    array = operand_def(MemRefType)
-    indices_and_values = var_operand_def()
-    result = result_def()
-
-    traits = traits_def(Reads("array"), Writes("changed"), Synchronizes(), AccessesElement())
-
-    def __init__(
-        self, kind: str, array: SSAValue, indices: Sequence[SSAValue], values: Sequence[SSAValue]
-    ) -> None:
-        super().__init__(
-            properties={"kind": StringAttr(kind)},
-            operands=[array, [*indices, *values]],
-            result_types=[types.element_of(array.type)],
-        )
-
-    @property
-    def changed(self) -> SSAValue | None:
-        return None if self.kind.data == "load" else self.array
-
-    @property
-    def indices(self) -> Sequence[SSAValue]:
-        return self.indices_and_values[: types.type_of_array(self.array).get_num_dims()]
-
-    @property
-    def values(self) -> Sequence[SSAValue]:
-        return self.indices_and_values[len(self.indices) :]
-
-    def verify_(self) -> None:
-        kind, type_ = self.kind.data, types.type_of_array(self.array)
-        if problem := atomic_problem(kind, type_):
-            raise VerifyException(problem)
-        count = {"load": 0, "compare_exchange": 2}.get(kind, 1)
-        expected = [IndexType()] * type_.get_num_dims() + [type_.element_type] * count
-        if [operand.type for operand in self.indices_and_values] != expected:
-            raise VerifyException(
-                f"atomic {kind} on {type_} takes an index for each axis and {count} of its elements"
-            )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        kind, name = parser.parse_identifier(), parser.parse_unresolved_operand()
-        square = parser.Delimiter.SQUARE
-        indices = parser.parse_comma_separated_list(
-            square, lambda: parser.parse_operand(IndexType())
-        )
-        has_values = parser.parse_optional_punctuation(",")
-        values = syntax.parse_operands(parser, parser.Delimiter.NONE) if has_values else []
-        (array,) = syntax.parse_types_of(parser, [name])
-        element = types.element_of(array.type)
-        return cls(kind, array, indices, [parser.resolve_operand(each, element) for each in values])
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(f" {self.kind.data} ")
-        printer.print_ssa_value(self.array)
-        syntax.print_operands(printer, self.indices, "[]")
-        printer.print_string(", " if self.values else "")
-        syntax.print_operands(printer, self.values)
-        syntax.print_types_of(printer, [self.array])
-
-
-def atomic_problem(kind: str, array: types.ArrayType) -> str | None:
-    integer_kinds = ("umin", "umax", "and", "or", "xor")
-    if kind not in ("add", "min", "max", "exchange", "compare_exchange", "load", *integer_kinds):
-        return f"unknown atomic kind {kind!r}"
-    if types.space_of(array) == types.LOCAL:
-        return "atomics work on global and shared arrays, not on a thread's own data"
-    if array.element_type == i1 or (kind in integer_kinds and types.is_float(array.element_type)):
-        return f"atomic {kind} does not work on elements of type {array.element_type}"
-    return None
-
-
-@irdl_op_definition
-class FenceOp(DeviceOp):
-    """Orders the thread's earlier memory accesses before its later ones, for the whole device.
-
-    ```mlir
-    kernel.fence
-    ```
-    """
-
-    name = "kernel.fence"
-    traits = traits_def(Synchronizes())
-    assembly_format = "attr-dict"

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, f32, i32, i64
+from xdsl.dialects.builtin import MemRefType, StringAttr, f32, i1, i32, i64
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -85,6 +85,44 @@ class ReduxOp(Instruction):
 
     def verify_(self) -> None:
         verify_choice(self.kind, ("add", "min", "max", "umin", "umax", "and", "or", "xor"))
+
+
+@irdl_op_definition
+class BallotOp(Instruction):
+    """`vote.sync.ballot`: the lanes of the mask whose predicate holds, a bit for each.
+
+    ```mlir
+    %lanes = nvvm.ballot %mask, %fits
+    ```
+    """
+
+    name = "nvvm.ballot"
+
+    mask = operand_def(i32)
+    predicate = operand_def(i1)
+    result = result_def(i32)
+
+    traits = traits_def(Synchronizes())
+    assembly_format = "$mask `,` $predicate attr-dict"
+
+
+@irdl_op_definition
+class MatchOp(Instruction):
+    """`match.any.sync`: the lanes of the mask that have the same value, a bit for each.
+
+    ```mlir
+    %lanes = nvvm.match %mask, %value
+    ```
+    """
+
+    name = "nvvm.match"
+
+    mask = operand_def(i32)
+    value = operand_def(i32)
+    result = result_def(i32)
+
+    traits = traits_def(Synchronizes())
+    assembly_format = "$mask `,` $value attr-dict"
 
 
 @irdl_op_definition

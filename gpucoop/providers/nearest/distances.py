@@ -50,5 +50,6 @@ def remeasure(
         if (label >= 0) & math.isnan(part_of(distances, batch, 1)[row]):
             pair = part_of(x, batch)[row], part_of(centroids, batch)[label]
             distance = distance_between(lanes, metric, *pair)
+            lanes.sync()  # All have read the NaN before it is replaced.
             if lanes.rank() == 0:
                 part_of(distances, batch, 1)[row] = distance

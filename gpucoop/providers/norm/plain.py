@@ -111,6 +111,14 @@ def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: Row
         inside = (min(start, length - layout.vector) for start in starts(first))
         return [[float32(item) for item in array.load(start, layout.vector)] for start in inside]
 
+    def read_again(first: Integer) -> list[list[Value]]:
+        # In place, another thread may be writing the vector that `read` clamps to.
+        zeros = [x.dtype(0)] * layout.vector
+        vectors = (
+            list(x.load((row, at), len(zeros))) if at < end else zeros for at in starts(first)
+        )
+        return [list(map(float32, items)) for items in vectors]
+
     def sum_of_squares(first: Integer, vectors: Sequence[Sequence[Value]]) -> Integer:
         pairs = zip(starts(first), vectors, strict=True)
         return sum(sum(x * x for x in items) if start < length else 0 for start, items in pairs)
@@ -134,12 +142,14 @@ def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: Row
         for first in range(0, length, layout.coverage):
             squares += sum_of_squares(first, read(x[row], first))
     mean_square = reduce.sum(group, squares) / float32(length) + float32(eps)
+    if layout.threads <= WARP_SIZE:
+        group.sync()  # In place, a clamped read comes before its vector's write.
     # For a rare row, nothing is written here. A branch around this would make ptxas spill.
     scale, end = math.rsqrt(mean_square), select(is_in_range(mean_square), length, 0)
     if layout.fits:
         write(0, vectors, scale, end)
     else:
         for first in range(0, end, layout.coverage):
-            write(first, read(x[row], first), scale, end)
+            write(first, read_again(first), scale, end)
     if end == 0:
         normalize_rescaled(group, x[row], weight, out[row], eps, mean_square < 1)

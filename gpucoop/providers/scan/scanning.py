@@ -3,12 +3,11 @@
 import operator
 
 from gpucoop.builder import control, dtypes, instructions
-from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.geometry import first_lane, lane_mask
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.values import Number, Value, cast
 from gpucoop.dialects.coop.folds import ScanOp
-from gpucoop.providers.algebra import Algebra, Payload
+from gpucoop.providers.algebra import Algebra, Payload, choose
 
 
 class Scan:
@@ -73,7 +72,3 @@ class Scan:
     def of_last_lane(self, lanes: Group, payload: Payload) -> Payload:
         lane = first_lane(lanes) + self.position(lanes.count() - 1, lanes.count())
         return tuple(instructions.shuffle("idx", lane_mask(lanes), each, lane) for each in payload)
-
-
-def choose(condition: Number, if_true: Payload, if_false: Payload) -> Payload:
-    return tuple(select(condition, *pair) for pair in zip(if_true, if_false, strict=True))

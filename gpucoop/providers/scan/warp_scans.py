@@ -7,9 +7,9 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value
 from gpucoop.dialects.coop.folds import ScanOp
 from gpucoop.dialects.coop.group_types import LANES, GroupType
-from gpucoop.providers.algebra import Payload
+from gpucoop.providers.algebra import Payload, choose
 from gpucoop.providers.scan.base import ScanProvider
-from gpucoop.providers.scan.scanning import Scan, choose
+from gpucoop.providers.scan.scanning import Scan
 from gpucoop.target import WARP_SIZE, Target
 
 

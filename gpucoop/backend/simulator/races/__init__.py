@@ -1,5 +1,7 @@
-"""Finds races in shared memory, and reads of shared memory that nothing has written.
+"""Finds races in shared and global memory, and reads of shared memory that nothing has written.
 
-`checker.py` has the algorithm, `state.py` its memory, and `library.py` compiles it. `hooks.py` has
-the calls that a simulated kernel makes to it, and `messages.py` words what it finds.
+`checker.py` has the algorithm. It asks `clocks.py` whether two accesses of a block are ordered,
+and `releases.py` whether two of different blocks are. `state.py` has their memory, and `library.py`
+compiles them. `hooks.py` has the calls that a simulated kernel makes, and `messages.py` words what
+is found.
 """

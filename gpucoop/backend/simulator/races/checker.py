@@ -1,17 +1,5 @@
 """The race checker, in the kernel language. It is compiled for the processor, once.
 
-Each thread has a time, which goes up whenever it arrives at a barrier. An access is ordered before
-a thread if that has heard, through any chain of barriers, of a time at least as late as the access.
-A plain access is dated one tick ahead, and only a barrier or a fence catches up with it. So the
-atomic that sets a flag releases itself and what came before the fence, but nothing in between.
-
-- Barriers of a whole block or cluster are most common, and cost the same for any size: each thread
-  leaves its time in its own record.
-- Every other barrier has a vector clock. It spans the thread's warp, or if the kernel has barriers
-  of several warps its block: that is the clock's span.
-
-A fast thread can arrive again before a slow one has left, so every barrier has two phases.
-
 A granule of memory remembers its last write, and two of the reads or atomics since, from different
 warps if there are such. So each report is a true race, but a few races go unreported.
 """
@@ -19,34 +7,40 @@ warps if there are such. So each report is a true race, but a few races go unrep
 from enum import auto
 from typing import Any
 
+from gpucoop.backend.simulator.races.clocks import Clocks, heard_at
 from gpucoop.backend.simulator.races.state import (
-    SITE_SHIFT,
+    CHUNK_BITS,
+    MOST_CHUNKS,
     THREAD_SHIFT,
     Access,
-    Clock,
     Header,
+    Heard,
+    Launch,
     Numbered,
     Shadow,
     Thread,
 )
 from gpucoop.builder import math
-from gpucoop.builder.arrays import Array
+from gpucoop.builder.arrays import Array, array_at
+from gpucoop.builder.dtypes import int64, uint8, uint64
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Condition, Integer, Value
-from gpucoop.target import WARP_SIZE
+from gpucoop.builder.values import Condition, Value, cast
 
-_TICK_BITS = 32
-"""The higher bits of a time count the clusters, so that nothing is cleared between two."""
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+_TABLE_BITS = MOST_CHUNKS.bit_length()
 
 
 class Action(Numbered):
-    """What a kernel tells the checker. Each takes up to two operands."""
+    """What a kernel tells the checker. Each takes up to five operands."""
 
     ACCESS = auto()
-    """A read or a write, with its address, its size, and an `accessor` without the thread."""
+    """A read or a write: its address, its size, an `accessor` without the thread, the logarithm of
+    its element's size, and the address of what it stores or 0."""
     PASS = auto()
     """A barrier of all, whose level is `Thread.BLOCK` or `Thread.CLUSTER`."""
+    PASSED = auto()
+    """The end of the wait there."""
     ARRIVE = auto()
     """An arrival at a barrier, with its key and the number of threads that it waits for."""
     LEAVE = auto()
@@ -56,153 +50,191 @@ class Action(Numbered):
     ACQUIRE = auto()
     """A wait at an mbarrier, with its key and phase."""
     FENCE = auto()
-    """A fence, with the key of the block's fences."""
+    """A fence: the key of the block's fences, 0, and its `Access` flags."""
     ATOMIC = auto()
-    """An atomic, with that same key."""
+    """The order of an atomic: that same key, its address, its flags, and its element's size."""
+    PASSED_GRID = auto()
+    """The end of the wait at a barrier of the grid, which acquires all that was released."""
 
 
 @func
 def check_races(
-    state: Array, thread: Value, cluster: Value, action: Value, a: Value, b: Value, accessor: Value
+    state: Array, launch: Array, index: Value, cluster: Value, action: Value, *operands: Value
 ) -> None:
-    own = _Checker(state, thread, cluster + 1 << _TICK_BITS)
-    own.record[Thread.TIME] = math.maximum(own.record[Thread.TIME], own.start)
-    if action != Action.ACCESS and action != Action.ATOMIC:
-        own.record[Thread.TIME] += 1
+    own, (a, b, flags, bits, _) = Clocks(state, launch, index, cluster), operands
     if action == Action.ACCESS:
-        own.access(a - state[Header.MEMORY], b, accessor | thread << THREAD_SHIFT)
-    elif action == Action.PASS:
-        own.pass_together(a)
-    elif action == Action.ARRIVE:
-        own.arrive(own.clock(a), b)
-    elif action == Action.RELEASE:
-        own.release(own.clock(a), b)
-    elif action >= Action.FENCE:
-        own.signal(own.clock(a), action)
+        _access(own, *operands)
+    elif action == Action.ATOMIC:
+        _atomic(own, a, b, flags, bits)
+    elif action == Action.PASSED:
+        own.releases.learn(heard_at(a))
+    elif action == Action.PASSED_GRID:
+        own.releases.raise_to(Heard.ACQUIRED, launch[Launch.NOW])
     else:
-        own.acquire(own.clock(a), own.record[Thread.BARRIER_PHASE] if action == Action.LEAVE else b)
+        own.catch_up()
+        _synchronize(own, action, a, b, flags)
 
 
-class _Checker:
-    """The checker's state as one thread sees it."""
+@func
+def _synchronize(own: Clocks, action: Value, a: Value, b: Value, flags: Value) -> None:
+    if action == Action.PASS:
+        own.pass_together(a)
+    elif action == Action.FENCE:
+        _fence(own, a, flags)
+    elif action == Action.ARRIVE or action == Action.RELEASE:
+        own.release(a, own.arrive(a, b) if action == Action.ARRIVE else b)
+    else:
+        own.acquire(a, own.record[Thread.BARRIER_PHASE] if action == Action.LEAVE else b)
 
-    def __init__(self, state: Array, thread: Value, start: Value) -> None:
-        self.state, self.thread, self.start = state, thread, start
-        self.clock_span: Value = state[Header.CLOCK_SPAN]
-        self.threads: Value = state[Header.BLOCK_THREADS]
-        self.record = self.record_of(thread)
-        self.known = self.record[Thread.WORDS :]
 
-    def record_of(self, thread: Value) -> Any:
-        return self.state[self.state[Header.THREADS] + thread * (Thread.WORDS + self.clock_span) :]
+@func
+def _fence(own: Clocks, key: Value, flags: Value) -> None:
+    releases = own.releases
+    is_wide = releases.are_tracked & (flags & Access.NARROW == 0)
+    if flags & Access.ACQUIRES:
+        if own.record[Thread.HAS_READ]:
+            own.acquire(key, 0)
+        own.record[Thread.HAS_READ] = False
+        if is_wide:
+            releases.raise_to(Heard.ACQUIRED, releases.heard[Heard.SEEN])
+    if flags & Access.RELEASES:
+        own.record[Thread.HAS_FENCED] = True
+        if is_wide:
+            releases.raise_to(Heard.FENCED, releases.record())
+
+
+@func
+def _atomic(own: Clocks, key: Value, address: Value, flags: Value, bits: Value) -> None:
+    """Within a block it is not followed which atomic sees which: each sees all of the block's."""
+    if flags & Access.RELEASES:
+        own.catch_up()
+    if flags & Access.ACQUIRES:
+        own.acquire(key, 0)
+    if own.releases.are_tracked and flags & (Access.GLOBAL | Access.NARROW) == Access.GLOBAL:
+        _carry_release(own, _global_shadow(own.launch, address, bits), flags)
+    if flags & Access.RELEASES or (flags & Access.WRITES and own.record[Thread.HAS_FENCED]):
+        own.record[Thread.HAS_FENCED] = False
+        own.release(key, 0)
+    own.record[Thread.HAS_READ] |= flags & Access.READS
+
+
+@func
+def _carry_release(own: Clocks, place: Value, flags: Value) -> None:
+    """An atomic in global memory sees the latest release left there, and leaves its own."""
+    releases, launch = own.releases, own.launch
+    if place == 0:
+        launch[Launch.HAS_LOST_TRACK] = True
+        return
+    latest = launch[place + Shadow.RELEASED]
+    if flags & Access.READS:
+        releases.raise_to(Heard.ACQUIRED if flags & Access.ACQUIRES else Heard.SEEN, latest)
+    if flags & Access.WRITES:
+        carried = releases.record() if flags & Access.RELEASES else releases.heard[Heard.FENCED]
+        launch[place + Shadow.RELEASED] = math.maximum(latest, carried)
+
+
+@func
+def _global_shadow(launch: Array, address: Value, bits: Value) -> Value:
+    """Where the shadow of an element of global memory is; 0 if there is no more room."""
+    key = address >> bits + CHUNK_BITS << 2 | bits
+    slot = int64(uint64(key) * _GOLDEN_RATIO >> 64 - _TABLE_BITS)
+    while True:
+        entry = launch[Launch.CHUNK_TABLE + 2 * slot :]
+        if entry[1] < launch[Launch.FIRST_CHUNK]:
+            if launch[Launch.CHUNKS] - launch[Launch.FIRST_CHUNK] == MOST_CHUNKS:
+                return cast(0, int64)
+            entry[0], entry[1] = key, launch[Launch.CHUNKS]
+            launch[Launch.CHUNKS] += 1
+        if entry[0] == key:
+            first: Value = entry[1] - launch[Launch.FIRST_CHUNK] << CHUNK_BITS
+            return (
+                Launch.SHADOW + (first + (address >> bits & (1 << CHUNK_BITS) - 1)) * Shadow.WORDS
+            )
+        slot = slot + 1 & (1 << _TABLE_BITS) - 1
+
+
+@func
+def _access(
+    own: Clocks, address: Value, size: Value, accessor: Value, bits: Value, stored: Value
+) -> None:
+    state, is_global = own.state, accessor & Access.GLOBAL != 0
+    accessor, bits = (
+        accessor | own.thread << THREAD_SHIFT,
+        bits if is_global else state[Header.GRANULE_BITS],
+    )
+    start: Value = own.launch[Launch.START] if is_global else state[Header.START]
+    date: Value = own.record[Thread.TIME] if accessor & Access.ATOMIC else own.tick()
+    for granule in range(address >> bits, (address + size - 1 >> bits) + 1):
+        byte = granule << bits
+        if is_global:
+            place = _global_shadow(own.launch, byte, bits)
+        else:
+            place = state[Header.SHADOW] + (byte - state[Header.MEMORY] >> bits) * Shadow.WORDS
+        if place:
+            shadow = (own.launch if is_global else state)[place:]
+            repeats = stored != 0 and _is_same(byte, stored + byte - address, 1 << bits)
+            _Granule(own, shadow, byte, start).access(accessor, date, repeats)
+
+
+@func
+def _is_same(first: Value, second: Value, size: Value) -> Condition:
+    left, right = array_at(first, size, uint8), array_at(second, size, uint8)
+    is_same: Condition = True
+    for n in range(size):
+        is_same &= left[n] == right[n]
+    return is_same
+
+
+class _Granule:
+    def __init__(self, own: Clocks, shadow: Any, address: Value, start: Value) -> None:
+        self.own, self.shadow, self.address, self.start = own, shadow, address, start
+
+    def _is_ordered(self, entry: Any) -> Condition:
+        holds: Condition = self.own.is_ordered(*self.shadow.load(entry, 2), self.start)
+        return holds
 
     @func
-    def pass_together(self, level: Value) -> None:
-        self.record[level] ^= 1
-        self.record[level + 1 + self.record[level]] = self.record[Thread.TIME]
-        self.record[Thread.TIME] += 1
-
-    @func
-    def clock(self, key: Value) -> Any:
-        """The vector clock of a barrier. Should the clocks run out, the last serves all others."""
-        state = self.state
-        entry = state[Header.CLOCK_OF_KEY] + key
-        if state[entry] == 0:
-            state[entry] = math.minimum(state[Header.NEXT_CLOCK], state[Header.LAST_CLOCK])
-            state[Header.NEXT_CLOCK] += Clock.WORDS + 2 * self.clock_span
-        return state[state[entry] :]
-
-    @func
-    def arrive(self, clock: Array, expected: Value) -> None:
-        self.record[Thread.BARRIER_PHASE] = clock[Clock.PHASE]
-        self.release(clock, clock[Clock.PHASE])
-        clock[Clock.ARRIVALS] += 1
-        if clock[Clock.ARRIVALS] >= expected:
-            clock[Clock.ARRIVALS], clock[Clock.PHASE] = 0, clock[Clock.PHASE] ^ 1
-
-    @func
-    def release(self, clock: Array, phase: Integer) -> None:
-        self.known[self._rank() % self.clock_span] = self.record[Thread.TIME]
-        self.record[Thread.TIME] += 1
-        self._merge(clock[Clock.WORDS + phase * self.clock_span :], self.known)
-
-    def acquire(self, clock: Array, phase: Integer) -> None:
-        self._merge(self.known, clock[Clock.WORDS + phase * self.clock_span :])
-
-    @func
-    def signal(self, clock: Array, action: Value) -> None:
-        """Note a fence or an atomic. A fence then an atomic release; the reverse order acquires.
-
-        It is not followed which atomic sees which, so each acquires what the whole block released.
-        """
-        previous, self.record[Thread.SIGNAL] = self.record[Thread.SIGNAL], action
-        if previous == Action.FENCE and action == Action.ATOMIC:
-            self.release(clock, 0)
-        elif previous == Action.ATOMIC and action == Action.FENCE:
-            self.acquire(clock, 0)
-
-    @func
-    def _merge(self, into: Array, other: Array) -> None:
-        for n in range(self.clock_span):
-            into[n] = math.maximum(into[n], other[n])
-
-    def _rank(self) -> Value:
-        return self.thread % self.threads
-
-    @func
-    def access(self, byte: Value, size: Value, accessor: Value) -> None:
-        bits = self.state[Header.GRANULE_BITS]
-        for granule in range(byte >> bits, (byte + size - 1 >> bits) + 1):
-            shadow = self.state[self.state[Header.SHADOW] + granule * Shadow.WORDS :]
-            self._access(shadow, granule << bits, accessor)
-
-    @func
-    def _access(self, shadow: Array, byte: Value, accessor: Value) -> None:
-        is_written = shadow[Shadow.WRITE] >= self.start
-        needs_value = accessor & (Access.READS | Access.MAY_BE_UNWRITTEN) == Access.READS
-        check(is_written | ~needs_value, byte, accessor, accessor * 0)
-        for entry in range(0, Shadow.WORDS, 2):
-            time, other = shadow[entry], shadow[entry + 1]
-            conflicts = (
-                accessor | other
-            ) & Access.WRITES != 0 and accessor & other & Access.ATOMIC == 0
-            check(not conflicts or self._is_ordered(time, other), byte, accessor, other)
+    def access(self, accessor: Value, date: Value, repeats: Condition) -> None:
+        """Check an access, and remember it. `repeats` says that it stores what is already there."""
+        shadow, is_written = self.shadow, self.shadow[Shadow.WRITE] >= self.start
+        excuses = Access.READS | Access.MAY_BE_UNWRITTEN | Access.GLOBAL
+        check(
+            is_written or accessor & excuses != Access.READS, self.address, accessor, accessor * 0
+        )
+        if repeats and is_written and self._was_stored_beside():
+            shadow.store(Shadow.WRITE, [date, accessor | Access.REPEATED])
+            return
+        for entry in range(Shadow.WRITE, Shadow.RELEASED, 2):
+            other = shadow[entry + 1]
+            is_safe = not self._conflict(accessor, other) or self._is_ordered(entry)
+            check(is_safe, self.address, accessor, other)
         is_write = accessor & Access.WRITES != 0 and (
             accessor & Access.ATOMIC == 0 or not is_written
         )
-        if not is_write and self._is_worth_keeping(shadow):
-            shadow.store(Shadow.EARLIER, [shadow[Shadow.LATEST], shadow[Shadow.LATEST + 1]])
-        date = self.record[Thread.TIME] + (accessor & Access.ATOMIC == 0)
+        if not is_write and self._is_worth_keeping():
+            shadow.store(Shadow.EARLIER, shadow.load(Shadow.LATEST, 2))
         shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [date, accessor])
 
     @func
-    def _is_worth_keeping(self, shadow: Array) -> Condition:
-        """Whether the latest read is to replace the earlier one."""
-        latest, earlier = (shadow[entry + 1] for entry in (Shadow.LATEST, Shadow.EARLIER))
-        if self._is_ordered(shadow[Shadow.LATEST], latest):
+    def _was_stored_beside(self) -> Condition:
+        """Whether the last write was a plain store that is not ordered before this thread."""
+        last = self.shadow[Shadow.WRITE + 1]
+        if last & Access.ATOMIC:
             return False
-        is_far = _thread_of(latest) // WARP_SIZE != self.thread // WARP_SIZE
-        return is_far or self._is_ordered(shadow[Shadow.EARLIER], earlier)
+        return last & Access.REPEATED != 0 or not self._is_ordered(Shadow.WRITE)
 
     @func
-    def _is_ordered(self, time: Value, accessor: Value) -> Condition:
-        other = _thread_of(accessor)
-        if time < self.start or other == self.thread:
-            return True
-        first = self.thread - self._rank()
-        if not first <= other < first + self.threads:
-            return self._has_passed(Thread.CLUSTER, other, time)
-        if self._has_passed(Thread.BLOCK, other, time) or self._has_passed(
-            Thread.CLUSTER, other, time
-        ):
-            return True
-        place = other - (self.thread - self._rank() % self.clock_span)
-        return 0 <= place < self.clock_span and time <= self.known[place]
+    def _conflict(self, accessor: Value, other: Value) -> Condition:
+        is_in_scope = ((accessor | other) & Access.NARROW == 0) | self.own.is_in_block(other)
+        if accessor & other & Access.ATOMIC and is_in_scope:
+            return False
+        writes = accessor & Access.WRITES != 0
+        return writes or other & (Access.WRITES | Access.REPEATED) == Access.WRITES
 
-    def _has_passed(self, level: int, other: Value, time: Value) -> Value:
-        arrival: Value = self.record_of(other)[level + 1 + self.record[level]]
-        return time <= arrival
-
-
-def _thread_of(accessor: Value) -> Value:
-    return (accessor & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT
+    @func
+    def _is_worth_keeping(self) -> Condition:
+        """Whether the latest read is to replace the earlier one."""
+        if self._is_ordered(Shadow.LATEST):
+            return False
+        is_far = not self.own.is_in_warp(self.shadow[Shadow.LATEST + 1])
+        return is_far or self._is_ordered(Shadow.EARLIER)

@@ -1,14 +1,17 @@
 """What a simulated kernel tells the race checker."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import product
 
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.backend.export.exporter import I1, I16, I32, I64, LLVM, POINTER, VOID
+from gpucoop.backend.export.parameters import parameter_format
 from gpucoop.backend.export.swizzles import swizzled_address
-from gpucoop.backend.interface import RaceCheckInfo, SharedArray
+from gpucoop.backend.interface import GlobalArray, RaceCheckInfo, SharedArray
 from gpucoop.backend.simulator.fibers import FiberExporter
 from gpucoop.backend.simulator.layout import PHASE_OFFSET
 from gpucoop.backend.simulator.races.checker import Action
@@ -21,29 +24,42 @@ from gpucoop.backend.simulator.races.state import (
     Thread,
 )
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.flow import array_roots
+from gpucoop.dialects.facts import argument_facts
+from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.locations import location_of
+from gpucoop.dialects.polling import is_global
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.dialects.walks import find_ops
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
 
 SYMBOL = "gpucoop_check_races"
+OPERANDS = 6
+"""Those of that function after the thread: an action, and what that takes."""
 
 
-def race_info_of(function: kernel.FuncOp) -> RaceCheckInfo | None:
-    """What the race checker must know of a kernel; None if that has no shared memory."""
+def _race_info(function: kernel.FuncOp, has_orders: bool, blocks_talk: bool) -> RaceCheckInfo:
     arrays = [op.result.type for op in find_ops(function, kernel.SharedOp)]
-    if not arrays:
-        return None
     barriers = {op.barriers for op in find_ops(function, nvvm.MbarrierOp)}
     has_named = any(op.threads for op in find_ops(function, nvvm.BarrierOp))
-    spans_warps = barriers or has_named or find_ops(function, kernel.FenceOp)
     return RaceCheckInfo(
-        granule=min(types.bytes_of(types.element_of(each)) for each in arrays),
-        clock_span=function.threads if spans_warps else WARP_SIZE,
+        granule=min((types.bytes_of(types.element_of(each)) for each in arrays), default=1),
+        clock_span=function.threads if barriers or has_named or has_orders else WARP_SIZE,
         mbarriers=sum(types.bytes_of(each.type) // MBARRIER_BYTES for each in barriers),
+        orders_blocks=blocks_talk and (has_orders or bool(find_ops(function, nvvm.GridBarrierOp))),
         arrays={},
     )
+
+
+def _changing_arguments(function: kernel.FuncOp) -> dict[SSAValue, GlobalArray]:
+    """The arguments that the kernel may write, itself or by another name."""
+    written, offset = written_arguments(function, count_atomic_loads=True), 0
+    found: dict[SSAValue, GlobalArray] = {}
+    for argument, facts in zip(function.body.block.args, argument_facts(function), strict=True):
+        may_change = argument.index in written or (written and not facts.disjoint)
+        if isinstance(argument.type, MemRefType) and may_change:
+            found[argument] = GlobalArray(offset, types.bytes_of(argument.type.element_type))
+        offset += struct.calcsize(parameter_format(argument.type))
+    return found
 
 
 def _whole_of(view: SSAValue) -> SharedArray | None:
@@ -57,17 +73,24 @@ def _whole_of(view: SSAValue) -> SharedArray | None:
     return SharedArray(offset, type_.get_shape(), types.bytes_of(type_.element_type), location)
 
 
+def _size_bits(array: SSAValue) -> int:
+    return types.bytes_of(types.element_of(array.type)).bit_length() - 1
+
+
 class RaceHooks:
     """Emits a kernel's calls of the race checker."""
 
-    def __init__(self, exporter: FiberExporter) -> None:
-        self._exporter = exporter
-        self.race_info = race_info_of(exporter.function)
-        self._has_fences = bool(find_ops(exporter.function, kernel.FenceOp))
+    def __init__(self, exporter: FiberExporter, blocks_talk: bool) -> None:
+        self._exporter, function = exporter, exporter.function
+        ordered = find_ops(function, kernel.AtomicOp, kernel.FenceOp)
+        self._has_orders = any(op.order != "relaxed" for op in ordered)
+        self._arguments = _changing_arguments(function)
+        is_needed = self._arguments or find_ops(function, kernel.SharedOp)
+        self.race_info = _race_info(function, self._has_orders, blocks_talk) if is_needed else None
 
-    def _tell(self, action: Action, a: LLVM, b: LLVM = 0, accessor: int = 0) -> None:
+    def _tell(self, action: Action, *given: LLVM) -> None:
         if self.race_info is not None:
-            operands = map(self._word, (action, a, b, accessor))
+            operands = map(self._word, (action, *given, *[0] * OPERANDS)[:OPERANDS])
             self._exporter.call(SYMBOL, VOID, self._exporter.thread, *operands)
 
     def _word(self, number: LLVM) -> LLVM:
@@ -77,16 +100,33 @@ class RaceHooks:
         return (builder.ptrtoint if number.type == POINTER else builder.zext)(number, I64)
 
     def access(
-        self, op: Operation, array: SSAValue, pointer: LLVM, size: LLVM, flags: Access
+        self,
+        op: Operation,
+        array: SSAValue,
+        pointer: LLVM,
+        size: LLVM,
+        flags: Access,
+        stored: LLVM = None,
     ) -> None:
-        if types.space_of(types.type_of_array(array)) not in (types.SHARED, types.CLUSTER):
+        exporter, whole = self._exporter, None
+        if is_global(array):
+            roots = array_roots(array)
+            if roots.isdisjoint(self._arguments):
+                return
+            flags |= Access.GLOBAL
+            whole = self._arguments[roots.pop()] if len(roots) == 1 else None
+        elif types.space_of(types.type_of_array(array)) == types.LOCAL:
             return
         if kernel.MAY_BE_UNWRITTEN in op.attributes:
             flags |= Access.MAY_BE_UNWRITTEN
-        site = self._exporter.add_site(op, "access")
-        if self.race_info and (whole := _whole_of(array)):
-            self.race_info.arrays[site] = whole
-        self._tell(Action.ACCESS, pointer, size, site << SITE_SHIFT | flags)
+        site, copy = exporter.add_site(op, "access"), 0
+        if self.race_info and (named := whole or _whole_of(array)):
+            self.race_info.arrays[site] = named
+        if stored is not None:
+            exporter.builder.store(stored, copy := exporter.in_machine("values"), align=1)
+        self._tell(
+            Action.ACCESS, pointer, size, site << SITE_SHIFT | flags, _size_bits(array), copy
+        )
 
     def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
         """Report wgmma's read of an operand. Each thread of the warpgroup answers for a part."""
@@ -106,11 +146,18 @@ class RaceHooks:
             piece = swizzled_address(exporter, array, builder.add(row, I64(rows.start)), column)
             self.access(op, array, piece, WIDEST_ACCESS_BYTES, Access.READS)
 
-    def pass_block(self) -> None:
-        self._tell(Action.PASS, Thread.BLOCK)
+    @contextmanager
+    def barrier_of_all(self, level: Thread) -> Iterator[None]:
+        self._tell(Action.PASS, level)
+        yield
+        if self.race_info and self.race_info.orders_blocks:
+            self._tell(Action.PASSED, level)
 
-    def pass_cluster(self) -> None:
-        self._tell(Action.PASS, Thread.CLUSTER)
+    @contextmanager
+    def grid_barrier(self) -> Iterator[None]:
+        self._tell(Action.FENCE, self._fences(), 0, Access.RELEASES)
+        yield
+        self._tell(Action.PASSED_GRID)
 
     @contextmanager
     def _barrier(self, key: LLVM, threads: LLVM) -> Iterator[None]:
@@ -142,13 +189,26 @@ class RaceHooks:
     def acquire(self, mbarrier: LLVM, parity: LLVM) -> None:
         self._tell(Action.ACQUIRE, self._at(mbarrier), self._exporter.builder.and_(parity, I32(1)))
 
-    def fence(self) -> None:
-        self._tell(Action.FENCE, self._named(BARRIERS_OF_A_BLOCK - 1))
+    def fence(self, op: kernel.FenceOp) -> None:
+        self._tell(Action.FENCE, self._fences(), 0, self._order_of(op))
 
-    def atomic(self) -> None:
-        """Report an atomic in any memory, since it may be the flag between two fences."""
-        if self._has_fences:
-            self._tell(Action.ATOMIC, self._named(BARRIERS_OF_A_BLOCK - 1))
+    def atomic(self, op: kernel.AtomicOp, pointer: LLVM) -> None:
+        flags = Access.ATOMIC | self._order_of(op) | Access.WRITES * (op.kind.data != "load")
+        reads, bits = Access.READS * (op.result is not None), _size_bits(op.array)
+        # An exchange may well be the first write.
+        self.access(op, op.array, pointer, 1 << bits, flags | reads * (op.kind.data != "exchange"))
+        if self._has_orders:
+            flags |= reads | Access.GLOBAL * is_global(op.array)
+            self._tell(Action.ATOMIC, self._fences(), pointer, flags, bits)
+
+    def _order_of(self, op: kernel.OrderedOp) -> Access:
+        is_alone = self._exporter.function.cluster == (1, 1, 1)
+        is_narrow = op.scope == "block" or (op.scope == "cluster" and is_alone)
+        orders = Access.ACQUIRES * op.acquires | Access.RELEASES * op.releases
+        return Access(orders | Access.NARROW * is_narrow)
+
+    def _fences(self) -> LLVM:
+        return self._named(BARRIERS_OF_A_BLOCK - 1)
 
     def _named(self, number: LLVM) -> LLVM:
         builder = self._exporter.builder

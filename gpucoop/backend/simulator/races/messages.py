@@ -1,30 +1,26 @@
 """Turns what the race checker reports into an error."""
 
 import math
+import struct
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from gpucoop.backend.interface import KernelImage, SharedArray
+from gpucoop.backend.interface import GlobalArray, KernelImage, SharedArray
 from gpucoop.backend.simulator.races.state import SITE_SHIFT, THREAD_SHIFT, Access
 from gpucoop.errors import DeviceError
 
 
 def explain_race(
-    image: KernelImage, report: tuple[int, int, int], holder: str, name: Callable[[int], str]
+    image: KernelImage, own: int, other: int, place: str, name: Callable[[int], str]
 ) -> DeviceError:
-    """Word a report: a byte of `holder`, the `accessor` at fault, and the earlier one or 0."""
-    byte, own, other = report
-    arrays = image.race_info.arrays if image.race_info else {}
-    known = (arrays.get(accessor >> SITE_SHIFT) for accessor in (own, other) if accessor)
-    place = _place(byte, next(filter(None, known), None))
-    if math.prod(image.cluster) > 1:  # Only then can a thread reach another block's memory.
-        place += f" in {holder}"
+    """Word a report: the `accessor` at fault, and the earlier one or 0."""
     site = image.sites[own >> SITE_SHIFT]
 
     def access(accessor: int) -> str:
         verb = "updates" if accessor & Access.ATOMIC else "writes"
-        thread = name(accessor % (1 << SITE_SHIFT) >> THREAD_SHIFT)
+        thread = name(_thread_of(accessor))
         return f"{thread} {verb if accessor & Access.WRITES else 'reads'}"
 
     if not other:
@@ -32,15 +28,35 @@ def explain_race(
         return DeviceError(message, site.location)
     where = image.sites[other >> SITE_SHIFT].location
     there = f", at {where}{where.excerpt()}" if where else ""
-    here = " here" if site.location else ""
+    block = math.prod(image.block)
+    is_far = own & Access.GLOBAL and _thread_of(own) // block != _thread_of(other) // block
+    lacking = "no release and acquire" if is_far else "no barrier"
+    here = " here" if site.location else f", in {image.name}"
     return DeviceError(
-        f"data race on {place}, with no barrier between two accesses"
+        f"data race on {place}, with {lacking} between two accesses"
         f"\n  first {access(other)} it{there}\n  then {access(own)} it{here}",
         site.location,
     )
 
 
-def _place(byte: int, array: SharedArray | None) -> str:
+def _thread_of(accessor: int) -> int:
+    return accessor % (1 << SITE_SHIFT) >> THREAD_SHIFT
+
+
+def array_of(image: KernelImage, *accessors: int) -> Any:
+    """The array that either access is known to be of, or None."""
+    arrays = image.race_info.arrays if image.race_info else {}
+    return next(filter(None, (arrays.get(each >> SITE_SHIFT) for each in accessors if each)), None)
+
+
+def global_place(address: int, array: GlobalArray | None, parameters: bytes) -> str:
+    if array is None:
+        return "global memory"
+    (start,) = struct.unpack_from("q", parameters, array.parameter)
+    return f"the element at offset {(address - start) // array.element_bytes} of a global array"
+
+
+def shared_place(byte: int, array: SharedArray | None) -> str:
     element = (byte - array.offset) // array.element_bytes if array else -1
     # The edge of a tile, or a TMA load, can be outside its array.
     if array is None or not 0 <= element < math.prod(array.shape):

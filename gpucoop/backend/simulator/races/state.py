@@ -1,6 +1,7 @@
-"""The race checker's memory: one array of 64-bit words, whose header says where its parts are."""
+"""The race checker's memory: an array of 64-bit words for each machine, and one for the launch."""
 
 import math
+import threading
 from enum import IntEnum, IntFlag, auto
 
 import numpy as np
@@ -33,8 +34,16 @@ class Header(Numbered):
     GRANULE_BITS = auto()
     CLOCK_SPAN = auto()
     BLOCK_THREADS = auto()
-    THREADS = auto()
+    CLUSTER_THREADS = auto()
+    MACHINE_THREADS = auto()
+    ORDERS_BLOCKS = auto()
+    CLUSTER = auto()
+    """The number of the running cluster, as the checker last saw it."""
+    START = auto()
+    """The time at which it did so first. What is older is left over, so nothing is cleared."""
+    HEARD = auto()
     """This and the rest are the indices of parts."""
+    THREADS = auto()
     SHADOW = auto()
     CLOCK_OF_KEY = auto()
     NEXT_CLOCK = auto()
@@ -49,9 +58,42 @@ class Thread(IntEnum):
     BLOCK = 2
     """A phase, and then the time of the thread's latest arrival in each of the two phases."""
     CLUSTER = 5
-    SIGNAL = 8
-    """Whether a fence or an atomic came last."""
-    WORDS = 9
+    HAS_FENCED = 8
+    """Whether a fence waits for an atomic write, with which it releases."""
+    HAS_READ = 9
+    """Whether an atomic read waits for a fence, with which it acquires."""
+    WORDS = 10
+
+
+class Heard(Numbered):
+    """What a thread knows for the sake of other blocks. Each is a time, which barriers pass on."""
+
+    CLUSTER = auto()
+    """Up to when all accesses of its cluster are ordered before it; the next two likewise."""
+    BLOCK = auto()
+    WARP = auto()
+    ACQUIRED = auto()
+    """The latest release that it has acquired."""
+    SEEN = auto()
+    """The latest that an atomic read has seen, which a fence would acquire."""
+    FENCED = auto()
+    """The latest release by a fence, which any atomic write carries."""
+
+
+HEARD_WORDS = len(Heard) * 4
+"""A thread has its own record, and then one for each of the three groups that it may lead."""
+
+
+class Release(Numbered):
+    """The words of a release's record. Its thread's first three `Heard` times come first."""
+
+    CLUSTER = auto()
+    BLOCK = auto()
+    WARP = auto()
+    TIME = auto()
+    THREAD = auto()
+    PREVIOUS = auto()
+    """The number of the release before it in the same list."""
 
 
 class Clock(IntEnum):
@@ -68,7 +110,39 @@ class Shadow(IntEnum):
     WRITE = 0
     LATEST = 2
     EARLIER = 4
-    WORDS = 6
+    RELEASED = 6
+    """The time of the latest release that an atomic write here has carried."""
+    WORDS = 7
+
+
+CHUNK_BITS = 8
+MOST_CHUNKS = 2**14
+"""Global memory gets its shadow in chunks of 256 elements, as they are first touched."""
+MOST_RELEASES, RELEASE_LISTS = 2**22, 2**12
+_CHUNKS_KEPT = 2**10
+
+
+class Launch(IntEnum):
+    """The words and parts of the launch's state.
+
+    Later launches use it again. Its counts only grow, so all that is left over is too old to count.
+    """
+
+    NOW = 0
+    CHUNKS = 1
+    RELEASES = 2
+    START = 3
+    """This and the next two are what those three were when the launch began."""
+    FIRST_CHUNK = 4
+    FIRST_RELEASE = 5
+    HAS_LOST_TRACK = 6
+    """Whether a release had no room, so that any two blocks may be ordered."""
+    LIST_HEADS = 8
+    CHUNK_TABLE = LIST_HEADS + RELEASE_LISTS
+    """A hash table of pairs of a key and a chunk's number, at most half full."""
+    SHADOW = CHUNK_TABLE + 4 * MOST_CHUNKS
+    RELEASE_RECORDS = SHADOW + (MOST_CHUNKS << CHUNK_BITS) * Shadow.WORDS
+    WORDS = RELEASE_RECORDS + MOST_RELEASES * len(Release)
 
 
 class Key(Numbered):
@@ -84,10 +158,38 @@ class Access(IntFlag):
     WRITES = 2
     ATOMIC = 4
     MAY_BE_UNWRITTEN = 8
+    GLOBAL = 16
+    NARROW = 32
+    """Its scope is the block."""
+    REPEATED = 64
+    """Another thread has stored the same value, so a reader need be ordered after only one."""
+    ACQUIRES = 128
+    RELEASES = 256
 
 
-THREAD_SHIFT, SITE_SHIFT = 4, 32
-"""An `accessor` packs the flags of an access in its lowest bits, then its thread, then its site."""
+THREAD_SHIFT, SITE_SHIFT = 9, 45
+"""An `accessor` packs the flags of an access in its lowest bits, then its thread, then its site.
+
+Threads are numbered through the whole launch, by the order in which their clusters start.
+"""
+
+_kept = threading.local()
+
+
+def launch_state() -> NDArray[np.int64]:
+    """The state for a new launch. After a small launch, it keeps the pages that were touched."""
+    state: NDArray[np.int64] | None = getattr(_kept, "state", None)
+    if state is None or state[Launch.CHUNKS] - state[Launch.FIRST_CHUNK] > _CHUNKS_KEPT:
+        state = _kept.state = untouched_bytes(8 * Launch.WORDS).view(np.int64)
+    state[: Launch.START] += 1
+    state[Launch.START : Launch.HAS_LOST_TRACK] = state[: Launch.START]
+    state[Launch.HAS_LOST_TRACK] = False
+    return state
+
+
+def forget_what_was_heard(state: NDArray[np.int64]) -> None:
+    """Prepare a machine's state for another cluster."""
+    state[state[Header.HEARD] : state[Header.THREADS]] = 0
 
 
 def new_state(
@@ -98,6 +200,7 @@ def new_state(
     clocks = _GROUPS_FOR_A_LANE * threads + blocks * (BARRIERS_OF_A_BLOCK + race_info.mbarriers)
     sizes = [
         len(Header),
+        threads * HEARD_WORDS * race_info.orders_blocks,
         threads * (Thread.WORDS + race_info.clock_span),
         len(memory) // race_info.granule * Shadow.WORDS,
         keys,
@@ -110,6 +213,11 @@ def new_state(
         race_info.granule.bit_length() - 1,
         race_info.clock_span,
         threads // blocks,
+        threads // blocks * math.prod(image.cluster),
+        threads,
+        race_info.orders_blocks,
+        -1,
+        0,
     )
     state[: len(Header)] = *constants, *starts
     return state

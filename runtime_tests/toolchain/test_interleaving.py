@@ -1,0 +1,90 @@
+"""Blocks that talk to each other take turns, and a wait that cannot end is reported."""
+
+import numpy as np
+import pytest
+
+import gpucoop as gp
+from gpucoop import atomic, coop
+
+pytestmark = pytest.mark.usefixtures("simulator")
+
+
+@gp.kernel
+def take_tickets(count, tickets):
+    for turn in range(4):
+        tickets[gp.block_idx.x, turn] = atomic.add(count, (), 1)
+
+
+def tickets_of(monkeypatch, **settings):
+    for name, value in settings.items():
+        monkeypatch.setenv(f"GPUCOOP_{name}", value)
+    take_tickets[12, 1](np.zeros((), int), tickets := np.zeros((12, 4), int))
+    assert sorted(tickets.flat) == list(range(48))
+    return tickets
+
+
+def test_the_order_follows_the_seed(monkeypatch):
+    first, again, other = (tickets_of(monkeypatch, SEED=seed) for seed in "112")
+    assert (first == again).all() and (first != other).any() and (np.diff(first) > 1).any()
+    assert first[0, 0] < first[-1, 0]
+    backwards = tickets_of(monkeypatch, BLOCK_ORDER="descending")
+    assert backwards[0, 0] > backwards[-1, 0]
+    with pytest.raises(ValueError, match="GPUCOOP_SEED is a whole number; got 'x'"):
+        tickets_of(monkeypatch, SEED="x")
+
+
+@gp.kernel
+def meet(count, expected):
+    if gp.thread_idx.x == 0:
+        atomic.add(count, (), 1)
+        tries, pause = 0, 8
+        while atomic.load(count, ()) < expected:
+            gp.sleep(pause)
+            tries, pause = tries + 1, 2 * pause
+    coop.this_block().sync()
+
+
+def test_as_many_blocks_are_resident_as_on_a_gpu():
+    meet[50, 32](count := np.zeros((), np.int32), 50)
+    assert count == 50
+    most = meet.resident_blocks(count, 0, block=1024)
+    with pytest.raises(gp.DeviceError, match=r"(?s)deadlock.*3 other blocks cannot start until"):
+        meet[most + 3, 1024](np.zeros((), np.int32), most + 3)
+
+
+def test_a_report_has_the_loop_and_the_threads():
+    with pytest.raises(gp.DeviceError, match="a change that no running thread will make") as caught:
+        meet[2, 64](np.zeros((), np.int32), 3)
+    text = str(caught.value)
+    assert "while atomic.load(count, ()) < expected" in text
+    assert "block (1, 0, 0), thread 0: waiting here" in text
+    assert "block (1, 0, 0), threads 1..63: waiting at the barrier" in text
+
+
+@pytest.mark.parametrize("group", [coop.this_block, coop.this_warp])
+@pytest.mark.sampled(2)
+def test_a_group_that_polls_together(group):
+    @gp.kernel
+    def wait(flags):
+        while True:
+            if coop.all(group(), atomic.load(flags, gp.thread_idx.x)):
+                break
+
+    wait[1, 64](flags := np.ones(64, np.int32))
+    flags[40] = 0
+    with pytest.raises(gp.DeviceError, match=r"(?s)deadlock: this loop.*while True"):
+        wait[1, 64](flags)
+
+
+def test_a_wait_that_gives_up_is_no_deadlock(monkeypatch):
+    monkeypatch.setattr("gpucoop.backend.simulator.launches._PATIENCE", 30_000)
+
+    @gp.kernel
+    def wait(flag, out):
+        tries = 0
+        while not coop.any(coop.this_block(), atomic.load(flag, ()) or tries == 3000):
+            tries += 1
+        out[()] = tries
+
+    wait[1, 64](np.zeros((), np.int32), out := np.zeros(()))
+    assert out == 3000
