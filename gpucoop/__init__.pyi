@@ -1,3 +1,4 @@
+from . import algorithms as algorithms
 from . import atomic as atomic
 from . import codec as codec
 from . import coop as coop

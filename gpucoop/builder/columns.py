@@ -53,6 +53,15 @@ class ColumnArgument(ABC):
     @abstractmethod
     def shape(self) -> tuple[Value]: ...
 
+    @property
+    @abstractmethod
+    def has_nulls(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def word_count(self) -> int:
+        """How many numbers make a value: one, except for a decimal of over 18 digits."""
+
     @abstractmethod
     def _load(
         self, group: Any, first: Value, items: int, vector: int

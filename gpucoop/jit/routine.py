@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
+from gpucoop.builder import nested
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.introspection.packages import is_users
 from gpucoop.errors import InvalidTypeError, UnavailableError
 from gpucoop.jit.dispatch import Dispatcher
 from gpucoop.jit.lazy import inlining
@@ -52,7 +55,7 @@ class Routine(LibraryCall, Specializer):
 
     def _new_variant(self, device: Device, arguments: Arguments) -> Variant:
         # The variants for one kind of arguments are stored under the numbers from 0 on.
-        if device.unavailable:
+        if device.unavailable or _holds_users_code(arguments):
             return super()._new_variant(device, arguments)
         what = self.__module__, self.__qualname__, arguments.leaves.structures, arguments.kinds
         for number in itertools.count():
@@ -85,6 +88,15 @@ class Driver(LibraryCall):
     def inline(self, *arguments: Any) -> Any:
         inlining.checked(self._signature, arguments)
         raise InvalidTypeError(f"{self._signature.name} cannot be called inside a program")
+
+
+def _holds_users_code(arguments: Arguments) -> bool:
+    """Whether they have a function, or a class of the user's, which no name identifies."""
+    constants = [getattr(each, "value", None) for each in arguments.kinds]
+    if any(callable(each) and not isinstance(each, type | DType) for each in constants):
+        return True
+    parts = nested.flatten(arguments.leaves.structures)[0]
+    return any(isinstance(each, type) and is_users(each) for each in parts)
 
 
 def _loaded(device: Device, stored: Sequence[Any]) -> Variant | None:

@@ -86,7 +86,9 @@ def trace_callback(
     block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
     with current_tracer().isolated(block):
         operands = list(map(NumberType.loaded, types * 2, block.args))
-        parts = _as_payload(function(pack(operands[:count]), pack(operands[count:])), types)
+        parts = as_payload(
+            function(pack(operands[:count]), pack(operands[count:])), [each.dtype for each in types]
+        )
         emit_plain(YieldOp, [each.ssa for each in map(NumberType.stored, types, parts)])
     if (needed := list(map(_wide_enough, types, parts))) == types:
         return Region(block), types
@@ -136,8 +138,9 @@ def stateless(callback: Any, role: str) -> Callable[..., Any]:
     raise InvalidTypeError(f"{role} is {names}a Python function; got {describe(callback)}")
 
 
-def _as_payload(result: object, types: Sequence[NumberType]) -> tuple[Number, ...]:
-    parts, fields = result if isinstance(result, tuple) else (result,), [t.dtype for t in types]
+def as_payload(result: object, fields: Sequence[DType]) -> tuple[Number, ...]:
+    """The fields of what a callback has returned, which must be like those that it took."""
+    parts = result if isinstance(result, tuple) else (result,)
     if len(parts) != len(fields) or not all(map(is_number, parts)):
         raise InvalidTypeError(
             f"a callback returns what it takes, ({', '.join(map(str, fields))}); "

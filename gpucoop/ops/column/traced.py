@@ -26,6 +26,14 @@ class TracedColumn(ColumnArgument):
     def shape(self) -> tuple[Value]:
         return (Value(self.words[0].num_rows.ssa, dtypes.int64, True, Bounds(0, MOST_ROWS)),)
 
+    @property
+    def has_nulls(self) -> bool:
+        return self.words[0].has_nulls
+
+    @property
+    def word_count(self) -> int:
+        return len(self.words)
+
     def _load(
         self, group: Group, first: Value, items: int, vector: int
     ) -> list[tuple[list[Value], list[Value]]]:
@@ -36,9 +44,9 @@ class TracedColumn(ColumnArgument):
         require_program("decode")
         if arguments or options:
             raise InvalidTypeError("in a program, decode() takes no arguments; assign its result")
-        is_wide, has_nulls = len(self.words) > 1, self.words[0].has_nulls
+        is_wide = self.word_count > 1
         values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)
-        validity = host.empty(self.shape, dtypes.bool) if has_nulls else None
+        validity = host.empty(self.shape, dtypes.bool) if self.has_nulls else None
         for number, word in enumerate(self.words):
             row = host.empty(self.shape, self.dtype) if is_wide else values
             flags = None if number else validity

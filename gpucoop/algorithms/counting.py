@@ -1,0 +1,138 @@
+"""`gp.algorithms.histogram`: blocks count in shared memory, and add that to the result."""
+
+from typing import Any
+
+import gpucoop as gp
+from gpucoop import atomic, coop
+from gpucoop.algorithms.calls import Algorithm, results, shape_of, source_of
+from gpucoop.algorithms.sources import Form, Source
+from gpucoop.algorithms.tiles import THREADS, Tiling
+from gpucoop.builder import host
+from gpucoop.builder.values import Integer, is_number
+from gpucoop.errors import InvalidTypeError
+from gpucoop.ops.arguments import checked_integer, require, shown
+from gpucoop.rounding import ceil_divide
+
+_SHARED_BINS = [256, 1024, 4096, 8192]
+_MOST_BINS = 2**31 - 2
+_BLOCKS_PER_PROCESSOR, _MOST_TILES_OF_A_BLOCK = 8, 2**18
+
+
+@Algorithm
+def histogram(
+    x: Any,
+    bins: int,
+    range: Any = None,
+    *,
+    map: gp.Const = None,
+    out: Any = None,
+    stream: Any = None,
+) -> Any:
+    """How many items of each row fall into each bin, as int64. Other items are not counted.
+
+    Args:
+        bins: how many bins there are.
+        range: where the first of these equal bins starts and the last one ends, which is included
+            as in NumPy. Without it, items are integers that number their bins.
+    """
+    source, bins = (
+        source_of(x, "x", map, takes_columns=True),
+        checked_integer(bins, "bins", 1, _MOST_BINS),
+    )
+    if len(source.form.dtypes) > 1:
+        raise InvalidTypeError("a histogram counts numbers; give a map= that makes one of a tuple")
+    edges = _edges(source.form.dtypes[0], bins, range)
+    tiling = Tiling.of(source.length, source.form.dtypes)
+    shared = None if tiling.holds_a_row else host.least_bound(bins, _SHARED_BINS)
+    tiles = tiling.count(source.length)
+    wanted = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, gp.math.maximum(source.rows, 1))
+    pieces = gp.math.minimum(
+        tiles, gp.math.maximum(wanted, ceil_divide(tiles, _MOST_TILES_OF_A_BLOCK))
+    )
+    with results(out, Form(None, (gp.int64,)), (*shape_of(x)[:-1], bins), x) as (result, (counts,)):
+        counts.assign(0)
+        count_items[tiling.launch_shape(source.rows * pieces)](
+            source, edges, counts, pieces, tiling, shared
+        )
+    return result
+
+
+def _edges(dtype: Any, bins: Integer, ends: Any) -> gp.Array | None:
+    if ends is None:
+        if dtype.is_float:
+            raise InvalidTypeError(f"without range=, items are the numbers of bins; got {dtype}")
+        return None
+    if not isinstance(ends, tuple | list) or len(ends) != 2 or not all(is_number(x) for x in ends):
+        raise InvalidTypeError(f"range is a pair of numbers; got {shown(ends)}")
+    low, high = (gp.float64(each) for each in ends)
+    require(
+        (low < high) & gp.math.isfinite(high - low),
+        "range is finite and ascends; got ",
+        (low, high),
+    )
+    edges = gp.empty(bins + 1, gp.float32 if dtype.is_float and dtype.bits < 64 else gp.float64)
+    space_evenly[ceil_divide(bins + 1, THREADS), THREADS](edges, low, high)
+    return edges
+
+
+@gp.kernel
+def space_evenly(edges: gp.Array, low: gp.Value, high: gp.Value) -> None:
+    """The edges of `numpy.linspace`, bit for bit. So the product is rounded before the sum."""
+    place, bins = coop.this_grid().rank(), len(edges) - 1
+    if place <= bins:
+        distance = (gp.float64(place) * ((high - low) / bins)).view(gp.uint64).view(gp.float64)
+        edges[place] = high if place == bins else distance + low
+
+
+@gp.kernel
+def count_items(
+    source: Source,
+    edges: gp.Array | None,
+    counts: gp.Array,
+    pieces: int,
+    tiling: gp.Const,
+    shared: gp.Const,
+) -> None:
+    group, (row, piece), bins = (
+        tiling.group(),
+        divmod(tiling.number(), pieces),
+        gp.int32(counts.shape[1]),
+    )
+    if row >= source.rows:
+        return
+    local = counts[row] if shared is None else gp.shared_array(shared, gp.int32)
+    if shared is not None:
+        for number in range(group.rank(), bins, group.count()):
+            local[number] = 0
+        group.sync()
+    for start in range(piece * tiling.size, source.length, pieces * tiling.size):
+        for (item,), is_there in zip(*source.load(group, row, start, tiling.items), strict=True):
+            number = (
+                int(item)
+                if edges is None and item.dtype is gp.bool
+                else item
+                if edges is None
+                else _bin_of(item, edges)
+            )
+            if is_there and 0 <= number < bins:
+                atomic.add(local, number, 1)
+    if shared is not None:
+        group.sync()
+        for number in range(group.rank(), bins, group.count()):
+            if local[number]:
+                atomic.add(counts, (row, number), local[number])
+
+
+@gp.func
+def _bin_of(item: gp.Value, edges: gp.Array) -> Any:
+    """The bin of an item, or -1. The edges settle what rounding has left in doubt."""
+    last, value = gp.int32(len(edges) - 2), edges.dtype(item)
+    low, high = edges[0], edges[last + 1]
+    if not low <= value <= high:
+        return gp.int32(-1)
+    number = min(max(gp.int32((value - low) * (edges.dtype(last + 1) / (high - low))), 0), last)
+    while value < edges[number]:
+        number -= 1
+    while number < last and value >= edges[number + 1]:
+        number += 1
+    return number

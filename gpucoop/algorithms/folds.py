@@ -1,0 +1,86 @@
+"""The operator of a reduction or a scan, on items."""
+
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import gpucoop as gp
+from gpucoop import coop
+from gpucoop.algorithms.sources import Form, Item, choose, fields_of, items_of
+from gpucoop.builder.coop.operators import as_payload
+from gpucoop.builder.values import Integer
+from gpucoop.providers.algebra import COMBINE
+
+
+class Operator(NamedTuple):
+    op: Any
+    """The name of a built-in operator, or the user's function."""
+    form: Form
+    identity: Item | None
+
+    @property
+    def binary_op(self) -> Any:
+        """What a collective takes for it."""
+        return self.op if isinstance(self.op, str) else partial(Operator.combine, self)
+
+    @gp.func
+    def combine(self, first: Item, second: Item) -> Item:
+        if isinstance(self.op, str):
+            return tuple(map(COMBINE[self.op], first, second))
+        result = self.op(self.form.pack(first), self.form.pack(second))
+        return self.form.unpack(as_payload(result, self.form.dtypes))
+
+    def without_nulls(self, items: list[Item], present: list[gp.Value]) -> list[Item]:
+        """The items, with the identity for those that are absent, if there is one."""
+        if self.identity is None:
+            return items
+        return [
+            choose(flag, item, self.identity) for item, flag in zip(items, present, strict=True)
+        ]
+
+
+class Segmented(NamedTuple):
+    """An operator that starts afresh at each head. An item's first field counts the heads in it."""
+
+    inner: Operator | None
+
+    @property
+    def binary_op(self) -> Any:
+        return "sum" if self.inner is None else partial(Segmented.combine, self)
+
+    @property
+    def identity(self) -> tuple[Any, ...] | None:
+        return (0, *self.inner.identity) if self.inner and self.inner.identity else None
+
+    @gp.func
+    def combine(self, first: Item, second: Item) -> Item:
+        heads, rest = first[0] + second[0], second[1:]
+        if self.inner is not None and second[0] == 0:
+            rest = self.inner.combine(first[1:], rest)
+        return heads, *rest
+
+
+Fold: TypeAlias = Operator | Segmented
+
+
+def valid_items(fold: Fold, group: coop.Group, count: int, left: Integer) -> gp.Value | None:
+    """What keeps a function that has no identity away from the items past a row's end."""
+    if isinstance(fold.binary_op, str) or fold.identity is not None:
+        return None
+    return gp.math.minimum(gp.math.maximum(left, 1), group.count() * count)
+
+
+def scan_within(
+    fold: Fold, group: coop.Group, items: list[Item], left: Integer, is_exclusive: bool
+) -> tuple[list[Item], Item]:
+    """The scan of one tile, of which `left` items or more are in the row, and its total."""
+    total = tuple(coop.ThreadData(1) for _ in items[0])
+    folds = (coop.exclusive_scan if is_exclusive else coop.inclusive_scan)(
+        group,
+        fields_of(items),
+        fold.binary_op,
+        initial_value=fold.identity if is_exclusive else None,
+        aggregate_output=total,
+        valid_items=valid_items(fold, group, len(items), left),
+        dtype=tuple(each.dtype for each in items[0]),
+    )
+    return items_of(folds), items_of(total)[0]

@@ -1,0 +1,57 @@
+"""What a sort or a top-k moves: keys, and beside them values or indices."""
+
+from typing import NamedTuple
+
+import gpucoop as gp
+from gpucoop import coop
+from gpucoop.algorithms.sources import Item, Source, choose
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Integer
+
+
+class Records(NamedTuple):
+    """The fields are in this order: the segment or whether it is null, the key, and the rest."""
+
+    keys: Source
+    values: Source | None = None
+    indices: DType | None = None
+    """The type of a last field that numbers the items of a row."""
+    segments: Source | None = None
+    """A key before the others, which is the same for every row."""
+    nulls: str | None = None
+    """The direction of the sort, if nulls need a key before the others to come last."""
+
+    @property
+    def width(self) -> int:
+        """How many of the fields make the key."""
+        return len(self.keys.form.dtypes) + bool(self.segments or self.nulls)
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        sources = (self.segments, self.keys, self.values)
+        own = (dtype for each in sources if each for dtype in each.form.dtypes)
+        return *[gp.bool] * bool(self.nulls), *own, *filter(None, [self.indices])
+
+    def load(
+        self, group: coop.Group, row: Integer, start: Integer, count: int, is_striped: bool = False
+    ) -> tuple[list[Item], list[gp.Value]]:
+        """The caller's records of a tile, and their places in the row."""
+        step, first = (group.count(), group.rank()) if is_striped else (1, group.rank() * count)
+        places = [start + first + n * step for n in range(count)]
+        keys, present = self.keys.load(group, row, start, count, is_striped)
+        parts = [keys]
+        if self.nulls:  # All nulls are equal, so that they keep their order.
+            pairs = zip(keys, present, strict=True)
+            parts = [
+                [
+                    (flag ^ (self.nulls == "ascending"), *choose(flag, key, self.keys.form.zeros()))
+                    for key, flag in pairs
+                ]
+            ]
+        if self.segments:
+            parts.insert(0, self.segments.load(group, 0, start, count, is_striped)[0])
+        if self.values:
+            parts.append(self.values.load(group, row, start, count, is_striped)[0])
+        if self.indices:
+            parts.append([(self.indices(each),) for each in places])
+        return [sum(each, ()) for each in zip(*parts, strict=True)], places

@@ -1,0 +1,109 @@
+"""What an algorithm reads: rows of arrays or a column, with a user's `map` fused into the load."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import gpucoop as gp
+from gpucoop import coop
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Integer
+
+Item: TypeAlias = tuple[gp.Value, ...]
+"""The fields of one item. A plain number has one."""
+Fields: TypeAlias = tuple[coop.ThreadData, ...]
+"""A thread's items of a tile, field by field."""
+
+
+class Form(NamedTuple):
+    """How the user's functions see an item: as a number, or as a tuple of some class."""
+
+    kind: Any
+    dtypes: tuple[DType, ...]
+
+    def pack(self, fields: Sequence[Any]) -> Any:
+        if self.kind is None:
+            return fields[0]
+        return self.kind._make(fields) if hasattr(self.kind, "_make") else tuple(fields)
+
+    def unpack(self, item: Any) -> Item:
+        parts = item if isinstance(item, tuple) else (item,)
+        return tuple(dtype(part) for dtype, part in zip(self.dtypes, parts, strict=True))
+
+    def zeros(self) -> Item:
+        return tuple(dtype(0) for dtype in self.dtypes)
+
+
+class Source(NamedTuple):
+    arrays: tuple[Any, ...]
+    """A 2-d array for each field, or a column, which is one row."""
+    given: Form
+    map: Callable[..., Any] | None
+    form: Form
+    """That of the items that `map` gives, to which they are cast."""
+
+    @classmethod
+    def of(cls, arrays: Sequence[gp.Array]) -> "Source":
+        form = Form(tuple, tuple(each.dtype for each in arrays))
+        return cls(tuple(arrays), form, None, form)
+
+    @property
+    def rows(self) -> Any:
+        first = self.arrays[0]
+        return first.shape[0] if isinstance(first, gp.Array) else 1
+
+    @property
+    def length(self) -> Any:
+        return self.arrays[0].shape[-1]
+
+    @property
+    def has_nulls(self) -> bool:
+        return any(not isinstance(each, gp.Array) and each.has_nulls for each in self.arrays)
+
+    @gp.func
+    def load(
+        self, group: coop.Group, row: Integer, start: Integer, count: int, is_striped: bool = False
+    ) -> tuple[list[Item], list[gp.Value]]:
+        """The caller's items of a tile, and whether each is inside the row and is not null."""
+        rank, size = group.rank(), group.count()
+        left = gp.int32(min(max(self.length - start, 0), size * count))
+        present = [
+            (rank + n * size if is_striped else rank * count + n) < left for n in gp.unroll(count)
+        ]
+        options: dict[str, Any] = {"start": start, "algorithm": "striped" if is_striped else None}
+        fields: Fields = ()
+        for array in self.arrays:
+            if isinstance(array, gp.Array):
+                fields += (coop.load(group, array[row], count, **options),)
+            else:
+                values, valid = coop.load(group, array, count, **options)
+                fields, present = (*fields, values), list(map(gp.Value.__and__, present, valid))
+        return list(map(self._mapped, items_of(fields), present)), present
+
+    def item(self, row: Integer, place: Integer) -> Item:
+        item: Item = self._mapped(tuple(array[row, place] for array in self.arrays), True)
+        return item
+
+    @gp.func
+    def _mapped(self, item: Item, is_present: Any) -> Item:
+        if self.map is None:
+            return self.form.unpack(item)
+        return (
+            self.form.unpack(self.map(self.given.pack(item))) if is_present else self.form.zeros()
+        )
+
+
+def items_of(fields: Sequence[Sequence[gp.Value] | coop.ThreadData]) -> list[Item]:
+    return list(zip(*fields, strict=True))
+
+
+def fields_of(items: Sequence[Item]) -> Fields:
+    return tuple(map(coop.ThreadData.of, zip(*items, strict=True)))
+
+
+def choose(condition: Any, if_true: Item, if_false: Item) -> Item:
+    return tuple(gp.select(condition, *pair) for pair in zip(if_true, if_false, strict=True))
+
+
+def write(arrays: Sequence[gp.Array], index: tuple[Integer, ...], item: Item) -> None:
+    for array, field in zip(arrays, item, strict=True):
+        array[index] = field

@@ -1,0 +1,64 @@
+"""How rows are cut into tiles, and tiles dealt out to groups."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gpucoop as gp
+from gpucoop import coop
+from gpucoop.builder import host
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Integer
+from gpucoop.rounding import ceil_divide
+from gpucoop.target import WARP_SIZE
+
+THREADS = 256
+_BLOCK_OF_SHORT_ROWS = 128
+_BYTES_PER_THREAD, _FEWEST_ITEMS, _MOST_ITEMS = 64, 4, 16
+
+
+class Tiling(NamedTuple):
+    """The shape of a tile. It is a constant of a kernel."""
+
+    threads: int
+    items: int
+    holds_a_row: bool = False
+
+    @classmethod
+    def of(cls, length: Integer, dtypes: Sequence[DType]) -> "Tiling":
+        """The smallest tile that holds a row of such items, or else the largest."""
+        items = _BYTES_PER_THREAD >> (sum(each.itemsize for each in dtypes) - 1).bit_length()
+        items = min(max(items, _FEWEST_ITEMS), _MOST_ITEMS)
+        size = host.least_bound(length, [items << power for power in range(THREADS.bit_length())])
+        return cls(THREADS, items) if size is None else cls(size // items, items, True)
+
+    @property
+    def size(self) -> int:
+        return self.threads * self.items
+
+    def count(self, length: Integer) -> Any:
+        """The tiles of a row. An empty row has one too, which gives its result."""
+        return 1 if self.holds_a_row else gp.math.maximum(ceil_divide(length, self.size), 1)
+
+    def launch_shape(self, groups: Integer) -> tuple[Integer, int]:
+        if self.threads > WARP_SIZE:
+            return groups, self.threads
+        return ceil_divide(groups * self.threads, _BLOCK_OF_SHORT_ROWS), _BLOCK_OF_SHORT_ROWS
+
+    def group(self) -> coop.Group:
+        is_block = self.threads > WARP_SIZE
+        return coop.this_block() if is_block else coop.this_warp().group_by(self.threads)
+
+    def number(self) -> gp.Value:
+        """Which group of the launch the caller's is."""
+        is_block = self.threads > WARP_SIZE
+        return gp.block_idx.x if is_block else coop.this_grid().rank() // self.threads
+
+    def places(self, start: Integer) -> list[gp.Value]:
+        """Where the caller's items lie in the row, if its blocked tile starts there."""
+        first = start + self.group().rank() * self.items
+        return [first + n for n in range(self.items)]
+
+
+def index_dtype(length: Integer) -> DType:
+    """The narrowest type that counts the items of a row."""
+    return gp.int32 if host.assume(length <= gp.int32.highest) else gp.int64
