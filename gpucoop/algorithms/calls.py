@@ -27,6 +27,10 @@ from gpucoop.rounding import ceil_divide
 
 
 class Algorithm(LibraryRoutine):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.subject = f"algorithms.{function.__name__} "
+
     def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
         return [canonical(each) if isinstance(each, FunctionType) else each for each in given]
 
@@ -63,6 +67,10 @@ def source_of(x: Any, name: str, map: Any = None, *, takes_columns: bool = False
         require(part is parts[0] or same_shape(parts[0].shape, part.shape), *rule)
     given = Form(type(x) if isinstance(x, tuple) else None, tuple(each.dtype for each in parts))
     arrays = tuple(as_input(each, 1) if isinstance(each, gp.Array) else each for each in parts)
+    return _mapped(arrays, given, map)
+
+
+def _mapped(arrays: tuple[Any, ...], given: Form, map: Any) -> Source:
     if map is None:
         return Source(arrays, given, None, given)
     function = function_of(map, "map")
@@ -93,11 +101,10 @@ def require_like(name: str, x: Any, shape: tuple[Integer, ...]) -> None:
     require(same_shape(own, shape), f"{name} must have the shape ", shape, "; got ", own)
 
 
-def constant_source(number: Any, like: Source, map: Any) -> Source:
-    """Rows as long as those of another source, which hold one number and take no memory."""
-    cell = gp.empty(1, _dtype_for(number))
-    cell.assign(number)
-    return source_of(host.view(cell, [like.rows, like.length], [0, 0]), "values", map)
+def constant_source(number: Any, map: Any) -> Source:
+    """The same number for every item."""
+    dtype = _dtype_for(number)
+    return _mapped((dtype(number),), Form(None, (dtype,)), map)
 
 
 def _dtype_for(number: Any) -> DType:

@@ -15,7 +15,6 @@ from gpucoop.rounding import ceil_divide
 
 _SHARED_BINS = [256, 1024, 4096, 8192]
 _MOST_BINS = 2**31 - 2
-_BLOCKS_PER_PROCESSOR, _MOST_TILES_OF_A_BLOCK = 8, 2**18
 
 
 @Algorithm
@@ -27,6 +26,7 @@ def histogram(
     map: gp.Const = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """How many items of each row fall into each bin, as int64. Other items are not counted.
 
@@ -42,19 +42,27 @@ def histogram(
     if len(source.form.dtypes) > 1:
         raise InvalidTypeError("a histogram counts numbers; give a map= that makes one of a tuple")
     edges = _edges(source.form.dtypes[0], bins, range)
-    tiling = Tiling.of(source.length, source.form.dtypes)
-    shared = None if tiling.holds_a_row else host.least_bound(bins, _SHARED_BINS)
-    tiles = tiling.count(source.length)
-    wanted = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, gp.math.maximum(source.rows, 1))
-    pieces = gp.math.minimum(
-        tiles, gp.math.maximum(wanted, ceil_divide(tiles, _MOST_TILES_OF_A_BLOCK))
-    )
+    tiling, shared = _plan(source, bins, provider)
+    pieces = tiling.pieces(source)
     with results(out, Form(None, (gp.int64,)), (*shape_of(x)[:-1], bins), x) as (result, (counts,)):
         counts.assign(0)
         count_items[tiling.launch_shape(source.rows * pieces)](
             source, edges, counts, pieces, tiling, shared
         )
     return result
+
+
+def _plan(source: Source, bins: Integer, provider: Any) -> tuple[Tiling, int | None]:
+    """The tiling, and how many counters a block has in shared memory."""
+    tiling, shared = (
+        Tiling.of(source.length, source.form.dtypes),
+        host.least_bound(bins, _SHARED_BINS),
+    )
+    why = None if shared else f"there may be more than {_SHARED_BINS[-1]} bins"
+    if tiling.holds_a_row and provider is None:
+        why = "the rows are short"
+    name = host.choose("algorithms.histogram", provider, {"shared": why, "global": None})
+    return (Tiling.largest(source.form.dtypes), shared) if name == "shared" else (tiling, None)
 
 
 def _edges(dtype: Any, bins: Integer, ends: Any) -> gp.Array | None:
@@ -106,14 +114,9 @@ def count_items(
             local[number] = 0
         group.sync()
     for start in range(piece * tiling.size, source.length, pieces * tiling.size):
-        for (item,), is_there in zip(*source.load(group, row, start, tiling.items), strict=True):
-            number = (
-                int(item)
-                if edges is None and item.dtype is gp.bool
-                else item
-                if edges is None
-                else _bin_of(item, edges)
-            )
+        tile = source.load(group, row, start, tiling.items, source.is_best_striped)
+        for (item,), is_there in zip(*tile, strict=True):
+            number = _bin_of(item, edges)
             if is_there and 0 <= number < bins:
                 atomic.add(local, number, 1)
     if shared is not None:
@@ -124,8 +127,10 @@ def count_items(
 
 
 @gp.func
-def _bin_of(item: gp.Value, edges: gp.Array) -> Any:
+def _bin_of(item: gp.Value, edges: gp.Array | None) -> Any:
     """The bin of an item, or -1. The edges settle what rounding has left in doubt."""
+    if edges is None:
+        return gp.int32(item) if item.dtype is gp.bool else item
     last, value = gp.int32(len(edges) - 2), edges.dtype(item)
     low, high = edges[0], edges[last + 1]
     if not low <= value <= high:

@@ -9,36 +9,32 @@ from typing import Any
 import gpucoop as gp
 from gpucoop import atomic, coop
 from gpucoop.algorithms.lookback import draw
-from gpucoop.algorithms.records import Records
+from gpucoop.algorithms.records import BITS, DIGITS, Records, digit_of
 from gpucoop.algorithms.sources import Source, fields_of
-from gpucoop.algorithms.tiles import Tiling
+from gpucoop.algorithms.tiles import Tiling, index_dtype
 from gpucoop.builder import host
 from gpucoop.builder.values import Integer
-from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE
 
-_BITS, _DIGITS = 8, 256
+_BYTES_PER_THREAD = 64
 _COUNT_BITS = 48
 """A status has a count, and above it a mark: odd for a tile's own, even for the sum up to it.
 
 Each sweep has marks above those of the last, so the statuses are cleared only once.
 """
-_COUNTING_BLOCKS, _MOST_COUNTED_TILES = 1024, 2**18
 
 
-def radix_sort(records: Records, out: tuple[Any, ...], tiling: Tiling, descending: bool) -> None:
+def radix_sort(records: Records, out: tuple[Any, ...], descending: bool) -> None:
     rows, length, dtypes = records.keys.rows, records.keys.length, records.dtypes
-    sweeps, tiles = _sweeps(records), tiling.count(length)
-    sizes = len(sweeps), rows * len(sweeps) * _DIGITS, rows * tiles * _DIGITS
+    widest = max(each.itemsize for each in dtypes)
+    tiling, index = Tiling(DIGITS, _BYTES_PER_THREAD // max(widest, 4)), index_dtype(length)
+    sweeps, tiles = records.digits, tiling.count(length)
+    sizes = len(sweeps), rows * len(sweeps) * DIGITS, rows * tiles * DIGITS
     memory = gp.zeros(sum(sizes), gp.int64)
-    counts = memory[sizes[0] : sizes[0] + sizes[1]].reshape(rows, len(sweeps), _DIGITS)
-    statuses = memory[sizes[0] + sizes[1] :].reshape(rows, tiles, _DIGITS)
-    wanted = gp.math.maximum(
-        ceil_divide(_COUNTING_BLOCKS, gp.math.maximum(rows, 1)),
-        ceil_divide(tiles, _MOST_COUNTED_TILES),
-    )
-    pieces = gp.math.minimum(wanted, tiles)
-    count_digits[rows * pieces, _DIGITS](records, counts, pieces, tiling, descending)
+    counts = memory[sizes[0] : sizes[0] + sizes[1]].reshape(rows, len(sweeps), DIGITS)
+    statuses = memory[sizes[0] + sizes[1] :].reshape(rows, tiles, DIGITS)
+    pieces = tiling.pieces(records.keys)
+    count_digits[rows * pieces, DIGITS](records, counts, pieces, tiling, descending)
     buffers = [
         tuple(host.flattened(gp.empty((rows, length), dtype), 1) for dtype in dtypes)
         for _ in range(min(len(sweeps) - 1, 2))
@@ -46,29 +42,22 @@ def radix_sort(records: Records, out: tuple[Any, ...], tiling: Tiling, descendin
     for number, (field, bit) in enumerate(sweeps):
         target = out if number == len(sweeps) - 1 else buffers[number % 2]
         state = memory[number:], counts[:, number], statuses, 2 * number + 1
-        sweep[rows * tiles, _DIGITS](records, target, *state, bit, field, tiling, descending)
+        sweep[rows * tiles, DIGITS](records, target, *state, bit, field, index, tiling, descending)
         records = Records(Source.of(buffers[number % 2])) if target is not out else records
 
 
-def _sweeps(records: Records) -> list[tuple[int, int]]:
-    """The field and the first bit of each digit, from the one that matters least."""
-    fields = reversed(list(enumerate(records.dtypes[: records.width])))
-    return [(field, bit) for field, dtype in fields for bit in range(0, dtype.bits, _BITS)]
-
-
-def _digit(key: gp.Value, bit: Integer, descending: bool) -> Any:
-    bits = coop.sort_key(key, descending)
-    return gp.int32(bits >> (bits.dtype(bit) & bits.dtype.bits - 1)) & _DIGITS - 1
+def _digit(key: gp.Value, bit: Integer, descending: bool) -> gp.Value:
+    return digit_of(coop.sort_key(key, descending), bit)
 
 
 @gp.kernel
 def count_digits(
     records: Records, counts: gp.Array, pieces: int, tiling: gp.Const, descending: gp.Const
 ) -> None:
-    block, sweeps, length = coop.this_block(), _sweeps(records), records.keys.length
+    block, sweeps, length = coop.this_block(), records.digits, records.keys.length
     (row, piece), local = (
         divmod(gp.block_idx.x, pieces),
-        gp.shared_array((len(sweeps), _DIGITS), gp.int32),
+        gp.shared_array((len(sweeps), DIGITS), gp.int32),
     )
     for number in gp.unroll(len(sweeps)):
         local[number, block.rank()] = 0
@@ -94,6 +83,7 @@ def sweep(
     mark: int,
     bit: int,
     field: gp.Const,
+    index: gp.Const,
     tiling: gp.Const,
     descending: gp.Const,
 ) -> None:
@@ -102,12 +92,12 @@ def sweep(
     row, tile = divmod(draw(counter), statuses.shape[1])
     valid = gp.int32(min(records.keys.length - tile * tiling.size, tiling.size))
     start = tile * tiling.size + block.rank("warp") * WARP_SIZE * tiling.items
-    fields = fields_of(records.load(warp, row, start, tiling.items, True)[0])
+    keys = fields_of(records.load(warp, row, start, tiling.items, True)[0])[field]
     first, count = coop.ThreadData(1), coop.ThreadData(1)
     ranks = coop.radix_rank_keys(
         block,
-        [gp.uint32(_digit(key, bit, descending)) for key in fields[field]],
-        radix_bits=_BITS,
+        [gp.uint32(_digit(key, bit, descending)) for key in keys],
+        radix_bits=BITS,
         valid_items=valid,
         layout="warp_striped",
         exclusive_digit_prefix=first,
@@ -115,29 +105,31 @@ def sweep(
     )
     if tile:
         atomic.store(statuses, (row, tile, digit), mark << _COUNT_BITS | count[0])
-    keys = coop.exchange(block, fields[field], "scatter_to_striped", ranks=ranks)
+    keys = _scattered(keys, ranks)
     if tile:
         before = _count_before(statuses[row, :, digit], tile, mark)
     else:  # The first tile passes on where each digit starts in the row.
         before = coop.exclusive_sum(block, counts[row, digit])
     atomic.store(statuses, (row, tile, digit), mark + 1 << _COUNT_BITS | before + count[0])
-    shifts = gp.shared_array(_DIGITS, gp.int64)
+    shifts = gp.shared_array(DIGITS, index)
     shifts[digit] = before - first[0]
     block.sync()
-    numbers = [block.rank() + n * _DIGITS for n in gp.unroll(tiling.items)]
+    numbers = [block.rank() + n * DIGITS for n in gp.unroll(tiling.items)]
     places = [
         shifts[_digit(key, bit, descending)] + n for key, n in zip(keys, numbers, strict=True)
     ]
-    for number, array in enumerate(out):
+    # The other fields are loaded only now, so that they have taken no registers so far.
+    fields = fields_of(records.load(warp, row, start, tiling.items, True)[0])
+    for number, (array, own) in enumerate(zip(out, fields, strict=True)):
         if array is not None:
-            moved = (
-                keys
-                if number == field
-                else coop.exchange(block, fields[number], "scatter_to_striped", ranks=ranks)
-            )
+            moved = keys if number == field else _scattered(own, ranks)
             for n, place, item in zip(numbers, places, moved, strict=True):
-                if n < valid and place < array.shape[1]:
+                if (n < valid) & (place < index(array.shape[1])):
                     array[row, place] = item
+
+
+def _scattered(field: coop.ThreadData, ranks: coop.ThreadData) -> coop.ThreadData:
+    return coop.exchange(coop.this_block(), field, "scatter_to_striped", ranks=ranks)
 
 
 @gp.func

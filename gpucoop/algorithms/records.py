@@ -1,5 +1,6 @@
 """What a sort or a top-k moves: keys, and beside them values or indices."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import gpucoop as gp
@@ -7,6 +8,8 @@ from gpucoop import coop
 from gpucoop.algorithms.sources import Item, Source, choose
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Integer
+
+BITS, DIGITS = 8, 256
 
 
 class Records(NamedTuple):
@@ -21,6 +24,11 @@ class Records(NamedTuple):
     nulls: str | None = None
     """The direction of the sort, if nulls need a key before the others to come last."""
 
+    @classmethod
+    def of(cls, arrays: Sequence[gp.Array], width: int) -> "Records":
+        """The records whose fields these arrays hold, of which so many make the key."""
+        return cls(Source.of(arrays[:width]), Source.of(arrays[width:]))
+
     @property
     def width(self) -> int:
         """How many of the fields make the key."""
@@ -31,6 +39,15 @@ class Records(NamedTuple):
         sources = (self.segments, self.keys, self.values)
         own = (dtype for each in sources if each for dtype in each.form.dtypes)
         return *[gp.bool] * bool(self.nulls), *own, *filter(None, [self.indices])
+
+    @property
+    def digits(self) -> list[tuple[int, int]]:
+        """The field and the first bit of each digit of the key, from the one that matters least."""
+        fields = reversed(list(enumerate(self.dtypes[: self.width])))
+        return [(field, bit) for field, dtype in fields for bit in range(0, dtype.bits, BITS)]
+
+    def sort_key(self, record: Item, descending: bool) -> Item:
+        return tuple(coop.sort_key(field, descending) for field in record[: self.width])
 
     def load(
         self, group: coop.Group, row: Integer, start: Integer, count: int, is_striped: bool = False
@@ -55,3 +72,17 @@ class Records(NamedTuple):
         if self.indices:
             parts.append([(self.indices(each),) for each in places])
         return [sum(each, ()) for each in zip(*parts, strict=True)], places
+
+
+def digit_of(sort_key: gp.Value, bit: Integer) -> gp.Value:
+    # Masking the distance spares the check that makes a long shift give 0.
+    digit: gp.Value = gp.int32(sort_key >> (sort_key.dtype(bit) & sort_key.dtype.bits - 1))
+    return digit & DIGITS - 1
+
+
+def is_before(first: Item, second: Item) -> gp.Value:
+    """Compares two sort keys."""
+    holds = first[0] < second[0]
+    return (
+        holds | (first[0] == second[0]) & is_before(first[1:], second[1:]) if first[1:] else holds
+    )

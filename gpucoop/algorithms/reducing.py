@@ -35,6 +35,7 @@ def reduce(
     dtype: gp.Const = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """The fold of each row, or of each of its segments, with the same bits on every run.
 
@@ -46,6 +47,7 @@ def reduce(
         offsets: a 1-d array of where each segment starts, and of where the last one ends.
         dtype: the type that items are folded in. A sum of integers has 64 bits by default.
         out: the array, or the tuple of them, to write to.
+        provider: forces one way to do it; `gp.explain` names them.
     """
     source, fold, form = operator_of(
         source_of(x, "x", map, takes_columns=True), op, identity, dtype
@@ -55,19 +57,19 @@ def reduce(
         has_result = fold.identity is not None or (source.length > 0) | (source.rows == 0)
         require(has_result, "for empty rows, give identity=: a value that the function ignores")
         with results(out, form, shape, x) as (result, arrays):
-            _reduce_rows(source, fold, arrays)
+            _reduce_rows(source, fold, arrays, provider)
         return result
     require_identity(fold, "segments, which may be empty")
     with results(out, form, (*shape, segments.count), x, offsets, is_bad=segments.is_bad) as (
         result,
         arrays,
     ):
-        _reduce_segments(source, fold, segments, arrays)
+        _reduce_segments(source, fold, segments, arrays, provider)
     return result
 
 
-def _reduce_rows(source: Source, fold: Operator, out: tuple[gp.Array, ...]) -> None:
-    tiling = Tiling.of(source.length, fold.form.dtypes)
+def _reduce_rows(source: Source, fold: Operator, out: tuple[gp.Array, ...], provider: Any) -> None:
+    tiling = Tiling.chosen("reduce", provider, "pieces", source.length, fold.form.dtypes)
     if not tiling.holds_a_row:
         tiles = tiling.count(source.length)
         share = ceil_divide(tiles, _MOST_PIECES)
@@ -96,9 +98,10 @@ def fold_pieces(
     row, piece = (number, 0) if tiling.holds_a_row else divmod(number, pieces)
     if row >= source.rows:
         return
+    is_striped = isinstance(fold.op, str) and source.is_best_striped  # Those operators commute.
     first, total = piece * share * tiling.size, fold.form.zeros()
     for start in range(first, min(first + share * tiling.size, max(source.length, 1)), tiling.size):
-        items = fold.without_nulls(*source.load(group, row, start, tiling.items))
+        items = fold.without_nulls(*source.load(group, row, start, tiling.items, is_striped))
         valid = valid_items(fold, group, tiling.items, source.length - start)
         options: dict[str, Any] = {"valid_items": valid, "dtype": fold.form.dtypes}
         own = coop.reduce(group, fields_of(items), fold.binary_op, broadcast=False, **options)
@@ -108,10 +111,10 @@ def fold_pieces(
 
 
 def _reduce_segments(
-    source: Source, fold: Operator, segments: Segments, out: tuple[gp.Array, ...]
+    source: Source, fold: Operator, segments: Segments, out: tuple[gp.Array, ...], provider: Any
 ) -> None:
     dtypes = (gp.int64, *fold.form.dtypes)
-    tiling = Tiling.of(source.length, dtypes)
+    tiling = Tiling.chosen("reduce", provider, "look_back", source.length, dtypes)
     for array, number in zip(out, fold.identity or (), strict=True):
         array.assign(number)
     launch = fold_segments[tiling.launch_shape(source.rows * tiling.count(source.length))]

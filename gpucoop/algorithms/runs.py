@@ -32,6 +32,7 @@ def reduce_by_key(
     dtype: gp.Const = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """The key of each run of equal keys, and the fold of its values. All NaNs are equal.
 
@@ -44,7 +45,7 @@ def reduce_by_key(
     """
     source, shape = source_of(keys, "keys"), shape_of(keys)
     if is_number(values):
-        given = constant_source(values, source, map)
+        given = constant_source(values, map)
     else:
         given = source_of(values, "values", map)
         require_like("values", values, shape)
@@ -54,24 +55,32 @@ def reduce_by_key(
         results(out_keys, source.form, shape, read) as (firsts, first_rows),
         results(out_totals, form, shape, read) as (totals, total_rows),
     ):
-        counts = _fold_runs(source, given, fold, first_rows, total_rows)
+        counts = _fold_runs("reduce_by_key", provider, source, given, fold, first_rows, total_rows)
     return firsts, totals, counts.reshape(shape[:-1])
 
 
 @CountingAlgorithm
-def unique(x: Any, *, map: gp.Const = None, out: Any = None, stream: Any = None) -> Any:
+def unique(
+    x: Any, *, map: gp.Const = None, out: Any = None, stream: Any = None, provider: gp.Const = None
+) -> Any:
     """The distinct items of each row in ascending order, given as by `select`. All NaNs are one."""
     source, shape = source_of(sort(x, map=map), "x"), shape_of(x)
     with results(out, source.form, shape) as (result, rows):
-        counts = _fold_runs(source, None, None, rows, ())
+        counts = _fold_runs("unique", provider, source, None, None, rows, ())
     return result, counts.reshape(shape[:-1])
 
 
 def _fold_runs(
-    keys: Source, values: Source | None, fold: Operator | None, *out: tuple[gp.Array, ...]
+    call: str,
+    provider: Any,
+    keys: Source,
+    values: Source | None,
+    fold: Operator | None,
+    *out: tuple[gp.Array, ...],
 ) -> gp.Array:
     dtypes = (index_dtype(keys.length), *(fold.form.dtypes if fold else ()))
-    tiling, counts = Tiling.of(keys.length, dtypes), gp.zeros(keys.rows, gp.int64)
+    tiling = Tiling.chosen(call, provider, "look_back", keys.length, dtypes)
+    counts = gp.zeros(keys.rows, gp.int64)
     launch = fold_runs[tiling.launch_shape(keys.rows * tiling.count(keys.length))]
     launch(keys, values, fold, Totals.of(keys, tiling, dtypes), *out, counts, tiling, dtypes[0])
     return counts
@@ -107,7 +116,7 @@ def fold_runs(
         (counter(head or place == 0),) for head, place in zip(heads, places, strict=True)
     ]
     if values is not None and fold is not None:
-        numbers = fold.without_nulls(*values.load(group, row, start, tiling.items))
+        numbers = fold.without_nulls(*values.load(group, row, start, tiling.items, length=length))
         items = [(*item, *number) for item, number in zip(items, numbers, strict=True)]
     folds = scan_row(Segmented(fold), tiling, totals, (row, tile), length, items)
     for n in gp.unroll(tiling.items):

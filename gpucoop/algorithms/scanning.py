@@ -32,6 +32,7 @@ def scan(
     dtype: gp.Const = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """For each item, the fold of its row or segment up to it, or before it if `exclusive`.
 
@@ -44,7 +45,7 @@ def scan(
         require_identity(fold, "an exclusive scan")
     segments = Segments.of(offsets, source.length)
     dtypes = (gp.int64,) * (segments is not None) + fold.form.dtypes
-    tiling = Tiling.of(source.length, dtypes)
+    tiling = Tiling.chosen("scan", provider, "look_back", source.length, dtypes)
     with results(out, form, shape_of(x), x, offsets, is_bad=segments and segments.is_bad) as (
         result,
         rows,

@@ -8,6 +8,7 @@ from gpucoop.algorithms.calls import Algorithm, results, shape_of, source_of
 from gpucoop.algorithms.sorting import INDICES
 from gpucoop.algorithms.sources import Item, Source
 from gpucoop.algorithms.tiles import THREADS
+from gpucoop.builder import host
 from gpucoop.builder.coop.operands import require_choice
 from gpucoop.errors import InvalidTypeError
 from gpucoop.ops.arguments import require, same_shape
@@ -23,6 +24,7 @@ def searchsorted(
     map: gp.Const = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """For each item, the int64 index at which it would go into an ascending row.
 
@@ -32,6 +34,7 @@ def searchsorted(
         map: a function that each item of `x` goes through first.
     """
     require_choice("side", side, ("left", "right"))
+    host.choose("algorithms.searchsorted", provider, {"binary_search": None})
     keys, items, shape = source_of(sorted, "sorted"), source_of(x, "x", map), shape_of(x)
     if len(keys.form.dtypes) != len(items.form.dtypes):
         raise InvalidTypeError(f"an item has the {len(keys.form.dtypes)} fields of a sorted key")

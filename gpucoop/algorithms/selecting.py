@@ -21,7 +21,15 @@ from gpucoop.errors import InvalidTypeError
 
 
 @CountingAlgorithm
-def select(x: Any, keep: Any, *, map: gp.Const = None, out: Any = None, stream: Any = None) -> Any:
+def select(
+    x: Any,
+    keep: Any,
+    *,
+    map: gp.Const = None,
+    out: Any = None,
+    stream: Any = None,
+    provider: gp.Const = None,
+) -> Any:
     """The items of each row that are kept, in order. A column's nulls never are.
 
     For one row it waits, and gives just those. For several, in a program, or with `out`, it gives
@@ -38,7 +46,8 @@ def select(x: Any, keep: Any, *, map: gp.Const = None, out: Any = None, stream: 
         test: Any = source_of(keep, "keep", takes_columns=True)
     else:
         test = function_of(keep, "keep, unless it is a mask,")
-    tiling, counter = Tiling.of(source.length, source.form.dtypes), index_dtype(source.length)
+    tiling = Tiling.chosen("select", provider, "look_back", source.length, source.form.dtypes)
+    counter = index_dtype(source.length)
     counts = gp.empty(shape[:-1], gp.int64)
     with results(out, source.form, shape, x, keep) as (result, rows):
         launch = select_tiles[tiling.launch_shape(source.rows * tiling.count(source.length))]

@@ -27,6 +27,7 @@ def sort(
     offsets: Any = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """The keys of each row or segment in order, or those and their values.
 
@@ -44,7 +45,7 @@ def sort(
     read, is_bad = (keys, values, offsets), segments and segments.is_bad
     if values is None:
         with results(out, source.form, shape, read, is_bad=is_bad) as (result, rows):
-            sort_records(Records(source), descending, rows, segments)
+            sort_records(Records(source), descending, rows, segments, provider)
         return result
     carried, (out_keys, out_values) = source_of(values, "values"), pair_of(out)
     require_like("values", values, shape)
@@ -52,7 +53,7 @@ def sort(
         results(out_keys, source.form, shape, read, is_bad=is_bad) as (ordered, rows),
         results(out_values, carried.form, shape, read, is_bad=is_bad) as (moved, others),
     ):
-        sort_records(Records(source, carried), descending, rows + others, segments)
+        sort_records(Records(source, carried), descending, rows + others, segments, provider)
     return ordered, moved
 
 
@@ -65,6 +66,7 @@ def argsort(
     offsets: Any = None,
     out: Any = None,
     stream: Any = None,
+    provider: gp.Const = None,
 ) -> Any:
     """For each place of the sorted row, the int64 index in that row of its key. See `sort`."""
     source = source_of(keys, "keys", map)
@@ -74,22 +76,29 @@ def argsort(
         Records(source, None, index_dtype(source.length)),
     )
     with results(out, INDICES, shape_of(keys), keys, offsets, is_bad=is_bad) as (result, rows):
-        sort_records(records, descending, (None,) * records.width + rows, segments)
+        sort_records(
+            records, descending, (None,) * records.width + rows, segments, provider, "argsort"
+        )
     return result
 
 
 def sort_records(
-    records: Records, descending: bool, out: tuple[Any, ...], segments: Segments | None = None
+    records: Records,
+    descending: bool,
+    out: tuple[Any, ...],
+    segments: Segments | None = None,
+    provider: Any = None,
+    call: str = "sort",
 ) -> None:
     """Write each field to its array of `out`, as far as that is long. None drops the field."""
     require_flag(descending, "descending")
     if segments is not None:
         records, out = records._replace(segments=_numbers_of(segments, descending)), (None, *out)
-    rows, tiling = records.keys.rows, Tiling.of(records.keys.length, records.dtypes)
+    tiling = Tiling.chosen(call, provider, "onesweep", records.keys.length, records.dtypes)
     if tiling.holds_a_row:
-        sort_rows[tiling.launch_shape(rows)](records, out, tiling, descending)
+        sort_rows[tiling.launch_shape(records.keys.rows)](records, out, tiling, descending)
     else:
-        radix_sort(records, out, tiling, descending)
+        radix_sort(records, out, descending)
 
 
 @gp.kernel

@@ -35,7 +35,7 @@ class Form(NamedTuple):
 
 class Source(NamedTuple):
     arrays: tuple[Any, ...]
-    """A 2-d array for each field, or a column, which is one row."""
+    """For each field a 2-d array; a column, which is one row; or a number for all items."""
     given: Form
     map: Callable[..., Any] | None
     form: Form
@@ -57,15 +57,29 @@ class Source(NamedTuple):
 
     @property
     def has_nulls(self) -> bool:
-        return any(not isinstance(each, gp.Array) and each.has_nulls for each in self.arrays)
+        return any(getattr(each, "has_nulls", False) for each in self.arrays)
+
+    @property
+    def is_best_striped(self) -> bool:
+        """Whether to load it striped where order does not matter. Narrow items load as vectors."""
+        return all(isinstance(each, gp.Array) and each.dtype.bits >= 32 for each in self.arrays)
 
     @gp.func
     def load(
-        self, group: coop.Group, row: Integer, start: Integer, count: int, is_striped: bool = False
+        self,
+        group: coop.Group,
+        row: Integer,
+        start: Integer,
+        count: int,
+        is_striped: bool = False,
+        length: Integer | None = None,
     ) -> tuple[list[Item], list[gp.Value]]:
-        """The caller's items of a tile, and whether each is inside the row and is not null."""
-        rank, size = group.rank(), group.count()
-        left = gp.int32(min(max(self.length - start, 0), size * count))
+        """The caller's items of a tile, and whether each is inside the row and is not null.
+
+        A source that is only a number needs the `length` of a row.
+        """
+        rank, size, end = group.rank(), group.count(), self.length if length is None else length
+        left = gp.int32(min(max(end - start, 0), size * count))
         present = [
             (rank + n * size if is_striped else rank * count + n) < left for n in gp.unroll(count)
         ]
@@ -74,6 +88,8 @@ class Source(NamedTuple):
         for array in self.arrays:
             if isinstance(array, gp.Array):
                 fields += (coop.load(group, array[row], count, **options),)
+            elif isinstance(array, gp.Value):
+                fields += (coop.ThreadData.of([array] * count),)
             else:
                 values, valid = coop.load(group, array, count, **options)
                 fields, present = (*fields, values), list(map(gp.Value.__and__, present, valid))

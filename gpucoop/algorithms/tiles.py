@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
+from gpucoop.algorithms.sources import Source
 from gpucoop.builder import host
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Integer
@@ -14,6 +15,9 @@ from gpucoop.target import WARP_SIZE
 THREADS = 256
 _BLOCK_OF_SHORT_ROWS = 128
 _BYTES_PER_THREAD, _FEWEST_ITEMS, _MOST_ITEMS = 64, 4, 16
+_BLOCKS_PER_PROCESSOR = 8
+_MOST_COUNTED = 2**18
+"""The tiles whose items a counter of 32 bits is sure to hold."""
 
 
 class Tiling(NamedTuple):
@@ -24,12 +28,26 @@ class Tiling(NamedTuple):
     holds_a_row: bool = False
 
     @classmethod
+    def largest(cls, dtypes: Sequence[DType]) -> "Tiling":
+        items = _BYTES_PER_THREAD >> (sum(each.itemsize for each in dtypes) - 1).bit_length()
+        return cls(THREADS, min(max(items, _FEWEST_ITEMS), _MOST_ITEMS))
+
+    @classmethod
     def of(cls, length: Integer, dtypes: Sequence[DType]) -> "Tiling":
         """The smallest tile that holds a row of such items, or else the largest."""
-        items = _BYTES_PER_THREAD >> (sum(each.itemsize for each in dtypes) - 1).bit_length()
-        items = min(max(items, _FEWEST_ITEMS), _MOST_ITEMS)
+        items = (largest := cls.largest(dtypes)).items
         size = host.least_bound(length, [items << power for power in range(THREADS.bit_length())])
-        return cls(THREADS, items) if size is None else cls(size // items, items, True)
+        return largest if size is None else cls(size // items, items, True)
+
+    @classmethod
+    def chosen(
+        cls, call: str, provider: object, other: str, length: Integer, dtypes: Sequence[DType]
+    ) -> "Tiling":
+        """The tiling of the provider `one_tile`, or of the call's other one."""
+        tiling = cls.of(length, dtypes)
+        why = None if tiling.holds_a_row else f"a row may have more than {tiling.size} items"
+        name = host.choose(f"algorithms.{call}", provider, {"one_tile": why, other: None})
+        return cls.largest(dtypes) if name == other else tiling
 
     @property
     def size(self) -> int:
@@ -38,6 +56,12 @@ class Tiling(NamedTuple):
     def count(self, length: Integer) -> Any:
         """The tiles of a row. An empty row has one too, which gives its result."""
         return 1 if self.holds_a_row else gp.math.maximum(ceil_divide(length, self.size), 1)
+
+    def pieces(self, source: Source) -> Any:
+        """How many groups share a row that they count: enough to fill the GPU, and no more."""
+        tiles, rows = self.count(source.length), gp.math.maximum(source.rows, 1)
+        wanted = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, rows)
+        return gp.math.minimum(tiles, gp.math.maximum(wanted, ceil_divide(tiles, _MOST_COUNTED)))
 
     def launch_shape(self, groups: Integer) -> tuple[Integer, int]:
         if self.threads > WARP_SIZE:

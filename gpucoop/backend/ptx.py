@@ -23,6 +23,7 @@ from gpucoop.backend.export.exporter import (
     Rules,
     parameter_types,
 )
+from gpucoop.backend.inline_asm import instruction
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.backend.line_info import LineInfo
 from gpucoop.backend.ptx_asynchronous import mbarrier
@@ -181,6 +182,12 @@ def _redux(exporter: GpuExporter, op: nvvm.ReduxOp) -> LLVM:
 
 @rules(nvvm.BallotOp, nvvm.MatchOp)
 def _vote(exporter: GpuExporter, op: nvvm.BallotOp | nvvm.MatchOp) -> LLVM:
+    if isinstance(op, nvvm.MatchOp) and op.bit is not None:
+        # LLVM would shift the bit down first. In this form, ptxas tests seven bits at once.
+        test = f".reg .pred p; .reg .b32 t; and.b32 t, $2, {1 << op.bit.value.data};"
+        vote = "vote.sync.ballot.b32 $0, p, $1; @!p not.b32 $0, $0;"
+        text = f"{{{test} setp.ne.u32 p, t, 0; {vote}}}"
+        return instruction(exporter, text, *exporter.operands(op), results=[I32])[0]
     name = "match.any.sync.i32" if isinstance(op, nvvm.MatchOp) else "vote.ballot.sync"
     return exporter.nvvm(name, I32, *exporter.operands(op))
 

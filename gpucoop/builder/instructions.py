@@ -1,6 +1,6 @@
 """The `nvvm` ops as functions of builder values, for providers."""
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import IntegerAttr, StringAttr
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
@@ -47,8 +47,11 @@ def ballot(mask: Number, predicate: Number) -> Value:
     return apply(nvvm.BallotOp, dtypes.uint32, word(mask), cast(predicate, dtypes.bool))
 
 
-def match(mask: Number, value: Value) -> Value:
-    return apply(nvvm.MatchOp, dtypes.uint32, word(mask), value)
+def match(mask: Number, value: Value, bit: int | None = None) -> Value:
+    op = emit_plain(nvvm.MatchOp, [word(mask).ssa, value.ssa], [value.ssa.type])
+    if bit is not None:
+        op.attributes["bit"] = IntegerAttr(bit, 64)
+    return Value(op.results[0], dtypes.uint32)
 
 
 def warp_barrier(mask: Number) -> None:

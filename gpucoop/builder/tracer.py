@@ -51,6 +51,8 @@ class Tracer:
         self.wants_line_info = False
         self.has_unknown_sizes = False
         """Whether a size class was asked for, and the size had no example."""
+        self.choices: dict[tuple[str, str], dict[str, str]] = {}
+        """The providers that routines have chosen, by subject and name, with the refusals."""
         self._constants: dict[Hashable, SSAValue] = {}
         self._open = [root]
         self._outdated: set[Block] = set()

@@ -36,6 +36,8 @@ from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.views import ArrayKind
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
+_UNKNOWN_SIZES = "they depend on a loop's round or on data, so a general and slower kernel serves"
+
 
 class Trace(NamedTuple):
     module: ModuleOp
@@ -67,6 +69,7 @@ def trace(
             leaves = [_parameter(kind, values) for kind in arguments.kinds]
             results, structure = nested.flatten(function(*arguments.leaves.arguments(leaves)))
             kinds = _return(main, results, location)
+        _note_choices(main, tracer)
         _finish(module, main, guards)
     except Error as error:  # The message has the user's line; our own frames add nothing.
         raise error.with_traceback(None) from error.__cause__
@@ -200,10 +203,16 @@ def _state_facts(operands: list[SSAValue], guards: Guards) -> None:
             pending += incoming(array) or filter(None, [source_of_view(array)])
 
 
+def _note_choices(main: func.FuncOp, tracer: Tracer) -> None:
+    for (subject, provider), refused in tracer.choices.items():
+        add_remark(main, subject, provider, refused)
+    if tracer.choices and tracer.has_unknown_sizes:
+        add_remark(main, GENERIC, f"not known for some rows; {_UNKNOWN_SIZES}")
+
+
 def _specialize(op: Operation, guards: Guards) -> None:
     with before(op) as tracer:
         tracer.examples = guards
         providers.specialize(op)
     if tracer.has_unknown_sizes:
-        why = "they depend on a loop's round or on data, so a general and slower kernel serves"
-        add_remark(op, GENERIC, f"not known for {op.name}; {why}")
+        add_remark(op, GENERIC, f"not known for {op.name}; {_UNKNOWN_SIZES}")

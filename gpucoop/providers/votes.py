@@ -8,7 +8,6 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import control, instructions
-from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.geometry import first_lane, lane_mask
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import uint32
@@ -29,8 +28,7 @@ def by_preference(op: VoteOp) -> list["VoteProvider"]:
 
 def match_by_ballots(mask: Value, word: Value, bits: int) -> Value:
     """The lanes of the mask whose lowest bits are the same as the caller's."""
-    flags = [word & 1 << bit != 0 for bit in range(bits)]
-    agreeing = (instructions.ballot(mask, each) ^ select(each, 0, ~uint32(0)) for each in flags)
+    agreeing = (instructions.match(mask, word, bit) for bit in range(bits))
     return reduce(operator.and_, agreeing, mask)
 
 

@@ -32,6 +32,7 @@ def test_a_length_that_only_the_device_knows():
         return algorithms.topk(kept, 2)[0], algorithms.reduce(kept), algorithms.sort(kept)
 
     x = integers(50)
+    assert "a general and slower kernel" in str(gp.explain(best_of_the_positive, x))
     best, total, ordered = best_of_the_positive(x)
     assert ordered.tolist() == sorted(x[x > 0]) and total == x[x > 0].sum()
     assert best.tolist() == sorted(x)[:-3:-1]
@@ -101,3 +102,31 @@ def test_refusals(call, message):
     with pytest.raises(gp.Error, match=message):
         call()
     assert (X == 1).all() and (INTEGERS == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "providers"),
+    [
+        (algorithms.reduce, (), ["one_tile", "pieces"]),
+        (algorithms.histogram, (5,), ["global", "shared"]),
+        (algorithms.scan, (), ["one_tile", "look_back"]),
+        (algorithms.unique, (), ["one_tile", "look_back"]),
+        (algorithms.argsort, (), ["one_tile", "onesweep"]),
+        (algorithms.topk, (0,), ["sort", "filter", "radix_select"]),
+        (algorithms.topk, (7,), ["sort", "filter", "radix_select"]),
+    ],
+)
+@pytest.mark.sampled(7)
+def test_a_provider_can_be_forced(call, arguments, providers):
+    x = integers(40, np.int8, 6)
+    assert gp.explain(call, x, *arguments).provider == providers[0]
+    for name in providers[1:]:
+        assert gp.explain(call, x, *arguments, provider=name).provider == name
+        np.testing.assert_array_equal(call(x, *arguments, provider=name), call(x, *arguments))
+    with pytest.raises(gp.Error, match="the provider is one of"):
+        call(x, *arguments, provider="none")
+
+
+def test_a_provider_says_why_it_cannot_serve():
+    with pytest.raises(gp.Error, match="one_tile cannot serve here: a row may have more than 4096"):
+        algorithms.scan(np.ones(5000, np.float32), provider="one_tile")

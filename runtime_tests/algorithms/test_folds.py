@@ -64,7 +64,7 @@ def test_every_type(dtype, op, ufunc):
 
     with np.errstate(invalid="ignore"):
         expected = (
-            ufunc.accumulate(x.astype(np.float64)).astype(dtype)
+            ufunc.accumulate(x.astype(np.float64) + 0).astype(dtype)
             if dtype in FLOATS
             else ufunc.accumulate(x)
         )

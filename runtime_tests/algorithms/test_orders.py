@@ -58,7 +58,7 @@ def test_ragged_segments(shape, descending):
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize(
     ("shape", "k"),
-    [((40_000,), 20), ((5, 30), 7), ((3, 5000), 1000), ((5000,), 4000), ((5000,), 0)],
+    [((40_000,), 20), ((5, 30), 7), ((3, 5000), 1000), ((2, 5000), 4000), ((5000,), 0)],
 )
 @pytest.mark.sampled(10)
 def test_topk(shape, k, largest):
@@ -71,7 +71,7 @@ def test_topk(shape, k, largest):
         assert values.tobytes() == np.take_along_axis(x, expected, -1).tobytes()
 
 
-@pytest.mark.parametrize(("length", "k"), [(30, 25), (LONG, 9), (2100, 2000)])
+@pytest.mark.parametrize(("length", "k"), [(30, 25), (LONG, 9), (5000, 4000)])
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.exhaustive
 def test_topk_of_a_column(length, k, largest):

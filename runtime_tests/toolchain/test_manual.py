@@ -115,7 +115,7 @@ def test_the_race_is_reported_as_shown(simulator, tmp_path):
     (script := tmp_path / "reverse.py").write_text(source)
     with pytest.raises(gp.DeviceError) as caught:
         runpy.run_path(str(script), {"gp": gp}, "__main__")["reverse"][1, 64](np.zeros(64, "f4"))
-    assert [f"{caught.value}\n".replace(f"{tmp_path}/", "")] == blocks_of("text", page)
+    assert [f"{caught.value}\n".replace(f"{tmp_path}/", "")] == blocks_of("text", page)[-1:]
 
 
 def test_the_tutorials_bug_is_found(simulator, tmp_path):

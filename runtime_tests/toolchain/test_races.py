@@ -50,9 +50,9 @@ def test_a_report_names_the_element_of_the_whole_array(swizzled, place):
         gp.shared_array(3, gp.int8)[gp.thread_idx.x] = 1
         cells = gp.shared_array((8, 32), gp.float32, swizzled=swizzled)
         if swizzled:
-            cells[5, 7] = 1
+            cells[5, 7] = gp.thread_idx.x
         else:
-            cells[2:, 1::2][3, 3] = 1
+            cells[2:, 1::2][3, 3] = gp.thread_idx.x
 
     with pytest.raises(gp.DeviceError, match=f"data race on {place}"):
         collide[1, 2]()
@@ -65,7 +65,7 @@ def test_a_report_names_the_block_of_the_cluster_that_holds_the_element(order, h
         cells = instructions.peer(gp.shared_array(4, gp.int32), holder)
         coop.this_cluster().sync()
         if gp.block_idx.x >= 4:
-            cells[2] = 1
+            cells[2] = coop.this_cluster().rank()
 
     place = rf"element \[2\] of the shared array from \S+ in block \({3 + holder}, 0, 0\),"
     with pytest.raises(gp.DeviceError, match=f"data race on {place}"):
@@ -118,14 +118,14 @@ def test_order_passes_along_a_chain_of_barriers(order, is_linked):
             relay[1, 192](np.zeros(1))
 
 
-def test_two_writes_race_even_with_one_value():
+def test_two_writes_race_unless_they_are_of_one_value():
     @gp.kernel
-    def flag(out):
-        gp.shared_array(1, gp.int32)[0] = 1
+    def flag(values):
+        gp.shared_array(1, gp.int32)[0] = values[gp.thread_idx.x]
 
-    flag[2, 1](np.zeros(1))
+    flag[2, 2](np.ones(2))
     with pytest.raises(gp.DeviceError, match=r"(?s)first .* writes it.*then .* writes it"):
-        flag[1, 2](np.zeros(1))
+        flag[1, 2](np.array([1, 257]))
 
 
 def test_neighbouring_bytes_do_not_race_and_overlapping_vectors_do(order):

@@ -119,6 +119,8 @@ def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
 @rules(nvvm.BallotOp, nvvm.MatchOp)
 def _vote(exporter: SimulatorExporter, op: nvvm.BallotOp | nvvm.MatchOp) -> LLVM:
     builder, (mask, value) = exporter.builder, exporter.operands(op)
+    if isinstance(op, nvvm.MatchOp) and op.bit is not None:
+        value = builder.and_(value, I32(1 << op.bit.value.data))
     exporter.sync_lanes(op, mask, builder.zext(value, I32))
     wanted = value if isinstance(op, nvvm.MatchOp) else I32(1)
     # One comparison of all lanes at once. A radix sort takes a ballot for each bit of each key.

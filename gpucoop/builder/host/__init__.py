@@ -2,6 +2,7 @@
 
 from gpucoop.builder.assumptions import assume, known, least_bound, require
 from gpucoop.builder.host.batches import broadcast, flattened, merged, merged_or
+from gpucoop.builder.host.choices import choose
 from gpucoop.builder.host.launches import launch, processors
 from gpucoop.builder.host.memory import (
     address,
@@ -26,6 +27,7 @@ __all__ = [
     "allocate",
     "assume",
     "broadcast",
+    "choose",
     "clear",
     "empty",
     "empty_like",

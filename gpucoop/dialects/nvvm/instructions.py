@@ -2,10 +2,11 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import MemRefType, StringAttr, f32, i1, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, f32, i1, i32, i64
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_operand_def,
     prop_def,
     result_def,
@@ -110,8 +111,10 @@ class BallotOp(Instruction):
 class MatchOp(Instruction):
     """`match.any.sync`: the lanes of the mask that have the same value, a bit for each.
 
+    With `bit`, only that bit is compared: a ballot, inverted in the lanes where the bit is 0.
+
     ```mlir
-    %lanes = nvvm.match %mask, %value
+    %lanes = nvvm.match %mask, %value {bit = 3}
     ```
     """
 
@@ -120,9 +123,14 @@ class MatchOp(Instruction):
     mask = operand_def(i32)
     value = operand_def(i32)
     result = result_def(i32)
+    bit = opt_attr_def(IntegerAttr)
 
     traits = traits_def(Synchronizes())
     assembly_format = "$mask `,` $value attr-dict"
+
+    def verify_(self) -> None:
+        if self.bit is not None and self.bit.value.data not in range(32):
+            raise VerifyException(f"a word has the bits 0..31; got {self.bit.value.data}")
 
 
 @irdl_op_definition
