@@ -7,7 +7,17 @@ import sys
 from benchmarks.chart import CHART, chart
 from benchmarks.page import write_report
 
-FAMILIES = ["reduce", "collectives", "copy", "rms_norm", "nearest", "decode", "fusion", "calls"]
+FAMILIES = [
+    "reduce",
+    "collectives",
+    "algorithms",
+    "copy",
+    "rms_norm",
+    "nearest",
+    "decode",
+    "fusion",
+    "calls",
+]
 WITHOUT_GPU = ["compile_time"]
 
 

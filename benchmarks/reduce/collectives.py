@@ -143,14 +143,17 @@ def _cells(case: Case, times: dict[str, float]) -> list[str]:
 
 
 def _report_targets(report: Report, results: dict[tuple[Case, int], dict[str, float]]) -> None:
-    default, best, best_of_both, latency = [], [], [], []
+    default, best, best_of_both, latency, throughput = [], [], [], [], []
     for (case, load), times in results.items():
         fastest = times[_best_provider(case, times)]
         default.append(times[CUB_DEFAULT] / times["default"])
         best.append(times[CUB_DEFAULT] / fastest)
         best_of_both.append(min(map(times.__getitem__, case.cub_algorithms)) / fastest)
-        if (case.group, case.operator, case.broadcast, load) == ("block", "sum", True, 1):
-            latency.append(default[-1])
+        if (case.group, case.operator, case.broadcast) == ("block", "sum", True):
+            if load == 1:
+                latency.append(default[-1])
+            elif case.type != "i32":
+                throughput.append(default[-1])
     report.at_least("Default provider over CUB, geometric mean", geometric_mean(default), 1.05)
     report.at_least("Best provider over CUB, worst case", min(best), 0.98)
     report.at_least(
@@ -158,6 +161,7 @@ def _report_targets(report: Report, results: dict[tuple[Case, int], dict[str, fl
         min(latency),
         1.3,
     )
+    report.at_least("The same of floats at 8 blocks per SM, worst case", min(throughput), 0.98)
     report.table(
         "With each side's best algorithm for each case",
         ["Over CUB's best", "Geometric mean", "Worst case"],

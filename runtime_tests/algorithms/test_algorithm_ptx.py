@@ -1,0 +1,33 @@
+"""The algorithms' kernels assemble for old and new GPUs, and keep their items in registers."""
+
+import re
+
+import numpy as np
+import pytest
+from support import assemble
+
+from gpucoop import algorithms
+
+KEYS, FLOATS = np.zeros(2**20, np.int32), np.zeros(2**20, np.float32)
+CALLS = {
+    "sort": (KEYS, FLOATS),
+    "argsort": (FLOATS.reshape(-1, 512),),
+    "topk": (FLOATS, 1024),
+    "reduce": (FLOATS,),
+    "scan": (FLOATS,),
+    "select": (KEYS, KEYS > 0),
+    "histogram": (KEYS, 256),
+    "reduce_by_key": (KEYS, FLOATS),
+    "unique": (KEYS,),
+    "searchsorted": (KEYS, KEYS),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_75"])
+@pytest.mark.sampled(10)
+def test_every_kernel_assembles_without_spills(ptxas, name, arch, tmp_path):
+    ptx = getattr(algorithms, name).compile(*CALLS[name], arch=arch).ptx
+    kernels = re.split(r"(?=//\n// Generated)", ptx)[1:]
+    reports = [assemble(ptxas, each, arch, tmp_path) for each in kernels]
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", "".join(reports))) == {"0"}
