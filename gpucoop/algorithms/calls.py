@@ -152,6 +152,11 @@ def operator_of(
 ) -> tuple[Source, Operator, Form]:
     """The source with the types that it is folded in, the operator, and the form of the results."""
     name = builtin_operator(op)
+    if name in ("min", "max", "fmin", "fmax") and len(source.form.dtypes) > 1:
+        raise InvalidTypeError(
+            f"the {name} of tuples could be one of them, or that of each field; give a function"
+        )
+
     results = source.form._replace(dtypes=_result_dtypes(source.form.dtypes, name, dtype))
     wide = [gp.float32 if name and x.is_float and x.bits < 32 else x for x in results.dtypes]
     form = results._replace(dtypes=tuple(wide))

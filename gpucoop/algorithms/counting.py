@@ -8,7 +8,8 @@ from gpucoop.algorithms.calls import Algorithm, results, shape_of, source_of
 from gpucoop.algorithms.sources import Form, Source
 from gpucoop.algorithms.tiles import THREADS, Tiling
 from gpucoop.builder import host
-from gpucoop.builder.values import Integer, is_number
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.values import Integer, dtype_of, is_number, is_weak
 from gpucoop.errors import InvalidTypeError
 from gpucoop.ops.arguments import checked_integer, require, shown
 from gpucoop.rounding import ceil_divide
@@ -35,10 +36,8 @@ def histogram(
         range: where the first of these equal bins starts and the last one ends, which is included
             as in NumPy. Without it, items are integers that number their bins.
     """
-    source, bins = (
-        source_of(x, "x", map, takes_columns=True),
-        checked_integer(bins, "bins", 1, _MOST_BINS),
-    )
+    source = source_of(x, "x", map, takes_columns=True)
+    bins = checked_integer(bins, "bins", 1, _MOST_BINS)
     if len(source.form.dtypes) > 1:
         raise InvalidTypeError("a histogram counts numbers; give a map= that makes one of a tuple")
     edges = _edges(source.form.dtypes[0], bins, range)
@@ -54,10 +53,8 @@ def histogram(
 
 def _plan(source: Source, bins: Integer, provider: Any) -> tuple[Tiling, int | None]:
     """The tiling, and how many counters a block has in shared memory."""
-    tiling, shared = (
-        Tiling.of(source.length, source.form.dtypes),
-        host.least_bound(bins, _SHARED_BINS),
-    )
+    tiling = Tiling.of(source.length, source.form.dtypes)
+    shared = host.least_bound(bins, _SHARED_BINS)
     why = None if shared else f"there may be more than {_SHARED_BINS[-1]} bins"
     if tiling.holds_a_row and provider is None:
         why = "the rows are short"
@@ -72,15 +69,20 @@ def _edges(dtype: Any, bins: Integer, ends: Any) -> gp.Array | None:
         return None
     if not isinstance(ends, tuple | list) or len(ends) != 2 or not all(is_number(x) for x in ends):
         raise InvalidTypeError(f"range is a pair of numbers; got {shown(ends)}")
-    low, high = (gp.float64(each) for each in ends)
-    require(
-        (low < high) & gp.math.isfinite(high - low),
-        "range is finite and ascends; got ",
-        (low, high),
-    )
-    edges = gp.empty(bins + 1, gp.float32 if dtype.is_float and dtype.bits < 64 else gp.float64)
+    typed = [dtype_of(each) for each in ends if not is_weak(each)]
+    low, high = map(_float_for(typed), ends)
+    edge = _float_for([dtype, *typed])
+    is_right = (edge(low) < edge(high)) & gp.math.isfinite(edge(high) - edge(low))
+    require(is_right, f"range is finite and ascends, as {edge}; got ", (low, high))
+    edges = gp.empty(bins + 1, edge)
     space_evenly[ceil_divide(bins + 1, THREADS), THREADS](edges, low, high)
     return edges
+
+
+def _float_for(dtypes: list[DType]) -> DType:
+    """The float that NumPy promotes these types to, but at least float32."""
+    are_narrow = all(each.bits < 32 or each is gp.float32 for each in dtypes)
+    return gp.float32 if are_narrow and any(each.is_float for each in dtypes) else gp.float64
 
 
 @gp.kernel
@@ -88,7 +90,8 @@ def space_evenly(edges: gp.Array, low: gp.Value, high: gp.Value) -> None:
     """The edges of `numpy.linspace`, bit for bit. So the product is rounded before the sum."""
     place, bins = coop.this_grid().rank(), len(edges) - 1
     if place <= bins:
-        distance = (gp.float64(place) * ((high - low) / bins)).view(gp.uint64).view(gp.float64)
+        real, bits = low.dtype, gp.uint64 if low.dtype is gp.float64 else gp.uint32
+        distance = (real(place) * ((high - low) / real(bins))).view(bits).view(real)
         edges[place] = high if place == bins else distance + low
 
 
@@ -101,11 +104,8 @@ def count_items(
     tiling: gp.Const,
     shared: gp.Const,
 ) -> None:
-    group, (row, piece), bins = (
-        tiling.group(),
-        divmod(tiling.number(), pieces),
-        gp.int32(counts.shape[1]),
-    )
+    group, bins = tiling.group(), gp.int32(counts.shape[1])
+    row, piece = divmod(tiling.number(), pieces)
     if row >= source.rows:
         return
     local = counts[row] if shared is None else gp.shared_array(shared, gp.int32)

@@ -60,6 +60,8 @@ class Segmented(NamedTuple):
 
 
 Fold: TypeAlias = Operator | Segmented
+SUM = Segmented(None)
+"""Of counts: the heads alone."""
 
 
 def valid_items(fold: Fold, group: coop.Group, count: int, left: Integer) -> gp.Value | None:

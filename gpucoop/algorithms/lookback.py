@@ -97,6 +97,8 @@ def look_back(fold: Fold, nodes: gp.Array, tile: Integer, tiles: Integer, total:
 
 @gp.func
 def _climb(fold: Fold, nodes: gp.Array, number: Any, count: Any, total: Item) -> Item:
+    """One warp's way up the tree. It is at node `number` of the `count` that start at `level`."""
+
     warp, dtypes = coop.this_warp(), tuple([each.dtype for each in total])
     before, is_empty, is_last, level = total, True, True, 0
     _publish(nodes[number], total)

@@ -30,7 +30,8 @@ def radix_sort(records: Records, out: tuple[Any, ...], descending: bool) -> None
     tiling, index = Tiling(DIGITS, _BYTES_PER_THREAD // max(widest, 4)), index_dtype(length)
     sweeps, tiles = records.digits, tiling.count(length)
     sizes = len(sweeps), rows * len(sweeps) * DIGITS, rows * tiles * DIGITS
-    memory = gp.zeros(sum(sizes), gp.int64)
+    memory = gp.zeros(sum(sizes), gp.int64)  # One memset clears all three.
+    counters = memory[: sizes[0]]
     counts = memory[sizes[0] : sizes[0] + sizes[1]].reshape(rows, len(sweeps), DIGITS)
     statuses = memory[sizes[0] + sizes[1] :].reshape(rows, tiles, DIGITS)
     pieces = tiling.pieces(records.keys)
@@ -41,7 +42,7 @@ def radix_sort(records: Records, out: tuple[Any, ...], descending: bool) -> None
     ]
     for number, (field, bit) in enumerate(sweeps):
         target = out if number == len(sweeps) - 1 else buffers[number % 2]
-        state = memory[number:], counts[:, number], statuses, 2 * number + 1
+        state = counters[number:], counts[:, number], statuses, 2 * number + 1
         sweep[rows * tiles, DIGITS](records, target, *state, bit, field, index, tiling, descending)
         records = Records(Source.of(buffers[number % 2])) if target is not out else records
 
@@ -55,10 +56,8 @@ def count_digits(
     records: Records, counts: gp.Array, pieces: int, tiling: gp.Const, descending: gp.Const
 ) -> None:
     block, sweeps, length = coop.this_block(), records.digits, records.keys.length
-    (row, piece), local = (
-        divmod(gp.block_idx.x, pieces),
-        gp.shared_array((len(sweeps), DIGITS), gp.int32),
-    )
+    row, piece = divmod(gp.block_idx.x, pieces)
+    local = gp.shared_array((len(sweeps), DIGITS), gp.int32)
     for number in gp.unroll(len(sweeps)):
         local[number, block.rank()] = 0
     block.sync()

@@ -21,8 +21,8 @@ class Records(NamedTuple):
     """The type of a last field that numbers the items of a row."""
     segments: Source | None = None
     """A key before the others, which is the same for every row."""
-    nulls: str | None = None
-    """The direction of the sort, if nulls need a key before the others to come last."""
+    null_key: bool | None = None
+    """If there are nulls, a first key puts them last. They have this one, and values the other."""
 
     @classmethod
     def of(cls, arrays: Sequence[gp.Array], width: int) -> "Records":
@@ -30,15 +30,19 @@ class Records(NamedTuple):
         return cls(Source.of(arrays[:width]), Source.of(arrays[width:]))
 
     @property
+    def has_nulls(self) -> bool:
+        return self.null_key is not None
+
+    @property
     def width(self) -> int:
         """How many of the fields make the key."""
-        return len(self.keys.form.dtypes) + bool(self.segments or self.nulls)
+        return len(self.keys.form.dtypes) + bool(self.segments or self.has_nulls)
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
         sources = (self.segments, self.keys, self.values)
         own = (dtype for each in sources if each for dtype in each.form.dtypes)
-        return *[gp.bool] * bool(self.nulls), *own, *filter(None, [self.indices])
+        return *[gp.bool] * self.has_nulls, *own, *filter(None, [self.indices])
 
     @property
     def digits(self) -> list[tuple[int, int]]:
@@ -57,11 +61,11 @@ class Records(NamedTuple):
         places = [start + first + n * step for n in range(count)]
         keys, present = self.keys.load(group, row, start, count, is_striped)
         parts = [keys]
-        if self.nulls:  # All nulls are equal, so that they keep their order.
+        if self.null_key is not None:  # All nulls are equal, so that they keep their order.
             pairs = zip(keys, present, strict=True)
             parts = [
                 [
-                    (flag ^ (self.nulls == "ascending"), *choose(flag, key, self.keys.form.zeros()))
+                    (flag ^ self.null_key, *choose(flag, key, self.keys.form.zeros()))
                     for key, flag in pairs
                 ]
             ]

@@ -39,7 +39,7 @@ def searchsorted(
     if len(keys.form.dtypes) != len(items.form.dtypes):
         raise InvalidTypeError(f"an item has the {len(keys.form.dtypes)} fields of a sorted key")
     if leading := shape_of(sorted)[:-1]:
-        rule = "sorted has one row, or the rows of x, ", shape[:-1], "; got ", leading
+        rule = "sorted is 1-d, or has the leading axes of x, ", shape[:-1], "; got ", leading
         require(same_shape(leading, shape[:-1]), *rule)
     with results(out, INDICES, shape, sorted, x) as (result, (places,)):
         search[ceil_divide(places.size, THREADS), THREADS](keys, items, places, side)

@@ -12,7 +12,7 @@ from gpucoop.algorithms.calls import (
     shape_of,
     source_of,
 )
-from gpucoop.algorithms.folds import Segmented
+from gpucoop.algorithms.folds import SUM
 from gpucoop.algorithms.lookback import Totals, look_back, own_tile
 from gpucoop.algorithms.sources import Source, fields_of
 from gpucoop.algorithms.tiles import Tiling, index_dtype
@@ -80,7 +80,7 @@ def select_tiles(
     kept, before = coop.ThreadData(1), 0
     ranks = coop.exclusive_sum(group, coop.ThreadData.of(flags), aggregate_output=kept)
     if totals is not None:
-        (earlier,) = look_back(Segmented(None), totals.nodes[row], tile, tiles, (counter(kept[0]),))
+        (earlier,) = look_back(SUM, totals.nodes[row], tile, tiles, (counter(kept[0]),))
         before = int(earlier) if tile else 0
     for array, field in zip(out, fields_of(items), strict=True):
         packed = coop.exchange(group, field, "scatter_to_striped", ranks=ranks, valid_flags=flags)

@@ -71,10 +71,8 @@ def argsort(
     """For each place of the sorted row, the int64 index in that row of its key. See `sort`."""
     source = source_of(keys, "keys", map)
     segments = Segments.of(offsets, source.length)
-    is_bad, records = (
-        segments and segments.is_bad,
-        Records(source, None, index_dtype(source.length)),
-    )
+    is_bad = segments and segments.is_bad
+    records = Records(source, indices=index_dtype(source.length))
     with results(out, INDICES, shape_of(keys), keys, offsets, is_bad=is_bad) as (result, rows):
         sort_records(
             records, descending, (None,) * records.width + rows, segments, provider, "argsort"

@@ -41,19 +41,18 @@ def topk(
     """
     source, k = source_of(x, "x", map, takes_columns=True), checked_integer(k, "k", 0)
     require(k <= source.length, "k is at most the length of a row, ", source.length, "; got ", k)
-    direction = "descending" if require_flag(largest, "largest") else "ascending"
-    records = Records(
-        source, None, index_dtype(source.length), None, direction if source.has_nulls else None
-    )
+    require_flag(largest, "largest")
+    null_key = not largest if source.has_nulls else None
+    records = Records(source, indices=index_dtype(source.length), null_key=null_key)
     shape, (out_values, out_indices) = (*shape_of(x)[:-1], k), pair_of(out)
     with (
         results(out_values, source.form, shape, x) as (values, rows),
         results(out_indices, INDICES, shape, x) as (indices, (numbers,)),
     ):
-        flags = (gp.empty_like(numbers, gp.bool),) * bool(records.nulls)
+        flags = (gp.empty_like(numbers, gp.bool),) * records.has_nulls
         sort_records(_candidates(records, k, largest, provider), largest, (*flags, *rows, numbers))
         if flags:
-            mark_nulls[ceil_divide(k, THREADS), THREADS](flags[0][0], numbers[0], largest)
+            mark_nulls[ceil_divide(k, THREADS), THREADS](flags[0][0], numbers[0], null_key)
     return values, indices
 
 
@@ -77,7 +76,7 @@ def _candidates(records: Records, k: Integer, largest: bool, provider: Any) -> R
 
 
 @gp.kernel
-def mark_nulls(flags: gp.Array, indices: gp.Array, largest: gp.Const) -> None:
+def mark_nulls(flags: gp.Array, indices: gp.Array, null_key: gp.Const) -> None:
     place = coop.this_grid().rank()
-    if place < len(flags) and flags[place] != largest:
+    if place < len(flags) and flags[place] == null_key:
         indices[place] = -1

@@ -58,6 +58,7 @@ class Tracer:
         self._outdated: set[Block] = set()
         self._outer_is_visible = False
         self._callback_depth = 0
+        self._caller: Tracer | None = None
 
     @classmethod
     def detached(cls, block_shape: Shape = (), cluster_shape: Shape = ()) -> "Tracer":
@@ -72,6 +73,7 @@ class Tracer:
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        self._caller = active_tracer.get()
         token = active_tracer.set(self)
         try:
             yield
@@ -133,9 +135,16 @@ class Tracer:
 
     def append(self, op: OpType) -> OpType:
         if not all(map(self.can_see, op.operands)):
-            raise CompileError(_OUTSIDE_CALLBACK if self._callback_depth else _ESCAPED)
+            raise CompileError(
+                self._why_unseen(next(x for x in op.operands if not self.can_see(x)))
+            )
         self.block.add_op(self._locate(op))
         return op
+
+    def _why_unseen(self, value: SSAValue) -> str:
+        if self._caller and self._caller.examples and self._caller.can_see(value):
+            return _CAPTURED
+        return _OUTSIDE_CALLBACK if self._callback_depth else _ESCAPED
 
     def constant(
         self, key: Hashable, make: Callable[[], Operation], *, at_start: bool = False
@@ -172,6 +181,10 @@ class Tracer:
 _OUTSIDE_CALLBACK = (
     "a callback must be stateless, a function of its two operands alone; this one uses a "
     "run-time value or an array from outside (make it a field of the payload)"
+)
+_CAPTURED = (
+    "device code cannot capture a run-time value of a program; pass it to a kernel as an argument, "
+    "or make it a gp.Const"
 )
 _ESCAPED = (
     "this value was computed inside a branch, a loop or a kernel that has ended; carry it out "

@@ -42,6 +42,9 @@ def shown(thing: Any) -> str:
     """An argument as a message shows it. A traced value is known by its type alone."""
     if is_traced_array(thing):
         return "an array"
+    if isinstance(thing, list | tuple) and is_tracing():
+        return f"a {type(thing).__name__} of {len(thing)}"
+
     is_traced = is_tracing() and isinstance(thing, lang.Value)
     return f"a {lang.class_of(thing).__name__}" if is_traced else describe(thing)
 

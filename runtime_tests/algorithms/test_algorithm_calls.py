@@ -1,11 +1,14 @@
 """What all algorithms share: programs, `out`, users' functions, and refusals."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from samples import integers, nullable_column
 
 import gpucoop as gp
 from gpucoop import algorithms
+from gpucoop.backend.simulator.machine import Machine
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -58,10 +61,21 @@ def test_out_may_overlap_or_have_gaps():
 
 
 @pytest.mark.parametrize("offsets", [[1, 4], [0, 3], [0, 9, 4], [0, -1, 4]])
-def test_bad_offsets_leave_out_as_it_was(offsets):
+def test_bad_offsets_leave_out_as_it_was(offsets, device, monkeypatch):
+    scan = partial(
+        algorithms.scan, np.arange(4), offsets=np.array(offsets), out=(out := np.full(4, 7))
+    )
     with pytest.raises(gp.DeviceError, match="offsets ascend from 0 to the length, 4; got"):
-        algorithms.scan(np.arange(4), offsets=np.array(offsets), out=(out := np.full(4, 7)))
+        scan()
+    if device == "sim":  # Go on past the failed assertion, as a GPU does.
+        monkeypatch.setattr(Machine, "_show", lambda *_: None)
+        scan()
     assert (out == 7).all()
+
+
+@gp.program
+def above(x, least):
+    return algorithms.select(x, lambda v: v > least)
 
 
 X, INTEGERS = np.ones(4, np.float32), np.ones(4, np.int32)
@@ -75,6 +89,10 @@ X, INTEGERS = np.ones(4, np.float32), np.ones(4, np.int32)
         (lambda: algorithms.reduce((X, X[:3])), r"have one shape; got \(4,\) and \(3,\)"),
         (lambda: algorithms.reduce(X, "mean"), "the operator is one of"),
         (lambda: algorithms.reduce(X, "|"), "needs integers"),
+        (lambda: algorithms.reduce((X, X), max), "the max of tuples could be one of them"),
+        (lambda: algorithms.reduce(X, offsets=[0, 4]), "array of integers; got a list of 2"),
+        (lambda: algorithms.histogram(X, 4, (-1e39, 1e39)), "finite and ascends, as float32"),
+        (lambda: above(X, 1.0), "cannot capture a run-time value of a program"),
         (lambda: algorithms.reduce(X, identity=1), "identity= is for a function"),
         (lambda: algorithms.reduce(X[:0], lambda a, b: a), "for empty rows, give identity="),
         (lambda: algorithms.reduce(INTEGERS, lambda a, b: a, identity=0.5), "identity is a int32"),

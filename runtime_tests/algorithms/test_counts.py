@@ -61,3 +61,14 @@ def test_a_histogram_has_the_edges_of_numpy(dtype):
         x[-2:] = (0, 0) if dtype is np.int32 else (np.nan, np.inf)
         expected = np.histogram(x, bins, ends)[0]
         np.testing.assert_array_equal(algorithms.histogram(x, bins, ends), expected)
+
+
+@pytest.mark.parametrize("ends_type", [np.float32, np.float64])
+@pytest.mark.sampled(2)
+def test_the_type_of_the_range_settles_the_edges(ends_type):
+    for bins in range(3, 40):
+        x = np.arange(1, bins + 2, dtype=np.float32) / 10
+        ends = ends_type(x.min()), ends_type(x.max())
+        np.testing.assert_array_equal(
+            algorithms.histogram(x, bins, ends), np.histogram(x, bins, ends)[0]
+        )

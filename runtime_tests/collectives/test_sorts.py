@@ -170,10 +170,10 @@ def test_ranks_on_a_group(name, bits, layout, each_order):
             given = (in_order(x[members])[: counts[members[0]]] >> 4) % 2**bits
             found, sizes = (
                 in_order(ranks[members])[: len(given)],
-                np.bincount(given, minlength=2**bits),
+                np.bincount(given, minlength=each * shape.size),
             )
             np.testing.assert_array_equal(found, np.argsort(stable_order(given)))
-            tiles = digits[:, members].reshape(2, -1)[:, : 2**bits]
+            tiles = digits[:, members].reshape(2, -1)
             np.testing.assert_array_equal(tiles, [np.cumsum(sizes) - sizes, sizes])
 
 
@@ -213,6 +213,9 @@ def test_topk_on_a_group(name, dtype, largest, each_order):
         (lambda g, x: coop.merge_sort_keys(coop.this_grid(), x), "up to a block; got the grid"),
         (lambda g, x: coop.merge_sort_keys(g, x, oob_default=0.5), "oob_default is like the keys"),
         (lambda g, x: coop.radix_sort_keys(g, (x, x)), "key is one number"),
+        (lambda g, x: coop.radix_sort_keys(g, g.rank() - 5, end_bit=32), "has no width"),
+        (lambda g, x: coop.radix_rank_keys(g, g.rank() - 5, begin_bit=30), "has no width"),
+        (lambda g, x: coop.sort_key(g.rank()), "has no width"),
         (lambda g, x: coop.radix_sort_keys(g, x, end_bit=33), "within the key's 32; got 0 to 33"),
         (lambda g, x: coop.radix_sort_keys(g, x, descending=x[0] > 0), "True or False"),
         (lambda g, x: coop.radix_rank_keys(g, x, radix_bits=9), "1 to 8 bits; got 9"),
@@ -232,3 +235,17 @@ def test_refusals(call, message):
 
     with pytest.raises(gp.Error, match=message):
         attempt[1, 64](np.zeros(2, np.int32))
+
+
+def test_the_low_bits_of_python_integers():
+    @gp.kernel
+    def by_low_bits(out):
+        warp = coop.this_warp()
+        out[0, warp.rank()] = coop.radix_sort_keys(warp, warp.rank() - 9, end_bit=3)
+        out[1, warp.rank()] = coop.radix_rank_keys(warp, warp.rank() - 9)
+
+    by_low_bits[1, 32](out := np.zeros((2, 32), int))
+    keys = np.arange(32) - 9
+    np.testing.assert_array_equal(
+        out, [keys[stable_order(keys % 8)], stable_order(keys % 16).argsort()]
+    )

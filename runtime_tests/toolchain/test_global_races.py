@@ -113,7 +113,7 @@ def test_the_last_block_may_read_all_that_was_fenced():
             count[()] = 0
 
     for fences in range(4):
-        with races_unless(fences == 3):
+        with races_unless(fences == 3, "a fence or an order= on both sides"):
             total[20, 64](np.zeros((20, 64)), np.zeros((), int), out := np.zeros(64), fences)
             assert (out == 20 * np.arange(64)[::-1]).all()
 
@@ -147,3 +147,26 @@ def test_a_lock_between_blocks():
         with races_unless(scope == "device"):
             count[6, 8](np.zeros((), np.int32), total := np.zeros(()), scope)
             assert total == 48
+
+
+def test_a_store_of_another_value_races_with_all_that_stored_the_same(each_order):
+    @gp.kernel
+    def overwrite(flag):
+        flag[()] = 1
+        coop.this_block().sync()
+        if gp.block_idx.x == 1 and gp.thread_idx.x == 0:
+            flag[()] = 2
+
+    for _ in each_order():
+        with pytest.raises(gp.DeviceError, match="no release and acquire"):
+            overwrite[2, 128](np.zeros(()))
+
+
+def test_a_plain_read_beside_atomics():
+    @gp.kernel
+    def increment(count):
+        seen = count[()]
+        atomic.compare_exchange(count, (), seen, seen + 1)
+
+    with pytest.raises(gp.DeviceError, match=r"read it with gp\.atomic\.load"):
+        increment[1, 32](np.zeros((), np.int32))

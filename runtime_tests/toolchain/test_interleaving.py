@@ -88,3 +88,43 @@ def test_a_wait_that_gives_up_is_no_deadlock(monkeypatch):
 
     wait[1, 64](np.zeros((), np.int32), out := np.zeros(()))
     assert out == 3000
+
+
+@gp.kernel
+def lock_with_its_owner(flags):
+    while atomic.exchange(flags, 0, gp.block_idx.x + 1) != 0:
+        pass
+
+
+@gp.kernel
+def semaphore(flags):
+    while atomic.add(flags, 0, 1) != 0:
+        atomic.add(flags, 0, -1)
+
+
+@gp.kernel
+def flags_in_turn(flags):
+    i = 0
+    while atomic.load(flags, i) == 0:
+        i = (i + 1) % len(flags)
+
+
+@pytest.mark.parametrize("kernel", [lock_with_its_owner, semaphore, flags_in_turn])
+@pytest.mark.sampled(3)
+def test_a_wait_whose_rounds_differ(kernel):
+    with pytest.raises(gp.DeviceError, match="no running thread will make"):
+        kernel[4, 32](np.zeros(37, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "first"), [(np.int32, -5), (np.float32, -5), (np.uint32, 2**31 - 5)]
+)
+@pytest.mark.exhaustive
+def test_a_counter_that_passes_the_end_of_its_bits_is_no_wait(dtype, first):
+    @gp.kernel
+    def count_up(count, last):
+        while atomic.add(count, (), 1) < last:
+            pass
+
+    count_up[1, 1](count := np.array(first, dtype), first + 5_000_000)
+    assert count == first + 5_000_001

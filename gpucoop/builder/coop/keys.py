@@ -13,11 +13,16 @@ from gpucoop.builder.values import (
     Value,
     cast,
 )
+from gpucoop.errors import InvalidTypeError
+
+NO_WIDTH = "a Python integer has no width; cast the key, as in gp.int32(key),"
 
 
 def sort_key(key: Number, /, descending: bool = False) -> Value:
     """An unsigned integer as wide as the key, whose order is the one that sorts put keys in."""
-    value = NumberType.of(key).stored(key)
+    if (type_ := NumberType.of(key)).bounds:
+        raise InvalidTypeError(f"{NO_WIDTH} for sort_key")
+    value = type_.stored(key)
     if value.dtype is dtypes.bool:
         value = cast(value, dtypes.uint8)
     dtype, unsigned = value.dtype, dtypes.integer(value.dtype.bits, signed=False)

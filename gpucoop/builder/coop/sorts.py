@@ -12,7 +12,7 @@ from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.fields import Fields, fill, leading, require_flag
 from gpucoop.builder.coop.geometry import item_numbers
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.coop.keys import digit_of, sort_key
+from gpucoop.builder.coop.keys import NO_WIDTH, digit_of, sort_key
 from gpucoop.builder.coop.operands import (
     Payload,
     optional_name,
@@ -167,6 +167,10 @@ def _width_of(keys: Fields) -> int:
 
 def _bit_range(keys: Fields, begin: Integer, end: Integer | None) -> tuple[Value, Value]:
     width = _width_of(keys)
+    if keys.types[0].bounds and any(
+        known_integer(x) not in range(32) for x in (begin, 0 if end is None else end)
+    ):
+        raise InvalidTypeError(f"{NO_WIDTH} where the bits are not constants below 32")
     end = width if end is None else end
     require_integer(begin, "begin_bit")
     require_integer(end, "end_bit")
@@ -199,13 +203,12 @@ def radix_rank_keys(
         exclusive_digit_prefix: gets the first place of each digit, as a blocked tile.
         digit_counts: likewise gets how many keys have each digit.
     """
-    tile, width = (
-        _Tile(group, keys, None, valid_items),
-        _digit_width(begin_bit, end_bit, radix_bits),
-    )
+    tile = _Tile(group, keys, None, valid_items)
+    width = _digit_width(begin_bit, end_bit, radix_bits)
     require_choice("layout", layout, ("blocked", "warp_striped"))
     if end_bit is None:
-        end_bit = math.minimum(begin_bit + width, _width_of(tile.keys))
+        least: Any = math.minimum if isinstance(begin_bit, Value) else min
+        end_bit = least(begin_bit + width, _width_of(tile.keys))
     begin, end = _bit_range(tile.keys, begin_bit, end_bit)
     check(end - begin <= width, f"a digit has {width} bits here; got ", end - begin)
     count, last = math.minimum(end - begin, width), (1 << width) - 1
@@ -219,6 +222,7 @@ def radix_rank_keys(
         tile.group, digits, width, layout == "warp_striped", provider
     )
     if tile.valid is not None:
+        starts = [math.minimum(at, tile.valid) for at in starts]
         counts = [math.minimum(n, tile.valid - at) for at, n in zip(starts, counts, strict=True)]
     fill(exclusive_digit_prefix, "exclusive_digit_prefix", starts)
     fill(digit_counts, "digit_counts", counts)

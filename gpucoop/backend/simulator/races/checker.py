@@ -1,7 +1,7 @@
 """The race checker, in the kernel language. It is compiled for the processor, once.
 
 A granule of memory remembers its last write, and two of the reads or atomics since, from different
-warps if there are such. So each report is a true race, but a few races go unreported.
+blocks or warps if there are such. So each report is a true race, but a few races go unreported.
 """
 
 from enum import auto
@@ -202,7 +202,10 @@ class _Granule:
             is_written or accessor & excuses != Access.READS, self.address, accessor, accessor * 0
         )
         if repeats and is_written and self._was_stored_beside():
+            if not self._is_ordered(Shadow.WRITE):  # It still races with a store of another value.
+                self._remember(shadow[Shadow.WRITE], shadow[Shadow.WRITE + 1] | Access.REPEATED)
             shadow.store(Shadow.WRITE, [date, accessor | Access.REPEATED])
+
             return
         for entry in range(Shadow.WRITE, Shadow.RELEASED, 2):
             other = shadow[entry + 1]
@@ -211,9 +214,16 @@ class _Granule:
         is_write = accessor & Access.WRITES != 0 and (
             accessor & Access.ATOMIC == 0 or not is_written
         )
-        if not is_write and self._is_worth_keeping():
-            shadow.store(Shadow.EARLIER, shadow.load(Shadow.LATEST, 2))
-        shadow.store(Shadow.WRITE if is_write else Shadow.LATEST, [date, accessor])
+        if is_write:
+            shadow.store(Shadow.WRITE, [date, accessor])
+        else:
+            self._remember(date, accessor)
+
+    @func
+    def _remember(self, date: Value, accessor: Value) -> None:
+        if self._is_worth_keeping():
+            self.shadow.store(Shadow.EARLIER, self.shadow.load(Shadow.LATEST, 2))
+        self.shadow.store(Shadow.LATEST, [date, accessor])
 
     @func
     def _was_stored_beside(self) -> Condition:
@@ -236,5 +246,8 @@ class _Granule:
         """Whether the latest read is to replace the earlier one."""
         if self._is_ordered(Shadow.LATEST):
             return False
-        is_far = not self.own.is_in_warp(self.shadow[Shadow.LATEST + 1])
-        return is_far or self._is_ordered(Shadow.EARLIER)
+        own, latest = self.own, self.shadow[Shadow.LATEST + 1]
+        is_nearer: Condition = own.is_in_warp(latest) or (
+            own.is_in_block(latest) and not own.is_in_block(self.shadow[Shadow.EARLIER + 1])
+        )
+        return not is_nearer or self._is_ordered(Shadow.EARLIER)

@@ -34,9 +34,19 @@ def explain_race(
     here = " here" if site.location else f", in {image.name}"
     return DeviceError(
         f"data race on {place}, with {lacking} between two accesses"
-        f"\n  first {access(other)} it{there}\n  then {access(own)} it{here}",
+        f"\n  first {access(other)} it{there}\n  then {access(own)} it{here}"
+        f"{_hint(own, other, bool(is_far))}",
         site.location,
     )
+
+
+def _hint(own: int, other: int, is_far: bool) -> str:
+    """Advice on two idioms of CUDA C++ that often work there, although they race."""
+    if not (own | other) & Access.GLOBAL or own & other & Access.WRITES:
+        return ""
+    if (own | other) & Access.ATOMIC:
+        return "\n  while atomics update it, read it with gp.atomic.load"
+    return "\n  a flag orders them only with a fence or an order= on both sides" * is_far
 
 
 def _thread_of(accessor: int) -> int:
