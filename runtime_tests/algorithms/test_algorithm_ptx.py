@@ -10,11 +10,11 @@ from gpucoop import algorithms
 
 KEYS, FLOATS = np.zeros(2**20, np.int32), np.zeros(2**20, np.float32)
 CALLS = {
+    "scan": (FLOATS,),
     "sort": (KEYS, FLOATS),
     "argsort": (FLOATS.reshape(-1, 512),),
     "topk": (FLOATS, 1024),
     "reduce": (FLOATS,),
-    "scan": (FLOATS,),
     "select": (KEYS, KEYS > 0),
     "histogram": (KEYS, 256),
     "reduce_by_key": (KEYS, FLOATS),
@@ -25,7 +25,7 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_75"])
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(30)
 def test_every_kernel_assembles_without_spills(ptxas, name, arch, tmp_path):
     ptx = getattr(algorithms, name).compile(*CALLS[name], arch=arch).ptx
     kernels = re.split(r"(?=//\n// Generated)", ptx)[1:]

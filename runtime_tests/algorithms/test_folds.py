@@ -75,7 +75,7 @@ def test_every_type(dtype, op, ufunc):
 
 
 @pytest.mark.parametrize("length", [70_000, 5, 2_200_000])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_a_function_that_does_not_commute(length):
     expected = composed(maps := affine_maps(length))
     found = algorithms.scan(maps, compose)

@@ -20,7 +20,7 @@ def test_pairs_of_any_shape(shape):
 
 
 @pytest.mark.parametrize("descending", [True, False])
-@pytest.mark.parametrize("length", [4500, 70])
+@pytest.mark.parametrize("length", [70, 4500])
 @pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, np.dtype(bool)], ids=str)
 @pytest.mark.sampled(60)
 def test_every_type_of_key(dtype, length, descending):
@@ -42,7 +42,7 @@ def test_tuples_of_keys_and_of_values_in_place(length):
 
 @pytest.mark.parametrize("descending", [True, False])
 @pytest.mark.parametrize("shape", [(2, 60), (LONG,), (2, LONG), (0,)], ids=str)
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(12)
 def test_ragged_segments(shape, descending):
     x, offsets = integers(shape, np.int8), ragged(shape[-1])
     keys = -np.abs(x) if descending else np.abs(x)
@@ -60,7 +60,7 @@ def test_ragged_segments(shape, descending):
     ("shape", "k"),
     [((40_000,), 20), ((5, 30), 7), ((3, 5000), 1000), ((2, 5000), 4000), ((5000,), 0)],
 )
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(12)
 def test_topk(shape, k, largest):
     awkward = awkward_keys(np.float32, np.prod(shape)).reshape(shape)
     ascending = np.arange(awkward.size, dtype=np.float32).reshape(shape) // 3
