@@ -57,11 +57,9 @@ def count_candidates(
     tiling: gp.Const,
     largest: gp.Const,
 ) -> None:
-    block, length, (row, piece) = (
-        coop.this_block(),
-        records.keys.length,
-        divmod(gp.block_idx.x, pieces),
-    )
+    block = coop.this_block()
+    length = records.keys.length
+    row, piece = divmod(gp.block_idx.x, pieces)
     local = gp.shared_array(DIGITS, gp.int32)
     local[block.rank()] = 0
     block.sync()

@@ -60,10 +60,8 @@ def reduce(
             _reduce_rows(source, fold, arrays, provider)
         return result
     require_identity(fold, "segments, which may be empty")
-    with results(out, form, (*shape, segments.count), x, offsets, is_bad=segments.is_bad) as (
-        result,
-        arrays,
-    ):
+    shape = *shape, segments.count
+    with results(out, form, shape, x, offsets, is_bad=segments.is_bad) as (result, arrays):
         _reduce_segments(source, fold, segments, arrays, provider)
     return result
 

@@ -46,10 +46,8 @@ def scan(
     segments = Segments.of(offsets, source.length)
     dtypes = (gp.int64,) * (segments is not None) + fold.form.dtypes
     tiling = Tiling.chosen("scan", provider, "look_back", source.length, dtypes)
-    with results(out, form, shape_of(x), x, offsets, is_bad=segments and segments.is_bad) as (
-        result,
-        rows,
-    ):
+    is_bad = segments and segments.is_bad
+    with results(out, form, shape_of(x), x, offsets, is_bad=is_bad) as (result, rows):
         launch = scan_tiles[tiling.launch_shape(source.rows * tiling.count(source.length))]
         launch(source, fold, segments, Totals.of(source, tiling, dtypes), rows, tiling, exclusive)
     return result

@@ -53,11 +53,9 @@ class _Runs:
     """Where each run ends, and its value, in shared memory."""
 
     def __init__(self, op: RunLengthDecodeOp, group: Group) -> None:
-        (lengths,), values, total = (
-            columns_of(items_of([op.lengths])),
-            items_of(op.values),
-            ThreadData(1),
-        )
+        (lengths,) = columns_of(items_of([op.lengths]))
+        values = items_of(op.values)
+        total = ThreadData(1)
         ends = inclusive_sum(group, ThreadData.of(lengths), aggregate_output=total)
         self.total: Value = total[0]
         self._count, first = group.count() * len(values), group.rank() * len(values)

@@ -82,10 +82,8 @@ def test_run_length_decode(name, dtype, each_order):
         )
 
     random, members, rows = np.random.default_rng(0), shape.members(), np.zeros(shape.threads, int)
-    x, lengths = (
-        random.random((shape.threads, 2)),
-        random.choice([0, 0, 1, 2, 9], (shape.threads, 2)),
-    )
+    x = random.random((shape.threads, 2))
+    lengths = random.choice([0, 0, 1, 2, 9], (shape.threads, 2))
     rows[members] = np.arange(len(members))[:, None]
     for offset, _ in zip((0, 3 * shape.size), each_order(), strict=True):
         window, whole = np.zeros((shape.threads, 4)), np.zeros((len(members), 18 * shape.size + 1))
@@ -141,10 +139,8 @@ def test_neighbours(name, has_edges, each_order):
             out.store((number, thread, 0), result)
 
     for _ in each_order():
-        x, counts = (
-            np.random.default_rng(0).integers(0, 4, (shape.threads, 2)),
-            counts_for(shape, 2),
-        )
+        x = np.random.default_rng(0).integers(0, 4, (shape.threads, 2))
+        counts = counts_for(shape, 2)
         for ranks in shape.members():
             x[ranks] = np.where(
                 np.arange(x[ranks].size).reshape(-1, 2) < counts[ranks[0]], x[ranks], POISON

@@ -145,11 +145,9 @@ def test_ranks_on_a_group(name, bits, layout, each_order):
 
     @gp.kernel
     def rank_tiles(x, counts, ranks, digits):
-        thread, starts, sizes = (
-            coop.this_grid().rank(),
-            coop.ThreadData(each),
-            coop.ThreadData(each),
-        )
+        thread = coop.this_grid().rank()
+        starts = coop.ThreadData(each)
+        sizes = coop.ThreadData(each)
         options = {"exclusive_digit_prefix": starts, "digit_counts": sizes, "layout": layout}
         options |= {"begin_bit": 4, "end_bit": 4 + bits, "valid_items": counts[thread]}
         ranks.store(
@@ -168,10 +166,8 @@ def test_ranks_on_a_group(name, bits, layout, each_order):
         rank_tiles[2, shape.block](x, counts := counts_for(shape, 2), ranks, digits)
         for members in shape.members():
             given = (in_order(x[members])[: counts[members[0]]] >> 4) % 2**bits
-            found, sizes = (
-                in_order(ranks[members])[: len(given)],
-                np.bincount(given, minlength=each * shape.size),
-            )
+            found = in_order(ranks[members])[: len(given)]
+            sizes = np.bincount(given, minlength=each * shape.size)
             np.testing.assert_array_equal(found, np.argsort(stable_order(given)))
             tiles = digits[:, members].reshape(2, -1)
             np.testing.assert_array_equal(tiles, [np.cumsum(sizes) - sizes, sizes])

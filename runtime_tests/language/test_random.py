@@ -13,10 +13,8 @@ pytestmark = pytest.mark.usefixtures("device")
 
 def philox(key, counter):
     """The key and the counter are integers of 64 and 128 bits."""
-    (k0, k1), (a, b, c, d) = (
-        divmod(key, 2**32)[::-1],
-        [counter >> n & 2**32 - 1 for n in (0, 32, 64, 96)],
-    )
+    k0, k1 = divmod(key, 2**32)[::-1]
+    a, b, c, d = [counter >> n & 2**32 - 1 for n in (0, 32, 64, 96)]
     for _ in range(10):
         (high0, low0), (high1, low1) = divmod(a * 0xD2511F53, 2**32), divmod(c * 0xCD9E8D57, 2**32)
         a, b, c, d = high1 ^ b ^ k0, low1, high0 ^ d ^ k1, low0

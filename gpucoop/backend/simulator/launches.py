@@ -47,10 +47,8 @@ class _Run:
             machine, length = self._running[0], _LONGEST_TURN
             if chance and len(self._running) > 1:
                 # Turns of all orders of size, from one thread's step to several sweeps.
-                machine, length = (
-                    chance.choice(self._running),
-                    int((8 * self._threads) ** chance.random()),
-                )
+                machine = chance.choice(self._running)
+                length = int((8 * self._threads) ** chance.random())
             self._take_turn(machine, length)
 
     def _admit(self, count: int) -> None:

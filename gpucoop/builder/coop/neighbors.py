@@ -57,11 +57,9 @@ class _Row:
 
     def neighbor(self, side: str, position: int) -> tuple[Condition, _Item]:
         """Whether a valid item has a neighbour on that side, and that neighbour."""
-        number, item, edge = (
-            self._numbers[position],
-            self._beside[side][position],
-            self._edges[side],
-        )
+        number = self._numbers[position]
+        item = self._beside[side][position]
+        edge = self._edges[side]
         is_inside: Condition = True
         if side == "left" and position == 0:
             is_inside = number > 0

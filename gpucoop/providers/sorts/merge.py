@@ -117,8 +117,6 @@ def _walk(
         merged.append(choose(takes_second, second, first))
         a, b = select(takes_second, a, a + 1), select(takes_second, b + 1, b)
         following = slots[select(takes_second, b, a)]
-        first, second = (
-            choose(takes_second, first, following),
-            choose(takes_second, following, second),
-        )
+        first = choose(takes_second, first, following)
+        second = choose(takes_second, following, second)
     return merged

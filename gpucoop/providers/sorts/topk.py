@@ -72,10 +72,8 @@ def _narrowed(
             for key, is_tied in zip(keys, tied, strict=True)
         ]
         digit, search = _bin_of(group, digits, 1 << bits, search.wanted)
-        known, bound = (
-            known | dtype((1 << bits) - 1) << dtype(bit),
-            bound | dtype(digit) << dtype(bit),
-        )
+        known = known | dtype((1 << bits) - 1) << dtype(bit)
+        bound = bound | dtype(digit) << dtype(bit)
     return search, known, bound
 
 

@@ -158,10 +158,8 @@ def _access(
     own: Clocks, address: Value, size: Value, accessor: Value, bits: Value, stored: Value
 ) -> None:
     state, is_global = own.state, accessor & Access.GLOBAL != 0
-    accessor, bits = (
-        accessor | own.thread << THREAD_SHIFT,
-        bits if is_global else state[Header.GRANULE_BITS],
-    )
+    accessor = accessor | own.thread << THREAD_SHIFT
+    bits = bits if is_global else state[Header.GRANULE_BITS]
     start: Value = own.launch[Launch.START] if is_global else state[Header.START]
     date: Value = own.record[Thread.TIME] if accessor & Access.ATOMIC else own.tick()
     for granule in range(address >> bits, (address + size - 1 >> bits) + 1):
