@@ -48,13 +48,9 @@ def _sources(value: SSAValue, loop: scf.WhileOp) -> dict[SSAValue, list[SSAValue
 def blocks_talk(function: kernel.FuncOp) -> bool:
     """Whether a block can learn how far another has come."""
     return bool(find_ops(function, nvvm.GridBarrierOp)) or any(
-        op.result and op.result.first_use and is_global(op.array)
+        op.result and op.result.first_use and types.is_global(op.array.type)
         for op in find_ops(function, kernel.AtomicOp)
     )
-
-
-def is_global(array: SSAValue) -> bool:
-    return types.space_of(types.type_of_array(array)) == types.GLOBAL
 
 
 def deciding_values(loop: scf.WhileOp) -> set[SSAValue]:

@@ -128,6 +128,10 @@ def space_of(type_: ArrayType) -> str:
     return type_.memory_space.data if isinstance(type_.memory_space, StringAttr) else GLOBAL
 
 
+def is_global(type_: Attribute) -> bool:
+    return isinstance(type_, MemRefType) and space_of(type_) == GLOBAL
+
+
 def is_on_host(type_: Attribute) -> bool:
     return isinstance(type_, MemRefType) and space_of(type_) == HOST
 

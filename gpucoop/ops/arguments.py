@@ -44,7 +44,6 @@ def shown(thing: Any) -> str:
         return "an array"
     if isinstance(thing, list | tuple) and is_tracing():
         return f"a {type(thing).__name__} of {len(thing)}"
-
     is_traced = is_tracing() and isinstance(thing, lang.Value)
     return f"a {lang.class_of(thing).__name__}" if is_traced else describe(thing)
 

@@ -10,7 +10,7 @@ from gpucoop.builder import control, dtypes
 from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.coop.groups import Group, index_in_block, linear_index, this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim, thread_idx
-from gpucoop.builder.instructions import word
+from gpucoop.builder.instructions import warp_barrier, word
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain
 from gpucoop.builder.values import Number, Value, cast, to_index
 from gpucoop.dialects import kernel, nvvm, types
@@ -135,7 +135,7 @@ class _Barriers:
         elif not type_.fits_in_warp:
             _emit_only(nvvm.BarrierOp, word(0).ssa)
         elif type_.size > 1:
-            _emit_only(nvvm.WarpBarrierOp, lane_mask(group).ssa)
+            warp_barrier(lane_mask(group))
 
 
 def _emit_only(op_type: type[Operation], *operands: SSAValue) -> None:

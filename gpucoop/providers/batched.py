@@ -8,11 +8,7 @@ from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects.coop.folds import ReduceBatchedOp, ReduceOp
 from gpucoop.dialects.coop.groups import tile_length
 from gpucoop.providers.algebra import Algebra, Payload, choose
-from gpucoop.providers.collective import (
-    CollectiveProvider,
-    columns_of,
-    items_of,
-)
+from gpucoop.providers.collective import CollectiveProvider, columns_of, items_of
 from gpucoop.target import Target
 
 

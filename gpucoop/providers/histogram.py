@@ -13,10 +13,7 @@ from gpucoop.builder.values import Integer, Value, number_of
 from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.groups import tile_length
 from gpucoop.dialects.coop.runs import HistogramOp
-from gpucoop.providers.collective import (
-    CollectiveProvider,
-    slot_bytes,
-)
+from gpucoop.providers.collective import CollectiveProvider, slot_bytes
 
 
 def by_preference(op: HistogramOp) -> list["Atomic"]:

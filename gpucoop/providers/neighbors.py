@@ -6,10 +6,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.scratch import scratch_array
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects.coop.runs import NeighborsOp
-from gpucoop.providers.collective import (
-    CollectiveProvider,
-    slot_bytes,
-)
+from gpucoop.providers.collective import CollectiveProvider, slot_bytes
 from gpucoop.target import Target
 
 

@@ -1,7 +1,6 @@
 """The CPU meaning of the ops that only a GPU has."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 from llvmlite import ir
@@ -29,7 +28,6 @@ from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.layout import POISON
 from gpucoop.backend.simulator.races.state import Thread
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.polling import is_global
 from gpucoop.target import AXES, NAMED_BARRIERS, WARP_SIZE, Target
 
 rules = Rules(fibers.rules | export_asynchronous.rules | export_matrices.rules)
@@ -85,35 +83,24 @@ def _shuffle(exporter: SimulatorExporter, op: nvvm.ShuffleOp) -> LLVM:
     return builder.select(exporter.has_lane(mask, source), exporter.offered_by(source), I32(-1))
 
 
-def _fold_lanes(
-    exporter: SimulatorExporter, mask: LLVM, first: LLVM, step: Callable[[LLVM, LLVM], LLVM]
-) -> LLVM:
-    """Go through the lanes of the mask. `step` takes the total so far, and a lane."""
-    builder = exporter.builder
-    before, loop, done = builder.block, *map(builder.append_basic_block, ("lanes", "folded"))
-    builder.branch(loop)
-    builder.position_at_end(loop)
-    lane, total = builder.phi(I32), builder.phi(I32)
-    next_total = builder.select(exporter.has_lane(mask, lane), step(total, lane), total)
-    next_lane = builder.add(lane, I32(1))
-    for phi, initial, following in ((lane, I32(0), next_lane), (total, first, next_total)):
-        phi.add_incoming(initial, before)
-        phi.add_incoming(following, loop)
-    builder.cbranch(builder.icmp_unsigned("<", next_lane, I32(WARP_SIZE)), loop, done)
-    builder.position_at_end(done)
-    return next_total
-
-
 @rules(nvvm.ReduxOp)
 def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
     builder, (mask, value) = exporter.builder, exporter.operands(op)
     exporter.sync_lanes(op, mask, value)
     others = builder.xor(mask, builder.shl(I32(1), exporter.of_thread("lane", I32)))
-
-    def combined(total: LLVM, lane: LLVM) -> LLVM:
-        return combine_integers(exporter, op.kind.data, total, exporter.offered_by(lane))
-
-    return _fold_lanes(exporter, others, value, combined)
+    before, loop, done = builder.block, *map(builder.append_basic_block, ("lanes", "folded"))
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    lane, total = builder.phi(I32), builder.phi(I32)
+    combined = combine_integers(exporter, op.kind.data, total, exporter.offered_by(lane))
+    next_total = builder.select(exporter.has_lane(others, lane), combined, total)
+    next_lane = builder.add(lane, I32(1))
+    for phi, initial, following in ((lane, I32(0), next_lane), (total, value, next_total)):
+        phi.add_incoming(initial, before)
+        phi.add_incoming(following, loop)
+    builder.cbranch(builder.icmp_unsigned("<", next_lane, I32(WARP_SIZE)), loop, done)
+    builder.position_at_end(done)
+    return next_total
 
 
 @rules(nvvm.BallotOp, nvvm.MatchOp)
@@ -203,7 +190,7 @@ def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
 @rules(kernel.AtomicOp)
 def _atomic(exporter: SimulatorExporter, op: kernel.AtomicOp) -> LLVM:
     """Export a plain load and store, between which no other fiber can run."""
-    if exporter.interleaves and is_global(op.array):
+    if exporter.interleaves and types.is_global(op.array.type):
         exporter.give_way()  # Other blocks get a chance at every step that they could see.
     pointer = address(exporter, op.array, op.indices)
     exporter.races.atomic(op, pointer)

@@ -9,6 +9,7 @@ from gpucoop.builder import limits, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.columns import ColumnArgument, Words
+from gpucoop.builder.coop.fields import at_most, leading
 from gpucoop.builder.coop.groups import Group, index_in_block, this_block
 from gpucoop.builder.coop.moves import exchange
 from gpucoop.builder.coop.operands import (
@@ -19,7 +20,7 @@ from gpucoop.builder.coop.operands import (
     require_choice,
     within_a_block,
 )
-from gpucoop.builder.dtypes import DType, int32, int64, uint64
+from gpucoop.builder.dtypes import DType, int64, uint64
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import current_tracer, emit, verified
 from gpucoop.builder.values import (
@@ -70,7 +71,7 @@ def load(
     count = require_positive_constant(len(data) if data else items_per_thread, "items_per_thread")
     start = _start(group, source, offset, start, limits.items(count))
     if isinstance(source, ColumnArgument):
-        limit = _limit(group, valid_items, count)
+        limit = leading(valid_items, group.count() * count)
         words, valid = _decoded(group, source, start, count, _is_striped(algorithm), limit)
         return _values(words, valid, oob_default, data), ThreadData.of(valid)
     place = _tile(group, source, start, valid_items, count)
@@ -117,8 +118,8 @@ def _tile(
             "a tile lies in a 1-d array, such as x[row], or is loaded from a column that is an "
             f"argument of the kernel; got {describe(array)}"
         )
-    limit = _limit(group, valid_items, items)
-    count = _at_most(array.shape[0] - start, group.count() * items)
+    limit = leading(valid_items, group.count() * items)
+    count = at_most(array.shape[0] - start, group.count() * items)
     count = count if limit is None else math.minimum(count, limit)
     return [group.emit(), array.ssa, to_index(start), count.ssa]
 
@@ -151,17 +152,6 @@ def _require_shared_by_groups(group: Group, *things: object) -> None:
             tracer.location,
         )
         tracer.uniform += [(each.ssa, error) for each in things if isinstance(each, Value | Array)]
-
-
-def _limit(group: Group, valid_items: Integer | None, items: int) -> Value | None:
-    if valid_items is None:
-        return None
-    require_integer(valid_items, "valid_items")
-    return _at_most(valid_items, group.count() * items)
-
-
-def _at_most(count: Integer, most: int) -> Value:
-    return cast(math.clamp(count, 0, most), int32)
 
 
 def _default(number: Any, dtype: DType) -> Value:

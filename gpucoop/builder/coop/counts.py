@@ -10,11 +10,7 @@ from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.coop.fields import Fields, fill, leading
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.coop.operands import (
-    Payload,
-    optional_name,
-    within_a_block,
-)
+from gpucoop.builder.coop.operands import Payload, optional_name, within_a_block
 from gpucoop.builder.dtypes import DTypeLike, int32, int64
 from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import emit, verified
@@ -60,7 +56,7 @@ def histogram(
         raise InvalidTypeError(f"a counter of {dtype} cannot hold all {size} samples")
     if numbers[0].dtype.bits > 32:  # Narrowing must not bring a sample into a bin.
         numbers = [select((each >= 0) & (each < bins), int32(each), -1) for each in numbers]
-    valid = leading(valid_items, "valid_items", size)
+    valid = leading(valid_items, size)
     op = HistogramOp.build(
         operands=[
             group.emit(),

@@ -7,22 +7,11 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import math
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.coop.operands import (
-    Payload,
-    converts_exactly,
-    items_of,
-)
+from gpucoop.builder.coop.operands import Payload, converts_exactly, items_of
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.nested import container_of
 from gpucoop.builder.promotion import as_value, common_type
-from gpucoop.builder.values import (
-    Integer,
-    Number,
-    Value,
-    cast,
-    is_number,
-    require_integer,
-)
+from gpucoop.builder.values import Integer, Number, Value, cast, is_number, require_integer
 from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
@@ -84,11 +73,15 @@ class Fields:
         return [from_vector(each, t.storage) for each, t in zip(vectors, self.types, strict=True)]
 
 
-def leading(count: Integer | None, role: str, most: int) -> Value | None:
-    """A count of a tile's leading items. Any number will do, as for `coop.load`."""
-    if count is None:
+def leading(valid_items: Integer | None, size: int) -> Value | None:
+    """The count of a tile's leading items. Any integer will do, and is clamped to the tile."""
+    if valid_items is None:
         return None
-    require_integer(count, role)
+    require_integer(valid_items, "valid_items")
+    return at_most(valid_items, size)
+
+
+def at_most(count: Integer, most: int) -> Value:
     return cast(math.clamp(count, 0, most), int32)
 
 

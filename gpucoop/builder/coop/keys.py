@@ -7,12 +7,7 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.fields import require_flag
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.promotion import NumberType
-from gpucoop.builder.values import (
-    Integer,
-    Number,
-    Value,
-    cast,
-)
+from gpucoop.builder.values import Integer, Number, Value, cast
 from gpucoop.errors import InvalidTypeError
 
 NO_WIDTH = "a Python integer has no width; cast the key, as in gp.int32(key),"

@@ -9,21 +9,12 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.fields import Fields, leading
 from gpucoop.builder.coop.geometry import item_numbers
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.coop.operands import (
-    Payload,
-    require_choice,
-    within_a_block,
-)
+from gpucoop.builder.coop.operands import Payload, require_choice, within_a_block
 from gpucoop.builder.coop.operators import stateless
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.nested import container_of
 from gpucoop.builder.tracer import emit, verified
-from gpucoop.builder.values import (
-    Condition,
-    Integer,
-    Value,
-    cast,
-)
+from gpucoop.builder.values import Condition, Integer, Value, cast
 from gpucoop.dialects.coop.runs import NeighborsOp
 from gpucoop.errors import InvalidValueError
 
@@ -39,7 +30,7 @@ class _Row:
         # `edges` has, for each side, the item beyond the tile or None.
         group, self.fields = within_a_block(group), Fields(values, "the values")
         size, count = group.count() * self.fields.count, self.fields.count
-        valid = leading(valid_items, "valid_items", size)
+        valid = leading(valid_items, size)
         self._valid: Integer = size if valid is None else valid
         self._numbers, self._edges = item_numbers(group, count), edges
         self.items = [self.fields.item(n) for n in range(count)]

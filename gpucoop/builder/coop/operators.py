@@ -3,7 +3,8 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -82,13 +83,8 @@ def trace_callback(
 
     `pack` gives fields the shape that the author chose.
     """
-    function, count = stateless(callback, "binary_op"), len(types)
-    block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
-    with current_tracer().isolated(block):
-        operands = list(map(NumberType.loaded, types * 2, block.args))
-        parts = as_payload(
-            function(pack(operands[:count]), pack(operands[count:])), [each.dtype for each in types]
-        )
+    with _calling(stateless(callback, "binary_op"), types, pack) as (block, result):
+        parts = as_payload(result, [each.dtype for each in types])
         emit_plain(YieldOp, [each.ssa for each in map(NumberType.stored, types, parts)])
     if (needed := list(map(_wide_enough, types, parts))) == types:
         return Region(block), types
@@ -100,15 +96,22 @@ def trace_comparator(
     callback: object, types: list[NumberType], pack: Callable[[list[Value]], object]
 ) -> Region:
     """The region that says whether its first key belongs before its second."""
-    function, count = stateless(callback, "compare_op"), len(types)
-    block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
-    with current_tracer().isolated(block):
-        operands = list(map(NumberType.loaded, types * 2, block.args))
-        answer: Any = function(pack(operands[:count]), pack(operands[count:]))
+    with _calling(stateless(callback, "compare_op"), types, pack) as (block, answer):
         if not is_number(answer) or dtype_of(answer) is not dtypes.bool:
             raise InvalidTypeError(f"compare_op returns a bool; got {describe(answer)}")
         emit_plain(YieldOp, [dtypes.bool(answer).ssa])
     return Region(block)
+
+
+@contextmanager
+def _calling(
+    function: Callable[..., Any], types: list[NumberType], pack: Callable[[list[Value]], object]
+) -> Iterator[tuple[Block, Any]]:
+    """Opens a block that takes two payloads, and gives it and what the function makes of them."""
+    block = Block(arg_types=[each.storage.ir_type for each in types] * 2)
+    with current_tracer().isolated(block):
+        operands = list(map(NumberType.loaded, types * 2, block.args))
+        yield block, function(pack(operands[: len(types)]), pack(operands[len(types) :]))
 
 
 def _wide_enough(type_: NumberType, result: Number) -> NumberType:

@@ -5,6 +5,7 @@ from typing import TypeAlias, TypedDict, Unpack
 from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder.arrays import ThreadData
+from gpucoop.builder.coop.fields import require_flag
 from gpucoop.builder.coop.groups import Group, collective_group, this_thread
 from gpucoop.builder.coop.operands import (
     Operands,
@@ -98,8 +99,7 @@ def _scan(
 ) -> Payload:
     if unknown:
         raise InvalidTypeError(f"a scan has no option {next(iter(unknown))!r}")
-    if not isinstance(reverse, bool):
-        raise InvalidTypeError(f"reverse is True or False when compiling; got {describe(reverse)}")
+    require_flag(reverse, "reverse")
     group, count = collective_group(group), len(parts_of(value))
     prefix = _cells(running_prefix, count, "running_prefix")
     starts_at_zero = is_exclusive and builtin_operator(scan_op) == "sum"

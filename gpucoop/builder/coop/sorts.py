@@ -9,16 +9,11 @@ from xdsl.ir import Region
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.coop.fields import Fields, fill, leading, require_flag
+from gpucoop.builder.coop.fields import Fields, at_most, fill, leading, require_flag
 from gpucoop.builder.coop.geometry import item_numbers
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.keys import NO_WIDTH, digit_of, sort_key
-from gpucoop.builder.coop.operands import (
-    Payload,
-    optional_name,
-    require_choice,
-    within_a_block,
-)
+from gpucoop.builder.coop.operands import Payload, optional_name, require_choice, within_a_block
 from gpucoop.builder.coop.operators import trace_comparator
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.reporting import check
@@ -53,7 +48,7 @@ class _Tile:
         self.group, self.keys = within_a_block(group), Fields(keys, "the keys")
         self.values = None if values is None else Fields(values, "the values")
         self.size = self.group.count() * self.keys.count
-        self.valid = leading(valid_items, "valid_items", self.size)
+        self.valid = leading(valid_items, self.size)
 
     def through(
         self,
@@ -267,7 +262,7 @@ def _topk(
     tile = _Tile(group, keys, values, valid_items)
     require_integer(k, "k")
     check(k >= 0, "k cannot be negative; got ", k)
-    return tile.through(TopKOp, cast(math.clamp(k, 0, tile.size), int32), descending=descending)
+    return tile.through(TopKOp, at_most(k, tile.size), descending=descending)
 
 
 def topk_min_pairs(

@@ -6,14 +6,7 @@ direction. Of keys with several fields, the first that differs decides.
 
 from typing import TYPE_CHECKING
 
-from xdsl.dialects.builtin import (
-    IntegerAttr,
-    StringAttr,
-    UnitAttr,
-    VectorType,
-    i1,
-    i32,
-)
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr, VectorType, i1, i32
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,

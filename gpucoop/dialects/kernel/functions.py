@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     IndexType,
     IntegerAttr,
-    MemRefType,
     StringAttr,
     i64,
 )
@@ -113,7 +112,7 @@ class FuncOp(DeviceOp):
             raise VerifyException("a kernel ends with kernel.return")
         for argument, facts in zip(self.body.block.args, argument_facts(self), strict=True):
             type_ = argument.type
-            is_array = isinstance(type_, MemRefType) and types.space_of(type_) == types.GLOBAL
+            is_array = types.is_global(type_)
             if not is_array and not types.is_scalar(type_) and type_ != TensorMapType():
                 raise VerifyException(f"a kernel takes scalars and global arrays; got {type_}")
             if facts.align < 1 or facts.align.bit_count() != 1:

@@ -9,10 +9,6 @@ from gpucoop.providers.sorts.merge import MergePath
 from gpucoop.providers.sorts.radix import SortByCounters, SortByMatch
 from gpucoop.providers.sorts.ranks import Counters, Match
 from gpucoop.providers.sorts.topk import RadixSelect
-from gpucoop.rounding import ceil_divide as ceil_divide
-from gpucoop.target import WARP_SIZE as WARP_SIZE
-from gpucoop.target import Target as Target
-from gpucoop.target import padded as padded
 
 _FEWEST_ITEMS_FOR_MATCH = 1024
 """A pass of 8 bits scans 256 counters for each warp, which a small tile does not repay."""

@@ -10,10 +10,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.scratch import Slots
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.values import Integer, Value, number_of
-from gpucoop.dialects.coop.sorts import (
-    MOST_RADIX_BITS,
-    KeyedOp,
-)
+from gpucoop.dialects.coop.sorts import MOST_RADIX_BITS, KeyedOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.collective import (
     CollectiveProvider,

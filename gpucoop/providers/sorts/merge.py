@@ -12,9 +12,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import current_tracer
 from gpucoop.builder.values import Condition, Integer, Value, number_of
 from gpucoop.dialects import types
-from gpucoop.dialects.coop.sorts import (
-    MergeSortOp,
-)
+from gpucoop.dialects.coop.sorts import MergeSortOp
 from gpucoop.providers.algebra import Payload, choose
 from gpucoop.providers.sorts.base import SortProvider, blocked_slots
 

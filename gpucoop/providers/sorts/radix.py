@@ -10,9 +10,7 @@ from gpucoop.builder.coop.keys import digit_of, sort_key
 from gpucoop.builder.coop.sorts import rank_digits
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, number_of
-from gpucoop.dialects.coop.sorts import (
-    RadixSortOp,
-)
+from gpucoop.dialects.coop.sorts import RadixSortOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.sorts.base import SortProvider, digit_bits
 from gpucoop.providers.sorts.ranks import relaid, scattered

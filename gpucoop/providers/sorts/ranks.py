@@ -17,15 +17,9 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value, cast
 from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.groups import tile_length
-from gpucoop.dialects.coop.sorts import (
-    RadixRankOp,
-)
+from gpucoop.dialects.coop.sorts import RadixRankOp
 from gpucoop.providers.algebra import Payload
-from gpucoop.providers.collective import (
-    CollectiveProvider,
-    columns_of,
-    scratch_like,
-)
+from gpucoop.providers.collective import CollectiveProvider, columns_of, scratch_like
 from gpucoop.providers.sorts.base import blocked_slots
 from gpucoop.providers.votes import match_by_ballots
 from gpucoop.rounding import ceil_divide

@@ -15,15 +15,8 @@ from gpucoop.builder.coop.scratch import scratch_array
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, number_of
-from gpucoop.dialects.coop.sorts import (
-    TopKOp,
-)
-from gpucoop.providers.collective import (
-    CollectiveProvider,
-    columns_of,
-    items_of,
-    slot_bytes,
-)
+from gpucoop.dialects.coop.sorts import TopKOp
+from gpucoop.providers.collective import CollectiveProvider, columns_of, items_of, slot_bytes
 from gpucoop.providers.sorts.base import digit_bits, valid_count
 
 

@@ -69,7 +69,7 @@ def indices(op: IndicesOp) -> list[SSAValue]:
 def _corner(op: LoadOp | StoreOp, type_: TileType) -> tuple[Integer, Integer]:
     origin = [_number(each) for each in op.origin]
     row, column = origin if len(origin) == 2 else (0, *origin)[:: _axis_order(type_)]
-    if types.space_of(types.type_of_array(op.array)) == types.GLOBAL:
+    if types.is_global(op.array.type):
         row, column = (cast(each, dtypes.int64) for each in (row, column))
     if type_.shape[0] > 1:
         row += fragments.first_row_of_warp(Group(op.group_type))

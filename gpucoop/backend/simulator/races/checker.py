@@ -203,7 +203,6 @@ class _Granule:
             if not self._is_ordered(Shadow.WRITE):  # It still races with a store of another value.
                 self._remember(shadow[Shadow.WRITE], shadow[Shadow.WRITE + 1] | Access.REPEATED)
             shadow.store(Shadow.WRITE, [date, accessor | Access.REPEATED])
-
             return
         for entry in range(Shadow.WRITE, Shadow.RELEASED, 2):
             other = shadow[entry + 1]

@@ -17,8 +17,6 @@ from typing import Any
 
 from gpucoop.backend.simulator.races.releases import Releases
 from gpucoop.backend.simulator.races.state import (
-    SITE_SHIFT,
-    THREAD_SHIFT,
     Access,
     Clock,
     Header,
@@ -26,6 +24,7 @@ from gpucoop.backend.simulator.races.state import (
     Key,
     Launch,
     Thread,
+    thread_of,
 )
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
@@ -149,7 +148,3 @@ def heard_at(level: Value) -> Value:
 
 def _level_of(key: Value) -> Value:
     return select(key % len(Key) == Key.LANES, Heard.WARP, Heard.BLOCK)
-
-
-def thread_of(accessor: Value) -> Value:
-    return (accessor & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT

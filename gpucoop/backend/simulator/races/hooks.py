@@ -27,7 +27,6 @@ from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.locations import location_of
-from gpucoop.dialects.polling import is_global
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.dialects.walks import find_ops
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WIDEST_ACCESS_BYTES
@@ -109,7 +108,7 @@ class RaceHooks:
         stored: LLVM = None,
     ) -> None:
         exporter, whole = self._exporter, None
-        if is_global(array):
+        if types.is_global(array.type):
             roots = array_roots(array)
             if roots.isdisjoint(self._arguments):
                 return
@@ -198,7 +197,7 @@ class RaceHooks:
         # An exchange may well be the first write.
         self.access(op, op.array, pointer, 1 << bits, flags | reads * (op.kind.data != "exchange"))
         if self._has_orders:
-            flags |= reads | Access.GLOBAL * is_global(op.array)
+            flags |= reads | Access.GLOBAL * types.is_global(op.array.type)
             self._tell(Action.ATOMIC, self._fences(), pointer, flags, bits)
 
     def _order_of(self, op: kernel.OrderedOp) -> Access:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucoop.backend.interface import GlobalArray, KernelImage, SharedArray
-from gpucoop.backend.simulator.races.state import SITE_SHIFT, THREAD_SHIFT, Access
+from gpucoop.backend.simulator.races.state import SITE_SHIFT, Access, thread_of
 from gpucoop.errors import DeviceError
 
 
@@ -20,7 +20,7 @@ def explain_race(
 
     def access(accessor: int) -> str:
         verb = "updates" if accessor & Access.ATOMIC else "writes"
-        thread = name(_thread_of(accessor))
+        thread = name(thread_of(accessor))
         return f"{thread} {verb if accessor & Access.WRITES else 'reads'}"
 
     if not other:
@@ -29,7 +29,7 @@ def explain_race(
     where = image.sites[other >> SITE_SHIFT].location
     there = f", at {where}{where.excerpt()}" if where else ""
     block = math.prod(image.block)
-    is_far = own & Access.GLOBAL and _thread_of(own) // block != _thread_of(other) // block
+    is_far = own & Access.GLOBAL and thread_of(own) // block != thread_of(other) // block
     lacking = "no release and acquire" if is_far else "no barrier"
     here = " here" if site.location else f", in {image.name}"
     return DeviceError(
@@ -47,10 +47,6 @@ def _hint(own: int, other: int, is_far: bool) -> str:
     if (own | other) & Access.ATOMIC:
         return "\n  while atomics update it, read it with gp.atomic.load"
     return "\n  a flag orders them only with a fence or an order= on both sides" * is_far
-
-
-def _thread_of(accessor: int) -> int:
-    return accessor % (1 << SITE_SHIFT) >> THREAD_SHIFT
 
 
 def array_of(image: KernelImage, *accessors: int) -> Any:

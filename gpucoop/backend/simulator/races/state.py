@@ -3,6 +3,7 @@
 import math
 import threading
 from enum import IntEnum, IntFlag, auto
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,11 @@ from numpy.typing import NDArray
 from gpucoop.backend.interface import KernelImage, RaceCheckInfo
 from gpucoop.backend.simulator.layout import untouched_bytes
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE
+
+if TYPE_CHECKING:
+    from gpucoop.builder.values import Value
+
+_Word = TypeVar("_Word", int, "Value")
 
 FOUND = -1
 """The site from which the checker reports."""
@@ -174,6 +180,11 @@ Threads are numbered through the whole launch, by the order in which their clust
 """
 
 _kept = threading.local()
+
+
+def thread_of(accessor: _Word) -> _Word:
+    """The thread of an `accessor`, which is a number in Python or a value in the checker."""
+    return (accessor & (1 << SITE_SHIFT) - 1) >> THREAD_SHIFT
 
 
 def launch_state() -> NDArray[np.int64]:
