@@ -22,6 +22,7 @@ BLOCK_PROVIDERS = [
     "warp_reductions_by_lane",
     "raking",
     "raking_commutative_only",
+    "raking_halves",
 ]
 
 

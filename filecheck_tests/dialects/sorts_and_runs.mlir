@@ -31,6 +31,8 @@ kernel.func @k(%n: i32, %x: f32, %fits: i1, %at: index, %out: memref<?xf32>) blo
   kernel.fence {order = "acquire", scope = "system"}
   // CHECK-NEXT: kernel.sleep %n
   kernel.sleep %n
+  // CHECK-NEXT: kernel.prefetch %out[%at] : memref<?xf32>
+  kernel.prefetch %out[%at] : memref<?xf32>
   // CHECK-NEXT: -> vector<4xi32> by {
   // CHECK: coop.yield %is_above : i1
   %downwards = coop.merge_sort %warp keys(%keys : vector<4xi32>) : !coop.group<warp> -> vector<4xi32> by {

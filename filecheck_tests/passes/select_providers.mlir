@@ -13,7 +13,7 @@ kernel.func @choices(%f: f32, %i: i32) block [512, 1, 1] {
   %b = coop.reduce fmax %warp, %f : !coop.group<warp>, f32
   // CHECK: %c = {{.*}}provider = "shuffle"
   %c = coop.reduce sum %lanes, %i : !coop.group<lanes, 8>, i32
-  // CHECK: %d = {{.*}}provider = "warp_reductions",
+  // CHECK: %d = {{.*}}provider = "raking_halves",
   %d = coop.reduce sum %warps, %f : !coop.group<warps, 256>, f32
   // CHECK: %e = {{.*}}provider = "raking_commutative_only"
   %e = coop.reduce sum %warps, %f {root_only} : !coop.group<warps, 256>, f32

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Form, Item, choose, fields_of, items_of
+from gpucoop.algorithms.sources import Form, Item, fields_of, items_of
 from gpucoop.builder.coop.operators import as_payload
 from gpucoop.builder.values import Integer
 from gpucoop.providers.algebra import COMBINE
@@ -28,14 +28,6 @@ class Operator(NamedTuple):
             return tuple(map(COMBINE[self.op], first, second))
         result = self.op(self.form.pack(first), self.form.pack(second))
         return self.form.unpack(as_payload(result, self.form.dtypes))
-
-    def without_nulls(self, items: list[Item], present: list[gp.Value]) -> list[Item]:
-        """The items, with the identity for those that are absent, if there is one."""
-        if self.identity is None:
-            return items
-        return [
-            choose(flag, item, self.identity) for item, flag in zip(items, present, strict=True)
-        ]
 
 
 class Segmented(NamedTuple):
@@ -62,6 +54,8 @@ class Segmented(NamedTuple):
 Fold: TypeAlias = Operator | Segmented
 SUM = Segmented(None)
 """Of counts: the heads alone."""
+SHORTEST_WAIT = "warp_scans"
+"""The algorithm of a scan whose total later tiles are waiting for."""
 
 
 def valid_items(fold: Fold, group: coop.Group, count: int, left: Integer) -> gp.Value | None:
@@ -84,5 +78,6 @@ def scan_within(
         aggregate_output=total,
         valid_items=valid_items(fold, group, len(items), left),
         dtype=tuple(each.dtype for each in items[0]),
+        algorithm=SHORTEST_WAIT,
     )
     return items_of(folds), items_of(total)[0]

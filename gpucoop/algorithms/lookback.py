@@ -1,8 +1,9 @@
 """Gives each tile of a row the fold of all tiles before it, within one launch.
 
 The totals form a tree in which a node has 32 children. A tile publishes its own total, and that of
-each node that it is the last tile of. It then folds the earlier siblings of each of its ancestors.
-So the order of the operations is fixed, and no tile waits along a chain of others.
+each node that it is the last tile of. The tiles before it are then a few nodes of each level, and
+a thread fetches each of those. So the order of the operations is fixed, and no tile waits along a
+chain of others.
 
 A block draws its tile's number from a counter, so it waits only for blocks that have started.
 """
@@ -20,6 +21,14 @@ from gpucoop.builder.values import Integer
 from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE
 
+OCCUPANCY = 4
+"""Of a kernel that looks back. The more items wait in registers, the less their wait costs."""
+_LEVELS = 5
+"""They hold 2^25 tiles, and a block has a thread for each node that it may have to fetch."""
+_LAG = 3
+"""The latest nodes above the tiles, which may be unfinished. Their tiles are fetched instead."""
+_PREFETCH_DISTANCE = 48
+"""In tiles: about as many as go by while memory answers."""
 _IS_READY = 1 << 32
 """Each word has 32 bits of a total beside this flag, so no fence has to order the two."""
 _PAUSE_NANOSECONDS = 100
@@ -43,21 +52,28 @@ class Totals(NamedTuple):
 
 
 @gp.func
-def draw(counter: gp.Array) -> Any:
-    """A number for the block, in the order in which blocks get here."""
-    block, drawn = coop.this_block(), gp.shared_array(1, gp.int32)
+def draw(counter: gp.Array, tiles: Integer) -> tuple[Any, Any]:
+    """A row and a tile of it for the block, in the order in which blocks get here."""
+    block, drawn = coop.this_block(), gp.shared_array(2, gp.uint32)
     if block.rank() == 0:
-        drawn[0] = atomic.add(counter, 0, 1)
+        drawn.store(0, divmod(gp.uint32(atomic.add(counter, 0, 1)), gp.uint32(tiles)))
     block.sync()
-    return int(drawn[0])
+    row, tile = drawn.load(0, 2)
+    return int(row), int(tile)
 
 
-def own_tile(source: Source, tiling: Tiling, totals: Totals | None) -> tuple[Any, Any]:
+@gp.func
+def own_tile(tiling: Tiling, totals: Totals | None, *read: Source | None) -> tuple[Any, Any]:
     """The row of the caller's group, and the number of its tile there."""
     if totals is None:
         return tiling.number(), 0
-    row, tile = divmod(draw(totals.counter), tiling.count(source.length))
-    return row, tile
+    sources = list(filter(None, read))
+    tiles = tiling.count(sources[0].length)
+    # A slow load holds up all later tiles, so each block starts that of one to come.
+    row, tile = divmod(gp.uint32(gp.block_idx.x + _PREFETCH_DISTANCE), gp.uint32(tiles))
+    for source in sources:
+        source.prefetch(tiling.group(), int(row), int(tile) * tiling.size, tiling.size)
+    return draw(totals.counter, tiles)
 
 
 @gp.func
@@ -85,34 +101,47 @@ def scan_row(
 @gp.func
 def look_back(fold: Fold, nodes: gp.Array, tile: Integer, tiles: Integer, total: Item) -> Item:
     """The fold of the earlier tiles, in every thread of the block. For the first it is no such."""
-    block, found = coop.this_block(), [gp.shared_array(1, each.dtype) for each in total]
-    if block.rank() < WARP_SIZE:
-        before = _climb(fold, nodes, tile, tiles, total)
-        if block.rank() == 0:
-            for cell, field in zip(found, before, strict=True):
-                cell[0] = field
-    block.sync()
-    return tuple([cell[0] for cell in found])
+    block, dtypes = coop.this_block(), tuple([each.dtype for each in total])
+    if block.rank("warp") == block.count("warp") - 1:
+        _publish_upwards(fold, nodes, gp.int32(tile), gp.int32(tiles), total)
+    if tile == 0:
+        return total
+    node, count = _node_before(gp.int32(tile), gp.int32(tiles), gp.int32(block.rank()))
+    part = _wait_for(nodes[node], dtypes) if block.rank() < count else total
+    before: Item = coop.reduce(
+        block,
+        part,
+        fold.binary_op,
+        valid_items=count,
+        dtype=dtypes,
+        algorithm="raking",
+    )
+    return before
+
+
+def _node_before(tile: gp.Value, tiles: gp.Value, rank: gp.Value) -> tuple[gp.Value, gp.Value]:
+    """Of the nodes that hold the tiles before one, in order: that of this rank, and their count."""
+    parents = gp.math.maximum(tile // WARP_SIZE - _LAG, 0)
+    ends = [tile, *(parents // WARP_SIZE**level for level in range(_LEVELS - 1))]
+    node, count, start = gp.int32(0), gp.int32(0), gp.int32(0)
+    for level in reversed(range(_LEVELS)):
+        first = sum(tiles // WARP_SIZE**lower for lower in range(level))
+        node = gp.select(rank >= count, first + start + rank - count, node)
+        count, start = count + ends[level] - start, ends[level] * WARP_SIZE
+    return node, count
 
 
 @gp.func
-def _climb(fold: Fold, nodes: gp.Array, number: Any, count: Any, total: Item) -> Item:
-    """One warp's way up the tree. It is at node `number` of the `count` that start at `level`."""
-
-    warp, dtypes = coop.this_warp(), tuple([each.dtype for each in total])
-    before, is_empty, is_last, level = total, True, True, 0
+def _publish_upwards(fold: Fold, nodes: gp.Array, number: Any, count: Any, total: Item) -> None:
+    """One warp's way up the tree. It is at node `number` of the `count` that start at `first`."""
+    warp, dtypes, first = coop.this_warp(), tuple([each.dtype for each in total]), gp.int32(0)
     _publish(nodes[number], total)
-    while number > 0:
-        if number % WARP_SIZE:
-            first, siblings = level + number // WARP_SIZE * WARP_SIZE, number % WARP_SIZE
-            sibling = _wait_for(nodes[first + min(warp.rank(), siblings - 1)], dtypes)
-            part = coop.reduce(warp, sibling, fold.binary_op, valid_items=siblings, dtype=dtypes)
-            before, is_empty = part if is_empty else fold.combine(part, before), False
-        is_last = is_last and number % WARP_SIZE == WARP_SIZE - 1
-        level, count, number = level + count, count // WARP_SIZE, number // WARP_SIZE
-        if is_last:
-            _publish(nodes[level + number], fold.combine(before, total))
-    return before
+    while number % WARP_SIZE == WARP_SIZE - 1:
+        if warp.rank() < WARP_SIZE - 1:
+            total = _wait_for(nodes[first + number - (WARP_SIZE - 1) + warp.rank()], dtypes)
+        total = coop.reduce(warp, total, fold.binary_op, dtype=dtypes)
+        first, count, number = first + count, count // WARP_SIZE, number // WARP_SIZE
+        _publish(nodes[first + number], total)
 
 
 @gp.func

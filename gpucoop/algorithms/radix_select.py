@@ -95,7 +95,7 @@ def keep_better(
     tiling: gp.Const,
     largest: gp.Const,
 ) -> None:
-    (row, tile), length = own_tile(records.keys, tiling, totals), records.keys.length
+    (row, tile), length = own_tile(tiling, totals, records.keys), records.keys.length
     items, places = records.load(tiling.group(), row, tile * tiling.size, tiling.items)
     keys = [records.sort_key(item, largest) for item in items]
     bound, wanted = search.bound_of(row, keys[0]), out[0].shape[1] - search.better[row]

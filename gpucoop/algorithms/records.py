@@ -1,11 +1,11 @@
 """What a sort or a top-k moves: keys, and beside them values or indices."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Item, Source, choose
+from gpucoop.algorithms.sources import Item, Source
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Integer
 
@@ -57,25 +57,41 @@ class Records(NamedTuple):
         self, group: coop.Group, row: Integer, start: Integer, count: int, is_striped: bool = False
     ) -> tuple[list[Item], list[gp.Value]]:
         """The caller's records of a tile, and their places in the row."""
-        step, first = (group.count(), group.rank()) if is_striped else (1, group.rank() * count)
-        places = [start + first + n * step for n in range(count)]
-        keys, present = self.keys.load(group, row, start, count, is_striped)
-        parts = [keys]
-        if self.null_key is not None:  # All nulls are equal, so that they keep their order.
-            pairs = zip(keys, present, strict=True)
-            parts = [
-                [
-                    (flag ^ self.null_key, *choose(flag, key, self.keys.form.zeros()))
-                    for key, flag in pairs
-                ]
-            ]
-        if self.segments:
-            parts.insert(0, self.segments.load(group, 0, start, count, is_striped)[0])
-        if self.values:
-            parts.append(self.values.load(group, row, start, count, is_striped)[0])
-        if self.indices:
-            parts.append([(self.indices(each),) for each in places])
+        places = _places(group, start, count, is_striped)
+        parts = [load(group, row, start, count, is_striped) for load, _ in self._loaders()]
         return [sum(each, ()) for each in zip(*parts, strict=True)], places
+
+    def load_field(
+        self, group: coop.Group, row: Integer, start: Integer, count: int, field: int
+    ) -> list[gp.Value]:
+        """One field of a striped tile."""
+        loaders = [(load, n) for load, width in self._loaders() for n in range(width)]
+        load, number = loaders[field]
+        return [each[number] for each in load(group, row, start, count, True)]
+
+    def _loaders(self) -> Iterator[tuple[Callable[..., list[Item]], int]]:
+        """Each function that loads some of the fields, and how many."""
+        segments, values, indices = self.segments, self.values, self.indices
+        if segments:
+            yield lambda group, _, *tile: segments.load(group, 0, *tile)[0], 1
+        yield self._load_keys, self.has_nulls + len(self.keys.form.dtypes)
+        if values:
+            yield lambda *tile: values.load(*tile)[0], len(values.form.dtypes)
+        if indices:
+            yield lambda group, _, *tile: [(indices(n),) for n in _places(group, *tile)], 1
+
+    def _load_keys(self, *tile: Any) -> list[Item]:
+        if self.null_key is None:
+            keys: list[Item] = self.keys.load(*tile)[0]
+            return keys
+        # All nulls are equal, so that they keep their order.
+        keys, present = self.keys.load(*tile, padding=self.keys.form.zeros())
+        return [(flag ^ self.null_key, *key) for key, flag in zip(keys, present, strict=True)]
+
+
+def _places(group: coop.Group, start: Integer, count: int, is_striped: bool) -> list[gp.Value]:
+    step, first = (group.count(), group.rank()) if is_striped else (1, group.rank() * count)
+    return [start + first + n * step for n in range(count)]
 
 
 def digit_of(sort_key: gp.Value, bit: Integer) -> gp.Value:

@@ -67,7 +67,7 @@ def reduce(
 
 
 def _reduce_rows(source: Source, fold: Operator, out: tuple[gp.Array, ...], provider: Any) -> None:
-    tiling = Tiling.chosen("reduce", provider, "pieces", source.length, fold.form.dtypes)
+    tiling = Tiling.chosen("reduce", provider, "pieces", source, fold.form.dtypes)
     if not tiling.holds_a_row:
         tiles = tiling.count(source.length)
         share = ceil_divide(tiles, _MOST_PIECES)
@@ -99,7 +99,7 @@ def fold_pieces(
     is_striped = isinstance(fold.op, str) and source.is_best_striped  # Those operators commute.
     first, total = piece * share * tiling.size, fold.form.zeros()
     for start in range(first, min(first + share * tiling.size, max(source.length, 1)), tiling.size):
-        items = fold.without_nulls(*source.load(group, row, start, tiling.items, is_striped))
+        items = source.load(group, row, start, tiling.items, is_striped, padding=fold.identity)[0]
         valid = valid_items(fold, group, tiling.items, source.length - start)
         options: dict[str, Any] = {"valid_items": valid, "dtype": fold.form.dtypes}
         own = coop.reduce(group, fields_of(items), fold.binary_op, broadcast=False, **options)
@@ -112,7 +112,7 @@ def _reduce_segments(
     source: Source, fold: Operator, segments: Segments, out: tuple[gp.Array, ...], provider: Any
 ) -> None:
     dtypes = (gp.int64, *fold.form.dtypes)
-    tiling = Tiling.chosen("reduce", provider, "look_back", source.length, dtypes)
+    tiling = Tiling.chosen("reduce", provider, "look_back", source, dtypes)
     for array, number in zip(out, fold.identity or (), strict=True):
         array.assign(number)
     launch = fold_segments[tiling.launch_shape(source.rows * tiling.count(source.length))]
@@ -129,11 +129,11 @@ def fold_segments(
     tiling: gp.Const,
 ) -> None:
     """A segmented scan, of which only the last item of each segment is written."""
-    group, (row, tile) = tiling.group(), own_tile(source, tiling, totals)
+    group, (row, tile) = tiling.group(), own_tile(tiling, totals, source)
     if row >= source.rows or segments.is_bad[0]:
         return
     start = tile * tiling.size
-    items = fold.without_nulls(*source.load(group, row, start, tiling.items))
+    items = source.load(group, row, start, tiling.items, padding=fold.identity)[0]
     heads = segments.heads_of(tiling, start)
     items = [(gp.int64(head), *item) for head, item in zip(heads, items, strict=True)]
     folds = scan_row(Segmented(fold), tiling, totals, (row, tile), source.length, items)

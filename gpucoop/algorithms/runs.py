@@ -1,5 +1,7 @@
 """`gp.algorithms.reduce_by_key` and `unique`: a segmented scan that also counts its segments."""
 
+from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import gpucoop as gp
@@ -14,11 +16,12 @@ from gpucoop.algorithms.calls import (
     shape_of,
     source_of,
 )
-from gpucoop.algorithms.folds import Operator, Segmented
-from gpucoop.algorithms.lookback import Totals, own_tile, scan_row
+from gpucoop.algorithms.compaction import Compaction, flags_of, for_compaction, mask_of
+from gpucoop.algorithms.folds import Operator, Segmented, scan_within
+from gpucoop.algorithms.lookback import OCCUPANCY, Totals, look_back, own_tile
 from gpucoop.algorithms.sorting import sort
 from gpucoop.algorithms.sources import Item, Source, fields_of, write
-from gpucoop.algorithms.tiles import Tiling, index_dtype
+from gpucoop.algorithms.tiles import Tiling, bytes_of, index_dtype
 from gpucoop.builder.values import is_number
 
 
@@ -78,15 +81,18 @@ def _fold_runs(
     fold: Operator | None,
     *out: tuple[gp.Array, ...],
 ) -> gp.Array:
-    dtypes = (index_dtype(keys.length), *(fold.form.dtypes if fold else ()))
-    tiling = Tiling.chosen(call, provider, "look_back", keys.length, dtypes)
+    totals = fold.form.dtypes if fold else ()
+    is_loaded = values is not None and isinstance(values.arrays[0], gp.Array)
+    held = keys.form.dtypes + totals if is_loaded else max(keys.form.dtypes, totals, key=bytes_of)
+    tiling = for_compaction(Tiling.chosen(call, provider, "look_back", keys, held))
+    dtypes = index_dtype(keys.length + tiling.size), *totals
     counts = gp.zeros(keys.rows, gp.int64)
     launch = fold_runs[tiling.launch_shape(keys.rows * tiling.count(keys.length))]
     launch(keys, values, fold, Totals.of(keys, tiling, dtypes), *out, counts, tiling, dtypes[0])
     return counts
 
 
-@gp.kernel
+@gp.kernel(occupancy=OCCUPANCY)
 def fold_runs(
     keys: Source,
     values: Source | None,
@@ -98,35 +104,48 @@ def fold_runs(
     tiling: gp.Const,
     counter: gp.Const,
 ) -> None:
-    group, (row, tile), length = tiling.group(), own_tile(keys, tiling, totals), keys.length
+    """Each head gives the key of its run, and the total of the run before it."""
+    group, length = tiling.group(), keys.length
+    row, tile = own_tile(tiling, totals, keys, values)
     if row >= keys.rows or not length:
         return
-    start = tile * tiling.size
-    own, _ = keys.load(group, row, start, tiling.items)
-    heads, tails = coop.discontinuity(
-        group,
-        fields_of(own),
-        mode="heads_and_tails",
-        flag_op=_differ,
-        tile_predecessor_item=keys.item(row, max(start - 1, 0)),
-        tile_successor_item=keys.item(row, min(start + tiling.size, length - 1)),
-    )
-    places = tiling.places(start)
-    items: list[Item] = [
-        (counter(head or place == 0),) for head, place in zip(heads, places, strict=True)
-    ]
+    start, tiles, runs = tile * tiling.size, tiling.count(length), Segmented(fold)
+    own, heads = _heads(keys, tiling, row, start)
+    items: list[Item] = [(counter(head),) for head in flags_of(heads, tiling.items)]
     if values is not None and fold is not None:
-        numbers = fold.without_nulls(*values.load(group, row, start, tiling.items, length=length))
+        numbers, _ = values.load(group, row, start, tiling.items, length=length)
         items = [(*item, *number) for item, number in zip(items, numbers, strict=True)]
-    folds = scan_row(Segmented(fold), tiling, totals, (row, tile), length, items)
-    for n in gp.unroll(tiling.items):
-        run = folds[n][0] - 1
-        if places[n] < length and items[n][0]:
-            write(out_keys, (row, run), own[n])
-        if (places[n] < length - 1 and tails[n]) or places[n] == length - 1:
-            write(out_totals, (row, run), folds[n][1:])
-        if places[n] == length - 1:
-            counts[row] = run + 1
+    own_total = counter(gp.math.popcount(heads)), *reduce(runs.combine, items)[1:]
+    (before,), total = scan_within(runs, group, [own_total], tiling.size, True)
+    if group.rank() == 0:
+        before = (counter(0), *before[1:])
+    if totals is not None:
+        earlier = look_back(runs, totals.nodes[row], tile, tiles, total)
+        if tile:
+            before = runs.combine(earlier, before) if group.rank() else earlier
+    compaction = Compaction.of(group, heads, tiling.items, before[0])
+    compaction.write(out_keys, row, own)
+    *folds, last = accumulate(items, runs.combine, initial=before)
+    if fold is not None:
+        compaction.write(out_totals, row, [each[1:] for each in folds], lag=1)
+    if tile == tiles - 1 and group.rank() == group.count() - 1:
+        end = before[0] + own_total[0]
+        counts[row] = end - (start + tiling.size - length)
+        if start + tiling.size == length:  # No head has followed the last run.
+            write(out_totals, (row, end - 1), last[1:])
+
+
+@gp.func
+def _heads(keys: Source, tiling: Tiling, row: Any, start: Any) -> tuple[list[Item], gp.Value]:
+    """The caller's keys, and the mask of those that start a run. Past the row's end, all do."""
+    group, previous = tiling.group(), keys.item(row, max(start - 1, 0))
+    own, _ = keys.load(group, row, start, tiling.items)
+    heads = coop.discontinuity(
+        group, fields_of(own), flag_op=_differ, tile_predecessor_item=previous
+    )
+    left = gp.uint32(max(tiling.valid(keys.length, start) - group.rank() * tiling.items, 0))
+    absent = ((gp.uint32(1) << tiling.items) - 1) >> left << left
+    return own, mask_of(list(heads)) | absent | gp.uint32(start == 0 and group.rank() == 0)
 
 
 @gp.func

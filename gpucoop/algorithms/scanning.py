@@ -13,7 +13,7 @@ from gpucoop.algorithms.calls import (
     source_of,
 )
 from gpucoop.algorithms.folds import Operator, Segmented
-from gpucoop.algorithms.lookback import Totals, own_tile, scan_row
+from gpucoop.algorithms.lookback import OCCUPANCY, Totals, own_tile, scan_row
 from gpucoop.algorithms.segments import Segments
 from gpucoop.algorithms.sources import Source, choose, fields_of
 from gpucoop.algorithms.tiles import Tiling
@@ -45,7 +45,7 @@ def scan(
         require_identity(fold, "an exclusive scan")
     segments = Segments.of(offsets, source.length)
     dtypes = (gp.int64,) * (segments is not None) + fold.form.dtypes
-    tiling = Tiling.chosen("scan", provider, "look_back", source.length, dtypes)
+    tiling = Tiling.chosen("scan", provider, "look_back", source, dtypes)
     is_bad = segments and segments.is_bad
     with results(out, form, shape_of(x), x, offsets, is_bad=is_bad) as (result, rows):
         launch = scan_tiles[tiling.launch_shape(source.rows * tiling.count(source.length))]
@@ -53,7 +53,7 @@ def scan(
     return result
 
 
-@gp.kernel
+@gp.kernel(occupancy=OCCUPANCY)
 def scan_tiles(
     source: Source,
     fold: Operator,
@@ -63,11 +63,11 @@ def scan_tiles(
     tiling: gp.Const,
     exclusive: gp.Const,
 ) -> None:
-    group, (row, tile) = tiling.group(), own_tile(source, tiling, totals)
+    group, (row, tile) = tiling.group(), own_tile(tiling, totals, source)
     if row >= source.rows or not source.length:
         return
     start, place = tile * tiling.size, (row, tile)
-    items = fold.without_nulls(*source.load(group, row, start, tiling.items))
+    items = source.load(group, row, start, tiling.items, padding=fold.identity)[0]
     if segments is None:
         folds = scan_row(fold, tiling, totals, place, source.length, items, exclusive)
     else:

@@ -12,9 +12,10 @@ from gpucoop.algorithms.calls import (
     shape_of,
     source_of,
 )
-from gpucoop.algorithms.folds import SUM
-from gpucoop.algorithms.lookback import Totals, look_back, own_tile
-from gpucoop.algorithms.sources import Source, fields_of
+from gpucoop.algorithms.compaction import Compaction, for_compaction, mask_of
+from gpucoop.algorithms.folds import SHORTEST_WAIT, SUM
+from gpucoop.algorithms.lookback import OCCUPANCY, Totals, look_back, own_tile
+from gpucoop.algorithms.sources import Item, Source
 from gpucoop.algorithms.tiles import Tiling, index_dtype
 from gpucoop.builder.columns import ColumnArgument
 from gpucoop.errors import InvalidTypeError
@@ -46,7 +47,9 @@ def select(
         test: Any = source_of(keep, "keep", takes_columns=True)
     else:
         test = function_of(keep, "keep, unless it is a mask,")
-    tiling = Tiling.chosen("select", provider, "look_back", source.length, source.form.dtypes)
+    tiling = for_compaction(
+        Tiling.chosen("select", provider, "look_back", source, source.form.dtypes)
+    )
     counter = index_dtype(source.length)
     counts = gp.empty(shape[:-1], gp.int64)
     with results(out, source.form, shape, x, keep) as (result, rows):
@@ -56,7 +59,7 @@ def select(
     return result, counts
 
 
-@gp.kernel
+@gp.kernel(occupancy=OCCUPANCY)
 def select_tiles(
     source: Source,
     keep: Any,
@@ -66,26 +69,33 @@ def select_tiles(
     tiling: gp.Const,
     counter: gp.Const,
 ) -> None:
-    group, (row, tile) = tiling.group(), own_tile(source, tiling, totals)
+    group = tiling.group()
+    row, tile = own_tile(tiling, totals, source, keep if isinstance(keep, Source) else None)
     if row >= source.rows:
         return
-    start, tiles = tile * tiling.size, tiling.count(source.length)
-    items, flags = source.load(group, row, start, tiling.items)
-    if isinstance(keep, Source):
-        masks = zip(flags, *keep.load(group, row, start, tiling.items), strict=True)
-        flags = [is_there & mask[0] & has_mask for is_there, mask, has_mask in masks]
-    else:
-        pairs = zip(flags, items, strict=True)
-        flags = [is_there and gp.bool(keep(source.form.pack(item))) for is_there, item in pairs]
-    kept, before = coop.ThreadData(1), 0
-    ranks = coop.exclusive_sum(group, coop.ThreadData.of(flags), aggregate_output=kept)
+    items, mask = _tested(source, keep, tiling, row, tile * tiling.size)
+    own, kept = gp.int32(gp.math.popcount(mask)), coop.ThreadData(1)
+    rank = coop.exclusive_sum(group, own, aggregate_output=kept, algorithm=SHORTEST_WAIT)
+    before, tiles = counter(0), tiling.count(source.length)
     if totals is not None:
         (earlier,) = look_back(SUM, totals.nodes[row], tile, tiles, (counter(kept[0]),))
-        before = int(earlier) if tile else 0
-    for array, field in zip(out, fields_of(items), strict=True):
-        packed = coop.exchange(group, field, "scatter_to_striped", ranks=ranks, valid_flags=flags)
-        coop.store(
-            group, array[row], packed, start=before, valid_items=kept[0], algorithm="striped"
-        )
+        before = earlier if tile else before
+    Compaction.of(group, mask, tiling.items, before + rank).write(out, row, items)
     if tile == tiles - 1 and group.rank() == 0:
         counts[row] = before + kept[0]
+
+
+@gp.func
+def _tested(
+    source: Source, keep: Any, tiling: Tiling, row: Any, start: Any
+) -> tuple[list[Item], Any]:
+    """The caller's items, and the mask of those that are kept."""
+    items, present = source.load(tiling.group(), row, start, tiling.items)
+    if not isinstance(keep, Source):
+        pairs = zip(present, map(source.form.pack, items), strict=True)
+        return items, mask_of([is_there and gp.bool(keep(item)) for is_there, item in pairs])
+    flags, has_flag = keep.load(tiling.group(), row, start, tiling.items)
+    mask = mask_of([flag for (flag,) in flags])
+    if source.has_nulls or not isinstance(keep.arrays[0], gp.Array):
+        mask &= mask_of(present) & mask_of(has_flag)
+    return items, mask

@@ -92,7 +92,7 @@ def sort_records(
     require_flag(descending, "descending")
     if segments is not None:
         records, out = records._replace(segments=_numbers_of(segments, descending)), (None, *out)
-    tiling = Tiling.chosen(call, provider, "onesweep", records.keys.length, records.dtypes)
+    tiling = Tiling.chosen(call, provider, "onesweep", records.keys, records.dtypes)
     if tiling.holds_a_row:
         sort_rows[tiling.launch_shape(records.keys.rows)](records, out, tiling, descending)
     else:

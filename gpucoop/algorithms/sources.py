@@ -7,6 +7,7 @@ import gpucoop as gp
 from gpucoop import coop
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Integer
+from gpucoop.target import LINE_BYTES, SECTOR_BYTES
 
 Item: TypeAlias = tuple[gp.Value, ...]
 """The fields of one item. A plain number has one."""
@@ -73,27 +74,44 @@ class Source(NamedTuple):
         count: int,
         is_striped: bool = False,
         length: Integer | None = None,
+        padding: Item | None = None,
     ) -> tuple[list[Item], list[gp.Value]]:
         """The caller's items of a tile, and whether each is inside the row and is not null.
 
-        A source that is only a number needs the `length` of a row.
+        A source that is only a number needs the `length` of a row. `padding` stands for the items
+        that are not there; without it, an array's are zeros.
         """
         rank, size, end = group.rank(), group.count(), self.length if length is None else length
         left = gp.int32(min(max(end - start, 0), size * count))
-        present = [
-            (rank + n * size if is_striped else rank * count + n) < left for n in gp.unroll(count)
-        ]
+        step, first = (size, rank) if is_striped else (1, rank * count)
+        present = [n * step < left - gp.int32(first) for n in gp.unroll(count)]
         options: dict[str, Any] = {"start": start, "algorithm": "striped" if is_striped else None}
         fields: Fields = ()
         for array in self.arrays:
             if isinstance(array, gp.Array):
-                fields += (coop.load(group, array[row], count, **options),)
+                # Narrow items are dear to transpose, and a thread's own lie in a sector or two.
+                is_short = not is_striped and count * array.dtype.itemsize <= SECTOR_BYTES
+                how = {**options, "algorithm": "vectorize"} if is_short else options
+                fields += (coop.load(group, array[row], count, oob_default=0, **how),)
             elif isinstance(array, gp.Value):
                 fields += (coop.ThreadData.of([array] * count),)
             else:
                 values, valid = coop.load(group, array, count, **options)
                 fields, present = (*fields, values), list(map(gp.Value.__and__, present, valid))
-        return list(map(self._mapped, items_of(fields), present)), present
+        items = list(map(self._mapped, items_of(fields), present))
+        if padding is not None and (self.has_nulls or left < size * count):
+            items = [choose(flag, item, padding) for item, flag in zip(items, present, strict=True)]
+        return items, present
+
+    @gp.func
+    def prefetch(self, group: coop.Group, row: Integer, start: Integer, size: int) -> None:
+        """Start to bring so many items of each array into the L2 cache, as far as there are any."""
+        for array in [each for each in self.arrays if isinstance(each, gp.Array)]:
+            step = LINE_BYTES // array.dtype.itemsize
+            for first in gp.unroll(0, size, group.count() * step):
+                number = first + group.rank() * step
+                if number < size and row < len(array) and start + number < array.shape[1]:
+                    array.prefetch((row, start + number))
 
     def item(self, row: Integer, place: Integer) -> Item:
         item: Item = self._mapped(tuple(array[row, place] for array in self.arrays), True)

@@ -15,7 +15,9 @@ from gpucoop.target import WARP_SIZE
 THREADS = 256
 _BLOCK_OF_SHORT_ROWS = 128
 _BYTES_PER_THREAD, _FEWEST_ITEMS, _MOST_ITEMS = 64, 4, 16
-_BLOCKS_PER_PROCESSOR = 8
+_ITEMS_TO_LOOK_BACK = {4: 32, 8: 18, 16: 10}
+"""By the bytes of an item. An odd number of 16-byte vectors spreads over the banks unpadded."""
+_BLOCKS_PER_PROCESSOR = 6
 _MOST_COUNTED = 2**18
 """The tiles whose items a counter of 32 bits is sure to hold."""
 
@@ -29,8 +31,17 @@ class Tiling(NamedTuple):
 
     @classmethod
     def largest(cls, dtypes: Sequence[DType]) -> "Tiling":
-        items = _BYTES_PER_THREAD >> (sum(each.itemsize for each in dtypes) - 1).bit_length()
+        items = _BYTES_PER_THREAD >> (bytes_of(dtypes) - 1).bit_length()
         return cls(THREADS, min(max(items, _FEWEST_ITEMS), _MOST_ITEMS))
+
+    @classmethod
+    def to_look_back(cls, source: Source, dtypes: Sequence[DType]) -> "Tiling":
+        """As large as registers allow, since each tile waits once. Decoding needs some of those."""
+        if not all(isinstance(each, gp.Array) for each in source.arrays):
+            return cls.largest(dtypes)
+        size = max(bytes_of(source.given.dtypes), bytes_of(dtypes))
+        fitting = (items for most, items in _ITEMS_TO_LOOK_BACK.items() if size <= most)
+        return cls(THREADS, next(fitting, _FEWEST_ITEMS))
 
     @classmethod
     def of(cls, length: Integer, dtypes: Sequence[DType]) -> "Tiling":
@@ -41,12 +52,14 @@ class Tiling(NamedTuple):
 
     @classmethod
     def chosen(
-        cls, call: str, provider: object, other: str, length: Integer, dtypes: Sequence[DType]
+        cls, call: str, provider: object, other: str, source: Source, dtypes: Sequence[DType]
     ) -> "Tiling":
         """The tiling of the provider `one_tile`, or of the call's other one."""
-        tiling = cls.of(length, dtypes)
+        tiling = cls.of(source.length, dtypes)
         why = None if tiling.holds_a_row else f"a row may have more than {tiling.size} items"
         name = host.choose(f"algorithms.{call}", provider, {"one_tile": why, other: None})
+        if name == "look_back":
+            return cls.to_look_back(source, dtypes)
         return cls.largest(dtypes) if name == other else tiling
 
     @property
@@ -77,10 +90,18 @@ class Tiling(NamedTuple):
         is_block = self.threads > WARP_SIZE
         return gp.block_idx.x if is_block else coop.this_grid().rank() // self.threads
 
+    def valid(self, length: Integer, start: Integer) -> Any:
+        """How many items of the tile that starts there are in the row."""
+        return gp.int32(gp.math.minimum(length - start, self.size))
+
     def places(self, start: Integer) -> list[gp.Value]:
         """Where the caller's items lie in the row, if its blocked tile starts there."""
         first = start + self.group().rank() * self.items
         return [first + n for n in range(self.items)]
+
+
+def bytes_of(dtypes: Sequence[DType]) -> int:
+    return sum(each.itemsize for each in dtypes)
 
 
 def index_dtype(length: Integer) -> DType:

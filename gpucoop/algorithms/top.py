@@ -5,19 +5,18 @@ from typing import Any
 import gpucoop as gp
 from gpucoop import coop
 from gpucoop.algorithms.calls import Algorithm, pair_of, results, shape_of, source_of
-from gpucoop.algorithms.filtering import TILE, filter_best
 from gpucoop.algorithms.radix_select import select_best
 from gpucoop.algorithms.records import Records
 from gpucoop.algorithms.sorting import INDICES, sort_records
 from gpucoop.algorithms.tiles import THREADS, index_dtype
+from gpucoop.algorithms.tournament import Tree, best_by_tournament
 from gpucoop.builder import host
 from gpucoop.builder.coop.fields import require_flag
 from gpucoop.builder.values import Integer
 from gpucoop.ops.arguments import checked_integer, require
 from gpucoop.rounding import ceil_divide
 
-_CLASSES_OF_K = [THREADS, 4 * THREADS, 8 * THREADS]
-_MOST_BUFFER_BYTES = 48 * 1024
+_LONGEST_TO_SORT = 2048
 
 
 @Algorithm
@@ -58,21 +57,16 @@ def topk(
 
 def _candidates(records: Records, k: Integer, largest: bool, provider: Any) -> Records:
     """The best k of each row, in their order there; or all items, for the sort to choose from."""
-    room, size = host.least_bound(k, _CLASSES_OF_K), sum(each.itemsize for each in records.dtypes)
-    fits = room and (room + TILE) * size <= _MOST_BUFFER_BYTES
-    short = (
-        "the rows are short" if not provider and host.assume(records.keys.length <= TILE) else None
-    )
-    too_large = None if fits else "k items may not fit in shared memory"
-    refusals = {"filter": short or too_large, "radix_select": short, "sort": None}
+    is_short = not provider and host.assume(records.keys.length <= _LONGEST_TO_SORT)
+    short, tree = "the rows are short" if is_short else None, Tree.of(records, k)
+    too_large = None if tree else "the children of k nodes may not fit in a tile"
+    refusals = {"tournament": short or too_large, "radix_select": short, "sort": None}
     name = host.choose("algorithms.topk", provider, refusals)
     if name == "sort":
         return records
-    if name == "radix_select":
-        return Records.of(select_best(records, k, largest), records.width)
-    best = filter_best(records, k, (room or 0) // THREADS, largest)
-    # Only in this shape can the sort tell how long the rows are.
-    return Records.of([each.reshape(records.keys.rows, k) for each in best], records.width)
+    if name == "tournament" and tree:
+        return Records.of(best_by_tournament(records, k, tree, largest), records.width)
+    return Records.of(select_best(records, k, largest), records.width)
 
 
 @gp.kernel

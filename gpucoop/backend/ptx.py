@@ -1,6 +1,7 @@
 """Exports kernels for the GPU, and has LLVM turn them into PTX."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType
@@ -23,6 +24,7 @@ from gpucoop.backend.export.exporter import (
     Rules,
     parameter_types,
 )
+from gpucoop.backend.export.memory import address
 from gpucoop.backend.inline_asm import instruction
 from gpucoop.backend.interface import SLOT_BYTES, KernelImage
 from gpucoop.backend.line_info import LineInfo
@@ -182,14 +184,34 @@ def _redux(exporter: GpuExporter, op: nvvm.ReduxOp) -> LLVM:
 
 @rules(nvvm.BallotOp, nvvm.MatchOp)
 def _vote(exporter: GpuExporter, op: nvvm.BallotOp | nvvm.MatchOp) -> LLVM:
-    if isinstance(op, nvvm.MatchOp) and op.bit is not None:
-        # LLVM would shift the bit down first. In this form, ptxas tests seven bits at once.
-        test = f".reg .pred p; .reg .b32 t; and.b32 t, $2, {1 << op.bit.value.data};"
-        vote = "vote.sync.ballot.b32 $0, p, $1; @!p not.b32 $0, $0;"
-        text = f"{{{test} setp.ne.u32 p, t, 0; {vote}}}"
-        return instruction(exporter, text, *exporter.operands(op), results=[I32])[0]
+    if isinstance(op, nvvm.MatchOp) and op.bits is not None:
+        return _match_by_ballots(
+            exporter, exporter[op.mask], exporter[op.value], op.bits.value.data
+        )
     name = "match.any.sync.i32" if isinstance(op, nvvm.MatchOp) else "vote.ballot.sync"
     return exporter.nvvm(name, I32, *exporter.operands(op))
+
+
+def _match_by_ballots(exporter: GpuExporter, mask: LLVM, value: LLVM, bits: int) -> LLVM:
+    """Take a ballot on each bit, and invert it where the bit is 0. This is most of a radix sort."""
+    # ptxas cannot tell that this is -1. So the inversion stays a multiply-add, which runs beside
+    # the integer pipe that all the rest needs.
+    halves = (exporter.nvvm(f"read.ptx.sreg.lanemask.{each}", I32) for each in ("le", "gt"))
+    minus_one, agreeing = exporter.builder.or_(*halves), [mask]
+    for bit in range(bits):
+        # LLVM would shift the bit down first. In this form, ptxas tests seven bits at once.
+        test = f".reg .pred p; .reg .b32 t; and.b32 t, $2, {1 << bit}; setp.ne.u32 p, t, 0;"
+        text = f"{{{test} vote.sync.ballot.b32 $0, p, $1; @!p mad.lo.s32 $0, $0, $3, $3;}}"
+        agreeing += instruction(exporter, text, mask, value, minus_one, results=[I32])
+        if len(agreeing) == 3:
+            text = "lop3.b32 $0, $1, $2, $3, 0x80"
+            agreeing = instruction(exporter, text, *agreeing, results=[I32], is_pure=True)
+    return reduce(exporter.builder.and_, agreeing)
+
+
+@rules(kernel.PrefetchOp)
+def _prefetch(exporter: GpuExporter, op: kernel.PrefetchOp) -> None:
+    instruction(exporter, "prefetch.global.L2 [$0]", address(exporter, op.array, op.indices))
 
 
 @rules(nvvm.WarpBarrierOp)

@@ -167,6 +167,10 @@ class Array(_Container):
         packed = to_vector([cast(item, self.dtype) for item in items])
         emit(vector.StoreOp(packed, self.ssa, self.indices(index)))
 
+    def prefetch(self, index: Key) -> None:
+        """Start to bring the 128-byte line of a global element into the L2 cache."""
+        verified(emit(kernel.PrefetchOp.build(operands=[self.ssa, self.indices(index)])))
+
     def tile(self, *origin: Integer) -> "Window":
         """The box from `origin` on, for `coop.Ring.fill`, `tile.load` and `tile.store`."""
         if not origin or len(origin) != self.ndim:

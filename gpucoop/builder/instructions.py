@@ -47,10 +47,10 @@ def ballot(mask: Number, predicate: Number) -> Value:
     return apply(nvvm.BallotOp, dtypes.uint32, word(mask), cast(predicate, dtypes.bool))
 
 
-def match(mask: Number, value: Value, bit: int | None = None) -> Value:
+def match(mask: Number, value: Value, bits: int | None = None) -> Value:
     op = emit_plain(nvvm.MatchOp, [word(mask).ssa, value.ssa], [value.ssa.type])
-    if bit is not None:
-        op.attributes["bit"] = IntegerAttr(bit, 64)
+    if bits is not None:
+        op.attributes["bits"] = IntegerAttr(bits, 64)
     return Value(op.results[0], dtypes.uint32)
 
 

@@ -62,7 +62,8 @@ ARRAYS: dict[str, tuple[tuple[str, ...], tuple[Attribute, ...]]] = {
     "seeds": (("batch", "seeds", "features"), _FLOATS),
     "sums": (("copies", "batch", "clusters", "sums"), (f64,)),
     "moves": (("batch", "clusters"), (f64,)),
-    "counts": (("batch", "clusters"), (i64,)),
+    "order": (("batch", "sorted"), (i64,)),
+    "ends": (("batch", "clusters"), (i64,)),
     "total": (("one",), (f64, i64)),
 }
 """The axes and the element types of each array operand."""
@@ -212,10 +213,13 @@ class NewSumsOp(KMeansOp):
 
 @irdl_op_definition
 class SumOp(RowReadingOp):
-    """Adds each row to the sums of its cluster. It takes at most `workspace` bytes for its sort.
+    """Adds up to 2^30 rows, from the `first` on, to the sums of their clusters.
+
+    `order` has their numbers, counted from there and sorted by label, and `ends` where each
+    cluster ends in that.
 
     ```mlir
-    kmeans.sum %stack, labels %clusters, sums %sums, workspace %rows
+    kmeans.sum %stack, labels %clusters, order %places, ends %places, sums %sums, first %rows
     ```
     """
 
@@ -223,12 +227,14 @@ class SumOp(RowReadingOp):
 
     x = operand_def(MemRefType)
     labels = operand_def(MemRefType)
+    order = operand_def(MemRefType)
+    ends = operand_def(MemRefType)
     sums = operand_def(MemRefType)
-    workspace = operand_def(IndexType)
+    first = operand_def(IndexType)
     weights = opt_operand_def(MemRefType)
     scales = opt_operand_def(MemRefType)
 
-    traits = traits_def(Reads("x", "labels", "weights", "scales"), Writes("sums"))
+    traits = traits_def(Reads("x", "labels", "order", "ends", "weights", "scales"), Writes("sums"))
 
 
 @irdl_op_definition
@@ -283,23 +289,6 @@ class CountMovedOp(KMeansOp):
 
 
 @irdl_op_definition
-class CountOp(KMeansOp):
-    """Adds to each cluster's count the number of its rows.
-
-    ```mlir
-    kmeans.count %clusters, counts %counts
-    ```
-    """
-
-    name = "kmeans.count"
-
-    labels = operand_def(MemRefType)
-    counts = operand_def(MemRefType)
-
-    traits = traits_def(Reads("labels"), Writes("counts"))
-
-
-@irdl_op_definition
 class InertiaOp(KMeansOp):
     """Adds to the total each row's weighted squared distance to its centroid.
 
@@ -343,6 +332,6 @@ KMeans = Dialect(
     "kmeans",
     [
         *(CheckWeightsOp, ScalesOp, NormalizeOp, SeedOp, NewSumsOp, SumOp, MoveOp),
-        *(CountMovedOp, CountOp, InertiaOp, FingerprintOp),
+        *(CountMovedOp, InertiaOp, FingerprintOp),
     ],
 )

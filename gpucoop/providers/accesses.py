@@ -59,8 +59,8 @@ class AccessProvider(Provider[Access]):
         return None if op.striped is None else "the tile is striped"
 
     @abstractmethod
-    def places(self, group: Group, items: int) -> list[Value]:
-        """The numbers in the tile of the items that the caller accesses."""
+    def places(self, group: Group, items: int) -> tuple[Value, int]:
+        """The number in the tile of the caller's first access, and the step to each next one."""
 
     def vector(self, op: Access) -> int:
         """How many items a thread accesses at once, where it has them all and they are aligned."""
@@ -74,7 +74,7 @@ class AccessProvider(Provider[Access]):
 
     def emit(self, op: Access, target: Target) -> list[SSAValue]:
         group, dtype = Group(op.group_type), array_of(op.array).dtype
-        tile = _Tile(op, self.places(group, _items(op)), self.vector(op))
+        tile = _Tile(op, *self.places(group, _items(op)), self.vector(op))
         if isinstance(op, StoreOp):
             items = self.exchanged(group, from_vector(op.items, dtype), "blocked_to_striped")
             control.cond(group.is_member(), lambda: tile.write(items, self.writes_pairs(op)))
@@ -87,10 +87,14 @@ class AccessProvider(Provider[Access]):
 
 
 class _Tile:
-    def __init__(self, op: Access, places: list[Value], vector: int) -> None:
+    def __init__(self, op: Access, first: Value, step: int, vector: int) -> None:
         self._array, self._offset = array_of(op.array), from_index(op.offset)
-        self._places, self._vector = places, vector
-        self._valid = None if op.valid_items is None else Value(op.valid_items, dtypes.int32)
+        self._first, self._vector = first, vector
+        self._places = range(0, _items(op) * step, step)
+        # Constants are compared with this. Each item's own number would take a register, from a
+        # load until a later store.
+        valid = op.valid_items
+        self._valid = None if valid is None else Value(valid, dtypes.int32) - dtypes.int32(first)
 
     def _whole_or_not(
         self, whole: Callable[[list[Value]], Result], other: Callable[[], Result]
@@ -99,16 +103,18 @@ class _Tile:
         is_whole = True if self._valid is None else self._places[-1] < self._valid
         if self._vector > 1:
             is_whole = (self._offset % self._vector == 0) & is_whole
-        start = self._offset & -self._vector  # Shows that it is a multiple.
+        start = (self._offset & -self._vector) + self._first  # Shows that it is a multiple.
         starts = [start + place for place in self._places[:: self._vector]]
         result: Result = control.cond(is_whole, lambda: whole(starts), other)
         return result
 
     def _if_valid(
-        self, place: Value, access: Callable[[Value], Value | None], otherwise: Value | None = None
+        self, place: int, access: Callable[[Value], Value | None], otherwise: Value | None = None
     ) -> Any:
         is_valid = True if self._valid is None else place < self._valid
-        return control.cond(is_valid, lambda: access(self._offset + place), lambda: otherwise)
+        return control.cond(
+            is_valid, lambda: access(self._offset + self._first + place), lambda: otherwise
+        )
 
     def read(self, default: Value) -> list[Value]:
         def whole(starts: list[Value]) -> list[Value]:
@@ -146,8 +152,8 @@ class _Tile:
 class Direct(AccessProvider):
     name = "direct"
 
-    def places(self, group: Group, items: int) -> list[Value]:
-        return [group.rank() * items + item for item in range(items)]
+    def places(self, group: Group, items: int) -> tuple[Value, int]:
+        return group.rank() * items, 1
 
 
 class Vectorize(Direct):
@@ -169,8 +175,8 @@ class Striped(AccessProvider):
     def why_unsupported(self, op: Access, target: Target) -> str | None:
         return "the tile is blocked" if op.striped is None else None
 
-    def places(self, group: Group, items: int) -> list[Value]:
-        return [group.rank() + item * group.count() for item in range(items)]
+    def places(self, group: Group, items: int) -> tuple[Value, int]:
+        return group.rank(), group.count()
 
 
 class Transpose(AccessProvider):
@@ -186,10 +192,9 @@ class Transpose(AccessProvider):
         size = (_items(op) + 1) * types.bytes_of(types.element_of(op.items.type)) * threads
         return Needs(size * 9 // 8, self.exchange_group(Group(op.group_type)).type)
 
-    def places(self, group: Group, items: int) -> list[Value]:
+    def places(self, group: Group, items: int) -> tuple[Value, int]:
         peers = self.exchange_group(group)
-        first = (group.rank() - peers.rank()) * items + peers.rank()
-        return [first + item * peers.count() for item in range(items)]
+        return (group.rank() - peers.rank()) * items + peers.rank(), peers.count()
 
     def exchanged(self, group: Group, items: list[Value], mode: str) -> list[Value]:
         return list(exchange(self.exchange_group(group), items, mode))

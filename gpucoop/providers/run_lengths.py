@@ -1,4 +1,4 @@
-"""The provider of `coop.run_length_decode`: each thread finds its first run, and walks on."""
+"""The provider of `coop.run_length_decode`: runs mark their starts, and a scan spreads those."""
 
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
@@ -6,11 +6,11 @@ from gpucoop.builder.arrays import ThreadData, array_of
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.accesses import store
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.coop.scan import inclusive_sum
+from gpucoop.builder.coop.scan import exclusive_sum, inclusive_scan
 from gpucoop.builder.coop.scratch import scratch_array
-from gpucoop.builder.dtypes import int32
+from gpucoop.builder.dtypes import int32, uint16
 from gpucoop.builder.syntax.functions import func
-from gpucoop.builder.values import Value, cast, number_of
+from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects.coop.groups import tile_length
 from gpucoop.dialects.coop.runs import RunLengthDecodeOp
 from gpucoop.providers.algebra import Payload
@@ -21,69 +21,70 @@ from gpucoop.providers.collective import (
     scratch_like,
     slot_bytes,
 )
+from gpucoop.target import padded
 
 
-def by_preference(op: RunLengthDecodeOp) -> list["Search"]:
-    return [Search()]
+def by_preference(op: RunLengthDecodeOp) -> list["Marks"]:
+    return [Marks()]
 
 
-class Search(CollectiveProvider[RunLengthDecodeOp]):
-    name = "search"
+class Marks(CollectiveProvider[RunLengthDecodeOp]):
+    name = "marks"
 
     def scratch_bytes(self, op: RunLengthDecodeOp) -> int:
-        return slot_bytes(op.group_type.size * tile_length(op.lengths), [op.lengths, *op.values])
+        size = op.group_type.size
+        marks = padded(size * op.items.value.data * int32.itemsize)
+        return marks + slot_bytes(size * (tile_length(op.lengths) | 1), op.values)
 
     @func
     def results(self, op: RunLengthDecodeOp, group: Group) -> list[list[Value]]:
         runs, count, offset = _Runs(op, group), op.items.value.data, number_of(op.offset)
-        first = group.rank() * count
         if not op.destinations:
-            return [
-                [runs.total],
-                *columns_of(runs.decoded(math.minimum(offset, runs.total) + first, count)),
-            ]
+            start = runs.total.dtype(math.minimum(offset, runs.total))
+            return [[runs.total], *columns_of(runs.decoded(start, count))]
         for start in range(0, runs.total, group.count() * count):
-            columns = columns_of(runs.decoded(start + first, count))
+            columns = columns_of(runs.decoded(runs.total.dtype(start), count))
             for array, column in zip(map(array_of, op.destinations), columns, strict=True):
                 store(group, array, column, start=offset + start, valid_items=runs.total - start)
         return [[runs.total]]
 
 
 class _Runs:
-    """Where each run ends, and its value, in shared memory."""
+    """Where the caller's runs start and end, and the values of all runs in shared memory."""
 
     def __init__(self, op: RunLengthDecodeOp, group: Group) -> None:
-        (lengths,) = columns_of(items_of([op.lengths]))
-        values = items_of(op.values)
-        total = ThreadData(1)
-        ends = inclusive_sum(group, ThreadData.of(lengths), aggregate_output=total)
+        (lengths,), values = columns_of(items_of([op.lengths])), items_of(op.values)
+        total, pitch = ThreadData(1), len(values) | 1  # An odd pitch has no bank conflicts.
+        starts = exclusive_sum(group, ThreadData.of(lengths), aggregate_output=total)
         self.total: Value = total[0]
-        self._count, first = group.count() * len(values), group.rank() * len(values)
-        self._ends = scratch_array(group, self._count, self.total.dtype)
-        self._values = scratch_like(group, self._count, values[0])
-        self._ends.store(first, ends)
-        self._values.store(first, values)
-        group.sync()
+        self._group, self._bounds = group, [*starts, starts[len(lengths) - 1] + lengths[-1]]
+        self._first = int32(group.rank() * pitch)
+        self._mark_type = uint16 if uint16.holds(group.count() * pitch) else int32
+        self._values = scratch_like(group, group.count() * pitch, values[0])
+        for n, value in enumerate(values):
+            self._values[self._first + n] = value
 
     @func
-    def decoded(self, first: Value, count: int) -> list[Payload]:
-        run = self._run_at(first)
-        items: list[Payload] = []
-        end = self._ends[run]
-        for place in [first + n for n in unroll(count)]:
-            while end <= place < self.total:  # It goes round again only for empty runs.
-                run += 1
-                end = self._ends[run]
+    def decoded(self, start: Value, count: int) -> list[Payload]:
+        """The caller's items of the tile that starts there."""
+        group, size = self._group, self._group.count() * count
+        marks = scratch_array(group, size, self._mark_type)
+        first = int32(group.rank() * count)
+        marks.store(first, [0] * count)
+        group.sync()
+        places = [math.maximum(each - start, 0) for each in self._bounds]
+        if places[0] < size:
+            for n in unroll(len(places) - 1):
+                if places[n] < math.minimum(places[n + 1], size):
+                    marks[places[n]] = self._first + n
+        group.sync()
+        slots = inclusive_scan(
+            group, ThreadData.of([int32(x) for x in marks.load(first, count)]), "max"
+        )
+        items, left = [self._values[slot] for slot in slots], self.total - start - first
+        if left < count:
             items = [
-                *items,
-                tuple([select(place < self.total, x, x.dtype(0)) for x in self._values[run]]),
+                tuple([select(n < left, x, x.dtype(0)) for x in item])
+                for n, item in enumerate(items)
             ]
         return items
-
-    def _run_at(self, place: Value) -> Value:
-        """The first run that ends after the place, or else the last."""
-        run, last = cast(0, int32), self._count - 1
-        for step in (1 << power for power in reversed(range(last.bit_length()))):
-            further = math.minimum(run + step, last)
-            run = select(self._ends[further - 1] <= place, further, run)
-        return run

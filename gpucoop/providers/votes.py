@@ -26,12 +26,6 @@ def by_preference(op: VoteOp) -> list["VoteProvider"]:
     return [Ballots(), MatchAny()][:: 1 if op.compared_bits <= _MOST_BALLOTS else -1]
 
 
-def match_by_ballots(mask: Value, word: Value, bits: int) -> Value:
-    """The lanes of the mask whose lowest bits are the same as the caller's."""
-    agreeing = (instructions.match(mask, word, bit) for bit in range(bits))
-    return reduce(operator.and_, agreeing, mask)
-
-
 class VoteProvider(Provider[Any]):
     @abstractmethod
     def lanes(self, op: Any, mask: Value) -> Value:
@@ -61,7 +55,7 @@ class Ballots(VoteProvider):
     name = "ballots"
 
     def lanes(self, op: MatchOp, mask: Value) -> Value:
-        return reduce(operator.and_, (match_by_ballots(mask, *each) for each in _words(op)))
+        return reduce(operator.and_, (instructions.match(mask, *each) for each in _words(op)))
 
 
 class MatchAny(VoteProvider):

@@ -130,8 +130,8 @@ def test_refusals(call, message):
         (algorithms.scan, (), ["one_tile", "look_back"]),
         (algorithms.unique, (), ["one_tile", "look_back"]),
         (algorithms.argsort, (), ["one_tile", "onesweep"]),
-        (algorithms.topk, (0,), ["sort", "filter", "radix_select"]),
-        (algorithms.topk, (7,), ["sort", "filter", "radix_select"]),
+        (algorithms.topk, (0,), ["sort", "tournament", "radix_select"]),
+        (algorithms.topk, (7,), ["sort", "tournament", "radix_select"]),
     ],
 )
 @pytest.mark.sampled(12)

@@ -162,3 +162,11 @@ def test_unique(dtype, length):
     x = awkward_keys(dtype, length)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(algorithms.unique(x), np.unique(x), strict=True)
+
+
+@pytest.mark.parametrize("length", [2 * 28 * 256, 1, 64, 2 * 28 * 256 + 1])
+@pytest.mark.sampled(4)
+def test_runs_that_are_all_short_or_all_one(length):
+    for x in np.arange(length, dtype=np.uint16), np.zeros(length, np.uint16):
+        found = algorithms.reduce_by_key(x, 1, dtype=gp.int32)
+        np.testing.assert_array_equal(found, np.unique(x, return_counts=True))

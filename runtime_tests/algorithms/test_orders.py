@@ -7,6 +7,7 @@ from support import FLOATS, INTEGERS, awkward_keys, stable_order
 
 import gpucoop as gp
 from gpucoop import algorithms
+from gpucoop.algorithms import onesweep
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -27,6 +28,15 @@ def test_every_type_of_key(dtype, length, descending):
     order = stable_order(x := awkward_keys(dtype, length), descending)
     np.testing.assert_array_equal(algorithms.argsort(x, descending), order, strict=True)
     assert algorithms.sort(x, descending=descending).tobytes() == x[order].tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int32, np.float64])
+@pytest.mark.exhaustive
+def test_the_large_tiles_of_a_long_sort(monkeypatch, nothing_compiled, dtype):
+    monkeypatch.setattr(onesweep, "_FEW_ITEMS", 0)
+    order = stable_order(x := awkward_keys(dtype, 50_001), False)
+    assert algorithms.sort(x).tobytes() == x[order].tobytes()
+    np.testing.assert_array_equal(algorithms.argsort(x), order)
 
 
 @pytest.mark.parametrize("length", [50, LONG])
@@ -58,7 +68,14 @@ def test_ragged_segments(shape, descending):
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize(
     ("shape", "k"),
-    [((40_000,), 20), ((5, 30), 7), ((3, 5000), 1000), ((2, 5000), 4000), ((5000,), 0)],
+    [
+        ((40_000,), 20),
+        ((5, 30), 7),
+        ((3, 5000), 1000),
+        ((2, 5000), 4000),
+        ((5000,), 0),
+        ((2, 140_001), 2000),
+    ],
 )
 @pytest.mark.sampled(12)
 def test_topk(shape, k, largest):

@@ -13,6 +13,7 @@ from gpucoop.algorithms import lookback, onesweep
 pytestmark = pytest.mark.usefixtures("simulator", "nothing_compiled")
 
 RACE, DEADLOCK = "data race on", "deadlock: this loop waits"
+UNWRITTEN = "nothing has written|data race"
 
 
 @pytest.fixture
@@ -27,9 +28,14 @@ def plant(monkeypatch, tmp_path):
     return plant
 
 
-def scan():
-    x = integers(40 * 4096)
+def scan(tiles=12):
+    x = integers(tiles * 8192)
     np.testing.assert_array_equal(algorithms.scan(x, dtype=gp.int32), x.cumsum())
+
+
+def long_scan():
+    """Its last tiles wait for a node above the tiles."""
+    scan(130)
 
 
 def sort():
@@ -41,27 +47,20 @@ def sort():
     ("call", "module", "name", "right", "wrong", "report"),
     [
         (scan, lookback, "_publish", "atomic.store(node, n, ", "node[n] = (", RACE),
-        (sort, onesweep, "sweep", "mark + 1 <<", "mark - 1 <<", DEADLOCK),
-        (scan, lookback, "_climb", "if is_last:", "if not is_last and number < 0:", DEADLOCK),
+        (sort, onesweep, "sort_tiles", "mark(_SUM)", "mark(0)", DEADLOCK),
+        (
+            long_scan,
+            lookback,
+            "_publish_upwards",
+            "nodes[first + number]",
+            "nodes[first - 1]",
+            DEADLOCK,
+        ),
         (scan, lookback, "_publish", "_IS_READY)", "_IS_READY, scope='block')", RACE),
-        (scan, lookback, "look_back", "block.sync()", "pass", "nothing has written|data race"),
-        (
-            sort,
-            onesweep,
-            "_count_before",
-            "atomic.load(statuses, tile - 1)",
-            "statuses[tile - 1]",
-            RACE,
-        ),
-        (sort, onesweep, "_count_before", "> mark:", ">= mark:", RACE),
-        (
-            sort,
-            onesweep,
-            "sweep",
-            "first[0]\n    block.sync()",
-            "first[0]",
-            "nothing has written|data race",
-        ),
+        (scan, lookback, "draw", "block.sync()", "pass", UNWRITTEN),
+        (sort, onesweep, "_count_before", "atomic.load(statuses, each)", "statuses[each]", RACE),
+        (sort, onesweep, "_count_before", "is_taken & ~goes_on", "is_taken", RACE),
+        (sort, onesweep, "sort_tiles", "first[0])\n    block.sync()", "first[0])", UNWRITTEN),
     ],
 )
 @pytest.mark.sampled(8)

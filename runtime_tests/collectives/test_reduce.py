@@ -24,11 +24,14 @@ def providers_for(shape):
     if shape.size <= 32:
         return ["shuffle", "redux", "raking"]
     by_lane = [] if shape.size % 32 else ["warp_reductions_by_lane"]
-    return ["warp_reductions", *by_lane, "raking", "raking_commutative_only"]
+    halves = [] if shape.size % 64 else ["raking_halves"]
+    return ["warp_reductions", *by_lane, "raking", "raking_commutative_only", *halves]
 
 
 EVERY_WAY = [(name, each) for name, shape in GROUPS.items() for each in providers_for(shape)]
-IN_ORDER = [way for way in EVERY_WAY if way[1] not in ("redux", "raking_commutative_only")]
+IN_ORDER = [
+    way for way in EVERY_WAY if way[1] not in ("redux", "raking_commutative_only", "raking_halves")
+]
 
 
 def check_all_forms(name, provider, operation, fields, oracle, each_order):

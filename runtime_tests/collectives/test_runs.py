@@ -159,9 +159,18 @@ def test_neighbours(name, has_edges, each_order):
 @pytest.mark.parametrize("layout", ["blocked", "striped"])
 @pytest.mark.parametrize("binary_op", [compose, "+"], ids=["maps", "sum"])
 @pytest.mark.parametrize(
-    ("name", "slots"), [("lanes8", 19), ("lanes3", 4), ("warp", 5), ("block48", 3), ("thread", 2)]
+    ("name", "slots"),
+    [
+        ("lanes8", 19),
+        ("lanes3", 4),
+        ("warp", 5),
+        ("block48", 3),
+        ("thread", 2),
+        ("warp", 11),
+        ("warp", 16),
+    ],
 )
-@pytest.mark.sampled(7)
+@pytest.mark.sampled(9)
 def test_reduce_batched(name, slots, binary_op, layout):
     shape = GROUPS[name]
 

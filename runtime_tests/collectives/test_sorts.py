@@ -87,6 +87,26 @@ def test_integers_alone_take_a_sorting_network(items):
         assert (found[:, :count] == np.sort(x[:, :count])).all() and (found[:, count:] == 2).all()
 
 
+@pytest.mark.parametrize(("dtype", "items"), [(np.int32, 4), (np.uint64, 1), (np.uint8, 8)])
+@pytest.mark.parametrize("name", WITHIN_A_BLOCK)
+@pytest.mark.sampled(21)
+def test_integers_alone_are_merged_by_shuffles(name, dtype, items):
+    shape, descending = GROUPS[name], items > 1
+
+    @gp.kernel
+    def sort_tiles(x, counts, out):
+        thread = coop.this_grid().rank()
+        options = {"valid_items": counts[thread], "descending": descending}
+        keys = coop.merge_sort_keys(shape.make(), x.load((thread, 0), items), **options)
+        out.store((thread, 0), keys)
+
+    x = awkward_keys(dtype, items * shape.threads).reshape(-1, items)
+    sort_tiles[2, shape.block](x, counts := counts_for(shape, items), out := np.zeros_like(x))
+    for ranks in shape.members():
+        expected = sorted(x[ranks].ravel()[: counts[ranks[0]]], reverse=descending)
+        assert list(out[ranks].ravel()[: len(expected)]) == expected
+
+
 def by_quotient(a, b):
     assert a[1] != POISON and b[1] != POISON
     return a[0] // a[1] < b[0] // b[1]
@@ -171,6 +191,20 @@ def test_ranks_on_a_group(name, bits, layout, each_order):
             np.testing.assert_array_equal(found, np.argsort(stable_order(given)))
             tiles = digits[:, members].reshape(2, -1)
             np.testing.assert_array_equal(tiles, [np.cumsum(sizes) - sizes, sizes])
+
+
+@pytest.mark.exhaustive
+def test_topk_of_more_items_than_a_word_has_bits():
+    @gp.kernel
+    def choose(x, k, out):
+        warp = coop.this_warp()
+        numbers = [40 * warp.rank() + n for n in gp.unroll(40)]
+        coop.store(warp, out, coop.topk_min_pairs(warp, coop.load(warp, x, 40), numbers, k=k)[1])
+
+    x, out = np.random.default_rng(0).integers(0, 3, 1280, np.int16), np.zeros(1280, np.int32)
+    for k in 13, 700, 1280:
+        choose[1, 32](x, k, out)
+        np.testing.assert_array_equal(out[:k], np.sort(stable_order(x, False)[:k]))
 
 
 @pytest.mark.parametrize(

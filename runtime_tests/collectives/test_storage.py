@@ -120,7 +120,7 @@ def test_many_sums_take_two_buffers_and_a_barrier_each():
     @gp.kernel
     def sums(x):
         for i in gp.unroll(6):
-            x[i] = coop.sum(coop.this_block(), x[i])
+            x[i] = coop.sum(coop.this_block(), x[i], algorithm="warp_reductions")
 
     compiled = sums.compile(np.zeros(6, np.float32), block=256, arch="sm_80")
     assert (compiled.shared_bytes, compiled.ptx.count("bar.sync")) == (2 * 8 * 4, 6)

@@ -34,6 +34,14 @@ def test_a_full_gpu_beside_torch(torch, shape):
         torch.testing.assert_close(sums.double(), x.double().cumsum(-1), rtol=1e-5, atol=1e-2)
 
 
+@pytest.mark.heavy
+def test_runs_and_selections_of_a_full_gpu(torch):
+    keys = (torch.rand(2**26 + 5, device="cuda") < 0.2).cumsum(0, dtype=torch.int32)
+    found, wanted = algorithms.reduce_by_key(keys, 1), keys.unique_consecutive(return_counts=True)
+    assert all(map(torch.equal, found, wanted))
+    assert algorithms.select(keys, lambda v: v % 3).equal(keys[keys % 3 != 0])
+
+
 @pytest.fixture
 def huge(torch, plenty_of_memory):
     """Bytes that repeat every 251 items, so that each answer has a closed form."""

@@ -8,6 +8,7 @@ from clustering import means, unit
 
 import gpucoop as gp
 from gpucoop.builder import host
+from gpucoop.ops.kmeans.summing import add_rows
 
 
 @gp.program
@@ -15,7 +16,7 @@ def updated(x, labels, old):
     centroids, moves = gp.empty_like(old), gp.empty(old.shape[:2], gp.float64)
     centroids[:] = old
     (sums,) = host.op("kmeans.new_sums", (gp.float64, 4), centroids=centroids)
-    host.op("kmeans.sum", x=x, labels=labels, sums=sums, workspace=2**27)
+    add_rows({"x": x}, labels, old.shape[1], sums, 2**27)
     host.op("kmeans.move", sums=sums, centroids=centroids, moves=moves)
     return centroids, moves
 

@@ -1,4 +1,4 @@
-"""The orders and scopes of atomics and fences."""
+"""The orders and scopes of atomics and fences, and prefetches."""
 
 import re
 
@@ -72,8 +72,21 @@ def test_updates_with_an_order(device, scope, dtype):
         (lambda x: atomic.fence(order="relaxed"), "the order here is one of seq_cst"),
         (lambda x: atomic.add(x, 0, 1, scope="warp"), "block, cluster, device, system; got 'warp'"),
         (lambda x: gp.sleep(0.5), "nanoseconds must be an integer"),
+        (lambda x: gp.shared_array(4, gp.int32).prefetch(0), "a prefetch takes a global array"),
     ],
 )
 def test_refusals(action, message):
     with pytest.raises(gp.Error, match=message):
         act.compile(np.zeros(1), action, block=1)
+
+
+def test_a_prefetch_is_kept_and_its_index_is_checked(simulator):
+    @gp.kernel
+    def fetch(x):
+        x.prefetch(gp.thread_idx.x)
+
+    x = np.zeros(4)
+    assert "prefetch.global.L2" in fetch.compile(x, block=4).ptx
+    fetch[1, 4](x)
+    with pytest.raises(gp.DeviceError, match="index 4 is out of bounds"):
+        fetch[1, 5](x)

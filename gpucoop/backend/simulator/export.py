@@ -106,11 +106,11 @@ def _redux(exporter: SimulatorExporter, op: nvvm.ReduxOp) -> LLVM:
 @rules(nvvm.BallotOp, nvvm.MatchOp)
 def _vote(exporter: SimulatorExporter, op: nvvm.BallotOp | nvvm.MatchOp) -> LLVM:
     builder, (mask, value) = exporter.builder, exporter.operands(op)
-    if isinstance(op, nvvm.MatchOp) and op.bit is not None:
-        value = builder.and_(value, I32(1 << op.bit.value.data))
+    if isinstance(op, nvvm.MatchOp) and op.bits is not None:
+        value = builder.and_(value, I32((1 << op.bits.value.data) - 1))
     exporter.sync_lanes(op, mask, builder.zext(value, I32))
     wanted = value if isinstance(op, nvvm.MatchOp) else I32(1)
-    # One comparison of all lanes at once. A radix sort takes a ballot for each bit of each key.
+    # One comparison of all lanes at once, as a radix sort does this for each key.
     offered = builder.load(exporter.in_thread("inbox"), typ=ir.VectorType(I32, WARP_SIZE), align=4)
     alone = builder.insert_element(offered.type(None), wanted, I32(0))
     everywhere = builder.shuffle_vector(alone, alone, offered.type(None))
@@ -182,9 +182,9 @@ def _sleep(exporter: SimulatorExporter, op: kernel.SleepOp) -> None:
     exporter.give_way()
 
 
-@rules(nvvm.ProxyFenceOp, nvvm.SetRegistersOp)
+@rules(nvvm.ProxyFenceOp, nvvm.SetRegistersOp, kernel.PrefetchOp)
 def _nothing(exporter: SimulatorExporter, op: Operation) -> None:
-    """Export nothing: with fibers on one processor, accesses are in order, registers plentiful."""
+    """Export nothing: fibers on one processor need no such fence, no registers and no hint."""
 
 
 @rules(kernel.AtomicOp)

@@ -17,6 +17,7 @@ from gpucoop.dialects.kernel.functions import (
 from gpucoop.dialects.kernel.memory import (
     MAY_BE_UNWRITTEN,
     ArrayAtOp,
+    PrefetchOp,
     SharedOp,
     TableOp,
     verify_shared_array,
@@ -43,6 +44,7 @@ __all__ = [
     "Kernel",
     "OrderedOp",
     "ParallelOp",
+    "PrefetchOp",
     "PrintOp",
     "RemainderOp",
     "ReturnOp",
@@ -72,6 +74,7 @@ Kernel = Dialect(
         SharedOp,
         TableOp,
         ArrayAtOp,
+        PrefetchOp,
         AtomicOp,
         FenceOp,
         SleepOp,

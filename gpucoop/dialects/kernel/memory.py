@@ -9,13 +9,14 @@ from xdsl.irdl import (
     prop_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.traits import MemoryAllocEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
-from gpucoop.dialects.traits import DeviceOp
+from gpucoop.dialects.traits import AccessesElement, DeviceOp, MayFail
 
 MAY_BE_UNWRITTEN = "kernel.may_be_unwritten"
 """An attribute of a load that is content with any value where shared memory was never written."""
@@ -121,3 +122,26 @@ class ArrayAtOp(DeviceOp):
     def verify_(self) -> None:
         if self.result.type != types.array_type(types.element_of(self.result.type), [None]):
             raise VerifyException(f"expected an array like memref<?xi8>; got {self.result.type}")
+
+
+@irdl_op_definition
+class PrefetchOp(DeviceOp):
+    """Starts to bring the line of an element in global memory into the L2 cache, and does not wait.
+
+    ```mlir
+    kernel.prefetch %line[%bin] : memref<?xf32>
+    ```
+    """
+
+    name = "kernel.prefetch"
+
+    array = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+
+    traits = traits_def(MayFail(), AccessesElement())
+    assembly_format = "$array `[` $indices `]` attr-dict `:` type($array)"
+
+    def verify_(self) -> None:
+        type_ = types.type_of_array(self.array)
+        if not types.is_global(type_) or len(self.indices) != type_.get_num_dims():
+            raise VerifyException("a prefetch takes a global array, and an index for each axis")

@@ -111,10 +111,10 @@ class BallotOp(Instruction):
 class MatchOp(Instruction):
     """`match.any.sync`: the lanes of the mask that have the same value, a bit for each.
 
-    With `bit`, only that bit is compared: a ballot, inverted in the lanes where the bit is 0.
+    With `bits`, only so many of the lowest bits are compared, by a ballot for each.
 
     ```mlir
-    %lanes = nvvm.match %mask, %value {bit = 3}
+    %lanes = nvvm.match %mask, %value {bits = 8}
     ```
     """
 
@@ -123,14 +123,14 @@ class MatchOp(Instruction):
     mask = operand_def(i32)
     value = operand_def(i32)
     result = result_def(i32)
-    bit = opt_attr_def(IntegerAttr)
+    bits = opt_attr_def(IntegerAttr)
 
     traits = traits_def(Synchronizes())
     assembly_format = "$mask `,` $value attr-dict"
 
     def verify_(self) -> None:
-        if self.bit is not None and self.bit.value.data not in range(32):
-            raise VerifyException(f"a word has the bits 0..31; got {self.bit.value.data}")
+        if self.bits is not None and self.bits.value.data not in range(1, 33):
+            raise VerifyException(f"a match compares 1 to 32 bits; got {self.bits.value.data}")
 
 
 @irdl_op_definition

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import gpucoop as gp
 from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype, uint64
 from gpucoop.builder.lazy import func, host
 from gpucoop.errors import InvalidValueError
@@ -13,6 +14,7 @@ from gpucoop.ops.arguments import checked_integer
 from gpucoop.ops.batches import as_input, as_output
 from gpucoop.ops.distributed import refuse_dask_array
 from gpucoop.ops.kmeans import checks
+from gpucoop.ops.kmeans.summing import add_rows
 from gpucoop.ops.nearest.arguments import Search
 from gpucoop.ops.routines import LibraryRoutine
 from gpucoop.runtime.calls import Call
@@ -100,8 +102,7 @@ def kmeans(
             points = _points(x, weights, metric)
             _seed(centroids, points, init, key)
             _iterate(points, centroids, labels, search, max_iter, tol)
-            counts.assign(0)
-            host.op("kmeans.count", labels=labels, counts=counts)
+            gp.algorithms.histogram(labels, k, out=counts)
     return Clusters(*results)
 
 
@@ -146,7 +147,7 @@ def _iterate(
         if is_settled or steps == max_iter:
             break
         (sums,) = host.op("kmeans.new_sums", (float64, 4), centroids=centroids)
-        host.op("kmeans.sum", **points, labels=labels, sums=sums, workspace=limit // 4)
+        add_rows(points, labels, centroids.shape[1], sums, limit // 4)
         moves = host.empty(centroids.shape[:2], float64)
         arrays = {"labels": labels, "sums": sums, "centroids": centroids, "moves": moves}
         host.op("kmeans.move", **points, **arrays, spherical="scales" in points)

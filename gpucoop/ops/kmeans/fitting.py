@@ -17,7 +17,7 @@ from gpucoop.errors import InvalidValueError
 from gpucoop.metrics import EUCLIDEAN
 from gpucoop.ops.copy import copy_views
 from gpucoop.ops.kmeans.dataset import Dataset, uploaded
-from gpucoop.ops.kmeans.lloyd import Lloyd, Piece, Pieces, assign, run_op, zeros
+from gpucoop.ops.kmeans.lloyd import Lloyd, Piece, Pieces, assign, count_labels, run_op, zeros
 from gpucoop.ops.nearest.arguments import Search
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.interop import view_of
@@ -200,7 +200,7 @@ class Fitter:
     ) -> tuple[HostArray, float]:
         """The counts and the inertia. The labels go to `out`."""
         call, lloyd = self._call, self._lloyd(centroids, pieces)
-        counts = zeros(call, lloyd.centroids.shape[:1], np.int64)
+        counts = np.zeros(len(centroids), np.int64)
         total = zeros(call, (1,), np.float64)
         for first, piece, labels in self._checked(lloyd, counts):
             rows = {"x": piece.x, "weights": piece.weights, "labels": labels}
@@ -209,7 +209,7 @@ class Fitter:
                 copy_views(call, out.sliced(0, first, len(piece)), labels)
         if not math.isfinite(inertia := call.read(total).item()):
             raise InvalidValueError(_NOT_FINITE)
-        return self._call.read(counts), inertia
+        return counts, inertia
 
     def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
         for first, piece, labels in self._checked(self._lloyd(centroids)):
@@ -234,14 +234,15 @@ class Fitter:
         return Lloyd(self._call, self._search, pieces or self._data.pieces, on_device)
 
     def _checked(
-        self, lloyd: Lloyd, counts: ArrayView | None = None
+        self, lloyd: Lloyd, counts: HostArray | None = None
     ) -> Iterator[tuple[int, Piece, ArrayView]]:
         """The assignments, and then an error if the search found rows that are not finite."""
-        counts = counts or zeros(self._call, lloyd.centroids.shape[:1], np.int64)
+        k = lloyd.centroids.shape[0]
+        counts = np.zeros(k, np.int64) if counts is None else counts
         for first, piece, labels in lloyd.assignments():
-            run_op(self._call, "kmeans.count", labels=labels, counts=counts)
+            counts += self._call.read(count_labels.run(self._call, labels, k))
             yield first, piece, labels
-        if self._call.read(counts).sum() < self._data.rows:
+        if counts.sum() < self._data.rows:
             raise InvalidValueError(_NOT_FINITE)
 
 

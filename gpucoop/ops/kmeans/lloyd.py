@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+import gpucoop as gp
 from gpucoop.builder.dtypes import float64
 from gpucoop.builder.lazy import host
 from gpucoop.jit.arguments import Const
@@ -13,12 +14,13 @@ from gpucoop.jit.routine import Routine
 from gpucoop.metrics import LEAST_WORKSPACE_LIMIT
 from gpucoop.ops.batches import as_input
 from gpucoop.ops.copy import copy_views
+from gpucoop.ops.kmeans.summing import SORT_BYTES_PER_ROW, add_rows
 from gpucoop.ops.nearest import nearest
 from gpucoop.ops.nearest.arguments import Search
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
 
-_BYTES_PER_ROW = 8  # Its label, and its place in the sort.
+_BYTES_PER_ROW = 4 + SORT_BYTES_PER_ROW  # With its label.
 _ROW_STEP = 16
 """A piece of a multiple of this many rows leaves the next as aligned as the first."""
 
@@ -42,7 +44,7 @@ class Piece:
 Pieces: TypeAlias = Callable[[], Iterable[Piece]]
 """Goes through the rows in order. Each piece lasts until the next, and none outgrows the first."""
 
-_BATCHED = ("x", "weights", "labels", "centroids", "seeds", "moves", "counts", "scores")
+_BATCHED = ("x", "weights", "labels", "centroids", "seeds", "moves", "scores")
 
 
 @Routine
@@ -59,6 +61,17 @@ def run_op(call: Call, name: str, **fields: Any) -> None:
 @Routine
 def _new_sums(centroids: Any) -> Any:
     return host.op("kmeans.new_sums", (float64, 4), centroids=as_input(centroids, 2))[0]
+
+
+@Routine
+def _add_rows(points: dict[str, Any], labels: Any, sums: Any, workspace: int) -> None:
+    batched = {name: as_input(each, each.ndim) for name, each in points.items()}
+    add_rows(batched, as_input(labels, 1), sums.shape[2], sums, workspace)
+
+
+@Routine
+def count_labels(labels: Any, k: int) -> Any:
+    return gp.algorithms.histogram(labels, k)
 
 
 def zeros(call: Call, shape: tuple[int, ...], dtype: Any) -> ArrayView:
@@ -114,8 +127,8 @@ class Lloyd:
         call = self._call
         sums, fingerprint = _new_sums.run(call, self.centroids), zeros(call, (1,), np.int64)
         for first, piece, labels in self.assignments():
-            rows = {"x": piece.x, "weights": piece.weights, "labels": labels}
-            run_op(call, "kmeans.sum", **rows, sums=sums, workspace=self._piece_bytes)
+            points = {name: each for name, each in vars(piece).items() if each is not None}
+            _add_rows.run(call, points, labels, sums, self._piece_bytes)
             run_op(call, "kmeans.fingerprint", labels=labels, first=first, total=fingerprint)
         return sums, fingerprint
 

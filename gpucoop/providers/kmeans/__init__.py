@@ -12,7 +12,7 @@ from gpucoop.builder.values import Integer, number_of
 from gpucoop.dialects import kmeans, syntax
 from gpucoop.dialects.attributes import to_attributes, value_of
 from gpucoop.dialects.kmeans import KMeansOp
-from gpucoop.providers.kmeans import measures, seeding, sorting, update
+from gpucoop.providers.kmeans import measures, seeding, update
 from gpucoop.providers.kmeans.points import Points, widest_vector
 from gpucoop.providers.provider import Provider
 from gpucoop.target import Target
@@ -26,7 +26,6 @@ _HOST_CODE: dict[type[KMeansOp], tuple[str, Callable[..., Array | None]]] = {
     kmeans.SumOp: ("sorted_runs", update.add_rows),
     kmeans.MoveOp: ("by_clusters", update.move_centroids),
     kmeans.CountMovedOp: ("by_clusters", measures.count_moved),
-    kmeans.CountOp: ("histogram", sorting.count_labels),
     kmeans.InertiaOp: ("by_rows", measures.add_inertia),
     kmeans.FingerprintOp: ("by_rows", measures.add_fingerprint),
 }

@@ -15,7 +15,6 @@ from gpucoop.builder.values import Integer, Value
 from gpucoop.builder.vectors import reinterpret
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.kmeans.refilling import RefillState, refill
-from gpucoop.providers.kmeans.sorting import MOST_ROWS, sort_rows
 from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE
 
@@ -35,18 +34,11 @@ def new_sums(centroids: Array) -> Array:
     return sums
 
 
-@func
-def add_rows(points: Points, labels: Array, sums: Array, workspace: Value) -> None:
-    batches, rows = labels.shape
-    step = math.clamp(workspace // (batches * int32.itemsize), 1, MOST_ROWS)
-    for number in range(ceil_divide(rows, step)):
-        piece = slice(number * step, (number + 1) * step)
-        some = labels[:, piece]
-        order, ends = sort_rows(some, sums.shape[2])
-        _add_sorted_rows(points.cut(piece), some, ends, order, sums)
-
-
-def _add_sorted_rows(points: Points, labels: Array, ends: Array, order: Array, sums: Array) -> None:
+def add_rows(
+    points: Points, labels: Array, order: Array, ends: Array, sums: Array, first: Value
+) -> None:
+    piece = slice(first, first + order.shape[1])
+    points, labels = points.cut(piece), labels[:, piece]
     batches, rows, features = points.x.shape
     width = batches * (features // points.vector)
     per_thread = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
@@ -65,10 +57,10 @@ def sum_runs(
     batch, start, copy = number // runs, int32(number % runs * run), number % sums.shape[0]
     if batch >= batches:
         return
-    stop = min(start + int32(run), ends[batch, ends.shape[1] - 1])
+    stop = min(start + int32(run), int32(ends[batch, ends.shape[1] - 1]))
     while start < stop:
         label = labels[batch, order[batch, start]]
-        end = min(stop, ends[batch, label])
+        end = min(stop, int32(ends[batch, label]))
         totals, weight = _sum_of(points, batch, feature, order[batch], start, end)
         for offset, total in enumerate(totals):
             atomic.add(sums, (copy, batch, label, feature + offset), total)
@@ -87,7 +79,7 @@ def _sum_of(
 
     def fetch(place: Integer) -> tuple[Value, list[Value]]:
         """Loads a row, with the factor 0 past the end: a branch would keep the loads apart."""
-        row = order[min(place, end - 1)]
+        row = int32(order[min(place, end - 1)])
         words = _words(list(points.x.load((batch, row, feature), points.vector)))
         factor = sum_type(points.weight(batch, row)) * sum_type(points.scale(batch, row))
         return factor if place < end else sum_type(0), words

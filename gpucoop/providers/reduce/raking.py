@@ -3,6 +3,9 @@
 Only that warp shuffles, so a busy GPU spends fewer instructions, at the price of latency.
 """
 
+from math import gcd
+
+from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import PHYSICAL_WARP
 from gpucoop.builder.coop.scratch import scratch
 from gpucoop.builder.syntax.functions import func
@@ -11,7 +14,7 @@ from gpucoop.providers.algebra import Count, Payload
 from gpucoop.providers.reduce.base import ReduceProvider
 from gpucoop.providers.reduce.reduction import Reduction, fold, parts_needed
 from gpucoop.rounding import ceil_divide
-from gpucoop.target import WARP_SIZE, Target
+from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 
 class Raking(ReduceProvider):
@@ -76,6 +79,44 @@ class RakingCommutativeOnly(ReduceProvider):
             column = fold(reduction, of_warp, ceil_divide(size, WARP_SIZE), warps)
             payload = reduction.over(PHYSICAL_WARP, column, None, broadcast=False)
         return _from_root(reduction, rank, payload)
+
+
+class RakingHalves(ReduceProvider):
+    """A reduction in which a warp or two fold two halves, and each thread then combines those.
+
+    Next to a broadcast from the root, that spares a shuffle while all wait.
+    """
+
+    name = "raking_halves"
+    algorithms = ()
+
+    def why_cannot_reduce(self, reduction: Reduction, target: Target) -> str | None:
+        if reduction.operator is None:
+            return "a callback needs its operands in order"
+        return "it needs whole pairs of warps" if reduction.size % (2 * WARP_SIZE) else None
+
+    def slot_count(self, reduction: Reduction) -> int:
+        return reduction.size + WIDEST_ACCESS_BYTES
+
+    @func
+    def reduce(self, reduction: Reduction, payload: Payload, count: Count) -> Payload:
+        group, size, rank = reduction.group, reduction.size, reduction.group.rank()
+        widest = max(each.itemsize for each in reduction.fields)
+        lanes = PHYSICAL_WARP.group_by(WARP_SIZE if widest > 4 else WARP_SIZE // 2)
+        rakers = 2 * lanes.count()
+        vector = gcd(size // rakers, WIDEST_ACCESS_BYTES // widest)
+        slots, halves = scratch(group, size, reduction.fields), scratch(group, 2, reduction.fields)
+        slots[rank] = payload
+        group.sync()
+        if rank < rakers:
+            starts = [first + rank * vector for first in unroll(0, size, rakers * vector)]
+            parts = [each for start in starts for each in slots.load(start, vector)]
+            own = fold(reduction, parts.__getitem__, len(parts), None)
+            half = reduction.over(lanes, own, None, broadcast=False)
+            if lanes.rank() == 0:
+                halves[rank // lanes.count()] = half
+        group.sync()
+        return reduction.combine(*halves.load(0, 2))
 
 
 def _run_length(reduction: Reduction) -> int:

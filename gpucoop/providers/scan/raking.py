@@ -63,7 +63,7 @@ def _rake(scan: Scan, slots: Slots, runs: _Runs, lane: Value) -> Payload:
     """Scans the lanes' runs in place, and gives the fold through this lane's run."""
     starts = [runs.slot(lane, step) for step in range(0, runs.length, runs.vector)]
     *within, whole = _prefixes(
-        scan, [each for at in starts for each in slots.load(at, runs.vector)]
+        scan, [scan.received(each) for at in starts for each in slots.load(at, runs.vector)]
     )
     before, through = scan.over_lanes(PHYSICAL_WARP, whole)
     folds = [before, *(scan.combine(before, each) for each in within)]

@@ -23,10 +23,15 @@ class Scan:
         self.is_reverse = op.reverse is not None
         self.wants_total = any(each.first_use for each in op.folds[len(op.values) :])
         self._is_flagged = algebra.operator is None
+        self._is_full = self._is_flagged and op.valid_items is None
         self.fields = [*algebra.fields, *[dtypes.bool] * self._is_flagged]
 
     def something(self, payload: Payload) -> Payload:
         return (*payload, dtypes.bool(True)) if self._is_flagged else payload
+
+    def received(self, payload: Payload) -> Payload:
+        """Another member's fold. In a full tile it is something, so that no one tests its flag."""
+        return self.something(payload[: len(self.algebra.fields)]) if self._is_full else payload
 
     def nothing(self) -> Payload:
         if self._is_flagged:
@@ -59,8 +64,9 @@ class Scan:
         position, mode = self.position(lanes.rank(), count), "down" if self.is_reverse else "up"
 
         def back(payload: Payload, distance: int) -> Payload:
-            found = tuple(instructions.shuffle(mode, mask, field, distance) for field in payload)
-            return self.only_if(position >= distance, found)
+            sent = payload[:-1] if self._is_full else payload
+            found = tuple(instructions.shuffle(mode, mask, field, distance) for field in sent)
+            return self.only_if(position >= distance, self.received(found))
 
         through = own
         for power in range((count - 1).bit_length()):

@@ -34,10 +34,10 @@ class WarpScans(ScanProvider):
         if _ends_a_warp(scan, rank):
             totals[warp] = through
         scan.group.sync()
-        before, total = scan.nothing(), totals[0]
+        before, total = scan.nothing(), scan.received(totals[0])
         for later in control.unroll(1, warps):
             before = choose(warp == later, total, before)
-            total = scan.combine(total, totals[later])
+            total = scan.combine(total, scan.received(totals[later]))
         return scan.combine(before, in_warp), total
 
 

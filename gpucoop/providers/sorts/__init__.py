@@ -10,7 +10,7 @@ from gpucoop.providers.sorts.radix import SortByCounters, SortByMatch
 from gpucoop.providers.sorts.ranks import Counters, Match
 from gpucoop.providers.sorts.topk import RadixSelect
 
-_FEWEST_ITEMS_FOR_MATCH = 1024
+_FEWEST_ITEMS_FOR_MATCH = 512
 """A pass of 8 bits scans 256 counters for each warp, which a small tile does not repay."""
 
 

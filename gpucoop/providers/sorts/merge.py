@@ -1,6 +1,9 @@
 """Each thread sorts its own items. Then runs are merged in pairs, a part by each thread."""
 
 from collections.abc import Iterator
+from math import gcd
+
+from xdsl.dialects.builtin import i1
 
 from gpucoop.builder import control, dtypes, math
 from gpucoop.builder.arithmetic import select
@@ -15,6 +18,8 @@ from gpucoop.dialects import types
 from gpucoop.dialects.coop.sorts import MergeSortOp
 from gpucoop.providers.algebra import Payload, choose
 from gpucoop.providers.sorts.base import SortProvider, blocked_slots
+from gpucoop.providers.sorts.bitonic import merged_in_warps
+from gpucoop.target import WARP_SIZE
 
 
 class MergePath(SortProvider[MergeSortOp]):
@@ -28,7 +33,15 @@ class MergePath(SortProvider[MergeSortOp]):
         items = _sorted_alone(
             order, items, None if op.valid_items is None else valid - group.rank() * count
         )
-        for power in range((group.count() - 1).bit_length()):
+        done = 0
+        if order.is_of_bare_integers and count.bit_count() == 1:
+            done = gcd(group.count(), WARP_SIZE).bit_length() - 1
+            keys = [key for (key,) in items]
+            items = [
+                (key,)
+                for key in merged_in_warps(group, keys, done, valid, op.descending is not None)
+            ]
+        for power in range(done, (group.count() - 1).bit_length()):
             slots = blocked_slots(group, items, spare=count + 1)
             items = _merged(order, slots, group.rank(), int32(1) << power, count, valid)
         return items
@@ -40,6 +53,8 @@ class _Order:
         has_floats = any(types.is_float(types.element_of(each)) for each in op.keys.types)
         self.shows_ties = bool(op.values or op.less or has_floats)
         """Whether items with equal keys can be told apart."""
+        is_bool = types.element_of(op.keys.types[0]) == i1
+        self.is_of_bare_integers = not self.shows_ties and self.width == 1 and not is_bool
 
     def before(self, first: Payload, second: Payload, are_valid: Condition = True) -> Value:
         """Whether one item belongs before another. A callback sees only valid ones."""

@@ -3,8 +3,9 @@
 import operator
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
-from gpucoop.builder import instructions, math
+from gpucoop.builder import atomic, instructions, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.control import unroll
@@ -21,12 +22,11 @@ from gpucoop.dialects.coop.sorts import RadixRankOp
 from gpucoop.providers.algebra import Payload
 from gpucoop.providers.collective import CollectiveProvider, columns_of, scratch_like
 from gpucoop.providers.sorts.base import blocked_slots
-from gpucoop.providers.votes import match_by_ballots
 from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, Target, padded
 
-_MOST_BITS_FOR_COUNTERS = 5
-_HALF = 16
+_MOST_BITS_FOR_COUNTERS, _MOST_ITEMS_TO_RAKE = 5, 16
+_HALF, _VECTOR = 16, 4
 
 
 def _digits_of(op: RadixRankOp, group: Group) -> tuple[list[Value], int, list[Value]]:
@@ -49,49 +49,65 @@ class Counters(CollectiveProvider[RadixRankOp]):
         return None if is_small else f"its counters have {_HALF} bits"
 
     def scratch_bytes(self, op: RadixRankOp) -> int:
-        return padded(op.group_type.size * 2 << op.bits.value.data)
+        return padded(_CounterWords(op).count * uint32.itemsize)
 
     def results(self, op: RadixRankOp, group: Group) -> list[list[Value]]:
-        (digits, bins, own), size, rank = _digits_of(op, group), group.count(), group.rank()
-        words = scratch_array(group, bins // 2 * size, uint32)
+        (digits, bins, own), layout = _digits_of(op, group), _CounterWords(op)
+        words, rank = scratch_array(group, layout.count, uint32), group.rank()
 
-        def place(digit: Value, member: Integer) -> tuple[Value, Value]:
-            return digit % (bins // 2) * size + member, uint32(digit // (bins // 2) * _HALF)
+        def counter(digit: Value, member: Integer, earlier: Integer = 0) -> Value:
+            word = words[layout.word(digit, member)] + earlier
+            return cast(word >> layout.shift(digit) & (1 << _HALF) - 1, int32)
 
-        def counter(digit: Value, member: Integer) -> Value:
-            word, shift = place(digit, member)
-            return cast(words[word] >> shift & (1 << _HALF) - 1, int32)
-
-        for row in range(bins // 2):
-            words[row * size + rank] = 0
-        within = []
-        for digit in digits:
-            within.append(counter(digit, rank))
-            word, shift = place(digit, rank)
-            words[word] += uint32(1) << shift
-        _scan_halves(group, words, bins // 2)
+        for row in range(layout.rows):
+            words[layout.word(row, rank)] = 0
+        # No other thread touches these words, but an atomic does not wait for the one before it.
+        within = [
+            atomic.add(words, layout.word(each, rank), uint32(1) << layout.shift(each))
+            for each in digits
+        ]
+        _scan_halves(group, words, layout)
         starts, ends = (
             [
-                select(n < bins, counter(math.minimum(n, bins - 1), 0), size * len(digits))
+                select(n < bins, counter(math.minimum(n, bins - 1), 0), group.count() * len(digits))
                 for n in each
             ]
             for each in (own, [n + 1 for n in own])
         )
-        ranks = [counter(digit, rank) + n for digit, n in zip(digits, within, strict=True)]
+        ranks = [counter(digit, rank, n) for digit, n in zip(digits, within, strict=True)]
         return [ranks, starts, list(map(operator.sub, ends, starts))]
 
 
-def _scan_halves(group: Group, words: Array, count: int) -> None:
+class _CounterWords:
+    """A row of words for each of the lower digits, whose high halves are for the upper ones."""
+
+    def __init__(self, op: RadixRankOp) -> None:
+        self.rows, self._size = 1 << op.bits.value.data - 1, op.group_type.size
+        # In the scan, each thread loads several vectors in a row. Padding keeps their banks apart.
+        self._padding = _VECTOR if self.rows > _VECTOR and self._size % WARP_SIZE == 0 else 0
+        self.count = self.slot(self.rows * self._size)
+
+    def slot(self, number: Any) -> Any:
+        return number + number // WARP_SIZE * self._padding
+
+    def word(self, digit: Integer, member: Integer) -> Any:
+        return digit % self.rows * self.slot(self._size) + self.slot(member)
+
+    def shift(self, digit: Value) -> Any:
+        return uint32(digit) // self.rows % 2 * _HALF
+
+
+def _scan_halves(group: Group, words: Array, layout: _CounterWords) -> None:
     """Scan the low halves of all words in place, and then the high halves."""
     group.sync()
-    first, total = group.rank() * count, ThreadData(1)
-    before = exclusive_sum(group, words.load(first, count), aggregate_output=total)
+    first, total = layout.slot(group.rank() * layout.rows), ThreadData(1)
+    before = exclusive_sum(group, words.load(first, layout.rows), aggregate_output=total)
     words.store(first, [each + (total[0] << _HALF) for each in before])
     group.sync()
 
 
 class Match(CollectiveProvider[RadixRankOp]):
-    """The lanes of a warp find who has the same digit, and the last of those counts for all."""
+    """The lanes of a warp find who has the same digit, and share that digit's next places."""
 
     name = "match"
 
@@ -106,11 +122,15 @@ class Match(CollectiveProvider[RadixRankOp]):
         counters = scratch_array(group, warps * bins, int32)
         row = group.rank() // WARP_SIZE * bins
         _clear(group, counters, row, bins)
-        within = [_count(group, counters, row, each, op.bits.value.data) for each in digits]
+        # With the counts known first, a rank is final at once, and takes one register less.
+        for digit in digits:
+            atomic.add(counters, row + digit, 1)
         group.sync()
-        starts, counts = _scan_counters(group, counters, own, warps, bins)
+        # So many registers leave room for few blocks, which then gain by the shorter wait.
+        algorithm = "warp_scans" if len(digits) > _MOST_ITEMS_TO_RAKE else None
+        starts, counts = _scan_counters(group, counters, own, warps, bins, algorithm)
         group.sync()
-        ranks = [counters[row + digit] + n for digit, n in zip(digits, within, strict=True)]
+        ranks = [_take_place(group, counters, row, each, op.bits.value.data) for each in digits]
         if not op.warp_striped:
             ranks = columns_of(relaid(group, [(each,) for each in ranks], to_striped=False))[0]
         return [ranks, starts, counts]
@@ -120,24 +140,25 @@ class Match(CollectiveProvider[RadixRankOp]):
 def _clear(group: Group, counters: Array, row: Value, bins: int) -> None:
     for digit in range(group.rank() % WARP_SIZE, bins, warp_width(group)):
         counters[row + digit] = 0
+    instructions.warp_barrier(warp_mask(group))
 
 
 @func
-def _count(group: Group, counters: Array, row: Value, digit: Value, bits: int) -> Value:
-    """Count an item of each lane, and give how many earlier items of the warp have its digit."""
+def _take_place(group: Group, counters: Array, row: Value, digit: Value, bits: int) -> Value:
+    """The rank of an item of each lane. The counter of its digit moves past them all."""
     mask, lane = warp_mask(group), PHYSICAL_WARP.rank()
-    peers = match_by_ballots(mask, uint32(digit), bits)
+    peers = instructions.match(mask, uint32(digit), bits)
     instructions.warp_barrier(mask)
     before: Value = counters[row + digit] + int32(math.popcount(peers & (uint32(1) << lane) - 1))
     instructions.warp_barrier(mask)
-    if peers >> lane == 1:
+    if peers & ~uint32(1) << lane == 0:
         counters[row + digit] = before + 1
     return before
 
 
 @func
 def _scan_counters(
-    group: Group, counters: Array, own: list[Value], warps: int, bins: int
+    group: Group, counters: Array, own: list[Value], warps: int, bins: int, algorithm: str | None
 ) -> tuple[list[Value], list[Value]]:
     """Turn each counter into the place of its warp's first item with that digit."""
     columns = [
@@ -145,7 +166,7 @@ def _scan_counters(
         for digit in own
     ]
     counts = [sum(each[1:], each[0]) for each in columns]
-    starts = list(exclusive_sum(group, ThreadData.of(counts)))
+    starts = list(exclusive_sum(group, ThreadData.of(counts), algorithm=algorithm))
     for digit, start, column in zip(own, starts, columns, strict=True):
         if digit < bins:
             for warp, place in enumerate(accumulate(column[:-1], initial=start)):
