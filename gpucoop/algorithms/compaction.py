@@ -48,9 +48,11 @@ class Compaction(NamedTuple):
         return cls(warp, start, coop.reduce(warp, end, "max"), ranks, flags_of(mask, items))
 
     @gp.func
-    def write(self, out: Sequence[gp.Array], row: Integer, items: list[Item], lag: int = 0) -> None:
-        """Write the kept items, so many places early. What falls outside the row is dropped."""
-        lanes, start = self.warp.count(), self.start - lag
+    def write(
+        self, out: Sequence[gp.Array], row: Integer, items: list[Item], is_early: bool = False
+    ) -> None:
+        """Write the kept items, each one place early if so told. Those outside are dropped."""
+        lanes, start = self.warp.count(), self.start - int(is_early)
         left = gp.int32(min(self.kept, out[0].shape[1] - start)) - gp.int32(self.warp.rank())
         first, options = start + self.warp.rank(), {"ranks": self.ranks, "valid_flags": self.flags}
         for array, field in zip(out, fields_of(items), strict=True):
@@ -58,5 +60,5 @@ class Compaction(NamedTuple):
             for chunk in gp.unroll(0, len(items), _STORES_PER_TEST):
                 if chunk * lanes < self.kept:
                     for n in gp.unroll(chunk, min(chunk + _STORES_PER_TEST, len(items))):
-                        if n * lanes < left and (n >= lag or first >= 0):
+                        if n * lanes < left and (n or not is_early or first >= 0):
                             array[row, first + n * lanes] = packed[n]

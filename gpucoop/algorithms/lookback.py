@@ -100,7 +100,7 @@ def scan_row(
 
 @gp.func
 def look_back(fold: Fold, nodes: gp.Array, tile: Integer, tiles: Integer, total: Item) -> Item:
-    """The fold of the earlier tiles, in every thread of the block. For the first it is no such."""
+    """The fold of the earlier tiles, in every thread of the block. The first tile gets junk."""
     block, dtypes = coop.this_block(), tuple([each.dtype for each in total])
     if block.rank("warp") == block.count("warp") - 1:
         _publish_upwards(fold, nodes, gp.int32(tile), gp.int32(tiles), total)

@@ -24,6 +24,8 @@ So the sums of the last sweep are taken for nothing yet, and the statuses are cl
 """
 _STATUSES_AT_ONCE = 4
 _SMALL_TILE = Tiling(DIGITS, 16)
+_KEYS_ALONE, _NARROW_ITEMS, _WIDE_ITEMS = 40, 36, 26
+"""Of a thread in a large tile: what 128 registers hold, and for one field sm_75's shared memory."""
 _SHORT_ROW, _FEW_ITEMS = 2**14, 2**23
 
 
@@ -69,14 +71,13 @@ def radix_sort(records: Records, out: tuple[Any, ...], descending: bool) -> None
 
 
 def _tiling_for(records: Records) -> Tiling:
-    """The largest tile that registers hold, if there is work for it. Each looks back 256 times."""
+    """Large tiles take fewer look-backs, but longer to compile, and few of them idle the GPU."""
     length = records.keys.length
     if host.assume((length <= _SHORT_ROW) | (records.keys.rows * length <= _FEW_ITEMS)):
         return _SMALL_TILE
-    # On sm_75, one field of these tiles still fits in shared memory.
     if any(each.bits > 32 for each in records.dtypes):
-        return Tiling(DIGITS, 26)
-    return Tiling(DIGITS, 40 if len(records.dtypes) == 1 else 36)
+        return Tiling(DIGITS, _WIDE_ITEMS)
+    return Tiling(DIGITS, _KEYS_ALONE if len(records.dtypes) == 1 else _NARROW_ITEMS)
 
 
 def _digit(key: gp.Value, bit: Integer, descending: bool) -> gp.Value:

@@ -116,9 +116,7 @@ def fold_runs(
         numbers, _ = values.load(group, row, start, tiling.items, length=length)
         items = [(*item, *number) for item, number in zip(items, numbers, strict=True)]
     own_total = counter(gp.math.popcount(heads)), *reduce(runs.combine, items)[1:]
-    (before,), total = scan_within(runs, group, [own_total], tiling.size, True)
-    if group.rank() == 0:
-        before = (counter(0), *before[1:])
+    before, total = _fold_before(runs, tiling, own_total)
     if totals is not None:
         earlier = look_back(runs, totals.nodes[row], tile, tiles, total)
         if tile:
@@ -127,12 +125,22 @@ def fold_runs(
     compaction.write(out_keys, row, own)
     *folds, last = accumulate(items, runs.combine, initial=before)
     if fold is not None:
-        compaction.write(out_totals, row, [each[1:] for each in folds], lag=1)
+        compaction.write(out_totals, row, [each[1:] for each in folds], is_early=True)
     if tile == tiles - 1 and group.rank() == group.count() - 1:
         end = before[0] + own_total[0]
-        counts[row] = end - (start + tiling.size - length)
+        counts[row] = end - (start + tiling.size - length)  # Each absent item was a head.
         if start + tiling.size == length:  # No head has followed the last run.
             write(out_totals, (row, end - 1), last[1:])
+
+
+def _fold_before(runs: Segmented, tiling: Tiling, own: Item) -> tuple[Item, Item]:
+    """The fold of the earlier threads, of which the first gets only the count, and that of all."""
+    group, has_identity = tiling.group(), runs.inner is None or runs.identity is not None
+    (before,), total = scan_within(runs, group, [own], tiling.size, is_exclusive=has_identity)
+    if not has_identity:
+        heads = before[0] - own[0]
+        before = heads, *coop.shuffle(group, before[1:], distance=-1)
+    return before, total
 
 
 @gp.func

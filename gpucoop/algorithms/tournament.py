@@ -32,7 +32,11 @@ class Tree(NamedTuple):
         """None if a tile is too small for that."""
         if (room := host.least_bound(k, list(_THREADS_BY_K))) is None:
             return None
-        tiling = Tiling.largest(records.keys.form.dtypes)._replace(threads=_THREADS_BY_K[room])
+        # Each field goes through shared memory, so the indices too can limit the items.
+        items = min(
+            Tiling.largest(each).items for each in (records.keys.form.dtypes, records.dtypes[-1:])
+        )
+        tiling = Tiling(_THREADS_BY_K[room], items)
         return cls(tiling, tiling.size // room) if tiling.size >= _LEAST_FAN_OUT * room else None
 
     @property

@@ -23,6 +23,12 @@ CALLS = {
 }
 
 
+@pytest.mark.exhaustive
+def test_wide_indices_fit_the_smallest_shared_memory():
+    row = np.broadcast_to(np.float32(0), 2**31 + 5)
+    assert algorithms.topk.compile(row, 1000, arch="sm_75").shared_bytes <= 64 * 1024
+
+
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_75"])
 @pytest.mark.sampled(30)

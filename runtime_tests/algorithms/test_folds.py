@@ -156,6 +156,18 @@ def test_one_row_is_cut_to_its_runs(length):
     np.testing.assert_array_equal(lasts, runs_of(keys, ~values, lambda a, b: b)[1])
 
 
+@pytest.mark.parametrize("length", [LONG, 40, 2 * 10 * 256])
+@pytest.mark.sampled(3)
+def test_runs_with_a_function(length):
+    keys, maps = (integers(length) > 80).cumsum(dtype=np.int32), affine_maps(length)
+    keys[length // 4 : length // 4 * 3] = -1
+    firsts, totals = algorithms.reduce_by_key(keys, maps, compose)
+    offsets = [0, *np.flatnonzero(np.diff(keys)) + 1, length]
+    np.testing.assert_array_equal(firsts, keys[offsets[:-1]])
+    expected = [each[-1] for each in by_segment(composed, np.array(maps), offsets)]
+    np.testing.assert_array_equal(np.transpose(totals), expected)
+
+
 @pytest.mark.parametrize(("dtype", "length"), [(np.float32, 60), (np.int16, LONG), (np.uint8, 0)])
 @pytest.mark.sampled(3)
 def test_unique(dtype, length):
@@ -165,7 +177,7 @@ def test_unique(dtype, length):
 
 
 @pytest.mark.parametrize("length", [2 * 28 * 256, 1, 64, 2 * 28 * 256 + 1])
-@pytest.mark.sampled(4)
+@pytest.mark.exhaustive
 def test_runs_that_are_all_short_or_all_one(length):
     for x in np.arange(length, dtype=np.uint16), np.zeros(length, np.uint16):
         found = algorithms.reduce_by_key(x, 1, dtype=gp.int32)

@@ -95,6 +95,7 @@ def test_the_other_methods_and_a_pickle():
     assert model.score(x) == pytest.approx(-wanted.min(1).sum(), rel=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_seeding_finds_clusters_that_lie_in_different_blocks():
     """Ten blocks take two levels of summaries. The first has no weight, and must give no seed."""
     by_cluster = APART[np.argsort(np.arange(200) % K, kind="stable")]

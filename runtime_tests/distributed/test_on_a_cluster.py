@@ -103,6 +103,7 @@ def largest(x, n: gp.Const, out):
         client.submit(launch, stored, x[:8]).result()
 
 
+@pytest.mark.exhaustive
 def test_a_worker_is_killed_during_a_fit(client):
     distributed.wait(x := da.from_array(X, (500, 3)).map_blocks(np.copy).persist())
     victim, *_ = next(iter(client.who_has(client.futures_of(x)).values()))

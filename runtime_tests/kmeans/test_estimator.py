@@ -68,12 +68,14 @@ def test_it_takes_scikit_learns_steps_on_the_digits(KMeans, digits, tol, is_weig
     assert ours.score(some, sample_weight=2) == pytest.approx(2 * theirs.score(some))
 
 
+@pytest.mark.exhaustive
 def test_its_own_seeds_reach_scikit_learns_inertia(KMeans, digits):
     theirs = cluster.KMeans(10, n_init=10, random_state=0).fit(digits)
     ours = KMeans(10, n_init=2, random_state=0).fit(digits)
     assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=0.015)
 
 
+@pytest.mark.exhaustive
 def test_the_best_start_wins_and_the_seed_decides(device):
     x, random = blobs(60, 60, 4, np.float64), np.random.RandomState(1)
     starts = [gp.KMeans(6, init="random", n_init=1, random_state=random).fit(x) for _ in range(4)]
@@ -105,6 +107,7 @@ def test_streamed_rows_refill_from_beyond_the_sample(device):
     assert sorted(np.bincount(model.labels_[100:])) == [1, 1, 1, 297]
 
 
+@pytest.mark.exhaustive
 def test_too_few_distinct_rows_end_with_a_warning(device):
     x = np.tile(blobs(2, 2, 4, np.float64), (7, 1))
     with pytest.warns(ConvergenceWarning, match="^only 2 of 4 clusters have rows$"):
@@ -158,6 +161,7 @@ def test_the_centres_are_not_rounded_to_the_rows_type(device):
     assert model.predict(np.ones((1, 4), np.float32)).tolist() == [1]
 
 
+@pytest.mark.exhaustive
 def test_rows_of_16_bits_get_unrounded_means(device):
     x = np.outer([1000, 1000.5, 2000, 2001], np.ones(8))
     ours = gp.KMeans(2, init=x[::2]).fit(rows := x.astype(np.float16))
@@ -169,6 +173,7 @@ def test_rows_of_16_bits_get_unrounded_means(device):
 
 
 @pytest.mark.parametrize("limits", [{}, {"memory_limit": 1000, "workspace_limit": 2048}])
+@pytest.mark.exhaustive
 def test_rows_of_16_bits_get_the_nearest_of_the_unrounded_centres(device, limits):
     """Float16 has only whole numbers here. With the means 1024.6 and 1027.33, 1026 is nearer to
     the second, but ties between the rounded ones."""

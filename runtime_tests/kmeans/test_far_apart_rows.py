@@ -22,6 +22,7 @@ def assert_nearest(x, centroids, labels):
     np.testing.assert_allclose(distances[np.arange(len(x)), labels], distances.min(1), rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_the_estimator_finds_every_cluster_and_predicts_a_row_alone(wine):
     model = gp.KMeans(9, random_state=0).fit(wine)
     assert len(set(model.labels_)) == 9
@@ -36,6 +37,7 @@ def test_kmeans_takes_the_steps_of_float64(wine):
     assert_nearest(wine, centroids, labels)
 
 
+@pytest.mark.exhaustive
 def test_dask_gives_the_same_results_however_the_rows_are_cut(wine):
     rows = pytest.importorskip("dask.array").from_array(wine, ((1, 100, 77), -1))
     labels, distances = (each.compute(scheduler="sync") for each in gp.nearest(rows, wine[:9]))
@@ -44,7 +46,7 @@ def test_dask_gives_the_same_results_however_the_rows_are_cut(wine):
 
 
 @pytest.mark.parametrize("scale", [2.0**70, 2.0**-85])
-@pytest.mark.sampled(2)
+@pytest.mark.exhaustive
 def test_seeding_finds_clusters_whose_squares_float32_cannot_hold(scale):
     x = np.random.default_rng(0).normal(np.arange(4).repeat(30)[:, None] * 3, 0.1, (120, 11))
     for seed in range(4):

@@ -26,7 +26,7 @@ def test_it_follows_lloyds_iteration(device, iterations):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-@pytest.mark.sampled(2)
+@pytest.mark.exhaustive
 def test_rows_of_16_bits(device, dtype):
     x = blobs(500, 4, 8, dtype)
     centroids, labels, _ = gp.kmeans(x, 4, init=x[:4], max_iter=2)
@@ -50,6 +50,7 @@ def test_a_batch_takes_the_launches_of_one_problem(device):
         assert_consistent(x[at], *(each[at] for each in result))
 
 
+@pytest.mark.exhaustive
 def test_any_strides_in_and_out(device):
     x, init = noise(2, 7, 301)[::-1, 1:, ::3].transpose(0, 2, 1), noise(3, 6)
     centroids, counts = np.zeros((2, 3, 6), np.float32), np.zeros((2, 3), np.int64)
@@ -97,6 +98,7 @@ def cluster_with_a_last_weight_of(x, weight):
 
 
 @pytest.mark.parametrize("bad", [-1.0, np.nan, np.inf])
+@pytest.mark.exhaustive
 def test_a_bad_weight_on_the_device_is_recorded_there(device, bad):
     with pytest.raises(gp.DeviceError, match=f"1e.100; got {bad:g} for row 299"):
         cluster_with_a_last_weight_of(noise(2, 300, 8), bad)
@@ -127,7 +129,7 @@ def test_cosine_clusters_directions_whatever_the_lengths(device):
 
 
 @pytest.mark.parametrize("size", [1e30, 1e-30])
-@pytest.mark.sampled(2)
+@pytest.mark.exhaustive
 def test_cosine_scales_rows_whose_squares_leave_float32(device, size):
     x = noise(3, 8) * np.float32(size)
     for init in (x, "random"):
@@ -144,6 +146,7 @@ def test_cosine_scales_given_centroids_that_stay_empty(device):
 
 
 @pytest.mark.parametrize("init", ["random", "k-means++"])
+@pytest.mark.exhaustive
 def test_cosine_takes_no_zero_row_as_a_seed(device, init):
     x = noise(60, 8)
     x[3:] = 0
@@ -162,7 +165,7 @@ def test_an_empty_cluster_takes_the_farthest_row_that_is_fit(device):
 
 
 @pytest.mark.parametrize("options", [{"max_iter": 3}, {"tol": 1e9}, {"workspace_limit": 1024}])
-@pytest.mark.sampled(2)
+@pytest.mark.exhaustive
 def test_repeated_seeds_give_way_to_the_other_rows(device, options):
     x = np.repeat(noise(4, 8, dtype=float), [1, 97, 1, 1], axis=0)
     assert gp.kmeans(x, 4, init="random", max_iter=0).counts.tolist().count(0) >= 2
@@ -212,7 +215,7 @@ def test_an_empty_batch(device):
 
 
 @pytest.mark.parametrize("init", ["random", "k-means++"])
-@pytest.mark.sampled(2)
+@pytest.mark.exhaustive
 def test_seeds_are_distinct_finite_rows_that_the_seed_decides(device, init):
     x = np.stack([noise(300, 8, dtype=float)] * 2)
     x[:, ::4, 5] = np.nan

@@ -108,7 +108,7 @@ def test_batches(device, name):
 
 
 @pytest.mark.parametrize("batches", [((3,), ()), ((), (2,)), ((2,), (2,))])
-@pytest.mark.sampled(4)
+@pytest.mark.exhaustive
 def test_long_odd_rows_are_packed_in_pieces(device, batches):
     x, centroids = normal((*batches[0], 300, 301)), normal((*batches[1], 140, 301))
     plan = gp.explain(gp.nearest, x, centroids, workspace_limit=300_000, provider="wgmma")

@@ -44,6 +44,7 @@ def meet(count, expected):
     coop.this_block().sync()
 
 
+@pytest.mark.exhaustive
 def test_as_many_blocks_are_resident_as_on_a_gpu():
     meet[50, 32](count := np.zeros((), np.int32), 50)
     assert count == 50

@@ -200,7 +200,7 @@ class Fitter:
     ) -> tuple[HostArray, float]:
         """The counts and the inertia. The labels go to `out`."""
         call, lloyd = self._call, self._lloyd(centroids, pieces)
-        counts = np.zeros(len(centroids), np.int64)
+        counts = zeros(call, (2, lloyd.centroids.shape[0]), np.int64)
         total = zeros(call, (1,), np.float64)
         for first, piece, labels in self._checked(lloyd, counts):
             rows = {"x": piece.x, "weights": piece.weights, "labels": labels}
@@ -209,7 +209,7 @@ class Fitter:
                 copy_views(call, out.sliced(0, first, len(piece)), labels)
         if not math.isfinite(inertia := call.read(total).item()):
             raise InvalidValueError(_NOT_FINITE)
-        return counts, inertia
+        return self._call.read(counts)[0], inertia
 
     def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
         for first, piece, labels in self._checked(self._lloyd(centroids)):
@@ -234,15 +234,14 @@ class Fitter:
         return Lloyd(self._call, self._search, pieces or self._data.pieces, on_device)
 
     def _checked(
-        self, lloyd: Lloyd, counts: HostArray | None = None
+        self, lloyd: Lloyd, counts: ArrayView | None = None
     ) -> Iterator[tuple[int, Piece, ArrayView]]:
         """The assignments, and then an error if the search found rows that are not finite."""
-        k = lloyd.centroids.shape[0]
-        counts = np.zeros(k, np.int64) if counts is None else counts
+        counts = counts or zeros(self._call, (2, lloyd.centroids.shape[0]), np.int64)
         for first, piece, labels in lloyd.assignments():
-            counts += self._call.read(count_labels.run(self._call, labels, k))
+            count_labels.run(self._call, labels, counts)
             yield first, piece, labels
-        if counts.sum() < self._data.rows:
+        if self._call.read(counts)[0].sum() < self._data.rows:
             raise InvalidValueError(_NOT_FINITE)
 
 

@@ -70,8 +70,10 @@ def _add_rows(points: dict[str, Any], labels: Any, sums: Any, workspace: int) ->
 
 
 @Routine
-def count_labels(labels: Any, k: int) -> Any:
-    return gp.algorithms.histogram(labels, k)
+def count_labels(labels: Any, counts: Any) -> None:
+    """Add to the first of two rows of counts. The second is workspace."""
+    gp.algorithms.histogram(labels, counts.shape[1], out=counts[1])
+    gp.algorithms.reduce(counts.T, out=counts[0])
 
 
 def zeros(call: Call, shape: tuple[int, ...], dtype: Any) -> ArrayView:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 SORT_BYTES_PER_ROW = 28
 """At most: its place in the order, two copies of its label and number, and some status."""
 _MOST_ROWS = 2**29
+"""Of one piece. Its rows are numbered in 32 bits, and the sort's statuses have as many."""
 
 
 @func

@@ -18,7 +18,7 @@ from gpucoop.dialects.coop.sorts import TopKOp
 from gpucoop.providers.collective import CollectiveProvider, columns_of, items_of, slot_bytes
 from gpucoop.providers.sorts.base import digit_bits, valid_count
 from gpucoop.rounding import ceil_divide
-from gpucoop.target import WARP_SIZE
+from gpucoop.target import WARP_SIZE, padded
 
 _FOUND = 4
 """A vector with a digit, and the search that is left among the keys that have it."""
@@ -31,24 +31,22 @@ class _Search(NamedTuple):
 
 
 class _Standing(NamedTuple):
-    """The caller's items by the earlier fields, and their keys and the candidates' by this one."""
+    """How the caller's items compare with the k-th best, after the search by some fields."""
 
-    won: list[Value]
-    tied: list[Value]
-    keys: list[Value]
+    items: list[tuple[Value, Value, Value]]
+    """For each: whether the earlier fields made it better, whether they tied, and its last key."""
     low: Value
     high: Value
+    """The least and the greatest last key that a candidate can have."""
 
     def better(self) -> list[Value]:
-        return [a | b & (x < self.low) for a, b, x in zip(*self[:3], strict=True)]
+        return [won | tied & (key < self.low) for won, tied, key in self.items]
 
     def no_worse(self) -> list[Value]:
-        return [a | b & (x <= self.high) for a, b, x in zip(*self[:3], strict=True)]
+        return [won | tied & (key <= self.high) for won, tied, key in self.items]
 
     def candidates(self) -> list[Value]:
-        return [
-            b & (x - self.low <= self.high - self.low) for _, b, x in zip(*self[:3], strict=True)
-        ]
+        return [tied & (key - self.low <= self.high - self.low) for _, tied, key in self.items]
 
 
 class RadixSelect(CollectiveProvider[TopKOp]):
@@ -57,7 +55,9 @@ class RadixSelect(CollectiveProvider[TopKOp]):
     def scratch_bytes(self, op: TopKOp) -> int:
         size = op.group_type.size
         moved = max(slot_bytes(size * op.items_per_thread, [each]) for each in op.fields)
-        return max(moved, (_bins(size) + _FOUND + 4) * int32.itemsize)
+        return max(
+            moved, sum(padded(count * int32.itemsize) for count in (_bins(size) + 1, _FOUND))
+        )
 
     def results(self, op: TopKOp, group: Group) -> list[list[Value]]:
         valid, count = int32(valid_count(op)), op.items_per_thread
@@ -68,7 +68,7 @@ class RadixSelect(CollectiveProvider[TopKOp]):
         for field in columns_of(items_of(op.keys)):
             keys = [sort_key(each, op.descending is not None) for each in field]
             search, low, high = _narrowed(group, search, keys, tied)
-            standing = _Standing(won, tied, keys, low, high)
+            standing = _Standing(list(zip(won, tied, keys, strict=True)), low, high)
             won, tied = standing.better(), standing.candidates()
         kept = _settled(group, search, standing)
         fields = columns_of(items_of([*op.keys, *op.values]))
@@ -81,7 +81,10 @@ class RadixSelect(CollectiveProvider[TopKOp]):
 
 
 def _flip(dtype: DType, op: TopKOp) -> int:
-    """The bits in which an integer differs from its sort key. Moving that one saves a register."""
+    """The bits in which an integer differs from its sort key.
+
+    The sort key is moved and then flipped back, so that the integer need not stay in a register.
+    """
     if not dtype.is_signed or dtype.is_float:
         return 0
     return dtype.lowest if op.descending is None else dtype.highest
@@ -120,7 +123,7 @@ def _narrowed(
 
 
 def _bins(size: int) -> int:
-    """One for each digit, and as many more as give all those lanes the same share."""
+    """One for each digit, rounded up so that the lanes of a warp can share them evenly."""
     lanes = min(size, WARP_SIZE)
     share: int = ceil_divide(1 << digit_bits(size), lanes)
     return share * lanes
