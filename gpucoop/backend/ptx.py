@@ -199,10 +199,12 @@ def _match_by_ballots(exporter: GpuExporter, mask: LLVM, value: LLVM, bits: int)
     halves = (exporter.nvvm(f"read.ptx.sreg.lanemask.{each}", I32) for each in ("le", "gt"))
     minus_one, agreeing = exporter.builder.or_(*halves), [mask]
     for bit in range(bits):
-        # LLVM would shift the bit down first. In this form, ptxas tests seven bits at once.
-        test = f".reg .pred p; .reg .b32 t; and.b32 t, $2, {1 << bit}; setp.ne.u32 p, t, 0;"
+        # LLVM would shift each bit down. In this form, ptxas tests four at once. Given more, it
+        # fills all seven predicates, and fails where a partial warp needs another.
+        nibble = exporter.builder.lshr(value, I32(bit & -4))
+        test = f".reg .pred p; .reg .b32 t; and.b32 t, $2, {1 << bit % 4}; setp.ne.u32 p, t, 0;"
         text = f"{{{test} vote.sync.ballot.b32 $0, p, $1; @!p mad.lo.s32 $0, $0, $3, $3;}}"
-        agreeing += instruction(exporter, text, mask, value, minus_one, results=[I32])
+        agreeing += instruction(exporter, text, mask, nibble, minus_one, results=[I32])
         if len(agreeing) == 3:
             text = "lop3.b32 $0, $1, $2, $3, 0x80"
             agreeing = instruction(exporter, text, *agreeing, results=[I32], is_pure=True)

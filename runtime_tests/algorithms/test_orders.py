@@ -93,7 +93,7 @@ def test_topk(shape, k, largest):
 @pytest.mark.exhaustive
 def test_topk_of_a_column(length, k, largest):
     column, valid = nullable_column(x := integers(length))
-    values, indices = algorithms.topk(column, k, largest)
+    values, indices = map(np.asarray, algorithms.topk(column, k, largest))
     best = np.flatnonzero(valid)[stable_order(x[valid], largest)][:k]
     assert indices.tolist() == [*best, *[-1] * (k - len(best))]
     np.testing.assert_array_equal(values[: len(best)], x[best])

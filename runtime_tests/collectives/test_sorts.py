@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import pytest
 from groups import GROUPS, WITHIN_A_BLOCK, counts_for
-from support import FLOATS, INTEGERS, POISON, awkward_keys, random_bits, stable_order
+from support import FLOATS, INTEGERS, POISON, assemble, awkward_keys, random_bits, stable_order
 
 import gpucoop as gp
 from gpucoop import coop
@@ -191,6 +191,21 @@ def test_ranks_on_a_group(name, bits, layout, each_order):
             np.testing.assert_array_equal(found, np.argsort(stable_order(given)))
             tiles = digits[:, members].reshape(2, -1)
             np.testing.assert_array_equal(tiles, [np.cumsum(sizes) - sizes, sizes])
+
+
+@pytest.mark.parametrize("name", WITHIN_A_BLOCK)
+@pytest.mark.sampled(5)
+def test_ptxas_has_enough_predicates_to_rank_by_a_byte(name, ptxas, tmp_path):
+    shape = GROUPS[name]
+
+    @gp.kernel
+    def rank(x, count):
+        first = 2 * coop.this_grid().rank()
+        options = {"begin_bit": 4, "end_bit": 12, "valid_items": count}
+        x.store(first, coop.radix_rank_keys(shape.make(), x.load(first, 2), **options))
+
+    ptx = rank.compile(np.zeros(2, np.uint16), 2, block=shape.block).ptx
+    assert "0 bytes spill" in assemble(ptxas, ptx, "sm_90a", tmp_path)
 
 
 @pytest.mark.exhaustive

@@ -43,6 +43,7 @@ def test_arguments_that_overlap():
         copy[2, 32](x[1:], x, np.arange(64))
 
 
+@pytest.mark.parametrize("device", ["sim"], indirect=True)
 def test_every_block_may_write_the_same_table_and_read_it(each_order):
     @gp.kernel
     def reverse(table, out, syncs):
@@ -149,6 +150,7 @@ def test_a_lock_between_blocks():
             assert total == 48
 
 
+@pytest.mark.parametrize("device", ["sim"], indirect=True)
 def test_a_store_of_another_value_races_with_all_that_stored_the_same(each_order):
     @gp.kernel
     def overwrite(flag):
