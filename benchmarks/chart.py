@@ -43,6 +43,14 @@ BARS = [
         "reduce",
         "Row sums' bandwidth over `torch.sum`'s, worst shape",
     ),
+    Bar("Scan of 2^28 floats", "CUB", "algorithms", "Over CUB: scan of float32, 2^28 items"),
+    Bar("Sort of 2^28 keys", "CUB", "algorithms", "Over CUB: sort of 32-bit keys, 2^28 items"),
+    Bar(
+        "Top 50 of long rows",
+        "CUB",
+        "algorithms",
+        "Over CUB: top 50 of rows of 131,072, 2^29 items",
+    ),
     Bar("Softmax", "torch", "collectives", "Softmax of 16384 x 4096 over torch's"),
     Bar(
         "RMSNorm, worst of three",

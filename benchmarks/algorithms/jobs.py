@@ -20,7 +20,7 @@ def _measure(case: Case, power: int, order: str) -> tuple[float, list[str]]:
         job.spoil()
     halves = torch.empty(2, int(job.least_bytes) // 2, dtype=torch.uint8, device="cuda")
     times = device_seconds(job.candidates | {"memcpy": lambda: halves[0].copy_(halves[1])}, 7)
-    whole = wall_seconds({"gpucoop": job.by_default}, 7)["gpucoop"]
+    whole = wall_seconds({"gpucoop": job.by_default})["gpucoop"]
     cells = [f"{times[name] * 1e3:.3f}" if name in times else "" for name in (*_NAMES, "memcpy")]
     ratio = times["CUB"] / times["gpucoop"]
     return ratio, [f"{case.name}, 2^{power} {order}", *cells, f"{ratio:.2f}", f"{whole * 1e3:.3f}"]

@@ -54,8 +54,6 @@ class Segmented(NamedTuple):
 Fold: TypeAlias = Operator | Segmented
 SUM = Segmented(None)
 """Of counts: the heads alone."""
-SHORTEST_WAIT = "warp_scans"
-"""The algorithm of a scan whose total later tiles are waiting for."""
 
 
 def valid_items(fold: Fold, group: coop.Group, count: int, left: Integer) -> gp.Value | None:
@@ -78,6 +76,5 @@ def scan_within(
         aggregate_output=total,
         valid_items=valid_items(fold, group, len(items), left),
         dtype=tuple(each.dtype for each in items[0]),
-        algorithm=SHORTEST_WAIT,
     )
     return items_of(folds), items_of(total)[0]

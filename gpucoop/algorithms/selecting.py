@@ -13,7 +13,7 @@ from gpucoop.algorithms.calls import (
     source_of,
 )
 from gpucoop.algorithms.compaction import Compaction, for_compaction, mask_of
-from gpucoop.algorithms.folds import SHORTEST_WAIT, SUM
+from gpucoop.algorithms.folds import SUM
 from gpucoop.algorithms.lookback import OCCUPANCY, Totals, look_back, own_tile
 from gpucoop.algorithms.sources import Item, Source
 from gpucoop.algorithms.tiles import Tiling, index_dtype
@@ -75,7 +75,8 @@ def select_tiles(
         return
     items, mask = _tested(source, keep, tiling, row, tile * tiling.size)
     own, kept = gp.int32(gp.math.popcount(mask)), coop.ThreadData(1)
-    rank = coop.exclusive_sum(group, own, aggregate_output=kept, algorithm=SHORTEST_WAIT)
+    # Later tiles wait for this count, and this algorithm has it soonest.
+    rank = coop.exclusive_sum(group, own, aggregate_output=kept, algorithm="warp_scans")
     before, tiles = counter(0), tiling.count(source.length)
     if totals is not None:
         (earlier,) = look_back(SUM, totals.nodes[row], tile, tiles, (counter(kept[0]),))

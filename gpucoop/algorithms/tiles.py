@@ -15,7 +15,7 @@ from gpucoop.target import WARP_SIZE
 THREADS = 256
 _BLOCK_OF_SHORT_ROWS = 128
 _BYTES_PER_THREAD, _FEWEST_ITEMS, _MOST_ITEMS = 64, 4, 16
-_ITEMS_TO_LOOK_BACK = {4: 32, 8: 18, 16: 10}
+_ITEMS_TO_LOOK_BACK = {4: 36, 8: 18, 16: 10}
 """By the bytes of an item. An odd number of 16-byte vectors spreads over the banks unpadded."""
 _BLOCKS_PER_PROCESSOR = 6
 _MOST_COUNTED = 2**18

@@ -29,7 +29,7 @@ def plant(monkeypatch, tmp_path):
 
 
 def scan(tiles=12):
-    x = integers(tiles * 8192)
+    x = integers(tiles * 36 * 256)
     np.testing.assert_array_equal(algorithms.scan(x, dtype=gp.int32), x.cumsum())
 
 

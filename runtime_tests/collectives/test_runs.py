@@ -166,7 +166,9 @@ def test_neighbours(name, has_edges, each_order):
         ("warp", 5),
         ("block48", 3),
         ("thread", 2),
+        ("warp", 15),
         ("warp", 11),
+        ("warp", 13),
         ("warp", 16),
     ],
 )
