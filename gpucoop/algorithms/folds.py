@@ -56,9 +56,14 @@ SUM = Segmented(None)
 """Of counts: the heads alone."""
 
 
+def takes_padding(fold: Fold) -> bool:
+    """Whether it may be given the items past a row's end. A function with no identity may not."""
+    return isinstance(fold.binary_op, str) or fold.identity is not None
+
+
 def valid_items(fold: Fold, group: coop.Group, count: int, left: Integer) -> gp.Value | None:
     """What keeps a function that has no identity away from the items past a row's end."""
-    if isinstance(fold.binary_op, str) or fold.identity is not None:
+    if takes_padding(fold):
         return None
     return gp.math.minimum(gp.math.maximum(left, 1), group.count() * count)
 

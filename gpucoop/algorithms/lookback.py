@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import atomic, coop
-from gpucoop.algorithms.folds import Fold, scan_within
+from gpucoop.algorithms.folds import Fold, scan_within, takes_padding
 from gpucoop.algorithms.sources import Item, Source
 from gpucoop.algorithms.tiles import Tiling
 from gpucoop.builder.dtypes import DType
@@ -93,7 +93,7 @@ def scan_row(
         before = look_back(fold, totals.nodes[place[0]], place[1], tiling.count(length), total)
         if place[1] > 0:
             pairs = zip(folds, tiling.places(0), strict=True)
-            is_safe = fold.identity is not None or isinstance(fold.binary_op, str)
+            is_safe = takes_padding(fold)
             folds = [fold.combine(before, x) if is_safe or n < left else x for x, n in pairs]
     return folds
 

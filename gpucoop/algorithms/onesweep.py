@@ -86,12 +86,8 @@ def _digit(key: gp.Value, bit: Integer, descending: bool) -> gp.Value:
 
 @gp.kernel
 def count_digits(records: Records, counts: gp.Array, pieces: int, descending: gp.Const) -> None:
-    block, digits, length, tiling = (
-        coop.this_block(),
-        records.digits,
-        records.keys.length,
-        _SMALL_TILE,
-    )
+    block, tiling = coop.this_block(), _SMALL_TILE
+    digits, length = records.digits, records.keys.length
     row, piece = divmod(gp.block_idx.x, pieces)
     local = gp.shared_array((len(digits), DIGITS), gp.int32)
     for number in gp.unroll(len(digits)):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Item, Source
+from gpucoop.algorithms.sources import Item, Source, places_of
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Integer
 
@@ -57,7 +57,7 @@ class Records(NamedTuple):
         self, group: coop.Group, row: Integer, start: Integer, count: int, is_striped: bool = False
     ) -> tuple[list[Item], list[gp.Value]]:
         """The caller's records of a tile, and their places in the row."""
-        places = _places(group, start, count, is_striped)
+        places = places_of(group, start, count, is_striped)
         parts = [load(group, row, start, count, is_striped) for load, _ in self._loaders()]
         return [sum(each, ()) for each in zip(*parts, strict=True)], places
 
@@ -78,7 +78,7 @@ class Records(NamedTuple):
         if values:
             yield lambda *tile: values.load(*tile)[0], len(values.form.dtypes)
         if indices:
-            yield lambda group, _, *tile: [(indices(n),) for n in _places(group, *tile)], 1
+            yield lambda group, _, *tile: [(indices(n),) for n in places_of(group, *tile)], 1
 
     def _load_keys(self, *tile: Any) -> list[Item]:
         if self.null_key is None:
@@ -87,11 +87,6 @@ class Records(NamedTuple):
         # All nulls are equal, so that they keep their order.
         keys, present = self.keys.load(*tile, padding=self.keys.form.zeros())
         return [(flag ^ self.null_key, *key) for key, flag in zip(keys, present, strict=True)]
-
-
-def _places(group: coop.Group, start: Integer, count: int, is_striped: bool) -> list[gp.Value]:
-    step, first = (group.count(), group.rank()) if is_striped else (1, group.rank() * count)
-    return [start + first + n * step for n in range(count)]
 
 
 def digit_of(sort_key: gp.Value, bit: Integer) -> gp.Value:

@@ -126,6 +126,14 @@ class Source(NamedTuple):
         )
 
 
+def places_of(
+    group: coop.Group, start: Integer, count: int, is_striped: bool = False
+) -> list[gp.Value]:
+    """Where the caller's items lie in the row, if the group's tile starts there."""
+    step, first = (group.count(), group.rank()) if is_striped else (1, group.rank() * count)
+    return [start + first + n * step for n in range(count)]
+
+
 def items_of(fields: Sequence[Sequence[gp.Value] | coop.ThreadData]) -> list[Item]:
     return list(zip(*fields, strict=True))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Source
+from gpucoop.algorithms.sources import Source, places_of
 from gpucoop.builder import host
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.values import Integer
@@ -95,9 +95,7 @@ class Tiling(NamedTuple):
         return gp.int32(gp.math.minimum(length - start, self.size))
 
     def places(self, start: Integer) -> list[gp.Value]:
-        """Where the caller's items lie in the row, if its blocked tile starts there."""
-        first = start + self.group().rank() * self.items
-        return [first + n for n in range(self.items)]
+        return places_of(self.group(), start, self.items)
 
 
 def bytes_of(dtypes: Sequence[DType]) -> int:
