@@ -2,6 +2,7 @@ from . import algorithms as algorithms
 from . import atomic as atomic
 from . import codec as codec
 from . import coop as coop
+from . import host as host
 from . import math as math
 from . import random as random
 from . import tile as tile
@@ -17,6 +18,7 @@ from .builder.coordinates import block_dim as block_dim
 from .builder.coordinates import block_idx as block_idx
 from .builder.coordinates import grid_dim as grid_dim
 from .builder.coordinates import thread_idx as thread_idx
+from .builder.dtypes import DType as DType
 from .builder.dtypes import bfloat16 as bfloat16
 from .builder.dtypes import bool as bool
 from .builder.dtypes import float16 as float16
@@ -54,4 +56,6 @@ from .ops.kmeans import kmeans as kmeans
 from .ops.kmeans.estimator import KMeans as KMeans
 from .ops.nearest import nearest as nearest
 from .ops.norm import rms_norm as rms_norm
+from .rounding import ceil_divide as ceil_divide
 from .runtime.selection import synchronize as synchronize
+from .target import WARP_SIZE as WARP_SIZE

@@ -1,6 +1,7 @@
 """The errors that a user can cause, and the source locations they point at."""
 
 import linecache
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -88,3 +89,14 @@ def describe(thing: object) -> str:
     """A value as an error message shows it."""
     text = repr(thing)
     return text if len(text) <= 60 and " at 0x" not in text else f"a {type(thing).__name__}"
+
+
+def require_flag(flag: object, role: str) -> bool:
+    if not isinstance(flag, bool):
+        raise InvalidTypeError(f"{role} is True or False when compiling; got {describe(flag)}")
+    return flag
+
+
+def require_choice(role: str, given: object, choices: Sequence[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        raise InvalidValueError(f"the {role} is one of {', '.join(choices)}; got {describe(given)}")

@@ -1,6 +1,6 @@
 """Reductions, scans, selections, sorts and searches of whole arrays, along their last axis.
 
-Each is a program whose kernels use only the public language. `calls.py` checks the arguments.
+Each is a program of public parts. Only `calls.py` and `arguments.py` use anything private.
 """
 
 from gpucoop.algorithms.counting import histogram

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Item, fields_of
+from gpucoop.algorithms.sources import Integer, Item, fields_of
 from gpucoop.algorithms.tiles import Tiling
-from gpucoop.builder.values import Integer
-from gpucoop.target import WARP_SIZE
 
 _MOST_ITEMS = 28
 """Of a thread. With an odd number of vectors, an exchange takes no padding, and less arithmetic."""
@@ -41,7 +39,7 @@ class Compaction(NamedTuple):
     @classmethod
     def of(cls, group: coop.Group, mask: gp.Value, items: int, place: gp.Value) -> "Compaction":
         """The caller's go from `place` on, which is where those of the member before it end."""
-        warp = coop.this_warp() if group.count() > WARP_SIZE else group
+        warp = coop.this_warp() if group.count() > gp.WARP_SIZE else group
         start = coop.reduce(warp, place, "min")
         own, popcount = gp.uint32(place - start), gp.math.popcount
         *ranks, end = (gp.int32(own + popcount(mask & (1 << n) - 1)) for n in range(items + 1))

@@ -3,16 +3,14 @@
 from typing import Any
 
 import gpucoop as gp
-from gpucoop import atomic, coop
-from gpucoop.algorithms.calls import Algorithm, results, shape_of, source_of
-from gpucoop.algorithms.sources import Form, Source
+from gpucoop import atomic, coop, host
+from gpucoop.algorithms.arguments import shape_of, source_of, typed_ends
+from gpucoop.algorithms.calls import Algorithm
+from gpucoop.algorithms.results import results
+from gpucoop.algorithms.sources import Form, Integer, Source
 from gpucoop.algorithms.tiles import THREADS, Tiling
-from gpucoop.builder import host
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Integer, dtype_of, is_number, is_weak
 from gpucoop.errors import InvalidTypeError
-from gpucoop.ops.arguments import checked_integer, require, shown
-from gpucoop.rounding import ceil_divide
+from gpucoop.ops.arguments import checked_integer, require
 
 _SHARED_BINS = [256, 1024, 4096, 8192]
 _MOST_BINS = 2**31 - 2
@@ -44,7 +42,7 @@ def histogram(
     tiling, shared = _plan(source, bins, provider)
     pieces = tiling.pieces(source)
     with results(out, Form(None, (gp.int64,)), (*shape_of(x)[:-1], bins), x) as (result, (counts,)):
-        counts.assign(0)
+        counts[:] = 0
         count_items[tiling.launch_shape(source.rows * pieces)](
             source, edges, counts, pieces, tiling, shared
         )
@@ -54,11 +52,11 @@ def histogram(
 def _plan(source: Source, bins: Integer, provider: Any) -> tuple[Tiling, int | None]:
     """The tiling, and how many counters a block has in shared memory."""
     tiling = Tiling.of(source.length, source.form.dtypes)
-    shared = host.least_bound(bins, _SHARED_BINS)
+    shared = host.size_class(bins, _SHARED_BINS)
     why = None if shared else f"there may be more than {_SHARED_BINS[-1]} bins"
     if tiling.holds_a_row and provider is None:
         why = "the rows are short"
-    name = host.choose("algorithms.histogram", provider, {"shared": why, "global": None})
+    name = host.choose_provider("algorithms.histogram", provider, {"shared": why, "global": None})
     return (Tiling.largest(source.form.dtypes), shared) if name == "shared" else (tiling, None)
 
 
@@ -67,19 +65,17 @@ def _edges(dtype: Any, bins: Integer, ends: Any) -> gp.Array | None:
         if dtype.is_float:
             raise InvalidTypeError(f"without range=, items are the numbers of bins; got {dtype}")
         return None
-    if not isinstance(ends, tuple | list) or len(ends) != 2 or not all(is_number(x) for x in ends):
-        raise InvalidTypeError(f"range is a pair of numbers; got {shown(ends)}")
-    typed = [dtype_of(each) for each in ends if not is_weak(each)]
+    typed = typed_ends(ends)
     low, high = map(_float_for(typed), ends)
     edge = _float_for([dtype, *typed])
     is_right = (edge(low) < edge(high)) & gp.math.isfinite(edge(high) - edge(low))
     require(is_right, f"range is finite and ascends, as {edge}; got ", (low, high))
     edges = gp.empty(bins + 1, edge)
-    space_evenly[ceil_divide(bins + 1, THREADS), THREADS](edges, low, high)
+    space_evenly[gp.ceil_divide(bins + 1, THREADS), THREADS](edges, low, high)
     return edges
 
 
-def _float_for(dtypes: list[DType]) -> DType:
+def _float_for(dtypes: list[gp.DType]) -> gp.DType:
     """The float that NumPy promotes these types to, but at least float32."""
     are_narrow = all(each.bits < 32 or each is gp.float32 for each in dtypes)
     return gp.float32 if are_narrow and any(each.is_float for each in dtypes) else gp.float64

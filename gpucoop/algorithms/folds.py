@@ -1,33 +1,31 @@
 """The operator of a reduction or a scan, on items."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Form, Item, fields_of, items_of
-from gpucoop.builder.coop.operators import as_payload
-from gpucoop.builder.values import Integer
-from gpucoop.providers.algebra import COMBINE
+from gpucoop.algorithms.sources import Form, Integer, Item, fields_of, items_of
 
 
 class Operator(NamedTuple):
-    op: Any
-    """The name of a built-in operator, or the user's function."""
+    function: Callable[[Any, Any], Any]
+    name: str | None
+    """That of a built-in operator, whose function takes numbers. A user's takes whole items."""
     form: Form
     identity: Item | None
 
     @property
     def binary_op(self) -> Any:
         """What a collective takes for it."""
-        return self.op if isinstance(self.op, str) else partial(Operator.combine, self)
+        return self.name or partial(Operator.combine, self)
 
     @gp.func
     def combine(self, first: Item, second: Item) -> Item:
-        if isinstance(self.op, str):
-            return tuple(map(COMBINE[self.op], first, second))
-        result = self.op(self.form.pack(first), self.form.pack(second))
-        return self.form.unpack(as_payload(result, self.form.dtypes))
+        if self.name:
+            return tuple(map(self.function, first, second))
+        return self.form.unpack(self.function(self.form.pack(first), self.form.pack(second)))
 
 
 class Segmented(NamedTuple):

@@ -13,13 +13,8 @@ from typing import Any, NamedTuple
 import gpucoop as gp
 from gpucoop import atomic, coop
 from gpucoop.algorithms.folds import Fold, scan_within, takes_padding
-from gpucoop.algorithms.sources import Item, Source
+from gpucoop.algorithms.sources import Integer, Item, Source
 from gpucoop.algorithms.tiles import Tiling
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.instructions import join_words, split_words
-from gpucoop.builder.values import Integer
-from gpucoop.rounding import ceil_divide
-from gpucoop.target import WARP_SIZE
 
 OCCUPANCY = 4
 """Of a kernel that looks back. The more items wait in registers, the less their wait costs."""
@@ -42,11 +37,11 @@ class Totals(NamedTuple):
     """The words of each node of each row's tree, level after level from the tiles up."""
 
     @classmethod
-    def of(cls, source: Source, tiling: Tiling, dtypes: tuple[DType, ...]) -> "Totals | None":
+    def of(cls, source: Source, tiling: Tiling, dtypes: tuple[gp.DType, ...]) -> "Totals | None":
         if tiling.holds_a_row:
             return None
-        tiles, words = tiling.count(source.length), sum(ceil_divide(x.bits, 32) for x in dtypes)
-        shape = source.rows, tiles + tiles // (WARP_SIZE - 1), words
+        tiles, words = tiling.count(source.length), _words_in(dtypes)
+        shape = source.rows, tiles + tiles // (gp.WARP_SIZE - 1), words
         memory = gp.zeros(1 + shape[0] * shape[1] * words, gp.uint64)
         return cls(memory[:1], memory[1:].reshape(shape))
 
@@ -121,13 +116,13 @@ def look_back(fold: Fold, nodes: gp.Array, tile: Integer, tiles: Integer, total:
 
 def _node_before(tile: gp.Value, tiles: gp.Value, rank: gp.Value) -> tuple[gp.Value, gp.Value]:
     """Of the nodes that hold the tiles before one, in order: that of this rank, and their count."""
-    parents = gp.math.maximum(tile // WARP_SIZE - _LAG, 0)
-    ends = [tile, *(parents // WARP_SIZE**level for level in range(_LEVELS - 1))]
+    parents = gp.math.maximum(tile // gp.WARP_SIZE - _LAG, 0)
+    ends = [tile, *(parents // gp.WARP_SIZE**level for level in range(_LEVELS - 1))]
     node, count, start = gp.int32(0), gp.int32(0), gp.int32(0)
     for level in reversed(range(_LEVELS)):
-        first = sum(tiles // WARP_SIZE**lower for lower in range(level))
+        first = sum(tiles // gp.WARP_SIZE**lower for lower in range(level))
         node = gp.select(rank >= count, first + start + rank - count, node)
-        count, start = count + ends[level] - start, ends[level] * WARP_SIZE
+        count, start = count + ends[level] - start, ends[level] * gp.WARP_SIZE
     return node, count
 
 
@@ -136,33 +131,43 @@ def _publish_upwards(fold: Fold, nodes: gp.Array, number: Any, count: Any, total
     """One warp's way up the tree. It is at node `number` of the `count` that start at `first`."""
     warp, dtypes, first = coop.this_warp(), tuple([each.dtype for each in total]), gp.int32(0)
     _publish(nodes[number], total)
-    while number % WARP_SIZE == WARP_SIZE - 1:
-        if warp.rank() < WARP_SIZE - 1:
-            total = _wait_for(nodes[first + number - (WARP_SIZE - 1) + warp.rank()], dtypes)
+    while number % gp.WARP_SIZE == gp.WARP_SIZE - 1:
+        if warp.rank() < gp.WARP_SIZE - 1:
+            total = _wait_for(nodes[first + number - (gp.WARP_SIZE - 1) + warp.rank()], dtypes)
         total = coop.reduce(warp, total, fold.binary_op, dtype=dtypes)
-        first, count, number = first + count, count // WARP_SIZE, number // WARP_SIZE
+        first, count, number = first + count, count // gp.WARP_SIZE, number // gp.WARP_SIZE
         _publish(nodes[first + number], total)
 
 
 @gp.func
 def _publish(node: gp.Array, total: Item) -> None:
     if coop.this_warp().rank() == 0:
-        for n, word in enumerate([word for field in total for word in split_words(field)]):
-            atomic.store(node, n, gp.uint64(word) | _IS_READY)
+        words = [
+            _bits_of(field) >> bit for field in total for bit in gp.unroll(0, field.dtype.bits, 32)
+        ]
+        for n, word in enumerate(words):
+            atomic.store(node, n, word % _IS_READY + _IS_READY)
 
 
 @gp.func
-def _wait_for(node: gp.Array, dtypes: tuple[DType, ...]) -> Item:
-    widths = [ceil_divide(each.bits, 32) for each in dtypes]
+def _wait_for(node: gp.Array, dtypes: tuple[gp.DType, ...]) -> Item:
     while True:
-        words = [atomic.load(node, n) for n in gp.unroll(sum(widths))]
+        words = [atomic.load(node, n) for n in gp.unroll(_words_in(dtypes))]
         if all(word >= _IS_READY for word in words):
             break
         gp.sleep(_PAUSE_NANOSECONDS)
-    halves = [gp.uint32(word) for word in words]
-    return tuple(
-        [
-            join_words(halves[sum(widths[:n]) :][: widths[n]], dtypes[n])
-            for n in gp.unroll(len(dtypes))
-        ]
-    )
+    return tuple([_joined(words[_words_in(dtypes[:n]) :], dtype) for n, dtype in enumerate(dtypes)])
+
+
+def _words_in(dtypes: tuple[gp.DType, ...]) -> int:
+    return sum(gp.ceil_divide(each.bits, 32) for each in dtypes)
+
+
+def _bits_of(field: gp.Value) -> Any:
+    return gp.uint64(field.view(f"uint{field.dtype.bits}") if field.dtype.is_float else field)
+
+
+def _joined(words: list[gp.Value], dtype: gp.DType) -> Any:
+    """The field that starts with the first of these words."""
+    bits = words[1] << 32 | words[0] % _IS_READY if dtype.bits == 64 else gp.uint32(words[0])
+    return bits.astype(f"uint{dtype.bits}").view(dtype) if dtype.is_float else dtype(bits)

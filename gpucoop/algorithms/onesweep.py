@@ -7,15 +7,11 @@ each digit then adds up the counts of earlier tiles, back to one that has publis
 from typing import Any, NamedTuple
 
 import gpucoop as gp
-from gpucoop import atomic, coop
+from gpucoop import atomic, coop, host
 from gpucoop.algorithms.lookback import draw
 from gpucoop.algorithms.records import BITS, DIGITS, Records, digit_of
-from gpucoop.algorithms.sources import Source
+from gpucoop.algorithms.sources import Integer, Source
 from gpucoop.algorithms.tiles import Tiling
-from gpucoop.builder import host
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Integer
-from gpucoop.target import WARP_SIZE
 
 _OWN, _SUM = 1, 2
 """What a status counts. Its two highest bits have this, plus twice the number of the sweep.
@@ -54,13 +50,13 @@ def radix_sort(records: Records, out: tuple[Any, ...], descending: bool) -> None
     digits, tiling = records.digits, _tiling_for(records)
     tiles, pieces = tiling.count(length), _SMALL_TILE.pieces(records.keys)
     sizes = rows * tiles * DIGITS, rows * len(digits) * DIGITS, len(digits)
-    status = gp.uint32 if host.assume(length + tiling.size < 2**30) else gp.uint64
+    status = gp.uint32 if host.guard(length + tiling.size < 2**30) else gp.uint64
     memory = gp.zeros(sum(sizes), status)  # One memset clears all three.
     statuses = memory[: sizes[0]].reshape(rows, tiles, DIGITS)
     counts = memory[sizes[0] : sizes[0] + sizes[1]].reshape(rows, len(digits), DIGITS)
     count_digits[rows * pieces, DIGITS](records, counts, pieces, descending)
     buffers = [
-        tuple(host.flattened(gp.empty((rows, length), dtype), 1) for dtype in dtypes)
+        tuple(host.as_rows(gp.empty((rows, length), dtype)) for dtype in dtypes)
         for _ in range(min(len(digits) - 1, 2))
     ]
     for number, (field, bit) in enumerate(digits):
@@ -73,7 +69,7 @@ def radix_sort(records: Records, out: tuple[Any, ...], descending: bool) -> None
 def _tiling_for(records: Records) -> Tiling:
     """Large tiles take fewer look-backs, but longer to compile, and few of them idle the GPU."""
     length = records.keys.length
-    if host.assume((length <= _SHORT_ROW) | (records.keys.rows * length <= _FEW_ITEMS)):
+    if host.guard((length <= _SHORT_ROW) | (records.keys.rows * length <= _FEW_ITEMS)):
         return _SMALL_TILE
     if any(each.bits > 32 for each in records.dtypes):
         return Tiling(DIGITS, _WIDE_ITEMS)
@@ -117,12 +113,12 @@ def sort_tiles(
     """Sort each row stably by one digit of one field."""
     block, warp, index = coop.this_block(), coop.this_warp(), sweep.statuses.dtype
     row, tile = draw(sweep.counters[sweep.number :], sweep.statuses.shape[1])
-    start = tile * tiling.size + block.rank("warp") * WARP_SIZE * tiling.items
+    start = tile * tiling.size + block.rank("warp") * gp.WARP_SIZE * tiling.items
     keys = records.load_field(warp, row, start, tiling.items, field)
     if (tile + 1) * tiling.size > records.keys.length:  # The padding will land past the row's end.
         left = gp.int32(records.keys.length - start - warp.rank())
         last = _last_key(keys[0].dtype, descending)
-        keys = [key if n * WARP_SIZE < left else last for n, key in enumerate(keys)]
+        keys = [key if n * gp.WARP_SIZE < left else last for n, key in enumerate(keys)]
     first, count = coop.ThreadData(1), coop.ThreadData(1)
     ranks = coop.radix_rank_keys(
         block,
@@ -157,7 +153,7 @@ def sort_tiles(
             _write(array, row, places, _scattered(own, ranks))
 
 
-def _last_key(dtype: DType, descending: bool) -> Any:
+def _last_key(dtype: gp.DType, descending: bool) -> Any:
     return dtype(gp.math.nan if dtype.is_float else dtype.lowest if descending else dtype.highest)
 
 

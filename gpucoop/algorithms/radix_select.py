@@ -4,6 +4,7 @@ From the highest digit down, one read counts the digits of the keys that agree w
 far, which settles its next digit. A last read then keeps what is better, and the earliest ties.
 """
 
+import operator
 from typing import Any, NamedTuple
 
 import gpucoop as gp
@@ -11,9 +12,8 @@ from gpucoop import atomic, coop
 from gpucoop.algorithms.folds import Operator
 from gpucoop.algorithms.lookback import Totals, own_tile, scan_row
 from gpucoop.algorithms.records import BITS, DIGITS, Records, digit_of, is_before
-from gpucoop.algorithms.sources import Form, Item, write
+from gpucoop.algorithms.sources import Form, Integer, Item, write
 from gpucoop.algorithms.tiles import Tiling
-from gpucoop.builder.values import Integer
 
 
 class Search(NamedTuple):
@@ -106,7 +106,9 @@ def keep_better(
         )
         for key, n in zip(keys, places, strict=True)
     ]
-    fold = Operator("sum", Form(tuple, (gp.int64, gp.int64)), (gp.int64(0), gp.int64(0)))
+    fold = Operator(
+        operator.add, "sum", Form(tuple, (gp.int64, gp.int64)), (gp.int64(0), gp.int64(0))
+    )
     earlier = scan_row(fold, tiling, totals, (row, tile), length, flags, True)
     for item, (is_better, is_tied), (better, tied) in zip(items, flags, earlier, strict=True):
         if is_better or (is_tied and tied < wanted):

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.sources import Item, Source, places_of
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Integer
+from gpucoop.algorithms.sources import Integer, Item, Source, places_of
 
 BITS, DIGITS = 8, 256
 
@@ -17,7 +15,7 @@ class Records(NamedTuple):
 
     keys: Source
     values: Source | None = None
-    indices: DType | None = None
+    indices: gp.DType | None = None
     """The type of a last field that numbers the items of a row."""
     segments: Source | None = None
     """A key before the others, which is the same for every row."""
@@ -39,7 +37,7 @@ class Records(NamedTuple):
         return len(self.keys.form.dtypes) + bool(self.segments or self.has_nulls)
 
     @property
-    def dtypes(self) -> tuple[DType, ...]:
+    def dtypes(self) -> tuple[gp.DType, ...]:
         sources = (self.segments, self.keys, self.values)
         own = (dtype for each in sources if each for dtype in each.form.dtypes)
         return *[gp.bool] * self.has_nulls, *own, *filter(None, [self.indices])

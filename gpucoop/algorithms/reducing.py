@@ -4,21 +4,15 @@ from typing import Any
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.calls import (
-    Algorithm,
-    operator_of,
-    require_identity,
-    results,
-    shape_of,
-    source_of,
-)
+from gpucoop.algorithms.arguments import operator_of, require_identity, shape_of, source_of
+from gpucoop.algorithms.calls import Algorithm
 from gpucoop.algorithms.folds import Operator, Segmented, valid_items
 from gpucoop.algorithms.lookback import Totals, own_tile, scan_row
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.segments import Segments
 from gpucoop.algorithms.sources import Source, fields_of, write
 from gpucoop.algorithms.tiles import Tiling
 from gpucoop.ops.arguments import require
-from gpucoop.rounding import ceil_divide
 
 _MOST_PIECES = 4096
 """Of one row. It is no multiple of the processors, so that every GPU gives the same bits."""
@@ -70,8 +64,8 @@ def _reduce_rows(source: Source, fold: Operator, out: tuple[gp.Array, ...], prov
     tiling = Tiling.chosen("reduce", provider, "pieces", source, fold.form.dtypes)
     if not tiling.holds_a_row:
         tiles = tiling.count(source.length)
-        share = ceil_divide(tiles, _MOST_PIECES)
-        pieces = ceil_divide(tiles, share)
+        share = gp.ceil_divide(tiles, _MOST_PIECES)
+        pieces = gp.ceil_divide(tiles, share)
         totals = tuple(gp.empty((source.rows, pieces), dtype) for dtype in fold.form.dtypes)
         fold_pieces[tiling.launch_shape(source.rows * pieces)](
             source, fold, totals, pieces, share, tiling
@@ -96,7 +90,7 @@ def fold_pieces(
     row, piece = (number, 0) if tiling.holds_a_row else divmod(number, pieces)
     if row >= source.rows:
         return
-    is_striped = isinstance(fold.op, str) and source.is_best_striped  # Those operators commute.
+    is_striped = fold.name is not None and source.is_best_striped  # Those operators commute.
     first, total = piece * share * tiling.size, fold.form.zeros()
     for start in range(first, min(first + share * tiling.size, max(source.length, 1)), tiling.size):
         items = source.load(group, row, start, tiling.items, is_striped, padding=fold.identity)[0]
@@ -114,7 +108,7 @@ def _reduce_segments(
     dtypes = (gp.int64, *fold.form.dtypes)
     tiling = Tiling.chosen("reduce", provider, "look_back", source, dtypes)
     for array, number in zip(out, fold.identity or (), strict=True):
-        array.assign(number)
+        array[:] = number
     launch = fold_segments[tiling.launch_shape(source.rows * tiling.count(source.length))]
     launch(source, fold, segments, Totals.of(source, tiling, dtypes), out, tiling)
 

@@ -6,23 +6,15 @@ from typing import Any
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.calls import (
-    CountingAlgorithm,
-    constant_source,
-    operator_of,
-    pair_of,
-    require_like,
-    results,
-    shape_of,
-    source_of,
-)
+from gpucoop.algorithms.arguments import operator_of, pair_of, shape_of, source_of, values_of
+from gpucoop.algorithms.calls import CountingAlgorithm
 from gpucoop.algorithms.compaction import Compaction, flags_of, for_compaction, mask_of
 from gpucoop.algorithms.folds import Operator, Segmented, scan_within
 from gpucoop.algorithms.lookback import OCCUPANCY, Totals, look_back, own_tile
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.sorting import sort
 from gpucoop.algorithms.sources import Item, Source, fields_of, write
 from gpucoop.algorithms.tiles import Tiling, bytes_of, index_dtype
-from gpucoop.builder.values import is_number
 
 
 @CountingAlgorithm
@@ -47,12 +39,7 @@ def reduce_by_key(
         out: a pair, for the keys and for the totals.
     """
     source, shape = source_of(keys, "keys"), shape_of(keys)
-    if is_number(values):
-        given = constant_source(values, map)
-    else:
-        given = source_of(values, "values", map)
-        require_like("values", values, shape)
-    given, fold, form = operator_of(given, op, None, dtype)
+    given, fold, form = operator_of(values_of(values, map, shape), op, None, dtype)
     read, (out_keys, out_totals) = (keys, values), pair_of(out)
     with (
         results(out_keys, source.form, shape, read) as (firsts, first_rows),

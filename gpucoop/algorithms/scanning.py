@@ -4,20 +4,15 @@ from typing import Any
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.calls import (
-    Algorithm,
-    operator_of,
-    require_identity,
-    results,
-    shape_of,
-    source_of,
-)
+from gpucoop.algorithms.arguments import operator_of, require_identity, shape_of, source_of
+from gpucoop.algorithms.calls import Algorithm
 from gpucoop.algorithms.folds import Operator, Segmented
 from gpucoop.algorithms.lookback import OCCUPANCY, Totals, own_tile, scan_row
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.segments import Segments
 from gpucoop.algorithms.sources import Source, choose, fields_of
 from gpucoop.algorithms.tiles import Tiling
-from gpucoop.builder.coop.fields import require_flag
+from gpucoop.errors import require_flag
 
 
 @Algorithm

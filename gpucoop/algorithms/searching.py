@@ -3,16 +3,15 @@
 from typing import Any
 
 import gpucoop as gp
-from gpucoop import coop
-from gpucoop.algorithms.calls import Algorithm, results, shape_of, source_of
+from gpucoop import coop, host
+from gpucoop.algorithms.arguments import shape_of, source_of
+from gpucoop.algorithms.calls import Algorithm
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.sorting import INDICES
 from gpucoop.algorithms.sources import Item, Source
 from gpucoop.algorithms.tiles import THREADS
-from gpucoop.builder import host
-from gpucoop.builder.coop.operands import require_choice
-from gpucoop.errors import InvalidTypeError
+from gpucoop.errors import InvalidTypeError, require_choice
 from gpucoop.ops.arguments import require, same_shape
-from gpucoop.rounding import ceil_divide
 
 
 @Algorithm
@@ -34,7 +33,7 @@ def searchsorted(
         map: a function that each item of `x` goes through first.
     """
     require_choice("side", side, ("left", "right"))
-    host.choose("algorithms.searchsorted", provider, {"binary_search": None})
+    host.choose_provider("algorithms.searchsorted", provider, {"binary_search": None})
     keys, items, shape = source_of(sorted, "sorted"), source_of(x, "x", map), shape_of(x)
     if len(keys.form.dtypes) != len(items.form.dtypes):
         raise InvalidTypeError(f"an item has the {len(keys.form.dtypes)} fields of a sorted key")
@@ -42,7 +41,7 @@ def searchsorted(
         rule = "sorted is 1-d, or has the leading axes of x, ", shape[:-1], "; got ", leading
         require(same_shape(leading, shape[:-1]), *rule)
     with results(out, INDICES, shape, sorted, x) as (result, (places,)):
-        search[ceil_divide(places.size, THREADS), THREADS](keys, items, places, side)
+        search[gp.ceil_divide(places.size, THREADS), THREADS](keys, items, places, side)
     return result
 
 

@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import gpucoop as gp
 from gpucoop import coop
+from gpucoop.algorithms.sources import Integer
 from gpucoop.algorithms.tiles import THREADS, Tiling
-from gpucoop.builder.values import Integer
 from gpucoop.errors import InvalidTypeError
 from gpucoop.ops.arguments import require, shown
-from gpucoop.rounding import ceil_divide
 
 
 class Segments(NamedTuple):
@@ -28,7 +27,7 @@ class Segments(NamedTuple):
         require(offsets.shape[0] > 0, "offsets has one more item than there are segments; got none")
         memory = gp.zeros(length + 2, gp.bool)
         segments = cls(offsets, memory[: length + 1], memory[length + 1 :])
-        mark_heads[ceil_divide(offsets.shape[0], THREADS), THREADS](segments)
+        mark_heads[gp.ceil_divide(offsets.shape[0], THREADS), THREADS](segments)
         return segments
 
     @property

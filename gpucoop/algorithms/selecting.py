@@ -4,21 +4,14 @@ from typing import Any
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.algorithms.calls import (
-    CountingAlgorithm,
-    function_of,
-    require_like,
-    results,
-    shape_of,
-    source_of,
-)
+from gpucoop.algorithms.arguments import criterion_of, shape_of, source_of
+from gpucoop.algorithms.calls import CountingAlgorithm
 from gpucoop.algorithms.compaction import Compaction, for_compaction, mask_of
 from gpucoop.algorithms.folds import SUM
 from gpucoop.algorithms.lookback import OCCUPANCY, Totals, look_back, own_tile
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.sources import Item, Source
 from gpucoop.algorithms.tiles import Tiling, index_dtype
-from gpucoop.builder.columns import ColumnArgument
-from gpucoop.errors import InvalidTypeError
 
 
 @CountingAlgorithm
@@ -40,13 +33,7 @@ def select(
         keep: a mask of bools that has the shape of `x`, or a function of a mapped item.
     """
     source, shape = source_of(x, "x", map, takes_columns=True), shape_of(x)
-    if isinstance(keep, gp.Array | ColumnArgument):
-        if keep.dtype is not gp.bool:
-            raise InvalidTypeError(f"a mask is of bools; got {keep.dtype}")
-        require_like("the mask", keep, shape)
-        test: Any = source_of(keep, "keep", takes_columns=True)
-    else:
-        test = function_of(keep, "keep, unless it is a mask,")
+    test = criterion_of(keep, shape)
     tiling = for_compaction(
         Tiling.chosen("select", provider, "look_back", source, source.form.dtypes)
     )

@@ -3,16 +3,16 @@
 from typing import Any
 
 import gpucoop as gp
-from gpucoop import coop
-from gpucoop.algorithms.calls import Algorithm, pair_of, require_like, results, shape_of, source_of
+from gpucoop import coop, host
+from gpucoop.algorithms.arguments import pair_of, require_like, shape_of, source_of
+from gpucoop.algorithms.calls import Algorithm
 from gpucoop.algorithms.onesweep import radix_sort
 from gpucoop.algorithms.records import Records
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.segments import Segments
 from gpucoop.algorithms.sources import Form, Source, fields_of
 from gpucoop.algorithms.tiles import THREADS, Tiling, index_dtype
-from gpucoop.builder import host
-from gpucoop.builder.coop.fields import require_flag
-from gpucoop.rounding import ceil_divide
+from gpucoop.errors import require_flag
 
 INDICES = Form(None, (gp.int64,))
 
@@ -119,10 +119,10 @@ def sort_rows(
 
 def _numbers_of(segments: Segments, descending: bool) -> Source:
     """A key for each item that keeps the segments in their order, of as few bytes as will do."""
-    bound = host.least_bound(segments.count, [2**8, 2**16, 2**32])
+    bound = host.size_class(segments.count, [2**8, 2**16, 2**32])
     dtype = {2**8: gp.uint8, 2**16: gp.uint16, 2**32: gp.uint32}.get(bound or 0, gp.uint64)
     numbers = gp.empty((1, segments.heads.shape[0] - 1), dtype)
-    number_segments[ceil_divide(numbers.size, THREADS), THREADS](segments, numbers, descending)
+    number_segments[gp.ceil_divide(numbers.size, THREADS), THREADS](segments, numbers, descending)
     return Source.of([numbers])
 
 

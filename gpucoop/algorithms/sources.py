@@ -5,21 +5,22 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gpucoop as gp
 from gpucoop import coop
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Integer
-from gpucoop.target import LINE_BYTES, SECTOR_BYTES
 
+Integer: TypeAlias = gp.Value | int
 Item: TypeAlias = tuple[gp.Value, ...]
 """The fields of one item. A plain number has one."""
 Fields: TypeAlias = tuple[coop.ThreadData, ...]
 """A thread's items of a tile, field by field."""
 
 
+_LINE_BYTES, _SECTOR_BYTES = 128, 32
+
+
 class Form(NamedTuple):
     """How the user's functions see an item: as a number, or as a tuple of some class."""
 
     kind: Any
-    dtypes: tuple[DType, ...]
+    dtypes: tuple[gp.DType, ...]
 
     def pack(self, fields: Sequence[Any]) -> Any:
         if self.kind is None:
@@ -90,7 +91,7 @@ class Source(NamedTuple):
         for array in self.arrays:
             if isinstance(array, gp.Array):
                 # Narrow items are dear to transpose, and a thread's own lie in a sector or two.
-                is_short = not is_striped and count * array.dtype.itemsize <= SECTOR_BYTES
+                is_short = not is_striped and count * array.dtype.itemsize <= _SECTOR_BYTES
                 how = {**options, "algorithm": "vectorize"} if is_short else options
                 fields += (coop.load(group, array[row], count, oob_default=0, **how),)
             elif isinstance(array, gp.Value):
@@ -107,7 +108,7 @@ class Source(NamedTuple):
     def prefetch(self, group: coop.Group, row: Integer, start: Integer, size: int) -> None:
         """Start to bring so many items of each array into the L2 cache, as far as there are any."""
         for array in [each for each in self.arrays if isinstance(each, gp.Array)]:
-            step = LINE_BYTES // array.dtype.itemsize
+            step = _LINE_BYTES // array.dtype.itemsize
             for first in gp.unroll(0, size, group.count() * step):
                 number = first + group.rank() * step
                 if number < size and row < len(array) and start + number < array.shape[1]:

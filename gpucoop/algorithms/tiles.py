@@ -4,13 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gpucoop as gp
-from gpucoop import coop
-from gpucoop.algorithms.sources import Source, places_of
-from gpucoop.builder import host
-from gpucoop.builder.dtypes import DType
-from gpucoop.builder.values import Integer
-from gpucoop.rounding import ceil_divide
-from gpucoop.target import WARP_SIZE
+from gpucoop import coop, host
+from gpucoop.algorithms.sources import Integer, Source, places_of
 
 THREADS = 256
 _BLOCK_OF_SHORT_ROWS = 128
@@ -30,12 +25,12 @@ class Tiling(NamedTuple):
     holds_a_row: bool = False
 
     @classmethod
-    def largest(cls, dtypes: Sequence[DType]) -> "Tiling":
+    def largest(cls, dtypes: Sequence[gp.DType]) -> "Tiling":
         items = _BYTES_PER_THREAD >> (bytes_of(dtypes) - 1).bit_length()
         return cls(THREADS, min(max(items, _FEWEST_ITEMS), _MOST_ITEMS))
 
     @classmethod
-    def to_look_back(cls, source: Source, dtypes: Sequence[DType]) -> "Tiling":
+    def to_look_back(cls, source: Source, dtypes: Sequence[gp.DType]) -> "Tiling":
         """As large as registers allow, since each tile waits once. Decoding needs some of those."""
         if not all(isinstance(each, gp.Array) for each in source.arrays):
             return cls.largest(dtypes)
@@ -44,20 +39,20 @@ class Tiling(NamedTuple):
         return cls(THREADS, next(fitting, _FEWEST_ITEMS))
 
     @classmethod
-    def of(cls, length: Integer, dtypes: Sequence[DType]) -> "Tiling":
+    def of(cls, length: Integer, dtypes: Sequence[gp.DType]) -> "Tiling":
         """The smallest tile that holds a row of such items, or else the largest."""
         items = (largest := cls.largest(dtypes)).items
-        size = host.least_bound(length, [items << power for power in range(THREADS.bit_length())])
+        size = host.size_class(length, [items << power for power in range(THREADS.bit_length())])
         return largest if size is None else cls(size // items, items, True)
 
     @classmethod
     def chosen(
-        cls, call: str, provider: object, other: str, source: Source, dtypes: Sequence[DType]
+        cls, call: str, provider: object, other: str, source: Source, dtypes: Sequence[gp.DType]
     ) -> "Tiling":
         """The tiling of the provider `one_tile`, or of the call's other one."""
         tiling = cls.of(source.length, dtypes)
         why = None if tiling.holds_a_row else f"a row may have more than {tiling.size} items"
-        name = host.choose(f"algorithms.{call}", provider, {"one_tile": why, other: None})
+        name = host.choose_provider(f"algorithms.{call}", provider, {"one_tile": why, other: None})
         if name == "look_back":
             return cls.to_look_back(source, dtypes)
         return cls.largest(dtypes) if name == other else tiling
@@ -68,26 +63,26 @@ class Tiling(NamedTuple):
 
     def count(self, length: Integer) -> Any:
         """The tiles of a row. An empty row has one too, which gives its result."""
-        return 1 if self.holds_a_row else gp.math.maximum(ceil_divide(length, self.size), 1)
+        return 1 if self.holds_a_row else gp.math.maximum(gp.ceil_divide(length, self.size), 1)
 
     def pieces(self, source: Source) -> Any:
         """How many groups share a row that they count: enough to fill the GPU, and no more."""
         tiles, rows = self.count(source.length), gp.math.maximum(source.rows, 1)
-        wanted = ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, rows)
-        return gp.math.minimum(tiles, gp.math.maximum(wanted, ceil_divide(tiles, _MOST_COUNTED)))
+        wanted = gp.ceil_divide(host.processors() * _BLOCKS_PER_PROCESSOR, rows)
+        return gp.math.minimum(tiles, gp.math.maximum(wanted, gp.ceil_divide(tiles, _MOST_COUNTED)))
 
     def launch_shape(self, groups: Integer) -> tuple[Integer, int]:
-        if self.threads > WARP_SIZE:
+        if self.threads > gp.WARP_SIZE:
             return groups, self.threads
-        return ceil_divide(groups * self.threads, _BLOCK_OF_SHORT_ROWS), _BLOCK_OF_SHORT_ROWS
+        return gp.ceil_divide(groups * self.threads, _BLOCK_OF_SHORT_ROWS), _BLOCK_OF_SHORT_ROWS
 
     def group(self) -> coop.Group:
-        is_block = self.threads > WARP_SIZE
+        is_block = self.threads > gp.WARP_SIZE
         return coop.this_block() if is_block else coop.this_warp().group_by(self.threads)
 
     def number(self) -> gp.Value:
         """Which group of the launch the caller's is."""
-        is_block = self.threads > WARP_SIZE
+        is_block = self.threads > gp.WARP_SIZE
         return gp.block_idx.x if is_block else coop.this_grid().rank() // self.threads
 
     def valid(self, length: Integer, start: Integer) -> Any:
@@ -98,10 +93,10 @@ class Tiling(NamedTuple):
         return places_of(self.group(), start, self.items)
 
 
-def bytes_of(dtypes: Sequence[DType]) -> int:
+def bytes_of(dtypes: Sequence[gp.DType]) -> int:
     return sum(each.itemsize for each in dtypes)
 
 
-def index_dtype(length: Integer) -> DType:
+def index_dtype(length: Integer) -> gp.DType:
     """The narrowest type that counts the items of a row."""
-    return gp.int32 if host.assume(length <= gp.int32.highest) else gp.int64
+    return gp.int32 if host.guard(length <= gp.int32.highest) else gp.int64

@@ -3,18 +3,18 @@
 from typing import Any
 
 import gpucoop as gp
-from gpucoop import coop
-from gpucoop.algorithms.calls import Algorithm, pair_of, results, shape_of, source_of
+from gpucoop import coop, host
+from gpucoop.algorithms.arguments import pair_of, shape_of, source_of
+from gpucoop.algorithms.calls import Algorithm
 from gpucoop.algorithms.radix_select import select_best
 from gpucoop.algorithms.records import Records
+from gpucoop.algorithms.results import results
 from gpucoop.algorithms.sorting import INDICES, sort_records
+from gpucoop.algorithms.sources import Integer
 from gpucoop.algorithms.tiles import THREADS, index_dtype
 from gpucoop.algorithms.tournament import Tree, best_by_tournament
-from gpucoop.builder import host
-from gpucoop.builder.coop.fields import require_flag
-from gpucoop.builder.values import Integer
+from gpucoop.errors import require_flag
 from gpucoop.ops.arguments import checked_integer, require
-from gpucoop.rounding import ceil_divide
 
 _LONGEST_TO_SORT = 2048
 
@@ -51,17 +51,17 @@ def topk(
         flags = (gp.empty_like(numbers, gp.bool),) * records.has_nulls
         sort_records(_candidates(records, k, largest, provider), largest, (*flags, *rows, numbers))
         if flags:
-            mark_nulls[ceil_divide(k, THREADS), THREADS](flags[0][0], numbers[0], null_key)
+            mark_nulls[gp.ceil_divide(k, THREADS), THREADS](flags[0][0], numbers[0], null_key)
     return values, indices
 
 
 def _candidates(records: Records, k: Integer, largest: bool, provider: Any) -> Records:
     """The best k of each row, in their order there; or all items, for the sort to choose from."""
-    is_short = not provider and host.assume(records.keys.length <= _LONGEST_TO_SORT)
+    is_short = not provider and host.guard(records.keys.length <= _LONGEST_TO_SORT)
     short, tree = "the rows are short" if is_short else None, Tree.of(records, k)
     too_large = None if tree else "the children of k nodes may not fit in a tile"
     refusals = {"tournament": short or too_large, "radix_select": short, "sort": None}
-    name = host.choose("algorithms.topk", provider, refusals)
+    name = host.choose_provider("algorithms.topk", provider, refusals)
     if name == "sort":
         return records
     if name == "tournament" and tree:

@@ -7,13 +7,10 @@ nodes of a level are children of the best k of the level above, so a block follo
 from typing import Any, NamedTuple
 
 import gpucoop as gp
-from gpucoop import coop
+from gpucoop import coop, host
 from gpucoop.algorithms.records import Records, is_before
-from gpucoop.algorithms.sources import Fields, Item, Source, choose, fields_of, write
+from gpucoop.algorithms.sources import Fields, Integer, Item, Source, choose, fields_of, write
 from gpucoop.algorithms.tiles import THREADS, Tiling
-from gpucoop.builder import host
-from gpucoop.builder.values import Integer
-from gpucoop.rounding import ceil_divide
 
 _THREADS_BY_K = {64: 256, 256: 256, 1024: 512, 2048: 512}
 _LEAST_FAN_OUT = 4
@@ -30,7 +27,7 @@ class Tree(NamedTuple):
     @classmethod
     def of(cls, records: Records, k: Integer) -> "Tree | None":
         """None if a tile is too small for that."""
-        if (room := host.least_bound(k, list(_THREADS_BY_K))) is None:
+        if (room := host.size_class(k, list(_THREADS_BY_K))) is None:
             return None
         # Each field goes through shared memory, so the indices too can limit the items.
         items = min(
@@ -50,7 +47,7 @@ class Tree(NamedTuple):
 
     def start(self, count: Integer) -> Any:
         """Where a level of so many nodes lies. All higher levels have room before it."""
-        return ceil_divide(2 * count, self.fan_out * _ALIGNMENT) * _ALIGNMENT
+        return gp.ceil_divide(2 * count, self.fan_out * _ALIGNMENT) * _ALIGNMENT
 
     def level(self, nodes: tuple[gp.Array, ...], length: Integer, level: Integer) -> Records:
         start = self.start(count := self.width(length, level))
@@ -63,7 +60,7 @@ def best_by_tournament(
 ) -> tuple[gp.Array, ...]:
     """The best k of each row, in their order there."""
     rows, length, levels = records.keys.rows, records.keys.length, 0
-    lowest = ceil_divide(tree.width(length, 1), _ALIGNMENT) * _ALIGNMENT
+    lowest = gp.ceil_divide(tree.width(length, 1), _ALIGNMENT) * _ALIGNMENT
     shape = rows, tree.start(lowest) + lowest
     sizes = [each.itemsize for each in records.dtypes[: records.width]]
     nodes = tuple([gp.empty(shape, f"uint{8 * size}") for size in sizes])  # They hold sort keys.

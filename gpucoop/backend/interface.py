@@ -109,8 +109,8 @@ class Artifact:
     """The arrays that are meant to be in host memory."""
     passed: tuple[int, ...]
     """The numbers that it only passes on to launches."""
-    waits: bool
-    """Whether it reads an array, and so waits for the device."""
+    after_waiting: str
+    """The source from its first read of an array on, which waits for the device; or empty."""
     host_remarks: tuple[Remark, ...]
     remarks: tuple[Remark, ...]
     """The decisions made within its kernels."""

@@ -10,12 +10,12 @@ from xdsl.ir import Block, SSAValue
 
 import gpucoop.builder.value_operators  # noqa: F401
 from gpucoop.builder import dtypes, limits, math, views
-from gpucoop.builder.assumptions import assume
+from gpucoop.builder.assumptions import guard
 from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
 from gpucoop.builder.reporting import check
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain, require_host_code, verified
 from gpucoop.builder.values import (
     Integer,
     Number,
@@ -95,7 +95,9 @@ class Array(_Container):
 
     def __setitem__(self, key: Key, number: "Number | Array") -> None:
         if current_tracer().examples:
-            self._view(self._parts(key)).assign(number)
+            parts = self._parts(key)
+            is_whole = all(_is_whole_axis(each) for each in parts)
+            (self if is_whole else self._view(parts)).assign(number)
         else:
             item = cast(number, self.dtype)  # type: ignore[arg-type]
             emit(memref.StoreOp.get(item.ssa, self.ssa, self.indices(key)))
@@ -115,7 +117,7 @@ class Array(_Container):
         """The view whose type states each extent of 1 that a copy to the other must broadcast."""
         shape = list(self.shape)
         pairs = zip(range(-1, -self.ndim - 1, -1), reversed(other.shape), strict=False)
-        units = [axis for axis, wanted in pairs if assume((shape[axis] == 1) & (wanted != 1))]
+        units = [axis for axis, wanted in pairs if guard((shape[axis] == 1) & (wanted != 1))]
         for axis in units:
             shape[axis] = 1
         return (
@@ -127,13 +129,13 @@ class Array(_Container):
     @property
     def T(self) -> "Array":
         """In a program, the view with the axes reversed."""
-        _require_program(".T")
+        require_host_code(".T")
         strides = views.strides_of(self.ssa)
         return Array(views.view(self.ssa, self.shape[::-1], strides[::-1]), self.dtype)
 
     def reshape(self, *shape: Any) -> "Array":
         """In a program, a view of a packed array under another shape. One extent may be -1."""
-        _require_program(".reshape")
+        require_host_code(".reshape")
         extents = list(
             shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
         )
@@ -270,9 +272,8 @@ def array_at(address: Number, length: Number, dtype: DType) -> Array:
     return Array(op.results[0], dtype)
 
 
-def _require_program(operation: str) -> None:
-    if not current_tracer().examples:
-        raise InvalidTypeError(f"{operation} is for a program; pass the view to the kernel")
+def _is_whole_axis(part: Any) -> bool:
+    return isinstance(part, slice) and part.start is part.stop is part.step is None
 
 
 def _require_not_negative(index: Number) -> None:

@@ -5,14 +5,15 @@ call for which a guard fails is traced anew. A value that depends on a loop's it
 an array holds, has no example.
 """
 
+import operator
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.reporting import Text
-from gpucoop.builder.tracer import current_tracer, emit
-from gpucoop.builder.values import Condition, Integer, Value, cast
+from gpucoop.builder.tracer import current_tracer, emit, require_host_code
+from gpucoop.builder.values import Condition, Integer, Value, cast, require_integer
 from gpucoop.dialects import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
@@ -35,29 +36,33 @@ def _guarded(value: Value) -> Any:
 
 
 def has_example(condition: Value | int) -> bool:
-    """Whether the example tells a condition, so that False from `assume` means that it is false."""
+    """Whether the example tells a condition, so that False from `guard` means that it is false."""
     return not isinstance(condition, Value) or _example(condition) is not None
 
 
-def assume(condition: Integer) -> bool:
+def guard(condition: Integer) -> bool:
     """Whether the code that follows may take the condition for true. False says nothing."""
     if not isinstance(condition, Value):
         return bool(condition)
-    if holds := bool(_guarded(condition)):
+    require_host_code("guard")
+    if holds := bool(_guarded(condition := cast(condition, dtypes.bool))):
         emit(host.AssertOp(condition.ssa, _ASSUMED, []))
     return holds
 
 
-def least_bound(number: Integer, bounds: Sequence[int]) -> int | None:
-    """The first of the ascending bounds that the number does not exceed; None if none is known."""
+def size_class(number: Integer, bounds: Iterable[int]) -> int | None:
+    """The least of the bounds that the number does not exceed; None if none is known."""
+    require_host_code("size_class")
+    require_integer(number, "the number of size_class")
+    ascending = sorted(map(operator.index, bounds))
     example = _example(number) if isinstance(number, Value) else number
     if example is None:
         current_tracer().has_unknown_sizes = True
         return None
-    position = bisect_left(bounds, example)
-    for bound in bounds[max(position - 1, 0) : position + 1] if isinstance(number, Value) else ():
-        _guarded(number <= bound)  # type: ignore[arg-type]
-    return bounds[position] if position < len(bounds) else None
+    position = bisect_left(ascending, example)
+    for bound in ascending[max(position - 1, 0) : position + 1]:
+        guard(number <= bound)
+    return ascending[position] if position < len(ascending) else None
 
 
 def known(thing: object, role: str) -> Any:

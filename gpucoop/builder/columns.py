@@ -73,7 +73,8 @@ class ColumnArgument(ABC):
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
-            f"a traced column has a len, a type, a dtype, literal and decode; got {name}"
+            f"a traced column has a len, shape, type, dtype, has_nulls, literal and decode; "
+            f"got {name}"
         )
 
     def __getitem__(self, key: Any) -> NoReturn:

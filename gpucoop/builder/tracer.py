@@ -11,7 +11,7 @@ from gpucoop.builder.context import active_tracer
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.kernel import Shape
 from gpucoop.dialects.locations import location_attribute
-from gpucoop.errors import CompileError, Error, InvalidValueError, Location
+from gpucoop.errors import CompileError, Error, InvalidTypeError, InvalidValueError, Location
 
 OpType = TypeVar("OpType", bound=Operation)
 Result = TypeVar("Result")
@@ -197,6 +197,14 @@ def current_tracer() -> Tracer:
     if tracer is None:
         raise CompileError("this can be used only inside a kernel or a program")
     return tracer
+
+
+def require_host_code(name: str) -> None:
+    """Refuse something of the host's in a kernel, and outside any trace."""
+    if (tracer := active_tracer.get()) is None:
+        raise CompileError(f"{name} can be used only inside a @gp.program")
+    if tracer.block_shape:
+        raise InvalidTypeError(f"{name} is for a program; pass what it gives to the kernel")
 
 
 @contextmanager

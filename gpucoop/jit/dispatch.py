@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-from gpucoop.builder import nested
 from gpucoop.builder.context import is_tracing
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import Composite
 from gpucoop.jit.fast_path import FastPaths
+from gpucoop.jit.functions import canonical
 from gpucoop.jit.inspection import Compilation, Compiled, Explanation
 from gpucoop.jit.recording import Recorder
 from gpucoop.jit.signature import Leaves, Parameter, Signature, binder, with_parameters
@@ -55,13 +56,17 @@ class Dispatcher(ABC):
 
     refuses_gradients = True
     """Whether a tensor with a gradient is an error, since a result would leave its graph."""
+    merges_lambdas = False
+    """Whether functions with the same code and the same things bound count as one argument."""
     subject = ""
     """The op whose provider `explain` names. By default it is the first."""
 
     def __init__(self, signature: Signature, python: inspect.Signature) -> None:
         """`python` says how a call's arguments are bound to the parameters."""
         self._signature, self._bind = signature, binder(signature.name, python)
-        self._fast = FastPaths(signature, self._call_in_general, self.refuses_gradients)
+        self._fast = FastPaths(
+            signature, self._call_in_general, self.refuses_gradients, self.merges_lambdas
+        )
         body = "__paths[({types})](__stream, {listed})"
         self._enter = with_parameters(python, "__stream", body, {"__paths": self._fast})
 
@@ -96,7 +101,7 @@ class Dispatcher(ABC):
         device = viewed.device()
         keeping = viewed.composites if viewed.composites or not viewed.arrays else None
         with device.call(viewed.arrays, stream, keeping=keeping) as call:
-            result = nested.map_leaves(partial(_exported, call), self.run(call, *viewed.arguments))
+            result = call.exported(self.run(call, *viewed.arguments))
         if Recorder.can_record(device, viewed.arrays):
             self._fast.learn(given, viewed.leaves, partial(self._record, device, viewed))
         return result
@@ -112,7 +117,9 @@ class Dispatcher(ABC):
 
     def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:
         """Lets a library call convert or refuse what is neither an array nor a number."""
-        return given
+        if not self.merges_lambdas:
+            return given
+        return [canonical(each) if isinstance(each, FunctionType) else each for each in given]
 
     def _viewed(self, given: Sequence[Any]) -> Viewed:
         leaves = self._signature.flatten(given)
@@ -171,7 +178,3 @@ def _knowing_what_is_dropped(
     if dropped := call.dropped_results():
         result = run(call := make(dropped))
     return call, result
-
-
-def _exported(call: Call, result: Any) -> Any:
-    return call.export(result) if isinstance(result, ArrayView) else result

@@ -8,11 +8,13 @@ path did for the same. Whatever it has not seen, it hands on.
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from types import FunctionType
 from typing import Any, TypeAlias
 
 from gpucoop.builder.context import active_tracer
 from gpucoop.errors import Error
 from gpucoop.jit.arguments import Composite, Constant, by_type
+from gpucoop.jit.functions import canonical
 from gpucoop.jit.recording import MISS, NotRepeatableError, Recorder, generated
 from gpucoop.jit.signature import Leaves, Parameter, Signature
 from gpucoop.runtime.views import ArrayView, Library
@@ -53,8 +55,11 @@ def main(stream, {leaves}):
 class FastPaths(dict[tuple[type, ...], Path]):
     """The way to take for arguments of these types. For unseen ones it is the general path."""
 
-    def __init__(self, signature: Signature, general: Path, reads_gradients: bool) -> None:
-        self._signature, self._general, self._reads_gradients = signature, general, reads_gradients
+    def __init__(
+        self, signature: Signature, general: Path, reads_gradients: bool, merges_lambdas: bool
+    ) -> None:
+        self._signature, self._general = signature, general
+        self._options = reads_gradients, merges_lambdas
         self._tables: dict[Hashable, _Table] = {}
         self._learning = threading.Lock()
 
@@ -80,9 +85,7 @@ class FastPaths(dict[tuple[type, ...], Path]):
         if is_wrapped or len(leaves.values) > _MOST_LEAVES:
             return
         if (table := self._tables.get(pattern := _pattern(leaves))) is None:
-            table = self._tables[pattern] = _Table(
-                viewed, self._reads_gradients, self._way_back(viewed)
-            )
+            table = self._tables[pattern] = _Table(viewed, self._way_back(viewed), *self._options)
         table.learn(leaves.values, record)
         is_flat = self._signature.is_flat(given)
         self[tuple(map(type, given))] = table.main if is_flat else self._through_containers
@@ -109,10 +112,13 @@ class _Table:
     which is the key, and the recording that was last used for a key is tried first.
     """
 
-    def __init__(self, viewed: Leaves, reads_gradients: bool, otherwise: Path) -> None:
+    def __init__(
+        self, viewed: Leaves, otherwise: Path, reads_gradients: bool, merges_lambdas: bool
+    ) -> None:
+        self._merges_lambdas = merges_lambdas
         self._sightings: dict[Hashable, int] = {}
         self._names: dict[str, Any] = {"otherwise": otherwise, "MISS": MISS}
-        self._names |= {"tracer": active_tracer.get, "Constant": Constant}
+        self._names |= {"tracer": active_tracer.get, "Constant": Constant, "canonical": canonical}
         self._read, self._key = ["pass"], ["tracer()"]
         self._layouts, self._passed, self._arrays = list[str](), list[str](), list[int]()
         self._library: Library | None = None
@@ -139,6 +145,8 @@ class _Table:
         elif isinstance(value, Composite):
             self._key.append(f"a{n}._identity")
             self._passed.append(f"a{n}")
+        elif isinstance(value, FunctionType) and self._merges_lambdas:
+            self._key.append(f"canonical(a{n})")
         elif parameter.is_constant or not Recorder.is_number(value):
             is_plain = type(value) in (type(None), bool, int, str)
             self._key += [f"a{n}" if is_plain else f"Constant(a{n})"] * (value is not None)

@@ -1,18 +1,17 @@
 """Runs the passes and a back end on a module. A call that the cache serves never imports this."""
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from gpucoop.backend.host import host_source, passed_arguments
+from gpucoop.backend.host import host_sources, passed_arguments
 from gpucoop.backend.interface import Artifact, KernelImage, Options
 from gpucoop.backend.ptx import compile_for_gpu
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.digest import digest_of
 from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.remarks import remarks_of
-from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.pipeline import kernel_passes, module_passes
 from gpucoop.passes.simplify import merge_repeats, remove_dead
@@ -25,7 +24,7 @@ def build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Ar
     remove_dead(main)
     merge_repeats(main, {})
     kernels = kernel.kernels_of(module)
-    written, source = written_arguments(main), host_source(main, kernels)
+    written, (source, rest) = written_arguments(main), host_sources(main, kernels)
     # Programs that differ only in their host code share their kernels. A lone one shares nothing.
     compile_kernel = _cached_kernel if len(kernels) > 1 else _compile_kernel
     compiled = [compile_kernel(each, options) for each in kernels]
@@ -36,7 +35,7 @@ def build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Ar
         written=tuple(written),
         on_host=tuple(each.index for each in main.body.block.args if types.is_on_host(each.type)),
         passed=passed_arguments(main),
-        waits=bool(find_ops(main, memref.LoadOp)),
+        after_waiting=rest,
         host_remarks=tuple(remarks_of(main)),
         remarks=tuple(remark for _, remarks in compiled for remark in remarks),
     )

@@ -5,6 +5,7 @@ arrays lie, and the numbers that are only passed on to kernels. In that source, 
 leaf of the arguments, and `v<n>` its address or value.
 """
 
+import operator
 import struct
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ import numpy as np
 from gpucoop.builder import nested
 from gpucoop.jit.arguments import Composite
 from gpucoop.jit.workspace import Arena
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import ANSWER_WORKSPACE_BYTES, Device
 from gpucoop.runtime.dry_run import ImaginaryCall, ImaginaryMemory
 from gpucoop.runtime.executable import Grid, LoadedKernel
@@ -114,6 +116,9 @@ class Recorder(ImaginaryCall):
         self._misses = [f"{self._name(device.errors)}[0]"]
         self._arena, self._results, self._answer_size = Arena(), ImaginaryMemory(), 0
         self._written: dict[str, None] = {}
+        self._live: list[Any] | None = None
+        """What the rest of a call that waits takes over."""
+        self._columns = [f"a{n}" for n, each in enumerate(leaves) if isinstance(each, Composite)]
         self.leaves = [self._argument(n, each) for n, each in enumerate(leaves)]
         views = [each for each in self.leaves if isinstance(each, ArrayView)]
         self._arrays = [_Argument(each, each.owner.array, each.owner.pointer) for each in views]
@@ -258,6 +263,26 @@ class Recorder(ImaginaryCall):
         fill(replace(view, owner=_Memory("", "answer.view.pointer", view.pointer)))
         return Expression(f"{self._name(finish)}(answer.collect(handle))")
 
+    def is_whole_call(self, subject: object, leaves: Sequence[Any]) -> bool:
+        """Whether a run on these leaves is all that is recorded, so that nothing follows it."""
+        return subject is self.subject and all(map(operator.is_, leaves, self.leaves))
+
+    def hand_over(self, rest: Callable[[Call, list[Any]], Any], live: list[Any]) -> Expression:
+        """End the recording at a wait. A replay then opens a call, and runs the rest in that."""
+        self._live = live
+        self._misses.append("is_capturing(handle)")
+        arrays = ", ".join(self._remade(each.view) for each in self._arrays)
+        go_on = self._name(partial(_go_on, self.device, rest))
+        return Expression(f"{go_on}(stream, [{arrays}], [{', '.join(self._columns)}], live)")
+
+    def _remade(self, value: Any) -> str:
+        """The source of a value. A view gets the owner that it would have had in a real call."""
+        if not isinstance(value, ArrayView):
+            return self._source(value)
+        owner = value.owner.array or "memory" if isinstance(value.owner, _Memory) else None
+        like = self._name(replace(value, owner=None))
+        return f"{self._name(_view_like)}({like}, {self._source(value)}, {owner})"
+
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise NotRepeatableError
 
@@ -272,6 +297,8 @@ class Recorder(ImaginaryCall):
         self._result = self._assembled(structure, map(self._exported, leaves))
         self._end_batch()
         self._steps = [*self._set_up(), *self._allocations, *self._steps, *self._keeping()]
+        if self._live is not None:  # From here on, only its views keep the workspace.
+            self._steps.append(f"live, memory = [{', '.join(map(self._remade, self._live))}], None")
         self._misses += self._overlaps()
 
     def _exported(self, leaf: Any) -> str:
@@ -279,8 +306,8 @@ class Recorder(ImaginaryCall):
             return self._source(leaf)
         if leaf.is_whole and leaf.library:
             return str(leaf.owner.array)
-        export = partial(_export, self.device, self._library, replace(leaf, owner=None))
-        return f"{self._name(export)}({self._source(leaf)}, {leaf.owner.array}, handle)"
+        export = self._name(partial(_export, self.device, self._library))
+        return f"{export}({self._remade(leaf)}, handle)"
 
     def _assembled(self, structure: nested.Structure, leaves: Iterator[str]) -> str:
         if structure is None:
@@ -311,10 +338,8 @@ class Recorder(ImaginaryCall):
         if arrays := "".join(f"{each.array}, " for each in self._arrays):
             keep = self._name(self.device.keep)
             yield f"if handle != current: {keep}([{arrays}], library, stream)"
-        if columns := [
-            f"a{n}" for n, each in enumerate(self.leaves) if isinstance(each, Composite)
-        ]:
-            yield f"{self._name(self.device.keep_until_done)}([{', '.join(columns)}], handle)"
+        if columns := ", ".join(self._columns):
+            yield f"{self._name(self.device.keep_until_done)}([{columns}], handle)"
 
     def _overlaps(self) -> Iterator[str]:
         """Arrays that overlap stay as far from each other, and what is written stays apart."""
@@ -350,10 +375,24 @@ class Recorder(ImaginaryCall):
         return main
 
 
-def _export(
-    device: Device, library: Any, like: ArrayView, pointer: int, array: Any, stream: int
-) -> Any:
+def _view_like(like: ArrayView, pointer: int, array: Any) -> ArrayView:
     owner = array if like.library else Allocation(array)
     view = ArrayView(pointer, like.layout, like.device, owner, like.library, like.is_read_only)
     view.is_whole = like.is_whole
+    return view
+
+
+def _export(device: Device, library: Any, view: ArrayView, stream: int) -> Any:
     return device.export(view, stream, library.stream_object(device.ordinal))
+
+
+def _go_on(
+    device: Device,
+    rest: Callable[[Call, list[Any]], Any],
+    stream: Any,
+    arrays: list[ArrayView],
+    columns: list[Composite],
+    live: list[Any],
+) -> Any:
+    with device.call(arrays, stream, keeping=columns if columns or not arrays else None) as call:
+        return call.exported(rest(call, live))

@@ -81,6 +81,9 @@ class Variant:
     def is_stale(self) -> bool:
         return self.captures is not None and not self.captures.are_current()
 
+    def complete(self, call: Call, live: list[Any]) -> Any:
+        return self.contract.result_from(call.complete(self.executable, live))
+
     def serves(self, values: Sequence[Any]) -> bool:
         return self._guards(values) and not self.is_stale
 
@@ -130,12 +133,9 @@ class Specializer(Dispatcher):
         if isinstance(call, DryRun):
             variant.ir = variant.ir or self._trace(arguments).text()
             call.sources[variant.executable.artifact.key] = variant.ir
-        values = (
-            self._recorded(call, variant, arguments)
-            if isinstance(call, Recorder)
-            else arguments.values
-        )
-        return variant.contract.result_from(call.run(variant.executable, values))
+        if isinstance(call, Recorder):
+            return self._record_run(call, variant, arguments)
+        return variant.contract.result_from(call.run(variant.executable, arguments.values))
 
     def _classified(self, call: Call, given: Sequence[Any]) -> Arguments:
         def classify(parameter: Parameter, leaf: Any) -> Classified:
@@ -192,6 +192,12 @@ class Specializer(Dispatcher):
                 continue
             name = self._signature.names(arguments.leaves)[arguments.origins[position]]
             raise InvalidValueError(f"{self._signature.name} writes to {name!r}, and {problem}")
+
+    def _record_run(self, recorder: Recorder, variant: Variant, arguments: Arguments) -> Any:
+        values = self._recorded(recorder, variant, arguments)
+        if variant.executable.rest and recorder.is_whole_call(self, arguments.leaves.values):
+            return recorder.hand_over(variant.complete, recorder.start(variant.executable, values))
+        return variant.contract.result_from(recorder.run(variant.executable, values))
 
     def _recorded(self, recorder: Recorder, variant: Variant, arguments: Arguments) -> list[Any]:
         """The arguments of the host function, with the numbers that a replay can leave open."""

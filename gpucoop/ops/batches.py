@@ -10,13 +10,8 @@ if TYPE_CHECKING:
     from gpucoop.builder.arrays import Array
 
 
-def packed_copy(array: "Array") -> "Array":
-    (copy := host.empty_like(array)).assign(array)
-    return copy
-
-
 def as_input(array: "Array", inner_rank: int) -> "Array":
-    return host.merged_or(array, inner_rank, lambda: host.flattened(packed_copy(array), inner_rank))
+    return host.merged_or_copied(array, inner_rank)
 
 
 @contextmanager

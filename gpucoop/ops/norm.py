@@ -8,7 +8,7 @@ from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
 from gpucoop.ops.arguments import checked_real, require, same_shape
-from gpucoop.ops.batches import as_input, as_output, packed_copy
+from gpucoop.ops.batches import as_input, as_output
 from gpucoop.ops.routines import LibraryRoutine
 
 if TYPE_CHECKING:
@@ -39,13 +39,13 @@ def rms_norm(
     _check(x, {"x": x, "weight": weight, "out": out})
     eps = checked_real(eps, "eps", "a finite float32, and not negative", _LARGEST_EPS)
     is_new, out = out is None, host.empty_like(x) if out is None else out
-    if host.assume(x.size == 0):
+    if host.guard(x.size == 0):
         return out
-    is_safe = is_new or _is_apart(x, out) or host.assume(_are_same(x, out))
-    rows = as_input(x if is_safe and _is_contiguous(x) else packed_copy(x), 1)
+    is_safe = is_new or _is_apart(x, out) or host.guard(_are_same(x, out))
+    rows = as_input(x if is_safe and _is_contiguous(x) else host.packed_copy(x), 1)
     if weight is not None:
         is_usable = _is_contiguous(weight) and (is_new or _is_apart(weight, out))
-        weight = weight if is_usable else packed_copy(weight)
+        weight = weight if is_usable else host.packed_copy(weight)
     with as_output(out, 1, in_place=_is_contiguous(out)) as written:
         host.op("norm.rms", input=rows, output=written, eps=eps, weight=weight, provider=provider)
     return out
@@ -64,7 +64,7 @@ def _check(x: "Array", arrays: dict[str, "Array | None"]) -> None:
 
 
 def _is_apart(array: "Array", out: "Array") -> bool:
-    return (meets := host.overlap(array, out)) is False or host.assume(~meets)
+    return (meets := host.overlap(array, out)) is False or host.guard(~meets)
 
 
 def _are_same(x: "Array", out: "Array") -> Any:

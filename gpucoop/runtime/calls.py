@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from gpucoop.builder import nested
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime.executable import Executable, LoadedKernel
 from gpucoop.runtime.host_library import copy_bits, usable
@@ -40,17 +41,31 @@ class Call(ABC):
     def allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
         """A packed array that may outlive the call, in the library of the call's first array."""
 
+    def exported(self, result: Any) -> Any:
+        """A result with an array for the user in place of each view."""
+        return nested.map_leaves(
+            lambda x: self.export(x) if isinstance(x, ArrayView) else x, result
+        )
+
     def export(self, view: ArrayView) -> Any:
         """An argument, a result or a view of one, as an array for the user."""
         return self.device.export(view, self.stream)
 
     def run(self, executable: Executable, arguments: Sequence[Any]) -> list[Any]:
         """Run a host function on numbers and views."""
-        if executable.artifact.waits and self.is_captured():
+        if executable.rest and self.is_captured():
             raise InvalidValueError(WAITS)
+        return self.complete(executable, self.start(executable, arguments))
+
+    def start(self, executable: Executable, arguments: Sequence[Any]) -> list[Any]:
+        """Run a host function up to its first wait, and give what `complete` takes."""
         for position in executable.written:
             self.note_write(arguments[position])
-        return list(map(usable, executable.main(self, *arguments)))
+        live: list[Any] = executable.main(self, *arguments)
+        return live
+
+    def complete(self, executable: Executable, live: list[Any]) -> list[Any]:
+        return list(map(usable, executable.rest(self, live) if executable.rest else live))
 
     def note_write(self, view: ArrayView) -> None:
         if view.library and view.library.note_writes:

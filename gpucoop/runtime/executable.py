@@ -32,6 +32,10 @@ class Executable:
             for n, (image, launch) in enumerate(zip(artifact.kernels, launchers, strict=True))
         }
         self.main = host_function(artifact.host_source, kernels)
+        self.rest = (
+            host_function(artifact.after_waiting, kernels) if artifact.after_waiting else None
+        )
+        """If the host function waits, what goes on from there with the list that `main` gave."""
 
 
 def host_function(source: str, names: dict[str, Any]) -> Callable[..., Any]:

@@ -69,6 +69,71 @@ def test_every_kind_of_call_takes_it_from_the_third_time_on(array, slow_calls):
         assert len(slow_calls) - before < 20
 
 
+scale = gp.kernel(scaled)
+
+
+@gp.kernel
+def count_positive(x, count):
+    gp.atomic.add(count, (), x[gp.block_idx.x] > 0)
+
+
+@gp.program
+def first_few(x, factor):
+    """It waits in a branch, and then allocates, launches and reads its workspace again."""
+    count, doubled = gp.zeros((), gp.int32), gp.empty_like(x)
+    count_positive[len(x), 1](x, count)
+    scale[len(x), 1](x, 2, doubled)
+    length = count[()] if len(x) > 1 else 1
+    assert length, "none is positive"
+    out = gp.empty(length, x.dtype)
+    scale[length, 1](doubled, factor, out)
+    return {"out": out, "rest": x[length:], "x": x, "length": length}
+
+
+def test_a_call_that_waits_is_repeated_up_to_the_wait(array, slow_calls):
+    x = array([1.0, 2, 3, 4])
+    for n in range(8):
+        x[:] = array(values := np.where(np.arange(4) <= n % 4, 1.0 + n, -1))
+        found = first_few(x, float(n))
+        length = n % 4 + 1
+        assert found["out"].tolist() == (2 * n * values[:length]).tolist()
+        assert found["rest"].tolist() == values[length:].tolist()
+        assert found["x"] is x and found["length"] == length
+    x[:] = -1
+    with pytest.raises(gp.Error, match="none is positive"):
+        first_few(x, 1.0)
+    assert len(slow_calls) == 2
+
+
+def test_an_algorithm_takes_it_with_a_new_lambda_and_a_new_count(array, slow_calls):
+    x, column = array(np.arange(6)), codec.sequence(0, 1, 6, gp.int64)
+    for n in range(8):
+        x[0], least = n, n % 2
+        kept = gp.algorithms.select(x, lambda v: v > least + 3)  # noqa: B023
+        assert kept.tolist() == [v for v in (n, 1, 2, 3, 4, 5) if v > least + 3]
+    assert len(slow_calls) == 4
+    for _ in range(4):
+        assert np.asarray(gp.algorithms.select(column, lambda v: v > 3)).tolist() == [4, 5]
+    assert len(slow_calls) == 6
+
+
+def test_after_a_wait_the_workspace_is_freed_as_it_would_have_been(simulator, slow_calls):
+    @gp.program
+    def one_after_the_other(x):
+        first = gp.empty_like(x)
+        increment[1, 1](x, first)
+        return gp.empty(len(x) + first[0], x.dtype)
+
+    x = np.zeros(2**22, np.uint8)
+    for _ in range(2):
+        one_after_the_other(x)
+    tracemalloc.start()
+    result = one_after_the_other(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(result), len(slow_calls)) == (len(x) + 1, 2) and peak < 1.5 * x.nbytes
+
+
 def test_numbers_that_only_reach_a_kernel_stay_open(array, slow_calls):
     kernel, x, out = gp.kernel(scaled), array([1.0, 2, 3]), array(np.zeros(3))
     for factor in range(10):

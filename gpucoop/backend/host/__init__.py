@@ -5,6 +5,6 @@ Python ints in their signed range, and arrays are `ArrayView`s. The runtime supp
 for each kernel, and the names in `runtime/host_library.py`.
 """
 
-from gpucoop.backend.host.statements import Writer, host_source, passed_arguments
+from gpucoop.backend.host.statements import Writer, host_sources, passed_arguments
 
-__all__ = ["Writer", "host_source", "passed_arguments"]
+__all__ = ["Writer", "host_sources", "passed_arguments"]

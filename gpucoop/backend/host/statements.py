@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import takewhile
 
 from xdsl.dialects import arith, func, memref, scf, ub
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1
@@ -16,14 +17,21 @@ from gpucoop.dialects.facts import Facts
 from gpucoop.dialects.flow import array_roots, terminator
 from gpucoop.dialects.locations import location_of
 from gpucoop.dialects.views import Index, slices_of
+from gpucoop.dialects.walks import find_ops
 
 
-def host_source(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> str:
+def host_sources(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> tuple[str, str]:
+    """The source up to the first op that reads an array, and that of the rest, if there is any.
+
+    The fast path can repeat the first part. It returns the list that the second part takes.
+    """
     writer = Writer(kernels, array_roots(*terminator(function.body).operands))
     block = function.body.block
+    first_read = next((op for op in block.ops if find_ops(op, memref.LoadOp)), None)
     writer.line(f"def main(call, {writer.listed(block.args)}):")
-    writer.indented(block, lambda results: f"return [{results}]")
-    return "\n".join(writer.lines) + "\n"
+    writer.indented(block, lambda results: f"return [{results}]", first_read)
+    first, _, rest = "\n".join(writer.lines).partition("\ndef ")
+    return first, rest and f"def {rest}"
 
 
 def passed_arguments(function: func.FuncOp) -> tuple[int, ...]:
@@ -56,6 +64,21 @@ def _last_uses(block: Block) -> dict[Operation | None, list[SSAValue]]:
     return last
 
 
+def _live_at(op: Operation, block: Block) -> list[SSAValue]:
+    """The variables that are assigned before an op of a block, and read by it or after it."""
+    earlier = dict.fromkeys(takewhile(lambda each: each is not op, block.ops))
+    assigning = (each for each in earlier if not _is_literal(each))
+    return [
+        value
+        for value in (*block.args, *(result for each in assigning for result in each.results))
+        if any(block.find_ancestor_op_in_block(use.operation) not in earlier for use in value.uses)
+    ]
+
+
+def _is_literal(op: Operation) -> bool:
+    return isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr)
+
+
 class Writer:
     """Writes ops as Python. An array's name is deleted after its last use, which frees it."""
 
@@ -78,18 +101,29 @@ class Writer:
     def line(self, text: str) -> None:
         self.lines.append("    " * self._depth + text)
 
-    def indented(self, block: Block, ending: Callable[[str], str]) -> None:
+    def indented(
+        self, block: Block, ending: Callable[[str], str], split: Operation | None = None
+    ) -> None:
         """Write a block, and then what `ending` makes of its terminator's operands."""
         self._depth += 1
         (*ops, last), last_uses = block.ops, _last_uses(block)
         self._drop(last_uses[None])
         for op in ops:
+            if op is split:
+                self._start_another_function(_live_at(op, block))
             self.write(op)
             self._drop(last_uses[op])
         self.line(ending(self.listed(last.operands)))
         if not isinstance(last, func.ReturnOp):
             self._drop(each for each in last_uses[last] if each not in block.args)
         self._depth -= 1
+
+    def _start_another_function(self, live: Sequence[SSAValue]) -> None:
+        names = self.listed(live)
+        self.line(f"return [{names}]")
+        self.lines.append("def main(call, live):")
+        self.line(f"[{names}] = live")
+        self.line("live.clear()")  # Or else the caller would keep each array from being freed.
 
     def _drop(self, values: Iterable[SSAValue]) -> None:
         if names := self.listed(each for each in values if isinstance(each.type, MemRefType)):

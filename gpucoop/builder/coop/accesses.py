@@ -17,7 +17,6 @@ from gpucoop.builder.coop.operands import (
     converts_exactly,
     items_of,
     optional_name,
-    require_choice,
     within_a_block,
 )
 from gpucoop.builder.dtypes import DType, int64, uint64
@@ -36,7 +35,13 @@ from gpucoop.builder.values import (
 from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR
 from gpucoop.dialects.coop import moves as ops
-from gpucoop.errors import CompileError, InvalidTypeError, InvalidValueError, describe
+from gpucoop.errors import (
+    CompileError,
+    InvalidTypeError,
+    InvalidValueError,
+    describe,
+    require_choice,
+)
 from gpucoop.target import WARP_SIZE
 from gpucoop.trees import MOST_ROWS
 

@@ -85,12 +85,6 @@ def at_most(count: Integer, most: int) -> Value:
     return cast(math.clamp(count, 0, most), int32)
 
 
-def require_flag(flag: object, role: str) -> bool:
-    if not isinstance(flag, bool):
-        raise InvalidTypeError(f"{role} is True or False when compiling; got {describe(flag)}")
-    return flag
-
-
 def fill(data: ThreadData | None, role: str, items: Sequence[Value]) -> None:
     """Write an optional output."""
     if data is None:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.coop.fields import require_flag
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.values import Integer, Number, Value, cast
-from gpucoop.errors import InvalidTypeError
+from gpucoop.errors import InvalidTypeError, require_flag
 
 NO_WIDTH = "a Python integer has no width; cast the key, as in gp.int32(key),"
 

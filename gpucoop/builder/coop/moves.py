@@ -9,7 +9,7 @@ from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group
-from gpucoop.builder.coop.operands import Payload, items_of, require_choice, within_a_block
+from gpucoop.builder.coop.operands import Payload, items_of, within_a_block
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.nested import container_of
 from gpucoop.builder.promotion import NumberType, common_type
@@ -25,7 +25,7 @@ from gpucoop.builder.values import (
 )
 from gpucoop.builder.vectors import from_vector, to_vector
 from gpucoop.dialects.coop import moves as ops
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import InvalidValueError, require_choice
 from gpucoop.target import WARP_SIZE
 
 _REORDERINGS = {

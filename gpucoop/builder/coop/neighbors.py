@@ -9,14 +9,14 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.coop.fields import Fields, leading
 from gpucoop.builder.coop.geometry import item_numbers
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.coop.operands import Payload, require_choice, within_a_block
+from gpucoop.builder.coop.operands import Payload, within_a_block
 from gpucoop.builder.coop.operators import stateless
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.nested import container_of
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Condition, Integer, Value, cast
 from gpucoop.dialects.coop.runs import NeighborsOp
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import InvalidValueError, require_choice
 
 _Item = tuple[Value, ...]
 

@@ -155,8 +155,3 @@ def items_of(given: object, role: str) -> list[Value]:
         )
     limits.items(len(items))
     return promoted(*items)
-
-
-def require_choice(role: str, given: object, choices: Sequence[str]) -> None:
-    if not isinstance(given, str) or given not in choices:
-        raise InvalidValueError(f"the {role} is one of {', '.join(choices)}; got {describe(given)}")

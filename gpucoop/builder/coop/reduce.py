@@ -4,14 +4,7 @@ from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder.arrays import ThreadData
 from gpucoop.builder.coop.groups import Group, collective_group
-from gpucoop.builder.coop.operands import (
-    Operands,
-    Payload,
-    counted,
-    optional_name,
-    require_choice,
-    within_a_block,
-)
+from gpucoop.builder.coop.operands import Operands, Payload, counted, optional_name, within_a_block
 from gpucoop.builder.coop.operators import BinaryOp
 from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.tracer import emit, verified
@@ -19,6 +12,7 @@ from gpucoop.builder.values import Integer
 from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.folds import ReduceBatchedOp, ReduceOp
 from gpucoop.dialects.types import length_of
+from gpucoop.errors import require_choice
 from gpucoop.rounding import ceil_divide
 
 

@@ -5,7 +5,6 @@ from typing import TypeAlias, TypedDict, Unpack
 from xdsl.dialects.builtin import UnitAttr
 
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.coop.fields import require_flag
 from gpucoop.builder.coop.groups import Group, collective_group, this_thread
 from gpucoop.builder.coop.operands import (
     Operands,
@@ -15,7 +14,6 @@ from gpucoop.builder.coop.operands import (
     counted,
     optional_name,
     parts_of,
-    require_choice,
 )
 from gpucoop.builder.coop.operators import BinaryOp, builtin_operator
 from gpucoop.builder.coop.reduce import reduce
@@ -25,7 +23,13 @@ from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Integer, Number, Value, cast, is_number
 from gpucoop.builder.vectors import from_vector
 from gpucoop.dialects.coop.folds import ScanOp
-from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    describe,
+    require_choice,
+    require_flag,
+)
 
 Cells: TypeAlias = ThreadData | tuple[ThreadData, ...] | None
 """An output of a scan: a `ThreadData(1)` for each field."""

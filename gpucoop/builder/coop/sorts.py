@@ -9,11 +9,11 @@ from xdsl.ir import Region
 from gpucoop.builder import dtypes, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.coop.fields import Fields, at_most, fill, leading, require_flag
+from gpucoop.builder.coop.fields import Fields, at_most, fill, leading
 from gpucoop.builder.coop.geometry import item_numbers
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.keys import NO_WIDTH, digit_of, sort_key
-from gpucoop.builder.coop.operands import Payload, optional_name, require_choice, within_a_block
+from gpucoop.builder.coop.operands import Payload, optional_name, within_a_block
 from gpucoop.builder.coop.operators import trace_comparator
 from gpucoop.builder.dtypes import int32
 from gpucoop.builder.reporting import check
@@ -35,7 +35,7 @@ from gpucoop.dialects.coop.sorts import (
     RadixSortOp,
     TopKOp,
 )
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, require_choice, require_flag
 from gpucoop.rounding import ceil_divide
 
 

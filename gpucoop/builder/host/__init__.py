@@ -1,8 +1,8 @@
 """Host code, for programs and for the providers of host ops."""
 
-from gpucoop.builder.assumptions import assume, known, least_bound, require
-from gpucoop.builder.host.batches import broadcast, flattened, merged, merged_or
-from gpucoop.builder.host.choices import choose
+from gpucoop.builder.assumptions import guard, known, require, size_class
+from gpucoop.builder.host.batches import as_rows, broadcast, flattened, merged, merged_or_copied
+from gpucoop.builder.host.choices import choose_provider
 from gpucoop.builder.host.launches import launch, processors
 from gpucoop.builder.host.memory import (
     address,
@@ -13,6 +13,7 @@ from gpucoop.builder.host.memory import (
     memcpy,
     overlap,
     pack,
+    packed_copy,
     span,
     strides_of,
     view,
@@ -25,24 +26,26 @@ __all__ = [
     "Integer",
     "address",
     "allocate",
-    "assume",
+    "as_rows",
     "broadcast",
-    "choose",
+    "choose_provider",
     "clear",
     "empty",
     "empty_like",
     "flattened",
+    "guard",
     "known",
     "launch",
-    "least_bound",
     "memcpy",
     "merged",
-    "merged_or",
+    "merged_or_copied",
     "op",
     "overlap",
     "pack",
+    "packed_copy",
     "processors",
     "require",
+    "size_class",
     "span",
     "strides_of",
     "view",

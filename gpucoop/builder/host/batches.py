@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
+from typing import Any
 
 from xdsl.dialects.builtin import NoneAttr
 
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.assumptions import assume, has_example
+from gpucoop.builder.assumptions import guard, has_example
 from gpucoop.builder.control import cond
 from gpucoop.builder.dtypes import int64
-from gpucoop.builder.host.memory import strides_of, view
+from gpucoop.builder.host.memory import packed_copy, require_arrays, strides_of, view
 from gpucoop.builder.values import Condition, Integer
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -25,16 +26,32 @@ def merged(array: Array, inner_rank: int) -> Array | None:
     All extents are run-time values, so that one kernel serves arrays of every rank.
     """
     lines_up, view = _merging(array, inner_rank)
-    return view() if assume(lines_up) else None
+    return view() if guard(lines_up) else None
 
 
-def merged_or(array: Array, inner_rank: int, otherwise: Callable[[], Array]) -> Array:
-    """The `merged` array, or else what the function gives. Without an example, each run decides."""
+def merged_or_copied(array: Array, inner_rank: int) -> Array:
+    """The `merged` array, or else such a copy of it. Without an example, each run decides."""
     lines_up, view = _merging(array, inner_rank)
+
+    def copy() -> Array:
+        return flattened(packed_copy(array), inner_rank)
+
     if has_example(lines_up):
-        return view() if assume(lines_up) else otherwise()
-    chosen: Array = cond(lines_up, view, otherwise)
+        return view() if guard(lines_up) else copy()
+    chosen: Array = cond(lines_up, view, copy)
     return chosen
+
+
+def as_rows(array: Array, copy: bool = True) -> Any:
+    """A 2-d array with a row for each index of the leading axes. One of no axes has a row of one.
+
+    It is a view if the strides are sure to allow that; or else a copy, or None if that is off.
+    """
+    require_arrays("as_rows", array)
+    array = array if array.ndim else view(array, [1], [1])
+    if isinstance(array.type.layout, NoneAttr):
+        return flattened(array, 1)
+    return merged_or_copied(array, 1) if copy else merged(array, 1)
 
 
 def _merging(array: Array, inner_rank: int) -> tuple[Condition, Callable[[], Array]]:

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from gpucoop.builder import nested
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.tracer import Tracer, current_tracer, emit, emit_plain
+from gpucoop.builder.tracer import Tracer, current_tracer, emit, emit_plain, require_host_code
 from gpucoop.builder.values import Integer, Value, from_index, to_index
 from gpucoop.dialects import host, kernel
 from gpucoop.dialects.kernel import Shape
@@ -90,4 +90,6 @@ def launch(
 
 
 def processors() -> Value:
+    """How many multiprocessors the GPU has."""
+    require_host_code("processors")
     return from_index(emit_plain(host.ProcessorsOp, (), [IndexType()]).results[0])

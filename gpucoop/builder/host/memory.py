@@ -10,7 +10,7 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.assumptions import require
 from gpucoop.builder.context import active_tracer
 from gpucoop.builder.dtypes import DType, DTypeLike
-from gpucoop.builder.tracer import emit_plain
+from gpucoop.builder.tracer import emit_plain, require_host_code
 from gpucoop.builder.values import Condition, Integer, Value, from_index, require_integer
 from gpucoop.builder.views import constants_among, indices_among
 from gpucoop.dialects import host, types
@@ -53,6 +53,18 @@ def empty_like(array: Array, dtype: DTypeLike = None) -> Array:
     )
 
 
+def packed_copy(array: Array) -> Array:
+    (copy := empty_like(array)).assign(array)
+    return copy
+
+
+def require_arrays(name: str, *arrays: object) -> None:
+    require_host_code(name)
+    for each in arrays:
+        if not isinstance(each, Array):
+            raise InvalidTypeError(f"{name} takes arrays of the program; got {describe(each)}")
+
+
 def allocate(shape: Sequence[Integer], dtype: DType, space: str = types.GLOBAL) -> Array:
     type_ = types.array_type(dtype.ir_type, constants_among(shape), space=space)
     op = emit_plain(host.AllocOp, indices_among(shape), [type_])
@@ -70,7 +82,8 @@ def address(array: Array) -> Value:
 
 
 def overlap(first: Array, second: Array) -> Condition:
-    """Whether two arrays share memory. It is a plain False where the IR shows that they cannot."""
+    """Whether two arrays may share memory. It is a plain False if the IR rules that out."""
+    require_arrays("overlap", first, second)
     if not may_overlap(first.ssa, second.ssa):
         return False
     return Value(emit_plain(host.OverlapOp, [first.ssa, second.ssa], [i1]).results[0], dtypes.bool)

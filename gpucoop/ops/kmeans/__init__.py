@@ -95,7 +95,7 @@ def kmeans(
     checks.check_rows(x, k, weights)
     checks.check_init(x, k, init)
     results = checks.checked_results(x, k, out, {"x": x, "weights": weights, "init": init})
-    if not host.assume(x.size == 0):
+    if not host.guard(x.size == 0):
         with ExitStack() as outputs:
             ranks = zip(results, (2, 1, 1), strict=True)
             centroids, labels, counts = (outputs.enter_context(as_output(*each)) for each in ranks)

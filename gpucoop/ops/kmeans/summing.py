@@ -23,7 +23,7 @@ def add_rows(
     """Add each row to the sums of its label, sorting as many at a time as the workspace holds."""
     batches, rows = labels.shape
     step = min(max(workspace // (batches * SORT_BYTES_PER_ROW), 1), _MOST_ROWS)
-    if host.assume(rows <= step):
+    if host.guard(rows <= step):
         _add_piece(points, labels, k, sums, 0, rows)
     else:  # The last piece is apart, so that the sort knows each one's length when it is traced.
         last = (rows - 1) // step * step
@@ -43,7 +43,7 @@ def _add_piece(
     strides = host.strides_of(labels)
     some = host.view(labels, (labels.shape[0], count), strides, first * strides[1])
     # Each byte of a key takes a sweep. In all of these types, the label -1 comes last.
-    key = next((each for each in (uint8, uint16) if host.assume(k <= each.highest)), uint32)
+    key = next((each for each in (uint8, uint16) if host.guard(k <= each.highest)), uint32)
     order = gp.algorithms.argsort(some, map=key)
     ends = gp.algorithms.scan(gp.algorithms.histogram(some, k))
     host.op("kmeans.sum", **points, labels=labels, order=order, ends=ends, sums=sums, first=first)

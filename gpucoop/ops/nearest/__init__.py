@@ -85,7 +85,7 @@ def nearest(
     for (name, array), dtype in zip(given.items(), kinds, strict=False):
         arrays[f"the {name}"] = checked_result(f"the {name}", array, shape, dtype, arrays)
     results = list(arrays.values())[2:]
-    if not host.assume(prod(shape) == 0):
+    if not host.guard(prod(shape) == 0):
         inputs = [as_input(_broadcast(each, shape[:-1]), 2) for each in (x, centroids)]
         with ExitStack() as outputs:
             search.emit(*inputs, *(outputs.enter_context(as_output(n, 1)) for n in results))

@@ -110,7 +110,7 @@ def given_results(out: Any, distances: Any) -> dict[str, Any]:
 
 def label_type(stated: Any, given: Any, count: Integer) -> DType:
     if stated is None and given is None:
-        return dtypes.int64 if host.assume(count > 2**31) else dtypes.int32
+        return dtypes.int64 if host.guard(count > 2**31) else dtypes.int32
     dtype = dtypes.as_dtype(given.dtype if stated is None else stated)
     if dtype not in (dtypes.int32, dtypes.int64):
         raise InvalidTypeError(f"labels are int32 or int64; got {dtype}")

@@ -25,7 +25,7 @@ def widest_vector(x: Array) -> int:
     ]
     numbers = reduce(operator.or_, strides, x.shape[2] | host.address(x) // x.dtype.itemsize)
     vectors = (size // x.dtype.itemsize for size in (16, 8, 4) if size > x.dtype.itemsize)
-    return next((each for each in vectors if host.assume((step == 1) & (numbers % each == 0))), 1)
+    return next((each for each in vectors if host.guard((step == 1) & (numbers % each == 0))), 1)
 
 
 class Points(NamedTuple):

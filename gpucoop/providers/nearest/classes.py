@@ -21,11 +21,11 @@ def specialize(op: NearestOp) -> None:
     x, (_, rows, count), limit = problem.x, problem.size, problem.workspace_limit
     features, itemsize = x.shape[-1], x.dtype.itemsize
     short = {*(size // itemsize for size in _SHORT_ROW_BYTES), *(2, 3, 4) * (itemsize > 2)}
-    most_features = host.least_bound(features, [*sorted(short), LONGEST_SUM])
-    most_centroids = host.least_bound(count, _CENTROID_CLASSES)
+    most_features = host.size_class(features, [*sorted(short), LONGEST_SUM])
+    most_centroids = host.size_class(count, _CENTROID_CLASSES)
     # Long rows are loaded again for each tile of centroids, so misaligned ones are worth a copy.
     is_reread = most_centroids is None and most_features not in short
-    packs_rows = is_reread and not has_aligned_rows(x) and host.assume(Buffer.room(x, limit) > 0)
+    packs_rows = is_reread and not has_aligned_rows(x) and host.guard(Buffer.room(x, limit) > 0)
     if packs_rows:
         limit -= Buffer.of(x, limit).bytes
     outnumber = (rows <= _FEW_ROWS) & (count >= math.maximum(_MANY_CENTROIDS, 16 * rows))
@@ -34,9 +34,9 @@ def specialize(op: NearestOp) -> None:
         "most_centroids": most_centroids,
         "most_features": most_features,
         "dense_rows": not packs_rows
-        and host.assume((pitch == features) & (step == 1) & (features > 0)),
+        and host.guard((pitch == features) & (step == 1) & (features > 0)),
         # It is safe for any sizes, so it is also for those that are not known.
-        "many_centroids": not host.assume(~outnumber & (_prepared_bytes(problem) <= limit)),
+        "many_centroids": not host.guard(~outnumber & (_prepared_bytes(problem) <= limit)),
         "packs_rows": packs_rows,
     }
     op.attributes |= to_attributes(classes)

@@ -22,7 +22,7 @@ def specialize(op: RmsOp) -> None:
     length = x.shape[1]
     op.attributes |= to_attributes(
         {
-            "longest": host.least_bound(length, _LENGTH_CLASSES),
-            "whole_vectors": host.assume(length * x.dtype.itemsize % WIDEST_ACCESS_BYTES == 0),
+            "longest": host.size_class(length, _LENGTH_CLASSES),
+            "whole_vectors": host.guard(length * x.dtype.itemsize % WIDEST_ACCESS_BYTES == 0),
         }
     )
