@@ -1,7 +1,6 @@
 """The errors that a user can cause, and the source locations they point at."""
 
 import linecache
-from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -97,6 +96,6 @@ def require_flag(flag: object, role: str) -> bool:
     return flag
 
 
-def require_choice(role: str, given: object, choices: Sequence[str]) -> None:
+def require_choice(role: str, given: object, choices: tuple[str, ...] | list[str]) -> None:
     if not isinstance(given, str) or given not in choices:
         raise InvalidValueError(f"the {role} is one of {', '.join(choices)}; got {describe(given)}")

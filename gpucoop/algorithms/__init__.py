@@ -1,6 +1,6 @@
 """Reductions, scans, selections, sorts and searches of whole arrays, along their last axis.
 
-Each is a program of public parts. Only `calls.py` and `arguments.py` use anything private.
+Each is a program of public parts. Only `calls.py` and the checks of arguments are private.
 """
 
 from gpucoop.algorithms.counting import histogram

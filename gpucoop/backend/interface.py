@@ -111,6 +111,8 @@ class Artifact:
     """The numbers that it only passes on to launches."""
     after_waiting: str
     """The source from its first read of an array on, which waits for the device; or empty."""
+    allocates_late: bool
+    """Whether that part allocates."""
     host_remarks: tuple[Remark, ...]
     remarks: tuple[Remark, ...]
     """The decisions made within its kernels."""

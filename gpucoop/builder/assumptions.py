@@ -5,17 +5,16 @@ call for which a guard fails is traced anew. A value that depends on a loop's it
 an array holds, has no example.
 """
 
-import operator
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.reporting import Text
 from gpucoop.builder.tracer import current_tracer, emit, require_host_code
-from gpucoop.builder.values import Condition, Integer, Value, cast, require_integer
+from gpucoop.builder.values import Condition, Integer, Value, cast, is_number, require_integer
 from gpucoop.dialects import host
-from gpucoop.errors import InvalidTypeError, InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 _ASSUMED = "this program was traced for arrays of another layout or size"
 
@@ -42,6 +41,8 @@ def has_example(condition: Value | int) -> bool:
 
 def guard(condition: Integer) -> bool:
     """Whether the code that follows may take the condition for true. False says nothing."""
+    if not is_number(condition):
+        raise InvalidTypeError(f"guard takes a condition; got {describe(condition)}")
     if not isinstance(condition, Value):
         return bool(condition)
     require_host_code("guard")
@@ -50,11 +51,15 @@ def guard(condition: Integer) -> bool:
     return holds
 
 
-def size_class(number: Integer, bounds: Iterable[int]) -> int | None:
+def size_class(number: Integer, bounds: Sequence[int]) -> int | None:
     """The least of the bounds that the number does not exceed; None if none is known."""
     require_host_code("size_class")
     require_integer(number, "the number of size_class")
-    ascending = sorted(map(operator.index, bounds))
+    if not isinstance(bounds, Sequence) or not all(isinstance(each, int) for each in bounds):
+        raise InvalidTypeError(
+            f"the bounds are a list of constant integers; got {describe(bounds)}"
+        )
+    ascending = sorted(bounds)
     example = _example(number) if isinstance(number, Value) else number
     if example is None:
         current_tracer().has_unknown_sizes = True

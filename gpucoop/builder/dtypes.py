@@ -75,6 +75,8 @@ class DType:
     @cached_property
     def lowest(self) -> int:
         """The least value of an integer type."""
+        if self.is_float:
+            raise InvalidTypeError(f"{self} is no integer type; for its limits, ask numpy.finfo")
         return -(1 << self.bits - 1) if self.is_signed else 0
 
     @cached_property

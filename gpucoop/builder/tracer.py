@@ -49,6 +49,7 @@ class Tracer:
         self.kernels: dict[Hashable, str] = {}
         """The symbols of the users' kernels that a program has traced, by what they were given."""
         self.wants_line_info = False
+        self.asks_for_overlaps = False
         self.has_unknown_sizes = False
         """Whether a size class was asked for, and the size had no example."""
         self.choices: dict[tuple[str, str], dict[str, str]] = {}

@@ -4,6 +4,7 @@ from functools import lru_cache
 from types import CellType, FunctionType
 from typing import Any
 
+from gpucoop.builder.dtypes import is_host_number
 from gpucoop.jit.arguments import Constant
 
 _MOST_FUNCTIONS = 1024
@@ -27,7 +28,9 @@ class _Definition:
 
 
 def _key_of(thing: Any) -> object:
-    return Constant(thing) if isinstance(thing, int | float | str) else id(thing)
+    if isinstance(thing, tuple):
+        return type(thing), *map(_key_of, thing)
+    return Constant(thing) if isinstance(thing, str) or is_host_number(thing) else id(thing)
 
 
 def canonical(function: FunctionType) -> FunctionType:

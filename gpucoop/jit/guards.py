@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import func, memref, scf
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 
@@ -12,6 +12,7 @@ from gpucoop.dialects import host, types
 from gpucoop.dialects.arrays import extent_source
 from gpucoop.dialects.facts import Facts
 from gpucoop.dialects.flow import incoming
+from gpucoop.dialects.walks import ops_in
 from gpucoop.errors import Error
 from gpucoop.runtime import host_library
 from gpucoop.runtime.dry_run import ImaginaryMemory
@@ -147,6 +148,8 @@ def _source_of_extent(op: memref.DimOp) -> Any:
 def _inputs(value: SSAValue) -> list[SSAValue] | None:
     """What the value is made from; None if it is not a function of other values alone."""
     op = value.owner
+    if isinstance(op, scf.IfOp):
+        return _inputs_of_branch(op)
     if not isinstance(op, Operation) or op.regions:
         return None
     if isinstance(op, memref.DimOp):
@@ -154,3 +157,15 @@ def _inputs(value: SSAValue) -> list[SSAValue] | None:
         found = source[0] if isinstance(source, tuple) else source
         return [] if isinstance(found, int) else [found]
     return list(op.operands) if isinstance(op, host.AllocOp) or is_side_effect_free(op) else None
+
+
+def _inputs_of_branch(op: scf.IfOp) -> list[SSAValue] | None:
+    """Those of one that only chooses numbers, as `and`, `or` and a conditional expression do."""
+    inside = ops_in(op)
+    is_plain = all(
+        isinstance(each, scf.IfOp | scf.YieldOp) or (not each.regions and is_side_effect_free(each))
+        for each in inside
+    )
+    if not is_plain or not all(types.is_scalar(each.type) for each in op.results):
+        return None
+    return [value for each in inside for value in each.operands if value.owner not in inside]

@@ -5,13 +5,14 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from gpucoop.backend.host import host_sources, passed_arguments
+from gpucoop.backend.host import host_sources, ops_from_first_read, passed_arguments
 from gpucoop.backend.interface import Artifact, KernelImage, Options
 from gpucoop.backend.ptx import compile_for_gpu
-from gpucoop.dialects import kernel, types
+from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.digest import digest_of
 from gpucoop.dialects.flow import written_arguments
 from gpucoop.dialects.remarks import remarks_of
+from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.check_accesses import CheckAccesses
 from gpucoop.passes.pipeline import kernel_passes, module_passes
 from gpucoop.passes.simplify import merge_repeats, remove_dead
@@ -36,6 +37,7 @@ def build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Ar
         on_host=tuple(each.index for each in main.body.block.args if types.is_on_host(each.type)),
         passed=passed_arguments(main),
         after_waiting=rest,
+        allocates_late=any(find_ops(op, host.AllocOp) for op in ops_from_first_read(main)),
         host_remarks=tuple(remarks_of(main)),
         remarks=tuple(remark for _, remarks in compiled for remark in remarks),
     )

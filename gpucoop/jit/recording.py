@@ -109,6 +109,7 @@ class Recorder(ImaginaryCall):
         """What has been called with these leaves."""
         self.passed: set[int] = set()
         """The positions of the numbers among them that stay open."""
+        self.minds_all_overlaps = False
         self._names: dict[str, Any] = {}
         self._allocations, self._steps, self._step_count = list[str](), list[str](), 0
         self._batch: list[_Launch] = []
@@ -267,8 +268,12 @@ class Recorder(ImaginaryCall):
         """Whether a run on these leaves is all that is recorded, so that nothing follows it."""
         return subject is self.subject and all(map(operator.is_, leaves, self.leaves))
 
-    def hand_over(self, rest: Callable[[Call, list[Any]], Any], live: list[Any]) -> Expression:
+    def hand_over(
+        self, rest: Callable[[Call, list[Any]], Any], live: list[Any], allocates: bool
+    ) -> Expression:
         """End the recording at a wait. A replay then opens a call, and runs the rest in that."""
+        if allocates and self._arena.is_held_by_little:
+            raise NotRepeatableError
         self._live = live
         self._misses.append("is_capturing(handle)")
         arrays = ", ".join(self._remade(each.view) for each in self._arrays)
@@ -349,7 +354,7 @@ class Recorder(ImaginaryCall):
             distance = f"{second.pointer} - {first.pointer}"
             if low < (recorded := second.view.pointer - first.view.pointer) < high:
                 yield f"{distance} != {self._name(recorded)}"
-            elif first.array in self._written or second.array in self._written:
+            elif self.minds_all_overlaps or self._written.keys() & {first.array, second.array}:
                 yield f"{self._name(low)} < {distance} < {self._name(high)}"
 
     def replay(self, passed: str, earlier: Callable[..., Any] | None) -> Callable[..., Any]:

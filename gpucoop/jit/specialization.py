@@ -50,6 +50,8 @@ class Contract(NamedTuple):
     structure: nested.Structure
     results: Sequence[Kind | None]
     """What each leaf of the result is: a number's kind, a constant, or None for an array."""
+    asks_for_overlaps: bool
+    """Whether a user's code may depend on the overlap of arrays that it does not write."""
 
     def result_from(self, returned: list[Any]) -> Any:
         values = iter(returned)
@@ -195,9 +197,12 @@ class Specializer(Dispatcher):
 
     def _record_run(self, recorder: Recorder, variant: Variant, arguments: Arguments) -> Any:
         values = self._recorded(recorder, variant, arguments)
-        if variant.executable.rest and recorder.is_whole_call(self, arguments.leaves.values):
-            return recorder.hand_over(variant.complete, recorder.start(variant.executable, values))
-        return variant.contract.result_from(recorder.run(variant.executable, values))
+        recorder.minds_all_overlaps |= variant.contract.asks_for_overlaps
+        executable = variant.executable
+        if executable.rest and recorder.is_whole_call(self, arguments.leaves.values):
+            live = recorder.start(executable, values)
+            return recorder.hand_over(variant.complete, live, executable.artifact.allocates_late)
+        return variant.contract.result_from(recorder.run(executable, values))
 
     def _recorded(self, recorder: Recorder, variant: Variant, arguments: Arguments) -> list[Any]:
         """The arguments of the host function, with the numbers that a replay can leave open."""

@@ -73,7 +73,8 @@ def trace(
         _finish(module, main, guards)
     except Error as error:  # The message has the user's line; our own frames add nothing.
         raise error.with_traceback(None) from error.__cause__
-    contract = Contract(guards.source, guards.positions_read, structure, kinds)
+    asks_for_overlaps = tracer.is_users and tracer.asks_for_overlaps
+    contract = Contract(guards.source, guards.positions_read, structure, kinds, asks_for_overlaps)
     return Trace(module, main, captures, contract, tracer.wants_line_info)
 
 
@@ -206,8 +207,8 @@ def _state_facts(operands: list[SSAValue], guards: Guards) -> None:
 def _note_choices(main: func.FuncOp, tracer: Tracer) -> None:
     for (subject, provider), refused in tracer.choices.items():
         add_remark(main, subject, provider, refused)
-    if tracer.choices and tracer.has_unknown_sizes:
-        add_remark(main, GENERIC, f"not known for some rows; {_UNKNOWN_SIZES}")
+    if tracer.has_unknown_sizes:
+        add_remark(main, GENERIC, f"some are not known; {_UNKNOWN_SIZES}")
 
 
 def _specialize(op: Operation, guards: Guards) -> None:

@@ -22,7 +22,7 @@ class Arena:
             offset = end
         self._ends[offset] = offset + room
         self.size = max(self.size, offset + room)
-        self._most_held = max(self._most_held, sum(self._ends.values()) - sum(self._ends))
+        self._most_held = max(self._most_held, self._held)
         return offset
 
     def give_back(self, offset: int) -> None:
@@ -32,3 +32,12 @@ class Arena:
     def is_wasteful(self) -> bool:
         """Whether gaps make it take more memory than `explain` says that the call does."""
         return self.size > self._most_held + _MOST_WASTE_BYTES
+
+    @property
+    def is_held_by_little(self) -> bool:
+        """Whether the pieces now in use keep much more than themselves from being freed."""
+        return 0 < self._held < self.size - _MOST_WASTE_BYTES
+
+    @property
+    def _held(self) -> int:
+        return sum(self._ends.values()) - sum(self._ends)

@@ -46,7 +46,8 @@ def test_a_lambda_compiles_once_for_what_it_captures(traces):
         return algorithms.reduce(np.arange(5), map=lambda v: v > bound)
 
     assert [count_above(bound) for bound in (1, 2, 1, 2, 1)] == [3, 2, 3, 2, 3]
-    assert len(traces) == 2
+    assert [count_above(np.int64(3)) for _ in range(2)] == [1, 1]
+    assert len(traces) == 3
     bounds = [0]
     for bounds[0] in 0, 3:
         assert algorithms.reduce(np.arange(5), map=lambda v: v > bounds[0]) == 4 - bounds[0]

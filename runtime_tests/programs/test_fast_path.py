@@ -117,12 +117,16 @@ def test_an_algorithm_takes_it_with_a_new_lambda_and_a_new_count(array, slow_cal
     assert len(slow_calls) == 6
 
 
-def test_after_a_wait_the_workspace_is_freed_as_it_would_have_been(simulator, slow_calls):
+@pytest.mark.parametrize("keeps_a_little", [False, True])
+def test_after_a_wait_dead_workspace_is_freed(simulator, slow_calls, keeps_a_little):
     @gp.program
     def one_after_the_other(x):
-        first = gp.empty_like(x)
+        first, little = gp.empty_like(x), gp.empty(1, x.dtype)
         increment[1, 1](x, first)
-        return gp.empty(len(x) + first[0], x.dtype)
+        increment[1, 1](first, little)
+        second = gp.empty(len(x) + (little[0] - 1 if keeps_a_little else first[0]), x.dtype)
+        increment[1, 1](little if keeps_a_little else x, second)
+        return second
 
     x = np.zeros(2**22, np.uint8)
     for _ in range(2):
@@ -131,7 +135,8 @@ def test_after_a_wait_the_workspace_is_freed_as_it_would_have_been(simulator, sl
     result = one_after_the_other(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (len(result), len(slow_calls)) == (len(x) + 1, 2) and peak < 1.5 * x.nbytes
+    assert len(result) == len(x) + 1 and peak < 1.5 * x.nbytes
+    assert len(slow_calls) == 2 + keeps_a_little
 
 
 def test_numbers_that_only_reach_a_kernel_stay_open(array, slow_calls):
@@ -164,6 +169,12 @@ def test_arrays_that_come_to_overlap(array):
         gp.copyto(memory[start : start + 1024], memory[:1024])
         wanted[start : start + 1024] = wanted[:1024].copy()
         assert memory.tolist() == wanted.tolist()
+
+
+def test_a_program_that_asks_whether_its_inputs_overlap(array):
+    ask, memory = gp.program(lambda x, y: gp.host.overlap(x, y)), array(np.zeros(256))
+    x, y = memory[:32], memory[128:160]
+    assert [ask(x, each) for each in (y, y, y, x, x, x, y)] == [0, 0, 0, 1, 1, 1, 0]
 
 
 def test_results_that_come_to_overlap_are_refused(array):

@@ -1,6 +1,7 @@
 """`gp.host`: what a program asks in order to choose its kernels."""
 
 import importlib
+import math
 import shutil
 
 import numpy as np
@@ -27,6 +28,23 @@ def test_nothing_is_known_of_a_size_that_an_array_holds():
 
     assert ask(np.array([1])) == (False, None, True)
     assert ask(np.ones(5, int)) == (False, None, False)
+
+
+def test_a_condition_may_use_and_or_and_chains():
+    @gp.program
+    def ask(x):
+        n = len(x)
+        return host.guard(2 < n < 9 or n == 20), host.size_class(n if n > 3 else 9, [4, 16])
+
+    answers = [ask(np.ones(n)) for n in (4, 1, 9, 20, 4)]
+    assert answers == [(True, 4), (False, 16), (False, 16), (True, None), (True, 4)]
+
+
+def test_ceil_divide_neither_wraps_nor_minds_signs():
+    divide = gp.program(lambda a, b: (gp.ceil_divide(a, b), gp.ceil_divide(a, 8)))
+    for a, b in (np.uint8(254), np.uint8(8)), (np.int32(2**31 - 1), 8), (4, -3), (7, -2), (-9, 2):
+        assert divide(a, b) == (math.ceil(int(a) / int(b)), math.ceil(int(a) / 8))
+        assert gp.ceil_divide(a, b) == math.ceil(int(a) / int(b))
 
 
 def test_printed_ir_refuses_a_size_outside_its_class(run_on):
@@ -72,6 +90,8 @@ def test_explain_tells_a_programs_own_choice():
         (lambda x: host.processors(), "only inside a @gp.program"),
         (lambda x: gp.kernel(lambda x: host.guard(len(x) > 1))[1, 1](x), "is for a program"),
         (gp.program(lambda x: host.size_class(0.5, [1])), "integer"),
+        (gp.program(lambda x: host.size_class(len(x), 8)), "a list of constant integers"),
+        (gp.program(lambda x: host.guard("a")), "takes a condition"),
         (gp.program(lambda x: host.overlap(x, 3)), "takes arrays of the program"),
         (gp.program(lambda x: host.choose_provider("job", None, {"a": "no"})), "not a: no"),
     ],

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from xdsl.dialects import arith, func, memref, scf, ub
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, i1
@@ -27,11 +27,15 @@ def host_sources(function: func.FuncOp, kernels: Sequence[kernel.FuncOp]) -> tup
     """
     writer = Writer(kernels, array_roots(*terminator(function.body).operands))
     block = function.body.block
-    first_read = next((op for op in block.ops if find_ops(op, memref.LoadOp)), None)
+    first_read = next(iter(ops_from_first_read(function)), None)
     writer.line(f"def main(call, {writer.listed(block.args)}):")
     writer.indented(block, lambda results: f"return [{results}]", first_read)
     first, _, rest = "\n".join(writer.lines).partition("\ndef ")
     return first, rest and f"def {rest}"
+
+
+def ops_from_first_read(function: func.FuncOp) -> list[Operation]:
+    return list(dropwhile(lambda op: not find_ops(op, memref.LoadOp), function.body.block.ops))
 
 
 def passed_arguments(function: func.FuncOp) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.assumptions import require
 from gpucoop.builder.context import active_tracer
 from gpucoop.builder.dtypes import DType, DTypeLike
-from gpucoop.builder.tracer import emit_plain, require_host_code
+from gpucoop.builder.tracer import current_tracer, emit_plain, require_host_code
 from gpucoop.builder.values import Condition, Integer, Value, from_index, require_integer
 from gpucoop.builder.views import constants_among, indices_among
 from gpucoop.dialects import host, types
@@ -84,6 +84,7 @@ def address(array: Array) -> Value:
 def overlap(first: Array, second: Array) -> Condition:
     """Whether two arrays may share memory. It is a plain False if the IR rules that out."""
     require_arrays("overlap", first, second)
+    current_tracer().asks_for_overlaps = True
     if not may_overlap(first.ssa, second.ssa):
         return False
     return Value(emit_plain(host.OverlapOp, [first.ssa, second.ssa], [i1]).results[0], dtypes.bool)
