@@ -64,16 +64,17 @@ def items_of(thing: Any) -> list[Any]:
 
 def flatten(thing: object) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
+    return leaves, _visit(thing, leaves, 0)
 
-    def visit(part: object, depth: int) -> Structure:
-        if not is_container(part):
-            leaves.append(part)
-            return None
-        if depth == _DEEPEST:
-            raise InvalidValueError(f"containers are nested at most {_DEEPEST} deep")
-        return container_of(part), tuple([visit(item, depth + 1) for item in items_of(part)])
 
-    return leaves, visit(thing, 0)
+def _visit(part: object, leaves: list[Any], depth: int) -> Structure:
+    # A closure that calls itself is a cycle, and would hold the arrays until a garbage collection.
+    if not is_container(part):
+        leaves.append(part)
+        return None
+    if depth == _DEEPEST:
+        raise InvalidValueError(f"containers are nested at most {_DEEPEST} deep")
+    return container_of(part), tuple([_visit(item, leaves, depth + 1) for item in items_of(part)])
 
 
 def unflatten(structure: Structure, leaves: Iterable[object]) -> Any:

@@ -1,5 +1,6 @@
 """A result on a GPU that belongs to no array library."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -23,10 +24,21 @@ class _Gpu(Protocol):
 class DeviceArray:
     """Other libraries take it by DLPack or the CUDA array interface, and NumPy makes a copy."""
 
-    def __init__(self, view: ArrayView, gpu: _Gpu, stream: int, stream_object: Any) -> None:
-        self._gpucoop_view = replace(view, library=None, stream=stream)
-        self._gpu, self._stream, self._stream_object = gpu, stream, stream_object
+    def __init__(
+        self, view: ArrayView, gpu: _Gpu, stream: Callable[[], int], stream_object: Any
+    ) -> None:
+        """`stream` gives the stream that writes the array, whenever that is to be read."""
+        self._view, self._gpu = replace(view, library=None), gpu
+        self._find_stream, self._stream_object = stream, stream_object
         self.shape, self.dtype = view.shape, view.dtype
+
+    @property
+    def _stream(self) -> int:
+        return self._find_stream()
+
+    @property
+    def _gpucoop_view(self) -> ArrayView:
+        return replace(self._view, stream=self._stream)
 
     def __len__(self) -> int:
         return self.shape[0]

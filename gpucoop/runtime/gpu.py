@@ -182,7 +182,10 @@ class Gpu(Device):
             return view.owner if view.is_whole else view.library.array_of(view)
         if view.is_whole and interop.is_array(view.owner):
             return view.owner
-        return DeviceArray(view, self, stream, stream_object)
+        if self.is_capturing(stream) and (library := self.default_library()):
+            # Each replay of the graph writes it, on the stream that is current then.
+            return DeviceArray(view, self, partial(library.current_stream, self.ordinal), None)
+        return DeviceArray(view, self, lambda: stream, stream_object)
 
     def order(self, first: int, then: int) -> None:
         with self._current:

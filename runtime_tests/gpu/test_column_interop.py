@@ -4,6 +4,8 @@ import gc
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -79,10 +81,13 @@ def test_a_graph_with_results_of_its_own(torch):
     column.decode()
     with torch.cuda.graph(graph):
         decoded = column.decode()
-    for value in (3, 4):
-        source.fill_(value)
-        graph.replay()
-        assert decoded.to_arrow().tolist() == [None, *[value] * 998]
+    readers = decoded.to_arrow, partial(np.asarray, decoded.values)
+    for value, (stream, read) in enumerate(product([None, torch.cuda.Stream()], readers), 3):
+        with torch.cuda.stream(stream):
+            source.fill_(value)
+            torch.cuda._sleep(10**8)  # A read on any other stream would overtake the replay.
+            graph.replay()
+            assert read().tolist()[1:] == [value] * 998
 
 
 def test_a_result_outlives_the_stream_that_it_was_made_on():

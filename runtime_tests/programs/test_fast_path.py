@@ -197,6 +197,35 @@ def test_it_keeps_no_argument_alive(array):
     assert [each() for each in alive] == [None, None]
 
 
+def memory_of(array):
+    """The array that owns the memory of a result, which may be a view."""
+    while not (isinstance(array, np.ndarray) and array.flags.owndata):
+        array = next(getattr(array, n) for n in ("owner", "obj", "base") if hasattr(array, n))
+    return array
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: gp.algorithms.select(x, lambda v: v > 0),
+        lambda x: gp.algorithms.scan((x, x))[0],
+        lambda x: gp.rms_norm(x, None),
+    ],
+)
+def test_arguments_and_results_are_freed_without_a_garbage_collection(simulator, call):
+    x = np.ones(8, "f4")
+    call(x)
+    gc.collect()
+    gc.disable()
+    try:
+        references = sys.getrefcount(x)
+        for _ in range(4):
+            result = weakref.ref(memory_of(call(x)))
+            assert result() is None and sys.getrefcount(x) == references
+    finally:
+        gc.enable()
+
+
 def test_a_cached_call_imports_no_compiler(device):
     script = """
 import pickle, sys, numpy as np, gpucoop as gp
