@@ -14,6 +14,7 @@ FAMILIES = [
     "copy",
     "rms_norm",
     "nearest",
+    "knn",
     "decode",
     "fusion",
     "calls",

@@ -71,6 +71,12 @@ BARS = [
         "fp16 2^20 x 1024 x 128, over the fastest peer",
     ),
     Bar(
+        "10 nearest of a million",
+        "flashlib and torch",
+        "knn",
+        "10,000 x 1,000,000 x 128, k = 10, over the better peer",
+    ),
+    Bar(
         "An iteration of k-means",
         "flashlib and others",
         "nearest",

@@ -55,6 +55,7 @@ from .ops.copy import copyto as copyto
 from .ops.kmeans import kmeans as kmeans
 from .ops.kmeans.estimator import KMeans as KMeans
 from .ops.nearest import nearest as nearest
+from .ops.nearest.neighbors import knn as knn
 from .ops.norm import rms_norm as rms_norm
 from .rounding import ceil_divide as ceil_divide
 from .runtime.selection import synchronize as synchronize

@@ -37,6 +37,7 @@ _FAMILIES = {
     "copy.strided": "copy",
     "kmeans": "kmeans",
     "norm.rms": "norm",
+    "tile.knn": "knn",
     "tile.matmul": "tiles",
     "tile.nearest": "nearest",
     "tile.pairwise": "matrices",

@@ -41,7 +41,7 @@ def all_distances(x, centroids, metric="sqeuclidean"):
     return np.stack(columns, -1) ** (0.5 if metric == "euclidean" else 1)
 
 
-def _allowance(x, centroids, metric, precision):
+def allowance(x, centroids, metric, precision):
     """The guarantee's relative error, and its absolute one."""
     if precision:
         return 0, 1e-3 * (1 if metric == "cosine" else 4 * x.shape[-1])
@@ -59,7 +59,7 @@ def check(x, centroids, metric="sqeuclidean", **options):
     assert labels.shape == exact.shape[:-1] and labels.min() >= 0
     chosen = np.take_along_axis(exact, labels[..., None], -1)[..., 0]
     best = (np.nanmax if metric == "inner_product" else np.nanmin)(exact, -1)
-    relative, absolute = _allowance(x, centroids, metric, options.get("precision"))
+    relative, absolute = allowance(x, centroids, metric, options.get("precision"))
     np.testing.assert_array_equal(abs(chosen - best) <= relative * abs(best) + absolute, True)
     if distances is not None:
         assert distances.dtype == (np.float64 if x.dtype == np.float64 else np.float32)

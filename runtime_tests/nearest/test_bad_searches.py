@@ -21,7 +21,7 @@ COUNTLESS = np.broadcast_to(np.float32(0), (2**31 + 1, 4))
             r"an axis of rows and then one of features; got an array of rank 1",
         ),
         ({"x": X.astype(np.float16)}, TypeError, "one dtype; got float16 and float32"),
-        ({"x": X[:, :3]}, ValueError, "x has 3 features, and the centroids have 4"),
+        ({"x": X[:, :3]}, ValueError, "as many features; got 3 and 4"),
         (
             {"x": X.reshape(2, 3, 4), "centroids": X.reshape(3, 2, 4)},
             ValueError,

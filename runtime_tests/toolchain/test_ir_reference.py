@@ -12,7 +12,7 @@ from gpucoop.tools import text
 KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: index, %mean: f32,
     %fits: i1, %one: i32, %n: i32, %mask: i32, %value: i32, %lane: i32, %id: i32, %threads: i32,
     %line: memref<?xf32>, %matrix: memref<?x?xi32>, %map: !nvvm.tensor_map,
-    %product: memref<?x?xf32>
+    %product: memref<?x?xf32>, %queues: memref<?x?xi32>
 ) block [64, 1, 1] {{
   %group = coop.this_block : !coop.group<block>
   %warp = coop.this_warp : !coop.group<warp>
@@ -22,6 +22,7 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
   %barriers = kernel.shared : memref<16xi64, "shared">
   %halves = kernel.shared : memref<16x16xf16, #tile.swizzle<32>, "shared">
   %tile = tile.full %mean : f32 -> !tile.registers<16x16xf32, warps 1, run 2>
+  %bounds = tile.full %mean : f32 -> !tile.registers<16x1xf32, warps 1, run 1>
   %minima = tile.start : !tile.minima<16xf32, warps 1, keep 4>
   %ints = codec.plain %counts : !codec.column<i32>
   {}
@@ -30,7 +31,8 @@ KERNEL_AROUND = """kernel.func @k(%counts: memref<?xi32>, %bin: index, %row: ind
 HOST_AROUND = """kernel.func @name(%x: memref<?xf32>, %n: i32) block [1, 1, 1] {{ kernel.return }}
 func.func @main(%x: memref<?xf32>, %n: i32, %rows: index, %has_rows: i1,
     %matrix: memref<?x?xf16>, %eps: f32, %scores: memref<?x?xf32>, %labels: memref<?xi32>,
-    %row: memref<?xf32, "host">, %buffer: memref<?xf32, "host">, %table: memref<?x4xf32, "host">
+    %row: memref<?xf32, "host">, %buffer: memref<?xf32, "host">, %table: memref<?x4xf32, "host">,
+    %stack: memref<?x?x?xf16>, %neighbors: memref<?x?x?xi64>, %lengths: memref<?x?x?xf32>
 ) {{
   {}
   func.return

@@ -16,7 +16,7 @@ from gpucoop.dialects.tile import arithmetic as ops
 from gpucoop.dialects.tile.layouts import MinimaType, TileType, type_of_minima
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
-__all__ = ["Minima", "map", "matmul", "minima", "reduce"]
+__all__ = ["Minima", "enqueue", "map", "matmul", "minima", "reduce"]
 
 
 def matmul(
@@ -98,3 +98,21 @@ def minima(
     with as_users_error():
         type_ = MinimaType(rows, dtype.ir_type, warps_of(group), keep, bool(runner_up))
     return Minima(emit_plain(ops.StartOp, (), [type_]).results[0], group, dtype)
+
+
+def enqueue(queues: Array, counts: Array, scores: Tile, bounds: Tile, first: Number = 0) -> None:
+    """Append the column of each score that is at most its row's bound to that row's queue.
+
+    Args:
+        queues: an int32 matrix with a row for each row of the scores. Further scores are ignored.
+        counts: the int32 length of each queue. It also counts the columns that did not fit.
+        bounds: a column, of the scores' dtype.
+        first: the number of the tile's first column.
+    """
+    for array in queues, counts:
+        if not isinstance(array, Array) or array.dtype is not dtypes.int32:
+            raise InvalidTypeError(f"queues and counts are int32 arrays; got {describe(array)}")
+    require_integer(first, "the first column")
+    group = common_group([require_tile(scores), require_tile(bounds)])
+    operands = [group.emit(), scores.ssa, bounds.ssa, cast(first, dtypes.int32).ssa]
+    verified(emit_plain(ops.EnqueueOp, [*operands, queues.ssa, counts.ssa]))

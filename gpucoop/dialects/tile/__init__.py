@@ -19,11 +19,13 @@ Tile = Dialect(
         arithmetic.StartOp,
         arithmetic.ScanOp,
         arithmetic.ArgminOp,
+        arithmetic.EnqueueOp,
         accesses.PackOp,
         accesses.UnpackOp,
         searches.PairwiseOp,
         searches.RowArgminOp,
         searches.NearestOp,
+        searches.KnnOp,
     ],
     [layouts.TileType, layouts.MinimaType, SwizzleAttr],
 )

@@ -35,7 +35,7 @@ from gpucoop.dialects.tile.layouts import (
     type_of_minima,
     type_of_tile,
 )
-from gpucoop.dialects.traits import CooperativeOp, Reads
+from gpucoop.dialects.traits import CooperativeOp, Reads, Writes
 
 STEP_BYTES = 32
 """The bytes of each row that one instruction of the tensor cores takes."""
@@ -324,3 +324,48 @@ class ArgminOp(CooperativeOp):
         expected = type_of_minima(self.minima).results
         if list(self.result_types) != expected:
             raise VerifyException(f"the results are {' and '.join(map(str, expected))}")
+
+
+@irdl_op_definition
+class EnqueueOp(TileGroupOp):
+    """Appends the column of each score that is at most its row's bound to that row's queue.
+
+    The tile's columns are numbered from an i32 on. A row's count is raised atomically, also for
+    columns that its queue has no room for. Rows that either array lacks are passed over.
+
+    ```mlir
+    tile.enqueue %warp, %tile upto %bounds from %n to %queues, %counts
+      : !coop.group<warp>, !tile.registers<16x16xf32, warps 1, run 2>,
+        !tile.registers<16x1xf32, warps 1, run 1> to memref<?x?xi32>, memref<?xi32>
+    ```
+    """
+
+    name = "tile.enqueue"
+
+    group = operand_def(GroupType)
+    scores = operand_def(TileType)
+    bounds = operand_def(TileType)
+    first = operand_def(i32)
+    queues = operand_def(MemRefType)
+    counts = operand_def(MemRefType)
+
+    traits = traits_def(Reads("counts"), Writes("queues", "counts"))
+    assembly_format = (
+        "$group `,` $scores `upto` $bounds `from` $first `to` $queues `,` $counts attr-dict `:` "
+        "type($group) `,` type($scores) `,` type($bounds) `to` type($queues) `,` type($counts)"
+    )
+
+    def verify_(self) -> None:
+        self.verify_tile_group(scores := type_of_tile(self.scores))
+        if scores.element not in (f32, f64) or 1 in scores.shape:
+            raise VerifyException(f"the scores are a matrix of f32 or f64; got {scores}")
+        column = TileType((scores.shape[0], 1), scores.element, scores.warps, 1)
+        if self.bounds.type != column:
+            raise VerifyException(f"the bounds are a {column}; got {self.bounds.type}")
+        for name, array, rank in ("queues", self.queues, 2), ("counts", self.counts, 1):
+            type_ = types.type_of_array(array)
+            is_reachable = types.space_of(type_) in (types.GLOBAL, types.SHARED)
+            if (len(type_.shape), type_.element_type) != (rank, i32) or not is_reachable:
+                raise VerifyException(
+                    f"the {name} are a global or shared {rank}-d array of i32; got {type_}"
+                )

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     f16,
     f32,
     f64,
+    i1,
     i32,
     i64,
 )
@@ -33,7 +34,7 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import types
 from gpucoop.dialects.syntax import verify_choice
 from gpucoop.dialects.traits import LibraryOp, Reads, Writes
-from gpucoop.metrics import METRICS
+from gpucoop.metrics import METRICS, MOST_NEIGHBORS
 
 
 class MatrixOp(LibraryOp):
@@ -46,6 +47,12 @@ def _verify_array(array: SSAValue | None, role: str, rank: int, kinds: Sequence[
         if len(type_.shape) != rank or type_.element_type not in kinds or types.is_on_host(type_):
             names = " or ".join(map(str, kinds))
             raise VerifyException(f"{role} a {rank}-d device array of {names}; got {type_}")
+
+
+def _verify_bounds(*bounds: IntegerAttr | None) -> None:
+    for bound in bounds:
+        if bound is not None and bound.value.data < 1:
+            raise VerifyException(f"a bound is positive; got {bound.value.data}")
 
 
 def _rank_of_matrices(array: SSAValue) -> int:
@@ -182,6 +189,57 @@ class NearestOp(MatrixOp):
         _verify_array(self.distances, "the distances are", rank - 1, [score])
         if self.packs_rows is not None and rank != 3:
             raise VerifyException("with packs_rows, the arrays have a batch axis")
-        for bound in (self.most_centroids, self.most_features):
-            if bound is not None and bound.value.data < 1:
-                raise VerifyException(f"a bound is positive; got {bound.value.data}")
+        _verify_bounds(self.most_centroids, self.most_features)
+
+
+@irdl_op_definition
+class KnnOp(MatrixOp):
+    """Writes the rows of the corpus that are nearest to each row of x, in order, and how far.
+
+    It does what `gp.knn` does, on arrays that have a batch axis. The last extent of the results is
+    k, which `most_neighbors` bounds. The operand `centroids` is the corpus, and the other
+    attributes are as for `tile.nearest`. Of neighbours whose distances are equal only because of
+    their type's range, the nearer has the lower of the optional `scores`.
+
+    ```mlir
+    tile.knn "cosine" %stack, %stack to %neighbors, %lengths {most_neighbors = 32}
+      : memref<?x?x?xf16>, memref<?x?x?xf16> to memref<?x?x?xi64>, memref<?x?x?xf32>
+    ```
+    """
+
+    name = "tile.knn"
+
+    metric = prop_def(StringAttr)
+    x = operand_def(MemRefType)
+    centroids = operand_def(MemRefType)
+    labels = operand_def(MemRefType)
+    distances = operand_def(MemRefType)
+    scores = opt_operand_def(MemRefType)
+    mask = opt_operand_def(MemRefType)
+    workspace = opt_operand_def(IndexType)
+    most_neighbors = opt_attr_def(IntegerAttr)
+    most_features = opt_attr_def(IntegerAttr)
+    dense_rows = opt_attr_def(UnitAttr)
+    many_centroids = opt_attr_def(UnitAttr)
+    provider = opt_attr_def(StringAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Reads("x", "centroids", "mask"), Writes("labels", "distances", "scores"))
+    assembly_format = (
+        "$metric $x `,` $centroids `to` $labels `,` $distances "
+        "(`scores` `` `(` $scores^ `:` type($scores) `)`)? "
+        "(`mask` `` `(` $mask^ `:` type($mask) `)`)? "
+        "(`workspace` `` `(` $workspace^ `)`)? attr-dict "
+        "`:` type($x) `,` type($centroids) `to` type($labels) `,` type($distances)"
+    )
+
+    def verify_(self) -> None:
+        _verify_array(self.x, "x is", 3, (f16, bf16, f32, f64))
+        _, score = _verify_inputs(self.metric, self.x, self.centroids)
+        _verify_array(self.labels, "the indices are", 3, (i32, i64))
+        _verify_array(self.distances, "the distances are", 3, [score])
+        _verify_array(self.scores, "the scores are", 3, [f64])
+        _verify_array(self.mask, "the mask is", 2, [i1])
+        _verify_bounds(self.most_neighbors, self.most_features)
+        if self.most_neighbors is not None and self.most_neighbors.value.data > MOST_NEIGHBORS:
+            raise VerifyException(f"most_neighbors is at most {MOST_NEIGHBORS}")

@@ -1,4 +1,4 @@
-"""`gp.nearest` and `gp.KMeans` on Dask arrays. Its modules load when the first such array comes."""
+"""The searches and `gp.KMeans` on Dask arrays. Its modules load when the first such array comes."""
 
 import sys
 from typing import Any

@@ -44,13 +44,17 @@ def array_like(x: Any, name: str, graph: Any, chunks: Sequence[Any], dtype: Any)
     return da.Array(graph, name, tuple(chunks), meta=meta_from_array(x, len(chunks), dtype))
 
 
-def combined(graph: Any, name: str, combine: Callable[[list[Any]], Any]) -> Any:
-    """Computes a layer's results and combines them on the workers, in an order that is fixed."""
+def combining(graph: Any, name: str, combine: Callable[[list[Any]], Any]) -> Any:
+    """A layer's results, lazily combined on the workers in an order that is fixed."""
     keys = list(graph.layers[name])
     while len(keys) > 1:
         below, name = Delayed(keys[0], graph, layer=name), layer_name()
         groups = (keys[first : first + _FAN_IN] for first in range(0, len(keys), _FAN_IN))
         tasks: Tasks = {(name, number): (combine, group) for number, group in enumerate(groups)}
         graph, keys = graph_of(name, tasks, [below]), list(tasks)
-    # Optimizing would drop the annotations.
-    return Delayed(keys[0], graph, layer=name).compute(optimize_graph=False)
+    return Delayed(keys[0], graph, layer=name)
+
+
+def combined(graph: Any, name: str, combine: Callable[[list[Any]], Any]) -> Any:
+    """Computes what `combining` gives. Optimizing would drop the annotations."""
+    return combining(graph, name, combine).compute(optimize_graph=False)

@@ -14,6 +14,7 @@ from gpucoop.ops.batches import as_input, as_output
 from gpucoop.ops.distributed import is_dask_array, refuse_dask_array
 from gpucoop.ops.nearest.arguments import (
     Search,
+    broadcast,
     checked_result,
     given_results,
     label_type,
@@ -86,15 +87,7 @@ def nearest(
         arrays[f"the {name}"] = checked_result(f"the {name}", array, shape, dtype, arrays)
     results = list(arrays.values())[2:]
     if not host.guard(prod(shape) == 0):
-        inputs = [as_input(_broadcast(each, shape[:-1]), 2) for each in (x, centroids)]
+        inputs = [as_input(broadcast(each, shape[:-1], 2), 2) for each in (x, centroids)]
         with ExitStack() as outputs:
             search.emit(*inputs, *(outputs.enter_context(as_output(n, 1)) for n in results))
     return Nearest(results[0], results[1] if distances else None)
-
-
-def _broadcast(array: Any, batch: Sequence[Any]) -> Any:
-    """A stack of matrices with the whole batch shape. The op itself repeats a lone matrix."""
-    if array.ndim == 2:
-        return array
-    is_lone = prod(array.shape[:-2]) == 1
-    return host.broadcast(array, [extent + is_lone * (1 - extent) for extent in batch], 2)

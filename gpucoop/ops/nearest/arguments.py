@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +13,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
-from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT, METRICS
+from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT, METRICS, MOST_NEIGHBORS
 from gpucoop.ops.arguments import (
     checked_integer,
     float_type_of,
@@ -20,6 +23,7 @@ from gpucoop.ops.arguments import (
     same_shape,
     shown,
 )
+from gpucoop.ops.batches import as_input, as_output
 
 if TYPE_CHECKING:
     from gpucoop.builder.arrays import Array
@@ -66,31 +70,93 @@ class Search(NamedTuple):
             provider=self.provider,
         )
 
+    def emit_knn(self, queries: Array, corpus: Array, mask: Array | None, *results: Array) -> None:
+        """Emit the search for neighbours, on arrays with any leading axes."""
+        if host.guard(results[0].size == 0):
+            return
+        batch = results[0].shape[:-2]
+        x, centroids = (as_input(broadcast(each, batch, 2), 2) for each in (queries, corpus))
+        with ExitStack() as outputs:
+            arrays = [outputs.enter_context(as_output(each, 2)) for each in results]
+            host.op(
+                "tile.knn",
+                metric=self.metric,
+                x=x,
+                centroids=centroids,
+                **dict(zip(("labels", "distances", "scores"), arrays, strict=False)),
+                mask=None if mask is None else as_input(broadcast(mask, batch, 1), 1),
+                workspace=self.workspace_limit,
+                provider=self.provider,
+            )
+
+
+def shape_of_neighbors(
+    queries: Array, corpus: Array, k: Any, mask: Array | None
+) -> tuple[Any, ...]:
+    k = checked_integer(k, "k", 1, MOST_NEIGHBORS)
+    inputs = {"the queries": queries, "the corpus": corpus}
+    check_matrices(inputs)
+    leading = {name: each.shape[:-2] for name, each in inputs.items()}
+    if mask is not None:
+        if str(mask.dtype) != "bool":
+            raise InvalidTypeError(
+                f"the mask is of bools, true for the rows to search; got {mask.dtype}"
+            )
+        count, shape, leading["the mask"] = corpus.shape[-2], mask.shape, mask.shape[:-1]
+        fits = bool(shape) and shape[-1] == count
+        require(fits, "the mask has a flag for each of ", count, " rows; got the shape ", shape)
+    return *batch_shape(leading), queries.shape[-2], k
+
 
 def shape_of_results(x: Array, centroids: Array) -> tuple[Any, ...]:
-    for name, array in (("x", x), ("centroids", centroids)):
-        float_type_of(array, name)
-        rule = f"{name} has an axis of rows and then one of features; got an array "
-        if array.ndim < 2:
-            raise InvalidValueError(f"{rule}of rank {array.ndim}")
-    if x.dtype != centroids.dtype:
-        raise InvalidTypeError(
-            f"x and the centroids have one dtype; got {x.dtype} and {centroids.dtype}"
-        )
-    (*own, rows, features), (*other, count, given) = x.shape, centroids.shape
-    require(features == given, "x has ", features, " features, and the centroids have ", given)
+    check_matrices({"x": x, "the centroids": centroids})
+    count = centroids.shape[-2]
     require(count > 0, "there must be at least one centroid; got the shape ", centroids.shape)
-    return *_broadcast(tuple(own), tuple(other)), rows
+    return *batch_shape({"x": x.shape[:-2], "the centroids": centroids.shape[:-2]}), x.shape[-2]
 
 
-def _broadcast(own: tuple[Integer, ...], other: tuple[Integer, ...]) -> list[Integer]:
-    shared = min(len(own), len(other))
-    batch = [*own[: len(own) - shared], *other[: len(other) - shared]]
-    for a, b in zip(own[len(own) - shared :], other[len(other) - shared :], strict=True):
-        message = "the batch axes of x, ", own, ", and those of the centroids, ", other
-        require((a == b) | (a == 1) | (b == 1), *message, ", do not broadcast")
-        batch.append(a + (a == 1) * (b - 1))
+def check_matrices(pair: dict[str, Array]) -> None:
+    """Checks the two stacks of matrices of a search, which are given by their names."""
+    for name, array in pair.items():
+        float_type_of(array, name)
+        rule = f"{name} must have an axis of rows and then one of features; got an array "
+        if len(array.shape) < 2:
+            raise InvalidValueError(f"{rule}of rank {len(array.shape)}")
+    both, (first, second) = " and ".join(pair), pair.values()
+    if first.dtype != second.dtype:
+        raise InvalidTypeError(f"{both} have one dtype; got {first.dtype} and {second.dtype}")
+    features, given = first.shape[-1], second.shape[-1]
+    require(features == given, f"{both} have as many features; got ", features, " and ", given)
+
+
+def batch_shape(shapes: dict[str, tuple[Integer, ...]]) -> list[Integer]:
+    """What the leading axes of some named arrays broadcast to."""
+    shown_shapes = [part for name, shape in shapes.items() for part in (f"; of {name}, ", shape)]
+    batch: list[Integer] = []
+    for axis in range(-max(map(len, shapes.values())), 0):
+        extent, *others = (shape[axis] for shape in shapes.values() if len(shape) >= -axis)
+        for other in others:
+            fits = (extent == other) | (extent == 1) | (other == 1)
+            require(fits, "the batch axes do not broadcast", *shown_shapes)
+            extent += (extent == 1) * (other - 1)
+        batch.append(extent)
     return batch
+
+
+def broadcast(array: Array, batch: Sequence[Integer], inner_rank: int) -> Array:
+    """A stack with the whole batch shape. The op itself repeats one that has a lone part."""
+    if array.ndim == inner_rank:
+        return array
+    is_lone = prod(array.shape[:-inner_rank]) == 1
+    return host.broadcast(array, [each + is_lone * (1 - each) for each in batch], inner_rank)
+
+
+def pair_of(out: Any, names: str) -> Sequence[Any]:
+    out = (None, None) if out is None else out
+    is_pair = isinstance(out, tuple | list) and len(out) == 2
+    if not is_pair or not all(each is None or is_traced_array(each) for each in out):
+        raise InvalidTypeError(f"out is a pair of arrays, ({names}); got {shown(out)}")
+    return tuple(out)
 
 
 def given_results(out: Any, distances: Any) -> dict[str, Any]:
@@ -99,10 +165,7 @@ def given_results(out: Any, distances: Any) -> dict[str, Any]:
         raise InvalidTypeError(
             f"distances is True or False (their array goes in out); got {describe(distances)}"
         )
-    out = (None, None) if out is None else out
-    is_pair = isinstance(out, tuple | list) and len(out) == len(RESULTS)
-    if not is_pair or not all(each is None or is_traced_array(each) for each in out):
-        raise InvalidTypeError(f"out is a pair of arrays, (labels, distances); got {shown(out)}")
+    out = pair_of(out, "labels, distances")
     if not distances and out[1] is not None:
         raise InvalidValueError("with distances=False, out is (labels, None)")
     return dict(zip(RESULTS[: 1 + bool(distances)], out, strict=False))

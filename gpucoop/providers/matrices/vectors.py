@@ -100,15 +100,32 @@ def cosine_distance(squares: Value, inverse: Value, other_inverse: Value) -> Val
 
 def distance_between(lanes: Group, metric: str, row: Array, centroid: Array) -> Value:
     """The distance of a row to a centroid as it is reported, for any finite vectors."""
+    total, level = scaled_distance(lanes, metric, row, centroid)
+    return reported(metric, total, ranges.unit_of(level, float64))
+
+
+def scaled_distance(
+    lanes: Group, metric: str, row: Array, centroid: Array
+) -> tuple[Value, Integer]:
+    """That distance without its root, and the level of its scaling. Only float64 needs one."""
     pair, run = [row, centroid], WIDEST_ACCESS_BYTES // row.dtype.itemsize
     if metric == INNER_PRODUCT:
-        return _add_up(lanes, pair, lambda a, b: (float64(a) * float64(b),), 1, run)[0]
+        return _product(lanes, pair, run)
     if metric == COSINE:
         left, right = (Normalizer.of(lanes, each, run) for each in pair)
         (squares,) = _add_up(lanes, pair, lambda a, b: (_square(left(a) - right(b)),), 1, run)
-        return reported(metric, cosine_distance(squares, left.inverse, right.inverse))
-    squares, level = _sum_of_squares(lanes, pair, run)
-    return reported(metric, squares, ranges.unit_of(level, float64))
+        return cosine_distance(squares, left.inverse, right.inverse), NORMAL
+    return _sum_of_squares(lanes, pair, run)
+
+
+def _product(lanes: Group, pair: list[Array], run: int) -> tuple[Value, Integer]:
+    if pair[0].dtype is not float64:
+        return _add_up(lanes, pair, lambda a, b: (float64(a) * float64(b),), 1, run)[0], NORMAL
+    down, unit = _scales()[0], ranges.unit_of(LARGE, float64)
+    plain, shrunk = _add_up(lanes, pair, lambda a, b: (a * b, (a * down) * (b * down)), 2, run)
+    total = select(math.isfinite(plain), plain, shrunk * unit * unit)  # The terms may cancel.
+    is_large = ~math.isfinite(total)
+    return select(is_large, shrunk, total), select(is_large, int32(LARGE), int32(NORMAL))
 
 
 @func

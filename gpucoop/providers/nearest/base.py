@@ -11,35 +11,35 @@ from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.values import Integer, from_index
 from gpucoop.dialects import types
 from gpucoop.dialects.arrays import alignment_of_rows
-from gpucoop.dialects.tile.searches import NearestOp
+from gpucoop.dialects.tile.searches import KnnOp, NearestOp
 from gpucoop.providers.matrices import base
 from gpucoop.providers.matrices.base import ArgminOutputs, ProblemShape
 from gpucoop.providers.provider import Provider, configuration_of
 from gpucoop.target import WIDEST_ACCESS_BYTES, Target
 
 
-class Problem:
-    """The op as builder values. Only `size`, `workspace_limit` and `check` emit code."""
+class Inputs:
+    """The inputs of a search as builder values, and all that the plan of its kernel depends on."""
 
-    def __init__(self, op: NearestOp) -> None:
+    sign: int
+    """Which score wins: 1 for the least, and -1 for the greatest."""
+    allows_tf32 = has_distances = False
+    most_centroids: int | None = None
+
+    def __init__(self, op: NearestOp | KnnOp) -> None:
         self.config = configuration_of(op)
-        self._workspace = op.workspace
+        self._workspace, self._labels = op.workspace, array_of(op.labels)
         self.x, self.centroids = array_of(op.x), array_of(op.centroids)
-        distances = None if op.distances is None else array_of(op.distances)
-        sign = 1 if op.largest is None else -1
-        self.outputs = ArgminOutputs(array_of(op.labels), distances, sign)
         self.metric = op.metric.data
-        self.allows_tf32 = op.tf32 is not None and self.x.dtype is dtypes.float32
         self.has_many_centroids = op.many_centroids is not None
         step = types.strides_of(self.x.type)[-1]
         is_packed = isinstance(self.x.type.layout, NoneAttr)
         self.has_dense_rows = is_packed or (op.dense_rows is not None and step == 1)
-        self.most_centroids = _bound(op.centroids, -2, op.most_centroids)
-        self.most_features = _bound(op.x, -1, op.most_features)
+        self.most_features = bound_of(op.x, -1, op.most_features)
 
     @property
     def size(self) -> ProblemShape:
-        batches = base.batches_of(self.outputs.labels, 1)
+        batches = self._labels.shape[0] if self.x.ndim > 2 else 1
         return ProblemShape(batches, self.x.shape[-2], self.centroids.shape[-2])
 
     @property
@@ -48,29 +48,45 @@ class Problem:
         return metrics.DEFAULT_WORKSPACE_LIMIT if given is None else from_index(given)
 
     def check(self) -> None:
-        size, labels, limit = self.size, self.outputs.labels, self.workspace_limit
+        size, limit, least = self.size, self.workspace_limit, metrics.LEAST_WORKSPACE_LIMIT
         base.require_inputs(self.x, self.centroids, size.batches)
-        base.require_shape(labels, "labels", size[-labels.ndim - 1 : -1])
-        base.require_shape(self.outputs.distances, "distances", labels.shape)
-        base.require_labels(labels, size.columns)
-        least = metrics.LEAST_WORKSPACE_LIMIT
         host.require(limit >= least, f"the workspace has at least {least} bytes; got ", limit)
         if self.has_dense_rows:
             pitch, features = host.strides_of(self.x)[-2], self.x.shape[-1]
             is_dense = (pitch == features) | (size.rows <= 1)
             host.require(is_dense, "dense rows lie ", features, " apart; got ", pitch)
-        for name, bound, extent in (
-            ("most_centroids", self.most_centroids, size.columns),
-            ("most_features", self.most_features, self.x.shape[-1]),
-        ):
-            host.require(bound is None or extent <= bound, f"{name} is {bound}; got ", extent)
+        require_bound("most_features", self.most_features, self.x.shape[-1])
+
+
+class Problem(Inputs):
+    """A `tile.nearest`. Only `size`, `workspace_limit` and `check` emit code."""
+
+    def __init__(self, op: NearestOp) -> None:
+        super().__init__(op)
+        distances = None if op.distances is None else array_of(op.distances)
+        self.sign, self.has_distances = 1 if op.largest is None else -1, distances is not None
+        self.outputs = ArgminOutputs(array_of(op.labels), distances, self.sign)
+        self.allows_tf32 = op.tf32 is not None and self.x.dtype is dtypes.float32
+        self.most_centroids = bound_of(op.centroids, -2, op.most_centroids)
+
+    def check(self) -> None:
+        super().check()
+        size, labels = self.size, self.outputs.labels
+        base.require_shape(labels, "labels", size[-labels.ndim - 1 : -1])
+        base.require_shape(self.outputs.distances, "distances", labels.shape)
+        base.require_labels(labels, size.columns)
+        require_bound("most_centroids", self.most_centroids, size.columns)
+
+
+def require_bound(name: str, bound: int | None, extent: Integer) -> None:
+    host.require(bound is None or extent <= bound, f"{name} is {bound}; got ", extent)
 
 
 def has_aligned_rows(array: Array) -> bool:
     return alignment_of_rows(array.ssa) == WIDEST_ACCESS_BYTES
 
 
-def _bound(array: SSAValue, axis: int, stated: IntegerAttr | None) -> int | None:
+def bound_of(array: SSAValue, axis: int, stated: IntegerAttr | None) -> int | None:
     extent = types.shape_of(types.type_of_array(array))[axis]
     return extent or (None if stated is None else stated.value.data)
 

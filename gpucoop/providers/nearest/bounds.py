@@ -101,6 +101,34 @@ class ErrorBound(NamedTuple):
         distance = reported(how.metric, distance)
         return CheckedResult(distance, is_settled | has_no_winner, error <= allowed)
 
+    def greatest_score(self, square: Value, distance: Value) -> Value:
+        """The most that any centroid within this distance of a row can score; NaN if not known.
+
+        An inner product's score is lowered by `margin` first. The error is doubled, which allows
+        for the rounding here.
+        """
+        how = self.plan.numerics
+        least, most = map(how.sums, how.range_of_squares)
+        if how.metric == INNER_PRODUCT:
+            return select((square > 0) & (square <= most), -distance, math.nan)
+        if how.metric == COSINE:
+            error, is_in_range = self.error, (least <= square) & (square <= most)
+        else:
+            error, is_in_range = self._error(
+                RowResult(square, square, None, square, None), distance
+            )
+        at_zero = numerics.distance_of(how, how.sums(0), square)
+        score = (distance + 2 * error - at_zero) / numerics.slope_of(how, square)
+        return select(is_in_range, score, math.nan)
+
+    def margin(self, square: Value) -> Value:
+        """Twice the error of a row's inner product with a centroid of the length 1."""
+        how = self.plan.numerics
+        margin: Value = (
+            2 * self.error * math.sqrt(math.maximum(square, how.sums(how.range_of_squares[0])))
+        )
+        return margin
+
     def _error(self, found: RowResult, distance: Value) -> tuple[Value, Value]:
         """Bounds the error of the winner's distance, and of any centroid's that could be better.
 

@@ -28,15 +28,21 @@ class Centroids(NamedTuple):
     biases: Array | None
     """Each centroid's bias, or None if the search kernel has to work them out."""
     centre: Array | None
+    mask: Array | None = None
+    """Which of them take part, if not all do."""
 
     @classmethod
-    def allocate(cls, centroids: Array, plan: Plan) -> tuple["Centroids", Integer]:
+    def allocate(
+        cls, centroids: Array, plan: Plan, mask: Array | None = None
+    ) -> tuple["Centroids", Integer]:
         """Allocates what the plan prepares, and gives the bytes that this takes."""
         (count, features), dtype = centroids.shape[-2:], centroids.dtype
+        batches = batches_of(centroids)
+        batches = batches if mask is None else math.maximum(batches, mask.shape[0])
         stored: list[Array] = []
 
         def allocate(*shape: Integer, dtype: DType = dtype) -> Array:
-            stored.append(host.allocate((batches_of(centroids), *shape), dtype))
+            stored.append(host.allocate((batches, *shape), dtype))
             return stored[-1]
 
         centre, biases, copies = allocate(features) if plan.numerics.is_centred else None, None, []
@@ -46,7 +52,17 @@ class Centroids(NamedTuple):
         if not plan.is_raw:
             biases = allocate(ceil_divide(count, plan.tile_n) * plan.tile_n, dtype=sum_dtype(dtype))
         stored_bytes = sum(each.size * each.dtype.itemsize for each in stored)
-        return cls(copies or [centroids], biases, centre), stored_bytes
+        return cls(copies or [centroids], biases, centre, mask), stored_bytes
+
+    def taking_part(
+        self, batch: Integer, first: Integer, count: Integer
+    ) -> Callable[[Value], Value]:
+        """Tells of each centroid from `first` on whether it exists, and the mask leaves it in."""
+        present = count - first
+        if self.mask is None:
+            return lambda row: row < present
+        mask = part_of(self.mask, batch, 1)
+        return lambda row: (row < present) & mask[math.minimum(first + row, count - 1)]
 
     def make_ready(self, x: Array, centroids: Array, plan: Plan, counters: Array | None) -> None:
         """Launches the kernels that fill these arrays. They also clear the counters."""
@@ -118,5 +134,5 @@ def prepare(plan: Plan, centroids: Array, ready: Centroids, counters: Array | No
         if plan.copies_centroids:
             for copy, part in zip(ready.parts, numerics.operands(how, items), strict=True):
                 tile.store(copy.tile(batch, first, feature), part)
-    own = numerics.biases_of(how, squares, len(matrix) - first)
+    own = numerics.biases_of(how, squares, ready.taking_part(batch, first, len(matrix)))
     tile.store(biases[batch].tile(first), own)

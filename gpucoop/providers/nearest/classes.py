@@ -1,10 +1,11 @@
 """Sorts a search's sizes into the coarse classes that its kernels are compiled for."""
 
 from gpucoop.builder import host, math
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.values import Integer
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.tile.searches import NearestOp
-from gpucoop.providers.nearest.base import Problem, has_aligned_rows
+from gpucoop.providers.nearest.base import Inputs, Problem, has_aligned_rows
 from gpucoop.providers.nearest.packing import Buffer
 from gpucoop.providers.nearest.planning import LONGEST_SUM
 from gpucoop.providers.nearest.workspace import LEAST_BYTES
@@ -18,31 +19,42 @@ _WIDEST_TILE = 256
 
 def specialize(op: NearestOp) -> None:
     problem = Problem(op)
-    x, (_, rows, count), limit = problem.x, problem.size, problem.workspace_limit
-    features, itemsize = x.shape[-1], x.dtype.itemsize
-    short = {*(size // itemsize for size in _SHORT_ROW_BYTES), *(2, 3, 4) * (itemsize > 2)}
-    most_features = host.size_class(features, [*sorted(short), LONGEST_SUM])
-    most_centroids = host.size_class(count, _CENTROID_CLASSES)
+    x, limit, most_features = problem.x, problem.workspace_limit, class_of_features(problem.x)
+    most_centroids = host.size_class(problem.size.columns, _CENTROID_CLASSES)
     # Long rows are loaded again for each tile of centroids, so misaligned ones are worth a copy.
-    is_reread = most_centroids is None and most_features not in short
+    is_reread = most_centroids is None and most_features in (None, LONGEST_SUM)
     packs_rows = is_reread and not has_aligned_rows(x) and host.guard(Buffer.room(x, limit) > 0)
     if packs_rows:
         limit -= Buffer.of(x, limit).bytes
-    outnumber = (rows <= _FEW_ROWS) & (count >= math.maximum(_MANY_CENTROIDS, 16 * rows))
-    pitch, step = host.strides_of(x)[-2:]
     classes = {
         "most_centroids": most_centroids,
         "most_features": most_features,
-        "dense_rows": not packs_rows
-        and host.guard((pitch == features) & (step == 1) & (features > 0)),
-        # It is safe for any sizes, so it is also for those that are not known.
-        "many_centroids": not host.guard(~outnumber & (_prepared_bytes(problem) <= limit)),
+        "dense_rows": not packs_rows and has_dense_rows(x),
+        "many_centroids": has_many_centroids(problem, limit),
         "packs_rows": packs_rows,
     }
     op.attributes |= to_attributes(classes)
 
 
-def _prepared_bytes(problem: Problem) -> Integer:
+def class_of_features(x: Array) -> int | None:
+    itemsize = x.dtype.itemsize
+    short = {*(size // itemsize for size in _SHORT_ROW_BYTES), *(2, 3, 4) * (itemsize > 2)}
+    return host.size_class(x.shape[-1], [*short, LONGEST_SUM])
+
+
+def has_dense_rows(x: Array) -> bool:
+    pitch, step = host.strides_of(x)[-2:]
+    return host.guard((pitch == x.shape[-1]) & (step == 1) & (x.shape[-1] > 0))
+
+
+def has_many_centroids(problem: Inputs, limit: Integer) -> bool:
+    """Whether to take them as they are. That is safe for any sizes, so also for unknown ones."""
+    _, rows, count = problem.size
+    outnumber = (rows <= _FEW_ROWS) & (count >= math.maximum(_MANY_CENTROIDS, 16 * rows))
+    return not host.guard(~outnumber & (_prepared_bytes(problem) <= limit))
+
+
+def _prepared_bytes(problem: Inputs) -> Integer:
     """A bound on what a fused provider would keep: the centroids' biases and copies."""
     (batches, count, features), itemsize = problem.centroids.shape, problem.x.dtype.itemsize
     copies = 2 if itemsize == 4 and not problem.allows_tf32 else 1

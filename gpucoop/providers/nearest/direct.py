@@ -5,7 +5,7 @@ doubt.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpucoop.builder import host, math
 from gpucoop.builder.arrays import Array
@@ -18,37 +18,40 @@ from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.matrices.base import part_of, reported
-from gpucoop.providers.nearest.base import NearestProvider, Problem
+from gpucoop.providers.nearest.base import Inputs, NearestProvider, Problem
 from gpucoop.providers.nearest.exact import launch_exact_search
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.providers.nearest.redo_list import CheckedResult
 from gpucoop.providers.nearest.results import Epilogue, Results, RowResult, set_up
-from gpucoop.providers.nearest.scheduler import TileScheduler
+from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, Target
 
 _MOST_FEATURES = 8
-_BLOCKS_PER_PROCESSOR = 12
+BLOCKS_PER_PROCESSOR = 12
+
+
+def why_unsupported(problem: Inputs) -> str | None:
+    if Numerics.of(problem).is_centred and (problem.most_features or math.inf) <= _MOST_FEATURES:
+        return None
+    return f"it is for Euclidean distances in up to {_MOST_FEATURES} features of 32 or 64 bits"
+
+
+def make_plan(problem: Inputs) -> Plan:
+    rows = 4 * WGMMA_ROWS if problem.x.dtype.bits == 32 else 2 * WGMMA_ROWS
+    return Plan(Numerics.of(problem), None, problem.most_features or 0, 16, tile_m=rows)
 
 
 class Direct(NearestProvider):
     name = "direct"
 
     def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
-        problem = Problem(op)
-        is_short = (problem.most_features or math.inf) <= _MOST_FEATURES
-        if not (Numerics.of(problem).is_centred and is_short):
-            return (
-                f"it is for Euclidean distances in up to {_MOST_FEATURES} features of 32 or 64 bits"
-            )
-        return None
+        return why_unsupported(Problem(op))
 
     def why_slow(self, op: NearestOp) -> str | None:
         return None if op.tf32 is None else "the tensor cores are faster where TF32 is enough"
 
     def launch(self, problem: Problem, target: Target) -> None:
-        rows = 4 * WGMMA_ROWS if problem.x.dtype.bits == 32 else 2 * WGMMA_ROWS
-        plan = Plan(Numerics.of(problem), None, problem.most_features or 0, 16, tile_m=rows)
-        blocks = host.processors() * _BLOCKS_PER_PROCESSOR
+        plan, blocks = make_plan(problem), host.processors() * BLOCKS_PER_PROCESSOR
         checker = _RangeCheck(plan.numerics, problem.x, problem.centroids)
         scheduler, results = set_up(problem, plan, blocks, problem.workspace_limit, checker)
         assert results.workspace is not None
@@ -92,16 +95,26 @@ class _RangeCheck(NamedTuple):
 def nearest_by_differences(
     x: Array, centroids: Array, results: Results, scheduler: TileScheduler, plan: Plan
 ) -> None:
-    block, work, sign = this_block(), scheduler.work_tile(0, plan), results.outputs.sign
+    block, work = this_block(), scheduler.work_tile(0, plan)
+    none = tile.minima(block, plan.tile_m, x.dtype)
+    best = scan_differences(x, centroids, work, plan, none, tile.Minima.scan)
+    Epilogue(plan).write(block.rank(), [best], None, results, work, scheduler.size.rows)
+
+
+@func
+def scan_differences(
+    x: Array, centroids: Array, work: WorkTile, plan: Plan, state: Any, scan: Callable[..., Any]
+) -> Any:
+    """Gives each n-tile's scores and its first column to `scan`, which takes and gives a state."""
+    block, sign = this_block(), plan.numerics.sign
     rows, others = part_of(x, work.batch), part_of(centroids, work.batch)[work.first_centroid :]
     own = [load(block, rows.tile(work.row, n), (plan.tile_m, 1)) for n in unroll(plan.tile_k)]
     _, columns = indices(block, (1, plan.tile_n))
-    best = tile.minima(block, plan.tile_m, x.dtype)
     for n_tile in range(work.n_tiles):
         first = n_tile * plan.tile_n
         theirs = [tile.map(_feature_of(others, first, n), columns) for n in unroll(plan.tile_k)]
-        best = best.scan(tile.map(lambda *items: _score(sign, items), *own, *theirs), first)
-    Epilogue(plan).write(block.rank(), [best], None, results, work, scheduler.size.rows)
+        state = scan(state, tile.map(lambda *items: _score(sign, items), *own, *theirs), first)
+    return state
 
 
 def _feature_of(centroids: Array, first: Integer, feature: int) -> Callable[[Value], Value | float]:

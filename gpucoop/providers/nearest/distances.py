@@ -6,7 +6,7 @@ from gpucoop.builder.coop.groups import this_grid, this_warp
 from gpucoop.builder.syntax.functions import func
 from gpucoop.providers.matrices.base import ArgminOutputs, ProblemShape, part_of
 from gpucoop.providers.matrices.vectors import distance_between
-from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.base import Inputs, Problem
 from gpucoop.providers.nearest.redo_list import DISTANCES
 from gpucoop.providers.nearest.workspace import Workspace
 from gpucoop.rounding import ceil_divide
@@ -16,13 +16,18 @@ _LANES_BY_ROW_BYTES = {128: 2, 256: 4, 512: 8}
 _LANES_OF_LONG_ROWS = 16
 
 
+def lanes_for(problem: Inputs) -> int:
+    """How many threads measure a distance together."""
+    row_bytes = (problem.most_features or math.inf) * problem.x.dtype.itemsize
+    fitting = (lanes for most, lanes in _LANES_BY_ROW_BYTES.items() if row_bytes <= most)
+    return next(fitting, _LANES_OF_LONG_ROWS)
+
+
 def launch_remeasuring(problem: Problem, workspace: Workspace) -> None:
     size, outputs = problem.size, problem.outputs
     if outputs.distances is None:
         return
-    row_bytes = (problem.most_features or math.inf) * problem.x.dtype.itemsize
-    fitting = (lanes for most, lanes in _LANES_BY_ROW_BYTES.items() if row_bytes <= most)
-    lanes = next(fitting, _LANES_OF_LONG_ROWS)
+    lanes = lanes_for(problem)
     blocks = ceil_divide(size.batches * size.rows * lanes, _THREADS)
     blocks = math.minimum(blocks, host.processors() * _BLOCKS_PER_PROCESSOR)
     arguments = problem.metric, problem.x, problem.centroids, outputs, size, workspace, lanes

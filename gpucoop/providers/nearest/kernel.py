@@ -1,10 +1,10 @@
 """The fused search: a persistent, warp-specialized kernel.
 
 The loaders stream tiles of centroids past the groups. Each group multiplies them with its own rows,
-and scans the scores where they are, in its registers.
+and scans the scores where they are, in its registers. `gp.knn` runs it with another scanner.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from gpucoop.builder import math
 from gpucoop.builder.arrays import Array
@@ -14,7 +14,6 @@ from gpucoop.builder.dtypes import bfloat16, int32, int64, sum_dtype
 from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles.accesses import full, load
-from gpucoop.builder.tiles.arithmetic import Minima, minima
 from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Integer, Value
@@ -23,17 +22,48 @@ from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.loaders import Norms, PreparedLoader, RawLoader
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.points import Points
-from gpucoop.providers.nearest.results import Epilogue, Results
+from gpucoop.providers.nearest.results import ArgminScanner, Results
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.rounding import ceil_divide
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE
 
 
+class Scanner(Protocol):
+    """What a group does with its scores. It has a state for each m-tile, which it may change."""
+
+    def start(self, group: Group) -> Any: ...
+
+    def with_squares(self, state: Any, work: WorkTile, place: Integer, squares: Tile) -> Any:
+        """Takes in the squared norms of the rows that start at this place of the work tile."""
+
+    def scan(
+        self,
+        state: Any,
+        work: WorkTile,
+        place: Integer,
+        column: Integer,
+        products: Tile,
+        biases: Tile,
+    ) -> Any:
+        """Takes in their products with the n-tile that starts at this column of it."""
+
+    def finish(
+        self, states: list[Any], work: WorkTile, rank: Value, max_bias: Value | None
+    ) -> None:
+        """Ends the work tile. The rank is among all threads that search."""
+
+
 def nearest(
     points: Points, centroids: Centroids, results: Results, scheduler: TileScheduler, plan: Plan
 ) -> None:
-    search = _Search(points, centroids, results, scheduler, plan)
-    roles(search.load, search.compute, registers=plan.registers)
+    search(points, centroids, ArgminScanner(results, scheduler.size.rows), scheduler, plan)
+
+
+def search(
+    points: Points, centroids: Centroids, scanner: Scanner, scheduler: TileScheduler, plan: Plan
+) -> None:
+    own = _Search(points, centroids, scanner, scheduler, plan)
+    roles(own.load, own.compute, registers=plan.registers)
 
 
 class _Sums(NamedTuple):
@@ -50,16 +80,15 @@ class _Search:
         self,
         points: Points,
         centroids: Centroids,
-        results: Results,
+        scanner: Scanner,
         scheduler: TileScheduler,
         plan: Plan,
     ) -> None:
-        self.points, self.centre, self.results = points, centroids.centre, results
+        self.points, self.centre, self.scanner = points, centroids.centre, scanner
         self.scheduler, self.plan, self.dtype = scheduler, plan, sum_dtype(points.x.dtype)
         self.ring = points.ring(plan)
         self.loader = RawLoader(centroids, plan) if plan.is_raw else PreparedLoader(centroids, plan)
         self.k_tiles = int32(ceil_divide(points.x.shape[-1], plan.tile_k))
-        self.epilogue = Epilogue(plan)
 
     @func
     def load(self, loaders: Group) -> None:
@@ -81,69 +110,86 @@ class _Search:
     def compute(self, role: Group) -> None:
         plan = self.plan
         group = role if plan.groups == 1 else role.group_by(WARPGROUP_SIZE // WARP_SIZE)
-        search = self._with_resident_rows if plan.is_resident else self._with_streamed_rows
+        scan = self._with_resident_rows if plan.is_resident else self._with_streamed_rows
         for work_index in range(self.scheduler.count_in_this_block()):
             work = self.scheduler.work_tile(work_index, plan)
-            none = minima(
-                group, plan.tile_m, self.dtype, keep=plan.keep, runner_up=plan.has_runner_up
-            )
-            bests, max_bias = search(role, work, none)
+            states, max_bias = scan(role, group, work)
             max_bias = reduce.reduce(this_warp(), max_bias, "fmax") if plan.has_max_bias else None
-            rows = self.scheduler.size.rows
-            self.epilogue.write(role.rank(), bests, max_bias, self.results, work, rows)
+            self.scanner.finish(states, work, role.rank(), max_bias)
 
     @func
     def _with_resident_rows(
-        self, role: Group, work: WorkTile, none: Minima
-    ) -> tuple[list[Minima], Value]:
-        """Gives the minima of each m-tile, and the greatest bias that this lane has seen."""
-        plan, loader, group = self.plan, self.loader, none.group
-        rows = self._take_rows(role, group, work)
-        bests, max_bias = [none] * plan.m_tiles, self.dtype(0)
+        self, role: Group, group: Group, work: WorkTile
+    ) -> tuple[list[Any], Value]:
+        """Gives the state of each m-tile, and the greatest bias that this lane has seen."""
+        plan, loader, max_bias = self.plan, self.loader, self.dtype(0)
+        rows, states = self._take_rows(role, group, work)
         # Outside of a loop, a scan knows that it is the first, which makes it shorter.
         for n_tile in [0] if plan.has_one_n_tile else range(work.n_tiles):
             column = n_tile * plan.tile_n
             right, norms = loader.take(role, work.batch, 0, self._no_norms(group))
-            biases = loader.take_biases(role, work.first_centroid + column, norms)
-            bests = [
-                self._scan(best, numerics.product(plan, group, left, right), biases, column)
-                for best, left in zip(bests, rows, strict=True)
+            biases = loader.take_biases(role, work.batch, work.first_centroid + column, norms)
+            states = [
+                self._scan(
+                    states[m_tile],
+                    role,
+                    work,
+                    m_tile,
+                    column,
+                    numerics.product(plan, group, left, right),
+                    biases,
+                )
+                for m_tile, left in enumerate(rows)
             ]
             max_bias = self._update_max_bias(max_bias, biases)
             loader.release(role)
             loader.release_biases(role)
-        return bests, max_bias
+        return states, max_bias
 
-    def _take_rows(self, role: Group, group: Group, work: WorkTile) -> list[list[Tile]]:
-        """Takes the rows out of their stage, as the left operands of each m-tile."""
-        plan = self.plan
+    def _take_rows(
+        self, role: Group, group: Group, work: WorkTile
+    ) -> tuple[list[list[Tile]], list[Any]]:
+        """Takes the rows out of their stage, and gives each m-tile's operands and state."""
+        plan, scanner = self.plan, self.scanner
+        states = [scanner.start(group)] * plan.m_tiles
         centre = numerics.load_centre(group, self.centre, work.batch, 0, plan.tile_k)
         stage = self.ring.take(group)
         items = [self._items(group, stage, work, m_tile, centre) for m_tile in range(plan.m_tiles)]
         self.ring.release(group)
         for m_tile, each in enumerate(items if plan.has_squares else []):
-            self.epilogue.put_squares(role.rank(), m_tile, numerics.squares_of(plan.numerics, each))
-        return [numerics.operands(plan.numerics, each) for each in items]
+            squares = numerics.squares_of(plan.numerics, each)
+            states[m_tile] = scanner.with_squares(
+                states[m_tile], work, plan.first_row(role.rank(), m_tile), squares
+            )
+        return [numerics.operands(plan.numerics, each) for each in items], states
 
     @func
     def _with_streamed_rows(
-        self, role: Group, work: WorkTile, best: Minima
-    ) -> tuple[list[Minima], Value]:
-        plan, loader, group = self.plan, self.loader, best.group
-        squares, max_bias = full(group, (plan.tile_m, 1), 0, self.dtype), self.dtype(0)
+        self, role: Group, group: Group, work: WorkTile
+    ) -> tuple[list[Any], Value]:
+        plan, loader, state, max_bias = (
+            self.plan,
+            self.loader,
+            self.scanner.start(group),
+            self.dtype(0),
+        )
         for n_tile in range(work.n_tiles):
-            zeros = full(group, (plan.tile_m, plan.tile_n), 0, self.dtype)
+            zeros, squares = [
+                full(group, (plan.tile_m, n), 0, self.dtype) for n in (plan.tile_n, 1)
+            ]
             sums = self._over_features(
                 role, work, n_tile, _Sums(zeros, self._no_norms(group), squares)
             )
+            if plan.has_squares and n_tile == 0:
+                state = self.scanner.with_squares(
+                    state, work, plan.first_row(role.rank(), 0), sums.squares
+                )
             column = n_tile * plan.tile_n
-            biases = loader.take_biases(role, work.first_centroid + column, sums.norms)
-            best = self._scan(best, sums.products, biases, column)
-            squares, max_bias = sums.squares, self._update_max_bias(max_bias, biases)
+            biases = loader.take_biases(role, work.batch, work.first_centroid + column, sums.norms)
+            state = self._scan(state, role, work, 0, column, sums.products, biases)
+            max_bias = self._update_max_bias(max_bias, biases)
             loader.release_biases(role)
-        if plan.has_squares:
-            self.epilogue.put_squares(role.rank(), 0, squares)
-        return [best], max_bias
+        return [state], max_bias
 
     @func
     def _over_features(self, role: Group, work: WorkTile, n_tile: Integer, sums: _Sums) -> _Sums:
@@ -201,9 +247,21 @@ class _Search:
     def _no_norms(self, group: Group) -> Norms:
         return full(group, (self.plan.tile_n, 1), 0, self.dtype) if self.plan.is_raw else None
 
-    def _scan(self, best: Minima, products: Tile, biases: Array, column: Integer) -> Minima:
-        row = load(best.group, biases, like=products)
-        return best.scan(numerics.scores_of(self.plan.numerics, products, row), column)
+    def _scan(
+        self,
+        state: Any,
+        role: Group,
+        work: WorkTile,
+        m_tile: int,
+        column: Integer,
+        products: Tile,
+        biases: Array,
+    ) -> Any:
+        place, row = (
+            self.plan.first_row(role.rank(), m_tile),
+            load(products.group, biases, like=products),
+        )
+        return self.scanner.scan(state, work, place, column, products, row)
 
     def _update_max_bias(self, max_bias: Value, biases: Array) -> Value:
         """Takes an n-tile's biases into the maximum. The lanes of a warp share them out."""

@@ -53,7 +53,7 @@ class PreparedLoader:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_biases(self, role: Group, first: Integer, squares: Norms) -> Array:
+    def take_biases(self, role: Group, batch: Integer, first: Integer, squares: Norms) -> Array:
         biases: Array = self._biases.take(role)[0]
         return biases
 
@@ -65,7 +65,7 @@ class RawLoader:
     """Loads each centroid once, as it is. The one group makes its operands and its bias."""
 
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
-        (self._source,), self._centre, self._plan = centroids.parts, centroids.centre, plan
+        (self._source,), self._centroids, self._plan = centroids.parts, centroids, plan
         shape, dtype = (plan.tile_n, plan.stage_columns), plan.numerics.dtype
         self._ring = Ring(
             plan.centroid_stages, (shape, dtype), swizzled=True, copier=plan.centroid_copier, warp=1
@@ -90,7 +90,7 @@ class RawLoader:
             role.sync()  # No warp still reads what was there before.
         for first in range(0, plan.stage_columns, plan.norm_tile_k):
             centre = numerics.load_centre(
-                role, self._centre, batch, feature + first, plan.norm_tile_k
+                role, self._centroids.centre, batch, feature + first, plan.norm_tile_k
             )
             items = tile.load(role, stage.tile(0, first), (plan.tile_n, plan.norm_tile_k))
             items = numerics.centred(items, centre)
@@ -104,10 +104,10 @@ class RawLoader:
     def release(self, role: Group) -> None:
         self._ring.release(role)
 
-    def take_biases(self, role: Group, first: Integer, squares: Norms) -> Array:
+    def take_biases(self, role: Group, batch: Integer, first: Integer, squares: Norms) -> Array:
         assert squares is not None
-        present = self._source.shape[-2] - first
-        biases = numerics.biases_of(self._plan.numerics, squares, present)
+        takes_part = self._centroids.taking_part(batch, first, self._source.shape[-2])
+        biases = numerics.biases_of(self._plan.numerics, squares, takes_part)
         role.sync()  # No warp still reads what was there before.
         tile.store(self._biases, biases)
         role.sync()

@@ -5,7 +5,7 @@ is NaN for one that must not win, and infinite for one whose length is out of ra
 own norm is the same for all its scores, only the winner gets it added.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -93,11 +93,11 @@ def promote(promoted: Value, rest: Value) -> tuple[Value, Value]:
     return leading, whole - rest.dtype(leading)
 
 
-def biases_of(how: Numerics, squares: Tile, present: Integer) -> Tile:
-    """The biases of a column of centroids, of which only the first `present` exist."""
+def biases_of(how: Numerics, squares: Tile, takes_part: Callable[[Value], Value]) -> Tile:
+    """The biases of a column of centroids. The function tells by its row whether one may win."""
 
     def bias(square: Value, row: Value) -> Value:
-        is_usable = row < present
+        is_usable = takes_part(row)
         if how.dtype is dtypes.float16 or not how.is_guaranteed:
             is_usable &= math.isfinite(square)
         return select(is_usable, _bias(how, square), math.nan)
@@ -107,6 +107,8 @@ def biases_of(how: Numerics, squares: Tile, present: Integer) -> Tile:
 
 
 def _bias(how: Numerics, square: Value) -> Value:
+    if how.metric == INNER_PRODUCT and how.has_margins:
+        return math.sqrt(math.maximum(square, how.sums(how.range_of_squares[0])))
     if how.metric != COSINE:
         return square / 2 if how.is_euclidean else square
     bias = select(math.isnan(square), square, -inverse_length(square))

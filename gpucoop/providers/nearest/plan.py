@@ -3,11 +3,12 @@
 from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.values import Value
 from gpucoop.metrics import EUCLIDEAN, SQEUCLIDEAN
 from gpucoop.providers.matrices import ranges
-from gpucoop.providers.nearest.base import Problem
+from gpucoop.providers.nearest.base import Inputs
 from gpucoop.rounding import ceil_divide
-from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT, WGMMA_ROWS
+from gpucoop.target import LINE_BYTES, SHARED_ALIGNMENT, WARPGROUP_SIZE, WGMMA_ROWS
 
 _MOST_BIAS_BYTES = 2048
 _BARRIER_BYTES = 640
@@ -22,10 +23,12 @@ class Numerics(NamedTuple):
     """The sign of `ArgminOutputs`: 1 if the least score wins, and -1 if the greatest does."""
     is_guaranteed: bool
     """Whether the results must be right, which TF32 gives up."""
+    has_margins: bool = False
+    """Whether an inner product's bias is the centroid's length, which scales its error."""
 
     @classmethod
-    def of(cls, problem: Problem) -> "Numerics":
-        return cls(problem.x.dtype, problem.metric, problem.outputs.sign, not problem.allows_tf32)
+    def of(cls, problem: Inputs) -> "Numerics":
+        return cls(problem.x.dtype, problem.metric, problem.sign, not problem.allows_tf32)
 
     @property
     def parts(self) -> int:
@@ -104,6 +107,10 @@ class Plan(NamedTuple):
     @property
     def block_rows(self) -> int:
         return self.groups * self.group_rows
+
+    def first_row(self, rank: Value, m_tile: int) -> Value:
+        """Where an m-tile starts, for the thread of this rank among those that search."""
+        return rank // WARPGROUP_SIZE * self.group_rows + m_tile * self.tile_m
 
     @property
     def stage_columns(self) -> int:

@@ -5,7 +5,7 @@ import math
 from gpucoop.builder import dtypes
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
-from gpucoop.providers.nearest.base import Problem, has_aligned_rows
+from gpucoop.providers.nearest.base import Inputs, has_aligned_rows
 from gpucoop.providers.nearest.plan import Numerics, Plan
 from gpucoop.providers.provider import Configuration
 from gpucoop.rounding import ceil_divide
@@ -19,17 +19,21 @@ _DRIVERS_BYTES = 1024
 """The driver's shared memory in each block. A target's limit has room for the first block's."""
 
 
-def make_plan(problem: Problem, matmul_provider: str, target: Target) -> Plan:
+def make_plan(
+    problem: Inputs, matmul_provider: str, target: Target, *, scan_waits: bool = False
+) -> Plan:
+    """If a scan waits for memory, it takes more groups to hide that."""
     numerics, features = Numerics.of(problem), problem.most_features
     step = max(STEP_BYTES // numerics.dtype.itemsize, 8)
     plan = Plan(numerics, matmul_provider, ceil_divide(features or 0, step) * step, tile_n=64)
-    plan = plan._replace(has_distances=problem.outputs.distances is not None)
+    plan = plan._replace(has_distances=problem.has_distances)
     plan = _for_wgmma(plan) if matmul_provider == "wgmma" else _for_mma(plan)
     if numerics.is_guaranteed and (features or math.inf) > LONGEST_SUM:
         plan = _with_promotion(plan)
     if problem.has_many_centroids:
         plan = _for_many_centroids(plan)
-    plan = _with_wide_tiles(_with_copiers(plan, problem))
+    plan = _with_copiers(plan, problem)
+    plan = plan if scan_waits else _with_wide_tiles(plan)
     if plan.copies_by_threads:  # The loaders need registers for that.
         plan = plan._replace(groups=min(plan.groups, 2), tile_n=min(plan.tile_n, 128))
     if not plan.is_raw and (problem.most_centroids or math.inf) <= plan.tile_n:
@@ -126,7 +130,7 @@ def _for_few_centroids(plan: Plan, count: int) -> Plan:
     return plan._replace(groups=4, m_tiles=4) if plan.is_resident and is_light and by_tma else plan
 
 
-def _with_copiers(plan: Plan, problem: Problem) -> Plan:
+def _with_copiers(plan: Plan, problem: Inputs) -> Plan:
     """Chooses TMA where it can: for tiles of aligned arrays, with coordinates of 32 bits."""
     plan = plan._replace(has_aligned_centroids=has_aligned_rows(problem.centroids))
     if plan.matmul_provider != "wgmma":

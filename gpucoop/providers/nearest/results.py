@@ -7,11 +7,11 @@ from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
-from gpucoop.builder.coop.groups import this_grid, this_warp
+from gpucoop.builder.coop.groups import Group, this_grid, this_warp
 from gpucoop.builder.dtypes import int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import accesses as tile
-from gpucoop.builder.tiles.arithmetic import Minima
+from gpucoop.builder.tiles.arithmetic import Minima, minima
 from gpucoop.builder.tiles.arithmetic import map as elementwise
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Integer, Value
@@ -135,31 +135,29 @@ class Epilogue:
         self._table = shared_array(shape, dtype)
         self._squares = shared_array(shape, dtype) if plan.has_squares else None
 
-    def _first(self, rank: Value, m_tile: int) -> Value:
-        """The first row of an m-tile, for the thread of this rank among those that search."""
-        return rank // WARPGROUP_SIZE * self._plan.group_rows + m_tile * self._plan.tile_m
-
     def _places(self, rank: Value) -> list[Value]:
         """This lane's rows. Where a warp has too few, the last lanes repeat the first."""
         lane, first_of_warp = this_warp().rank(), rank % WARPGROUP_SIZE // WARP_SIZE * WARP_ROWS
         own = lane // WARP_ROWS * WGMMA_ROWS + first_of_warp + lane % WARP_ROWS
         rows = self._plan.group_rows
-        return [self._first(rank, 0) + (own + n) % rows for n in range(0, rows, WARPGROUP_SIZE)]
+        return [
+            self._plan.first_row(rank, 0) + (own + n) % rows for n in range(0, rows, WARPGROUP_SIZE)
+        ]
 
-    def put_squares(self, rank: Value, m_tile: int, squares: Tile) -> None:
+    def put_squares(self, place: Integer, squares: Tile) -> None:
         assert self._squares is not None
-        tile.store(self._squares.tile(self._first(rank, m_tile)), squares)
+        tile.store(self._squares.tile(place), squares)
 
     def _redistribute(self, rank: Value, tiles: tuple[Tile, ...]) -> list[Value]:
         for m_tile, each in enumerate(tiles):
-            tile.store(self._table.tile(self._first(rank, m_tile)), each)
+            tile.store(self._table.tile(self._plan.first_row(rank, m_tile)), each)
         this_warp().sync()
         own = [self._table[place] for place in self._places(rank)]
         this_warp().sync()
         return own
 
-    def _found(self, rank: Value, minima: list[Minima], max_bias: Value | None) -> list[RowResult]:
-        scores, columns, *others = zip(*(each.argmin() for each in minima), strict=True)
+    def _found(self, rank: Value, bests: list[Minima], max_bias: Value | None) -> list[RowResult]:
+        scores, columns, *others = zip(*(each.argmin() for each in bests), strict=True)
         dtype, places = self._table.dtype, self._places(rank)
         bits = tuple(elementwise(lambda each: _as_bits(each, dtype), m_tile) for m_tile in columns)
         own_scores, own_bits = self._redistribute(rank, scores), self._redistribute(rank, bits)
@@ -173,17 +171,51 @@ class Epilogue:
     def write(
         self,
         rank: Value,
-        minima: list[Minima],
+        bests: list[Minima],
         max_bias: Value | None,
         results: Results,
         work: WorkTile,
         rows: Integer,
     ) -> None:
         own_rows = self._plan.group_rows // WGMMA_ROWS * WARP_ROWS
-        each_row = zip(self._places(rank), self._found(rank, minima, max_bias), strict=True)
+        each_row = zip(self._places(rank), self._found(rank, bests, max_bias), strict=True)
         for round_, (place, found) in enumerate(each_row):
             if (round_ * WARP_SIZE + this_warp().rank() < own_rows) & (work.row + place < rows):
                 results.write(work, work.row + place, found)
+
+
+class ArgminScanner:
+    """The `Scanner` of `tile.nearest`. Its state is an m-tile's minima."""
+
+    def __init__(self, results: Results, rows: Integer) -> None:
+        self._results, self._rows, self._plan = results, rows, results.plan
+        self._epilogue = Epilogue(results.plan)
+
+    def start(self, group: Group) -> Minima:
+        plan = self._plan
+        return minima(
+            group, plan.tile_m, plan.numerics.sums, keep=plan.keep, runner_up=plan.has_runner_up
+        )
+
+    def with_squares(self, state: Minima, work: WorkTile, place: Integer, squares: Tile) -> Minima:
+        self._epilogue.put_squares(place, squares)
+        return state
+
+    def scan(
+        self,
+        state: Minima,
+        work: WorkTile,
+        place: Integer,
+        column: Integer,
+        products: Tile,
+        biases: Tile,
+    ) -> Minima:
+        return state.scan(numerics.scores_of(self._plan.numerics, products, biases), column)
+
+    def finish(
+        self, states: list[Minima], work: WorkTile, rank: Value, max_bias: Value | None
+    ) -> None:
+        self._epilogue.write(rank, states, max_bias, self._results, work, self._rows)
 
 
 def _best_of_both(a: tuple[Value, ...], b: tuple[Value, ...]) -> tuple[Value, ...]:

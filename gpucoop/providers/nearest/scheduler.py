@@ -37,11 +37,17 @@ class TileScheduler(NamedTuple):
     total_tiles: Value
 
     @classmethod
-    def of(cls, size: ProblemShape, plan: Plan, blocks: Integer, room: Integer) -> "TileScheduler":
-        """Splits the centroids as far as `room` allows, which counts pairs of a row and a split."""
+    def of(
+        cls, size: ProblemShape, plan: Plan, blocks: Integer, room: Integer | None
+    ) -> "TileScheduler":
+        """Splits the centroids as far as `room` allows, which counts pairs of a row and a split.
+
+        It is None if splits leave nothing to merge.
+        """
         row_tiles = ceil_divide(size.rows, plan.block_rows)
         tiles, n_tiles = size.batches * row_tiles, ceil_divide(size.columns, plan.tile_n)
-        splits = _splits(tiles, n_tiles, blocks, room // (size.batches * size.rows))
+        most = None if room is None else room // (size.batches * size.rows)
+        splits = _splits(tiles, n_tiles, blocks, most)
         split_size = (
             math.minimum(ceil_divide(n_tiles, splits), _LARGEST_SPLIT // plan.tile_n) * plan.tile_n
         )
@@ -75,8 +81,10 @@ class TileScheduler(NamedTuple):
 
 
 @func
-def _splits(tiles: Integer, n_tiles: Integer, blocks: Integer, most: Integer) -> Integer:
+def _splits(tiles: Integer, n_tiles: Integer, blocks: Integer, most: Integer | None) -> Integer:
     """The splits that fill the GPU and, if work tiles stay long, even out the last wave."""
     to_fill = min(blocks // tiles, n_tiles // _FEWEST_N_TILES)
-    to_even_out = min(_WAVES * blocks // tiles, _WAVES, n_tiles // (_WAVES * _FEWEST_N_TILES))
-    return max(min(max(to_fill, to_even_out), most), 1)
+    to_even_out = min(_WAVES * blocks // tiles, n_tiles // (_WAVES * _FEWEST_N_TILES))
+    if most is None:
+        return max(to_fill, to_even_out if tiles * to_fill * 16 < blocks * 15 else 1, 1)
+    return max(min(max(to_fill, min(to_even_out, _WAVES)), most), 1)

@@ -9,7 +9,7 @@ from gpucoop.dialects.tile import arithmetic
 from gpucoop.dialects.tile.accesses import IndicesOp, LoadOp, StoreOp
 from gpucoop.dialects.tile.arithmetic import MatmulOp
 from gpucoop.providers.provider import Provider
-from gpucoop.providers.tiles import accesses, elements, minima
+from gpucoop.providers.tiles import accesses, elements, minima, queues
 from gpucoop.providers.tiles.mma import Mma
 from gpucoop.providers.tiles.wgmma import Wgmma
 
@@ -23,6 +23,7 @@ LOWERINGS: dict[type[Operation], Callable[[Any], list[SSAValue]]] = {
     arithmetic.StartOp: minima.start,
     arithmetic.ScanOp: minima.scan,
     arithmetic.ArgminOp: minima.argmin,
+    arithmetic.EnqueueOp: queues.enqueue,
 }
 
 
