@@ -11,6 +11,7 @@ from benchmarks.report import Report
 from benchmarks.timing import Candidates, device_seconds, wall_seconds
 
 CLUSTERED, SORTED, MASKED = "in clusters", "from far to near", "one row in ten"
+FAR_APART = "every pair measured"
 _PEERS, _LIMIT = ["flashlib", "torch"], "limit"
 _CHECKED_ROWS, _TORCH_SCORES, _CLUSTERS = 16, 2 * 10**9, 1000
 
@@ -39,6 +40,8 @@ class Case(NamedTuple):
         if self.data == SORTED:  # Every query sees nearly the same order.
             x *= 0.02
             corpus = corpus[corpus.norm(dim=1).argsort(descending=True)]
+        if self.data == FAR_APART:  # Beside such norms, rounding drowns every distance.
+            x[:, 0] = corpus[:, 0] = 8000
         return [x.to(self.dtype), corpus.to(self.dtype)]
 
 
@@ -54,6 +57,7 @@ OTHERS = [
     Case(10_000, 10**6, 128, 2048),
     Case(10**6, 1024, 128, 10),
     Case(256, 10**6, 128, 10),
+    Case(256, 10**6, 128, 10, FAR_APART),
     Case(10_000, 10**6, 128, 10, MASKED),
     Case(10_000, 10**6, 128, 10, metric="cosine"),
     Case(10_000, 10**6, 128, 10, metric="inner_product"),

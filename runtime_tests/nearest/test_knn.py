@@ -1,5 +1,7 @@
 """`gp.knn` against the definitions, in wider numbers."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -61,7 +63,7 @@ def check(x, corpus, k, metric="sqeuclidean", mask=None, is_exact=False, **optio
     return found
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32, np.float64])
 def test_every_type_and_metric(dtype, metric):
@@ -92,7 +94,7 @@ def test_ties_go_to_the_lowest_index_in_every_plan(rows, count, features, dtype,
         check(x, corpus, 4, mask=mask, is_exact=True, provider=provider)
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 @pytest.mark.parametrize("k", [1, 33, 129, 2048])
 def test_every_class_of_k(k, dtype):
@@ -141,7 +143,7 @@ def hard_searches(draw):
     return x.astype(dtype), corpus.astype(dtype), draw(st.integers(1, 32)), mask
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("metric", METRICS)
 @given(search=hard_searches())
 def test_duplicates_nan_far_groups_and_short_corpora(metric, search):
@@ -182,7 +184,18 @@ def test_a_small_workspace_takes_the_queries_in_pieces():
     assert plan.workspace_bytes <= 10**6 and plan.launches["find_candidates"] > 2
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.exhaustive
+def test_the_limit_holds_for_batches_of_masks_and_of_short_corpora():
+    zeros, limit = partial(np.zeros, dtype=np.float32), 2**22
+    masks = np.ones((50, 2000), bool)
+    for x, corpus, mask in ((50, 1, 32), (2000, 32), masks), ((128, 1, 768), (128, 20, 768), None):
+        plan = gp.explain(gp.knn, zeros(x), zeros(corpus), 2, mask=mask, workspace_limit=limit)
+        assert plan.workspace_bytes <= limit
+    columns = zeros((600, 4096))[:, :32]
+    assert gp.explain(gp.knn, columns[:2].copy(), columns, 2, workspace_limit=limit).copies
+
+
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("metric", ["sqeuclidean", "inner_product", "cosine"])
 def test_a_large_corpus_on_the_host_is_streamed(metric):
     x, corpus = whole_numbers((2, 3, 16), most=1), whole_numbers((2, 700, 16), most=1)[:, ::-1]

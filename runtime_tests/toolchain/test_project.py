@@ -14,9 +14,12 @@ from gpucoop.runtime.selection import why_no_gpu
 
 # Those that need torch are run by the tests in gpu/.
 EXAMPLES = sorted(p for p in ROOT.glob("examples/*.py") if "import torch" not in p.read_text())
+SLOW = {"ivf_search.py": pytest.mark.exhaustive}
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "example", [pytest.param(p, marks=SLOW.get(p.name, ())) for p in EXAMPLES], ids=lambda p: p.name
+)
 def test_examples_check_themselves(example, device, capsys):
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.context import is_tracing
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
 from gpucoop.jit.inspection import Compilation
@@ -36,6 +37,8 @@ class _KnnRoutine(LibraryRoutine):
         mask = mask.compute() if is_dask_array(mask) else mask
         if not is_dask_array(corpus):
             return super()._call_in_general(stream, *given[:4], mask, *given[5:])
+        if is_tracing():
+            refuse_dask_array(corpus, "a program", "call gp.knn outside of it")
         if out is not None or stream is not None:
             raise InvalidValueError("for a Dask array, knn takes no `out` and no `stream`")
         from gpucoop.ops.distributed.neighbors import lazy_knn
@@ -51,7 +54,8 @@ class _KnnRoutine(LibraryRoutine):
     def run(self, call: Call, /, *given: Any) -> Any:
         queries, corpus, k, metric, mask, limit, out, provider = given
         search = Search.checked(metric, None, limit, provider)
-        size = prod(corpus.shape) * corpus.dtype.itemsize
+        low, high = corpus.span  # To upload it whole takes its gaps too.
+        size = max(prod(corpus.shape) * corpus.dtype.itemsize, high - low)
         if corpus.device != HOST or size <= search.workspace_limit or isinstance(call, Compilation):
             return super().run(call, *given)
         from gpucoop.ops.nearest import parts
@@ -91,8 +95,8 @@ def knn(
         k: from 1 to 2,048.
         metric: "sqeuclidean", "euclidean", "cosine", or "inner_product", where the largest wins.
         mask: (..., count) bools. Rows of the corpus for which it is false are left out.
-        workspace_limit: the most bytes that the search allocates besides its results. A larger
-            corpus on the host is streamed.
+        workspace_limit: the bytes that the search may work in. A corpus on the host that is
+            larger than this is streamed.
         out: a pair of arrays for the indices and the distances; None in either place is made.
         stream: the stream to run on, in place of the arrays' current one.
         provider: "direct", "wgmma", "mma" or "unfused", to force one.

@@ -106,7 +106,7 @@ def streamed(
     *batch, count, features = corpus.shape
     half = max(search.workspace_limit // 2, LEAST_WORKSPACE_LIMIT)
     rows = min(half // (prod(batch) * features * corpus.dtype.itemsize), 2**30)
-    rows = max(rows - rows % _ROW_STEP, _ROW_STEP)
+    rows = min(rows - rows % _ROW_STEP or max(rows, 1), count)
     buffer = call.allocate((*batch, rows, features), corpus.dtype)
     queries, mask = _on_device(call, queries), mask and _on_device(call, mask)
     best: Found | None = None

@@ -81,7 +81,7 @@ class Keys(ABC):
 class _PackedKeys(Keys):
     """One word, whose low bits are the index. The score has float64's range, and float32's digits.
 
-    So distances that are reported alike are ties. Over 2^29 rows take up to two of those bits.
+    So what float32 cannot tell apart is a tie. Over 2^29 rows take up to two of those bits.
     """
 
     dtypes, _slack = dtypes_for(float32), 1e-5

@@ -25,6 +25,7 @@ class Inputs:
     """Which score wins: 1 for the least, and -1 for the greatest."""
     allows_tf32 = has_distances = False
     most_centroids: int | None = None
+    mask: Array | None = None
 
     def __init__(self, op: NearestOp | KnnOp) -> None:
         self.config = configuration_of(op)

@@ -31,14 +31,19 @@ class Centroids(NamedTuple):
     mask: Array | None = None
     """Which of them take part, if not all do."""
 
+    @staticmethod
+    def batches(centroids: Array, mask: Array | None) -> Integer:
+        """How many sets of them are prepared."""
+        own = batches_of(centroids)
+        return own if mask is None else math.maximum(own, mask.shape[0])
+
     @classmethod
     def allocate(
         cls, centroids: Array, plan: Plan, mask: Array | None = None
     ) -> tuple["Centroids", Integer]:
         """Allocates what the plan prepares, and gives the bytes that this takes."""
         (count, features), dtype = centroids.shape[-2:], centroids.dtype
-        batches = batches_of(centroids)
-        batches = batches if mask is None else math.maximum(batches, mask.shape[0])
+        batches = cls.batches(centroids, mask)
         stored: list[Array] = []
 
         def allocate(*shape: Integer, dtype: DType = dtype) -> Array:

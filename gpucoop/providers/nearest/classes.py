@@ -6,6 +6,7 @@ from gpucoop.builder.values import Integer
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import Inputs, Problem, has_aligned_rows
+from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.packing import Buffer
 from gpucoop.providers.nearest.planning import LONGEST_SUM
 from gpucoop.providers.nearest.workspace import LEAST_BYTES
@@ -56,7 +57,8 @@ def has_many_centroids(problem: Inputs, limit: Integer) -> bool:
 
 def _prepared_bytes(problem: Inputs) -> Integer:
     """A bound on what a fused provider would keep: the centroids' biases and copies."""
-    (batches, count, features), itemsize = problem.centroids.shape, problem.x.dtype.itemsize
+    (_, count, features), itemsize = problem.centroids.shape, problem.x.dtype.itemsize
+    batches = Centroids.batches(problem.centroids, problem.mask)
     copies = 2 if itemsize == 4 and not problem.allows_tf32 else 1
     copies = 0 if itemsize == 2 and has_aligned_rows(problem.centroids) else copies
     row_bytes = (features * itemsize // LINE_BYTES + 1) * LINE_BYTES
