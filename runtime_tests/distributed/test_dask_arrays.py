@@ -137,7 +137,7 @@ def fit(x, weights=None):
 
 LAZY, ROWS = never_computed((9, 3)), da.from_array(X, (100, 3))
 MISTAKES = {
-    "x has 3 features, and the centroids have 2": lambda: gp.nearest(LAZY, START[:, :2]),
+    "as many features; got 3 and 2": lambda: gp.nearest(LAZY, START[:, :2]),
     "have one dtype": lambda: gp.nearest(LAZY.astype("f8"), START),
     "no `out` and no `stream`": lambda: gp.nearest(LAZY, START, stream=0),
     "features of x is unknown": lambda: gp.nearest(LAZY[:, LAZY[0] > 0], START),
