@@ -54,3 +54,11 @@ func.func @main(%x: memref<?x?x8xf64>, %scores: memref<?x?x?xf64>, %labels: memr
     : memref<?x?x8xf64>, memref<?x?x8xf64> to memref<?x?xi64>, memref<?x?xf64>
   func.return
 }
+
+// CHECK: func.func @neighbors
+func.func @neighbors(%x: memref<?x?x8xf64>, %mask: memref<?x?xi1>, %indices: memref<?x?x5xi32>, %best: memref<?x?x5xf64>, %scores: memref<?x?x5xf64>, %bytes: index) {
+  // CHECK-NEXT: tile.knn "cosine" %x, %x to %indices, %best scores(%scores : memref<?x?x5xf64>) mask(%mask : memref<?x?xi1>) workspace(%bytes) :
+  tile.knn "cosine" %x, %x to %indices, %best scores(%scores : memref<?x?x5xf64>) mask(%mask : memref<?x?xi1>) workspace(%bytes)
+    : memref<?x?x8xf64>, memref<?x?x8xf64> to memref<?x?x5xi32>, memref<?x?x5xf64>
+  func.return
+}
