@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 import dask.array as da
+import numpy as np
 from dask.array.utils import meta_from_array
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -25,6 +26,12 @@ def check_dask_array(x: Any, name: str) -> None:
         raise InvalidValueError(
             f"the number of features of {name} is unknown; call its compute_chunk_sizes() first"
         )
+
+
+def stand_in(x: Any) -> Any:
+    """An array without memory, so that bad arguments are an error now, and not at `compute`."""
+    shape = [1 if math.isnan(extent) else extent for extent in x.shape]
+    return np.broadcast_to(np.zeros((), x.dtype), shape)
 
 
 def with_whole_rows(x: Any) -> Any:

@@ -27,7 +27,8 @@ def lazy_knn(queries: Any, corpus: Any, k: Any, mask: Any, search: Search) -> li
     """The indices and the distances, each as one block."""
     queries = host_copy(queries, "queries", "knn")
     mask = None if mask is None else host_copy(mask, "mask", "knn")
-    shape = shape_of_neighbors(queries, _stand_in(corpus, mask), k, mask)
+    _check_shape(corpus, mask)
+    shape = shape_of_neighbors(queries, graphs.stand_in(corpus), k, mask)
     whole = {axis: -1 for axis in range(corpus.ndim) if axis != corpus.ndim - 2}
     if any(corpus.numblocks[axis] > 1 for axis in whole):
         corpus = corpus.rechunk(whole, method="tasks")
@@ -46,16 +47,13 @@ def lazy_knn(queries: Any, corpus: Any, k: Any, mask: Any, search: Search) -> li
     return [da.from_delayed(best[0][n], shape, dtype) for n, dtype in enumerate(dtypes)]
 
 
-def _stand_in(corpus: Any, mask: Any) -> Any:
-    """An array without memory, so that bad arguments are an error now, and not at `compute`."""
+def _check_shape(corpus: Any, mask: Any) -> None:
     graphs.check_dask_array(corpus, "the corpus")
     if any(map(math.isnan, corpus.shape if mask is not None else corpus.shape[:-2])):
         raise InvalidValueError(
             f"a mask or a batch needs a corpus of known shape; got {corpus.shape}. "
             "Call its compute_chunk_sizes() first"
         )
-    shape = [1 if math.isnan(extent) else extent for extent in corpus.shape]
-    return np.broadcast_to(np.zeros((), corpus.dtype), shape)
 
 
 def _search_block(queries: Any, k: int, mask: Any, search: Search, block: Any) -> _Part:

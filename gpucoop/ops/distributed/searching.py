@@ -29,7 +29,8 @@ def lazy_nearest(
     """The labels and the distances. `nearest` searches one block."""
     # As a task's second input, the centroids could draw the task and its block to their worker.
     centroids = host_copy(centroids, "centroids", "nearest")
-    shape = shape_of_results(_stand_in(x, centroids), centroids)
+    _check_shape(x, centroids)
+    shape = shape_of_results(graphs.stand_in(x), centroids)
     kinds = label_type(label_dtype, None, centroids.shape[-2]), sum_dtype(x.dtype)
     dtypes = [each.dtype for each in kinds[: len(given_results(None, distances))]]
     options = search._asdict() | {"distances": bool(distances), "label_dtype": dtypes[0]}
@@ -57,16 +58,13 @@ def _search_block(
     return labels, distances
 
 
-def _stand_in(x: Any, centroids: Any) -> Any:
-    """An array without memory, so that bad arguments are an error now, and not at `compute`."""
+def _check_shape(x: Any, centroids: Any) -> None:
     graphs.check_dask_array(x, "x")
     if any(map(math.isnan, x.shape[:-2])) and math.prod(centroids.shape[:-2]) != 1:
         raise InvalidValueError(
             f"a batch of centroids needs known batch axes in x; got the shape {x.shape}. "
             "Call its compute_chunk_sizes() first"
         )
-    shape = [1 if math.isnan(extent) else extent for extent in x.shape]
-    return np.broadcast_to(np.zeros((), x.dtype), shape)
 
 
 def _centroids_of_blocks(x: Any, centroids: Any) -> Iterator[tuple[tuple[int, ...], Any]]:

@@ -12,7 +12,7 @@ import numpy as np
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.lazy import host
-from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe, require_choice
 from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT, METRICS, MOST_NEIGHBORS
 from gpucoop.ops.arguments import (
     checked_integer,
@@ -42,10 +42,7 @@ class Search(NamedTuple):
 
     @classmethod
     def checked(cls, metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> Search:
-        if not isinstance(metric, str) or metric not in METRICS:
-            raise InvalidValueError(
-                f"the metric is one of {', '.join(METRICS)}; got {describe(metric)}"
-            )
+        require_choice("metric", metric, METRICS)
         if not isinstance(precision, str | None) or precision not in (None, "tf32"):
             raise InvalidValueError(f"precision is None or 'tf32'; got {describe(precision)}")
         limit = checked_integer(

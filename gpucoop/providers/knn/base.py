@@ -76,7 +76,7 @@ class KnnProvider(Provider[KnnOp]):
 
     @func
     def _search(self, problem: Problem, target: Target) -> None:
-        """Takes as many queries at a time as half of the workspace has room for."""
+        """Takes as many queries at a time as have queues in a quarter of the workspace."""
         (batches, rows, _), schedule = problem.size, self.schedule(problem)
         room = problem.workspace_limit // 2
         most = max(room // 2 // (batches * Queues.bytes_per_row(schedule.capacity)), 1)

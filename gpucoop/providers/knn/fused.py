@@ -21,10 +21,10 @@ from gpucoop.providers.nearest.bounds import ErrorBound
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.plan import Plan
 from gpucoop.providers.nearest.planning import make_plan
-from gpucoop.providers.nearest.points import DensePoints, Points, TiledPoints
+from gpucoop.providers.nearest.points import Points
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.providers.tiles import mma, wgmma
-from gpucoop.target import WARPGROUP_SIZE, Target
+from gpucoop.target import Target
 
 
 class Fused(KnnProvider):
@@ -35,11 +35,8 @@ class Fused(KnnProvider):
         corpus.make_ready(problem.x, problem.centroids, plan, None)
         blocks = host.processors() * plan.occupancy
         scheduler = TileScheduler.of(problem.size, plan, blocks, None)
-        points = DensePoints.of(problem.x) if plan.has_dense_points else TiledPoints(problem.x)
         scanner = _Scanner(queues, ErrorBound.of(plan, problem.x.shape[-1]))
-        shape = math.minimum(scheduler.total_tiles, blocks), plan.groups * WARPGROUP_SIZE
-        arguments = points, corpus, scanner, scheduler, plan
-        host.launch(find_candidates, *shape, *arguments, occupancy=plan.occupancy)
+        kernel.launch_search(find_candidates, problem.x, corpus, scanner, scheduler, plan, blocks)
 
 
 class Wgmma(Fused):

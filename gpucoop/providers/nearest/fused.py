@@ -1,6 +1,6 @@
 """The two fused providers. They share a kernel, and differ in how it loads and multiplies."""
 
-from gpucoop.builder import host, math
+from gpucoop.builder import host
 from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import NearestProvider, Problem
@@ -8,14 +8,13 @@ from gpucoop.providers.nearest.bounds import ErrorBound
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.distances import launch_remeasuring
 from gpucoop.providers.nearest.exact import launch_exact_search
-from gpucoop.providers.nearest.kernel import nearest
+from gpucoop.providers.nearest.kernel import launch_search, nearest
 from gpucoop.providers.nearest.packing import search_in_pieces
 from gpucoop.providers.nearest.planning import configurations, make_plan
-from gpucoop.providers.nearest.points import DensePoints, TiledPoints
 from gpucoop.providers.nearest.results import set_up
 from gpucoop.providers.provider import Configuration
 from gpucoop.providers.tiles import mma, wgmma
-from gpucoop.target import WARPGROUP_SIZE, Target
+from gpucoop.target import Target
 
 
 class Fused(NearestProvider):
@@ -39,10 +38,7 @@ class Fused(NearestProvider):
         scheduler, results = set_up(problem, plan, blocks, room, checker)
         workspace = results.workspace
         centroids.make_ready(problem.x, problem.centroids, plan, workspace and workspace.counters)
-        points = DensePoints.of(problem.x) if plan.has_dense_points else TiledPoints(problem.x)
-        shape = math.minimum(scheduler.total_tiles, blocks), plan.groups * WARPGROUP_SIZE
-        arguments = points, centroids, results, scheduler, plan
-        host.launch(nearest, *shape, *arguments, occupancy=plan.occupancy)
+        launch_search(nearest, problem.x, centroids, results, scheduler, plan, blocks)
         if not plan.has_one_n_tile:
             results.merge(scheduler)
         if workspace is not None:

@@ -4,9 +4,10 @@ The loaders stream tiles of centroids past the groups. Each group multiplies the
 and scans the scores where they are, in its registers. `gp.knn` runs it with another scanner.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from gpucoop.builder import math
+from gpucoop.builder import host, math
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_warp
@@ -21,7 +22,7 @@ from gpucoop.providers.nearest import numerics
 from gpucoop.providers.nearest.centroids import Centroids
 from gpucoop.providers.nearest.loaders import Norms, PreparedLoader, RawLoader
 from gpucoop.providers.nearest.plan import Plan
-from gpucoop.providers.nearest.points import Points
+from gpucoop.providers.nearest.points import DensePoints, Points, TiledPoints
 from gpucoop.providers.nearest.results import ArgminScanner, Results
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.rounding import ceil_divide
@@ -51,6 +52,22 @@ class Scanner(Protocol):
         self, states: list[Any], work: WorkTile, rank: Value, max_bias: Value | None
     ) -> None:
         """Ends the work tile. The rank is among all threads that search."""
+
+
+def launch_search(
+    function: Callable[..., None],
+    x: Array,
+    centroids: Centroids,
+    output: object,
+    scheduler: TileScheduler,
+    plan: Plan,
+    blocks: Integer,
+) -> None:
+    """Launches a function that calls `search`, on at most so many blocks."""
+    points = DensePoints.of(x) if plan.has_dense_points else TiledPoints(x)
+    shape = math.minimum(scheduler.total_tiles, blocks), plan.groups * WARPGROUP_SIZE
+    arguments = points, centroids, output, scheduler, plan
+    host.launch(function, *shape, *arguments, occupancy=plan.occupancy)
 
 
 def nearest(

@@ -85,6 +85,6 @@ def _splits(tiles: Integer, n_tiles: Integer, blocks: Integer, most: Integer | N
     """The splits that fill the GPU and, if work tiles stay long, even out the last wave."""
     to_fill = min(blocks // tiles, n_tiles // _FEWEST_N_TILES)
     to_even_out = min(_WAVES * blocks // tiles, n_tiles // (_WAVES * _FEWEST_N_TILES))
-    if most is None:
+    if most is None:  # One wave will do if it leaves at most a 16th of the blocks idle.
         return max(to_fill, to_even_out if tiles * to_fill * 16 < blocks * 15 else 1, 1)
     return max(min(max(to_fill, min(to_even_out, _WAVES)), most), 1)
