@@ -7,10 +7,12 @@ from gpucoop.backend.export.memory import address
 from gpucoop.backend.export.swizzles import descriptors
 from gpucoop.backend.inline_asm import instruction, listed
 from gpucoop.dialects import nvvm
+from gpucoop.dialects.nvvm.matrices import BYTE_KINDS
 
 rules = Rules()
 
 _SHAPES = {"f16": "m16n8k16", "bf16": "m16n8k16", "tf32": "m16n8k8", "f64": "m8n8k4"}
+_SHAPES |= dict.fromkeys(BYTE_KINDS, "m16n8k32")
 
 
 @rules(nvvm.LoadMatricesOp)
@@ -23,7 +25,8 @@ def _load_matrices(exporter: Exporter, op: nvvm.LoadMatricesOp) -> list[LLVM]:
 @rules(nvvm.MmaOp)
 def _mma(exporter: Exporter, op: nvvm.MmaOp) -> list[LLVM]:
     kind, count, fragments = op.kind.data, len(op.sums), exporter.operands(op)
-    sums, (left, right) = op.sums[0].type, (1, 1) if kind == "f64" else (4, 2)
+    sums = "s32" if kind in BYTE_KINDS else op.sums[0].type
+    left, right = (1, 1) if kind == "f64" else (4, 2)
     lists = listed(0, count), listed(count, left), listed(count + left, right), listed(0, count)
     text = (
         f"mma.sync.aligned.{_SHAPES[kind]}.row.col.{sums}.{kind}.{kind}.{sums} {', '.join(lists)}"
@@ -43,13 +46,17 @@ def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
     )
     for first in () if is_shared else range(0, len(left), 4):
         _pin(exporter, left[first : first + 4])
-    k, transposed = (8, "") if op.kind == "tf32" else (16, ", 0" * (1 + is_shared))
-    name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{k}.f32.{op.kind}.{op.kind}"
+    # Floats have a sign for each operand, and those of 16 bits whether it is transposed.
+    k, sums, options = {
+        "tf32": (8, "f32", ", 1, 1"),
+        **dict.fromkeys(BYTE_KINDS, (32, "s32", "")),
+    }.get(op.kind, (16, "f32", ", 1, 1" + ", 0" * (1 + is_shared)))
+    name = f"wgmma.mma_async.sync.aligned.m64n{2 * count}k{k}.{sums}.{op.kind}.{op.kind}"
 
     def of_step(step: int) -> str:
         rows = f"${count + steps + step}" if is_shared else listed(count + steps + 4 * step, 4)
         adds = int(bool(step or op.addends))
-        return f"{name} {listed(0, count)}, {rows}, ${count + step}, {adds}, 1, 1{transposed}"
+        return f"{name} {listed(0, count)}, {rows}, ${count + step}, {adds}{options}"
 
     lines = [
         "wgmma.fence.sync.aligned",
@@ -57,8 +64,8 @@ def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
         "wgmma.commit_group.sync.aligned",
     ]
     addends = [exporter[each] for each in op.addends]
-    text = r";\0A\09".join(lines)
-    return instruction(exporter, text, *right, *left, results=[F32] * count, tied=addends)
+    text, results = r";\0A\09".join(lines), [I32 if op.kind in BYTE_KINDS else F32] * count
+    return instruction(exporter, text, *right, *left, results=results, tied=addends)
 
 
 def _pin(exporter: Exporter, words: list[LLVM]) -> None:

@@ -260,9 +260,10 @@ class Array(_Container):
         return f"<{self.ndim}-d {self.dtype} array>"
 
 
-def array_of(ssa: SSAValue) -> Array:
-    """Wrap an array of the IR. Its integers are read as signed."""
-    return Array(ssa, dtypes.from_ir(types.element_of(ssa.type)))
+def array_of(ssa: SSAValue, *, unsigned: bool = False) -> Array:
+    """Wrap an array of the IR, whose type does not tell whether its integers have a sign."""
+    dtype = dtypes.from_ir(types.element_of(ssa.type))
+    return Array(ssa, dtypes.integer(dtype.bits, signed=False) if unsigned else dtype)
 
 
 def array_at(address: Number, length: Number, dtype: DType) -> Array:

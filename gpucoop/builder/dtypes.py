@@ -170,9 +170,15 @@ def integer(bits: int, *, signed: builtins.bool) -> DType:
     return BY_NAME[f"int{bits}" if signed else f"uint{bits}"]
 
 
-def sum_dtype(inputs: DTypeLike) -> DType:
-    """The type in which products of these floats are summed."""
-    return float64 if as_dtype(inputs) is float64 else float32
+def sum_dtype(*inputs: DTypeLike) -> DType:
+    """The float type in which products of these are summed."""
+    return float64 if any(as_dtype(each) is float64 for each in inputs) else float32
+
+
+def common_float(*inputs: DType) -> DType:
+    """The narrowest float type that holds every value of these floats and bytes."""
+    floats = {each for each in inputs if each.is_float} or {float16}
+    return floats.pop() if len(floats) == 1 else sum_dtype(*floats)
 
 
 def of_literal(number: float) -> DType:

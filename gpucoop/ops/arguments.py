@@ -69,13 +69,16 @@ def checked_real(number: Any, name: str, rule: str, most: float) -> Any:
     return number
 
 
-def float_type_of(array: Any, name: str) -> DType:
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+FLOATS_AND_BYTES = (*FLOATS, "int8", "uint8")
+
+
+def checked_dtype(array: Any, name: str, allowed: tuple[str, ...] = FLOATS) -> DType:
     if not is_traced_array(array) and not hasattr(array, "shape"):
         raise InvalidTypeError(f"{name} must be an array; got {type(array).__name__}")
-    if str(array.dtype) not in ("float16", "bfloat16", "float32", "float64"):
-        raise InvalidTypeError(
-            f"{name} is float16, bfloat16, float32 or float64; got {array.dtype}"
-        )
+    if str(array.dtype) not in allowed:
+        *others, last = allowed
+        raise InvalidTypeError(f"{name} is {', '.join(others)} or {last}; got {array.dtype}")
     return dtypes.as_dtype(array.dtype)
 
 

@@ -74,6 +74,7 @@ def _fuse(product: PairwiseOp, argmin: RowArgminOp) -> None:
     operands = [product.x, product.centroids, argmin.labels, argmin.distances, None]
     fused = NearestOp.build(operands=operands, properties={"metric": product.metric})
     fused.largest, fused.tf32, fused.location = argmin.largest, product.tf32, argmin.location
+    fused.unsigned_x, fused.unsigned_centroids = product.unsigned_x, product.unsigned_centroids
     Rewriter.replace_op(argmin, fused)
     Rewriter.erase_op(product)
     Rewriter.erase_op(allocation)

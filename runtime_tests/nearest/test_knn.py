@@ -10,8 +10,9 @@ from searching import (
     BFLOAT16,
     METRICS,
     all_distances,
-    allowance,
+    check_knn,
     normal,
+    ranked,
     shifted,
     whole_numbers,
     with_gaps,
@@ -30,44 +31,11 @@ def small_samples(monkeypatch, nothing_compiled):
     monkeypatch.setattr(base, "_LEAST_MEASURED", 0)
 
 
-def ranked(x, corpus, k, metric, mask):
-    """Scores of which the least wins, with NaN for rows that cannot; and the best k of them."""
-    scores = all_distances(x, corpus, metric) * (-1 if metric == "inner_product" else 1)
-    is_fit = np.isfinite(x).all(-1)[..., None] & np.isfinite(corpus).all(-1)[..., None, :]
-    scores = np.where(is_fit & (True if mask is None else mask[..., None, :]), scores, np.nan)
-    padded = np.concatenate([scores, np.full((*scores.shape[:-1], k), np.nan)], -1)
-    order = padded.argsort(-1, kind="stable")[..., :k]
-    best = np.take_along_axis(padded, order, -1)
-    return padded, np.where(np.isnan(best), -1, order), best
-
-
-def check(x, corpus, k, metric="sqeuclidean", mask=None, is_exact=False, **options):
-    indices, distances = found = gp.knn(x, corpus, k, metric, mask, **options)
-    scores, wanted, best = ranked(x, corpus, k, metric, mask)
-    np.testing.assert_array_equal(
-        indices if is_exact else indices < 0, wanted if is_exact else wanted < 0
-    )
-    chosen, (relative, absolute) = (
-        np.take_along_axis(scores, indices, -1),
-        allowance(x, corpus, metric, None),
-    )
-    slack = relative * abs(best) + np.expand_dims(absolute, -1)
-    assert not (abs(chosen - best) > slack).any()
-    signed = distances * (-1 if metric == "inner_product" else 1)
-    with np.errstate(over="ignore", invalid="ignore"):  # Their type may lack the range.
-        is_close = (abs(signed - chosen) <= slack) | (signed == chosen.astype(signed.dtype))
-    np.testing.assert_array_equal(is_close, indices >= 0)
-    assert np.isnan(distances[indices < 0]).all() and not (signed[..., 1:] < signed[..., :-1]).any()
-    ordered = np.sort(indices, -1)
-    assert ((ordered[..., 1:] != ordered[..., :-1]) | (ordered[..., 1:] < 0)).all()
-    return found
-
-
 @pytest.mark.sampled(16)
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32, np.float64])
 def test_every_type_and_metric(dtype, metric):
-    check(normal((5, 24), dtype), normal((900, 24), dtype), 3, metric)
+    check_knn(normal((5, 24), dtype), normal((900, 24), dtype), 3, metric)
 
 
 @pytest.mark.sampled(8)
@@ -91,14 +59,16 @@ def test_every_type_and_metric(dtype, metric):
 def test_ties_go_to_the_lowest_index_in_every_plan(rows, count, features, dtype, provider):
     x, corpus = (whole_numbers((n, features), dtype, 2) for n in (rows, count))
     for mask in None, np.arange(count) % 5 > 1:
-        check(x, corpus, 4, mask=mask, is_exact=True, provider=provider)
+        check_knn(x, corpus, 4, mask=mask, is_exact=True, provider=provider)
 
 
 @pytest.mark.sampled(8)
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 @pytest.mark.parametrize("k", [1, 33, 129, 2048])
 def test_every_class_of_k(k, dtype):
-    check(whole_numbers((2, 16), dtype), whole_numbers((15 * k + 900, 16), dtype), k, is_exact=True)
+    check_knn(
+        whole_numbers((2, 16), dtype), whole_numbers((15 * k + 900, 16), dtype), k, is_exact=True
+    )
 
 
 @pytest.mark.exhaustive
@@ -121,7 +91,7 @@ def test_ordinary_data_never_takes_the_whole_corpus(order, metric, monkeypatch):
             x + centres[3:7],
             corpus + centres[rows % 10 if order == "periodic" else rows // 600],
         )
-    check(x, corpus, 5, metric)
+    check_knn(x, corpus, 5, metric)
     with pytest.raises(gp.DeviceError, match="it measures 6000"):
         gp.knn(x, corpus, 5, metric, provider="unfused")
 
@@ -148,7 +118,7 @@ def hard_searches(draw):
 @given(search=hard_searches())
 def test_duplicates_nan_far_groups_and_short_corpora(metric, search):
     x, corpus, k, mask = search
-    check(x, corpus, k, metric, mask)
+    check_knn(x, corpus, k, metric, mask)
 
 
 @pytest.mark.exhaustive
@@ -160,26 +130,26 @@ def test_lengths_over_the_whole_range(features, dtype, most, metric):
         if metric == "inner_product" and power < -150:
             continue  # Such products count as 0.
         x, corpus = normal((3, features), dtype), normal((900, features), dtype)
-        check(x * dtype(10) ** power, corpus * dtype(10) ** power, 3, metric)
+        check_knn(x * dtype(10) ** power, corpus * dtype(10) ** power, 3, metric)
         corpus[[5, 401, 899]] *= dtype(10) ** power
-        check(x, corpus, 3, metric)
+        check_knn(x, corpus, 3, metric)
 
 
 @pytest.mark.exhaustive
 def test_layouts_and_batches():
     x, corpus = whole_numbers((2, 1, 5, 20)), whole_numbers((3, 600, 20))
     mask = np.random.default_rng(0).random((2, 1, 600)) < 0.5
-    check(x, corpus, 2, mask=mask, is_exact=True)
-    check(x[0, 0], corpus[0], 2, mask=mask[:, 0], is_exact=True)
-    check(shifted(x[0, 0]), with_gaps(corpus[0], 3)[::-1], 2, is_exact=True)
-    check(x[0, 0].T.copy().T, corpus[0].T.copy().T, 2, mask=mask[0, 0, ::-1], is_exact=True)
-    check(x[0, 0], np.broadcast_to(corpus[0, 0], (600, 20)), 2, is_exact=True)
+    check_knn(x, corpus, 2, mask=mask, is_exact=True)
+    check_knn(x[0, 0], corpus[0], 2, mask=mask[:, 0], is_exact=True)
+    check_knn(shifted(x[0, 0]), with_gaps(corpus[0], 3)[::-1], 2, is_exact=True)
+    check_knn(x[0, 0].T.copy().T, corpus[0].T.copy().T, 2, mask=mask[0, 0, ::-1], is_exact=True)
+    check_knn(x[0, 0], np.broadcast_to(corpus[0, 0], (600, 20)), 2, is_exact=True)
 
 
 @pytest.mark.exhaustive
 def test_a_small_workspace_takes_the_queries_in_pieces():
     x, corpus = whole_numbers((300, 8)), whole_numbers((2000, 8))
-    check(x, corpus, 2, is_exact=True, workspace_limit=10**6)
+    check_knn(x, corpus, 2, is_exact=True, workspace_limit=10**6)
     plan = gp.explain(gp.knn, x, corpus, 2, workspace_limit=10**6)
     assert plan.workspace_bytes <= 10**6 and plan.launches["find_candidates"] > 2
 
@@ -201,7 +171,7 @@ def test_a_large_corpus_on_the_host_is_streamed(metric):
     x, corpus = whole_numbers((2, 3, 16), most=1), whole_numbers((2, 700, 16), most=1)[:, ::-1]
     mask = np.arange(700) % 300 > 200
     for k in 3, 32:
-        found = check(x, corpus, k, metric, mask, metric != "cosine", workspace_limit=10_000)
+        found = check_knn(x, corpus, k, metric, mask, metric != "cosine", workspace_limit=10_000)
         np.testing.assert_array_equal(found, gp.knn(x, corpus, k, metric, mask))
     assert (
         gp.explain(gp.knn, x, corpus, 3, metric, mask, workspace_limit=10_000).launches[
@@ -216,7 +186,7 @@ def test_parts_are_merged_by_distances_beyond_their_type():
     x, corpus = normal((3, 16), np.float32) * 1e25, normal((200, 16), np.float32) * 1e25
     out = np.zeros((3, 5), np.int32), None
     assert np.isinf(
-        check(x, corpus, 5, is_exact=True, workspace_limit=5000, out=out).distances
+        check_knn(x, corpus, 5, is_exact=True, workspace_limit=5000, out=out).distances
     ).all()
     with pytest.raises(gp.Error, match="must not overlap the corpus"):
         gp.knn(x, corpus, 5, workspace_limit=5000, out=(None, corpus[-3:, :5]))

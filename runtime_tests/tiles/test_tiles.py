@@ -52,6 +52,23 @@ def test_products(each_order, provider, dtype, k, is_shared):
         np.testing.assert_array_equal(memory, wanted)
 
 
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize(("k", "is_shared"), [(32, False), (64, True), (256, False)])
+@pytest.mark.parametrize("provider", ["wgmma", "mma"])
+def test_products_of_bytes_are_exact(device, provider, k, is_shared, dtype):
+    random = np.random.default_rng(k)
+    a, b = (random.integers(0, 256, (n, k - 1), np.uint8).view(dtype) for n in (120, 61))
+    multiply[1, 128](a, b, out := np.zeros((120, 61), np.int32), k, is_shared, provider)
+    np.testing.assert_array_equal(out, 2 * a.astype(int) @ b.astype(int).T)
+
+
+def test_signed_bytes_are_not_multiplied_with_unsigned_ones():
+    a, b = np.zeros((8, 8), np.int8), np.zeros((8, 8), np.uint8)
+    with pytest.raises(gp.Error, match="one dtype; got int8 and uint8"):
+        multiply.compile(a, b, np.zeros((8, 8)), 32, False, None, block=128)
+
+
 @pytest.mark.parametrize(("provider", "k", "is_shared"), [("wgmma", 32, True), ("mma", 8, False)])
 def test_tf32_drops_the_lowest_bits(device, provider, k, is_shared):
     a, b = np.zeros((120, k - 1), np.float32), np.ones((61, k - 1), np.float32)

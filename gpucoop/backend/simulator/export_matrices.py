@@ -10,6 +10,7 @@ from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.layout import Product
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm
+from gpucoop.dialects.nvvm.matrices import BYTE_KINDS
 from gpucoop.target import WARP_SIZE, WARPGROUP_SIZE, WGMMA_ROWS, WIDEST_ACCESS_BYTES
 
 rules = Rules()
@@ -60,7 +61,7 @@ def _wgmma(exporter: SimulatorExporter, op: nvvm.WgmmaOp) -> list[LLVM]:
         _put(exporter, Product.LEFT, descriptors(exporter, op, op.left[0], op.first_row))
     else:
         _put(exporter, Product.LEFT, [exporter[each] for each in op.left])
-    return _multiply(exporter, op, op.kind, F32)
+    return _multiply(exporter, op, op.kind, I32 if op.kind in BYTE_KINDS else F32)
 
 
 def _put(exporter: SimulatorExporter, word: int, values: Sequence[LLVM]) -> None:

@@ -15,6 +15,7 @@ from gpucoop.backend.simulator.swizzle import swizzled
 Numbers: TypeAlias = NDArray[Any]
 
 _TF32_MASK = 0xFFFFE000
+_BYTES = {"s8": np.int8, "u8": np.uint8}
 
 
 @np.errstate(all="ignore")
@@ -28,9 +29,7 @@ def multiply(instruction: str, kind: str, lanes: Numbers, shared: Numbers) -> No
         doubles[:, :2] += product.reshape(32, 2)
     else:
         right = lanes[:, 8:10].reshape(8, 4, 2).transpose(0, 2, 1).reshape(8, 8)
-        _accumulate(
-            lanes[:, :4], _decoded(_left_rows(lanes[:, 4:8]), kind) @ _decoded(right, kind).T
-        )
+        _accumulate(kind, lanes[:, :4], _left_rows(lanes[:, 4:8]), right)
 
 
 def _wgmma(kind: str, lanes: Numbers, shared: Numbers) -> None:
@@ -40,7 +39,7 @@ def _wgmma(kind: str, lanes: Numbers, shared: Numbers) -> None:
         left = _described(lanes[0, Product.LEFT :], steps, 16 * warp + np.arange(16), shared)
     else:
         left = _left_rows(lanes[:, Product.LEFT :][:, : 4 * steps])
-    _accumulate(lanes[:, : columns // 2], _decoded(left, kind) @ _decoded(right, kind).T)
+    _accumulate(kind, lanes[:, : columns // 2], left, right)
 
 
 def _left_rows(registers: Numbers) -> Numbers:
@@ -59,6 +58,8 @@ def _described(words: Numbers, steps: int, rows: Numbers, shared: Numbers) -> Nu
 
 
 def _decoded(words: Numbers, kind: str) -> Numbers:
+    if kind in _BYTES:
+        return np.ascontiguousarray(words).view(_BYTES[kind]).astype(np.float64)
     if kind == "tf32":
         return (words & _TF32_MASK).view(np.float32).astype(np.float64)
     halves = np.ascontiguousarray(words).view(np.float16)
@@ -67,7 +68,9 @@ def _decoded(words: Numbers, kind: str) -> Numbers:
     return halves.astype(np.float64)
 
 
-def _accumulate(registers: Numbers, product: Numbers) -> None:
+def _accumulate(kind: str, registers: Numbers, left: Numbers, right: Numbers) -> None:
     """Add a product to the sums. Of 8 columns, a lane has two in its upper row and in its lower."""
-    sums = registers.view(np.float32)
+    sums, product = registers.view(np.float32), _decoded(left, kind) @ _decoded(right, kind).T
+    if kind in _BYTES:
+        sums, product = registers.view(np.int32), product.astype(np.int32)
     sums[...] = sums + product.reshape(2, 8, -1, 4, 2).transpose(1, 3, 2, 0, 4).reshape(32, -1)

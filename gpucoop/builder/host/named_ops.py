@@ -19,10 +19,14 @@ from gpucoop.dialects.attributes import to_attributes
 def op(name: str, *results: tuple[DType, int], **fields: object) -> list[Array]:
     """Emit an op, given its operands and attributes by their names in the IR reference.
 
-    None and False are left out. Each result is a packed array, given as its dtype and its rank.
+    None and False are left out, and an unsigned array `x` sets `unsigned_x` if the op has that.
+    Each result is a packed array, given as its dtype and its rank.
     """
     kind = _op_named(name)
     definition = kind.get_irdl_definition()
+    for field, each in list(fields.items()):
+        if isinstance(each, Array) and f"unsigned_{field}" in definition.attributes:
+            fields[f"unsigned_{field}"] = each.dtype.is_unsigned
     operands = [_operand(fields.pop(field, None), each) for field, each in definition.operands]
     if (forced := fields.get("provider")) is not None:
         fields["provider"] = str(forced)  # The list of names is the best answer to anything else.

@@ -28,7 +28,9 @@ def matmul(
     precision: str | None = None,
     provider: str | None = None,
 ) -> Tile:
-    """`left @ right.T + addend` on the tensor cores, in float32, or in float64 for float64.
+    """`left @ right.T + addend` on the tensor cores.
+
+    It is of float32; for float64 of that, and for int8 or uint8 of int32.
 
     Args:
         left: a tile, or a swizzled shared array.
@@ -46,10 +48,13 @@ def matmul(
     addends = [] if addend is None else [require_tile(addend)]
     with as_users_error():
         type_ = ops.product_type(left.ssa, right.ssa, warps_of(group))
+    if left.dtype is not right.dtype:  # The IR does not tell int8 from uint8.
+        raise InvalidValueError(f"both operands have one dtype; got {left.dtype} and {right.dtype}")
     common_group([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
     operands = [group.emit(), left.ssa, right.ssa, *(each.ssa for each in addends)]
     op = emit(ops.MatmulOp.create(operands=operands, result_types=[type_]))
     op.tf32 = None if precision is None else UnitAttr()
+    op.unsigned = UnitAttr() if right.dtype.is_unsigned else None
     op.provider = None if provider is None else StringAttr(str(provider))
     return Tile(verified(op).result, group, dtypes.from_ir(type_.element))
 
@@ -57,6 +62,8 @@ def matmul(
 def reduce(tile: Tile, operator: str = "sum") -> Tile:
     """The "sum", "min" or "max" of each row, as a tile of one column."""
     own = require_tile(tile).type
+    if tile.dtype.is_unsigned:
+        raise InvalidValueError(f"rows of floats or of int32 can be reduced; got {tile.dtype}")
     type_ = TileType((own.shape[0], 1), own.element, own.warps, 1)
     op = emit_plain(ops.ReduceOp, [tile.ssa], [type_], kind=StringAttr(str(operator)))
     return Tile(verified(op).results[0], tile.group, tile.dtype)

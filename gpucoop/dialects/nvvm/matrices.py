@@ -7,19 +7,24 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    UnitAttr,
     bf16,
     f16,
     f32,
     f64,
     i1,
+    i8,
     i32,
     i64,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    AnyOf,
     AttrSizedOperandSegments,
+    VarConstraint,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -32,11 +37,18 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.nvvm.instructions import Instruction, verify_choice
-from gpucoop.dialects.tile.arithmetic import STEP_BYTES
+from gpucoop.dialects.tile.arithmetic import PRODUCT_TYPES, STEP_BYTES
 from gpucoop.dialects.traits import Reads, Synchronizes
 from gpucoop.target import MOST_WGMMA_COLUMNS, MOST_WGMMA_STEPS, WGMMA_ROWS
 
-OPERAND_KINDS: dict[Attribute, str] = {f16: "f16", bf16: "bf16", f32: "tf32", f64: "f64"}
+_KINDS: dict[Attribute, str] = {f16: "f16", bf16: "bf16", f32: "tf32", f64: "f64", i8: "s8"}
+BYTE_KINDS = ("s8", "u8")
+_SUM = VarConstraint("Sum", AnyOf.get(f32, i32))
+
+
+def operand_kind(element: Attribute, unsigned: UnitAttr | None) -> str:
+    """PTX's name for the type of an operand."""
+    return _KINDS[element] if unsigned is None else "u8"
 
 
 def _verify_swizzled(array: SSAValue) -> tuple[int, int]:
@@ -80,7 +92,8 @@ class MmaOp(Instruction):
     """`mma.sync`: a warp's product of two fragments, plus a third. Needs sm_80.
 
     For `"f16"` and `"bf16"` the shape is m16n8k16, and for `"tf32"` m16n8k8: four and two i32, and
-    four f32. For `"f64"` it is m8n8k4: one, one and two f64.
+    four f32. For `"s8"` and `"u8"` it is m16n8k32, with sums of i32. For `"f64"` it is m8n8k4: one,
+    one and two f64.
 
     ```mlir
     %sums:4 = nvvm.mma "f16" (%n, %n, %n, %n, %one, %one, %mean, %mean, %mean, %mean)
@@ -99,8 +112,9 @@ class MmaOp(Instruction):
     assembly_format = "$kind `(` $fragments `)` attr-dict `:` type($fragments) `->` type($sums)"
 
     def verify_(self) -> None:
-        verify_choice(self.kind, tuple(OPERAND_KINDS.values()))
-        factors, sums = ((f64,) * 2,) * 2 if self.kind.data == "f64" else ((i32,) * 6, (f32,) * 4)
+        verify_choice(self.kind, (*_KINDS.values(), "u8"))
+        total = i32 if self.kind.data in BYTE_KINDS else f32
+        factors, sums = ((f64,) * 2,) * 2 if self.kind.data == "f64" else ((i32,) * 6, (total,) * 4)
         if (self.fragments.types, self.sums.types) != ((*factors, *sums), sums):
             raise VerifyException(
                 f"this takes {len(factors)} of {factors[0]}, and adds {len(sums)} of {sums[0]}"
@@ -130,8 +144,9 @@ class WgmmaOp(Instruction):
     row = opt_prop_def(IntegerAttr.constr(i64))
     left = var_operand_def()
     right = operand_def(MemRefType)
-    addends = var_operand_def(f32)
-    sums = var_result_def(f32)
+    addends = var_operand_def(_SUM)
+    sums = var_result_def(_SUM)
+    unsigned = opt_attr_def(UnitAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(Reads("left", "right"), Synchronizes())
@@ -142,7 +157,7 @@ class WgmmaOp(Instruction):
 
     @property
     def kind(self) -> str:
-        return OPERAND_KINDS[types.element_of(self.right.type)]
+        return operand_kind(types.element_of(self.right.type), self.unsigned)
 
     @property
     def first_row(self) -> int:
@@ -156,7 +171,7 @@ class WgmmaOp(Instruction):
         (columns, most), steps = _verify_swizzled(self.right), self.steps.value.data
         element = types.element_of(self.right.type)
         fits = columns <= MOST_WGMMA_COLUMNS and 0 < steps <= min(most, MOST_WGMMA_STEPS)
-        if element not in (f16, bf16, f32) or not fits:
+        if element not in ((i8,) if self.unsigned else (f16, bf16, f32, i8)) or not fits:
             raise VerifyException(f"wgmma cannot take {steps} steps through {self.right.type}")
         if self.has_shared_left:
             rows, most = _verify_swizzled(self.left[0])
@@ -166,8 +181,9 @@ class WgmmaOp(Instruction):
             is_valid = self.left.types == (i32,) * 4 * steps
         if not is_valid:
             raise VerifyException(f"the left operand has 64 rows of {steps} steps of {element}")
-        if len(self.sums) != columns // 2 or len(self.addends) not in (0, columns // 2):
-            raise VerifyException(f"each thread has {columns // 2} sums")
+        count, total = columns // 2, PRODUCT_TYPES[element]
+        if self.sums.types != (total,) * count or len(self.addends) not in (0, count):
+            raise VerifyException(f"each thread has {count} sums of {total}")
         for user in (use.operation for each in self.sums for use in each.uses):
             if not isinstance(user, WgmmaWaitOp) or user.parent is not self.parent:
                 raise VerifyException(f"{user.name} uses these sums before a wait in their block")
@@ -185,8 +201,8 @@ class WgmmaWaitOp(Instruction):
     name = "nvvm.wgmma_wait"
     REQUIRES: ClassVar = "has_wgmma"
 
-    started = var_operand_def(f32)
-    sums = var_result_def(f32)
+    started = var_operand_def(_SUM)
+    sums = var_result_def(_SUM)
 
     traits = traits_def(Synchronizes())
     assembly_format = "($started^ `->` type($sums))? attr-dict"

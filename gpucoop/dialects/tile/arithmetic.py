@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import memref, vector
-from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, bf16, f16, f32, f64, i32
+from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, bf16, f16, f32, f64, i8, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -41,6 +41,8 @@ STEP_BYTES = 32
 """The bytes of each row that one instruction of the tensor cores takes."""
 _WRITERS = (memref.StoreOp, vector.StoreOp, kernel.AtomicOp)
 REDUCTIONS = ("sum", "min", "max")
+PRODUCT_TYPES: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, f64: f64, i8: i32}
+"""The type of a product's sums, for each type of its operands."""
 
 
 @irdl_op_definition
@@ -75,7 +77,8 @@ def broadcast_type(tiles: Sequence[TileType], element: Attribute) -> TileType:
         )
     if len(runs := {each.run for each in tiles if each.shape[1] > 1} or {1}) > 1:
         raise VerifyException(
-            "these tiles spread their columns in runs of 1 and of 2; load one like the other"
+            f"these tiles spread their columns in runs of {min(runs)} and of {max(runs)}; "
+            "load one like the other"
         )
     return TileType(shape, element, warps.pop(), runs.pop())
 
@@ -146,8 +149,10 @@ def matrix_of(operand: SSAValue) -> tuple[tuple[int, ...], Attribute]:
 
 def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
     ((rows, k), element), ((columns, length), other) = matrix_of(left), matrix_of(right)
-    if element != other or element not in (f16, bf16, f32, f64):
-        raise VerifyException(f"both operands are of one float type; got {element} and {other}")
+    if element != other or element not in PRODUCT_TYPES:
+        raise VerifyException(
+            f"both operands are of one float type, or of bytes; got {element} and {other}"
+        )
     step = max(STEP_BYTES // types.bytes_of(element), 2 * QUAD)
     if k % step or k > length:
         raise VerifyException(
@@ -162,7 +167,7 @@ def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
             f"the left operand must have {warps} warps and the run {run}, which a load with "
             f"like=dtype gives; got {tile}"
         )
-    return TileType((rows, columns), f64 if element == f64 else f32, warps, PRODUCT_RUN)
+    return TileType((rows, columns), PRODUCT_TYPES[element], warps, PRODUCT_RUN)
 
 
 @irdl_op_definition
@@ -171,7 +176,8 @@ class MatmulOp(TileGroupOp):
 
     The right operand is a swizzled shared array, of which only as many columns count as the left
     one has. That is a tile, or such an array too. f32 operands lose their 13 lowest bits, which the
-    attribute `tf32` must allow. The providers are `wgmma` and `mma`. Needs sm_80.
+    attribute `tf32` must allow. i8 operands are signed unless they are `unsigned`, and their i32
+    sums wrap. The providers are `wgmma` and `mma`. Needs sm_80.
 
     ```mlir
     %sums = tile.matmul %warp, %halves, %halves plus %tile
@@ -189,6 +195,7 @@ class MatmulOp(TileGroupOp):
     addend = opt_operand_def(TileType)
     result = result_def(TileType)
     tf32 = opt_attr_def(UnitAttr)
+    unsigned = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
     traits = traits_def(Reads("left", "right"))
@@ -203,6 +210,8 @@ class MatmulOp(TileGroupOp):
         for sums in (self.result, self.addend or self.result):
             if sums.type != expected:
                 raise VerifyException(f"this product is a {expected}; got {sums.type}")
+        if self.unsigned is not None and result.element != i32:
+            raise VerifyException("only i8 operands are unsigned")
         if types.element_of(self.right.type) == f32 and self.tf32 is None:
             raise VerifyException(
                 "tensor cores keep only 11 bits of a float32; allow that with the precision tf32"
@@ -211,9 +220,9 @@ class MatmulOp(TileGroupOp):
 
 @irdl_op_definition
 class ReduceOp(CooperativeOp):
-    """The `"sum"`, `"min"` or `"max"` of each row of floats, as a column. NaN propagates.
+    """The `"sum"`, `"min"` or `"max"` of each row of floats or of signed i32, as a column.
 
-    16-bit floats are summed in f32, and rounded once.
+    NaN propagates. 16-bit floats are summed in f32, and rounded once.
 
     ```mlir
     %sums = tile.reduce "sum" %tile : !tile.registers<16x16xf32, warps 1, run 2>
@@ -231,9 +240,10 @@ class ReduceOp(CooperativeOp):
 
     def verify_(self) -> None:
         tile = type_of_tile(self.tile)
-        if self.kind.data not in REDUCTIONS or not types.is_float(tile.element):
+        kind, is_taken = self.kind.data, types.is_float(tile.element) or tile.element == i32
+        if kind not in REDUCTIONS or not is_taken:
             raise VerifyException(
-                f"rows of floats have a sum, min and max; got {self.kind.data} of {tile.element}"
+                f"rows of floats or of int32 have a sum, min and max; got {kind} of {tile.element}"
             )
         if self.result.type != (
             expected := TileType((tile.shape[0], 1), tile.element, tile.warps, 1)

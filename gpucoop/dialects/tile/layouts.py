@@ -29,7 +29,7 @@ class DistributedType(ParametrizedAttribute, TypeAttribute):
 
 def operand_run(element: Attribute) -> int:
     """How many neighbouring columns a lane holds of the tensor cores' left operand."""
-    return 2 if types.bits_of(element) == 16 else 1
+    return {8: 4, 16: 2}.get(types.bits_of(element), 1)
 
 
 def _parse_numbers(parser: AttrParser, *words: str) -> list[IntAttr]:
@@ -61,8 +61,8 @@ class TileType(DistributedType):
 
     The warps take 16 rows each, in turn. Of these, lane `l` holds the rows `l // 4` and
     `l // 4 + 8`. The four lanes of a row take `run` columns each, in turn. Products have the run 2,
-    as do 16-bit operands; wider operands have the run 1. An axis of extent 1 is held by all, and
-    broadcasts.
+    as do 16-bit operands; 8-bit operands have the run 4, and wider ones 1. An axis of extent 1 is
+    held by all, and broadcasts.
 
     ```mlir
     !tile.registers<64x128xf32, warps 4, run 2>
@@ -106,24 +106,24 @@ class TileType(DistributedType):
         return [start + place for start in starts for place in range(self.run)]
 
     @property
-    def is_paired(self) -> bool:
-        """Whether two neighbours share a register."""
-        return self.run == 2 and types.bits_of(self.element) == 16
+    def is_packed(self) -> bool:
+        """Whether the neighbours of a run share a register."""
+        return self.run > 1 and self.run * types.bits_of(self.element) == 32
 
     @property
     def registers(self) -> list[Attribute]:
         items = len(self.row_offsets) * len(self.column_offsets)
-        return [i32] * (items // 2) if self.is_paired else [self.element] * items
+        return [i32] * (items // self.run) if self.is_packed else [self.element] * items
 
     def verify(self) -> None:
         rows, columns = self.shape
-        if not types.is_element(self.element) or self.run not in (1, 2):
+        if not types.is_element(self.element) or self.run not in (1, 2, 4):
             raise VerifyException(
-                f"a tile holds numbers, in runs of 1 or 2; got {self.element} and {self.run}"
+                f"a tile holds numbers, in runs of 1, 2 or 4; got {self.element} and {self.run}"
             )
         _verify_rows(0 if rows == 1 else rows, self.warps)
-        if columns != 1 and columns % (2 * QUAD):
-            raise VerifyException(f"a tile has 1 column or a multiple of 8; got {columns}")
+        if columns != 1 and columns % (step := max(self.run, 2) * QUAD):
+            raise VerifyException(f"a tile has 1 column or a multiple of {step}; got {columns}")
         if rows * columns > 2**20 or len(self.registers) > _MOST_REGISTERS:
             raise VerifyException(
                 f"a tile of {self.shape} does not fit in the registers of {self.warps} warps"

@@ -1,6 +1,8 @@
 """The ops on whole matrices: all distances, a row's argmin, and the two fused.
 
 They stand in host functions. Each takes matrices, or stacks of them with one leading batch axis.
+x and the centroids are each of a float type, or of i8, which is signed unless `unsigned_x` or
+`unsigned_centroids` is given. Distances are f64 if either is, and else f32.
 """
 
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from xdsl.dialects.builtin import (
     f32,
     f64,
     i1,
+    i8,
     i32,
     i64,
 )
@@ -59,18 +62,30 @@ def _rank_of_matrices(array: SSAValue) -> int:
     return 3 if len(types.type_of_array(array).shape) > 2 else 2
 
 
-def _verify_inputs(metric: StringAttr, x: SSAValue, centroids: SSAValue) -> tuple[int, Attribute]:
-    """Checks the inputs, and gives their rank and the type of their distances."""
-    verify_choice("the metric", metric.data, METRICS)
-    rank, element = _rank_of_matrices(x), types.element_of(x.type)
-    _verify_array(x, "x is", rank, (f16, bf16, f32, f64))
-    _verify_array(centroids, "the centroids are, like x,", rank, [element])
-    return rank, f64 if element == f64 else f32
+class DistanceOp(MatrixOp):
+    """An op that measures the distances from the rows of x to some centroids."""
+
+    metric = prop_def(StringAttr)
+    unsigned_x = opt_attr_def(UnitAttr)
+    unsigned_centroids = opt_attr_def(UnitAttr)
+
+    def verify_inputs(self) -> tuple[int, Attribute]:
+        """Checks the first two operands, and gives their rank and the type of their distances."""
+        verify_choice("the metric", self.metric.data, METRICS)
+        x, centroids = self.operands[:2]
+        for array, role, unsigned in (
+            (x, "x is", self.unsigned_x),
+            (centroids, "the centroids are", self.unsigned_centroids),
+        ):
+            kinds = (f16, bf16, f32, f64, i8) if unsigned is None else [i8]
+            _verify_array(array, role, _rank_of_matrices(x), kinds)
+        is_wide = f64 in (types.element_of(x.type), types.element_of(centroids.type))
+        return _rank_of_matrices(x), f64 if is_wide else f32
 
 
 @irdl_op_definition
-class PairwiseOp(MatrixOp):
-    """Writes the metric of each row of x with each centroid, in f32, or in f64 for f64.
+class PairwiseOp(DistanceOp):
+    """Writes the metric of each row of x with each centroid.
 
     With `"inner_product"` that is the matrix product of x with the transposed centroids. The other
     metrics are `"sqeuclidean"`, `"euclidean"` and `"cosine"`. An input whose batch axis has extent
@@ -85,7 +100,6 @@ class PairwiseOp(MatrixOp):
 
     name = "tile.pairwise"
 
-    metric = prop_def(StringAttr)
     x = operand_def(MemRefType)
     centroids = operand_def(MemRefType)
     scores = operand_def(MemRefType)
@@ -99,7 +113,7 @@ class PairwiseOp(MatrixOp):
     )
 
     def verify_(self) -> None:
-        rank, score = _verify_inputs(self.metric, self.x, self.centroids)
+        rank, score = self.verify_inputs()
         _verify_array(self.scores, "the scores are", rank, [score])
         if self.scores in (self.x, self.centroids):
             raise VerifyException("the scores cannot take the place of an input")
@@ -140,7 +154,7 @@ class RowArgminOp(MatrixOp):
 
 
 @irdl_op_definition
-class NearestOp(MatrixOp):
+class NearestOp(DistanceOp):
     """`tile.pairwise` and then `tile.row_argmin`, with no matrix of scores in between.
 
     It too takes `largest`. `workspace` limits the bytes that it allocates, by default to 512 MiB.
@@ -160,7 +174,6 @@ class NearestOp(MatrixOp):
 
     name = "tile.nearest"
 
-    metric = prop_def(StringAttr)
     x = operand_def(MemRefType)
     centroids = operand_def(MemRefType)
     labels = operand_def(MemRefType)
@@ -184,7 +197,7 @@ class NearestOp(MatrixOp):
     )
 
     def verify_(self) -> None:
-        rank, score = _verify_inputs(self.metric, self.x, self.centroids)
+        rank, score = self.verify_inputs()
         _verify_array(self.labels, "the labels are", rank - 1, (i32, i64))
         _verify_array(self.distances, "the distances are", rank - 1, [score])
         if self.packs_rows is not None and rank != 3:
@@ -193,7 +206,7 @@ class NearestOp(MatrixOp):
 
 
 @irdl_op_definition
-class KnnOp(MatrixOp):
+class KnnOp(DistanceOp):
     """Writes the rows of the corpus that are nearest to each row of x, in order, and how far.
 
     It does what `gp.knn` does, on arrays that have a batch axis. The last extent of the results is
@@ -209,7 +222,6 @@ class KnnOp(MatrixOp):
 
     name = "tile.knn"
 
-    metric = prop_def(StringAttr)
     x = operand_def(MemRefType)
     centroids = operand_def(MemRefType)
     labels = operand_def(MemRefType)
@@ -234,8 +246,8 @@ class KnnOp(MatrixOp):
     )
 
     def verify_(self) -> None:
-        _verify_array(self.x, "x is", 3, (f16, bf16, f32, f64))
-        _, score = _verify_inputs(self.metric, self.x, self.centroids)
+        _verify_array(self.x, "x is", 3, (f16, bf16, f32, f64, i8))
+        _, score = self.verify_inputs()
         _verify_array(self.labels, "the indices are", 3, (i32, i64))
         _verify_array(self.distances, "the distances are", 3, [score])
         _verify_array(self.scores, "the scores are", 3, [f64])

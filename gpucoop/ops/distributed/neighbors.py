@@ -43,7 +43,7 @@ def lazy_knn(queries: Any, corpus: Any, k: Any, mask: Any, search: Search) -> li
     graph = graphs.graph_of(name, tasks, [corpus])
     best = graphs.combining(graph, name, partial(_merged, search.metric))
     forbid_stealing(current_client())
-    dtypes = np.int64, sum_dtype(corpus.dtype).dtype
+    dtypes = np.int64, sum_dtype(queries.dtype, corpus.dtype).dtype
     return [da.from_delayed(best[0][n], shape, dtype) for n, dtype in enumerate(dtypes)]
 
 

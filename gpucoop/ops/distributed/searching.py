@@ -31,7 +31,7 @@ def lazy_nearest(
     centroids = host_copy(centroids, "centroids", "nearest")
     _check_shape(x, centroids)
     shape = shape_of_results(graphs.stand_in(x), centroids)
-    kinds = label_type(label_dtype, None, centroids.shape[-2]), sum_dtype(x.dtype)
+    kinds = label_type(label_dtype, None, centroids.shape[-2]), sum_dtype(x.dtype, centroids.dtype)
     dtypes = [each.dtype for each in kinds[: len(given_results(None, distances))]]
     options = search._asdict() | {"distances": bool(distances), "label_dtype": dtypes[0]}
     x, added = graphs.with_whole_rows(x), len(shape) - (x.ndim - 1)

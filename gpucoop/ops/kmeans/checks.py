@@ -12,8 +12,8 @@ from gpucoop.builder import dtypes
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.metrics import HEAVIEST_WEIGHT, SEEDINGS, WEIGHT_RULE
 from gpucoop.ops.arguments import (
+    checked_dtype,
     checked_real,
-    float_type_of,
     is_traced_array,
     require,
     same_shape,
@@ -29,7 +29,7 @@ _RESULTS = ("centroids", "labels", "counts")
 
 
 def check_rows(x: Array, k: Integer, weights: Array | None) -> None:
-    float_type_of(x, "x")
+    checked_dtype(x, "x")
     rule = "x is (..., rows, features), with features; got "
     if x.ndim < 2:
         raise InvalidValueError(f"{rule}an array of rank {x.ndim}")
@@ -37,7 +37,7 @@ def check_rows(x: Array, k: Integer, weights: Array | None) -> None:
     require(features > 0, rule, x.shape)
     require(rows >= k, k, " clusters need at least as many rows; got ", rows)
     if weights is not None:
-        float_type_of(weights, "weights")
+        checked_dtype(weights, "weights")
         _require_shape(weights, "weights", leading, (rows,))
 
 

@@ -67,9 +67,9 @@ def nearest(
     """For each row of `x`, the index of the nearest centroid and the distance to it.
 
     Args:
-        x: (..., rows, features) of float16, bfloat16, float32 or float64. For a Dask array, the
-            results are lazy Dask arrays.
-        centroids: (..., count, features) of the same dtype. The leading axes broadcast.
+        x: (..., rows, features) of a float type, int8 or uint8. For a Dask array, the results
+            are lazy Dask arrays.
+        centroids: (..., count, features) of any of these types. The leading axes broadcast.
         metric: "sqeuclidean", "euclidean", "cosine", or "inner_product", where the largest wins.
         distances: whether to compute them; if not, that field of the result is None.
         label_dtype: int32 or int64. By default int32, unless there are too many centroids.
@@ -81,7 +81,10 @@ def nearest(
     """
     search = Search.checked(metric, precision, workspace_limit, provider)
     shape, given = shape_of_results(x, centroids), given_results(out, distances)
-    kinds = label_type(label_dtype, given["labels"], centroids.shape[-2]), sum_dtype(x.dtype)
+    kinds = (
+        label_type(label_dtype, given["labels"], centroids.shape[-2]),
+        sum_dtype(x.dtype, centroids.dtype),
+    )
     arrays = {"x": x, "the centroids": centroids}
     for (name, array), dtype in zip(given.items(), kinds, strict=False):
         arrays[f"the {name}"] = checked_result(f"the {name}", array, shape, dtype, arrays)

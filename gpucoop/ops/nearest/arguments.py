@@ -15,8 +15,9 @@ from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe, require_choice
 from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT, METRICS, MOST_NEIGHBORS
 from gpucoop.ops.arguments import (
+    FLOATS_AND_BYTES,
+    checked_dtype,
     checked_integer,
-    float_type_of,
     is_traced_array,
     require,
     require_apart,
@@ -63,7 +64,8 @@ class Search(NamedTuple):
             distances=distances,
             workspace=self.workspace_limit,
             largest=self.metric == INNER_PRODUCT,
-            tf32=self.precision == "tf32" and x.dtype is dtypes.float32,
+            tf32=self.precision == "tf32"
+            and dtypes.common_float(x.dtype, centroids.dtype) is dtypes.float32,
             provider=self.provider,
         )
 
@@ -115,13 +117,11 @@ def shape_of_results(x: Array, centroids: Array) -> tuple[Any, ...]:
 def check_matrices(pair: dict[str, Array]) -> None:
     """Checks the two stacks of matrices of a search, which are given by their names."""
     for name, array in pair.items():
-        float_type_of(array, name)
+        checked_dtype(array, name, FLOATS_AND_BYTES)
         rule = f"{name} must have an axis of rows and then one of features; got an array "
         if len(array.shape) < 2:
             raise InvalidValueError(f"{rule}of rank {len(array.shape)}")
     both, (first, second) = " and ".join(pair), pair.values()
-    if first.dtype != second.dtype:
-        raise InvalidTypeError(f"{both} have one dtype; got {first.dtype} and {second.dtype}")
     features, given = first.shape[-1], second.shape[-1]
     require(features == given, f"{both} have as many features; got ", features, " and ", given)
 

@@ -89,9 +89,9 @@ def knn(
     They come nearest first, with ties by the lowest index. -1 and NaN fill what is missing.
 
     Args:
-        queries: (..., rows, features) of float16, bfloat16, float32 or float64.
-        corpus: (..., count, features) of the same dtype. The leading axes broadcast. For a Dask
-            array, the results are lazy Dask arrays.
+        queries: (..., rows, features) of a float type, int8 or uint8.
+        corpus: (..., count, features) of any of these types. The leading axes broadcast. For a
+            Dask array, the results are lazy Dask arrays.
         k: from 1 to 2,048.
         metric: "sqeuclidean", "euclidean", "cosine", or "inner_product", where the largest wins.
         mask: (..., count) bools. Rows of the corpus for which it is false are left out.
@@ -113,5 +113,6 @@ def _results(out: Any, shape: tuple[Any, ...], inputs: dict[str, Any]) -> Neighb
     is_narrow = indices is not None and indices.dtype is dtypes.int32
     dtype = dtypes.int32 if is_narrow else dtypes.int64
     indices = checked_result("the indices", indices, shape, dtype, inputs)
-    dtype, others = dtypes.sum_dtype(inputs["the corpus"].dtype), inputs | {"the indices": indices}
+    dtype = dtypes.sum_dtype(inputs["the queries"].dtype, inputs["the corpus"].dtype)
+    others = inputs | {"the indices": indices}
     return Neighbors(indices, checked_result("the distances", distances, shape, dtype, others))

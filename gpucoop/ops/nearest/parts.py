@@ -38,7 +38,7 @@ def search_part(
     provider: Const,
 ) -> Found:
     shape = shape_of_neighbors(queries, corpus, k, mask)
-    dtypes = gp.int64, sum_dtype(corpus.dtype), gp.float64
+    dtypes = gp.int64, sum_dtype(queries.dtype, corpus.dtype), gp.float64
     found = Found(*(gp.empty(shape, each) for each in dtypes))
     Search(metric, None, workspace_limit, provider).emit_knn(queries, corpus, mask, *found)
     return found

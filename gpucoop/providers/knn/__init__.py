@@ -19,11 +19,12 @@ def by_preference(op: KnnOp) -> list[KnnProvider]:
 
 def specialize(op: KnnOp) -> None:
     problem = Problem(op)
+    most_features, room = classes.class_of_features(problem), problem.workspace_limit // 2
     op.attributes |= to_attributes(
         {
             "most_neighbors": host.size_class(problem.k, NEIGHBOR_CLASSES),
-            "most_features": classes.class_of_features(problem.x),
+            "most_features": most_features,
             "dense_rows": classes.has_dense_rows(problem.x),
-            "many_centroids": classes.has_many_centroids(problem, problem.workspace_limit // 2),
+            "many_centroids": classes.has_many_centroids(problem, most_features, room),
         }
     )

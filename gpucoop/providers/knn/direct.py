@@ -44,7 +44,8 @@ def find_by_differences(
     x: Array, corpus: Centroids, queues: Queues, scheduler: TileScheduler, plan: Plan
 ) -> None:
     block, work = this_block(), scheduler.work_tile(0, plan)
-    limits = tile.map(_limit, queues.load_bounds(block, work.batch, work.row, plan.tile_m, x.dtype))
+    bounds = queues.load_bounds(block, work.batch, work.row, plan.tile_m, plan.numerics.dtype)
+    limits = tile.map(_limit, bounds)
     queues.expect(work.batch, work.row, limits)
 
     def scan(state: None, scores: Tile, column: Integer) -> None:

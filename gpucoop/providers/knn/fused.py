@@ -10,7 +10,6 @@ from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.accesses import full
 from gpucoop.builder.tiles.values import Tile
 from gpucoop.builder.values import Integer, Value
-from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import KnnOp
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.knn.base import KnnProvider
@@ -43,7 +42,7 @@ class Wgmma(Fused):
     name = "wgmma"
 
     def why_unsupported(self, op: KnnOp, target: Target) -> str | None:
-        return wgmma.why_unsupported(types.element_of(op.x.type), target)
+        return wgmma.why_unsupported(Problem(op).dtype.ir_type, target)
 
 
 class Mma(Fused):

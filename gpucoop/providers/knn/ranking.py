@@ -47,7 +47,7 @@ class Ranking(NamedTuple):
 
     @classmethod
     def allocate(cls, problem: Problem, room: Integer) -> "Ranking":
-        (batches, rows, _), dtypes = problem.size, dtypes_for(problem.x.dtype)
+        (batches, rows, _), dtypes = problem.size, dtypes_for(problem.dtype)
         shape = next(each for each in _SHAPES if problem.most_neighbors <= each.kept)
         if problem.has_many_centroids and shape.threads < _THREADS_OF_FEW_ROWS:
             shape = Shape(shape.kept, _THREADS_OF_FEW_ROWS, _ITEMS_OF_FEW_ROWS)
@@ -133,7 +133,7 @@ class _Query:
     ) -> None:
         self._ranking, self._queue = ranking, queues.columns[batch, row]
         self._vector, self._corpus = part_of(arrays.x, batch)[row], part_of(arrays.corpus, batch)
-        self.keys = keys_for(ranking.metric, arrays.x.dtype, self._corpus.shape[0])
+        self.keys = keys_for(ranking.metric, arrays.results[1].dtype, self._corpus.shape[0])
         self._mask = None if arrays.mask is None else part_of(arrays.mask, batch, 1)
         self._results: list[Any] = [
             each if each is None else each[batch, row] for each in arrays.results

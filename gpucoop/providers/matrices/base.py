@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from gpucoop.builder import dtypes, host, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import Array
+from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.values import Integer, Value
+from gpucoop.dialects.tile.searches import DistanceOp
 from gpucoop.metrics import COSINE, EUCLIDEAN, INNER_PRODUCT
 from gpucoop.rounding import ceil_divide
 
@@ -21,6 +22,12 @@ class ProblemShape(NamedTuple):
         rows: Integer = self.batches * ceil_divide(self.rows, side)
         columns: Integer = ceil_divide(self.columns, side)
         return rows * columns
+
+
+def inputs_of(op: DistanceOp) -> list[Array]:
+    """x and the centroids."""
+    pairs = zip(op.operands, (op.unsigned_x, op.unsigned_centroids), strict=False)
+    return [array_of(each, unsigned=mark is not None) for each, mark in pairs]
 
 
 def batches_of(array: Array, rank: int = 2) -> Integer:

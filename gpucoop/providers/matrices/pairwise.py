@@ -5,7 +5,7 @@ from xdsl.ir import SSAValue
 from gpucoop.builder import host, math
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.coordinates import block_idx, grid_dim
-from gpucoop.builder.dtypes import int32
+from gpucoop.builder.dtypes import common_float, int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import known_integer
 from gpucoop.dialects.tile.searches import PairwiseOp
@@ -27,13 +27,13 @@ class Pairwise(Provider[PairwiseOp]):
         return None
 
     def emit(self, op: PairwiseOp, target: Target) -> list[SSAValue]:
-        x, centroids, scores = map(array_of, op.operands)
+        (x, centroids), scores = base.inputs_of(op), array_of(op.scores)
         size = ProblemShape(base.batches_of(scores), x.shape[-2], centroids.shape[-2])
         base.require_inputs(x, centroids, size.batches)
         base.require_shape(scores, "scores", size[-scores.ndim :])
         if known_integer(size.rows) != 0 and known_integer(size.columns) != 0:
             tiles = size.count_tiles(BLOCK_TILE)
-            how = Arithmetic(op.metric.data, x.dtype, scores.dtype)
+            how = Arithmetic(op.metric.data, common_float(x.dtype, centroids.dtype), scores.dtype)
             blocks = math.minimum(tiles, MAX_GRID_SHAPE[0])
             host.launch(pairwise, blocks, sums.THREADS, how, x, centroids, scores, size)
         return []

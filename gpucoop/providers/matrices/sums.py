@@ -41,6 +41,7 @@ Sums: TypeAlias = list[list[Value]]
 class Arithmetic(NamedTuple):
     metric: str
     inputs: DType
+    """The float type that holds both."""
     dtype: DType
     """The type of the sums."""
     most_features: int | None = None

@@ -8,7 +8,7 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group
-from gpucoop.builder.dtypes import float64, int32
+from gpucoop.builder.dtypes import common_float, float64, int32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
@@ -46,8 +46,9 @@ def _with(sums: tuple[Value, ...], terms: list[tuple[Value, ...]]) -> tuple[Valu
 
 def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[Value, Integer]:
     """The squared length of a vector, or of a difference of two, and the level of its scaling."""
-    dtype = vectors[0].dtype
+    dtype = common_float(*(each.dtype for each in vectors))
     compute_dtype = dtypes.float32 if dtype is dtypes.float16 and len(vectors) == 2 else float64
+    compute_dtype = int32 if _are_bytes(vectors) else compute_dtype
 
     def difference(items: list[Value]) -> Value:
         return items[0] if len(items) == 1 else items[0] - items[1]
@@ -56,8 +57,8 @@ def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[V
         return (_square(difference(list(map(compute_dtype, items)))),)
 
     def at_each_level(*items: Value) -> tuple[Value, ...]:
-        plain, (down, up) = difference(list(items)), _scales()
-        shrunk = difference([each * down for each in items])
+        plain, (down, up) = difference(list(map(float64, items))), _scales()
+        shrunk = difference([float64(each) * down for each in items])
         return _square(plain), _square(plain * up), _square(shrunk)
 
     if dtype is not float64:
@@ -65,6 +66,10 @@ def _sum_of_squares(lanes: Group, vectors: list[Array], run: int = 1) -> tuple[V
     normal, small, large = _add_up(lanes, vectors, at_each_level, 3, run)
     level = ranges.level_of(normal)
     return select(level == NORMAL, normal, select(level == SMALL, small, large)), level
+
+
+def _are_bytes(vectors: list[Array]) -> bool:
+    return not any(each.dtype.is_float for each in vectors)
 
 
 def _scales() -> list[Value]:
@@ -108,7 +113,8 @@ def scaled_distance(
     lanes: Group, metric: str, row: Array, centroid: Array
 ) -> tuple[Value, Integer]:
     """That distance without its root, and the level of its scaling. Only float64 needs one."""
-    pair, run = [row, centroid], WIDEST_ACCESS_BYTES // row.dtype.itemsize
+    pair = [row, centroid]
+    run = WIDEST_ACCESS_BYTES // max(each.dtype.itemsize for each in pair)
     if metric == INNER_PRODUCT:
         return _product(lanes, pair, run)
     if metric == COSINE:
@@ -119,8 +125,9 @@ def scaled_distance(
 
 
 def _product(lanes: Group, pair: list[Array], run: int) -> tuple[Value, Integer]:
-    if pair[0].dtype is not float64:
-        return _add_up(lanes, pair, lambda a, b: (float64(a) * float64(b),), 1, run)[0], NORMAL
+    if all(each.dtype is not float64 for each in pair):
+        exact = int32 if _are_bytes(pair) else float64
+        return _add_up(lanes, pair, lambda a, b: (exact(a) * exact(b),), 1, run)[0], NORMAL
     down, unit = _scales()[0], ranges.unit_of(LARGE, float64)
     plain, shrunk = _add_up(lanes, pair, lambda a, b: (a * b, (a * down) * (b * down)), 2, run)
     total = select(math.isfinite(plain), plain, shrunk * unit * unit)  # The terms may cancel.
@@ -130,8 +137,8 @@ def _product(lanes: Group, pair: list[Array], run: int) -> tuple[Value, Integer]
 
 @func
 def are_equal(lanes: Group, row: Array, centroid: Array) -> Condition:
-    differences = int32(0)
+    differences, dtype = int32(0), common_float(row.dtype, centroid.dtype)
     for feature in range(lanes.rank(), len(row), lanes.count()):
-        differences |= int32(row[feature] != centroid[feature])
+        differences |= int32(dtype(row[feature]) != dtype(centroid[feature]))
     total: Value = reduce.sum(lanes, differences)
     return total == 0

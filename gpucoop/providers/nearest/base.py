@@ -17,6 +17,9 @@ from gpucoop.providers.matrices.base import ArgminOutputs, ProblemShape
 from gpucoop.providers.provider import Provider, configuration_of
 from gpucoop.target import WIDEST_ACCESS_BYTES, Target
 
+LONGEST_INTEGER_SUM = 2**15
+"""The most products of bytes whose sum is sure to fit 32 bits."""
+
 
 class Inputs:
     """The inputs of a search as builder values, and all that the plan of its kernel depends on."""
@@ -30,13 +33,19 @@ class Inputs:
     def __init__(self, op: NearestOp | KnnOp) -> None:
         self.config = configuration_of(op)
         self._workspace, self._labels = op.workspace, array_of(op.labels)
-        self.x, self.centroids = array_of(op.x), array_of(op.centroids)
+        self.x, self.centroids = base.inputs_of(op)
+        self.dtype = dtypes.common_float(self.x.dtype, self.centroids.dtype)
         self.metric = op.metric.data
         self.has_many_centroids = op.many_centroids is not None
         step = types.strides_of(self.x.type)[-1]
         is_packed = isinstance(self.x.type.layout, NoneAttr)
         self.has_dense_rows = is_packed or (op.dense_rows is not None and step == 1)
         self.most_features = bound_of(op.x, -1, op.most_features)
+
+    def operand_type(self, most_features: int | None) -> dtypes.DType:
+        """What the tensor cores multiply, for rows of up to this length."""
+        is_short = most_features is not None and most_features <= LONGEST_INTEGER_SUM
+        return self.x.dtype if is_short and self.x.dtype is self.centroids.dtype else self.dtype
 
     @property
     def size(self) -> ProblemShape:
@@ -67,7 +76,7 @@ class Problem(Inputs):
         distances = None if op.distances is None else array_of(op.distances)
         self.sign, self.has_distances = 1 if op.largest is None else -1, distances is not None
         self.outputs = ArgminOutputs(array_of(op.labels), distances, self.sign)
-        self.allows_tf32 = op.tf32 is not None and self.x.dtype is dtypes.float32
+        self.allows_tf32 = op.tf32 is not None and self.dtype is dtypes.float32
         self.most_centroids = bound_of(op.centroids, -2, op.most_centroids)
 
     def check(self) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gpucoop.builder import math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.dtypes import float64, int64
-from gpucoop.builder.values import Integer, Value
+from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.matrices.base import reported
 from gpucoop.providers.nearest import numerics
@@ -41,6 +41,8 @@ def _roundoffs_of_product(plan: Plan, features: Integer) -> Integer:
     dtype = plan.numerics.dtype
     if dtype is float64:
         return features
+    if not dtype.is_float:
+        return 1  # It is exact until it is converted.
     terms, bits = _ADDERS[plan.matmul_provider, dtype.bits]
     # One addition's error, in units of 2^-25 of its largest term, which is half a roundoff. Each
     # product and the old sum lose less than their last kept bit, and the result less than 2^-23.
@@ -65,6 +67,12 @@ def _roundoffs_of_norm(plan: Plan, features: Integer) -> Integer:
     return plan.tile_k // 8 + 3 + tiles
 
 
+def _is_exact(plan: Plan, features: Integer) -> Condition:
+    """Whether float32 holds every norm, score and distance of such rows of bytes, halves too."""
+    how = plan.numerics
+    return not how.dtype.is_float and how.metric != COSINE and features <= 2**23 // 255**2
+
+
 class ErrorBound(NamedTuple):
     plan: Plan
     roundoffs: Value
@@ -79,7 +87,8 @@ class ErrorBound(NamedTuple):
         """
         count = _roundoffs_of_product(plan, features) + _roundoffs_of_norm(plan, features)
         count, one = int64(count + _FURTHER_ROUNDOFFS), round(1 / _ROUNDOFFS[32])
-        return cls(plan, ceil_divide(count * one, math.maximum(one - 4 * count, 1)))
+        roundoffs = ceil_divide(count * one, math.maximum(one - 4 * count, 1))
+        return cls(plan, select(_is_exact(plan, features), 0, roundoffs))
 
     @property
     def error(self) -> Value:

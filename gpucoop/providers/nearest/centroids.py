@@ -42,7 +42,7 @@ class Centroids(NamedTuple):
         cls, centroids: Array, plan: Plan, mask: Array | None = None
     ) -> tuple["Centroids", Integer]:
         """Allocates what the plan prepares, and gives the bytes that this takes."""
-        (count, features), dtype = centroids.shape[-2:], centroids.dtype
+        (count, features), dtype = centroids.shape[-2:], plan.numerics.dtype
         batches = cls.batches(centroids, mask)
         stored: list[Array] = []
 
@@ -95,7 +95,7 @@ def find_centre(x: Array, centroids: Array, centre: Array) -> None:
     if place >= centre.size:
         return
     batch, feature = divmod(place, max(centre.shape[1], 1))
-    rows, others = [_samples(part_of(each, batch), feature) for each in (x, centroids)]
+    rows, others = [_samples(part_of(n, batch), feature, centre.dtype) for n in (x, centroids)]
 
     def deviation(value: Value) -> Any:
         return sum(select(math.isfinite(row), abs(value - row), 0) for row in rows)
@@ -106,8 +106,8 @@ def find_centre(x: Array, centroids: Array, centre: Array) -> None:
     centre[batch, feature] = _least_by(lambda value: abs(value - median), choices)
 
 
-def _samples(matrix: Array, feature: Integer) -> list[Value]:
-    return [matrix[n * matrix.shape[0] // _SAMPLES, feature] for n in range(_SAMPLES)]
+def _samples(matrix: Array, feature: Integer, dtype: DType) -> list[Value]:
+    return [dtype(matrix[n * matrix.shape[0] // _SAMPLES, feature]) for n in range(_SAMPLES)]
 
 
 def _least_by(cost: Callable[[Value], Value], values: list[Value]) -> Value:
@@ -133,8 +133,9 @@ def prepare(plan: Plan, centroids: Array, ready: Centroids, counters: Array | No
     matrix, squares = part_of(centroids, batch), tile.full(warp, (WARP_ROWS, 1), 0, biases.dtype)
     for feature in range(0, max(matrix.shape[1], 1), plan.norm_tile_k):
         centre = numerics.load_centre(warp, ready.centre, batch, feature, plan.norm_tile_k)
-        items = tile.load(warp, matrix.tile(first, feature), (WARP_ROWS, plan.norm_tile_k))
-        items = numerics.centred(items, centre)
+        shape = WARP_ROWS, plan.norm_tile_k
+        items = tile.load(warp, matrix.tile(first, feature), shape, like=how.dtype)
+        items = numerics.centred(how, items, centre)
         squares += numerics.squares_of(how, items)
         if plan.copies_centroids:
             for copy, part in zip(ready.parts, numerics.operands(how, items), strict=True):

@@ -11,6 +11,7 @@ from gpucoop.builder import host, math
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_block
+from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles import arithmetic as tile
 from gpucoop.builder.tiles.accesses import indices, load
@@ -37,8 +38,8 @@ def why_unsupported(problem: Inputs) -> str | None:
 
 
 def make_plan(problem: Inputs) -> Plan:
-    rows = 4 * WGMMA_ROWS if problem.x.dtype.bits == 32 else 2 * WGMMA_ROWS
-    return Plan(Numerics.of(problem), None, problem.most_features or 0, 16, tile_m=rows)
+    rows = 4 * WGMMA_ROWS if problem.dtype.bits == 32 else 2 * WGMMA_ROWS
+    return Plan.of(problem, None, problem.most_features or 0, 16)._replace(tile_m=rows)
 
 
 class Direct(NearestProvider):
@@ -96,7 +97,7 @@ def nearest_by_differences(
     x: Array, centroids: Array, results: Results, scheduler: TileScheduler, plan: Plan
 ) -> None:
     block, work = this_block(), scheduler.work_tile(0, plan)
-    none = tile.minima(block, plan.tile_m, x.dtype)
+    none = tile.minima(block, plan.tile_m, plan.numerics.dtype)
     best = scan_differences(x, centroids, work, plan, none, tile.Minima.scan)
     Epilogue(plan).write(block.rank(), [best], None, results, work, scheduler.size.rows)
 
@@ -106,25 +107,30 @@ def scan_differences(
     x: Array, centroids: Array, work: WorkTile, plan: Plan, state: Any, scan: Callable[..., Any]
 ) -> Any:
     """Gives each n-tile's scores and its first column to `scan`, which takes and gives a state."""
-    block, sign = this_block(), plan.numerics.sign
+    block, sign, dtype = this_block(), plan.numerics.sign, plan.numerics.dtype
     rows, others = part_of(x, work.batch), part_of(centroids, work.batch)[work.first_centroid :]
     own = [load(block, rows.tile(work.row, n), (plan.tile_m, 1)) for n in unroll(plan.tile_k)]
+    own = [each.astype(dtype) for each in own]
     _, columns = indices(block, (1, plan.tile_n))
     for n_tile in range(work.n_tiles):
         first = n_tile * plan.tile_n
-        theirs = [tile.map(_feature_of(others, first, n), columns) for n in unroll(plan.tile_k)]
+        theirs = [
+            tile.map(_feature_of(others, first, n, dtype), columns) for n in unroll(plan.tile_k)
+        ]
         state = scan(state, tile.map(lambda *items: _score(sign, items), *own, *theirs), first)
     return state
 
 
-def _feature_of(centroids: Array, first: Integer, feature: int) -> Callable[[Value], Value | float]:
+def _feature_of(
+    centroids: Array, first: Integer, feature: int, dtype: DType
+) -> Callable[[Value], Value | float]:
     """A reader of one feature by column. It gives 0 past the features, NaN past the centroids."""
 
     @func
     def read(column: Value) -> Value | float:
         if first + column >= len(centroids):
             return math.nan
-        return centroids[first + column, feature] if feature < centroids.shape[1] else 0
+        return dtype(centroids[first + column, feature]) if feature < centroids.shape[1] else 0
 
     return read
 

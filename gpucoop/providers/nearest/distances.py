@@ -18,7 +18,9 @@ _LANES_OF_LONG_ROWS = 16
 
 def lanes_for(problem: Inputs) -> int:
     """How many threads measure a distance together."""
-    row_bytes = (problem.most_features or math.inf) * problem.x.dtype.itemsize
+    row_bytes = (problem.most_features or math.inf) * max(
+        each.dtype.itemsize for each in (problem.x, problem.centroids)
+    )
     fitting = (lanes for most, lanes in _LANES_BY_ROW_BYTES.items() if row_bytes <= most)
     return next(fitting, _LANES_OF_LONG_ROWS)
 

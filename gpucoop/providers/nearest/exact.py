@@ -48,7 +48,7 @@ _LANES = THREADS // BLOCK_TILE
 
 def _arithmetic(problem: Problem) -> Arithmetic:
     """How to sum. Products cancel and normalizing rounds, so those metrics need float64."""
-    inputs = problem.x.dtype
+    inputs = problem.dtype
     dtype = float64 if problem.metric in (COSINE, INNER_PRODUCT) else sum_dtype(inputs)
     return Arithmetic(
         problem.metric, inputs, dtype, problem.most_features, has_nan_for_infinity=True

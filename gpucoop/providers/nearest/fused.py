@@ -1,7 +1,6 @@
 """The two fused providers. They share a kernel, and differ in how it loads and multiplies."""
 
 from gpucoop.builder import host
-from gpucoop.dialects import types
 from gpucoop.dialects.tile.searches import NearestOp
 from gpucoop.providers.nearest.base import NearestProvider, Problem
 from gpucoop.providers.nearest.bounds import ErrorBound
@@ -50,7 +49,7 @@ class Wgmma(Fused):
     name = "wgmma"
 
     def why_unsupported(self, op: NearestOp, target: Target) -> str | None:
-        return wgmma.why_unsupported(types.element_of(op.x.type), target)
+        return wgmma.why_unsupported(Problem(op).dtype.ir_type, target)
 
 
 class Mma(Fused):

@@ -11,7 +11,7 @@ from gpucoop.builder import host, math
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_warp
-from gpucoop.builder.dtypes import bfloat16, int32, int64, sum_dtype
+from gpucoop.builder.dtypes import bfloat16, int32, int64
 from gpucoop.builder.roles import roles
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tiles.accesses import full, load
@@ -102,7 +102,7 @@ class _Search:
         plan: Plan,
     ) -> None:
         self.points, self.centre, self.scanner = points, centroids.centre, scanner
-        self.scheduler, self.plan, self.dtype = scheduler, plan, sum_dtype(points.x.dtype)
+        self.scheduler, self.plan, self.dtype = scheduler, plan, plan.numerics.sums
         self.ring = points.ring(plan)
         self.loader = RawLoader(centroids, plan) if plan.is_raw else PreparedLoader(centroids, plan)
         self.k_tiles = int32(ceil_divide(points.x.shape[-1], plan.tile_k))
@@ -191,9 +191,8 @@ class _Search:
             self.dtype(0),
         )
         for n_tile in range(work.n_tiles):
-            zeros, squares = [
-                full(group, (plan.tile_m, n), 0, self.dtype) for n in (plan.tile_n, 1)
-            ]
+            zeros = full(group, (plan.tile_m, plan.tile_n), 0, plan.numerics.products)
+            squares = full(group, (plan.tile_m, 1), 0, self.dtype)
             sums = self._over_features(
                 role, work, n_tile, _Sums(zeros, self._no_norms(group), squares)
             )
@@ -247,7 +246,7 @@ class _Search:
             if plan.has_squares and n_tile == 0:
                 squares += numerics.squares_of(how, self._items(group, stage, work, 0, centre))
             left = [stage]  # The tensor cores can read what need not be changed.
-            if how.changes_inputs:
+            if how.changes(plan.point_type):
                 left = numerics.operands(how, self._items(group, stage, work, 0, centre))
             right, norms = self.loader.take(role, work.batch, feature, norms)
             products = numerics.product(plan, group, left, right, products)
@@ -259,7 +258,7 @@ class _Search:
         self, group: Group, stage: Array, work: WorkTile, m_tile: int, centre: Tile | None
     ) -> Tile:
         items = self.points.load(self.plan, group, stage, work.batch, m_tile)
-        return numerics.centred(items, centre)
+        return numerics.centred(self.plan.numerics, items, centre)
 
     def _no_norms(self, group: Group) -> Norms:
         return full(group, (self.plan.tile_n, 1), 0, self.dtype) if self.plan.is_raw else None
@@ -278,7 +277,7 @@ class _Search:
             self.plan.first_row(role.rank(), m_tile),
             load(products.group, biases, like=products),
         )
-        return self.scanner.scan(state, work, place, column, products, row)
+        return self.scanner.scan(state, work, place, column, products.astype(self.dtype), row)
 
     def _update_max_bias(self, max_bias: Value, biases: Array) -> Value:
         """Takes an n-tile's biases into the maximum. The lanes of a warp share them out."""

@@ -67,10 +67,11 @@ class RawLoader:
     def __init__(self, centroids: Centroids, plan: Plan) -> None:
         (self._source,), self._centroids, self._plan = centroids.parts, centroids, plan
         shape, dtype = (plan.tile_n, plan.stage_columns), plan.numerics.dtype
+        stage = (plan.tile_n, plan.columns_of(plan.centroid_type)), plan.centroid_type
         self._ring = Ring(
-            plan.centroid_stages, (shape, dtype), swizzled=True, copier=plan.centroid_copier, warp=1
+            plan.centroid_stages, stage, swizzled=True, copier=plan.centroid_copier, warp=1
         )
-        count = plan.numerics.parts if plan.numerics.changes_inputs else 0
+        count = plan.numerics.parts if plan.changes_centroids else 0
         self._operands = [shared_array(shape, dtype, swizzled=True) for _ in range(count)]
         self._biases = shared_array(plan.tile_n, sum_dtype(dtype))
 
@@ -92,8 +93,9 @@ class RawLoader:
             centre = numerics.load_centre(
                 role, self._centroids.centre, batch, feature + first, plan.norm_tile_k
             )
-            items = tile.load(role, stage.tile(0, first), (plan.tile_n, plan.norm_tile_k))
-            items = numerics.centred(items, centre)
+            shape = plan.tile_n, plan.norm_tile_k
+            items = tile.load(role, stage.tile(0, first), shape, like=how.dtype)
+            items = numerics.centred(how, items, centre)
             squares = squares + numerics.squares_of(how, items)
             for array, part in zip(self._operands, numerics.operands(how, items), strict=False):
                 tile.store(array.tile(0, first), part)

@@ -32,7 +32,9 @@ def load_centre(
     return accesses.load(group, part_of(centre, batch, 1).tile(first), (1, tile_k))
 
 
-def centred(items: Tile, centre: Tile | None) -> Tile:
+def centred(how: Numerics, items: Tile, centre: Tile | None) -> Tile:
+    """An input's items in the type of the operands, less the centre."""
+    items = items.astype(how.dtype)
     return items if centre is None else items - centre
 
 
@@ -57,9 +59,13 @@ def squares_of(how: Numerics, items: Tile) -> Tile:
     finite. Neither is then taken for one that is out of range.
     """
 
+    if not how.dtype.is_float:
+        wide = items.astype(how.products)
+        return tile.reduce(wide * wide).astype(how.sums)
+
     def square(given: Value) -> Value:
         item: Value = how.sums(given if how.is_guaranteed else _round_to_tf32(given))
-        if how.is_euclidean or how.dtype is dtypes.float16:
+        if how.is_euclidean or how.has_small_range:
             return item * item
         if not how.is_guaranteed:
             factor: Value = item if how.metric == COSINE else how.sums(0)
@@ -98,7 +104,7 @@ def biases_of(how: Numerics, squares: Tile, takes_part: Callable[[Value], Value]
 
     def bias(square: Value, row: Value) -> Value:
         is_usable = takes_part(row)
-        if how.dtype is dtypes.float16 or not how.is_guaranteed:
+        if how.has_small_range or not how.is_guaranteed:
             is_usable &= math.isfinite(square)
         return select(is_usable, _bias(how, square), math.nan)
 

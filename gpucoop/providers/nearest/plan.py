@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.values import Value
+from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.metrics import EUCLIDEAN, SQEUCLIDEAN
 from gpucoop.providers.matrices import ranges
 from gpucoop.providers.nearest.base import Inputs
@@ -18,6 +19,7 @@ class Numerics(NamedTuple):
     """What is done to the inputs before they are multiplied."""
 
     dtype: dtypes.DType
+    """That of the operands. An input of another type is converted as it is loaded."""
     metric: str
     sign: int
     """The sign of `ArgminOutputs`: 1 if the least score wins, and -1 if the greatest does."""
@@ -28,7 +30,8 @@ class Numerics(NamedTuple):
 
     @classmethod
     def of(cls, problem: Inputs) -> "Numerics":
-        return cls(problem.x.dtype, problem.metric, problem.sign, not problem.allows_tf32)
+        dtype = problem.operand_type(problem.most_features)
+        return cls(dtype, problem.metric, problem.sign, not problem.allows_tf32)
 
     @property
     def parts(self) -> int:
@@ -38,6 +41,16 @@ class Numerics(NamedTuple):
     @property
     def sums(self) -> dtypes.DType:
         return dtypes.sum_dtype(self.dtype)
+
+    @property
+    def products(self) -> dtypes.DType:
+        """The type of the tensor cores' sums."""
+        return self.sums if self.dtype.is_float else dtypes.int32
+
+    @property
+    def has_small_range(self) -> bool:
+        """Whether no square of an operand can overflow or underflow."""
+        return self.dtype is dtypes.float16 or not self.dtype.is_float
 
     @property
     def range_of_squares(self) -> tuple[float, float]:
@@ -56,9 +69,9 @@ class Numerics(NamedTuple):
     def is_centred(self) -> bool:
         return self.dtype.bits > 16 and self.is_euclidean
 
-    @property
-    def changes_inputs(self) -> bool:
-        return self.is_centred or self.dtype is dtypes.float32
+    def changes(self, given: dtypes.DType) -> bool:
+        """Whether the tensor cores cannot take an input of this type as it is."""
+        return self.is_centred or self.dtype is dtypes.float32 or given is not self.dtype
 
     @property
     def line_features(self) -> int:
@@ -68,6 +81,8 @@ class Numerics(NamedTuple):
 
 class Plan(NamedTuple):
     numerics: Numerics
+    point_type: dtypes.DType
+    centroid_type: dtypes.DType
     matmul_provider: str | None
     """The provider of `tile.matmul`, or None for a search by differences."""
     tile_k: int
@@ -100,6 +115,11 @@ class Plan(NamedTuple):
     """The stages of rows that each group has."""
     centroid_stages: int = 1
 
+    @classmethod
+    def of(cls, problem: Inputs, matmul_provider: str | None, tile_k: int, tile_n: int) -> "Plan":
+        inputs = problem.x.dtype, problem.centroids.dtype
+        return cls(Numerics.of(problem), *inputs, matmul_provider, tile_k, tile_n)
+
     @property
     def group_rows(self) -> int:
         return self.m_tiles * self.tile_m
@@ -112,11 +132,20 @@ class Plan(NamedTuple):
         """Where an m-tile starts, for the thread of this rank among those that search."""
         return rank // WARPGROUP_SIZE * self.group_rows + m_tile * self.tile_m
 
+    def columns_of(self, dtype: dtypes.DType) -> int:
+        """The columns of a stage of this type. Wide panels make for wide loads."""
+        row_bytes = self.tile_k * dtype.itemsize
+        panel = STEP_BYTES if 2 * row_bytes <= LINE_BYTES else LINE_BYTES
+        return ceil_divide(row_bytes, panel) * panel // dtype.itemsize
+
     @property
     def stage_columns(self) -> int:
-        """The columns of a stage. Wide panels make for wide loads."""
-        line = self.numerics.line_features
-        return self.tile_k if 2 * self.tile_k <= line else ceil_divide(self.tile_k, line) * line
+        """The columns of a stage of operands."""
+        return self.columns_of(self.numerics.dtype)
+
+    @property
+    def changes_centroids(self) -> bool:
+        return self.numerics.changes(self.centroid_type)
 
     @property
     def norm_tile_k(self) -> int:
@@ -140,7 +169,7 @@ class Plan(NamedTuple):
 
     @property
     def copies_centroids(self) -> bool:
-        return not self.is_raw and (self.numerics.changes_inputs or not self.has_aligned_centroids)
+        return not self.is_raw and (self.changes_centroids or not self.has_aligned_centroids)
 
     @property
     def copies_by_threads(self) -> bool:
@@ -158,10 +187,10 @@ class Plan(NamedTuple):
 
     @property
     def point_stage_bytes(self) -> int:
-        itemsize = self.numerics.dtype.itemsize
+        itemsize = self.point_type.itemsize
         if self.has_dense_points:
             return self.group_rows * self.tile_k * itemsize + LINE_BYTES
-        return self.group_rows * self.stage_columns * itemsize
+        return self.group_rows * self.columns_of(self.point_type) * itemsize
 
     @property
     def _bias_bytes(self) -> int:
@@ -172,12 +201,16 @@ class Plan(NamedTuple):
         fitting = _MOST_BIAS_BYTES // self._bias_bytes
         return 1 if self.is_raw else min(self.centroid_stages, fitting)
 
+    def _tile_bytes(self, dtype: dtypes.DType) -> int:
+        return self.tile_n * self.columns_of(dtype) * dtype.itemsize
+
     @property
     def shared_bytes(self) -> int:
-        parts, stages = self.numerics.parts, self.centroid_stages
-        tiles = stages + parts * self.numerics.changes_inputs if self.is_raw else stages * parts
-        centroids = tiles * self.tile_n * self.stage_columns * self.numerics.dtype.itemsize
+        operands = self.numerics.parts * self._tile_bytes(self.numerics.dtype)
+        centroids = self.centroid_stages * operands
+        if self.is_raw:
+            stages = self.centroid_stages * self._tile_bytes(self.centroid_type)
+            centroids = stages + (operands + SHARED_ALIGNMENT) * self.changes_centroids
         points = self.groups * self.point_stages * self.point_stage_bytes
-        rest = _BARRIER_BYTES + SHARED_ALIGNMENT * (self.is_raw and self.numerics.changes_inputs)
         tables = self.block_rows * (1 + self.has_squares) * self.numerics.sums.itemsize
-        return points + centroids + self.bias_stages * self._bias_bytes + tables + rest
+        return points + centroids + self.bias_stages * self._bias_bytes + tables + _BARRIER_BYTES

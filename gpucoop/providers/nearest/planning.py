@@ -25,7 +25,7 @@ def make_plan(
     """If a scan waits for memory, it takes more groups to hide that."""
     numerics, features = Numerics.of(problem), problem.most_features
     step = max(STEP_BYTES // numerics.dtype.itemsize, 8)
-    plan = Plan(numerics, matmul_provider, ceil_divide(features or 0, step) * step, tile_n=64)
+    plan = Plan.of(problem, matmul_provider, ceil_divide(features or 0, step) * step, tile_n=64)
     plan = plan._replace(has_distances=problem.has_distances)
     plan = _for_wgmma(plan) if matmul_provider == "wgmma" else _for_mma(plan)
     if numerics.is_guaranteed and (features or math.inf) > LONGEST_SUM:
@@ -63,7 +63,7 @@ def _streamed(plan: Plan) -> Plan:
 
 def _with_promotion(plan: Plan) -> Plan:
     """Turns promotion on. Two parts truncate more, and leave fewer registers for it."""
-    if plan.numerics.dtype is dtypes.float64:  # It is rounded, and has bits to spare.
+    if plan.numerics.products is not dtypes.float32:  # The others are rounded, or exact.
         return plan
     parts = plan.numerics.parts
     tile_n = min(plan.tile_n, 192) if parts == 2 else plan.tile_n
@@ -98,7 +98,7 @@ def _for_mma(plan: Plan) -> Plan:
     factor = 1 if dtype is dtypes.float64 else 2
     if _operand_registers(plan) <= 16 * factor:
         return plan._replace(tile_m=factor * WGMMA_ROWS, tile_n=32)
-    return _streamed(plan)._replace(tile_n=128 if dtype.bits == 16 else 64)
+    return _streamed(plan)._replace(tile_n=128 if dtype.bits <= 16 else 64)
 
 
 def _for_many_centroids(plan: Plan) -> Plan:
@@ -107,9 +107,11 @@ def _for_many_centroids(plan: Plan) -> Plan:
     The number of rows leads here, and must not change a row's result. So `tile_k` stays, and with
     it the order of every sum.
     """
-    is_light = _operand_registers(plan) <= {16: 64, 32: 16, 64: 8}[plan.numerics.dtype.bits]
+    is_light = _operand_registers(plan) <= {32: 16, 64: 8}.get(plan.numerics.dtype.bits, 64)
     return Plan(
         plan.numerics,
+        plan.point_type,
+        plan.centroid_type,
         plan.matmul_provider,
         plan.tile_k,
         tile_n=64,
@@ -125,7 +127,7 @@ def _for_few_centroids(plan: Plan, count: int) -> Plan:
     """Covers all centroids with one n-tile. A work tile is then short, so it wants many rows."""
     tile_n = min(ceil_divide(count, 32) * 32, plan.tile_n)
     plan = plan._replace(tile_n=tile_n, keep=min(plan.keep, 4), has_one_n_tile=True)
-    is_light = plan.numerics.dtype.bits == 16 and _operand_registers(plan) <= 8 and tile_n <= 64
+    is_light = plan.numerics.dtype.bits <= 16 and _operand_registers(plan) <= 8 and tile_n <= 64
     by_tma = plan.point_copier == plan.centroid_copier == "tma"
     return plan._replace(groups=4, m_tiles=4) if plan.is_resident and is_light and by_tma else plan
 

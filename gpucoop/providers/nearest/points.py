@@ -24,7 +24,7 @@ class TiledPoints(NamedTuple):
     x: Array
 
     def ring(self, plan: Plan) -> Ring:
-        stage = (plan.group_rows, plan.stage_columns), self.x.dtype
+        stage = (plan.group_rows, plan.columns_of(self.x.dtype)), self.x.dtype
         stages = plan.groups * plan.point_stages
         return Ring(stages, stage, swizzled=True, copier=plan.point_copier)
 
@@ -34,7 +34,8 @@ class TiledPoints(NamedTuple):
             ring.fill(self.x.tile(*batch_index(self.x, batch), row + offset, feature))
 
     def load(self, plan: Plan, group: Group, stage: Array, batch: Integer, m_tile: int) -> Tile:
-        return load(group, stage.tile(m_tile * plan.tile_m, 0), (plan.tile_m, plan.tile_k))
+        shape = plan.tile_m, plan.tile_k
+        return load(group, stage.tile(m_tile * plan.tile_m, 0), shape, like=plan.numerics.dtype)
 
 
 class DensePoints(NamedTuple):
@@ -80,7 +81,7 @@ class DensePoints(NamedTuple):
         # Every group's rows start equally far into their 16 bytes.
         features = dtypes.int32(self.x.shape[-1])
         skew = dtypes.int32(self._start(batch) % self._unit) + m_tile * plan.tile_m * features
-        places = indices(group, (plan.tile_m, plan.tile_k), like=self.x.dtype)
+        places = indices(group, (plan.tile_m, plan.tile_k), like=plan.numerics.dtype)
         gathered: Tile = tile.map(element, *places)
         return gathered
 

@@ -50,7 +50,8 @@ def apply_map(op: MapOp) -> list[SSAValue]:
 
 def reduce_rows(op: ReduceOp) -> list[SSAValue]:
     def of_row(items: list[Value]) -> Value:
-        dtype, items = items[0].dtype, [each.astype(sum_dtype(each.dtype)) for each in items]
+        dtype = items[0].dtype
+        items = [each.astype(sum_dtype(dtype)) for each in items] if dtype.is_float else items
         # Two chains halve the latency, and still let each product fuse with its sum.
         own = fold_in_pairs(combine, [reduce(combine, items[n::2]) for n in (0, 1) if items[n:]])
         return (across_quad(combine, own) if spans_quad else own).astype(dtype)

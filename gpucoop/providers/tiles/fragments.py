@@ -41,7 +41,7 @@ def registers_of(tile: SSAValue) -> Rows:
 def elements_of(tile: SSAValue) -> Rows:
     type_, rows = type_of_tile(tile), registers_of(tile)
     element = dtypes.from_ir(type_.element)
-    return [reinterpret(row, element) for row in rows] if type_.is_paired else rows
+    return [reinterpret(row, element) for row in rows] if type_.is_packed else rows
 
 
 def as_registers(type_: TileType, elements: Rows) -> Rows:
@@ -50,7 +50,11 @@ def as_registers(type_: TileType, elements: Rows) -> Rows:
             nvvm.PairOp, dtypes.int32, *(word(each.view(dtypes.uint16)) for each in halves)
         )
 
-    return [list(map(pair, in_runs(row, 2))) for row in elements] if type_.is_paired else elements
+    if not type_.is_packed:
+        return elements
+    if type_.run == 2:
+        return [list(map(pair, in_runs(row, 2))) for row in elements]
+    return [reinterpret(row, dtypes.int32) for row in elements]
 
 
 def lane() -> Value:

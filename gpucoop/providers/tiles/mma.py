@@ -11,7 +11,7 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import nvvm
-from gpucoop.dialects.nvvm.matrices import OPERAND_KINDS
+from gpucoop.dialects.nvvm.matrices import operand_kind
 from gpucoop.dialects.tile.arithmetic import MatmulOp, matrix_of
 from gpucoop.dialects.tile.layouts import (
     PRODUCT_RUN,
@@ -42,14 +42,17 @@ class Mma(Provider[MatmulOp]):
 
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_, ((_, k), element) = type_of_tile(op.result), matrix_of(op.left)
-        step = _REGISTERS_A_STEP * QUAD * operand_run(element)
+        step, kind = (
+            _REGISTERS_A_STEP * QUAD * operand_run(element),
+            operand_kind(element, op.unsigned),
+        )
         sums = [in_runs(row, PRODUCT_RUN) for row in _addends(op)]
         for start in range(0, k, step):
             left = _left_step(op, start, step)
             for n_step, right in enumerate(_right_step(op, start, step)):
                 for row in range(0, len(left), 2):
                     old = sums[row][n_step] + sums[row + 1][n_step]
-                    new = _multiply(OPERAND_KINDS[element], left[row : row + 2], right, old)
+                    new = _multiply(kind, left[row : row + 2], right, old)
                     sums[row][n_step], sums[row + 1][n_step] = in_runs(new, PRODUCT_RUN)
         return [fragments.pack(type_, [pair for row in sums for pair in row])]
 

@@ -1,6 +1,6 @@
 """A product by a warpgroup, whose tensor cores read shared memory themselves."""
 
-from xdsl.dialects.builtin import IntegerAttr, f32, f64
+from xdsl.dialects.builtin import IntegerAttr, f64
 from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
@@ -41,7 +41,7 @@ class Wgmma(Provider[MatmulOp]):
         is_shared = not isinstance(op.left.type, TileType)
         lefts = [[op.left]] * len(starts) if is_shared else _interleaved(op.left, 1, dtypes.int32)
         addends = (
-            _interleaved(op.addend, PRODUCT_RUN, dtypes.float32)
+            _interleaved(op.addend, PRODUCT_RUN, dtypes.from_ir(type_.element))
             if op.addend
             else [[]] * len(starts)
         )
@@ -51,13 +51,13 @@ class Wgmma(Provider[MatmulOp]):
             properties = {"steps": IntegerAttr(_steps(op), 64), "row": first}
             product = nvvm.WgmmaOp.build(
                 operands=[left, op.right, addend],
-                result_types=[[f32] * count],
+                result_types=[[type_.element] * count],
                 properties=properties,
+                attributes={"unsigned": op.unsigned},
             )
             started += emit(product).sums
-        sums = list(
-            map(number_of, emit_plain(nvvm.WgmmaWaitOp, started, [f32] * len(started)).results)
-        )
+        wait = emit_plain(nvvm.WgmmaWaitOp, started, [each.type for each in started])
+        sums = list(map(number_of, wait.results))
         registers = [row for m_tile in in_runs(sums, count) for row in _deinterleaved(m_tile)]
         return [fragments.pack(type_, registers)]
 
