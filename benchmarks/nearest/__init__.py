@@ -1,6 +1,6 @@
 """The nearest-centroid search and k-means, beside flashlib, flash-kmeans and torch."""
 
-from benchmarks.nearest import lloyd, search
+from benchmarks.nearest import jobs, lloyd, search
 
 PARTS = {
     "targets": search.run_targets,
@@ -8,4 +8,6 @@ PARTS = {
     "others": search.run_others,
     "hard": search.run_hard_data,
     "lloyd": lloyd.run,
+    "jobs": jobs.run_times,
+    "inertia": jobs.run_inertias,
 }

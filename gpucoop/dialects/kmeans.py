@@ -4,13 +4,13 @@ Every array starts with a batch axis, and an operand of one name is the same in 
 
 | Operand | Shape | Holds |
 | --- | --- | --- |
-| `x` | batch, rows, features | the rows, of any float type |
+| `x` | batch, rows, features | the rows: floats, or `i8`, which with `unsigned_x` have no sign |
 | `weights` | batch, rows | floats; a row counts once if they are left out |
 | `scales` | batch, rows | for spherical k-means, the factor that gives each row the length 1 |
 | `labels` | batch, rows | each row's cluster as an `i32`, or -1; they are trusted |
 | `centroids`, `seeds` | batch, clusters, features | floats |
-| `sums` | copies, batch, clusters, features + 1 | `f64`: the copies add up to each cluster's sum of rows, and then its weight |
-| `moves`, `counts` | batch, clusters | `f64`; `i64` |
+| `sums` | batch, clusters, features + 1 | `f64`: each cluster's weighted sum of rows, and then its weight |
+| `moves` | batch, clusters | `f64` |
 | `total` | 1 | `f64` or `i64`, which the op adds to |
 
 Shapes are checked when an op executes. What is written overlaps no other operand.
@@ -29,38 +29,35 @@ from xdsl.dialects.builtin import (
     f16,
     f32,
     f64,
+    i8,
     i32,
     i64,
 )
 from xdsl.ir import Attribute, Dialect
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    attr_def,
     irdl_op_definition,
     operand_def,
     opt_attr_def,
     opt_operand_def,
-    result_def,
     traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import MemoryAllocEffect
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import syntax, types
 from gpucoop.dialects.traits import LibraryOp, MayFail, Reads, Writes
-from gpucoop.metrics import SEEDINGS
 
 _FLOATS = (f16, bf16, f32, f64)
 ARRAYS: dict[str, tuple[tuple[str, ...], tuple[Attribute, ...]]] = {
-    "x": (("batch", "rows", "features"), _FLOATS),
+    "x": (("batch", "rows", "features"), (*_FLOATS, i8)),
     "weights": (("batch", "rows"), _FLOATS),
     "scales": (("batch", "rows"), (f32, f64)),
     "labels": (("batch", "rows"), (i32,)),
     "centroids": (("batch", "clusters", "features"), _FLOATS),
     "seeds": (("batch", "seeds", "features"), _FLOATS),
-    "sums": (("copies", "batch", "clusters", "sums"), (f64,)),
+    "sums": (("batch", "clusters", "sums"), (f64,)),
     "moves": (("batch", "clusters"), (f64,)),
     "order": (("batch", "sorted"), (i64,)),
     "ends": (("batch", "clusters"), (i64,)),
@@ -71,25 +68,21 @@ ARRAYS: dict[str, tuple[tuple[str, ...], tuple[Attribute, ...]]] = {
 
 class KMeansOp(LibraryOp):
     provider = opt_attr_def(StringAttr)
+    unsigned_x = opt_attr_def(UnitAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes = (
-            syntax.parse_named_operands(parser, cls),
-            parser.parse_optional_attr_dict(),
-        )
-        results = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
-        return cls.build(operands=operands, attributes=attributes, result_types=results)
+        operands = syntax.parse_named_operands(parser, cls)
+        return cls.build(operands=operands, attributes=parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
         syntax.print_named_operands(printer, self)
         printer.print_op_attributes(self.attributes)
-        syntax.print_types_of(printer, self.results)
 
     def verify_(self) -> None:
-        arrays = syntax.named_operands(self) | dict(zip(["sums"], self.results, strict=False))
+        arrays = syntax.named_operands(self)
         for name in arrays.keys() & ARRAYS:
             (axes, elements), type_ = ARRAYS[name], types.type_of_array(arrays[name])
             is_valid = len(type_.shape) == len(axes) and type_.element_type in elements
@@ -107,9 +100,9 @@ class RowReadingOp(KMeansOp):
 
     def verify_(self) -> None:
         super().verify_()
-        if self.vector is not None and self.vector.value.data not in (1, 2, 4, 8):
+        if self.vector is not None and self.vector.value.data not in (1, 2, 4, 8, 16):
             raise VerifyException(
-                f"a vector is 1, 2, 4 or 8 features; got {self.vector.value.data}"
+                f"a vector is 1, 2, 4, 8 or 16 features; got {self.vector.value.data}"
             )
 
 
@@ -164,13 +157,12 @@ class NormalizeOp(KMeansOp):
 
 @irdl_op_definition
 class SeedOp(RowReadingOp):
-    """Picks rows as seeds, by `"k-means++"` or at `"random"`. One `key` gives one choice.
+    """Picks rows as seeds, at random, or by k-means++ if `greedy`. One `key` gives one choice.
 
-    It passes over rows that have no weight, are not finite, or have the scale 0. Given `centroids`
-    and the rows' `labels`, k-means++ goes on from those.
+    It passes over rows that have no weight, are not finite, or have the scale 0.
 
     ```mlir
-    kmeans.seed %stack, seeds %stack, key %row {method = "random"}
+    kmeans.seed %stack, seeds %stack, key %row {greedy}
     ```
     """
 
@@ -181,39 +173,14 @@ class SeedOp(RowReadingOp):
     key = operand_def(IndexType)
     weights = opt_operand_def(MemRefType)
     scales = opt_operand_def(MemRefType)
-    centroids = opt_operand_def(MemRefType)
-    labels = opt_operand_def(MemRefType)
-    method = attr_def(StringAttr)
+    greedy = opt_attr_def(UnitAttr)
 
-    traits = traits_def(Reads("x", "weights", "scales", "centroids", "labels"), Writes("seeds"))
-
-    def verify_(self) -> None:
-        super().verify_()
-        syntax.verify_choice("the method", self.method.data, SEEDINGS)
-        if (self.centroids is None) != (self.labels is None):
-            raise VerifyException("the centroids and the labels are given together")
-
-
-@irdl_op_definition
-class NewSumsOp(KMeansOp):
-    """Allocates sums of zero for these centroids, in as many copies as spare the atomics a queue.
-
-    ```mlir
-    %zeros = kmeans.new_sums %stack : memref<?x?x?x?xf64>
-    ```
-    """
-
-    name = "kmeans.new_sums"
-
-    centroids = operand_def(MemRefType)
-    result = result_def(types.array_type(f64, [None] * 4))
-
-    traits = traits_def(MemoryAllocEffect())
+    traits = traits_def(Reads("x", "weights", "scales"), Writes("seeds"))
 
 
 @irdl_op_definition
 class SumOp(RowReadingOp):
-    """Adds up to 2^30 rows, from the `first` on, to the sums of their clusters.
+    """Adds up to 2^30 rows, from the `first` on, to the sums of their clusters, in a fixed order.
 
     `order` has their numbers, counted from there and sorted by label, and `ends` where each
     cluster ends in that.
@@ -290,7 +257,7 @@ class CountMovedOp(KMeansOp):
 
 @irdl_op_definition
 class InertiaOp(KMeansOp):
-    """Adds to the total each row's weighted squared distance to its centroid.
+    """Adds to the total each row's weighted squared, or if `spherical` cosine, distance.
 
     ```mlir
     kmeans.inertia %stack, centroids %stack, labels %clusters, total %tally
@@ -304,34 +271,12 @@ class InertiaOp(KMeansOp):
     labels = operand_def(MemRefType)
     total = operand_def(MemRefType)
     weights = opt_operand_def(MemRefType)
+    spherical = opt_attr_def(UnitAttr)
 
     traits = traits_def(Reads("x", "centroids", "labels", "weights"), Writes("total"))
 
 
-@irdl_op_definition
-class FingerprintOp(KMeansOp):
-    """Adds to the total a hash of each label and its row, which are numbered from `first` on.
-
-    The sum tells whether any label has changed, without a copy of the earlier ones.
-
-    ```mlir
-    kmeans.fingerprint %clusters, first %row, total %tally
-    ```
-    """
-
-    name = "kmeans.fingerprint"
-
-    labels = operand_def(MemRefType)
-    first = operand_def(IndexType)
-    total = operand_def(MemRefType)
-
-    traits = traits_def(Reads("labels"), Writes("total"))
-
-
 KMeans = Dialect(
     "kmeans",
-    [
-        *(CheckWeightsOp, ScalesOp, NormalizeOp, SeedOp, NewSumsOp, SumOp, MoveOp),
-        *(CountMovedOp, InertiaOp, FingerprintOp),
-    ],
+    [CheckWeightsOp, ScalesOp, NormalizeOp, SeedOp, SumOp, MoveOp, CountMovedOp, InertiaOp],
 )

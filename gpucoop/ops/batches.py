@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from gpucoop.builder.arrays import Array
 
 
+ROW_STEP = 16
+"""Parts of an array are all aligned alike if they have a multiple of this many rows."""
+
+
 def as_input(array: "Array", inner_rank: int) -> "Array":
     return host.merged_or_copied(array, inner_rank)
 

@@ -138,7 +138,7 @@ def fit(x, weights=None):
 LAZY, ROWS = never_computed((9, 3)), da.from_array(X, (100, 3))
 MISTAKES = {
     "as many features; got 3 and 2": lambda: gp.nearest(LAZY, START[:, :2]),
-    "have one dtype": lambda: gp.nearest(LAZY.astype("f8"), START),
+    "int8 or uint8; got int64": lambda: gp.nearest(LAZY.astype("i8"), START),
     "no `out` and no `stream`": lambda: gp.nearest(LAZY, START, stream=0),
     "features of x is unknown": lambda: gp.nearest(LAZY[:, LAZY[0] > 0], START),
     "needs known batch axes": lambda: gp.nearest(

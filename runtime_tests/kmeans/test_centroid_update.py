@@ -8,17 +8,17 @@ from clustering import means, unit
 
 import gpucoop as gp
 from gpucoop.builder import host
-from gpucoop.ops.kmeans.summing import add_rows
+from gpucoop.ops.kmeans.points import Points
+from gpucoop.ops.kmeans.summing import move_centroids, new_sums, sum_rows
+from gpucoop.ops.nearest.arguments import Search
 
 
 @gp.program
 def updated(x, labels, old):
-    centroids, moves = gp.empty_like(old), gp.empty(old.shape[:2], gp.float64)
+    centroids, sums = gp.empty_like(old), new_sums(old)
     centroids[:] = old
-    (sums,) = host.op("kmeans.new_sums", (gp.float64, 4), centroids=centroids)
-    add_rows({"x": x}, labels, old.shape[1], sums, 2**27)
-    host.op("kmeans.move", sums=sums, centroids=centroids, moves=moves)
-    return centroids, moves
+    sum_rows(Points(x), labels, sums, Search("euclidean", None, 2**29, None))
+    return centroids, move_centroids(sums, centroids, False)
 
 
 @gp.program
@@ -47,10 +47,19 @@ def test_skewed_clusters_with_unlabelled_rows(each_order, batches, rows, k, feat
         np.testing.assert_allclose(moves, distances, rtol=1e-5)
 
 
+@pytest.mark.exhaustive
+def test_the_order_of_the_threads_changes_no_bit(each_order):
+    random = np.random.default_rng(0)
+    x, labels = random.lognormal(0, 9, (1, 3000, 4)), random.integers(0, 3, (1, 3000), np.int32)
+    first, second = (updated(x, labels, x[:, :3].copy())[0] for _ in each_order())
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first[0], means(x[0], labels[0], x[0, :3]), rtol=1e-13)
+
+
 @pytest.mark.parametrize("weight", [1e200, 1e-200])
 def test_a_mean_direction_does_not_depend_on_the_weights_scale(device, weight):
     direction = np.arange(4.0)
-    sums = weight * np.append(direction, 1).reshape(1, 1, 1, 5)
+    sums = weight * np.append(direction, 1).reshape(1, 1, 5)
     move_on_the_sphere(sums, centroids := np.zeros((1, 1, 4), np.float32), np.zeros((1, 1)))
     np.testing.assert_allclose(centroids[0, 0], unit(direction), rtol=1e-7)
 

@@ -10,19 +10,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clustering import blobs, squared_distances
+from clustering import blobs, means, squared_distances, unit
+from scipy import sparse
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 from support import ROOT
 
 import gpucoop as gp
-from gpucoop.ops.kmeans.fitting import converge
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "seeding draws by row number, so repeated rows give other seeds than weighted ones"
     )
+    for kind in ("dense", "sparse")
 }
 
 
@@ -97,7 +98,8 @@ def test_empty_clusters_are_refilled(device, memory_limit):
     x = blobs(200, 4, 4, np.float64)
     init = np.concatenate([x[:1], np.full((3, 4), 100.0)])
     model = gp.KMeans(4, init=init, memory_limit=memory_limit, random_state=0).fit(x)
-    assert np.bincount(model.labels_).tolist() == [50] * 4
+    wanted = cluster.KMeans(4, init=init).fit(x)
+    assert sorted(np.bincount(model.labels_)) == sorted(np.bincount(wanted.labels_))
 
 
 def test_streamed_rows_refill_from_beyond_the_sample(device):
@@ -186,11 +188,59 @@ def test_rows_of_16_bits_get_the_nearest_of_the_unrounded_centres(device, limits
     assert model.predict(x)[4] == model.transform(x)[4].argmin() == 1
 
 
-def test_refilling_goes_on_while_the_centres_move():
-    """The first refill fills one cluster and empties another."""
-    steps, refilled = iter([[np.nan, 1], [1, np.nan], [1, 1], [0, 0]]), []
-    converge(lambda: (np.array(next(steps)), False), refilled.extend, 9, 0, lambda shift: None)
-    assert refilled == [0, 1]
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("limits", [{}, {"memory_limit": 2000}, {"workspace_limit": 4096}])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_it_refills_as_scikit_learn_does(device, limits, is_weighted):
+    x, init = blobs(200, 200, 4, np.float64), np.outer([0, 0.5, 100, 200, 300], np.ones(4))
+    weights = np.linspace(1, 2, 200) if is_weighted else None
+    ours, theirs = (
+        kind(5, init=init, max_iter=1).fit(x, sample_weight=weights).cluster_centers_
+        for kind in (partial(gp.KMeans, **limits), cluster.KMeans)
+    )
+    np.testing.assert_allclose(ours[:2], theirs[:2])
+    assert squared_distances(ours, theirs).min(0).max() < 1e-20  # Its order of them is not defined.
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("memory_limit", [None, 3000])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_cosine_clusters_directions(device, memory_limit, dtype):
+    x = (blobs(90, 3, 8) * np.logspace(-1, 2, 90)[:, None]).astype(dtype)
+    weights, init = np.linspace(1, 2, 90), np.stack([x[0], 5 * x[1], 0 * x[2]])
+    model = gp.KMeans(3, init=init, metric="cosine", memory_limit=memory_limit, tol=0)
+    model.fit(x, sample_weight=weights)
+    np.testing.assert_array_equal(model.labels_, np.arange(90) % 3)
+    wanted = unit(means(unit(x), model.labels_, init, weights))
+    np.testing.assert_allclose(model.cluster_centers_, wanted, atol=1e-6)
+    distances = 1 - unit(x) @ wanted.T
+    np.testing.assert_allclose(model.transform(x), distances, atol=1e-6)
+    assert model.inertia_ == pytest.approx(weights @ distances.min(1), rel=1e-4)
+    np.testing.assert_array_equal(model.predict(x[::-1] * dtype(3)), model.labels_[::-1])
+
+
+@pytest.mark.parametrize("layout", ["csr", "coo"])
+@pytest.mark.sampled(2)
+def test_sparse_rows_are_made_dense_a_batch_at_a_time(device, monkeypatch, layout):
+    x, heights, toarray = np.maximum(blobs(300, 3, 4, np.float64), 0), [], sparse.csr_array.toarray
+    theirs = cluster.KMeans(3, init=x[:3]).fit(x)
+    monkeypatch.setattr(
+        sparse.csr_array, "toarray", lambda rows: heights.append(rows.shape[0]) or toarray(rows)
+    )
+    ours = gp.KMeans(3, init=x[:3], memory_limit=6400).fit(sparse.csr_array(x).asformat(layout))
+    assert_same_fit(ours, theirs)
+    assert max(heights) <= 100
+
+
+def test_init_can_be_a_function(device):
+    x, calls = blobs(50, 3, 4, np.float64), []
+
+    def first_rows(rows, k, random_state):
+        calls.append(random_state)
+        return rows[:k]
+
+    assert_same_fit(gp.KMeans(3, init=first_rows).fit(x), cluster.KMeans(3, init=x[:3]).fit(x))
+    assert len(calls) == 10 and isinstance(calls[0], np.random.RandomState)
 
 
 def test_verbose_shows_a_progress_bar(device, capsys):
@@ -208,8 +258,10 @@ def test_verbose_shows_a_progress_bar(device, capsys):
         ({"n_clusters": 8}, None, "8 clusters need as many rows; got n_samples=2"),
         ({"n_clusters": "2"}, None, "n_clusters is an integer"),
         ({"init": "best"}, None, "init is 'k-means"),
-        ({"init": cluster.kmeans_plusplus}, None, "got a callable, which is not supported"),
-        ({"init": None}, None, "or an array of centres; got None"),
+        ({"algorithm": "full"}, None, "algorithm .*elkan"),
+        ({"copy_x": 1}, None, "copy_x is True or False"),
+        ({"metric": "inner_product"}, None, "metric of k-means"),
+        ({"init": None}, None, "or gives centres; got None"),
         ({"init": np.zeros(4)}, None, r"init has the shape \(2, 4\)"),
         ({"init": np.zeros((2, 3))}, None, r"init has the shape \(2, 4\)"),
         ({"init": np.full((2, 4), np.nan)}, None, "init contains NaN"),
@@ -241,8 +293,8 @@ def test_a_pickle_is_plain_data_under_a_stable_name(device):
     model = gp.KMeans(3).fit(x := blobs(30, 3, 4, np.float64))
     assert_same_fit(copy := Strict(io.BytesIO(pickle.dumps(model))).load(), model)
     np.testing.assert_array_equal(copy.predict(x), model.labels_)
-    with pytest.raises(gp.Error, match="up to format 1; got 2"):
-        copy.__setstate__(model.__getstate__() | {"format_version": 2})
+    with pytest.raises(gp.Error, match="up to format 2; got 3"):
+        copy.__setstate__(model.__getstate__() | {"format_version": 3})
 
 
 def test_a_stored_pickle_of_format_1_opens(device):

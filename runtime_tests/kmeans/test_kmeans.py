@@ -36,6 +36,34 @@ def test_rows_of_16_bits(device, dtype):
     np.testing.assert_allclose(centroids.astype(float), means(x, labels, x[:4]), rtol=tolerance)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("iterations", [0, 1, 3])
+@pytest.mark.exhaustive
+def test_rows_of_bytes_get_means_of_float32(device, dtype, iterations):
+    x = (blobs(500, 4, 16) * 25 + (128 if dtype is np.uint8 else 0)).astype(dtype)
+    result = gp.kmeans(x, 4, init=x[:4], max_iter=iterations)
+    assert result.centroids.dtype == np.float32
+    np.testing.assert_allclose(result.centroids, lloyd(np.float64(x), x[:4], iterations), rtol=1e-7)
+    assert_consistent(x, *result)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("init", ["random", "k-means++"])
+@pytest.mark.exhaustive
+def test_rows_of_bytes_are_seeded(device, init, metric):
+    x = np.uint8(np.eye(3, 8) * 250 + 3)
+    seeds = gp.kmeans(x, 3, metric, init=init, max_iter=0).centroids
+    assert squared_distances(unit(x) if metric == "cosine" else x, seeds).min(1).max() < 1e-12
+
+
+@pytest.mark.exhaustive
+def test_init_may_have_another_type(device):
+    x = blobs(500, 4, 8, np.float16)
+    centroids = gp.kmeans(x, 4, init=np.float64(x[:4]), max_iter=1).centroids
+    assert centroids.dtype == np.float16
+    np.testing.assert_allclose(centroids, lloyd(x, x[:4], 1), rtol=2**-10)
+
+
 @pytest.mark.exhaustive
 def test_a_batch_takes_the_launches_of_one_problem(device):
     x = noise(2, 3, 200, 8)
@@ -314,10 +342,10 @@ BAD_CALLS = [
     ({"x": X.tolist()}, TypeError, "expected an array"),
     ({"k": 0}, ValueError, "k is from 1"),
     ({"k": 2.0}, TypeError, "k is an integer"),
-    ({"metric": "inner_product"}, ValueError, "or cosine"),
+    ({"metric": "inner_product"}, ValueError, "metric of k-means .*cosine"),
     ({"init": "best"}, ValueError, "init is 'k-means"),
     ({"init": X[:3]}, ValueError, r"init has the shape \(2, 8\)"),
-    ({"init": X[:2].astype(float)}, TypeError, "init is float32"),
+    ({"init": X[:2].astype(int)}, TypeError, "init is float16, .*got int64"),
     ({"weights": np.ones(5)}, ValueError, r"weights has the shape \(6,\)"),
     ({"weights": np.full(6, 1e308)}, ValueError, "or above 1e.100; got 1e.308 for row 0"),
     ({"weights": np.float32([1, 1, -2, 1, 1, 1])}, ValueError, "1e.100; got -2 for row 2"),

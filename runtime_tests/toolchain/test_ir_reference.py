@@ -51,7 +51,7 @@ TREE_AROUND = """func.func @main(%x: memref<?xf32>, %words: memref<?xi32>, %byte
   func.return
 }}"""
 KMEANS_AROUND = """func.func @main(%stack: memref<?x?x?xf16>, %scores: memref<?x?xf32>,
-    %clusters: memref<?x?xi32>, %sums: memref<?x?x?x?xf64>, %moves: memref<?x?xf64>,
+    %clusters: memref<?x?xi32>, %sums: memref<?x?x?xf64>, %moves: memref<?x?xf64>,
     %places: memref<?x?xi64>, %tally: memref<?xi64>, %row: index, %rows: index, %bound: f64
 ) {{
   {}

@@ -11,7 +11,8 @@ from gpucoop.ops.distributed import seeding
 from gpucoop.ops.distributed.partials import Sums, Survey, on_block, without_weights
 from gpucoop.ops.distributed.predicting import lazy_labels
 from gpucoop.ops.distributed.rows import Rows
-from gpucoop.ops.kmeans.fitting import Fit, HostArray, Settings, converge, converge_by_type
+from gpucoop.ops.kmeans.fitting import Fit, Fitter, Settings, converge, converge_by_type
+from gpucoop.ops.kmeans.refilling import FarRows, HostArray, refill
 
 
 class DistributedFitter:
@@ -22,33 +23,22 @@ class DistributedFitter:
         self._x, self._blocks, self._settings = x, rows, settings
         self._wide = sum_dtype(settings.dtype).dtype
 
-    def variance(self) -> float:
+    def spread(self) -> float:
         origin = np.zeros((1, self._blocks.features), self._wide)
-        means = self._pass(Sums, origin, is_weighted=False).means
+        _, means = self._pass(Sums, origin, is_weighted=False).means(self._settings.is_spherical)
         # There is no mean if no row is finite, which the survey then reports.
-        survey = self._pass(Survey, means if len(means) else origin, is_weighted=False)
-        return float(survey.inertia / (self.rows * self._blocks.features))
+        return float(self._pass(Survey, means if len(means) else origin, is_weighted=False).inertia)
 
     def seeds(self, k: int, method: str, random: np.random.RandomState) -> HostArray:
-        if method == "random":
-            found = seeding.random_seeds(self._blocks, self._settings, k, random)
-        else:
-            none = np.empty((0, self._blocks.features), self._settings.dtype)
-            found = seeding.spread_seeds(self._blocks, self._settings, k, none, random)
+        pick = seeding.random_seeds if method == "random" else seeding.spread_seeds
+        found = pick(self._blocks, self._settings, k, random)
         return np.resize(found, (k, self._blocks.features))  # Too few are repeated.
 
     def fit(
-        self,
-        seeds: HostArray,
-        max_iter: int,
-        tolerance: float,
-        random: np.random.RandomState,
-        report: Callable[[float], None],
+        self, seeds: HostArray, max_iter: int, tolerance: float, report: Callable[[float], None]
     ) -> Fit:
         def iterate(centroids: HostArray, most: int) -> tuple[HostArray, int]:
-            lloyd = _Lloyd(partial(self._pass, Sums), centroids)
-            refill = partial(self._refill, centroids, random)
-            return centroids, converge(lloyd.step, refill, most, tolerance, report)
+            return centroids, converge(partial(self._step, centroids), most, tolerance, report)
 
         centroids, iterations = converge_by_type(iterate, seeds, self._settings.dtype, max_iter)
         counts, inertia = self._pass(Survey, centroids)
@@ -56,11 +46,22 @@ class DistributedFitter:
         labels = lazy_labels(self._x, self._settings, centroids)
         return Fit(centroids, labels, counts, inertia, iterations)
 
-    def _refill(
-        self, centroids: HostArray, random: np.random.RandomState, empty: HostArray
-    ) -> None:
-        new = seeding.spread_seeds(self._blocks, self._settings, len(empty), centroids, random)
-        centroids[empty[: len(new)]] = new
+    def _step(self, centroids: HostArray) -> HostArray:
+        """Moves the centroids in place, and gives the squared moves."""
+        sums, before = self._pass(Sums, centroids), centroids.astype(np.float64)
+        if not sums.totals[:, -1].all():
+            farthest = partial(self._farthest, centroids)
+            refill(sums.totals, centroids, farthest, self._settings.is_spherical)
+        has_mean, means = sums.means(self._settings.is_spherical)
+        centroids[has_mean] = means
+        moves: HostArray = np.square(centroids.astype(np.float64) - before).sum(axis=1)
+        return moves
+
+    def _farthest(self, centroids: HostArray, count: int) -> FarRows:
+        work = partial(Fitter.farthest, centroids=centroids, count=count)
+        tasks = dict.fromkeys(self._blocks.lengths, partial(on_block, self._settings, work))
+        found: FarRows = self._blocks.reduced(tasks, FarRows.combined)
+        return found
 
     def inertia(self, centroids: HostArray) -> float:
         return float(self._pass(Survey, centroids).inertia)
@@ -69,19 +70,3 @@ class DistributedFitter:
         task = partial(on_block, self._settings, partial(kind.of, centroids))
         task = task if is_weighted else partial(without_weights, task)
         return self._blocks.reduced(dict.fromkeys(self._blocks.lengths, task), kind.combined)
-
-
-class _Lloyd:
-    """Lloyd's iteration over all blocks, which moves the centroids in place."""
-
-    def __init__(self, sums: Callable[[HostArray], Sums], centroids: HostArray) -> None:
-        self._sums, self._centroids = sums, centroids
-        self._fingerprint: int | None = None
-
-    def step(self) -> tuple[HostArray, bool]:
-        """The squared moves, with NaN for an empty cluster, and whether no label has changed."""
-        sums, before = self._sums(self._centroids), self._centroids.astype(np.float64)
-        self._centroids[sums.weights > 0] = sums.means
-        moves = np.square(self._centroids.astype(np.float64) - before).sum(axis=1)
-        previous, self._fingerprint = self._fingerprint, sums.fingerprint
-        return np.where(sums.weights > 0, moves, np.nan), previous == sums.fingerprint

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.ops.distributed.blocks import as_rows, taking_turns
-from gpucoop.ops.kmeans.fitting import Fitter, HostArray, Settings, fitter_of
+from gpucoop.ops.kmeans.fitting import Fitter, Settings, directions, fitter_of
+from gpucoop.ops.kmeans.refilling import HostArray
 
 
 def on_block(settings: Settings, work: Callable[[Fitter], Any], block: Any, weights: Any) -> Any:
@@ -24,28 +25,21 @@ def without_weights(task: Callable[[Any, Any], Any], block: Any, weights: Any) -
 class Sums(NamedTuple):
     totals: HostArray
     """(k, features + 1): each cluster's weighted sum of rows, and then its weight."""
-    fingerprint: int
-    """A fingerprint of the labels."""
 
     @classmethod
     def of(cls, centroids: HostArray, fitter: Fitter) -> "Sums":
-        return cls(*fitter.sums(centroids))
+        return cls(fitter.sums(centroids))
 
     @classmethod
     def combined(cls, parts: list["Sums"]) -> "Sums":
-        totals, fingerprints = zip(*parts, strict=True)
-        return cls(_added(totals), hash(fingerprints))
+        return cls(_added(tuple(each.totals for each in parts)))
 
-    @property
-    def weights(self) -> HostArray:
-        return self.totals[:, -1]
-
-    @property
-    def means(self) -> HostArray:
-        """The means of the clusters that have weight."""
-        weighty = self.totals[self.weights > 0]
-        means: HostArray = weighty[:, :-1] / weighty[:, -1:]
-        return means
+    def means(self, is_spherical: bool) -> tuple[HostArray, HostArray]:
+        """Which clusters have a mean, and their means."""
+        has_weight = self.totals[:, -1] > 0
+        means = self.totals[:, :-1] / np.where(has_weight, self.totals[:, -1], 1)[:, None]
+        has_mean = means.any(axis=1) if is_spherical else has_weight
+        return has_mean, directions(means[has_mean]) if is_spherical else means[has_mean]
 
 
 class Survey(NamedTuple):

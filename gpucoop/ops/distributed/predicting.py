@@ -7,8 +7,9 @@ from gpucoop.builder.dtypes import int32, sum_dtype
 from gpucoop.ops.distributed import graphs
 from gpucoop.ops.distributed.blocks import as_rows, taking_turns
 from gpucoop.ops.distributed.scheduling import current_client, forbid_stealing, layer_name
-from gpucoop.ops.kmeans.fitting import HostArray, Settings
+from gpucoop.ops.kmeans.fitting import Settings
 from gpucoop.ops.kmeans.predicting import distances_of, labels_of
+from gpucoop.ops.kmeans.refilling import HostArray
 
 
 def lazy_labels(x: Any, settings: Settings, centroids: HostArray) -> Any:

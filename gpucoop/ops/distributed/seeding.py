@@ -5,6 +5,7 @@ with their weights. Summaries are joined and summarized again, until one is left
 round over the cluster, whatever the number of centroids.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ import numpy as np
 
 from gpucoop.ops.distributed.partials import Sums, on_block
 from gpucoop.ops.distributed.rows import Rows
-from gpucoop.ops.kmeans.fitting import Fitter, HostArray, Settings
+from gpucoop.ops.kmeans.fitting import Fitter, Settings
+from gpucoop.ops.kmeans.refilling import HostArray
 
 
 class _Summary(NamedTuple):
@@ -20,26 +22,16 @@ class _Summary(NamedTuple):
     weights: HostArray
 
 
-class _Request(NamedTuple):
-    wanted: int
-    given: HostArray
-    """The centroids that there are already."""
-    seed: int
-
-
 def spread_seeds(
-    rows: Rows, settings: Settings, count: int, given: HostArray, random: np.random.RandomState
+    rows: Rows, settings: Settings, count: int, random: np.random.RandomState
 ) -> HostArray:
-    """Up to `count` more centroids; fewer if there are no more distinct rows."""
-    requests = {
-        number: _Request(count, given, _seed(random)) for number, n in rows.weighty.items() if n
-    }
-    work = {
-        number: partial(on_block, settings, partial(_summary, request))
-        for number, request in requests.items()
-    }
-    summary = rows.reduced(work, partial(_merged, settings, _Request(count, given, _seed(random))))
-    means: HostArray = summary.means
+    """Up to `count` centroids; fewer if there are no more distinct rows."""
+
+    def summarize() -> Callable[..., _Summary]:
+        return partial(on_block, settings, partial(_summary, settings, count, _seed(random)))
+
+    work = {number: summarize() for number, weighty in rows.weighty.items() if weighty}
+    means: HostArray = rows.reduced(work, partial(_merged, summarize())).means
     return means
 
 
@@ -63,24 +55,16 @@ def _drawn(count: int, seed: int, fitter: Fitter) -> HostArray:
     return fitter.seeds(count, "random", np.random.RandomState(seed))
 
 
-def _summary(request: _Request, fitter: Fitter) -> _Summary:
-    given, random = request.given, np.random.RandomState(request.seed)
-    count = min(request.wanted, fitter.rows)
-    if len(given):
-        new = fitter.further_seeds(given, count, random)
-    else:
-        new = fitter.seeds(count, "k-means++", random)
-    totals, fingerprint = fitter.sums(np.concatenate([given, new]))
-    own = Sums(totals[len(given) :], fingerprint)
-    return _Summary(own.means, own.weights[own.weights > 0])
+def _summary(settings: Settings, wanted: int, seed: int, fitter: Fitter) -> _Summary:
+    seeds = fitter.seeds(min(wanted, fitter.rows), "k-means++", np.random.RandomState(seed))
+    sums = Sums.of(seeds, fitter)
+    has_mean, means = sums.means(settings.is_spherical)
+    return _Summary(means, sums.totals[has_mean, -1])
 
 
-def _merged(settings: Settings, request: _Request, parts: list[_Summary]) -> _Summary:
+def _merged(summarize: Callable[..., _Summary], parts: list[_Summary]) -> _Summary:
     both = _Summary(*map(np.concatenate, zip(*parts, strict=True)))
-    if len(parts) == 1 or not len(both.means):
-        return both
-    summary: _Summary = on_block(settings, partial(_summary, request), *both)
-    return summary
+    return both if len(parts) == 1 or not len(both.means) else summarize(*both)
 
 
 def _seed(random: np.random.RandomState) -> int:

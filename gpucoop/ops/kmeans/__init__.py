@@ -5,16 +5,16 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gpucoop as gp
-from gpucoop.builder.dtypes import float64, int32, int64, sum_dtype, uint64
+from gpucoop.builder.dtypes import float16, int32, int64, uint64
 from gpucoop.builder.lazy import func, host
-from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
-from gpucoop.metrics import COSINE, DEFAULT_WORKSPACE_LIMIT, INNER_PRODUCT, LEAST_WORKSPACE_LIMIT
+from gpucoop.metrics import COSINE, DEFAULT_WORKSPACE_LIMIT
 from gpucoop.ops.arguments import checked_integer
 from gpucoop.ops.batches import as_input, as_output
 from gpucoop.ops.distributed import refuse_dask_array
 from gpucoop.ops.kmeans import checks
-from gpucoop.ops.kmeans.summing import add_rows
+from gpucoop.ops.kmeans.points import Points, scales_of
+from gpucoop.ops.kmeans.summing import move_centroids, new_sums, sum_rows
 from gpucoop.ops.nearest.arguments import Search
 from gpucoop.ops.routines import LibraryRoutine
 from gpucoop.runtime.calls import Call
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 class Clusters(NamedTuple):
     centroids: Any
-    """(..., k, features), of x's dtype."""
+    """(..., k, features), of x's dtype, or of float32 for bytes."""
     labels: Any
     """(..., rows), int32: the nearest of those centroids, or -1 for a row that is not finite."""
     counts: Any
@@ -67,10 +67,10 @@ def kmeans(
     """Cluster the rows of `x` by Lloyd's iteration. Leading axes are a batch of problems.
 
     Args:
-        x: (..., rows, features), of float16, bfloat16, float32 or float64.
+        x: (..., rows, features), of a float type, int8 or uint8.
         k: the number of clusters, from 1 to the number of rows.
         metric: "sqeuclidean" or "euclidean", which agree; or "cosine", for spherical k-means.
-        init: "k-means++", "random", or centroids of x's dtype, with or without the leading axes.
+        init: "k-means++", "random", or centroids, with or without the leading axes.
         seed: decides what "k-means++" and "random" pick.
         weights: (..., rows) or (rows,) floats, which are finite and not negative.
         max_iter: the most times that the centroids move.
@@ -81,11 +81,7 @@ def kmeans(
         stream: the stream to run on, in place of the arrays' current one.
         provider: forces a provider of `gp.nearest`.
     """
-    search = Search.checked(metric, precision, workspace_limit, provider)
-    if metric == INNER_PRODUCT:
-        raise InvalidValueError(
-            "the metric of kmeans is sqeuclidean, euclidean or cosine; got 'inner_product'"
-        )
+    search = checks.checked_search(metric, precision, workspace_limit, provider)
     k, max_iter = (
         checked_integer(k, "k", 1, int32.highest),
         checked_integer(max_iter, "max_iter", 0),
@@ -100,62 +96,61 @@ def kmeans(
             ranks = zip(results, (2, 1, 1), strict=True)
             centroids, labels, counts = (outputs.enter_context(as_output(*each)) for each in ranks)
             points = _points(x, weights, metric)
-            _seed(centroids, points, init, key)
-            _iterate(points, centroids, labels, search, max_iter, tol)
+            _seed(points, centroids, init, key, search)
+            iterate = _iterate if x.dtype.is_float else _iterate_on_bytes
+            iterate(points, centroids, labels, search, max_iter, tol)
             gp.algorithms.histogram(labels, k, out=counts)
     return Clusters(*results)
 
 
-def _points(x: "Array", weights: "Array | None", metric: str) -> dict[str, "Array"]:
-    """The operands that say what the rows are."""
-    points = {"x": (x := as_input(x, 2))}
+def _points(x: "Array", weights: "Array | None", metric: str) -> Points:
+    x = as_input(x, 2)
     if weights is not None:
         host.op("kmeans.check_weights", weights=(weights := as_input(weights, 1)))
-        points["weights"] = host.broadcast(weights, x.shape[:1], 1)
-    if metric == COSINE:
-        points["scales"] = host.empty(x.shape[:2], sum_dtype(x.dtype))
-        host.op("kmeans.scales", x=x, scales=points["scales"])
-    return points
+        weights = host.broadcast(weights, x.shape[:1], 1)
+    return Points(x, weights, scales_of(x) if metric == COSINE else None)
 
 
 def _seed(
-    centroids: "Array", points: dict[str, "Array"], init: "str | Array", key: "Integer"
+    points: Points, centroids: "Array", init: "str | Array", key: "Integer", search: Search
 ) -> None:
     if isinstance(init, str):
-        host.op("kmeans.seed", **points, seeds=centroids, key=key, method=init)
-        return
+        from gpucoop.ops.kmeans.seeding import seed
+
+        return seed(points, centroids, key, init, search)
     centroids.assign(init if init.ndim == 2 else as_input(init, 2))
-    if "scales" in points:
+    if points.is_spherical:
         host.op("kmeans.normalize", centroids=centroids)
 
 
 @func
 def _iterate(
-    points: dict[str, "Array"],
-    centroids: "Array",
-    labels: "Array",
-    search: Search,
-    max_iter: "Integer",
-    tol: Any,
+    points: Points, centroids: "Array", labels: "Array", search: Search, most: "Integer", tol: Any
 ) -> None:
-    # Half of the workspace is for the search, and a quarter for the sort.
-    limit = search.workspace_limit
-    search = search._replace(workspace_limit=max(limit // 2, LEAST_WORKSPACE_LIMIT))
-    steps, fingerprint, is_settled = 0, int64(0), False
+    steps, is_settled = 0, False
     while True:
-        search.emit(points["x"], centroids, labels)
-        if is_settled or steps == max_iter:
+        search.half().emit(points.x, centroids, labels)
+        if is_settled or steps == most:
             break
-        (sums,) = host.op("kmeans.new_sums", (float64, 4), centroids=centroids)
-        add_rows(points, labels, centroids.shape[1], sums, limit // 4)
-        moves = host.empty(centroids.shape[:2], float64)
-        arrays = {"labels": labels, "sums": sums, "centroids": centroids, "moves": moves}
-        host.op("kmeans.move", **points, **arrays, spherical="scales" in points)
+        sums = new_sums(centroids)
+        sum_rows(points, labels, sums, search)
+        refill = points._asdict() | {"labels": labels}
+        moves = move_centroids(sums, centroids, points.is_spherical, **refill)
         if tol is not None:
-            # Atomics add in any order, so with the same labels the centroids may still move a bit.
-            totals, previous = host.zeros(2, int64), fingerprint
-            host.op("kmeans.fingerprint", labels=labels, first=0, total=totals[:1])
-            host.op("kmeans.count_moved", moves=moves, bound=tol * tol, total=totals[1:])
-            fingerprint = totals[0]
-            is_settled = (steps > 0 and fingerprint == previous) or totals[1] == 0
+            moved = host.zeros(1, int64)
+            host.op("kmeans.count_moved", moves=moves, bound=tol * tol, total=moved)
+            is_settled = moved[0] == 0
         steps += 1
+
+
+@func
+def _iterate_on_bytes(
+    points: Points, centroids: "Array", labels: "Array", search: Search, most: "Integer", tol: Any
+) -> None:
+    """float16 is finer than the rows, and far faster to search. So only the last step is wider."""
+    if most > 1:
+        rounded = host.empty_like(centroids, float16)
+        rounded.assign(centroids)
+        _iterate(points, rounded, labels, search, most - 1, tol)
+        centroids.assign(rounded)
+    _iterate(points, centroids, labels, search, min(most, 1), None)

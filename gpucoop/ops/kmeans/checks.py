@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.errors import InvalidTypeError, InvalidValueError
-from gpucoop.metrics import HEAVIEST_WEIGHT, SEEDINGS, WEIGHT_RULE
+from gpucoop.errors import InvalidTypeError, InvalidValueError, require_choice
+from gpucoop.metrics import COSINE, EUCLIDEAN, HEAVIEST_WEIGHT, SEEDINGS, SQEUCLIDEAN, WEIGHT_RULE
 from gpucoop.ops.arguments import (
+    FLOATS_AND_BYTES,
     checked_dtype,
     checked_real,
     is_traced_array,
@@ -19,7 +20,7 @@ from gpucoop.ops.arguments import (
     same_shape,
     shown,
 )
-from gpucoop.ops.nearest.arguments import checked_result
+from gpucoop.ops.nearest.arguments import Search, checked_result
 
 if TYPE_CHECKING:
     from gpucoop.builder.arrays import Array
@@ -29,7 +30,7 @@ _RESULTS = ("centroids", "labels", "counts")
 
 
 def check_rows(x: Array, k: Integer, weights: Array | None) -> None:
-    checked_dtype(x, "x")
+    checked_dtype(x, "x", FLOATS_AND_BYTES)
     rule = "x is (..., rows, features), with features; got "
     if x.ndim < 2:
         raise InvalidValueError(f"{rule}an array of rank {x.ndim}")
@@ -46,8 +47,7 @@ def check_init(x: Array, k: Integer, init: Any) -> None:
         return require_method(init)
     if not is_traced_array(init):
         raise InvalidTypeError(f"init must be an array or a method's name; got {shown(init)}")
-    if init.dtype is not x.dtype:
-        raise InvalidTypeError(f"for this x, init is {x.dtype}; got {init.dtype}")
+    checked_dtype(init, "init", FLOATS_AND_BYTES)
     _require_shape(init, "init", x.shape[:-2], (k, x.shape[-1]))
 
 
@@ -68,13 +68,19 @@ def checked_results(x: Array, k: Integer, out: Any, inputs: dict[str, Any]) -> l
     if not is_triple or not all(each is None or is_traced_array(each) for each in out):
         raise InvalidTypeError("out is a tuple of three arrays: centroids, labels and counts")
     *leading, rows, features = x.shape
-    kinds = ((k, features), x.dtype), ((rows,), dtypes.int32), ((k,), dtypes.int64)
+    means = x.dtype if x.dtype.is_float else dtypes.float32
+    kinds = ((k, features), means), ((rows,), dtypes.int32), ((k,), dtypes.int64)
     results: dict[str, Any] = {}
     for field, array, (inner, dtype) in zip(_RESULTS, out, kinds, strict=True):
         others = results | inputs | ({"init": None} if field == "centroids" else {})
         name = f"out.{field}"
         results[name] = checked_result(name, array, (*leading, *inner), dtype, others)
     return list(results.values())
+
+
+def checked_search(metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> Search:
+    require_choice("the metric of k-means", metric, (SQEUCLIDEAN, EUCLIDEAN, COSINE))
+    return Search.checked(metric, precision, workspace_limit, provider)
 
 
 def checked_tolerance(tol: Any) -> Any:

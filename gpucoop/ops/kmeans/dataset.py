@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.ops.copy import copy_views
-from gpucoop.ops.kmeans.lloyd import Piece
+from gpucoop.ops.kmeans.lloyd import Piece, run_op
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.interop.masks import refuse_masks
@@ -14,17 +15,23 @@ from gpucoop.runtime.views import ArrayView
 
 _BATCH_BYTES = 2**28
 """The largest batch. More would save no time, and the host may have to convert a copy of it."""
-_ROW_OVERHEAD_BYTES = 16  # A weight, and the gap that seeding keeps.
+_ROW_OVERHEAD_BYTES = 32  # A weight, a scale, and what seeding keeps.
 
 
 class Dataset:
-    """The rows of `x`: a view of device memory, or anything whose slices are host arrays."""
+    """The rows of `x`: a view of device memory, or anything whose slices are host matrices."""
 
     def __init__(
-        self, call: Call, x: Any, weights: Any, dtype: np.dtype[Any], memory_limit: int
+        self,
+        call: Call,
+        x: Any,
+        weights: Any,
+        dtype: np.dtype[Any],
+        memory_limit: int,
+        is_spherical: bool,
     ) -> None:
         self.rows, self.features = x.shape
-        self.dtype = dtype
+        self.dtype, self._is_spherical = dtype, is_spherical
         self._call, self._x, self._weights = call, x, weights
         row_bytes = self.features * dtype.itemsize + _ROW_OVERHEAD_BYTES
         self._batch = max(min(memory_limit, _BATCH_BYTES) // row_bytes, 1)
@@ -57,7 +64,7 @@ class Dataset:
             weights = (
                 None if self._weights is None else uploaded(self._call, self._weights, np.float64)
             )
-            return Piece(self._converted(), weights)
+            return self._scaled(Piece(self._converted(), weights, self._new_scales(self.rows)))
         whole = self._allocate(self.rows)
         for start in range(0, self.rows, self._batch):
             self._fill(whole.cut(start, self._batch), slice(start, start + self._batch))
@@ -76,13 +83,24 @@ class Dataset:
 
     def _allocate(self, rows: int) -> Piece:
         weights = None if self._weights is None else self._call.allocate((rows,), np.float64)
-        return Piece(self._call.allocate((rows, self.features), self.dtype), weights)
+        return Piece(
+            self._call.allocate((rows, self.features), self.dtype), weights, self._new_scales(rows)
+        )
+
+    def _new_scales(self, rows: int) -> ArrayView | None:
+        dtype = sum_dtype(self.dtype).dtype
+        return self._call.allocate((rows,), dtype) if self._is_spherical else None
+
+    def _scaled(self, piece: Piece) -> Piece:
+        if piece.scales:
+            run_op(self._call, "kmeans.scales", x=piece.x, scales=piece.scales)
+        return piece
 
     def _fill(self, piece: Piece, rows: Any) -> Piece:
         copy_views(self._call, piece.x, _packed(self._x[rows], self.dtype))
         if piece.weights:
             copy_views(self._call, piece.weights, _packed(self._weights[rows], np.float64))
-        return piece
+        return self._scaled(piece)
 
 
 def uploaded(call: Call, array: Any, dtype: Any) -> ArrayView:
@@ -93,4 +111,5 @@ def uploaded(call: Call, array: Any, dtype: Any) -> ArrayView:
 
 def _packed(rows: Any, dtype: Any) -> ArrayView:
     refuse_masks(rows, "X")  # As those of a netCDF variable are, once they are read.
-    return view_of(np.ascontiguousarray(rows, dtype))
+    dense = rows.toarray() if hasattr(rows, "toarray") else rows
+    return view_of(np.ascontiguousarray(dense, dtype))

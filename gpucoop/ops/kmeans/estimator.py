@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from sklearn import exceptions
@@ -17,25 +17,27 @@ from sklearn.base import (
 from sklearn.utils import check_random_state
 
 from gpucoop.builder.dtypes import int32, is_float_type, sum_dtype
-from gpucoop.errors import Error, InvalidValueError
-from gpucoop.metrics import DEFAULT_WORKSPACE_LIMIT
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, require_choice
+from gpucoop.metrics import COSINE, DEFAULT_WORKSPACE_LIMIT
 from gpucoop.ops.arguments import checked_integer
 from gpucoop.ops.distributed import is_dask_array
 from gpucoop.ops.kmeans import validation
-from gpucoop.ops.kmeans.checks import checked_tolerance, require_method
-from gpucoop.ops.kmeans.fitting import Fit, Fitter, Settings, fitter_of
+from gpucoop.ops.kmeans.checks import checked_search, checked_tolerance, require_method
+from gpucoop.ops.kmeans.fitting import Fit, Fitter, Settings, directions, fitter_of
 from gpucoop.ops.kmeans.predicting import distances_of, labels_of
-from gpucoop.ops.nearest.arguments import Search
+from gpucoop.ops.kmeans.refilling import HostArray
 from gpucoop.runtime.views import ArrayView
 
 if TYPE_CHECKING:
     from gpucoop.ops.distributed.fitting import DistributedFitter
 
-_FORMAT_VERSION = 1
+_Seeding: TypeAlias = Callable[["Fitter | DistributedFitter", np.random.RandomState], HostArray]
+
+_FORMAT_VERSION = 2
 """The version of a pickle's state. `__setstate__` must read every one that was ever written."""
 _RANDOM_STARTS = 10
 _CLEAR_GAIN = 1e-9
-"""A later start wins only by more than this share, which the order of atomics cannot cause."""
+"""A later start wins only by more than this share, which another order of sums cannot cause."""
 
 
 class NotFittedError(Error, exceptions.NotFittedError):
@@ -47,19 +49,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     Args:
         n_clusters: how many clusters to find.
-        init: "k-means++", "random", or an array of shape (n_clusters, features).
-        n_init: how many starts to take the best of. "auto" is 10 for "random", and else 1.
+        init: "k-means++", "random", an array of shape (n_clusters, features), or a function of X,
+            n_clusters and `random_state` that gives one.
+        n_init: how many starts to take the best of. "auto" is 10 for "random" or a function,
+            and else 1.
         max_iter: the most iterations of one start.
         tol: stop once the centres' squared moves sum to this share of the features' mean variance.
         verbose: whether to show a progress bar.
         random_state: None, a seed or a `numpy.random.RandomState`.
+        copy_x: has no effect, as X is never written to.
+        algorithm: "lloyd" or "elkan". They have the same results, so both run Lloyd's iteration.
+        metric: "euclidean", or "cosine" for centres of the length 1 and cosine distances.
         memory_limit: host data of more bytes is streamed. By default half of the free GPU memory.
         precision, workspace_limit, provider: as for `gp.kmeans`.
 
     Attributes:
         cluster_centers_, labels_: NumPy arrays, wherever X was; but for a Dask array, the labels
             are a lazy one.
-        inertia_: the weighted sum of the rows' squared distances to their centres.
+        inertia_: the weighted sum of the rows' squared, or cosine, distances to their centres.
         n_iter_: the iterations of the best start.
     """
 
@@ -75,6 +82,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tol: float = 1e-4,
         verbose: int = 0,
         random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
         memory_limit: int | None = None,
         precision: str | None = None,
         workspace_limit: int = DEFAULT_WORKSPACE_LIMIT,
@@ -87,6 +97,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.tol = tol
         self.verbose = verbose
         self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
         self.memory_limit = memory_limit
         self.precision = precision
         self.workspace_limit = workspace_limit
@@ -96,13 +109,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Cluster the rows of X. `y` is ignored."""
         self._check_parameters()
         self.__dict__.pop("cluster_centers_", None)  # They may not fit the new feature count.
-        x, k, init = validation.checked_rows(self, X, reset=True), self.n_clusters, self.init
+        x, k = validation.checked_rows(self, X, reset=True), self.n_clusters
         _require_rows(x.shape[0], k)
-        if not isinstance(init, str):
-            init = validation.checked_centroids(init, (k, x.shape[1]))
+        seeding, starts = self._seeding(X if isinstance(x, ArrayView) else x), self._starts()
         with self._fitter(x, _float_type(x), sample_weight) as fitter:
             _require_rows(fitter.rows, k)  # A Dask array may not have known its length.
-            best = self._best_fit(fitter, init)
+            best = self._best_fit(fitter, seeding, starts)
         if (found := np.count_nonzero(best.counts)) < k:
             message = f"only {found} of {k} clusters have rows"
             warnings.warn(message, exceptions.ConvergenceWarning, stacklevel=2)
@@ -120,7 +132,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return lazy_labels(x, self._settings(dtype), self.cluster_centers_)
 
     def transform(self, X: Any) -> Any:
-        """The Euclidean distance from each row to each centre."""
+        """The Euclidean or the cosine distance from each row to each centre."""
         x, dtype = self._checked_query(X)
         settings = self._settings(dtype)
         if not is_dask_array(x):
@@ -146,6 +158,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         checked_integer(self.n_clusters, "n_clusters", 1, int32.highest)
         checked_integer(self.max_iter, "max_iter", 1)
         checked_tolerance(self.tol)
+        require_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        if not isinstance(self.copy_x, bool | np.bool_):
+            raise InvalidTypeError(f"copy_x is True or False; got {self.copy_x!r}")
         if isinstance(self.init, str):
             require_method(self.init)
         if self.n_init != "auto":
@@ -161,7 +176,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return x, _float_type(x) if is_exact else centres.dtype
 
     def _settings(self, dtype: np.dtype[Any]) -> Settings:
-        search = Search.checked("sqeuclidean", self.precision, self.workspace_limit, self.provider)
+        search = checked_search(self.metric, self.precision, self.workspace_limit, self.provider)
         limit = self.memory_limit
         limit = None if limit is None else checked_integer(limit, "memory_limit", 1)
         return Settings(search, dtype, limit)
@@ -178,25 +193,48 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         with fitter_of(x, weights, settings) as fitter:
             yield fitter
 
-    def _best_fit(self, fitter: "Fitter | DistributedFitter", init: Any) -> Fit:
+    def _seeding(self, X: Any) -> _Seeding:
+        """An array is checked at once, before any rows are read."""
+        init, k = self.init, self.n_clusters
+
+        def checked(given: Any) -> HostArray:
+            centres: HostArray = validation.checked_centroids(given, (k, self.n_features_in_))
+            return directions(centres) if self.metric == COSINE else centres
+
+        if isinstance(init, str):
+            return lambda fitter, random: fitter.seeds(k, init, random)
+        if callable(init):
+            return lambda fitter, random: checked(init(X, k, random_state=random))
+        centres = checked(init)
+        return lambda fitter, random: centres
+
+    def _starts(self) -> int:
+        is_method = isinstance(self.init, str)
+        if not is_method and not callable(self.init):
+            if self.n_init not in ("auto", 1):
+                message = f"init is an array, so there is one start; got n_init={self.n_init}"
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
+            return 1
+        if self.n_init == "auto":
+            return 1 if is_method and self.init == "k-means++" else _RANDOM_STARTS
+        return int(self.n_init)
+
+    def _best_fit(
+        self, fitter: "Fitter | DistributedFitter", seeding: _Seeding, starts: int
+    ) -> Fit:
         with validation.as_our_errors():
             random = check_random_state(self.random_state)
-        tolerance, best = self.tol * fitter.variance(), None
-        for start in range(starts := self._starts()):
-            seeds = fitter.seeds(self.n_clusters, init, random) if isinstance(init, str) else init
+        # A cosine distance is half of the squared distance between two directions.
+        squares = fitter.spread() * (2 if self.metric == COSINE else 1)
+        tolerance, best = self.tol * squares / (int(fitter.rows) * self.n_features_in_), None
+        for start in range(starts):
+            seeds = seeding(fitter, random)
             with self._progress(f"k-means, start {start + 1} of {starts}") as report:
-                fit = fitter.fit(seeds, self.max_iter, tolerance, random, report)
+                fit = fitter.fit(seeds, self.max_iter, tolerance, report)
             if best is None or fit.inertia < best.inertia * (1 - _CLEAR_GAIN):
                 best = fit
         assert best is not None
         return best
-
-    def _starts(self) -> int:
-        if not isinstance(self.init, str):
-            return 1
-        if self.n_init == "auto":
-            return _RANDOM_STARTS if self.init == "random" else 1
-        return int(self.n_init)
 
     @contextmanager
     def _progress(self, title: str) -> Iterator[Callable[[float], None]]:
@@ -222,6 +260,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

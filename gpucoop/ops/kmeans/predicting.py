@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpucoop.builder.dtypes import DType, int32, sum_dtype
-from gpucoop.ops.kmeans.fitting import HostArray, Settings, fitter_of
+from gpucoop.ops.kmeans.fitting import Settings, fitter_of
+from gpucoop.ops.kmeans.refilling import HostArray
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.views import ArrayView, layout_of
 

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
@@ -34,7 +35,7 @@ def as_our_errors() -> Iterator[None]:
 
 @as_our_errors()
 def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
-    """A view of device memory, or else something that gives host arrays when it is indexed.
+    """A view of device memory, or else something that gives host matrices when it is indexed.
 
     A Dask array stays as it is.
     """
@@ -50,7 +51,9 @@ def checked_rows(estimator: Any, x: Any, *, reset: bool) -> Any:
         element = x.dtype
     else:
         refuse_masks(on_host(x), "X")
-        return validate_data(estimator, x, reset=reset, ensure_all_finite=False)
+        return validate_data(
+            estimator, x, reset=reset, accept_sparse="csr", ensure_all_finite=False
+        )
     _check_stand_in(estimator, x.shape, element, reset)
     return x
 
@@ -92,11 +95,10 @@ def checked_weights(weights: Any, rows: int) -> Any:
 def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
     refuse_masks(init := on_host(init), "init")
     if not (found := np.shape(init)):
-        given = "a callable, which is not supported" if callable(init) else repr(init)
-        raise InvalidTypeError(f"init is a method's name or an array of centres; got {given}")
+        raise InvalidTypeError(f"init is a method's name, or is or gives centres; got {init!r}")
     if found != shape:
         raise InvalidValueError(f"init has the shape {shape}; got {found}")
-    return check_array(init, input_name="init")
+    return check_array(init.toarray() if issparse(init) else init, input_name="init")
 
 
 def on_host(array: Any) -> Any:

@@ -51,6 +51,12 @@ class Search(NamedTuple):
         )
         return cls(metric, precision, limit - (limit > 2**62) * (limit - 2**62), provider)
 
+    def half(self) -> Search:
+        """The same search, in half of the workspace."""
+        half = self.workspace_limit // 2
+        least = LEAST_WORKSPACE_LIMIT
+        return self._replace(workspace_limit=half + (half < least) * (least - half))
+
     def emit(
         self, x: Array, centroids: Array, labels: Array, distances: Array | None = None
     ) -> None:

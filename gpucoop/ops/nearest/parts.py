@@ -8,7 +8,8 @@ from gpucoop.builder import nested
 from gpucoop.builder.dtypes import sum_dtype
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
-from gpucoop.metrics import INNER_PRODUCT, LEAST_WORKSPACE_LIMIT
+from gpucoop.metrics import INNER_PRODUCT
+from gpucoop.ops.batches import ROW_STEP
 from gpucoop.ops.copy import copy_views
 from gpucoop.ops.nearest.arguments import Search, shape_of_neighbors
 from gpucoop.ops.routines import LibraryRoutine
@@ -16,8 +17,6 @@ from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
 
 _THREADS = 256
-_ROW_STEP = 16
-"""Parts of a multiple of this many rows are all aligned alike."""
 
 
 class Found(NamedTuple):
@@ -104,9 +103,9 @@ def streamed(
 ) -> Found:
     """Uploads a corpus through one buffer, which takes half of the workspace."""
     *batch, count, features = corpus.shape
-    half = max(search.workspace_limit // 2, LEAST_WORKSPACE_LIMIT)
+    half = search.half().workspace_limit
     rows = min(half // (prod(batch) * features * corpus.dtype.itemsize), 2**30)
-    rows = min(rows - rows % _ROW_STEP or max(rows, 1), count)
+    rows = min(rows - rows % ROW_STEP or max(rows, 1), count)
     buffer = call.allocate((*batch, rows, features), corpus.dtype)
     queries, mask = _on_device(call, queries), mask and _on_device(call, mask)
     best: Found | None = None

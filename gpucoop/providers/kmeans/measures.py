@@ -1,6 +1,6 @@
-"""What is measured of every row: its length, its distance to its centroid, and its label."""
+"""What is measured of every row: its weight, its length, and its distance to its centroid."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +9,15 @@ from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import Range
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
-from gpucoop.builder.dtypes import float64, int64, uint64
+from gpucoop.builder.coordinates import block_idx
+from gpucoop.builder.dtypes import float64, int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
-from gpucoop.metrics import HEAVIEST_WEIGHT, WEIGHT_RULE
-from gpucoop.providers.kmeans.hashing import hashed
+from gpucoop.metrics import COSINE, HEAVIEST_WEIGHT, SQEUCLIDEAN, WEIGHT_RULE
 from gpucoop.providers.kmeans.points import THREADS, Points
+from gpucoop.providers.matrices.vectors import distance_between
 from gpucoop.rounding import ceil_divide
 
-Assignment: TypeAlias = tuple[Array, Array]
-"""The centroids, and the label of each row."""
 _LANES = 8
 """The threads that share a row."""
 _BLOCKS_PER_PROCESSOR = 8
@@ -37,22 +36,23 @@ def normalize_rows(centroids: Array) -> None:
     host.launch(divide_by_lengths, blocks, THREADS, centroids)
 
 
-def find_distances(x: Array, assignment: Assignment | None, distances: Array) -> None:
-    """Writes each row's squared distance to its centroid, or infinity if there are none yet.
+def start_distances(x: Array, distances: Array) -> None:
+    """Writes infinity, as there are no centroids yet, and -1 for a row that is not finite.
 
-    A row that is not finite gets -1. The kernels' names call such a distance a gap.
+    The kernels' names call a row's squared distance to its centroid a gap.
     """
-    host.launch(write_gaps, _blocks(distances.size * _LANES), THREADS, x, assignment, distances)
+    host.launch(start_gaps, _blocks(distances.size * _LANES), THREADS, x, distances)
 
 
-def add_inertia(points: Points, centroids: Array, labels: Array, total: Array) -> None:
-    host.launch(
-        sum_gaps, _blocks(labels.size * _LANES), THREADS, points, (centroids, labels), total
-    )
-
-
-def add_fingerprint(labels: Array, first: Value, total: Array) -> None:
-    host.launch(sum_hashes, _blocks(labels.size), THREADS, labels, first, total)
+def add_inertia(
+    points: Points, centroids: Array, labels: Array, total: Array, spherical: bool = False
+) -> None:
+    """Two launches add the distances in a fixed order, as atomics would not."""
+    blocks = _blocks(labels.size * _LANES)
+    parts = host.allocate([blocks], float64)
+    metric = COSINE if spherical else SQEUCLIDEAN
+    host.launch(sum_gaps, blocks, THREADS, points, centroids, labels, metric, parts)
+    host.launch(add_parts, 1, THREADS, parts, total)
 
 
 def count_moved(moves: Array, bound: Value, total: Array) -> None:
@@ -69,63 +69,56 @@ def _own_rows(x: Array) -> Any:
 
 
 @func
-def _row_distance(
-    x: Array, assignment: Assignment | None, index: Integer
-) -> tuple[tuple[Integer, Integer], Value]:
-    """A row's place, and its squared distance to its centroid, or else to the origin.
-
-    In float64, no square of a narrower type overflows or underflows.
-    """
-    lanes = this_warp().group_by(_LANES)
-    batch, row, distance = index // x.shape[1], index % x.shape[1], float64(0)
-    label = None if assignment is None else max(assignment[1][batch, row], 0)
-    for feature in range(lanes.rank(), x.shape[2], _LANES):
-        centre = 0 if assignment is None else assignment[0][batch, label, feature]
-        distance += (float64(x[batch, row, feature]) - centre) ** 2
-    return (batch, row), reduce.sum(lanes, distance)
+def _squared_length(x: Array, index: Integer) -> tuple[tuple[Integer, Integer], Value]:
+    """A row's place, and its squared length. In float64, no narrower square leaves the range."""
+    lanes, place, square = this_warp().group_by(_LANES), divmod(index, x.shape[1]), float64(0)
+    for item in x[place][lanes.rank() :: _LANES]:
+        square += float64(item) ** 2
+    return place, reduce.sum(lanes, square)
 
 
 @func
 def write_scales(x: Array, scales: Array) -> None:
     largest = float64(np.finfo(scales.dtype.dtype).max)
     for index in _own_rows(x):
-        place, distance = _row_distance(x, None, index)
-        scales[place] = min(1 / math.sqrt(distance), largest) if distance > 0 else 0
+        place, square = _squared_length(x, index)
+        scales[place] = min(1 / math.sqrt(square), largest) if square > 0 else 0
 
 
 @func
 def divide_by_lengths(x: Array) -> None:
     for index in _own_rows(x):
-        (batch, row), distance = _row_distance(x, None, index)
-        if 0 < distance < math.inf:
+        (batch, row), square = _squared_length(x, index)
+        if 0 < square < math.inf:
             for feature in range(this_grid().rank() % _LANES, x.shape[2], _LANES):
-                x[batch, row, feature] /= math.sqrt(distance)
+                x[batch, row, feature] /= math.sqrt(square)
 
 
 @func
-def write_gaps(x: Array, assignment: Assignment | None, distances: Array) -> None:
+def start_gaps(x: Array, distances: Array) -> None:
     for index in _own_rows(x):
-        place, distance = _row_distance(x, assignment, index)
-        distances[place] = (
-            (math.inf if assignment is None else distance) if math.isfinite(distance) else -1
-        )
+        place, square = _squared_length(x, index)
+        distances[place] = math.inf if math.isfinite(square) else -1
 
 
 @func
-def sum_gaps(points: Points, assignment: Assignment, total: Array) -> None:
-    own = float64(0)
+def sum_gaps(points: Points, centroids: Array, labels: Array, metric: str, parts: Array) -> None:
+    lanes, own = this_warp().group_by(_LANES), float64(0)
     for index in _own_rows(points.x):
-        place, distance = _row_distance(points.x, assignment, index)
-        own += distance * points.weight(*place)
-    _add_up(total, own / _LANES)  # Each lane of a row has counted it.
+        batch, row = divmod(index, labels.shape[1])
+        centroid = centroids[batch, max(labels[batch, row], 0)]
+        distance = distance_between(lanes, metric, points.x[batch, row], centroid)
+        own += distance * points.weight(batch, row) if lanes.rank() == 0 else 0
+    part = reduce.sum(this_block(), own, broadcast=False)
+    if this_block().rank() == 0:
+        parts[block_idx.x] = part
 
 
 @func
-def sum_hashes(labels: Array, first_row: Value, total: Array) -> None:
-    grid, rows, own = this_grid(), labels.shape[1], uint64(0)
-    for index in range(grid.rank(), labels.size, grid.count()):
-        batch, row = index // rows, index % rows
-        own += hashed(0, batch, first_row + row, labels[batch, row])
+def add_parts(parts: Array, total: Array) -> None:
+    own = float64(0)
+    for part in parts[this_block().rank() :: THREADS]:
+        own += part
     _add_up(total, own)
 
 

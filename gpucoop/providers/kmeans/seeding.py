@@ -11,11 +11,11 @@ from gpucoop.builder.arrays import Array, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import this_block, this_grid, this_warp
 from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import DType, float16, float64, int32, int64, sum_dtype
+from gpucoop.builder.dtypes import DType, common_float, float16, float64, int32, int64, sum_dtype
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Condition, Integer, Value
 from gpucoop.providers.kmeans.hashing import exponential, hashed, shuffled
-from gpucoop.providers.kmeans.measures import find_distances
+from gpucoop.providers.kmeans.measures import start_distances
 from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.providers.matrices import ranges
 from gpucoop.rounding import ceil_divide
@@ -28,19 +28,10 @@ _LEAST_DISTANCE = 1e-200
 """A floor on distances, so that a row can be picked again once all lie on centroids."""
 
 
-def pick_seeds(
-    points: Points,
-    seeds: Array,
-    key: Value,
-    method: str,
-    centroids: Array | None = None,
-    labels: Array | None = None,
-) -> None:
-    if method == "random":
+def pick_seeds(points: Points, seeds: Array, key: Value, greedy: bool = False) -> None:
+    if not greedy:
         return _pick_at_random(points, seeds, key)
-    distances = host.allocate(points.x.shape[:2], float64)
-    assignment = None if centroids is None or labels is None else (centroids, labels)
-    find_distances(points.x, assignment, distances)
+    start_distances(points.x, distances := host.allocate(points.x.shape[:2], float64))
     _pick_greedily(points, distances, seeds, key)
 
 
@@ -203,7 +194,7 @@ def _distances_to(
     dtype = sum_dtype(points.x.dtype)
     distances = _distances_in(dtype, points, batch, row, read, count)
     is_in_range = [ranges.level_of(distance) == ranges.NORMAL for distance in distances]
-    if points.x.dtype is float16 or dtype is float64 or all(is_in_range):
+    if common_float(points.x.dtype) is float16 or dtype is float64 or all(is_in_range):
         return [float64(distance) for distance in distances]
     return _distances_in(float64, points, batch, row, read, count)
 
