@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -101,6 +102,20 @@ def test_the_wider_input_is_not_rounded():
     x = np.full((1, 16), 1024, np.float16)
     assert gp.nearest(x, centroids).labels.tolist() == [1]
     assert gp.knn(centroids, x + np.float16([[1], [-1]]), 1).indices.tolist() == [[0], [1]]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("metric", METRICS[1:])
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
+def test_rounding_the_queries_loses_no_neighbor(dtype, metric, small_samples):
+    """Each row differs from the rounded queries by a step or two, so their low bits decide."""
+    random, step = np.random.default_rng(0), float(ml_dtypes.finfo(dtype).eps)
+    signs = np.resize([1, -1], 16)
+    corpus = (1.5 + step * random.integers(-1, 2, (1500, 16))).astype(dtype) * signs.astype(dtype)
+    x = np.float32((1.5 + step * random.uniform(-0.49, 0.49, (12, 16))) * signs)
+    x[6:] = abs(x[6:])  # At right angles, the products are all rounding.
+    check_knn(x, corpus, 4, metric)
+    check_knn(np.float32([[1e-30], [1e-7], [1e6], [0]]) * x[:4], corpus, 4, metric)
 
 
 @pytest.mark.exhaustive

@@ -21,7 +21,7 @@ def staged(group, array, shape):
 @gp.kernel
 def multiply(a, b, out, k: gp.Const, is_shared: gp.Const, provider: gp.Const):
     block = coop.this_block()
-    left = staged(block, a, (128, k)) if is_shared else tile.load(block, a, (128, k))
+    left = staged(block, a, (128, k)) if is_shared else tile.load(block, a, (128, k), like=a.dtype)
     right = staged(block, b, (64, k))
     block.sync()
     once = tile.matmul(block, left, right, precision="tf32", provider=provider)

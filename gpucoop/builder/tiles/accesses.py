@@ -26,7 +26,8 @@ def load(
 
     Args:
         shape: by default the array's own. Where it sticks out of a global array, the tile is zero.
-        like: a tile that it is to be combined with. Without one it suits `matmul` as an operand.
+        like: a tile that it is to be combined with, or the dtype of the operand that it makes.
+            Without one, floats suit `matmul` as an operand.
     """
     warps_of(group)
     array, origin = _place(source)
@@ -34,7 +35,10 @@ def load(
         if None in types.shape_of(array.type) or isinstance(source, Window):
             raise InvalidTypeError("the tile needs a shape, such as (64, 32)")
         shape = (1, *array.type.get_shape())[-2:]
-    run = _run_of(array.dtype if like is None else like)
+    # Bytes are mostly masks and codes, which are combined with wider numbers.
+    run = (
+        _run_of(like) if like is not None else 1 if array.dtype.bits == 8 else _run_of(array.dtype)
+    )
     type_ = _tile_type(group, shape, array.dtype, run)
     op = emit_plain(accesses.LoadOp, [group.emit(), array.ssa, *origin], [type_])
     return Tile(verified(op).results[0], group, array.dtype)

@@ -17,7 +17,6 @@ _ROUNDS, _NEIGHBORS = 10, 16
 _PERCENT_LEFT = 60
 """Of the surplus cells, after each round but the last. Costs change as cells merge."""
 _THREADS = 256
-_LEAST_COST = -1e30
 
 
 @gp.func
@@ -28,7 +27,7 @@ def merge_cells(
     (batches, k, features), dtype = seeds.shape, common_float(points.x.dtype)
     means = gp.empty((batches, count, features), dtype)
     weights, sums = gp.empty((batches, count), gp.float64), new_sums(means)
-    order, labels = (gp.empty((batches, count), each) for each in (gp.int64, gp.int32))
+    ranks, labels = (gp.empty((batches, count), each) for each in (gp.int64, gp.int32))
     sum_rows(points, cells, sums, search)
     surplus, blocks = count - k, gp.ceil_divide(batches * count, _THREADS)
     for round_ in range(_ROUNDS + 1):
@@ -37,12 +36,12 @@ def merge_cells(
         if round_ == _ROUNDS:
             break
         surplus = surplus * _PERCENT_LEFT // 100 if round_ < _ROUNDS - 1 else 0
-        merges = _cheapest_merges(means, sums[:, :, features], weights, search)
-        gp.algorithms.argsort(merges[1], out=order)
-        follow_merges[blocks, _THREADS](*merges, order, count - k - surplus, labels)
+        partners, costs = _cheapest_merges(means, sums[:, :, features], weights, search)
+        rank_costs[blocks * gp.WARP_SIZE, _THREADS](costs, ranks)
+        follow_merges[blocks, _THREADS](partners, ranks, count - k - surplus, labels)
         sums[:] = 0
         sum_rows(Points(means, weights), labels, sums, search)
-    take_survivors[gp.ceil_divide(seeds.size, _THREADS), _THREADS](means, order, seeds)
+    take_survivors[gp.ceil_divide(means.size, _THREADS), _THREADS](means, ranks, seeds)
 
 
 def _cheapest_merges(means: gp.Array, totals: gp.Array, weights: gp.Array, search: Search) -> Any:
@@ -50,15 +49,10 @@ def _cheapest_merges(means: gp.Array, totals: gp.Array, weights: gp.Array, searc
     shape = *totals.shape, _NEIGHBORS
     neighbors = gp.empty(shape, gp.int32), gp.empty(shape, sum_dtype(means.dtype))
     search.half().emit_knn(means, means, None, *neighbors)
-    merges = gp.empty(totals.shape, gp.int32), gp.empty(totals.shape, gp.float32)
+    merges = gp.empty(totals.shape, gp.int32), gp.empty(totals.shape, gp.float64)
     blocks, is_spherical = gp.ceil_divide(totals.size, _THREADS), search.metric == "cosine"
     price_merges[blocks, _THREADS](totals, *neighbors, is_spherical, weights, *merges)
     return merges
-
-
-def log_length(distance: Any, is_spherical: bool) -> Any:
-    """The logarithm of a distance in space, but for a constant. Logarithms keep any in range."""
-    return gp.float32(math.log(distance)) * (0.5 if is_spherical else 1)
 
 
 @gp.kernel
@@ -71,46 +65,54 @@ def price_merges(
     partners: gp.Array,
     costs: gp.Array,
 ) -> None:
-    """Costs are logarithms: -inf for a cell that is gone, and inf for one without a partner."""
+    """A cost is the root of the rise in inertia; -1 for a cell that is gone, inf for a lone one."""
     batch, cell = place = divmod(coop.this_grid().rank(), totals.shape[1])
     if batch >= len(totals):
         return
-    own, partner, least = totals[place], gp.int32(cell), gp.float32(math.inf)
-    for other, distance in zip(neighbors[place], distances[place], strict=True):
+    own, partner, least = totals[place], gp.int32(cell), gp.float64(math.inf)
+    for number in range(neighbors.shape[2]):
+        other, distance = neighbors[batch, cell, number], distances[batch, cell, number]
         theirs = totals[batch, max(other, 0)]
         if other >= 0 and (theirs > own or (theirs == own and other < cell)):
-            share = gp.float32(math.log(own / (1 + own / theirs)))
-            cost = max(2 * log_length(distance, is_spherical) + share, gp.float32(_LEAST_COST))
+            length = math.sqrt(distance) if is_spherical else distance
+            cost = length * math.sqrt(own / (1 + own / theirs))
             if cost < least:
                 partner, least = other, cost
     is_gone = neighbors[batch, cell, 0] < 0
     weights[place], partners[place] = own, -1 if is_gone else partner
-    costs[place] = -math.inf if is_gone else least
+    costs[place] = -1 if is_gone else least
 
 
 @gp.kernel
-def follow_merges(
-    partners: gp.Array, costs: gp.Array, order: gp.Array, count: int, labels: gp.Array
-) -> None:
-    """Labels each cell with the one that it ends in, if the first `count` in the order merge."""
-    batch, cell = place = divmod(coop.this_grid().rank(), costs.shape[1])
+def rank_costs(costs: gp.Array, ranks: gp.Array) -> None:
+    """A warp counts the cells before one. Beside the search of all pairs, no sort would gain."""
+    warp, (batch, cell) = coop.this_warp(), divmod(coop.this_grid().rank("warp"), costs.shape[1])
     if batch >= len(costs):
         return
-    last = order[batch, count - 1]
-    while cell >= 0 and partners[batch, cell] != cell:
-        cost, bound = costs[batch, cell], costs[batch, last]
-        if cost > bound or (cost == bound and cell > last):
-            break
+    own, count = costs[batch, cell], 0
+    for other in range(warp.rank(), costs.shape[1], warp.count()):
+        count += (costs[batch, other] < own) | ((costs[batch, other] == own) & (other < cell))
+    ranks[batch, cell] = coop.sum(warp, count)
+
+
+@gp.kernel
+def follow_merges(partners: gp.Array, ranks: gp.Array, count: int, labels: gp.Array) -> None:
+    """Labels each cell with the one that it ends in, if the cheapest `count` merge."""
+    batch, cell = place = divmod(coop.this_grid().rank(), ranks.shape[1])
+    if batch >= len(ranks):
+        return
+    while cell >= 0 and ranks[batch, cell] < count and partners[batch, cell] != cell:
         cell = partners[batch, cell]  # It is heavier, so this ends.
     labels[place] = cell
 
 
 @gp.kernel
-def take_survivors(means: gp.Array, order: gp.Array, seeds: gp.Array) -> None:
-    _, k, features = seeds.shape
+def take_survivors(means: gp.Array, ranks: gp.Array, seeds: gp.Array) -> None:
+    """The last in rank comes first, so any cells that are gone leave the last seeds as they are."""
+    _, count, features = means.shape
     number, feature = divmod(coop.this_grid().rank(), features)
-    batch, label = divmod(number, k)
-    if batch < len(seeds):
-        mean = means[batch, order[batch, order.shape[1] - 1 - label]]
-        if math.isfinite(mean[0]):
-            seeds[batch, label, feature] = mean[feature]
+    batch, cell = divmod(number, count)
+    if batch < len(means) and math.isfinite(means[batch, cell, 0]):
+        label = count - 1 - ranks[batch, cell]
+        if label < seeds.shape[1]:
+            seeds[batch, label, feature] = means[batch, cell, feature]

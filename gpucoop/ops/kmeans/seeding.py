@@ -9,7 +9,7 @@ from typing import Any
 import gpucoop as gp
 from gpucoop import coop, host, math
 from gpucoop.builder.dtypes import common_float, sum_dtype
-from gpucoop.ops.kmeans.merging import log_length, merge_cells
+from gpucoop.ops.kmeans.merging import merge_cells
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.nearest.arguments import Search
 
@@ -61,6 +61,7 @@ def race_rows(
     """Takes in the latest search, and enters each row in the race for one draw.
 
     If each has an exponential delay over its odds, the first to arrive is drawn by those odds.
+    A row's lead is minus the logarithm of that time, which keeps any odds in range.
     """
     (cells, distances), (batches, draws) = best, races.shape
     index = coop.this_grid().rank()
@@ -77,9 +78,10 @@ def race_rows(
         race = (row + _shift(key, round_, stripe)) % draws
         chance = gp.random.uniform(key, index * _ROUNDS + round_) + gp.float32(2**-25)
         power = _POWERS[0] if (race + round_) % 2 else _POWERS[1]
-        lead = power * log_length(distance, points.is_spherical) - math.log(-math.log1p(-chance))
+        power /= 2 if points.is_spherical else 1  # A cosine distance grows as a square.
+        lead = gp.float32(power * math.log(distance)) - math.log(-math.log1p(-chance))
         lead += 0 if points.weights is None else gp.float32(math.log(gp.float64(weight)))
-        # In fixed point, so that entries are positive integers. No finite lead comes near 2^14.
+        # In fixed point, so that entries are positive integers. No finite lead comes near 2^13.
         entry = gp.int64(min(lead, 2**13) * 2**16) + 2**30 << 32 | stripe
         if entry > gp.atomic.load(races, (batch, race)):
             gp.atomic.max(races, (batch, race), entry)

@@ -1,16 +1,18 @@
 """Adds up the rows of each cluster, in an order that depends on the labels alone.
 
 The rows are sorted by label and cut into equal runs, however skewed the clusters. A thread sums one
-vector of features over a run. What it has of a cluster that began in an earlier run is a carry, and
-a second kernel adds those.
+vector of features over a run. What it has of a cluster that began in an earlier run is a carry.
+Those are added in two more kernels: first the sections that lie within one cluster, then the rest.
 """
 
+from typing import NamedTuple
+
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arrays import Array, shared_array
+from gpucoop.builder.arithmetic import select
+from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
-from gpucoop.builder.coop.groups import this_block, this_grid
-from gpucoop.builder.coordinates import block_idx
-from gpucoop.builder.dtypes import float32, float64, int32
+from gpucoop.builder.coop.groups import this_grid
+from gpucoop.builder.dtypes import float32, float64, int32, int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
 from gpucoop.builder.vectors import reinterpret
@@ -18,10 +20,8 @@ from gpucoop.providers.kmeans.points import THREADS, Points
 from gpucoop.rounding import ceil_divide
 
 _IN_FLIGHT = 8
-_SHORTEST_RUN, _LONGEST_RUN = 32, 256
+_SHORTEST_RUN, _LONGEST_RUN = 8, 256
 _THREADS_PER_PROCESSOR = 2048
-_MOST_CARRIES = 512
-"""About as many as a thread adds, if one cluster has all rows."""
 
 
 def add_rows(
@@ -33,14 +33,23 @@ def add_rows(
     width = batches * (features // points.vector)
     per_thread = width * rows // (host.processors() * _THREADS_PER_PROCESSOR)
     run = math.clamp(per_thread, _SHORTEST_RUN, _LONGEST_RUN) // _IN_FLIGHT * _IN_FLIGHT
-    runs = ceil_divide(rows, run)
-    carries = host.allocate((batches, runs - 1, features + 1), float64)
-    arguments = ends, run, sums, carries
-    host.launch(
-        sum_runs, ceil_divide(width * runs, THREADS), THREADS, points, labels, order, *arguments
-    )
-    per_block = math.clamp(THREADS * _MOST_CARRIES // runs, 1, THREADS)
-    host.launch(add_carries, ceil_divide(sums.size, per_block), THREADS, *arguments, per_block)
+    count = ceil_divide(rows, run) - 1
+    section = int64(1) << (int64.bits + 1 - math.clz(int64(count))) // 2  # About its root.
+    carries = _Carries(host.allocate((batches, count, features + 1), float64), run, section)
+    blocks = ceil_divide(width * (count + 1), THREADS)
+    host.launch(sum_runs, blocks, THREADS, points, labels, order, ends, sums, carries)
+    blocks = ceil_divide(batches * (count // section) * (features + 1), THREADS)
+    host.launch(sum_sections, blocks, THREADS, labels, order, carries)
+    host.launch(add_carries, ceil_divide(sums.size, THREADS), THREADS, ends, sums, carries)
+
+
+class _Carries(NamedTuple):
+    sums: Array
+    """Of each run but the first: (batch, carry, features + 1)."""
+    run: Value
+    """The rows in a run."""
+    section: Value
+    """The carries in a section."""
 
 
 @func
@@ -50,15 +59,9 @@ def _start_of(ends: Array, batch: Integer, label: Integer) -> Integer:
 
 @func
 def sum_runs(
-    points: Points,
-    labels: Array,
-    order: Array,
-    ends: Array,
-    run: Value,
-    sums: Array,
-    carries: Array,
+    points: Points, labels: Array, order: Array, ends: Array, sums: Array, carries: _Carries
 ) -> None:
-    batches, rows, features = points.x.shape
+    (batches, rows, features), run = points.x.shape, carries.run
     number, column = divmod(this_grid().rank(), features // points.vector)
     (batch, own_run), feature = divmod(number, ceil_divide(rows, run)), column * points.vector
     if batch >= batches:
@@ -73,33 +76,52 @@ def sum_runs(
         for place, total in [*zip(places, totals, strict=True), (features, weight)]:
             if place < features or feature == 0:
                 if is_carry:
-                    carries[batch, own_run - 1, place] = total
+                    carries.sums[batch, own_run - 1, place] = total
                 else:  # No other thread adds to it. An atomic spares the wait for a load.
                     atomic.add(sums, (batch, label, place), total)
         start = end
 
 
 @func
-def add_carries(ends: Array, run: Value, sums: Array, carries: Array, per_block: Value) -> None:
-    """A block takes `per_block` sums, and its threads share out the carries of each."""
-    block, width, parts = this_block(), int32(per_block), shared_array(THREADS, float64)
-    (lane, place), lanes, own = divmod(block.rank(), width), THREADS // width, float64(0)
-    cluster, feature = divmod(block_idx.x * per_block + place, sums.shape[2])
+def sum_sections(labels: Array, order: Array, carries: _Carries) -> None:
+    """Sums each section whose carries are all of one cluster, into the first of them."""
+    (batches, count, width), section = carries.sums.shape, carries.section
+    number, feature = divmod(this_grid().rank(), width)
+    batch, own = divmod(number, max(count // section, 1))
+    if batch >= batches:
+        return
+    first, end = own * section, (own + 1) * section
+    places = (first + 1) * carries.run - 1, end * carries.run
+    before, last = [labels[batch, order[batch, place]] for place in places]
+    if 0 <= before == last:
+        column = carries.sums[batch, :, feature]
+        column[first] = _total(column, first, end, 1)
+
+
+@func
+def add_carries(ends: Array, sums: Array, carries: _Carries) -> None:
+    cluster, feature = divmod(this_grid().rank(), sums.shape[2])
     batch, label = divmod(cluster, sums.shape[1])
-    if batch < len(sums) and lane < lanes:
-        bounds = _start_of(ends, batch, label), ends[batch, label] - 1
-        first, end = [int32(each) // int32(run) for each in bounds]
-        for start in range(first + lane, end, lanes * _IN_FLIGHT):
-            numbers = [start + n * lanes for n in unroll(_IN_FLIGHT)]
-            loaded = [carries[batch, min(each, end - 1), feature] for each in numbers]
-            own += sum(a if n < end else 0 for a, n in zip(loaded, numbers, strict=True))
-    parts[block.rank()] = own
-    block.sync()
-    if batch < len(sums) and lane == 0:
-        for other in range(place + width, THREADS, width):
-            own += parts[other]
-        if own != 0:
-            atomic.add(sums, (batch, label, feature), own)
+    if batch >= len(sums):
+        return
+    places, section = (_start_of(ends, batch, label), ends[batch, label] - 1), carries.section
+    first, end = [int32(place) // int32(carries.run) for place in places]
+    if first < end:
+        low = min((first + section - 1) & -section, end)
+        high, column = max(end & -section, low), carries.sums[batch, :, feature]
+        parts = (first, low, 1), (low, high, section), (high, end, 1)
+        sums[batch, label, feature] += sum(_total(column, *part) for part in parts)
+
+
+@func
+def _total(column: Array, first: Integer, end: Integer, step: Integer) -> Value:
+    """A sum with several loads in flight."""
+    total = float64(0)
+    for start in range(first, end, step * _IN_FLIGHT):
+        places = [start + n * step for n in unroll(_IN_FLIGHT)]
+        loaded = [column[select(place < end, place, start)] for place in places]
+        total += sum(select(n < end, a, 0) for a, n in zip(loaded, places, strict=True))
+    return total
 
 
 @func

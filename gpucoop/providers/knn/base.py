@@ -79,7 +79,8 @@ class KnnProvider(Provider[KnnOp]):
         """Takes as many queries at a time as have queues in a quarter of the workspace."""
         (batches, rows, _), schedule = problem.size, self.schedule(problem)
         room = problem.workspace_limit // 2
-        most = max(room // 2 // (batches * Queues.bytes_per_row(schedule.capacity)), 1)
+        row_bytes = Queues.bytes_per_row(schedule.capacity) + problem.rounded_row_bytes
+        most = max(room // 2 // (batches * row_bytes), 1)
         share = ceil_divide(rows, ceil_divide(rows, most))
         for first in range(0, rows, share):
             self._search_samples(problem.with_rows(first, share), schedule, room // 2, target)

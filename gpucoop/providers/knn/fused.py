@@ -15,6 +15,7 @@ from gpucoop.metrics import COSINE, INNER_PRODUCT
 from gpucoop.providers.knn.base import KnnProvider
 from gpucoop.providers.knn.problem import Problem
 from gpucoop.providers.knn.queues import Queues
+from gpucoop.providers.knn.rounding import Rounding
 from gpucoop.providers.nearest import kernel, numerics
 from gpucoop.providers.nearest.bounds import ErrorBound
 from gpucoop.providers.nearest.centroids import Centroids
@@ -28,13 +29,17 @@ from gpucoop.target import Target
 
 class Fused(KnnProvider):
     def find_candidates(self, problem: Problem, queues: Queues, target: Target) -> None:
+        is_rounded = problem.rounds_queries
+        problem = problem.with_rounded_queries() if is_rounded else problem
         plan = make_plan(problem, self.name, target, scan_waits=True)
         plan = plan._replace(numerics=plan.numerics._replace(has_margins=True))
         corpus, _ = Centroids.allocate(problem.centroids, plan, problem.mask)
         corpus.make_ready(problem.x, problem.centroids, plan, None)
         blocks = host.processors() * plan.occupancy
         scheduler = TileScheduler.of(problem.size, plan, blocks, None)
-        scanner = _Scanner(queues, ErrorBound.of(plan, problem.x.shape[-1]))
+        features = problem.x.shape[-1]
+        rounding = Rounding(plan.numerics, features) if is_rounded else None
+        scanner = _Scanner(queues, ErrorBound.of(plan, features), rounding)
         kernel.launch_search(find_candidates, problem.x, corpus, scanner, scheduler, plan, blocks)
 
 
@@ -63,6 +68,7 @@ class _Limits(NamedTuple):
 class _Scanner(NamedTuple):
     queues: Queues
     bound: ErrorBound
+    rounding: Rounding | None
 
     def start(self, group: Group) -> _Limits:
         plan = self.bound.plan
@@ -74,9 +80,13 @@ class _Scanner(NamedTuple):
     ) -> _Limits:
         row, group = work.row + place, squares.group
         distances = self.queues.load_bounds(group, work.batch, row, squares.shape[0], squares.dtype)
+        margins = tile.map(self.bound.margin, squares)
+        if self.rounding is not None:
+            distances = tile.map(self.rounding.widened, squares, distances)
+            margins += tile.map(self.rounding.shift, squares)
         limits = tile.map(self.bound.greatest_score, squares, distances)
         self.queues.expect(work.batch, row, limits)
-        return _Limits(limits, tile.map(self.bound.margin, squares))
+        return _Limits(limits, margins)
 
     def scan(
         self,

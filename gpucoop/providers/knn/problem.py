@@ -3,17 +3,21 @@
 from copy import copy
 from typing import Any, Self
 
-from gpucoop.builder import host
+from gpucoop.builder import control, host, math
 from gpucoop.builder.arrays import Array, array_of
-from gpucoop.builder.dtypes import int32
+from gpucoop.builder.dtypes import DType, common_float, float32, int32
 from gpucoop.builder.values import Integer
 from gpucoop.dialects import types
 from gpucoop.dialects.arrays import facts_of
+from gpucoop.dialects.facts import Facts
 from gpucoop.dialects.tile.searches import KnnOp
 from gpucoop.metrics import INNER_PRODUCT, MOST_NEIGHBORS
+from gpucoop.providers.copy.normal_form import emit_copy
 from gpucoop.providers.matrices import base
 from gpucoop.providers.nearest.base import Inputs, bound_of, require_bound
+from gpucoop.providers.nearest.direct import MOST_FEATURES
 from gpucoop.rounding import ceil_divide
+from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
 
 
 class Problem(Inputs):
@@ -29,6 +33,34 @@ class Problem(Inputs):
         self.mask = None if op.mask is None else array_of(op.mask)
         stated = bound_of(op.labels, -1, op.most_neighbors)
         self.most_neighbors = min(stated or MOST_NEIGHBORS, MOST_NEIGHBORS)
+
+    def operand_type(self, most_features: int | None) -> DType:
+        """A narrow corpus is scanned with rounded queries, since candidates are measured again."""
+        is_short = most_features is not None and most_features <= MOST_FEATURES
+        if self.x.dtype is float32 and self.centroids.dtype.bits <= 16 and not is_short:
+            return common_float(self.centroids.dtype)
+        return super().operand_type(most_features)
+
+    @property
+    def rounded_row_bytes(self) -> Integer:
+        """What a rounded query takes; 0 if they are not rounded."""
+        itemsize = self.operand_type(self.most_features).itemsize
+        sectors = ceil_divide(math.maximum(self.x.shape[2], 1) * itemsize, SECTOR_BYTES)
+        return sectors * SECTOR_BYTES if self.rounds_queries else 0
+
+    @property
+    def rounds_queries(self) -> bool:
+        return self.operand_type(self.most_features).bits < self.x.dtype.bits
+
+    def with_rounded_queries(self) -> Self:
+        rounded, dtype = copy(self), self.operand_type(self.most_features)
+        (batches, rows, _), pitch = self.x.shape, self.rounded_row_bytes // dtype.itemsize
+        buffer = host.allocate((batches, rows, pitch), dtype)
+        facts = Facts(WIDEST_ACCESS_BYTES, facts_of(self.x.ssa).small)
+        rounded.x = host.view(buffer, self.x.shape, (rows * pitch, pitch, 1), facts=facts)
+        rounded.dtype, rounded.has_dense_rows = dtype, False
+        control.cond(self.x.size > 0, lambda: emit_copy(rounded.x, self.x))
+        return rounded
 
     @property
     def k(self) -> Integer:

@@ -39,8 +39,11 @@ def specialize(op: NearestOp) -> None:
 
 
 def class_of_features(problem: Inputs) -> int | None:
-    itemsize = problem.operand_type(1).itemsize
-    short = {*(size // itemsize for size in _SHORT_ROW_BYTES), *(2, 3, 4) * (itemsize > 2)}
+    itemsize = problem.operand_type(LONGEST_SUM).itemsize
+    short = {
+        *(size // itemsize for size in _SHORT_ROW_BYTES),
+        *(2, 3, 4, 8) * (problem.dtype.bits > 16),
+    }
     long = [LONGEST_INTEGER_SUM if itemsize == 1 else LONGEST_SUM]
     return host.size_class(problem.x.shape[-1], [*short, *long])
 

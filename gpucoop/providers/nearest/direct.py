@@ -27,14 +27,14 @@ from gpucoop.providers.nearest.results import Epilogue, Results, RowResult, set_
 from gpucoop.providers.nearest.scheduler import TileScheduler, WorkTile
 from gpucoop.target import WARPGROUP_SIZE, WGMMA_ROWS, Target
 
-_MOST_FEATURES = 8
+MOST_FEATURES = 8
 BLOCKS_PER_PROCESSOR = 12
 
 
 def why_unsupported(problem: Inputs) -> str | None:
-    if Numerics.of(problem).is_centred and (problem.most_features or math.inf) <= _MOST_FEATURES:
+    if Numerics.of(problem).is_centred and (problem.most_features or math.inf) <= MOST_FEATURES:
         return None
-    return f"it is for Euclidean distances in up to {_MOST_FEATURES} features of 32 or 64 bits"
+    return f"it is for Euclidean distances in up to {MOST_FEATURES} features of 32 or 64 bits"
 
 
 def make_plan(problem: Inputs) -> Plan:
