@@ -185,7 +185,9 @@ class _Table:
             keys = self._keys_of(*leaves)
             count = self._sightings[keys] = self._sightings.get(keys, 0) + 1
             if 1 < count <= 1 + _MOST_RECORDINGS:
-                self._keep(record(), leaves)
+                self._sightings[keys] = 1 + _MOST_RECORDINGS  # If it fails, it would again.
+                recorder, self._sightings[keys] = record(), count
+                self._keep(recorder, leaves)
 
     def _keep(self, recorder: Recorder, leaves: Sequence[Any]) -> None:
         if baked_in := self._numbers - recorder.passed:

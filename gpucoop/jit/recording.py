@@ -35,8 +35,8 @@ MISS: Any = object()
 _Field: TypeAlias = bytes | tuple[str, str]
 """A kernel's parameter: its bytes if it is constant, and else its format and its source."""
 
-_MOST_STEPS = 4096
-"""A longer call would take too long to record, and too much memory."""
+_MOST_STEPS = 256
+"""A longer call hides its host time behind the device's."""
 _MOST_TENSOR_MAPS = 16
 _WORKSPACE_ADDRESS = 2**59
 

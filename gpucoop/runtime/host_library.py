@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -9,12 +10,17 @@ import numpy as np
 from gpucoop import tma
 from gpucoop.builder import dtypes
 from gpucoop.errors import InvalidValueError, Location
-from gpucoop.runtime.views import ArrayView, layout_of
+from gpucoop.runtime.views import ArrayView, Layout, layout_of
 from gpucoop.strided import rules
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 Place: TypeAlias = tuple[Any, ...]
 """The fields of a `Location`, or none."""
+
+_Slice: TypeAlias = tuple[int, int, int, bool]
+"""An axis's offset, size and step, and whether the axis stays."""
+_Found: TypeAlias = tuple[int, Layout] | str
+"""A view's distance in bytes from its array, and its layout; or why it does not fit."""
 
 _MOST_ELEMENTS = 2**48
 
@@ -42,31 +48,46 @@ def usable(result: Any) -> Any:
     return result.pointer if isinstance(result, _InvalidView) else result
 
 
-def _subview(array: ArrayView, slices: Sequence[tuple[int, int, int, bool]], place: Place) -> Any:
-    """Takes an offset, a size and a step for each axis, and whether the axis stays."""
+# Loops ask the same of the same layouts again and again, so what depends on those alone is kept.
+_remembered = lru_cache(maxsize=4096)
+
+
+def _subview(array: ArrayView, slices: tuple[_Slice, ...], place: Place) -> Any:
     if isinstance(array, _InvalidView):
         return array
-    first, shape, strides = 0, [], []
-    for axis, (offset, size, step, is_kept) in enumerate(slices):
-        if problem := rules.subset_problem(axis, offset, size, step, array.shape[axis]):
-            return _InvalidView(problem, place)
-        first += offset * array.strides[axis]
-        shape += [size] * is_kept
-        strides += [array.strides[axis] * step] * is_kept
-    element = array.layout.element
-    layout = layout_of(element, tuple(shape), tuple(strides))
-    return array.at(array.pointer + first * element.itemsize, layout)
+    return _moved(array, _sliced_layout(array.layout, slices), place)
 
 
 def _view(array: ArrayView, offset: int, shape: tuple[int, ...], strides: Any, place: Place) -> Any:
     if isinstance(array, _InvalidView):
         return array
-    element = array.layout.element
-    layout = layout_of(element, shape, strides)
-    whole = rules.Footprint(0, array.shape, array.strides)
-    if problem := rules.view_problem(rules.Footprint(offset, shape, layout.strides), whole):
-        return _InvalidView(problem, place)
-    return array.at(array.pointer + offset * element.itemsize, layout)
+    return _moved(array, _viewed_layout(array.layout, offset, shape, strides), place)
+
+
+def _moved(array: ArrayView, found: _Found, place: Place) -> Any:
+    if isinstance(found, str):
+        return _InvalidView(found, place)
+    return array.at(array.pointer + found[0], found[1])
+
+
+@_remembered
+def _sliced_layout(whole: Layout, slices: tuple[_Slice, ...]) -> _Found:
+    first, shape, strides = 0, [], []
+    for axis, (offset, size, step, is_kept) in enumerate(slices):
+        if problem := rules.subset_problem(axis, offset, size, step, whole.shape[axis]):
+            return problem
+        first += offset * whole.strides[axis]
+        shape += [size] * is_kept
+        strides += [whole.strides[axis] * step] * is_kept
+    return first * whole.element.itemsize, layout_of(whole.element, tuple(shape), tuple(strides))
+
+
+@_remembered
+def _viewed_layout(whole: Layout, offset: int, shape: tuple[int, ...], strides: Any) -> _Found:
+    layout = layout_of(whole.element, shape, strides)
+    outer = rules.Footprint(0, whole.shape, whole.strides)
+    problem = rules.view_problem(rules.Footprint(offset, shape, layout.strides), outer)
+    return problem or (offset * whole.element.itemsize, layout)
 
 
 def _span(array: ArrayView) -> tuple[ArrayView, int]:
@@ -101,6 +122,7 @@ def _check_memcpy(destination: ArrayView, source: ArrayView, place: Place) -> bo
     return True
 
 
+@_remembered
 def _check_extents(shape: tuple[int, ...], place: Place) -> tuple[int, ...]:
     if problem := rules.extents_problem(shape):
         _fail(problem, place)
@@ -120,11 +142,14 @@ def _tensor_map(
     return call.tensor_map(array, itemsize, box, box[-1] * itemsize if is_swizzled else 0)
 
 
-def facts_of(array: ArrayView, known_strides: Sequence[int | None]) -> tuple[int, bool]:
+_alignment = _remembered(Layout.alignment)
+
+
+def facts_of(array: ArrayView, known_strides: tuple[int | None, ...]) -> tuple[int, bool]:
     """The array's alignment, and whether it is small. An empty one is neither, for TMA's sake."""
     if 0 in array.shape:
         return 1, False
-    return math.gcd(array.pointer, array.layout.alignment(known_strides)), array.layout.is_small
+    return math.gcd(array.pointer, _alignment(array.layout, known_strides)), array.layout.is_small
 
 
 def _check_facts(
@@ -141,7 +166,7 @@ def _load(call: Any, array: ArrayView, indices: Sequence[int], dtype: str, place
     for axis, (index, extent) in enumerate(zip(indices, array.shape, strict=True)):
         if not 0 <= index < extent:
             _fail(f"index {index} is out of bounds for axis {axis} with size {extent}", place)
-    element = _subview(array, [(index, 1, 1, False) for index in indices], place)
+    element = _subview(array, tuple((index, 1, 1, False) for index in indices), place)
     number = call.read(element).view(dtypes.BY_NAME[dtype].dtype).item()
     return -number if dtype == "bool" else number
 

@@ -4,7 +4,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,11 @@ def release_postponed() -> None:
     for _ in range(len(_postponed)):
         with suppress(IndexError):  # Another thread may be at it too.
             _postponed.popleft()()
+
+
+@lru_cache(maxsize=1024)
+def _allocator(library: Library, size: int, device: int) -> Callable[[], Any]:
+    return library.allocator(layout_of("u1", (size,)), device)
 
 
 class _Owner:
@@ -54,8 +59,8 @@ class Memory:
     def on_device(self, size: int) -> tuple[int, Any]:
         size = padded(size or 1)  # Kernels may read to the end of the last 16 bytes.
         if (library := self._library) and not self.belongs_to_graph():
-            view = library.view(library.allocator(layout_of("u1", (size,)), self._device)())
-            return view.pointer, Allocation(view.owner)
+            array = _allocator(library, size, self._device)()
+            return library.address(array), Allocation(array)
         if not self._has_pools:
             if is_capturing(self.stream):
                 raise InvalidValueError("this GPU has no memory pools, so a graph cannot allocate")

@@ -243,6 +243,10 @@ class Library(ABC):
     def array_of(self, view: ArrayView) -> Any:
         """A view of one of its arrays, as an array that shares the memory."""
 
+    def address(self, array: Any) -> int:
+        """Where an array from `allocator` starts."""
+        return self.view(array).pointer
+
     def gradient_problem(self, array: Any) -> str | None:
         """How a call without a gradient would lose one that the array carries."""
         return None

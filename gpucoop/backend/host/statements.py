@@ -245,7 +245,7 @@ class Writer:
                 return f"view({start}({self.listed(op.shape)}), {strides}, {_place(op)})"
             case memref.SubviewOp():
                 slices = (f"({self.listed(each[:3])}{each.is_kept}), " for each in slices_of(op))
-                return f"subview({first}, [{''.join(slices)}], {_place(op)})"
+                return f"subview({first}, ({''.join(slices)}), {_place(op)})"
             case memref.CastOp():
                 return first
             case memref.LoadOp():

@@ -8,7 +8,6 @@ Those are added in two more kernels: first the sections that lie within one clus
 from typing import NamedTuple
 
 from gpucoop.builder import atomic, host, math
-from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_grid
@@ -115,13 +114,13 @@ def add_carries(ends: Array, sums: Array, carries: _Carries) -> None:
 
 @func
 def _total(column: Array, first: Integer, end: Integer, step: Integer) -> Value:
-    """A sum with several loads in flight."""
-    total = float64(0)
-    for start in range(first, end, step * _IN_FLIGHT):
-        places = [start + n * step for n in unroll(_IN_FLIGHT)]
-        loaded = [column[select(place < end, place, start)] for place in places]
-        total += sum(select(n < end, a, 0) for a, n in zip(loaded, places, strict=True))
-    return total
+    """Each round adds what the last one loaded, or ptxas would wait for each load in turn."""
+    total, loaded = float64(0), [float64(0)] * _IN_FLIGHT
+    for start in range(int32(first), int32(end), int32(step * _IN_FLIGHT)):
+        total += sum(loaded)
+        places = [start + n * int32(step) for n in unroll(_IN_FLIGHT)]
+        loaded = [column[place] if place < int32(end) else float64(0) for place in places]
+    return total + sum(loaded)
 
 
 @func

@@ -87,6 +87,9 @@ class Torch(Library):
         place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
         return partial(torch.empty_strided, *description, dtype=dtype, device=place)
 
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
     def array_of(self, view: ArrayView) -> Any:
         tensor = view.owner
         moved = (view.pointer - tensor.data_ptr()) // tensor.element_size()
