@@ -12,6 +12,7 @@ from gpucoop import algorithms, coop
 
 THREADS, LANES = 256, 8
 """Of a block, which takes one query; and of a group, which measures one distance."""
+FEATURES = 32
 
 
 class Index(NamedTuple):
@@ -32,7 +33,7 @@ def gather(corpus, rows, vectors):
 
 @gp.program
 def build(corpus, lists, iterations=10):
-    centroids, labels, _ = gp.kmeans(corpus, lists, init="random", max_iter=iterations)
+    centroids, labels, _ = gp.kmeans(corpus, lists, max_iter=iterations)
     rows, vectors = algorithms.argsort(labels), gp.empty_like(corpus)
     gather[len(corpus), gp.WARP_SIZE](corpus, rows, vectors)
     ends = algorithms.scan(algorithms.histogram(labels, lists + 1, map=lambda label: label + 1))
@@ -79,18 +80,32 @@ def search(index, queries, k, probed):
     return indices, distances
 
 
+@gp.kernel
+def draw_points(points, clusters, seed):
+    """Normal noise around one of some normal centres."""
+    row, feature, features = gp.block_idx.x, gp.thread_idx.x, gp.block_dim.x
+    centre = gp.random.normal(0, row % clusters * features + feature)
+    points[row, feature] = centre + gp.random.normal(seed, row * features + feature)
+
+
+@gp.program
+def clustered(rows, clusters, seed):
+    """Stands in for your vectors. A program without array arguments gives device arrays."""
+    points = gp.empty((rows, FEATURES), gp.float16)
+    draw_points[rows, FEATURES](points, clusters, seed)
+    return points
+
+
 def recall(found, exact):
-    """The share of the true neighbours that were found. It takes arrays of any library."""
-    pairs = zip(found.tolist(), exact.tolist(), strict=True)
+    """The share of the true neighbours that were found. Only these come to the host."""
+    pairs = zip(np.asarray(found), np.asarray(exact), strict=True)
     return np.mean([np.isin(wanted, own).mean() for own, wanted in pairs])
 
 
 def main(rows=1000):
     """The simulator takes seconds for so few rows. On a GPU, try millions."""
-    random, lists = np.random.default_rng(0), round(rows**0.5)
-    centres = random.normal(size=(lists, 32))
-    points = centres[random.integers(lists, size=rows + 20)] + random.normal(size=(rows + 20, 32))
-    queries, corpus = np.split(points.astype(np.float16), [20])  # torch's would stay on the GPU.
+    lists = round(rows**0.5)
+    corpus, queries = clustered(rows, 4 * lists, 1), clustered(20, 4 * lists, 2)
     index, exact = build(corpus, lists), gp.knn(queries, corpus, 10).indices
     for probed in 1, 4, min(lists, 2048):
         found, _ = search(index, queries, 10, probed)

@@ -2,4 +2,9 @@
 
 from benchmarks.knn import search
 
-PARTS = {"targets": search.run_targets, "orders": search.run_orders, "others": search.run_others}
+PARTS = {
+    "targets": search.run_targets,
+    "orders": search.run_orders,
+    "types": search.run_types,
+    "others": search.run_others,
+}

@@ -146,5 +146,22 @@ def run_orders(report: Report) -> None:
     _run(report, "Other orders", clustered | {each._replace(data=SORTED): 1 for each in cases})
 
 
+def run_types(report: Report) -> None:
+    """Bytes and mixed types, which the peers do not take, beside the same numbers as float16."""
+    half, rows = torch.float16, []
+    pairs = [(half, half), (torch.int8,) * 2, (torch.float32, half), (torch.float32, torch.int8)]
+    for case in (each for each in TARGETS if each.k == 10):
+        x, corpus = (each.mul_(25).round_().clamp_(-128, 127) for each in case.operands())
+        runs = {f"{a} x {b}": partial(gp.knn, x.to(a), corpus.to(b), case.k) for a, b in pairs}
+        wanted = _scores(case.metric, x[:_CHECKED_ROWS], corpus).topk(case.k, largest=False).values
+        for run in runs.values():
+            found = run().distances[:_CHECKED_ROWS].double()
+            torch.testing.assert_close(found, wanted, rtol=1e-4, atol=0)
+        times = device_seconds(runs, 5, patience=4)
+        rows.append([str(case), *(f"{each * 1e3:.3f}" for each in times.values())])
+    header = ["Queries x corpus x features", *(name.replace("torch.", "") for name in times)]
+    report.table("Types of the queries and the corpus, milliseconds", header, rows)
+
+
 def run_others(report: Report) -> None:
     _run(report, "Other searches", dict.fromkeys(OTHERS))

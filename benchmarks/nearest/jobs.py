@@ -60,7 +60,7 @@ def measure(case: Case, x: torch.Tensor) -> tuple[dict[str, float], list[float]]
         "flashlib": theirs,
     }
     labels, centroids = (each[0] for each in theirs()[:2])
-    return wall_seconds(runs, repeats=3), [inertia(x, *ours()[:2]), inertia(x, centroids, labels)]
+    return wall_seconds(runs, repeats=5), [inertia(x, *ours()[:2]), inertia(x, centroids, labels)]
 
 
 def run_times(report: Report) -> None:

@@ -45,9 +45,9 @@ func.func @main(%zero: f32) {
 
 // -----
 
-func.func @main(%x: memref<4x8xf16>, %c: memref<4x8xf32>, %labels: memref<4xi32>) {
-  // CHECK: error: the centroids are, like x, a 2-d device array of f16; got memref<4x8xf32>
-  tile.nearest "cosine" %x, %c to %labels : memref<4x8xf16>, memref<4x8xf32> to memref<4xi32>
+func.func @main(%x: memref<4x8xf16>, %c: memref<4x8xi32>, %labels: memref<4xi32>) {
+  // CHECK: error: the centroids are a 2-d device array of f16 or bf16 or f32 or f64 or i8; got memref<4x8xi32>
+  tile.nearest "cosine" %x, %c to %labels : memref<4x8xf16>, memref<4x8xi32> to memref<4xi32>
   func.return
 }
 

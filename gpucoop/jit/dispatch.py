@@ -14,7 +14,7 @@ from gpucoop.jit.arguments import Composite
 from gpucoop.jit.fast_path import FastPaths
 from gpucoop.jit.functions import canonical
 from gpucoop.jit.inspection import Compilation, Compiled, Explanation
-from gpucoop.jit.recording import Recorder
+from gpucoop.jit.recording import Recorder, WastefulArenaError
 from gpucoop.jit.signature import Leaves, Parameter, Signature, binder, with_parameters
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
@@ -106,13 +106,16 @@ class Dispatcher(ABC):
             self._fast.learn(given, viewed.leaves, partial(self._record, device, viewed))
         return result
 
-    def _record(self, device: Device, viewed: Viewed) -> Recorder:
+    def _record(self, device: Device, viewed: Viewed, *, has_arena: bool = True) -> Recorder:
         def run(recorder: Recorder) -> Any:
             return self.run(recorder, *viewed.leaves.arguments(recorder.leaves))
 
         make = partial(Recorder, self, viewed.leaves.values, viewed.borrowed, device)
-        recorder, result = _knowing_what_is_dropped(make, run)
-        recorder.finish(result)
+        recorder, result = _knowing_what_is_dropped(partial(make, has_arena=has_arena), run)
+        try:
+            recorder.finish(result)
+        except WastefulArenaError:
+            return self._record(device, viewed, has_arena=False)
         return recorder
 
     def _prepared(self, given: Sequence[Any]) -> Sequence[Any]:

@@ -28,6 +28,7 @@ from gpucoop.runtime.interop import stream_handle
 from gpucoop.runtime.interop.numpy import NUMPY
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import HOST, Allocation, ArrayView, Layout, layout_of
+from gpucoop.target import padded
 
 MISS: Any = object()
 """What a replay gives if it does not fit the call."""
@@ -35,8 +36,8 @@ MISS: Any = object()
 _Field: TypeAlias = bytes | tuple[str, str]
 """A kernel's parameter: its bytes if it is constant, and else its format and its source."""
 
-_MOST_STEPS = 256
-"""A longer call hides its host time behind the device's."""
+_MOST_STEPS = 4096
+"""A longer call would take too long to record."""
 _MOST_TENSOR_MAPS = 16
 _WORKSPACE_ADDRESS = 2**59
 
@@ -54,6 +55,10 @@ def main(stream, {passed}):
 
 class NotRepeatableError(Exception):
     """The call does something that a recording cannot do again."""
+
+
+class WastefulArenaError(NotRepeatableError):
+    """The workspace has too many gaps in one allocation, so each piece needs its own."""
 
 
 @dataclass(frozen=True)
@@ -103,8 +108,11 @@ class Recorder(ImaginaryCall):
         borrowed: Sequence[ArrayView],
         device: Device,
         dropped: Collection[int] = (),
+        *,
+        has_arena: bool = True,
     ) -> None:
         super().__init__(device, dropped)
+        self._has_arena = has_arena
         self.subject = subject
         """What has been called with these leaves."""
         self.passed: set[int] = set()
@@ -187,9 +195,24 @@ class Recorder(ImaginaryCall):
     def _allocate(self, layout: Layout, on_host: bool) -> ArrayView:
         if on_host:
             raise NotRepeatableError
+        if not self._has_arena:
+            return self._allocate_apart(layout)
         offset, owner = self._arena.take(layout.high), _Memory("", "workspace", _WORKSPACE_ADDRESS)
         weakref.finalize(owner, self._arena.give_back, offset).atexit = False
         return ArrayView(_WORKSPACE_ADDRESS + offset, layout, self.device.ordinal, owner)
+
+    def _allocate_apart(self, layout: Layout) -> ArrayView:
+        """A piece that a replay allocates and frees where the general path does."""
+        name, piece = f"w{self._count_step()}", layout_of("u1", (padded(layout.high or 1),))
+        self._steps.append(self._allocation(piece, name, f"p{name}"))
+        view = self._results.allocate(piece.shape, "u1")
+        owner = _Memory(name, f"p{name}", view.pointer)
+        weakref.finalize(owner, self._free, name).atexit = False
+        return ArrayView(view.pointer, layout, self.device.ordinal, owner)
+
+    def _free(self, name: str) -> None:
+        self._end_batch()
+        self._steps.append(f"{name} = None")
 
     def _allocate_result(self, shape: tuple[int, ...], dtype: Any) -> ArrayView:
         view, name = self._results.allocate(shape, dtype), f"r{self._count_step()}"
@@ -272,7 +295,7 @@ class Recorder(ImaginaryCall):
         self, rest: Callable[[Call, list[Any]], Any], live: list[Any], allocates: bool
     ) -> Expression:
         """End the recording at a wait. A replay then opens a call, and runs the rest in that."""
-        if allocates and self._arena.is_held_by_little:
+        if not self._has_arena or (allocates and self._arena.is_held_by_little):
             raise NotRepeatableError
         self._live = live
         self._misses.append("is_capturing(handle)")
@@ -325,7 +348,7 @@ class Recorder(ImaginaryCall):
 
     def _set_up(self) -> Iterator[str]:
         if self._arena.is_wasteful:
-            raise NotRepeatableError
+            raise WastefulArenaError
         written = "".join(f"{a.array}, " for a in self._arrays if a.array in self._written)
         if written and self._library and self._library.note_writes:
             yield f"{self._name(self._library.note_writes)}(({written}))"

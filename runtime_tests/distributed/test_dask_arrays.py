@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from blockwise import K, assert_as_in_sklearn, blobs, squared_distances
+from sklearn.preprocessing import normalize
 
 import gpucoop as gp
 
@@ -123,6 +124,17 @@ def test_an_empty_cluster_is_refilled():
     model.fit(da.from_array(APART, (70, 3)), sample_weight=1)
     wanted = APART.reshape(-1, K, 3).mean(0)
     assert squared_distances(wanted, model.cluster_centers_).min(1).max() < 1e-9
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("init", ["k-means++", np.concatenate([APART[:3], 0 * APART[:1]])])
+def test_cosine_clusters_directions(init):
+    x = APART * np.logspace(-2, 2, 200, dtype=np.float32)[:, None]
+    model = gp.KMeans(K, init=init, metric="cosine", random_state=0).fit(da.from_array(x, (70, 3)))
+    rows = normalize(np.float64(x))
+    wanted = normalize(rows.reshape(-1, K, 3).sum(0))
+    assert squared_distances(wanted, model.cluster_centers_).min(1).max() < 1e-9
+    assert model.inertia_ == pytest.approx((1 - rows @ wanted.T).min(1).sum(), rel=1e-3)
 
 
 def test_fewer_distinct_rows_than_clusters():

@@ -29,14 +29,15 @@ def assert_same_clusters(found, wanted):
     assert len(set(zip(found, wanted, strict=True))) == len(set(found)) == len(set(wanted))
 
 
+@pytest.mark.exhaustive
 def test_small_far_clusters_are_found_without_races(device):
     x, labels = skewed(K, 200, 8)
     assert_same_clusters(gp.kmeans(x, K, max_iter=0).labels, labels)
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("scale", [2.0**70, 2.0**-85])
-def test_squares_need_not_fit_the_type(device, scale):
+@pytest.mark.sampled(3)
+@pytest.mark.parametrize("scale", [1, 2.0**70, 2.0**-85])
+def test_small_far_clusters_are_found_at_any_scale(device, scale):
     x, labels = skewed(K, 200, 8)
     assert_same_clusters(gp.kmeans(x * np.float32(scale), K, max_iter=0).labels, labels)
 
@@ -125,3 +126,13 @@ def test_one_seed_gives_the_same_bits(gpu, k, dtype):
     ]
     models = [gp.KMeans(k, max_iter=5, random_state=0).fit(x) for _ in range(3)]
     assert len({(each.cluster_centers_.tobytes(), each.inertia_) for each in models}) == 1
+
+
+def test_the_fast_path_and_a_graph_repeat_it(gpu):
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(blobs(200_000, 600, 32, np.float16, spread=2)).cuda()
+    first, *others = (gp.kmeans(x, 300, max_iter=3).centroids for _ in range(4))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+        others.append(gp.kmeans(x, 300, max_iter=3).centroids)
+    graph.replay()
+    assert all(torch.equal(first, each) for each in others)

@@ -139,6 +139,31 @@ def test_after_a_wait_dead_workspace_is_freed(simulator, slow_calls, keeps_a_lit
     assert len(slow_calls) == 2 + keeps_a_little
 
 
+def test_workspace_that_would_leave_gaps_is_allocated_piece_by_piece(array, slow_calls):
+    @gp.program
+    def growing(x):
+        """Each piece is too large for the place of the one before the last."""
+        piece = x
+        for size in gp.unroll(1, 5):
+            source, piece = piece, gp.empty(size * 2**14, x.dtype)
+            scale[len(x), 1](source, 2, piece)
+        result = gp.empty_like(x)
+        scale[len(x), 1](piece, 1, result)
+        return result
+
+    x = array([1.0, 2])
+    for _ in range(3):
+        growing(x)
+    slow_calls.clear()
+    tracemalloc.start()
+    try:
+        assert growing(x).tolist() == [16, 32] and not slow_calls
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < gp.explain(growing, x).workspace_bytes + 2**17
+
+
 def test_numbers_that_only_reach_a_kernel_stay_open(array, slow_calls):
     kernel, x, out = gp.kernel(scaled), array([1.0, 2, 3]), array(np.zeros(3))
     for factor in range(10):

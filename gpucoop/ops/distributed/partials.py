@@ -38,7 +38,7 @@ class Sums(NamedTuple):
         """Which clusters have a mean, and their means."""
         has_weight = self.totals[:, -1] > 0
         means = self.totals[:, :-1] / np.where(has_weight, self.totals[:, -1], 1)[:, None]
-        has_mean = means.any(axis=1) if is_spherical else has_weight
+        has_mean = np.count_nonzero(means, axis=1) > 0 if is_spherical else has_weight
         return has_mean, directions(means[has_mean]) if is_spherical else means[has_mean]
 
 

@@ -59,8 +59,9 @@ def _one_op(name: Const, fields: dict[str, Any], spherical: Const) -> None:
     host.op(name, **fields | _batched(fields), spherical=spherical)
 
 
-def run_op(call: Call, name: str, *, spherical: bool = False, **fields: Any) -> None:
+def run_op(call: Call, name: str, **fields: Any) -> None:
     """Run one op on the arrays of a single problem, which lack the batch axis."""
+    spherical = fields.pop("spherical", False)  # Among the fields, it would be a run-time value.
     given = {field: each for field, each in fields.items() if each is not None}
     _one_op.run(call, name, given, spherical)
 

@@ -7,7 +7,6 @@ those. The arrays keep their sizes, so a cell that is empty, or has been merged,
 from typing import Any
 
 import gpucoop as gp
-from gpucoop import coop, math
 from gpucoop.builder.dtypes import common_float, sum_dtype
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.summing import move_centroids, new_sums, sum_rows
@@ -31,7 +30,7 @@ def merge_cells(
     sum_rows(points, cells, sums, search)
     surplus, blocks = count - k, gp.ceil_divide(batches * count, _THREADS)
     for round_ in range(_ROUNDS + 1):
-        means[:] = math.nan
+        means[:] = gp.math.nan
         move_centroids(sums, means, points.is_spherical)
         if round_ == _ROUNDS:
             break
@@ -66,16 +65,16 @@ def price_merges(
     costs: gp.Array,
 ) -> None:
     """A cost is the root of the rise in inertia; -1 for a cell that is gone, inf for a lone one."""
-    batch, cell = place = divmod(coop.this_grid().rank(), totals.shape[1])
+    batch, cell = place = divmod(gp.coop.this_grid().rank(), totals.shape[1])
     if batch >= len(totals):
         return
-    own, partner, least = totals[place], gp.int32(cell), gp.float64(math.inf)
+    own, partner, least = totals[place], gp.int32(cell), gp.float64(gp.math.inf)
     for number in range(neighbors.shape[2]):
         other, distance = neighbors[batch, cell, number], distances[batch, cell, number]
         theirs = totals[batch, max(other, 0)]
         if other >= 0 and (theirs > own or (theirs == own and other < cell)):
-            length = math.sqrt(distance) if is_spherical else distance
-            cost = length * math.sqrt(own / (1 + own / theirs))
+            length = gp.math.sqrt(distance) if is_spherical else distance
+            cost = length * gp.math.sqrt(own / (1 + own / theirs))
             if cost < least:
                 partner, least = other, cost
     is_gone = neighbors[batch, cell, 0] < 0
@@ -86,19 +85,22 @@ def price_merges(
 @gp.kernel
 def rank_costs(costs: gp.Array, ranks: gp.Array) -> None:
     """A warp counts the cells before one. Beside the search of all pairs, no sort would gain."""
-    warp, (batch, cell) = coop.this_warp(), divmod(coop.this_grid().rank("warp"), costs.shape[1])
+    warp, (batch, cell) = (
+        gp.coop.this_warp(),
+        divmod(gp.coop.this_grid().rank("warp"), costs.shape[1]),
+    )
     if batch >= len(costs):
         return
     own, count = costs[batch, cell], 0
     for other in range(warp.rank(), costs.shape[1], warp.count()):
         count += (costs[batch, other] < own) | ((costs[batch, other] == own) & (other < cell))
-    ranks[batch, cell] = coop.sum(warp, count)
+    ranks[batch, cell] = gp.coop.sum(warp, count)
 
 
 @gp.kernel
 def follow_merges(partners: gp.Array, ranks: gp.Array, count: int, labels: gp.Array) -> None:
     """Labels each cell with the one that it ends in, if the cheapest `count` merge."""
-    batch, cell = place = divmod(coop.this_grid().rank(), ranks.shape[1])
+    batch, cell = place = divmod(gp.coop.this_grid().rank(), ranks.shape[1])
     if batch >= len(ranks):
         return
     while cell >= 0 and ranks[batch, cell] < count and partners[batch, cell] != cell:
@@ -110,9 +112,9 @@ def follow_merges(partners: gp.Array, ranks: gp.Array, count: int, labels: gp.Ar
 def take_survivors(means: gp.Array, ranks: gp.Array, seeds: gp.Array) -> None:
     """The last in rank comes first, so any cells that are gone leave the last seeds as they are."""
     _, count, features = means.shape
-    number, feature = divmod(coop.this_grid().rank(), features)
+    number, feature = divmod(gp.coop.this_grid().rank(), features)
     batch, cell = divmod(number, count)
-    if batch < len(means) and math.isfinite(means[batch, cell, 0]):
+    if batch < len(means) and gp.math.isfinite(means[batch, cell, 0]):
         label = count - 1 - ranks[batch, cell]
         if label < seeds.shape[1]:
             seeds[batch, label, feature] = means[batch, cell, feature]

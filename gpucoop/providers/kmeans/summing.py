@@ -86,7 +86,7 @@ def sum_sections(labels: Array, order: Array, carries: _Carries) -> None:
     """Sums each section whose carries are all of one cluster, into the first of them."""
     (batches, count, width), section = carries.sums.shape, carries.section
     number, feature = divmod(this_grid().rank(), width)
-    batch, own = divmod(number, max(count // section, 1))
+    batch, own = divmod(number, math.maximum(count // section, 1))
     if batch >= batches:
         return
     first, end = own * section, (own + 1) * section
@@ -120,7 +120,8 @@ def _total(column: Array, first: Integer, end: Integer, step: Integer) -> Value:
         total += sum(loaded)
         places = [start + n * int32(step) for n in unroll(_IN_FLIGHT)]
         loaded = [column[place] if place < int32(end) else float64(0) for place in places]
-    return total + sum(loaded)
+    whole: Value = total + sum(loaded)
+    return whole
 
 
 @func

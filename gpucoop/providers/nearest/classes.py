@@ -24,7 +24,8 @@ def specialize(op: NearestOp) -> None:
     x, limit, most_features = problem.x, problem.workspace_limit, class_of_features(problem)
     most_centroids = host.size_class(problem.size.columns, _CENTROID_CLASSES)
     # Long rows are loaded again for each tile of centroids, so misaligned ones are worth a copy.
-    is_reread = most_centroids is None and (most_features or LONGEST_SUM) >= LONGEST_SUM
+    row_bytes = (most_features or math.inf) * problem.operand_type(most_features).itemsize
+    is_reread = most_centroids is None and row_bytes > max(_SHORT_ROW_BYTES)
     packs_rows = is_reread and not has_aligned_rows(x) and host.guard(Buffer.room(x, limit) > 0)
     if packs_rows:
         limit -= Buffer.of(x, limit).bytes
@@ -44,7 +45,11 @@ def class_of_features(problem: Inputs) -> int | None:
         *(size // itemsize for size in _SHORT_ROW_BYTES),
         *(2, 3, 4, 8) * (problem.dtype.bits > 16),
     }
-    long = [LONGEST_INTEGER_SUM if itemsize == 1 else LONGEST_SUM]
+    line = LINE_BYTES // itemsize
+    long = [
+        *range(max(short) + line, LONGEST_SUM + 1, line),
+        *[LONGEST_INTEGER_SUM] * (itemsize == 1),
+    ]
     return host.size_class(problem.x.shape[-1], [*short, *long])
 
 

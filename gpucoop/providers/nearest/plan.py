@@ -136,7 +136,8 @@ class Plan(NamedTuple):
         """The columns of a stage of this type. Wide panels make for wide loads."""
         row_bytes = self.tile_k * dtype.itemsize
         panel = STEP_BYTES if 2 * row_bytes <= LINE_BYTES else LINE_BYTES
-        return ceil_divide(row_bytes, panel) * panel // dtype.itemsize
+        columns: int = ceil_divide(row_bytes, panel) * panel // dtype.itemsize
+        return columns
 
     @property
     def stage_columns(self) -> int:

@@ -30,6 +30,8 @@ def make_plan(
     plan = _for_wgmma(plan) if matmul_provider == "wgmma" else _for_mma(plan)
     if numerics.is_guaranteed and (features or math.inf) > LONGEST_SUM:
         plan = _with_promotion(plan)
+    if matmul_provider == "wgmma" and features is not None:
+        plan = _with_long_k_tiles(plan, features)
     if problem.has_many_centroids:
         plan = _for_many_centroids(plan)
     plan = _with_copiers(plan, problem)
@@ -68,6 +70,13 @@ def _with_promotion(plan: Plan) -> Plan:
     parts = plan.numerics.parts
     tile_n = min(plan.tile_n, 192) if parts == 2 else plan.tile_n
     return plan._replace(promotion_interval=_PROMOTION_INTERVAL // parts, tile_n=tile_n)
+
+
+def _with_long_k_tiles(plan: Plan, features: int) -> Plan:
+    """Doubles `tile_k` if that pads no row further. The tensor cores idle after each k-tile."""
+    has_room = not plan.is_resident and plan.numerics.parts == 1 and not plan.promotion_interval
+    doubled = 2 * plan.tile_k
+    return plan._replace(tile_k=doubled) if has_room and features % doubled == 0 else plan
 
 
 def _for_wgmma(plan: Plan) -> Plan:

@@ -27,7 +27,6 @@ _ITEMS = 16
 _MOST_ITEMS = 32
 _MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
-_SUMS = "warp_reductions"
 _REGISTERS, _OTHER_REGISTERS = 2**16, 24
 """The registers of a multiprocessor, and those that a thread needs besides its items."""
 
@@ -142,9 +141,7 @@ def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: Row
         squares = float32(0)
         for first in range(0, length, layout.coverage):
             squares += sum_of_squares(first, read(x[row], first))
-    # A block lives for one row, so the second barrier of raking would be a large share of its time.
-    provider = _SUMS if WARP_SIZE < layout.threads <= _MOST_THREADS_FOR_FEW_ITEMS else None
-    mean_square = reduce.sum(group, squares, provider=provider) / float32(length) + float32(eps)
+    mean_square = reduce.sum(group, squares) / float32(length) + float32(eps)
     if layout.threads <= WARP_SIZE:
         group.sync()  # In place, a clamped read comes before its vector's write.
     # For a rare row, nothing is written here. A branch around this would make ptxas spill.
