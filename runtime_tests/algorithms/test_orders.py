@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("device")
 
 
 @for_any(6, shape=shapes((0, 8), (2049, LONG)))
+@pytest.mark.exhaustive
 def test_pairs_of_any_shape(shape):
     keys, values = integers(shape, np.int16, 700), integers(shape, np.float32)
     order = np.argsort(keys, kind="stable")

@@ -76,6 +76,7 @@ def test_a_fit_takes_the_steps_of_one_machine(cut):
 
 
 @pytest.mark.parametrize("cut", [np.asarray, of_unknown_length])
+@pytest.mark.exhaustive
 def test_weights_and_a_tolerance(cut):
     weights = np.where(np.arange(200) < 20, 0, np.arange(200) % 3)
     model = gp.KMeans(K, init=START, tol=0.02)
@@ -111,6 +112,7 @@ def test_seeding_finds_clusters_that_lie_in_different_blocks():
     assert squared_distances(means, fits[0]).min(1).max() < 1e-9
 
 
+@pytest.mark.exhaustive
 def test_random_seeds_are_distinct_rows_with_weight():
     x, chosen = da.from_array(X, (70, 3)), [3, 69, 70, 199]
     model = gp.KMeans(K, init="random", n_init=2, max_iter=1, random_state=0)
@@ -127,9 +129,9 @@ def test_an_empty_cluster_is_refilled():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("init", ["k-means++", np.concatenate([APART[:3], 0 * APART[:1]])])
+@pytest.mark.parametrize("init", ["k-means++", np.concatenate([APART[:3] - 2, 0 * APART[:1]])])
 def test_cosine_clusters_directions(init):
-    x = APART * np.logspace(-2, 2, 200, dtype=np.float32)[:, None]
+    x = (APART - 2) * np.logspace(-2, 2, 200, dtype=np.float32)[:, None]
     model = gp.KMeans(K, init=init, metric="cosine", random_state=0).fit(da.from_array(x, (70, 3)))
     rows = normalize(np.float64(x))
     wanted = normalize(rows.reshape(-1, K, 3).sum(0))
@@ -137,6 +139,7 @@ def test_cosine_clusters_directions(init):
     assert model.inertia_ == pytest.approx((1 - rows @ wanted.T).min(1).sum(), rel=1e-3)
 
 
+@pytest.mark.exhaustive
 def test_fewer_distinct_rows_than_clusters():
     x = da.from_array(np.tile(X[:2], (5, 1)), (4, 3))
     with pytest.warns(Warning, match="only 2 of 4 clusters have rows"):

@@ -68,6 +68,16 @@ def test_blocks_do_not_travel(client):
     np.testing.assert_allclose(found[1].compute(), squared_distances(X, START).min(1), rtol=1e-5)
 
 
+@pytest.mark.exhaustive
+def test_a_corpus_is_searched_where_it_lies(client):
+    busy, idle = client.nthreads()
+    corpus, before = placed(client, X, [busy] * 5 + [idle]), sent(client)
+    indices = gp.knn(START, corpus, 5).indices.compute()
+    np.testing.assert_array_equal(indices, squared_distances(START, X).argsort(1)[:, :5])
+    assert all(key[0] != corpus.name for key in sent(client).keys() - before.keys())
+
+
+@pytest.mark.exhaustive
 def test_a_workers_error_is_ours(client):
     x = da.from_array(np.where(np.arange(len(X))[:, None] == 7, np.nan, X), (1000, 3))
     with pytest.raises(gp.Error, match="X contains NaN"):

@@ -102,6 +102,7 @@ def test_empty_clusters_are_refilled(device, memory_limit):
     assert sorted(np.bincount(model.labels_)) == sorted(np.bincount(wanted.labels_))
 
 
+@pytest.mark.exhaustive
 def test_streamed_rows_refill_from_beyond_the_sample(device):
     x, weights = np.zeros((400, 4)), np.arange(400) >= 100
     x[[150, 151, 399]], x[:100] = np.eye(3, 4), 9

@@ -133,6 +133,7 @@ def test_a_bad_weight_on_the_device_is_recorded_there(device, bad):
         gp.synchronize()
 
 
+@pytest.mark.exhaustive
 def test_one_row_of_weights_serves_a_batch(device):
     x, weights = noise(2, 100, 8, dtype=float), np.linspace(0, 3, 100)
     centroids = gp.kmeans(x, 4, init=x[0, :4], weights=weights, max_iter=2).centroids
@@ -141,7 +142,7 @@ def test_one_row_of_weights_serves_a_batch(device):
 
 
 @pytest.mark.parametrize("scale", [1e38, 1e-50])
-@pytest.mark.sampled(2)
+@pytest.mark.exhaustive
 def test_weights_beyond_float32_on_rows_of_16_bits(device, scale):
     x, weights = blobs(500, 4, 8, np.float16), np.linspace(1, 2, 500)
     centroids = gp.kmeans(x, 4, init=x[:4], weights=scale * weights, max_iter=1).centroids

@@ -14,13 +14,12 @@ COUNTLESS = np.broadcast_to(np.float32(0), (2**31 + 1, 4))
     ("changes", "kind", "message"),
     [
         ({"x": [[1.0]]}, TypeError, "argument 'x' of nearest: expected an array"),
-        ({"x": X.astype(int)}, TypeError, "x is float16, bfloat16, float32 or float64; got int64"),
+        ({"x": X.astype(int)}, TypeError, "x is float16, .*int8 or uint8; got int64"),
         (
             {"x": X[0]},
             ValueError,
             r"an axis of rows and then one of features; got an array of rank 1",
         ),
-        ({"x": X.astype(np.float16)}, TypeError, "one dtype; got float16 and float32"),
         ({"x": X[:, :3]}, ValueError, "as many features; got 3 and 4"),
         (
             {"x": X.reshape(2, 3, 4), "centroids": X.reshape(3, 2, 4)},

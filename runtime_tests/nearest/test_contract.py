@@ -24,7 +24,7 @@ FEATURES, COUNT = 16, 150
 
 
 @pytest.mark.parametrize(("metric", "dtype"), list(itertools.product(METRICS, DTYPES)))
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(6)
 def test_metrics_and_dtypes(device, provider, metric, dtype):
     if device == "sim" and METRICS.index(metric) != [0, 2, 1, 3].index(DTYPES.index(dtype)):
         pytest.skip("the simulator takes each metric and each dtype once")
@@ -71,7 +71,7 @@ def test_scores_one_bit_apart_are_told_apart(provider):
         ("inner_product", np.float16),
     ],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_what_is_not_finite_never_wins(provider, metric, dtype):
     x, centroids = normal((40, FEATURES), dtype), normal((COUNT, FEATURES), dtype)
     sound = centroids.copy()
@@ -97,7 +97,7 @@ def test_a_zero_vector_is_at_the_cosine_distance_1(provider):
 @pytest.mark.parametrize(
     ("outer", "other"), [((3,), (3,)), ((2, 2), ()), ((), (3,)), ((2, 1), (1, 3)), ((1,), (1, 1))]
 )
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(8)
 def test_leading_axes_broadcast(provider, outer, other):
     check(normal((*outer, 70, FEATURES)), normal((*other, COUNT, FEATURES)), provider=provider)
 
@@ -115,13 +115,13 @@ def test_no_rows_and_no_batches(provider):
         assert labels.shape == distances.shape == shape[:-1]
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.exhaustive
 def test_no_features(provider):
     labels, distances = gp.nearest(normal((5, 0)), normal((3, 0)), provider=provider)
     assert labels.tolist() == distances.tolist() == [0] * 5
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.exhaustive
 def test_long_labels_without_distances_in_a_strided_array(provider):
     memory = np.full(200, -7, np.int64)
     options = {"distances": False, "out": (memory[::-2], None), "provider": provider}
@@ -146,14 +146,14 @@ def test_padding_far_from_the_data(provider, place, padding):
     check(x, centroids, "euclidean", provider=provider)
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.exhaustive
 def test_an_inner_product_needs_no_norm_in_range(provider):
     x, centroids = np.zeros((1, FEATURES), np.float32), np.zeros((COUNT, FEATURES), np.float32)
     x[0, 0], centroids[0, 0], centroids[9, 0] = 1e-3, 1, 1e20
     assert gp.nearest(x, centroids, "inner_product", provider=provider).labels == 9
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.exhaustive
 def test_an_array_against_itself(provider):
     """NVIDIA/raft 1036, where a rounded distance below zero had no root."""
     x = np.random.default_rng(0).random((100, 5), np.float32)

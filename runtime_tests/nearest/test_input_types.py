@@ -2,7 +2,6 @@
 
 import itertools
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -36,9 +35,9 @@ def test_every_pair_of_types(first, second):
     check(vectors((70, 40), first), vectors((150, 40), second))
 
 
-@pytest.mark.sampled(16)
 @pytest.mark.parametrize("dtype", BYTES)
 @pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.exhaustive
 def test_bytes_under_every_metric(dtype, metric, small_samples):
     x, corpus = vectors((70, 128), dtype), vectors((700, 128), dtype)
     x[3], corpus[5], corpus[9] = 0, 0, x[8]
@@ -71,7 +70,7 @@ PLANS = [
 ]
 
 
-@pytest.mark.sampled(21)
+@pytest.mark.sampled(30)
 @pytest.mark.parametrize(("first", "second", "rows", "count", "features", "provider"), PLANS)
 def test_every_plan(first, second, rows, count, features, provider, small_samples):
     x, corpus = vectors((rows, features), first), vectors((count, features), second, 1)
@@ -108,13 +107,14 @@ def test_the_wider_input_is_not_rounded():
 @pytest.mark.parametrize("metric", METRICS[1:])
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
 def test_rounding_the_queries_loses_no_neighbor(dtype, metric, small_samples):
-    """Each row differs from the rounded queries by a step or two, so their low bits decide."""
-    random, step = np.random.default_rng(0), float(ml_dtypes.finfo(dtype).eps)
-    signs = np.resize([1, -1], 16)
-    corpus = (1.5 + step * random.integers(-1, 2, (1500, 16))).astype(dtype) * signs.astype(dtype)
-    x = np.float32((1.5 + step * random.uniform(-0.49, 0.49, (12, 16))) * signs)
-    x[6:] = abs(x[6:])  # At right angles, the products are all rounding.
-    check_knn(x, corpus, 4, metric)
+    """Row 0 is in every sample, and sets the bound. Row 1 is nearer, by less than the rounding."""
+    first = normal((16,), dtype).astype(float)
+    middle, apart = (first + first[::-1]) / 2, first - first[::-1]
+    corpus = np.vstack([first, first[::-1], normal((1500, 16), float) / 4 - 2 * middle])
+    noise = normal((60, 16), float) / 8
+    x = np.float32(middle + noise + noise[:, ::-1] - 2e-5 * apart)
+    corpus = corpus.astype(dtype)
+    assert (check_knn(x, corpus, 1, metric).indices == 1).all()
     check_knn(np.float32([[1e-30], [1e-7], [1e6], [0]]) * x[:4], corpus, 4, metric)
 
 

@@ -165,8 +165,8 @@ def test_the_limit_holds_for_batches_of_masks_and_of_short_corpora():
     assert gp.explain(gp.knn, columns[:2].copy(), columns, 2, workspace_limit=limit).copies
 
 
-@pytest.mark.sampled(8)
 @pytest.mark.parametrize("metric", ["sqeuclidean", "inner_product", "cosine"])
+@pytest.mark.exhaustive
 def test_a_large_corpus_on_the_host_is_streamed(metric):
     x, corpus = whole_numbers((2, 3, 16), most=1), whole_numbers((2, 700, 16), most=1)[:, ::-1]
     mask = np.arange(700) % 300 > 200

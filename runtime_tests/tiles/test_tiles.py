@@ -52,7 +52,7 @@ def test_products(each_order, provider, dtype, k, is_shared):
         np.testing.assert_array_equal(memory, wanted)
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 @pytest.mark.parametrize(("k", "is_shared"), [(32, False), (64, True), (256, False)])
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])

@@ -194,7 +194,11 @@ class WgmmaWaitOp(Instruction):
     """`wgmma.wait_group 0`: takes all the results of some `nvvm.wgmma`, and gives them finished.
 
     ```mlir
-    nvvm.wgmma_wait
+    %started:8 = nvvm.wgmma 1 of (%n, %n, %n, %n), %halves
+      : (i32, i32, i32, i32), memref<16x16xf16, #tile.swizzle<32>, "shared">
+      -> f32, f32, f32, f32, f32, f32, f32, f32
+    %sums:8 = nvvm.wgmma_wait %started#0, %started#1, %started#2, %started#3, %started#4,
+      %started#5, %started#6, %started#7 -> f32, f32, f32, f32, f32, f32, f32, f32
     ```
     """
 
@@ -205,7 +209,7 @@ class WgmmaWaitOp(Instruction):
     sums = var_result_def(_SUM)
 
     traits = traits_def(Synchronizes())
-    assembly_format = "($started^ `->` type($sums))? attr-dict"
+    assembly_format = "$started `->` type($sums) attr-dict"
 
     @property
     def products(self) -> list[WgmmaOp]:
