@@ -25,8 +25,9 @@ _IN_FLIGHT = 4
 
 
 def piece_bytes(array: Array) -> int:
-    """The bytes that one access takes."""
-    return max(alignment_of_rows(array.ssa), array.dtype.itemsize)
+    """The bytes that one access takes. One that is not asynchronous takes a single element."""
+    alignment, itemsize = alignment_of_rows(array.ssa), array.dtype.itemsize
+    return max(alignment, itemsize) if alignment >= _FEWEST_ASYNCHRONOUS_BYTES else itemsize
 
 
 def is_asynchronous(array: Array) -> bool:

@@ -259,6 +259,7 @@ def test_verbose_shows_a_progress_bar(device, capsys):
         ({"n_clusters": 8}, None, "8 clusters need as many rows; got n_samples=2"),
         ({"n_clusters": "2"}, None, "n_clusters is an integer"),
         ({"init": "best"}, None, "init is 'k-means"),
+        ({"init": [np.eye(2, 4), [0, 1]]}, None, "or gives centres; got"),
         ({"algorithm": "full"}, None, "algorithm .*elkan"),
         ({"copy_x": 1}, None, "copy_x is True or False"),
         ({"metric": "inner_product"}, None, "metric of k-means"),

@@ -57,6 +57,20 @@ def test_rows_of_bytes_are_seeded(device, init, metric):
 
 
 @pytest.mark.exhaustive
+def test_on_bytes_a_tolerance_holds_for_the_float32_centroids(device):
+    x = np.uint8(noise(400, 4) * 6 + 200)
+    centroids = gp.kmeans(x, 5, init=x[:5], tol=0, max_iter=300).centroids
+    np.testing.assert_allclose(centroids, lloyd(np.float64(x), centroids, 1), rtol=1e-7)
+
+
+@pytest.mark.parametrize("size", [3e38, 1e-40])
+@pytest.mark.exhaustive
+def test_sums_of_bfloat16_keep_its_range(device, size):
+    x = np.full((64, 8), size, ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(gp.kmeans(x, 1, init=x[:1], max_iter=1).centroids, x[:1])
+
+
+@pytest.mark.exhaustive
 def test_init_may_have_another_type(device):
     x = blobs(500, 4, 8, np.float16)
     centroids = gp.kmeans(x, 4, init=np.float64(x[:4]), max_iter=1).centroids

@@ -79,6 +79,15 @@ def test_every_plan(first, second, rows, count, features, provider, small_sample
 
 
 @pytest.mark.exhaustive
+@pytest.mark.parametrize("pitch", [49, 50, 52, 56, 770])
+@pytest.mark.parametrize(("count", "provider"), [(4200, "wgmma"), (100, "wgmma"), (100, "mma")])
+def test_rows_of_bytes_at_every_alignment(pitch, count, provider, small_samples):
+    x, corpus = (vectors((n, pitch), np.uint8)[:, : pitch - 1] for n in (5, count))
+    check(x, corpus, provider=provider)
+    check_knn(x, corpus, 3, provider=provider)
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", BYTES)
 def test_short_rows_of_bytes_are_exact_far_from_the_origin(dtype):
     """One step of one feature decides, beside squared lengths of 8 million."""
@@ -111,8 +120,8 @@ def test_rounding_the_queries_loses_no_neighbor(dtype, metric, small_samples):
     first = normal((16,), dtype).astype(float)
     middle, apart = (first + first[::-1]) / 2, first - first[::-1]
     corpus = np.vstack([first, first[::-1], normal((1500, 16), float) / 4 - 2 * middle])
-    noise = normal((60, 16), float) / 8
-    x = np.float32(middle + noise + noise[:, ::-1] - 2e-5 * apart)
+    noise = normal((60, 16), float) / 4
+    x = np.float32(middle + noise - np.outer(noise @ apart / (apart @ apart) + 2e-6, apart))
     corpus = corpus.astype(dtype)
     assert (check_knn(x, corpus, 1, metric).indices == 1).all()
     check_knn(np.float32([[1e-30], [1e-7], [1e6], [0]]) * x[:4], corpus, 4, metric)

@@ -49,6 +49,7 @@ def test_tma_swizzles_each_panel(each_order):
 @pytest.mark.parametrize(
     "x",
     [
+        numbered(np.uint8, 82),
         numbered(np.float16)[..., :77],
         numbered(np.uint8, 77),
         np.asfortranarray(numbered(np.float32)),

@@ -126,7 +126,8 @@ def _seed(
 @func
 def _iterate(
     points: Points, centroids: "Array", labels: "Array", search: Search, most: "Integer", tol: Any
-) -> None:
+) -> "Integer":
+    """Gives the number of steps. The labels are those of the last centroids."""
     steps, is_settled = 0, False
     while True:
         search.half().emit(points.x, centroids, labels)
@@ -141,16 +142,17 @@ def _iterate(
             host.op("kmeans.count_moved", moves=moves, bound=tol * tol, total=moved)
             is_settled = moved[0] == 0
         steps += 1
+    return steps
 
 
 @func
 def _iterate_on_bytes(
     points: Points, centroids: "Array", labels: "Array", search: Search, most: "Integer", tol: Any
 ) -> None:
-    """float16 is finer than the rows, and far faster to search. So only the last step is wider."""
+    """float16 is finer than the rows, and far faster to search. So only the end is in float32."""
     if most > 1:
         rounded = host.empty_like(centroids, float16)
         rounded.assign(centroids)
-        _iterate(points, rounded, labels, search, most - 1, tol)
+        most -= _iterate(points, rounded, labels, search, most - 1, tol)
         centroids.assign(rounded)
-    _iterate(points, centroids, labels, search, min(most, 1), None)
+    _iterate(points, centroids, labels, search, most, tol)

@@ -79,7 +79,7 @@ def checked_results(x: Array, k: Integer, out: Any, inputs: dict[str, Any]) -> l
 
 
 def checked_search(metric: Any, precision: Any, workspace_limit: Any, provider: Any) -> Search:
-    require_choice("the metric of k-means", metric, (SQEUCLIDEAN, EUCLIDEAN, COSINE))
+    require_choice("metric of k-means", metric, (SQEUCLIDEAN, EUCLIDEAN, COSINE))
     return Search.checked(metric, precision, workspace_limit, provider)
 
 

@@ -37,7 +37,7 @@ _FORMAT_VERSION = 2
 """The version of a pickle's state. `__setstate__` must read every one that was ever written."""
 _RANDOM_STARTS = 10
 _CLEAR_GAIN = 1e-9
-"""A later start wins only by more than this share, which another order of sums cannot cause."""
+"""A later start wins only by more than this share. The same clusters in another order cannot."""
 
 
 class NotFittedError(Error, exceptions.NotFittedError):

@@ -156,7 +156,7 @@ class Fitter:
                 copy_views(call, out.sliced(0, first, len(piece)), labels)
         if not math.isfinite(inertia := call.read(total).item()):
             raise InvalidValueError(_NOT_FINITE)
-        return self._call.read(counts)[0], inertia
+        return call.read(counts)[0], inertia
 
     def write_labels(self, centroids: HostArray, out: ArrayView) -> None:
         for first, piece, labels in self._checked(self._lloyd(centroids)):

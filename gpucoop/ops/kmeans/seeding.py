@@ -81,7 +81,7 @@ def race_rows(
         lead = gp.float32(power * gp.math.log(distance)) - gp.math.log(-gp.math.log1p(-chance))
         lead += 0 if points.weights is None else gp.float32(gp.math.log(gp.float64(weight)))
         # In fixed point, so that entries are positive integers. No finite lead comes near 2^13.
-        entry = gp.int64(min(lead, 2**13) * 2**16) + 2**30 << 32 | stripe
+        entry = ((gp.int64(min(lead, 2**13) * 2**16) + 2**30) << 32) | stripe
         if entry > gp.atomic.load(races, (batch, race)):
             gp.atomic.max(races, (batch, race), entry)
 
@@ -99,7 +99,7 @@ def take_winners(points: Points, races: gp.Array, drawn: gp.Array, key: int, rou
     if batch >= batches:
         return
     entry = races[batch, race]
-    stripe = entry & 2**32 - 1
+    stripe = entry % 2**32
     row = stripe * draws + (race - _shift(key, round_, stripe)) % draws
     for feature in range(warp.rank(), drawn.shape[2], warp.count()):
         drawn[batch, race, feature] = points.x[batch, row, feature] if entry else gp.math.nan

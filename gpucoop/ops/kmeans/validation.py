@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from gpucoop.builder.dtypes import is_float_type
-from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe
 from gpucoop.ops.arguments import array_argument
 from gpucoop.ops.copy import copyto
 from gpucoop.ops.distributed import is_dask_array
@@ -94,8 +94,13 @@ def checked_weights(weights: Any, rows: int) -> Any:
 @as_our_errors()
 def checked_centroids(init: Any, shape: tuple[int, int]) -> Any:
     refuse_masks(init := on_host(init), "init")
-    if not (found := np.shape(init)):
-        raise InvalidTypeError(f"init is a method's name, or is or gives centres; got {init!r}")
+    try:
+        found = np.shape(init)
+    except ValueError:  # Such as a pair of centres and their indices.
+        found = ()
+    if not found:
+        given = describe(init)
+        raise InvalidTypeError(f"init is a method's name, or is or gives centres; got {given}")
     if found != shape:
         raise InvalidValueError(f"init has the shape {shape}; got {found}")
     return check_array(init.toarray() if issparse(init) else init, input_name="init")

@@ -11,7 +11,7 @@ from gpucoop.builder import atomic, host, math
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import this_grid
-from gpucoop.builder.dtypes import float32, float64, int32, int64
+from gpucoop.builder.dtypes import bfloat16, float32, float64, int32, int64
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer, Value
 from gpucoop.builder.vectors import reinterpret
@@ -131,6 +131,8 @@ def _sum_of(
     # Float32 has bits to spare only for a run of narrow numbers, and lacks the range for weights.
     sum_type = float32 if points.x.dtype.bits <= 16 and points.weights is None else float64
     totals, weight = [sum_type(0)] * points.vector, sum_type(0)
+    # A run of bfloat16 could overflow. This factor loses no bit of one, even of a subnormal.
+    shrink = _LONGEST_RUN if points.x.dtype is bfloat16 and points.scales is None else 1
 
     def fetch(place: Integer) -> tuple[Value, Value, list[Value]]:
         """Loads a row, with the weight 0 past the end: a branch would keep the loads apart."""
@@ -143,12 +145,12 @@ def _sum_of(
     fetched = [(sum_type(0), sum_type(1), _words([points.x.dtype(0)] * points.vector))] * _IN_FLIGHT
     while start < end + _IN_FLIGHT:
         for own, scale, words in fetched:
-            items, factor = reinterpret(words, points.x.dtype), own * scale
+            items, factor = reinterpret(words, points.x.dtype), own * scale / shrink
             totals = [a + factor * sum_type(b) for a, b in zip(totals, items, strict=True)]
             weight += own if scale > 0 else 0
         fetched = [fetch(start + offset) for offset in unroll(_IN_FLIGHT)]
         start += _IN_FLIGHT
-    return totals, weight
+    return [float64(each) * shrink for each in totals], weight
 
 
 def _words(items: list[Value]) -> list[Value]:
