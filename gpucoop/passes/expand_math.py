@@ -11,7 +11,6 @@ from gpucoop.builder.values import Value, cast
 from gpucoop.dialects import kernel
 from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import KernelPass, replace
-from gpucoop.providers.math import EXPANSIONS
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,12 @@ class ExpandMath(KernelPass):
     name = "expand-math"
 
     def apply_to(self, function: kernel.FuncOp) -> None:
-        for op in ops_in(function):
+        ops = ops_in(function)
+        if not any(op.dialect_name() == "math" or op.name == "kernel.fmod" for op in ops):
+            return
+        from gpucoop.providers.math import EXPANSIONS  # Many kernels are spared the import.
+
+        for op in ops:
             if expansion := EXPANSIONS.get(op.name):
                 replace(op, partial(_expand, op, expansion))
 

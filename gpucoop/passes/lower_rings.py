@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from gpucoop.builder.lazy import LazyModule
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.coop import rings
@@ -21,8 +22,12 @@ from gpucoop.dialects.tensor_maps import TensorMapType, box_of
 from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import GroupPass, add_argument, at_start, replace
 from gpucoop.passes.shared_layout import reserve
-from gpucoop.providers.rings import Layout, Stages, publish_barriers
 from gpucoop.target import WARP_SIZE, Target
+
+if TYPE_CHECKING:
+    from gpucoop.providers import rings as lowered
+else:  # Most kernels have no ring, and are spared the import.
+    lowered = LazyModule("gpucoop.providers.rings")
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class LowerRings(GroupPass):
             return
         layouts = {ring: _layout_of(ring, target) for ring in found}
         with at_start(function):
-            publish_barriers(target)
+            lowered.publish_barriers(target)
         # The most aligned go first and the barriers last, so that no bytes are lost between them.
         offsets = {
             ring: reserve(ring, each.stages * each.stage_bytes, target, each.alignment)
@@ -52,7 +57,9 @@ class LowerRings(GroupPass):
         for ring, layout in layouts.items():
             add_remark(ring, f"ring of {layout.stages} stages", layout.summary)
             with at_start(function):
-                stages = Stages(layout, offsets[ring], reserve(ring, layout.barrier_bytes, target))
+                stages = lowered.Stages(
+                    layout, offsets[ring], reserve(ring, layout.barrier_bytes, target)
+                )
             for op in _users_of(ring):
                 replace(op, partial(_lowered, op, stages, maps))
             Rewriter.erase_op(ring)
@@ -62,7 +69,7 @@ def _users_of(ring: rings.RingOp) -> list[Operation]:
     return [op for op in ops_in(kernel.enclosing_kernel(ring)) if ring.result in op.operands]
 
 
-def _layout_of(ring: rings.RingOp, target: Target) -> Layout:
+def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
     by_threads, users = ring.by_threads is not None, _users_of(ring)
     if not (target.has_mma if by_threads else target.has_tma):
         needed = "that threads fill needs sm_80" if by_threads else "needs sm_90"
@@ -75,7 +82,7 @@ def _layout_of(ring: rings.RingOp, target: Target) -> Layout:
         raise error_at(
             ring, f"{filler.size} threads fill this ring; got the warp {first // WARP_SIZE}"
         )
-    layout = Layout(
+    layout = lowered.Layout(
         ring.stages.value.data, ring.buffers.data, filler, readers, first, by_threads, target
     )
     if layout.stages % layout.siblings:
@@ -108,7 +115,7 @@ def _may_be_written(sources: Sequence[rings.Source], function: kernel.FuncOp) ->
     )
 
 
-def _lowered(op: Operation, stages: Stages, maps: "_TensorMaps") -> list[SSAValue]:
+def _lowered(op: Operation, stages: "lowered.Stages", maps: "_TensorMaps") -> list[SSAValue]:
     if isinstance(op, rings.TakeOp):
         return list(stages.take())
     if isinstance(op, rings.FillOp) and rings.ring_of(op.ring).by_threads is not None:

@@ -55,7 +55,7 @@ def test_tma_swizzles_each_panel(each_order):
         np.asfortranarray(numbered(np.float32)),
         numbered(np.float64)[:, ::-1, ::2],
     ],
-    ids=["ragged vectors", "bytes", "columns", "strided"],
+    ids=["even bytes", "ragged vectors", "bytes", "columns", "strided"],
 )
 def test_threads_take_any_array(each_order, x):
     for _ in each_order():
