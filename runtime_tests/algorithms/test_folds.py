@@ -38,6 +38,7 @@ def composed(maps):
 
 
 @for_any(12, shape=shapes((0, 8), (2049, LONG)))
+@pytest.mark.exhaustive
 def test_sums_of_any_shape(shape):
     x = integers(shape, np.int32, 2**31)
     np.testing.assert_array_equal(algorithms.reduce(x), x.sum(-1), strict=True)

@@ -120,6 +120,7 @@ def test_random_seeds_are_distinct_rows_with_weight():
     assert sorted(model.cluster_centers_.tolist()) == sorted(X[chosen].tolist())
 
 
+@pytest.mark.exhaustive
 def test_an_empty_cluster_is_refilled():
     start = np.concatenate([APART[:3], np.float32([[90, 90, 90]])])
     model = gp.KMeans(K, init=start, random_state=0)

@@ -94,6 +94,7 @@ def test_whole_weights_are_repeated_rows(device):
 
 
 @pytest.mark.parametrize("memory_limit", [None, 2000])
+@pytest.mark.sampled(2)
 def test_empty_clusters_are_refilled(device, memory_limit):
     x = blobs(200, 4, 4, np.float64)
     init = np.concatenate([x[:1], np.full((3, 4), 100.0)])
@@ -118,6 +119,7 @@ def test_too_few_distinct_rows_end_with_a_warning(device):
     assert model.n_iter_ < 10 and model.inertia_ < 1e-20
 
 
+@pytest.mark.exhaustive
 def test_a_memmap_is_streamed_and_never_held_whole(KMeans, digits, tmp_path):
     """As float64 the rows would take nine times the limit."""
     np.save(tmp_path / "digits.npy", digits)
@@ -151,6 +153,7 @@ class Archive:
         raise AssertionError("it was read whole")
 
 
+@pytest.mark.exhaustive
 def test_seeding_samples_the_rows_that_have_weight(device):
     x = np.concatenate([blobs(300, 1, 4, np.float64, seed) for seed in range(4)])
     weights = np.arange(1200) // 300 != 1

@@ -102,7 +102,7 @@ def test_leading_axes_broadcast(provider, outer, other):
     check(normal((*outer, 70, FEATURES)), normal((*other, COUNT, FEATURES)), provider=provider)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.exhaustive
 def test_batch_axes_that_do_not_merge(provider):
     x = normal((3, 2, 20, FEATURES)).transpose(1, 0, 2, 3)
     out = [np.empty((3, 2, 20), dtype).transpose(1, 0, 2) for dtype in (np.int32, np.float32)]
@@ -161,7 +161,7 @@ def test_an_array_against_itself(provider):
     assert labels.tolist() == list(range(100)) and not distances.any()
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.exhaustive
 def test_one_apart_at_ten_thousand(provider):
     """facebookresearch/faiss 297."""
     x, centroids = np.float32([[10001]]), np.float32([[10000], [10001]])
