@@ -135,7 +135,7 @@ def test_refusals(call, message):
         (algorithms.topk, (7,), ["sort", "tournament", "radix_select"]),
     ],
 )
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 def test_a_provider_can_be_forced(call, arguments, providers):
     x = integers(40, np.int8, 6)
     assert gp.explain(call, x, *arguments).provider == providers[0]

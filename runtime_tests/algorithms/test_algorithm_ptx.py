@@ -31,7 +31,7 @@ def test_wide_indices_fit_the_smallest_shared_memory():
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("arch", ["sm_90a", "sm_75"])
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(60)
 def test_every_kernel_assembles(ptxas, name, arch, tmp_path):
     ptx = getattr(algorithms, name).compile(*CALLS[name], arch=arch).ptx
     kernels = re.split(r"(?=//\n// Generated)", ptx)[1:]

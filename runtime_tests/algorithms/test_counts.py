@@ -40,7 +40,7 @@ def test_a_column_has_its_nulls_left_out():
 @pytest.mark.parametrize(
     ("shape", "bins"), [((2, LONG), 50), ((7, 20), 9), ((LONG,), 10_000), ((0,), 1)]
 )
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 def test_a_histogram_of_bin_numbers(shape, bins, dtype):
     x = (integers(shape, np.int64) + (integers(shape) % 7 == 0) * np.int64(2**32)).astype(dtype)
     expected = (x[..., None] == np.arange(bins)).sum(-2)
@@ -48,7 +48,7 @@ def test_a_histogram_of_bin_numbers(shape, bins, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_a_histogram_has_the_edges_of_numpy(dtype):
     for bins, ends in (7, (-0.3, 0.9)), (200, (1, 2001)), (250, (-1e6, 1e-3)):
         edges = np.linspace(*ends, bins + 1).astype(dtype)
@@ -64,7 +64,7 @@ def test_a_histogram_has_the_edges_of_numpy(dtype):
 
 
 @pytest.mark.parametrize("ends_type", [np.float32, np.float64])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_the_type_of_the_range_settles_the_edges(ends_type):
     for bins in range(3, 40):
         x = np.arange(1, bins + 2, dtype=np.float32) / 10

@@ -46,7 +46,7 @@ def test_sums_of_any_shape(shape):
 
 
 @pytest.mark.parametrize("length", [100, 1, 17, 300, 700, 2048, LONG])
-@pytest.mark.sampled(7)
+@pytest.mark.sampled(14)
 def test_every_size_of_tile_on_a_view(length):
     x = integers((length, 3, 10), np.int16)[::-1, :, ::2].T
     np.testing.assert_array_equal(algorithms.reduce(x, "max"), x.max(-1), strict=True)
@@ -76,7 +76,7 @@ def test_every_type(dtype, op, ufunc):
 
 
 @pytest.mark.parametrize("length", [70_000, 5, 2_200_000])
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_a_function_that_does_not_commute(length):
     expected = composed(maps := affine_maps(length))
     found = algorithms.scan(maps, compose)
@@ -96,7 +96,7 @@ def test_float_sums_have_the_same_bits_in_any_order_of_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(LONG,), (2, 50), (0,)], ids=str)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_ragged_segments(shape):
     x, offsets = integers(shape), ragged(shape[-1])
     sums = by_segment(lambda each: each.sum(-1), x, offsets)
@@ -122,7 +122,7 @@ def test_a_map_sees_only_real_items():
 
 
 @pytest.mark.parametrize("length", [LONG, 40])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_column_skips_its_nulls(length):
     column, valid = nullable_column(x := integers(length) | 1)
     assert algorithms.reduce(column, "min", map=lambda v: 1000 // v) == (1000 // x[valid]).min()
@@ -158,7 +158,7 @@ def test_one_row_is_cut_to_its_runs(length):
 
 
 @pytest.mark.parametrize("length", [LONG, 40, 2 * 10 * 256])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_runs_with_a_function(length):
     keys, maps = (integers(length) > 80).cumsum(dtype=np.int32), affine_maps(length)
     keys[length // 4 : length // 4 * 3] = -1
@@ -170,7 +170,7 @@ def test_runs_with_a_function(length):
 
 
 @pytest.mark.parametrize(("dtype", "length"), [(np.float32, 60), (np.int16, LONG), (np.uint8, 0)])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_unique(dtype, length):
     x = awkward_keys(dtype, length)
     with np.errstate(invalid="ignore"):

@@ -24,7 +24,7 @@ def test_pairs_of_any_shape(shape):
 @pytest.mark.parametrize("descending", [True, False])
 @pytest.mark.parametrize("length", [70, 4500])
 @pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, np.dtype(bool)], ids=str)
-@pytest.mark.sampled(60)
+@pytest.mark.sampled(120)
 def test_every_type_of_key(dtype, length, descending):
     order = stable_order(x := awkward_keys(dtype, length), descending)
     np.testing.assert_array_equal(algorithms.argsort(x, descending), order, strict=True)
@@ -53,7 +53,7 @@ def test_tuples_of_keys_and_of_values_in_place(length):
 
 @pytest.mark.parametrize("descending", [True, False])
 @pytest.mark.parametrize("shape", [(2, 60), (LONG,), (2, LONG), (0,)], ids=str)
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 def test_ragged_segments(shape, descending):
     x, offsets = integers(shape, np.int8), ragged(shape[-1])
     keys = -np.abs(x) if descending else np.abs(x)
@@ -78,7 +78,7 @@ def test_ragged_segments(shape, descending):
         ((2, 140_001), 2000),
     ],
 )
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 def test_topk(shape, k, largest):
     awkward = awkward_keys(np.float32, np.prod(shape)).reshape(shape)
     ascending = np.arange(awkward.size, dtype=np.float32).reshape(shape) // 3

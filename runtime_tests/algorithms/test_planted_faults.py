@@ -63,7 +63,7 @@ def sort():
         (sort, onesweep, "sort_tiles", "first[0])\n    block.sync()", "first[0])", UNWRITTEN),
     ],
 )
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_a_fault_is_reported(plant, call, module, name, right, wrong, report):
     plant(module, name, right, wrong)
     with pytest.raises(gp.DeviceError, match=report):

@@ -129,7 +129,7 @@ def test_a_real_file(path, device):
 
 @pytest.mark.parametrize("method", ["max", "sum", "min"])
 @pytest.mark.parametrize("digits", [38, 76])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 def test_decimals_of_several_words(digits, method, device):
     pairs = zip(A.tolist(), B.tolist(), strict=True)
     numbers = [(a % 7 - 3) * 10 ** (digits - 6) + b * 2**34 if b % 9 else None for a, b in pairs]

@@ -52,7 +52,7 @@ def test_the_layout_on_one_bit(device):
 
 
 @pytest.mark.parametrize(("dtype", "most"), [("float32", 10), ("float64", 18)])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_every_pair_of_exponents(dtype, most, device):
     cases = [patched_alp(dtype, 40, [7], e, f) for e in range(most + 1) for f in range(most + 1)]
     column = codec.concatenate(case.column for case in cases)
@@ -160,7 +160,7 @@ TREES = [
 
 
 @pytest.mark.parametrize("make", TREES)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_tree(make, each_order):
     case = make()
     for _ in each_order():
@@ -169,7 +169,7 @@ def test_a_tree(make, each_order):
 
 
 @pytest.mark.parametrize("make", [patches_in_codes_and_values, patched_run_ends])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_tree_in_stages(make, device):
     check_with_slices(make(), provider="staged")
 

@@ -28,7 +28,7 @@ def without_vortex(monkeypatch):
 
 
 @pytest.mark.parametrize("name", NUMERIC)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_column_of_the_sample(name, device):
     column, wanted = gp.read_vortex(PATH)[name], table()[name].combine_chunks()
     assert (column.name, len(column)) == (name, 3000)

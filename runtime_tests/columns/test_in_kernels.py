@@ -93,7 +93,7 @@ def assert_loads(case, group, items, algorithm=None, offset=0, limit=None):
     )
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 @pytest.mark.parametrize("algorithm", [None, "striped"])
 @pytest.mark.parametrize("items", [4, 1, 3])
 @pytest.mark.parametrize("group", GROUPS)
@@ -104,7 +104,7 @@ def test_a_tile_has_the_order_of_an_arrays(group, items, algorithm, each_order):
 
 
 @pytest.mark.parametrize("items", [16, 17, 35])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_flags_that_fill_a_word_or_more(items, device):
     flags = random_bits("u1", 3001) > 99
     case = with_nulls(Case(codec.bits(np.packbits(flags, bitorder="little"), len(flags)), flags))

@@ -47,7 +47,7 @@ SHAPES = st.one_of(
 @settings(max_examples=30)
 @seed(0)
 @given(shape=SHAPES, data=st.data())
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_random_views(operand, dtype, shape, data):
     kept = shape[data.draw(st.sampled_from([0, 0, 0, 1])) :]
     given = [data.draw(st.sampled_from([n, n, n, n, 1])) for n in kept]
@@ -97,7 +97,7 @@ def fill_with_castable(array, other):
 
 
 @pytest.mark.parametrize("given", NUMBERS, ids=str)
-@pytest.mark.sampled(16)
+@pytest.mark.sampled(32)
 def test_every_cast(operand, given):
     for wanted in NUMBERS:
         source = operand((70,), given)
@@ -109,7 +109,7 @@ def test_every_cast(operand, given):
     ("wanted", "given"), [("f4", "u1"), ("u1", "f4"), ("f2", "f8"), ("i8", "i2")]
 )
 @pytest.mark.parametrize("shape", [(144, 80), (131, 70), (4000, 3), (3, 4001), (64, 48, 2)])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_a_cast_on_the_way_through_a_transposition(operand, shape, wanted, given):
     source = operand(shape, given, lambda array: array.swapaxes(0, 1))
     fill_with_castable(source[1], np.dtype(wanted))
@@ -228,7 +228,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 def test_a_hundred_shapes_take_few_compiles(operand, kind, dtype):
     seen = set()
     for sizes in np.random.default_rng(0).integers(1, 400, (100, 3)).tolist():

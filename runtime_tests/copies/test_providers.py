@@ -36,7 +36,7 @@ ON_DEVICE = {
 
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("name", ON_DEVICE)
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_on_the_device(operand, name, dtype):
     provider, shape, view = ON_DEVICE[name]
     source = operand(shape, dtype, view)
@@ -49,7 +49,7 @@ def test_on_the_device(operand, name, dtype):
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
 @pytest.mark.parametrize("pixels", [6400, 5999])
 @pytest.mark.parametrize("order", [(0, 2, 1), (1, 0)], ids=["separate", "interleave"])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_short_runs(operand, order, pixels, dtype):
     for planes in (2, 3, 4, 7, 31, 32):
         shape = (2, pixels, planes) if len(order) == 3 else (planes, pixels)
@@ -68,7 +68,7 @@ def test_some_planes_of_an_image(operand):
 @pytest.mark.parametrize("wanted", [1, 2, 4, 8])
 @pytest.mark.parametrize("given", [1, 2, 4, 8])
 @pytest.mark.parametrize("is_aligned", [True, False])
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_every_geometry_of_a_tile(operand, is_aligned, given, wanted):
     vector = 16 // max(given, wanted)  # The extents are aligned no further than they must be.
     shape = (

@@ -30,7 +30,7 @@ def move_on_the_sphere(sums, centroids, moves):
     ("batches", "rows", "k", "features"),
     [(1, 30_001, 2, 4), (2, 5000, 4500, 4), (3, 301, 7, 1000), (1, 1, 1, 4)],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_skewed_clusters_with_unlabelled_rows(each_order, batches, rows, k, features):
     random = np.random.default_rng(0)
     x = random.normal(size=(batches, rows, features)).astype(np.float32)

@@ -53,7 +53,7 @@ def test_scikit_learns_checks(KMeans):
 
 
 @pytest.mark.parametrize(("tol", "is_weighted"), [(0, False), (0.3, False), (1e-4, True)])
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 def test_it_takes_scikit_learns_steps_on_the_digits(KMeans, digits, tol, is_weighted):
     random = np.random.default_rng(0)
     weights = random.uniform(0, 2, len(digits)) if is_weighted else None
@@ -94,7 +94,7 @@ def test_whole_weights_are_repeated_rows(device):
 
 
 @pytest.mark.parametrize("memory_limit", [None, 2000])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_empty_clusters_are_refilled(device, memory_limit):
     x = blobs(200, 4, 4, np.float64)
     init = np.concatenate([x[:1], np.full((3, 4), 100.0)])
@@ -224,7 +224,7 @@ def test_cosine_clusters_directions(device, memory_limit, dtype):
 
 
 @pytest.mark.parametrize("layout", ["csr", "coo"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_sparse_rows_are_made_dense_a_batch_at_a_time(device, monkeypatch, layout):
     x, heights, toarray = np.maximum(blobs(300, 3, 4, np.float64), 0), [], sparse.csr_array.toarray
     theirs = cluster.KMeans(3, init=x[:3]).fit(x)

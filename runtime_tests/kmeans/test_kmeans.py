@@ -114,7 +114,7 @@ def test_the_centroids_can_be_updated_in_place(device):
 
 
 @pytest.mark.parametrize("given", [0, 2])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_results_that_are_not_given_are_made(device, given):
     x, out = noise(300, 8), [None] * 3
     out[given] = np.zeros_like(gp.kmeans(x, 5, init=x[:5], max_iter=0)[given])
@@ -218,7 +218,7 @@ def test_repeated_seeds_give_way_to_the_other_rows(device, options):
 
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cosine"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_each_problem_refills_with_distinct_rows(device, metric):
     """The first has 30 rows, 20 times each. The second has no empty cluster."""
     x = np.stack([np.tile(noise(30, 8), (20, 1)), blobs(600, 12, 8)])

@@ -35,7 +35,7 @@ def test_small_far_clusters_are_found_without_races(device):
     assert_same_clusters(gp.kmeans(x, K, max_iter=0).labels, labels)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("scale", [1, 2.0**70, 2.0**-85])
 def test_small_far_clusters_are_found_at_any_scale(device, scale):
     x, labels = skewed(K, 200, 8)

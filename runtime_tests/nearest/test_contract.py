@@ -24,7 +24,7 @@ FEATURES, COUNT = 16, 150
 
 
 @pytest.mark.parametrize(("metric", "dtype"), list(itertools.product(METRICS, DTYPES)))
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 def test_metrics_and_dtypes(device, provider, metric, dtype):
     if device == "sim" and METRICS.index(metric) != [0, 2, 1, 3].index(DTYPES.index(dtype)):
         pytest.skip("the simulator takes each metric and each dtype once")
@@ -37,7 +37,7 @@ def test_metrics_and_dtypes(device, provider, metric, dtype):
 
 
 @pytest.mark.parametrize(("rows", "count"), [(1, 129), (65, 257), (1200, 130), (70, 2000)])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_ties_go_to_the_lowest_index(provider, each_order, rows, count):
     """With 2000 centroids, equal ones also lie in different splits."""
     x, centroids = whole_numbers((rows, FEATURES)), whole_numbers((count, FEATURES))
@@ -71,7 +71,7 @@ def test_scores_one_bit_apart_are_told_apart(provider):
         ("inner_product", np.float16),
     ],
 )
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_what_is_not_finite_never_wins(provider, metric, dtype):
     x, centroids = normal((40, FEATURES), dtype), normal((COUNT, FEATURES), dtype)
     sound = centroids.copy()
@@ -97,7 +97,7 @@ def test_a_zero_vector_is_at_the_cosine_distance_1(provider):
 @pytest.mark.parametrize(
     ("outer", "other"), [((3,), (3,)), ((2, 2), ()), ((), (3,)), ((2, 1), (1, 3)), ((1,), (1, 1))]
 )
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_leading_axes_broadcast(provider, outer, other):
     check(normal((*outer, 70, FEATURES)), normal((*other, COUNT, FEATURES)), provider=provider)
 

@@ -23,14 +23,14 @@ def test_places_in_two_cities():
 
 @pytest.mark.parametrize(("dtype", "features"), [(np.float32, 2), (np.float64, 7)])
 @pytest.mark.parametrize(("rows", "count"), [(600, 37), (5, 2000)])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_ties_in_batches_and_splits(dtype, features, rows, count):
     check_exactly(
         whole_numbers((2, rows, features), dtype), whole_numbers((2, count, features), dtype)
     )
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_what_is_not_finite_never_wins():
     x = np.float32([[0, 0], [np.nan, 0], [0, np.inf]])
     labels, distances = gp.nearest(x, np.float32([[np.nan, 0], [0, np.inf], [3, 4]]))

@@ -81,7 +81,7 @@ ALL = [
 @pytest.mark.parametrize(
     ("provider", "name", "case"), COMMON, ids=[f"{a} {b}" for a, b, _ in COMMON]
 )
-@pytest.mark.sampled(10)
+@pytest.mark.sampled(20)
 def test_exact_results(each_order, provider, name, case):
     for _ in each_order():
         check_exactly(*case.arrays(), precision=case.precision, provider=provider)
@@ -102,7 +102,7 @@ def test_every_class_of_row_in_batches(gpu, ptxas, tmp_path, provider, case):
 
 
 @pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 def test_batches(device, name):
     check_exactly(*WGMMA[name]._replace(rows=32).arrays(batch=(2,)), provider="wgmma")
 
@@ -130,7 +130,7 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
 
 
 @pytest.mark.parametrize("name", ["three m-tiles", "dense rows", "long rows", "tf32", "short rows"])
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_nothing_spills_or_is_serialized(simulator, ptxas, tmp_path, name):
     case, provider, arch = (
         (WGMMA[name], "wgmma", "sm_90a") if name in WGMMA else (MMA[name], "mma", "sm_86")

@@ -130,7 +130,7 @@ def test_a_huge_feature_beside_tiny_ones(metric, dtype, provider):
 @pytest.mark.parametrize("provider", PROVIDERS)
 @pytest.mark.parametrize("limit", [1024, 3000, 20_000, 2**29])
 @pytest.mark.parametrize("doubtful", [1, 30, 190])
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_any_number_of_rows_to_redo_in_any_workspace(each_order, provider, limit, doubtful):
     """The redo list holds all of a batch's doubtful rows, or some, or none."""
     x, centroids = normal((3, 200, FEATURES)), normal((3, COUNT, FEATURES))
@@ -149,7 +149,7 @@ def test_more_batches_than_the_workspace_has_counts():
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(10)
 def test_a_row_so_long_that_a_plain_sum_stalls(provider):
     """Beside the first square, each of the others rounds away in float32."""
     x, centroids = np.zeros((1, 4000), np.float16), np.ones((2, 4000), np.float16)
@@ -174,7 +174,7 @@ def test_a_row_so_long_that_a_plain_sum_stalls(provider):
     ],
 )
 @pytest.mark.parametrize("provider", [None, "mma", "unfused"])
-@pytest.mark.sampled(100)
+@pytest.mark.sampled(200)
 def test_a_result_owes_nothing_to_the_other_rows(device, dtype, features, metric, provider):
     """Few rows split the centroids and take them raw, which the simulator gets from a limit."""
     rows, count, limit = (68, 300, 5000) if device == "sim" else (40_000, 4200, 2**29)

@@ -29,7 +29,7 @@ def vectors(shape, dtype, seed=0):
     return np.random.default_rng([seed, *shape]).integers(0, 256, shape, np.uint8).view(dtype)
 
 
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(60)
 @pytest.mark.parametrize(("first", "second"), list(itertools.permutations(TYPES, 2)))
 def test_every_pair_of_types(first, second):
     check(vectors((70, 40), first), vectors((150, 40), second))
@@ -70,7 +70,7 @@ PLANS = [
 ]
 
 
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(60)
 @pytest.mark.parametrize(("first", "second", "rows", "count", "features", "provider"), PLANS)
 def test_every_plan(first, second, rows, count, features, provider, small_samples):
     x, corpus = vectors((rows, features), first), vectors((count, features), second, 1)

@@ -33,7 +33,7 @@ def small_samples(monkeypatch, nothing_compiled):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32, np.float64])
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(48)
 def test_every_type_and_metric(dtype, metric):
     check_knn(normal((5, 24), dtype), normal((900, 24), dtype), 3, metric)
 
@@ -55,14 +55,14 @@ def test_every_type_and_metric(dtype, metric):
         (3, 700, 5, np.float16, "unfused"),
     ],
 )
-@pytest.mark.sampled(24)
+@pytest.mark.sampled(48)
 def test_ties_go_to_the_lowest_index_in_every_plan(rows, count, features, dtype, provider):
     x, corpus = (whole_numbers((n, features), dtype, 2) for n in (rows, count))
     for mask in None, np.arange(count) % 5 > 1:
         check_knn(x, corpus, 4, mask=mask, is_exact=True, provider=provider)
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 @pytest.mark.parametrize("k", [1, 33, 129, 2048])
 def test_every_class_of_k(k, dtype):

@@ -83,7 +83,7 @@ def test_2_inner_product_has_a_real_fallback(monkeypatch):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_3_every_array_may_be_misaligned(device, provider):
     x, centroids = whole_numbers((200, 16)), whole_numbers((150, 16))
     out = [shifted(np.empty(200, dtype)) for dtype in (np.int32, np.float32)]
@@ -127,7 +127,7 @@ def test_5_the_fallback_keeps_no_scores(monkeypatch):
 @pytest.mark.parametrize(
     ("arch", "provider"), [("sm_75", "unfused"), ("sm_80", "mma"), ("sm_120", "mma")]
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_6_the_architecture_decides(monkeypatch, arch, provider):
     monkeypatch.setenv("GPUCOOP_DEVICE", f"sim:{arch}")
     plan = gp.explain(gp.nearest, X, CENTROIDS)
@@ -194,7 +194,7 @@ def test_8_only_the_list_of_doubts_grows_with_the_rows(device, provider):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_9_inputs_may_overlap_and_results_may_not(device, provider):
     labels, _ = gp.nearest(X[100:], X[:300], provider=provider)
     assert labels[:200].tolist() == list(range(100, 300))
@@ -205,7 +205,7 @@ def test_9_inputs_may_overlap_and_results_may_not(device, provider):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_10_offsets_have_64_bits(simulator, tmp_path, provider):
     """The rows lie 2^31 elements apart in a sparse file. A GPU test has over 2^31 rows."""
     memory = np.memmap(tmp_path / "rows", np.float16, "w+", shape=(3, 2**31 + 8))
@@ -224,7 +224,7 @@ def test_11_only_the_winner_is_clamped(device, provider):
 
 
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_12_norms_match_the_products(device, provider):
     """In float16 these norms would overflow, and unrounded ones would be 1e-3 off."""
     large = (normal((150, 16)) * 200).astype(np.float16)

@@ -28,7 +28,7 @@ def test_the_example(run_on):
 @pytest.mark.parametrize(
     ("metric", "largest"), list(zip(METRICS[1:], [True, True, False], strict=True))
 )
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(12)
 def test_the_other_direction_fused_and_not(run_on, metric, largest, is_fused):
     """Returning the scores keeps the ops apart."""
     x, centroids = normal((70, 8), np.float32), normal((20, 8), np.float32)
@@ -48,7 +48,7 @@ def test_the_other_direction_fused_and_not(run_on, metric, largest, is_fused):
 
 @pytest.mark.parametrize("is_fused", [True, False])
 @pytest.mark.parametrize("largest", [True, False])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_roots_whose_squares_are_out_of_range(run_on, largest, is_fused):
     x, centroids = normal((70, 8), np.float32), normal((20, 8), np.float32)
     for vectors in x, centroids:
@@ -89,7 +89,7 @@ def test_constant_extents_of_zero(run_on):
         (", most_centroids = 2", [(5, 8), (3, 8), 5], "most_centroids is 2; got 3"),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_extents_are_checked_when_the_op_executes(run_on, attributes, shapes, message):
     program = f"""func.func @main(%x: memref<?x?xf32>, %c: memref<?x?xf32>, %l: memref<?xi32>) {{
       tile.nearest "cosine" %x, %c to %l {{provider = "unfused"{attributes}}}

@@ -32,7 +32,7 @@ def assert_normalized(out, x, weight, eps=1e-6):
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
 @pytest.mark.parametrize("provider", ["tma", "plain"])
 @pytest.mark.parametrize("length", [8, 136, 1000, 4096, 5120, 16384])
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 def test_aligned_rows(length, provider, dtype, each_order):
     x, weight = random((53 if length < 5000 else 11, length), dtype), random((length,), dtype, 1)
     for _ in each_order():
@@ -42,7 +42,7 @@ def test_aligned_rows(length, provider, dtype, each_order):
 
 
 @pytest.mark.parametrize("length", [1, 3, 33, 511, 4099, 32768, 32776, 70001])
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_any_length(length):
     x, weight = random((5, length), BFLOAT16), random((length,), np.float32, 1)
     assert_normalized(gp.rms_norm(x, weight, 0.25), x, weight, 0.25)
@@ -68,7 +68,7 @@ VIEWS = {
 
 
 @pytest.mark.parametrize("name", VIEWS)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_views(name):
     view, is_packed_first = VIEWS[name]
     x = view(random((6, 5, 64)))
@@ -84,7 +84,7 @@ def test_views(name):
 
 
 @pytest.mark.parametrize("name", [name for name in VIEWS if name != "a repeated row"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_out_may_be_any_view_of_another_dtype(name):
     memory = np.full((6, 5, 64), 7, np.float16)
     out = VIEWS[name][0](memory)
@@ -96,7 +96,7 @@ def test_out_may_be_any_view_of_another_dtype(name):
 
 
 @pytest.mark.parametrize("provider", ["tma", "plain"])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_overlap(provider):
     memory = random((41, 256))
     for x, weight, out in [
@@ -140,7 +140,7 @@ def of_every_size(length, dtype):
         ("tma", 136, np.float16),
     ],
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_the_whole_range_of_the_type(provider, length, dtype):
     x, weight = of_every_size(length, dtype), np.linspace(-1, 1, length, dtype=np.float32)
     for eps in (1e-6, 0.0, 1e-60, 3e38):

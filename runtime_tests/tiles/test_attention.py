@@ -44,7 +44,7 @@ def causal_attention(queries, keys, values, out, head: gp.Const, span: gp.Const)
 
 
 @pytest.mark.parametrize(("head", "span"), [(64, 64), (64, 128), (128, 64), (128, 128)])
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(16)
 def test_attention(head, span, device):
     q, k, v = np.random.default_rng(0).standard_normal((3, 256, head)).astype(np.float16)
     causal_attention[2, 256](q, k, v.T.copy(), out := np.zeros_like(q), head, span)

@@ -16,7 +16,7 @@ def passing(scores, bounds, queues, counts, shape: gp.Const, like: gp.Const):
     tile.enqueue(queues, counts, own, tile.load(block, bounds, (shape[0], 1)), first)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("dtype", "shape", "like"),
     [("f4", (64, 168), gp.float16), ("f8", (32, 8), None), ("f4", (32, 136), None)],

@@ -40,7 +40,7 @@ def multiply(a, b, out, k: gp.Const, is_shared: gp.Const, provider: gp.Const):
         ("mma", np.float64, 8, True),
     ],
 )
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_products(each_order, provider, dtype, k, is_shared):
     """Between them they have each width of swizzle, and several panels."""
     a, b = whole_numbers((120, k - 1), dtype), whole_numbers((61, k - 1), dtype)
@@ -52,7 +52,7 @@ def test_products(each_order, provider, dtype, k, is_shared):
         np.testing.assert_array_equal(memory, wanted)
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(24)
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 @pytest.mark.parametrize(("k", "is_shared"), [(32, False), (64, True), (256, False)])
 @pytest.mark.parametrize("provider", ["wgmma", "mma"])
@@ -138,7 +138,7 @@ def test_argmin(device, keep, dtype):
 @pytest.mark.parametrize(
     ("keep", "dtype"), [(4, np.float32), (1, np.float32), (2, np.float64), (8, np.float32)]
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_runner_up(device, keep, dtype):
     @gp.kernel
     def two_smallest(scores, least, where, second):
