@@ -9,37 +9,28 @@ from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import IRDLOperation, OperandDef
 
 from gpucoop.builder.arrays import Array
-from gpucoop.builder.dtypes import DType, float64
+from gpucoop.builder.dtypes import float64
 from gpucoop.builder.tracer import emit, verified
 from gpucoop.builder.values import Value, constant, to_index
-from gpucoop.dialects import types
 from gpucoop.dialects.attributes import to_attributes
 
 
-def op(name: str, *results: tuple[DType, int], **fields: object) -> list[Array]:
+def op(name: str, **fields: object) -> None:
     """Emit an op, given its operands and attributes by their names in the IR reference.
 
-    None and False are left out, and an unsigned array `x` sets `unsigned_x` if the op has that.
-    Each result is a packed array, given as its dtype and its rank.
+    None and False are left out, and an unsigned operand `x` sets `unsigned_x` if the op has that.
     """
     kind = _op_named(name)
     definition = kind.get_irdl_definition()
     for field, each in list(fields.items()):
-        if isinstance(each, Array) and f"unsigned_{field}" in definition.attributes:
+        if isinstance(each, Array | Value) and f"unsigned_{field}" in definition.attributes:
             fields[f"unsigned_{field}"] = each.dtype.is_unsigned
     operands = [_operand(fields.pop(field, None), each) for field, each in definition.operands]
     if (forced := fields.get("provider")) is not None:
         fields["provider"] = str(forced)  # The list of names is the best answer to anything else.
     options = to_attributes(fields)
     properties = {each: options.pop(each) for each in definition.properties if each in options}
-    built = kind.build(
-        operands=operands,
-        result_types=[types.array_type(dtype.ir_type, [None] * rank) for dtype, rank in results],
-        properties=properties,
-        attributes=options,
-    )
-    made = zip(verified(emit(built)).results, results, strict=True)
-    return [Array(result, dtype) for result, (dtype, _) in made]
+    verified(emit(kind.build(operands=operands, properties=properties, attributes=options)))
 
 
 @cache

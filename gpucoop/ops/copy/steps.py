@@ -99,10 +99,8 @@ class Step(NamedTuple):
 @Routine
 def copy(destination: Any, source: Any, traits: Const, provider: Const) -> None:
     """Copy between two sides that are in normal form already, with these traits."""
-    signs = {"unsigned_source": source.dtype, "unsigned_destination": destination.dtype}
-    options = {name: dtype.is_unsigned for name, dtype in signs.items()}
     sides = {"source": source, "destination": destination}
-    host.op("copy.strided", **sides, **options, traits=traits, provider=provider)
+    host.op("copy.strided", **sides, traits=traits, provider=provider)
 
 
 def make_step(destination: Place, source: Place | Scalar, are_disjoint: bool) -> Step:

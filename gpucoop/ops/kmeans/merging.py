@@ -8,6 +8,7 @@ from typing import Any
 
 import gpucoop as gp
 from gpucoop.builder.dtypes import common_float, sum_dtype
+from gpucoop.metrics import COSINE
 from gpucoop.ops.kmeans.points import Points
 from gpucoop.ops.kmeans.summing import move_centroids, new_sums, sum_rows
 from gpucoop.ops.nearest.arguments import Search
@@ -49,7 +50,7 @@ def _cheapest_merges(means: gp.Array, totals: gp.Array, weights: gp.Array, searc
     neighbors = gp.empty(shape, gp.int32), gp.empty(shape, sum_dtype(means.dtype))
     search.half().emit_knn(means, means, None, *neighbors)
     merges = gp.empty(totals.shape, gp.int32), gp.empty(totals.shape, gp.float64)
-    blocks, is_spherical = gp.ceil_divide(totals.size, _THREADS), search.metric == "cosine"
+    blocks, is_spherical = gp.ceil_divide(totals.size, _THREADS), search.metric == COSINE
     price_merges[blocks, _THREADS](totals, *neighbors, is_spherical, weights, *merges)
     return merges
 

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any, Self
 
-from gpucoop.builder import control, host, math
+from gpucoop.builder import control, host
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.dtypes import DType, common_float, float32, int32
 from gpucoop.builder.values import Integer
@@ -16,8 +16,9 @@ from gpucoop.providers.copy.normal_form import emit_copy
 from gpucoop.providers.matrices import base
 from gpucoop.providers.nearest.base import Inputs, bound_of, require_bound
 from gpucoop.providers.nearest.direct import MOST_FEATURES
+from gpucoop.providers.nearest.packing import packed_row_bytes
 from gpucoop.rounding import ceil_divide
-from gpucoop.target import SECTOR_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
 class Problem(Inputs):
@@ -44,9 +45,8 @@ class Problem(Inputs):
     @property
     def rounded_row_bytes(self) -> Integer:
         """What a rounded query takes; 0 if they are not rounded."""
-        itemsize = self.operand_type(self.most_features).itemsize
-        sectors = ceil_divide(math.maximum(self.x.shape[2], 1) * itemsize, SECTOR_BYTES)
-        return sectors * SECTOR_BYTES if self.rounds_queries else 0
+        dtype = self.operand_type(self.most_features)
+        return packed_row_bytes(self.x, dtype) if self.rounds_queries else 0
 
     @property
     def rounds_queries(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from gpucoop.builder import host, math
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.dtypes import DType
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Integer
 from gpucoop.dialects.arrays import facts_of
@@ -31,20 +32,27 @@ class Buffer(NamedTuple):
     @staticmethod
     def room(x: Array, limit: Integer) -> Integer:
         """How many rows fit in half of the workspace."""
-        return math.minimum((limit - LEAST_WORKSPACE_LIMIT) // 2, _MOST_BYTES) // _row_bytes(x)
+        return math.minimum((limit - LEAST_WORKSPACE_LIMIT) // 2, _MOST_BYTES) // packed_row_bytes(
+            x, x.dtype
+        )
 
     @classmethod
     def of(cls, x: Array, limit: Integer) -> "Buffer":
         room, rows = math.maximum(cls.room(x, limit), 1), math.maximum(x.shape[1], 1)
-        return cls(math.clamp(room // rows, 1, x.shape[0]), math.minimum(rows, room), _row_bytes(x))
+        return cls(
+            math.clamp(room // rows, 1, x.shape[0]),
+            math.minimum(rows, room),
+            packed_row_bytes(x, x.dtype),
+        )
 
     @property
     def bytes(self) -> Integer:
         return self.batches * self.rows * self.row_bytes
 
 
-def _row_bytes(x: Array) -> Integer:
-    return math.maximum(ceil_divide(x.shape[2] * x.dtype.itemsize, SECTOR_BYTES), 1) * SECTOR_BYTES
+def packed_row_bytes(x: Array, dtype: DType) -> Integer:
+    """What a row of x takes in this type, if each starts at a sector."""
+    return math.maximum(ceil_divide(x.shape[2] * dtype.itemsize, SECTOR_BYTES), 1) * SECTOR_BYTES
 
 
 def search_in_pieces(op: NearestOp, problem: Problem) -> None:
