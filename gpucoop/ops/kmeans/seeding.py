@@ -75,7 +75,7 @@ def race_rows(
     if distance > 0 and 0 < weight < gp.math.inf and has_direction:
         stripe = row // draws
         race = (row + _shift(key, round_, stripe)) % draws
-        chance = gp.random.uniform(key, index * _ROUNDS + round_) + gp.float32(2**-25)
+        chance = max(gp.random.uniform(key, index * _ROUNDS + round_), gp.float32(2**-25))
         power = _POWERS[0] if (race + round_) % 2 else _POWERS[1]
         power /= 2 if points.is_spherical else 1  # A cosine distance grows as a square.
         lead = gp.float32(power * gp.math.log(distance)) - gp.math.log(-gp.math.log1p(-chance))
