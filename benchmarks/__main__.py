@@ -17,6 +17,7 @@ FAMILIES = [
     "knn",
     "decode",
     "fusion",
+    "tables",
     "calls",
 ]
 WITHOUT_GPU = ["compile_time"]

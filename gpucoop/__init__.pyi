@@ -50,13 +50,13 @@ from .jit.kernel import kernel as kernel
 from .jit.program import Program as Program
 from .jit.program import program as program
 from .ops.column import Column as Column
-from .ops.column.reading import read_vortex as read_vortex
 from .ops.copy import copyto as copyto
 from .ops.kmeans import kmeans as kmeans
 from .ops.kmeans.estimator import KMeans as KMeans
 from .ops.nearest import nearest as nearest
 from .ops.nearest.neighbors import knn as knn
 from .ops.norm import rms_norm as rms_norm
+from .ops.table import read_vortex as read_vortex
 from .rounding import ceil_divide as ceil_divide
 from .runtime.selection import synchronize as synchronize
 from .target import WARP_SIZE as WARP_SIZE

@@ -1,7 +1,8 @@
 """The errors that a user can cause, and the source locations they point at."""
 
+import importlib
 import linecache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Location(NamedTuple):
@@ -82,6 +83,15 @@ class UnavailableError(DriverError):
 
 class BackendError(Error):
     """LLVM failed on code that gpucoop generated."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise MissingExtraError(f"this needs {package}: pip install 'gpucoop[{extra}]'") from error
 
 
 def describe(thing: object) -> str:

@@ -32,7 +32,7 @@ SAME_WIDTH = TypeRule(
     "an integer type of the result's width",
     lambda given, result: given in _INTEGERS and given[1:] == result.lstrip("bfi"),
 )
-BOOL, BYTE, LONG = _one_of("i1"), _one_of("i8"), _one_of("i64")
+BOOL, BYTE, SIZE, LONG = map(_one_of, ("i1", "i8", "i32", "i64"))
 REAL, COUNT = _one_of("f32", "f64"), _one_of("i32", "i64")
 
 

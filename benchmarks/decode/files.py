@@ -1,9 +1,9 @@
 """Every numeric column of the Vortex files in the folder VORTEX_FILES, repeated to 1 GB decoded."""
 
+import copy
 import os
 import statistics
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -12,7 +12,9 @@ import gpucoop as gp
 from benchmarks.decode.limit import memcpy_bytes_per_second
 from benchmarks.report import Report
 from benchmarks.timing import wall_seconds
-from gpucoop.columns.sources import Chunk, Part, Source, Span
+from gpucoop.columns.built import Built, Chunk
+from gpucoop.columns.pickling import chunks_of
+from gpucoop.columns.rows import Rows
 from gpucoop.formats.stored import Buffer
 
 _DECODED_BYTES = 10**9
@@ -25,24 +27,22 @@ def columns() -> Iterator[tuple[str, gp.Column]]:
         raise SystemExit("set VORTEX_FILES to a folder of Vortex files")
     for path in paths:
         for name, column in gp.read_vortex(path).items():
-            with suppress(gp.Error):
-                column.type  # noqa: B018 - It raises for a column of strings.
+            if column.type.is_flat:
                 yield f"{path.stem}.{name}", column
 
 
 def repeated(column: gp.Column, times: int) -> tuple[gp.Column, int]:
     """As if a file held its chunks that many times, without parsing each; and their bytes."""
-    originals = column._rows.spans(0)
-    buffers = {leaf for span in originals for leaf in span.chunk.leaves if isinstance(leaf, Buffer)}
-    spans = []
+    chunks = [Chunk(form) for form in chunks_of(column._rows)]
+    buffers = {leaf for chunk in chunks for leaf in chunk.leaves if isinstance(leaf, Buffer)}
+    copies = []
     for _ in range(times):
         fresh = {buffer: Buffer(buffer.data, buffer.dtype) for buffer in buffers}
-        for chunk, start, length in originals:
-            leaves = [fresh.get(leaf, leaf) for leaf in chunk.leaves]
-            spans.append(Span(Chunk(chunk.template, leaves, chunk.length), start, length))
-    parts = [Part(rows := times * len(column), lambda word: spans)]
-    source = Source(rows, lambda: (column.type, parts))
-    return gp.Column(source.rows()), times * sum(buffer.data.nbytes for buffer in buffers)
+        for chunk in map(copy.copy, chunks):
+            chunk.leaves, chunk.records = [fresh.get(leaf, leaf) for leaf in chunk.leaves], {}
+            copies.append(chunk)
+    rows = Rows.of(column.type, Built(copies), times * len(column))
+    return gp.Column(rows), times * sum(buffer.data.nbytes for buffer in buffers)
 
 
 def _checked_bytes(long: gp.Column, once: gp.Column) -> int:

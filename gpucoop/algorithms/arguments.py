@@ -48,6 +48,8 @@ def _check_part(part: Any, name: str, takes_columns: bool) -> None:
         raise InvalidTypeError(
             f"{name} cannot be a compressed column here; pass its decoded values"
         )
+    elif part.type.is_text:
+        raise InvalidTypeError(f"{name} has strings; pass the codes of its dictionary()")
     elif part.word_count > 1:
         raise InvalidTypeError("a decimal of over 18 digits is no one number; decode it first")
 

@@ -1,1 +1,1 @@
-"""A column's chunks: how they are shared, pickled, put on a device and listed in tables there."""
+"""Where a column's chunks come from, and how they get to a device and into tables there."""

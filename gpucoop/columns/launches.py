@@ -1,8 +1,7 @@
-"""Lists some spans in a table of chunks for each distinct tree."""
+"""Lists some chunks in a table of chunks for each distinct tree."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,24 +10,24 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.lazy import host, lang
-from gpucoop.columns.batches import Numbers, batch_of, distinct, matrix_of, selected, starts_of
-from gpucoop.columns.placement import uploaded
-from gpucoop.columns.sources import Span
+from gpucoop.columns.batches import Batch, distinct, form_of, matrix_of, merged, selected
+from gpucoop.columns.uploads import require_room, uploaded
 from gpucoop.encodings import dictionaries
 from gpucoop.encodings.base import Column, Slice
 from gpucoop.encodings.chunks import Chunks
 from gpucoop.encodings.lookups import Dictionary
-from gpucoop.errors import InvalidValueError
+from gpucoop.formats.alike import Numbers, counting, starts_of
 from gpucoop.jit.arguments import PYTHON_INTEGER, Classified, Const, ScalarKind
 from gpucoop.jit.lazy import codec_ir
 from gpucoop.jit.routine import Routine
 from gpucoop.runtime.calls import Call
-from gpucoop.runtime.device import Device
 from gpucoop.runtime.views import ArrayKind, ArrayView
 
 _FEWEST_VALUES = 512
 _FEW_TO_STAGE, _MOST_STAGED_FOR_A_ROW = 2**16, 4
 _PIECE_ROWS = 8192
+_TEXT_OF_A_BLOCK = 2**16
+"""In codes or bytes: enough to pay for putting its tokens in shared memory."""
 
 
 class Table(NamedTuple):
@@ -55,6 +54,10 @@ class Launch(NamedTuple):
         row = Classified(ArrayKind(self.template.dtype, (1,)), [values])
         _decode.run(call, row, flags, self.tables, provider)
 
+    def decode_text(self, call: Call, offsets: ArrayView, data: ArrayView) -> None:
+        kinds = ArrayKind(dtypes.int64, (1,)), ArrayKind(dtypes.uint8, (1,))
+        _decode_text.run(call, *map(Classified, kinds, ([offsets], [data])), self.tables)
+
 
 @Routine
 def _decode(values: Any, validity: Any, column: Any, provider: Const) -> None:
@@ -62,58 +65,61 @@ def _decode(values: Any, validity: Any, column: Any, provider: Const) -> None:
     host.op("codec.decode", column=tree, values=values, valid=validity, provider=provider)
 
 
-def require_room(device: Device, size: int, thing: str) -> None:
-    if size > device.total_bytes:
-        raise InvalidValueError(
-            f"{thing} would take {size:,} bytes, and the device has {device.total_bytes:,}"
-        )
+@Routine
+def _decode_text(offsets: Any, data: Any, column: Any) -> None:
+    host.op("codec.decode_text", column=codec_ir.emit_tree(column), offsets=offsets, data=data)
 
 
-def launches_for(spans: Sequence[Span], call: Call, provider: str | None) -> Iterator[Launch]:
-    length = sum(span.length for span in spans)
-    for batch, rows in batches_of(spans, call.device):
-        yield launch_of(batch, rows, length, call, provider)
+def launches_for(
+    batches: Iterable[Batch], length: int, call: Call, provider: str | None
+) -> list[Launch]:
+    """For batches of trees that make up a column of this length."""
+    return [launch_of(batch, length, call, provider) for batch in merged(batches)]
 
 
-def batches_of(spans: Sequence[Span], device: Device) -> Iterator[tuple[Column, Numbers]]:
-    """The spans of each template, and the rows at which they start. The chunks have been placed."""
-    starts, lengths = np.array([span[1:] for span in spans], np.int64).reshape(-1, 2).T
-    records, rows = [span.chunk.records[device] for span in spans], starts_of(lengths)
-    by_template: dict[int, list[int]] = defaultdict(list)
-    for number, record in enumerate(records):
-        by_template[id(record.template)].append(number)
-    for numbers in by_template.values():
-        batch = batch_of(
-            records[numbers[0]].template, np.array([records[n].entries for n in numbers])
-        )
-        yield batch.sliced(starts[numbers], lengths[numbers]), rows[numbers]
+def text_launches_for(batches: Iterable[Batch], length: int, call: Call) -> list[Launch]:
+    """A block writes each chunk, so they are cut by the work that they take."""
+    launches = []
+    for text, rows in merged(batches):
+        share = text.source.work * (text.length / np.maximum(text.source.num_rows, 1))
+        most = -(-text.length // (share // _TEXT_OF_A_BLOCK + 1).astype(np.int64))
+        template, table = _table(*_in_pieces(text, rows, np.maximum(most, 1)), length)
+        launches.append(_launch(template, len(rows), [table], call))
+    return launches
 
 
-def launch_of(
-    batch: Column, rows: Numbers, length: int, call: Call, provider: str | None
-) -> Launch:
+def launch_of(chunks: Batch, length: int, call: Call, provider: str | None) -> Launch:
     """A forced provider gets the tables that it can take."""
+    batch, rows = chunks
     batch = _with_bounds(batch)
     batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
     require_room(call.device, sum(8 * each.length for each in staged), "what it stages")
-    template, table = _table(batch, rows, length)
-    kind = _kind(template, tuple(each.records.shape[1] for each in (table, *staged)))
-    values = [
-        part for each in (table, *staged) for part in (uploaded(each.records, call), *each[1:])
-    ]
-    return Launch(template, len(rows), Classified(kind, values))
+    template, table = _table(*_evened(batch, rows), length)
+    return _launch(template, len(rows), [table, *staged], call)
+
+
+def _launch(template: Column, chunks: int, tables: list[Table], call: Call) -> Launch:
+    kind = _kind(template, tuple(each.records.shape[1] for each in tables))
+    values = [part for each in tables for part in (uploaded(each.records, call), *each[1:])]
+    return Launch(template, chunks, Classified(kind, values))
+
+
+def _evened(batch: Column, rows: Numbers) -> Batch:
+    """Each record gets blocks for the longest, so very long chunks are cut up."""
+    most = -(-2 * int(batch.num_rows.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
+    if batch.num_rows.max() <= most:
+        return Batch(batch, rows)
+    return _in_pieces(batch, rows, np.full_like(rows, most))
+
+
+def _in_pieces(batch: Column, rows: Numbers, most: Numbers) -> Batch:
+    chunks, places = counting(-(-batch.num_rows // most))
+    starts = places * most[chunks]
+    lengths = np.minimum(batch.num_rows[chunks] - starts, most[chunks])
+    return Batch(selected(batch, chunks).sliced(starts, lengths), rows[chunks] + starts)
 
 
 def _table(batch: Column, rows: Numbers, length: int) -> tuple[Column, Table]:
-    """A batch's table. Each record gets blocks for the longest, so very long chunks are cut up."""
-    lengths = batch.num_rows
-    most = -(-2 * int(lengths.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
-    if lengths.max() > most:
-        counts = -(-lengths // most)
-        chunks = np.repeat(np.arange(len(lengths)), counts)
-        starts = (np.arange(len(chunks)) - starts_of(counts)[chunks]) * most
-        batch = selected(batch, chunks).sliced(starts, np.minimum(lengths[chunks] - starts, most))
-        rows = rows[chunks] + starts
     template, records = matrix_of(batch, rows)
     return template, Table(records, length, int(batch.num_rows.max()))
 
@@ -140,7 +146,7 @@ def _with_own_tables(batch: Column, provider: str | None) -> tuple[Column, list[
         parts, which = found
         lengths = parts.num_rows
         starts, total = starts_of(lengths), sum(lengths.tolist())
-        template, table = _table(_with_bounds(parts.sliced(0, lengths)), starts, total)
+        template, table = _table(*_evened(_with_bounds(parts.sliced(0, lengths)), starts), total)
         tables.append(table)
         chunks = Chunks(lookup.dtype, None, None, None, template)
         return Slice(lookup.dtype, chunks, starts[which], lengths[which])
@@ -169,8 +175,8 @@ def _is_staged(lookup: Column) -> bool:
 def worth_staging(lookup: Column, rows: int | None) -> tuple[Column, Numbers] | None:
     """A lookup's distinct chunks, and which each is. None if so few rows had better not stage."""
     template, records = matrix_of(lookup)
-    records, which = distinct(records)
-    parts = batch_of(template, records)
+    firsts, which = distinct(records)
+    parts = form_of(template, records[firsts])
     most = math.inf if rows is None else _FEW_TO_STAGE + _MOST_STAGED_FOR_A_ROW * rows
     return (parts, which) if sum(parts.num_rows.tolist()) <= most else None
 

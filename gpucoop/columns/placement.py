@@ -1,36 +1,27 @@
-"""Puts chunks on a device, once. They stay there for as long as a column refers to them."""
+"""Puts built chunks on a device, once. They stay there for as long as a column refers to them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpucoop.columns.batches import Numbers, batch_of, matrix_of
+from gpucoop.columns.batches import form_of, matrix_of
+from gpucoop.columns.built import Chunk, Record, interned
 from gpucoop.columns.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
-from gpucoop.columns.sources import Chunk, interned
-from gpucoop.encodings.base import Column
-from gpucoop.errors import DeviceError, FormatError
+from gpucoop.columns.uploads import preparing, uploaded
+from gpucoop.formats.alike import Numbers
 from gpucoop.formats.stored import Buffer
 from gpucoop.jit.routine import Routine
 from gpucoop.locks import fork_safe_lock, holding_off_forks
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
-from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.views import ArrayView, layout_of
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
 _UPLOAD_BYTES = 64 * 2**20
 
 _lock = fork_safe_lock()
-
-
-class Record(NamedTuple):
-    template: Column
-    """The chunk's template, with indexes."""
-    entries: Numbers
-    memory: Any
-    """Keeps what the entries point to."""
 
 
 def place(chunks: Iterable[Chunk], device: Device) -> None:
@@ -41,25 +32,21 @@ def place(chunks: Iterable[Chunk], device: Device) -> None:
             if device not in chunk.records:
                 by_template[id(chunk.template), chunk.length > LONGEST_ALWAYS_INDEXED].append(chunk)
         if by_template:
-            device.synchronize()  # So that no earlier kernel's error is taken for ours.
-        try:
-            for alike in by_template.values():
-                _place_alike(alike, device)
-        except DeviceError as error:
-            raise FormatError(error.message.partition(" (in ")[0]) from None
+            device.synchronize()  # Any stream may be writing the arrays that are on the device.
+        for alike in by_template.values():
+            _place_alike(alike, device)
 
 
 def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:
     leaves = (leaf for chunk in chunks for leaf in chunk.leaves)
     buffers = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Buffer)))
     views = [each.data for each in buffers if isinstance(each.data, ArrayView)]
-    indexes: list[ArrayView] = []
-    with device.call(views, None, keeping=buffers) as call:
+    memory: list[Any] = [buffers]
+    with preparing(device, memory, views) as call:
         _copy([each for each in buffers if device not in each.copies], call)
-        batch = batch_of(chunks[0].template, _entries(chunks, device))
-        template, matrix = matrix_of(with_indexes(batch, call, indexes))
-    device.synchronize()  # Raises what the indexing has found wrong.
-    template, memory = interned(template), (indexes, buffers)
+        form = form_of(chunks[0].template, _entries(chunks, device))
+        template, matrix = matrix_of(with_indexes(form, call, memory))
+    template = interned(template)
     for chunk, entries in zip(chunks, matrix, strict=True):
         chunk.records[device] = Record(template, entries, memory)
 
@@ -115,15 +102,6 @@ def _as_bytes(row: ArrayView) -> ArrayView:
     """The array with each element as a last axis of bytes, so that it needs no alignment."""
     shape, strides = (*row.shape, row.dtype.itemsize), (*row.layout.byte_strides, 1)
     return row.at(row.pointer, layout_of(np.uint8, shape, strides))
-
-
-def uploaded(array: np.ndarray[Any, Any], call: Call) -> ArrayView:
-    """The driver has taken the bytes when this returns, though they may still be on their way."""
-    copy, source = call.allocate(array.shape, array.dtype), view_of(np.ascontiguousarray(array))
-    flat = layout_of(np.uint8, (array.nbytes,))
-    if array.nbytes:
-        call.memcpy(copy.at(copy.pointer, flat), source.at(source.pointer, flat))
-    return copy
 
 
 def _upload_bundle(buffers: Sequence[Buffer], call: Call) -> None:

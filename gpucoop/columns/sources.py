@@ -1,145 +1,174 @@
-"""The chunks of a column, which are read when their rows are first wanted."""
+"""Where the rows of a column come from. Sources stack, as the layouts of a file do."""
 
-from bisect import bisect_left, bisect_right
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property, partial
-from itertools import accumulate
+from functools import cached_property
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gpucoop.encodings import records
-from gpucoop.encodings.base import Column
-from gpucoop.formats.stored import Stored
-from gpucoop.formats.types import ColumnType
-from gpucoop.runtime.views import ArrayView
+import numpy as np
 
-_templates: dict[Column, Column] = {}
-
-
-def interned(template: Column) -> Column:
-    """Equal templates become one object, so that thousands of chunks are grouped by identity."""
-    return _templates.setdefault(template, template)
+from gpucoop.columns.batches import Batch, cut
+from gpucoop.columns.ranges import Ranges
+from gpucoop.formats import forms
+from gpucoop.formats.alike import Numbers, starts_of, with_equal
+from gpucoop.formats.forms import Form
+from gpucoop.runtime.device import Device
 
 
-class Chunk:
-    """A stored tree, as its template and its leaves."""
+class Placement(NamedTuple):
+    """Where chunks are wanted."""
 
-    __slots__ = ("leaves", "length", "records", "template")
-
-    def __init__(self, template: Column, leaves: Sequence[Any], length: int) -> None:
-        self.template, self.leaves, self.length = template, leaves, length
-        self.records: dict[Any, Any] = {}
-        """Where the chunk's parts are, on each device that it has been put on."""
-
-    @classmethod
-    def of(cls, tree: Column) -> "Chunk":
-        """A slice of all rows gives the template the offsets that any other slice will need."""
-        length = tree.num_rows
-        template, leaves = records.taken_apart(tree.sliced(0, length))
-        return cls(interned(template), leaves, length)
-
-    def tree(self) -> Column:
-        return records.Apart(self.template, self.leaves).joined()
+    device: Device | None
+    """None stands for the host."""
+    kept: set[Any]
+    """Gets what keeps their memory."""
 
 
-class Span(NamedTuple):
-    chunk: Chunk
-    start: int
-    length: int
+class Read(NamedTuple):
+    """Chunks that must be loaded: some segments of a file, or some built from buffers."""
+
+    source: Any
+    numbers: Numbers
 
 
-class Part(NamedTuple):
-    length: int
-    spans: Callable[[int], Iterable[Span]]
-    """Gives the spans for one word of the column's values."""
+class Source(ABC):
+    is_computed = False
+    """Whether a device has worked out some of its arrays, so that it cannot be had on the host."""
+
+    @abstractmethod
+    def reads(self, ranges: Ranges) -> Iterator[Read]: ...
+
+    @abstractmethod
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
+        """The rows in the ranges, numbered from 0. What they read has been loaded."""
+
+    def field(self, number: int) -> "Source":
+        """Of a struct: which rows are there for 0, and else the field before that number."""
+        return Mapped(self, itemgetter(number))
+
+    def values(self, ranges: Ranges) -> Iterator[tuple["Source", Ranges]]:
+        """Rows that have all the values in the ranges, and that are fewer if that is cheap."""
+        yield self, ranges
 
 
-class Source:
-    """A whole column, which its slices share."""
+class Mapped(Source):
+    def __init__(self, source: Source, change: Callable[[Form], Form]) -> None:
+        self._source, self._change, self.is_computed = source, change, source.is_computed
 
-    def __init__(
-        self,
-        length: int,
-        load: Callable[[], tuple[ColumnType, Sequence[Part]]],
-        borrowed: Iterable[ArrayView] = (),
-    ) -> None:
-        self.length = length
-        self.borrowed = list(borrowed)
-        """The device arrays that it is made of."""
-        self._load = cache(load)
-        self._spans: dict[tuple[int, int], tuple[list[int], list[Span]]] = {}
+    def reads(self, ranges: Ranges) -> Iterator[Read]:
+        return self._source.reads(ranges)
 
-    @classmethod
-    def of(
-        cls, length: int, load: Callable[[], Stored], borrowed: Iterable[ArrayView] = ()
-    ) -> "Source":
-        def parts() -> tuple[ColumnType, list[Part]]:
-            type_, segments = load()
-            return type_, [Part(rows, partial(_whole_chunks, read)) for rows, read in segments]
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
+        found = self._source.batches(ranges, placement)
+        return [Batch(self._change(form), rows) for form, rows in found]
 
-        return cls(length, parts, borrowed)
 
-    @classmethod
-    def joining(cls, type_: ColumnType, columns: Sequence["Rows"]) -> "Source":
-        parts = [Part(each.length, each.spans) for each in columns]
-        borrowed = (view for each in columns for view in each.source.borrowed)
-        return cls(sum(part.length for part in parts), lambda: (type_, parts), borrowed)
+class Present(Source):
+    """Runs of rows that are all there."""
 
-    @property
-    def type(self) -> ColumnType:
-        return self._load()[0]
+    def __init__(self, rows: Numbers, lengths: Numbers) -> None:
+        self._batch = Batch(forms.all_present(lengths), rows)
+
+    def reads(self, ranges: Ranges) -> Iterator[Read]:
+        return iter(())
+
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
+        return cut([self._batch], ranges)
+
+
+class Fields(Source):
+    """A struct whose fields have sources of their own. Only those are ever read."""
+
+    def __init__(self, source_of: Callable[[int], Source]) -> None:
+        self._source_of, self._known = source_of, dict[int, Source]()
+
+    def field(self, number: int) -> Source:
+        return self._known.get(number) or self._known.setdefault(number, self._source_of(number))
+
+    def reads(self, ranges: Ranges) -> Iterator[Read]:
+        raise AssertionError("a struct is read field by field")
+
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
+        raise AssertionError("a struct is read field by field")
+
+
+class Interleaved(Source):
+    """Sources that each have some of the rows."""
+
+    def __init__(self, parts: Sequence[Source]) -> None:
+        self._parts = parts
+
+    def reads(self, ranges: Ranges) -> Iterator[Read]:
+        return chain.from_iterable(part.reads(ranges) for part in self._parts)
+
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
+        return chain.from_iterable(part.batches(ranges, placement) for part in self._parts)
+
+    def field(self, number: int) -> Source:
+        return Interleaved([part.field(number) for part in self._parts])
+
+    def values(self, ranges: Ranges) -> Iterator[tuple[Source, Ranges]]:
+        return chain.from_iterable(part.values(ranges) for part in self._parts)
+
+
+class Masked(Source):
+    """Null also where a source of booleans is false, though the two are cut at different rows."""
+
+    def __init__(self, data: Source, valid: Source) -> None:
+        self._data, self._valid = data, valid
+
+    def reads(self, ranges: Ranges) -> Iterator[Read]:
+        return chain(self._data.reads(ranges), self._valid.reads(ranges))
+
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterator[Batch]:
+        data = list(self._data.batches(ranges, placement))
+        for flags in self._valid.batches(ranges, placement):
+            order = flags.rows.argsort()
+            covered = Ranges(flags.rows[order], flags.lengths[order])
+            for batch in data:
+                chunks, which, offsets, lengths, _ = covered.overlaps(batch.rows, batch.lengths)
+                if len(rows := batch.rows[chunks] + offsets):
+                    valid = flags.parts(order[which], rows - covered.starts[which], lengths)
+                    form = forms.masked(batch.parts(chunks, offsets, lengths), valid)
+                    yield Batch(forms.within_limits(form), rows)
+
+    def field(self, number: int) -> Source:
+        return Masked(self._data.field(number), self._valid)
+
+    def values(self, ranges: Ranges) -> Iterator[tuple[Source, Ranges]]:
+        return self._data.values(ranges)
+
+
+class Joined(Source):
+    """Rows of some sources, one after the other."""
+
+    def __init__(self, parts: Sequence[tuple[Source, Ranges]]) -> None:
+        self._parts, self.is_computed = parts, any(source.is_computed for source, _ in parts)
 
     @cached_property
-    def _edges(self) -> list[int]:
-        return _edges(self._load()[1])
+    def _places(self) -> tuple[Numbers, Numbers]:
+        lengths = np.array([ranges.length for _, ranges in self._parts], np.int64)
+        return starts_of(lengths), lengths
 
-    def rows(self) -> "Rows":
-        return Rows(self, 0, self.length)
+    def _split(self, ranges: Ranges) -> Iterator[tuple[Source, Ranges, int]]:
+        """Each source that has some of the rows, its own ranges, and where those start."""
+        found = ranges.overlaps(*self._places)
+        for pieces in with_equal(found.chunks) if len(found.rows) else ():
+            source, own = self._parts[found.chunks[pieces[0]]]
+            inner = Ranges(found.offsets[pieces], found.lengths[pieces])
+            yield source, own.within(inner), found.rows[pieces[0]]
 
-    def spans(self, word: int, start: int, stop: int) -> Iterator[Span]:
-        for number, low, high in _covering(self._edges, start, stop):
-            if (number, word) not in self._spans:
-                spans = list(self._load()[1][number].spans(word))
-                # If two threads have read them, both go on with those of the first.
-                self._spans.setdefault((number, word), (_edges(spans), spans))
-            edges, spans = self._spans[number, word]
-            for each, first, last in _covering(edges, low, high):
-                yield Span(spans[each].chunk, spans[each].start + first, last - first)
+    def reads(self, ranges: Ranges) -> Iterator[Read]:
+        return (read for source, own, _ in self._split(ranges) for read in source.reads(own))
 
+    def batches(self, ranges: Ranges, placement: Placement) -> Iterator[Batch]:
+        for source, own, first in self._split(ranges):
+            yield from (Batch(form, rows + first) for form, rows in source.batches(own, placement))
 
-class Rows(NamedTuple):
-    source: Source
-    start: int
-    length: int
+    def field(self, number: int) -> Source:
+        return Joined([(source.field(number), ranges) for source, ranges in self._parts])
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of the decoded values."""
-        words = self.source.type.words
-        return (self.length,) if words == 1 else (self.length, words)
-
-    def part(self, start: int, length: int) -> "Rows":
-        return Rows(self.source, self.start + start, length)
-
-    def has_nulls(self) -> bool:
-        """Whether the encodings allow any."""
-        templates = {id(span.chunk.template): span.chunk.template for span in self.spans(0)}
-        return any(template.has_nulls for template in templates.values())
-
-    def spans(self, word: int) -> list[Span]:
-        return list(self.source.spans(word, self.start, self.start + self.length))
-
-
-def _whole_chunks(read: Callable[[int], Iterable[Column]], word: int) -> list[Span]:
-    return [Span(chunk, 0, chunk.length) for chunk in map(Chunk.of, read(word))]
-
-
-def _edges(parts: Sequence[Part | Span]) -> list[int]:
-    return list(accumulate((part.length for part in parts), initial=0))
-
-
-def _covering(edges: list[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-    """The number of each part that has some of the rows, and the range of those within it."""
-    for number in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
-        low, high = max(start, edges[number]), min(stop, edges[number + 1])
-        if low < high:
-            yield number, low - edges[number], high - edges[number]
+    def values(self, ranges: Ranges) -> Iterator[tuple[Source, Ranges]]:
+        return (each for source, own, _ in self._split(ranges) for each in source.values(own))

@@ -1,6 +1,5 @@
-"""The operands of a `codec.dispatch` for some spans, on a device."""
+"""The operands of a `codec.dispatch` for some chunks, on a device."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,13 +8,15 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
-from gpucoop.columns.batches import Arrays, Numbers, matrix_of, starts_of
-from gpucoop.columns.launches import batches_of, launch_of, require_room, worth_staging
-from gpucoop.columns.placement import uploaded
-from gpucoop.columns.sources import Span, interned
+from gpucoop.columns.batches import Batch, by_template, matrix_of, merged
+from gpucoop.columns.built import interned
+from gpucoop.columns.launches import launch_of, worth_staging
+from gpucoop.columns.uploads import require_room, uploaded
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.lookups import Dictionary
 from gpucoop.encodings.sources import Constant, plain_column
+from gpucoop.formats.alike import Numbers, starts_of
+from gpucoop.formats.stored import Arrays
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
 from gpucoop.trees import STOP, TREE
@@ -31,27 +32,28 @@ class Tables(NamedTuple):
 
 
 def tables_for(
-    spans: Sequence[Span], dtype: DType, call: Call, memory: list[Any]
+    batches: Sequence[Batch], dtype: DType, call: Call, memory: list[Any]
 ) -> tuple[tuple[Column, ...], Tables]:
     """The trees are in an order that does not depend on the chunks', so that slices share kernels.
 
     The memory of decoded dictionaries is added to the list.
     """
-    by_template: dict[Column, list[Numbers]] = defaultdict(list)
-    for batch, rows in batches_of(spans, call.device) if spans else [_empty(dtype)]:
-        batch = _with_plain_dictionaries(batch, call, memory)
-        template, records = matrix_of(batch, rows, rows + batch.num_rows, 0)
-        by_template[interned(template)].append(records)
-    templates = tuple(sorted(by_template, key=repr))
-    table = _in_one_table([np.concatenate(by_template[template]) for template in templates])
+    plain = [
+        Batch(_with_plain_dictionaries(tree, call, memory), rows) for tree, rows in merged(batches)
+    ]
+    found = by_template(
+        matrix_of(tree, rows, rows + tree.num_rows, 0) for tree, rows in plain or [_empty(dtype)]
+    )
+    templates = tuple(sorted(map(interned, found), key=repr))
+    table = _in_one_table([found[template] for template in templates])
     directory, shift = _directory(table[:, STOP])
     on_device, entries = (uploaded(each, call) for each in (table, directory))
     return templates, Tables(on_device, entries, shift)
 
 
-def _empty(dtype: DType) -> tuple[Column, Numbers]:
+def _empty(dtype: DType) -> Batch:
     zero = np.zeros(1, np.int64)
-    return Constant(dtype, zero, zero), zero
+    return Batch(Constant(dtype, zero, zero), zero)
 
 
 def _in_one_table(records: list[Numbers]) -> Numbers:
@@ -89,9 +91,9 @@ def _decoded(parts: Column, which: Numbers, call: Call, memory: list[Any]) -> Co
     kinds = [parts.dtype, dtypes.bool][: 1 + parts.has_nulls]
     require_room(call.device, total * parts.dtype.itemsize, "its dictionaries")
     memory += (results := [call.allocate((total,), each) for each in kinds])
-    launch = launch_of(parts.sliced(0, lengths), starts, total, call, None)
+    launch = launch_of(Batch(parts.sliced(0, lengths), starts), total, call, None)
     launch.decode(call, results[0], results[1] if len(results) > 1 else None, None)
     pairs = zip(results, kinds, strict=True)
-    values, *flags = (Arrays(np.array(view.pointer), np.array(total), kind) for view, kind in pairs)
+    values, *flags = (Arrays(view.pointer, total, kind) for view, kind in pairs)
     valid = flags[0] if flags else None
     return plain_column(values, valid).sliced(starts[which], lengths[which])

@@ -9,6 +9,6 @@ Only `dialect.py` and `ir.py` import xDSL. The rest takes the kernel language fr
 `builder/lazy.py`, since a decode from the disk cache needs the classes, and traces nothing.
 """
 
-from gpucoop.encodings import chunks, fastlanes, lookups, mappings, runs, sources
+from gpucoop.encodings import chunks, fastlanes, lookups, mappings, runs, sources, tokens
 
-__all__ = ["chunks", "fastlanes", "lookups", "mappings", "runs", "sources"]
+__all__ = ["chunks", "fastlanes", "lookups", "mappings", "runs", "sources", "tokens"]

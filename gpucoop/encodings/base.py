@@ -277,6 +277,11 @@ class Slice(Column):
         message = self.length, " rows from row ", self.start, " on lie outside a column of ", rows
         yield within(self.start, rows - self.length), *message
 
+    def sliced(self, start: Number, length: Number) -> Column:
+        if self.patches:
+            return super().sliced(start, length)
+        return self.source.sliced(self.start + start, length)
+
     def slice_changes(self, start: Number, length: Number) -> dict[str, Any]:
         return {"start": self.start + start, "length": length}
 

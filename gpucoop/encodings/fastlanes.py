@@ -13,9 +13,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpucoop.builder.dtypes import int32, uint32
-from gpucoop.builder.lazy import lang
+from gpucoop.builder.lazy import func, lang
 from gpucoop.encodings.base import Column
-from gpucoop.encodings.declarations import array, encoding, size
+from gpucoop.encodings.declarations import array, child, encoding, size
 from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.realigning import realigned
 from gpucoop.encodings.rules import Rule, at_least, within
@@ -93,6 +93,47 @@ class Unpack(Column):
             return packing.read(block, in_block % BLOCK_ROWS // LINE_ROWS, in_line, tile.vector)
 
         return realigned(tile, read, self.dtype)
+
+
+@encoding("delta", INTEGER)
+class Delta(Column):
+    """FastLanes delta: each lane of a block is the running sum of its deltas, from its base on.
+
+    The deltas are in the order of `codec.unpack`'s values. A lane of `T` values gives `T`
+    neighbouring rows: lane `l` those from `64 * (l % 16) + 8 * [0, 4, 2, 6, 1, 5, 3, 7][l // 16]`.
+
+    ```mlir
+    %column = codec.delta %ints, bases %ints : !codec.column<i32>
+    ```
+    """
+
+    searches = True
+
+    deltas: Column = child(SAME, is_lookup=True)
+    bases: Column = child(SAME, is_lookup=True)
+
+    @property
+    def num_rows(self) -> Number:
+        return self.deltas.num_rows
+
+    def rules(self) -> Iterator[Rule]:
+        yield self.num_rows % BLOCK_ROWS == 0, "it has whole blocks; got ", self.num_rows, " rows"
+        yield at_least(self.bases.num_rows, self.num_rows // self.dtype.bits, "bases")
+
+    @func
+    def decode_row(self, row: Value) -> Row:
+        bits, (block, place) = self.dtype.bits, divmod(row, BLOCK_ROWS)
+        lane = int32(place // 64) + 16 * _reordered(int32(place % 64 // bits * bits // 8))
+        total = self.bases.row_at(block * (BLOCK_ROWS // bits) + lane).value
+        for step in range(int32(place % bits) + 1):
+            at = 16 * _reordered(step // 8) + LINE_ROWS * (step % 8) + lane
+            total += self.deltas.row_at(block * BLOCK_ROWS + at).value
+        return Row(total)
+
+
+def _reordered(sixteenth: Value) -> Value:
+    digit: Value = _ORDER >> 4 * sixteenth & 7
+    return digit
 
 
 class Packing(NamedTuple):

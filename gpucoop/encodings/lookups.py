@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType, uint32, uint64
-from gpucoop.builder.lazy import lang
+from gpucoop.builder.lazy import func, lang
 from gpucoop.encodings.base import Column
-from gpucoop.encodings.declarations import child, encoding, option
+from gpucoop.encodings.declarations import array, child, encoding, option
 from gpucoop.encodings.fastlanes import BLOCK_ROWS
 from gpucoop.encodings.mappings import Aligned
+from gpucoop.encodings.nodes import Buffer
 from gpucoop.encodings.rules import Rule, at_least, has_values
 from gpucoop.encodings.tiles import Row, RowTile, both
 from gpucoop.rounding import ceil_divide
-from gpucoop.trees import INTEGER, SAME
+from gpucoop.trees import BOOL, INTEGER, SAME, SIZE
 
 if TYPE_CHECKING:
     from gpucoop.builder.values import Value
@@ -31,9 +31,9 @@ class Lookup(Column):
     codes: Column
     values: Column
 
-    @abstractmethod
     def number_of(self, code: Value, row: Value) -> Value:
         """The place among the values that a row's code names."""
+        return lang.cast(code, dtypes.promote(code.dtype, uint32))
 
     @property
     def has_nulls(self) -> bool:
@@ -95,8 +95,55 @@ class Dictionary(Lookup, Aligned):
             count = self.values.num_rows
             yield count <= self.at_most, f"at_most is {self.at_most}; got ", count, " values"
 
-    def number_of(self, code: Value, row: Value) -> Value:
-        return lang.cast(code, dtypes.promote(code.dtype, uint32))
+
+@encoding("take")
+class Take(Lookup, Aligned):
+    """As `codec.dictionary`, for values that are each read about once, so never decoded beforehand.
+
+    ```mlir
+    %column = codec.take %codes, values %ints : !codec.column<i32>
+    ```
+    """
+
+    codes: Column = child(INTEGER)
+    values: Column = child(SAME, is_lookup=True)
+
+    def rules(self) -> Iterator[Rule]:
+        yield has_values(self)
+
+
+@encoding("ranks", SIZE)
+class Ranks(Column):
+    """How many rows before each are true, and null where that row is not.
+
+    These are the codes of values that are stored without their nulls. An `index` has that count for
+    every row, plus any constant, and is trusted. Without one, each row counts for itself.
+
+    ```mlir
+    %column = codec.ranks %flags, index %words : !codec.column<i32>
+    ```
+    """
+
+    valid: Column = child(BOOL)
+    index: Buffer = array(SIZE, default=None)
+
+    @property
+    def has_nulls(self) -> bool:
+        return True
+
+    def rules(self) -> Iterator[Rule]:
+        if self.index is not None:
+            yield at_least(self.index.shape[0], self.num_rows, "entries of an index")
+
+    @func
+    def decode_row(self, row: Value) -> Row:
+        rank = uint32(0)
+        if self.index is None:
+            for earlier in range(row):
+                rank += uint32(self.valid.row_at(earlier).value)
+        else:
+            rank = self.index[row] - self.index[0]
+        return Row(rank, self.valid.row_at(row).value)
 
 
 @encoding("run_length")

@@ -212,7 +212,7 @@ class Widen(Mapping):
 
 @encoding("validity")
 class Validity(Mapping):
-    """The data, which is also null wherever `valid` is false.
+    """The data, which is also null wherever `valid` is false or null.
 
     ```mlir
     %column = codec.validity %ints, valid %flags : !codec.column<i32>
@@ -230,4 +230,4 @@ class Validity(Mapping):
         return data
 
     def combine(self, first: Row, *others: Row) -> Row:
-        return Row(first.value, both(first.is_valid, others[0].value))
+        return Row(first.value, both(first.is_valid, both(*others[0])))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 Tree = TypeVar("Tree", bound=Node)
 
 
-def taken_apart(tree: Tree, first: int = 0) -> tuple[Tree, list[Any]]:
-    """The tree's template, which has fields from a position on for its leaves; and the leaves."""
+def numbering(first: int) -> tuple[Callable[[Node, str, Any], Field], list[Any]]:
+    """What `with_leaves` needs to put fields from a position on in place of leaves; and those."""
     leaves: list[Any] = []
     positions = count(first)
 
@@ -31,7 +31,7 @@ def taken_apart(tree: Tree, first: int = 0) -> tuple[Tree, list[Any]]:
         next(positions)
         return Field(position, leaf.dtype, is_array=True)
 
-    return tree.with_leaves(field), leaves
+    return field, leaves
 
 
 def bound(template: Tree, record: Array) -> Tree:
@@ -58,7 +58,9 @@ class Apart(NamedTuple):
 
     @classmethod
     def of(cls, tree: Column) -> Apart:
-        return cls(tree, taken_apart(tree)[1])
+        field, leaves = numbering(0)
+        tree.with_leaves(field)
+        return cls(tree, leaves)
 
     def joined(self) -> Column:
         leaves = iter(self.leaves)

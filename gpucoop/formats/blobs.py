@@ -1,55 +1,73 @@
-"""A serialized Vortex array: buffers, and a tree of nodes that name their encodings."""
+"""Serialized Vortex arrays: buffers, and a tree of nodes that name their encodings."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucoop.builder.dtypes import DType
 from gpucoop.errors import FormatError
+from gpucoop.formats.alike import Bytes, Numbers, Octets, numbers_at, same
 from gpucoop.formats.flatbuffers import Table, entry
-from gpucoop.formats.stored import Buffer
+from gpucoop.formats.stored import Arrays
 
-_LARGEST_SCALAR_BYTES = 64
+_DESCRIPTOR = np.dtype([("padding", "u2"), ("alignment", "u1"), ("coding", "u1"), ("size", "u4")])
 
 
-class Blob:
-    def __init__(self, data: bytes, encodings: list[str]) -> None:
-        end = len(data) - 4
-        start = end - int.from_bytes(data[-4:], "little")
-        if not 0 <= start <= end:
+class Buffers(NamedTuple):
+    """A buffer of each chunk, as a range of the bytes that they all lie in."""
+
+    data: Octets
+    starts: Numbers
+    sizes: Numbers
+
+    def of(self, dtype: DType) -> Arrays:
+        lengths, rest = np.divmod(self.sizes, dtype.itemsize)
+        if rest.any():
+            size = self.sizes[rest.argmax()]
+            raise FormatError(f"a buffer of {size} bytes holds no whole {dtype} values")
+        return Arrays(self.data.ctypes.data + self.starts, lengths, dtype)
+
+    def contents(self) -> Bytes:
+        return Bytes.at(self.data, self.starts, same(self.sizes))
+
+    def in_chunk(self, number: int) -> Octets:
+        return self.data[self.starts[number] :][: self.sizes[number]]
+
+
+class Blobs:
+    """The arrays of chunks that are described alike."""
+
+    def __init__(self, whole: Buffers, encodings: Sequence[str]) -> None:
+        data, starts, sizes = whole
+        length = same(numbers_at(data, "I", starts + sizes - 4)) if sizes.min() >= 4 else None
+        if length is None or length + 4 > sizes.min():
             raise FormatError("an array is corrupt: its description lies outside it")
-        description, self._encodings = Table(memoryview(data)[start:end]), encodings
-        self.root = description.table(0)
-        self._bytes: list[np.ndarray[Any, Any]] = []
-        self._buffers: dict[tuple[int, DType, int, int], Buffer] = {}
-        position = 0
-        for padding, _, compression, size in description.structs(1, "HBBI"):
-            position += padding + size
-            if compression or position > start:
-                raise FormatError("an array has a buffer that is compressed, or lies outside it")
-            self._bytes.append(np.frombuffer(data, np.uint8, size, position - size))
+        description = Table(Bytes.at(data, starts + sizes - 4 - length, length))
+        self.root, self.count, self._encodings = description.table(0), len(starts), encodings
+        places = description.bytes(1, _DESCRIPTOR.itemsize).records(_DESCRIPTOR)
+        self._data, self._sizes = data, places["size"].astype(np.int64)
+        ends = (self._sizes + places["padding"]).cumsum(axis=1)
+        if places["coding"].any() or (ends[:, -1:] > sizes[:, None] - 4 - length).any():
+            raise FormatError("an array has a buffer that is compressed, or lies outside it")
+        self._starts = starts[:, None] + ends - self._sizes
+        self.made: list[np.ndarray[Any, Any]] = []
+        """The arrays that the trees have besides the buffers."""
+        self.expansions: list[Callable[[], None]] = []
+        """What fills some of those. It is left until the chunks are known to be alike."""
+        self.expanded: set[str] = set()
+        """The encodings that those functions undo."""
 
     def encoding_of(self, node: Table) -> str:
         name: str = entry(self._encodings, node.number(0, "H"), "the encoding")
         return name
 
-    def _number_of(self, node: Table) -> int:
-        (number,) = entry(node.structs(3, "H"), 0, "the buffer")
-        entry(self._bytes, number, "the buffer")
-        return int(number)
+    def buffer(self, number: int) -> Buffers:
+        entry(self._sizes[0], number, "the buffer")
+        return Buffers(self._data, self._starts[:, number], self._sizes[:, number])
 
-    def bytes_of(self, node: Table) -> bytes:
-        """The bytes of a node's scalar."""
-        if len(data := self._bytes[self._number_of(node)]) > _LARGEST_SCALAR_BYTES:
-            raise FormatError(f"an array is corrupt: it has a number of {len(data)} bytes")
-        return data.tobytes()
-
-    def buffer_of(self, node: Table, dtype: DType, first: int = 0, step: int = 1) -> Buffer:
-        """Every so many elements of the node's buffer."""
-        key = number, *_ = self._number_of(node), dtype, first, step
-        if key not in self._buffers:
-            data = self._bytes[number]
-            if len(data) % (dtype.itemsize * step):
-                raise FormatError(f"a buffer of {len(data)} bytes holds no whole {dtype} values")
-            self._buffers[key] = Buffer(data.view(dtype.dtype)[first::step], dtype)
-        return self._buffers[key]
+    def holding(self, rows: np.ndarray[Any, Any], dtype: DType) -> Arrays:
+        """A matrix as an array for each chunk, or a row as one for all."""
+        self.made.append(matrix := np.atleast_2d(np.ascontiguousarray(rows, dtype.dtype)))
+        starts = np.arange(len(matrix)) * matrix[0].nbytes if len(matrix) > 1 else 0
+        return Arrays(matrix.ctypes.data + starts, matrix.shape[1], dtype)

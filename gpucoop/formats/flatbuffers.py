@@ -1,24 +1,21 @@
 """Reads FlatBuffers with every offset checked, which that project's Python package does not do."""
 
-import struct
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from gpucoop.errors import FormatError
+from gpucoop.formats.alike import Bytes, Numbers, Octets, counting, numbers_at, outside
 
 _MOST_READINGS = 4
-
-
-def _read(data: memoryview, layout: str, position: int) -> Any:
-    if not 0 <= position <= len(data) - struct.calcsize(layout):
-        raise FormatError(f"its metadata is corrupt: it points at byte {position} of {len(data)}")
-    return struct.unpack_from(layout, data, position)[0]
 
 
 class _Allowance:
     """Limits a walk: parts can share children, so that a few bytes could take any time to read."""
 
-    def __init__(self, data: memoryview) -> None:
-        self._left = _MOST_READINGS * len(data)
+    def __init__(self, size: int) -> None:
+        self._left = _MOST_READINGS * size
 
     def spend(self, size: int) -> None:
         self._left -= size
@@ -27,15 +24,14 @@ class _Allowance:
 
 
 class Table:
-    """Fields go by their numbers. One that is absent is 0, or empty."""
+    """A table that all chunks have at one place. An absent field is 0, or empty."""
 
-    def __init__(
-        self, data: memoryview, pointer: int = 0, allowance: _Allowance | None = None
-    ) -> None:
-        self._data, self._pointer, self._allowance = data, pointer, allowance or _Allowance(data)
-        self._start = pointer + _read(data, "<I", pointer)
-        self._vtable = self._start - _read(data, "<i", self._start)
-        self._size = _read(data, "<H", self._vtable)
+    def __init__(self, data: Bytes, pointer: int = 0, allowance: _Allowance | None = None) -> None:
+        self._data, self._pointer = data, pointer
+        self._allowance = allowance or _Allowance(len(data))
+        self._start = pointer + data.shared_number("I", pointer)
+        self._vtable = self._start - data.shared_number("i", self._start)
+        self._size = data.shared_number("H", self._vtable)
 
     def afresh(self) -> "Table":
         """The table with a new allowance, for another walk over all that lies below."""
@@ -43,12 +39,12 @@ class Table:
 
     def _position(self, field: int) -> int:
         entry = 4 + 2 * field
-        offset = _read(self._data, "<H", self._vtable + entry) if entry < self._size else 0
-        return offset and int(self._start + offset)
+        offset = self._data.shared_number("H", self._vtable + entry) if entry < self._size else 0
+        return offset and self._start + offset
 
     def number(self, field: int, code: str) -> int:
         position = self._position(field)
-        return position and int(_read(self._data, f"<{code}", position))
+        return position and self._data.shared_number(code, position)
 
     def table(self, field: int) -> "Table":
         if not (position := self._position(field)):
@@ -60,33 +56,90 @@ class Table:
         return self._vector_at(position, size) if position else range(0)
 
     def _vector_at(self, position: int, size: int) -> range:
-        start = position + _read(self._data, "<I", position) + 4
-        end = start + _read(self._data, "<I", start - 4) * size
-        _read(self._data, "B", end - 1)
+        start = position + self._data.shared_number("I", position) + 4
+        end = start + self._data.shared_number("I", start - 4) * size
+        if end > len(self._data):
+            raise outside(end - 1, len(self._data))
         self._allowance.spend(end - start)
         return range(start, end, size)
 
-    def bytes(self, field: int, size: int = 1) -> memoryview:
+    def bytes(self, field: int, size: int = 1) -> Bytes:
+        """The bytes of a vector whose items have this size."""
         items = self._items(field, size)
         return self._data[items.start : items.stop]
 
-    def structs(self, field: int, layout: str) -> list[tuple[int, ...]]:
-        return list(
-            struct.iter_unpack(f"<{layout}", self.bytes(field, struct.calcsize(f"<{layout}")))
-        )
+    def numbers(self, field: int, code: str) -> list[int]:
+        items = self._items(field, np.dtype(code).itemsize)
+        return [self._data.shared_number(code, position) for position in items]
 
     def tables(self, field: int) -> list["Table"]:
         return [Table(self._data, position, self._allowance) for position in self._items(field, 4)]
 
     def text(self, field: int) -> str:
-        return str(self.bytes(field), errors="replace")
+        return str(self.bytes(field).shared(), errors="replace")
 
     def texts(self, field: int) -> list[str]:
         strings = (self._vector_at(position, 1) for position in self._items(field, 4))
-        return [str(self._data[each.start : each.stop], errors="replace") for each in strings]
+        return [str(self._data.shared(each.start, each.stop), errors="replace") for each in strings]
 
 
-def entry(entries: list[Any], number: int, thing: str) -> Any:
+class Tables:
+    """Many tables of one buffer, whose fields come as arrays."""
+
+    def __init__(self, data: Octets, starts: Numbers, allowance: _Allowance) -> None:
+        self.data, self._starts, self._allowance = data, starts, allowance
+        self._vtables = starts - numbers_at(data, "i", starts)
+        self._sizes = numbers_at(data, "H", self._vtables)
+
+    @classmethod
+    def root(cls, data: Octets) -> "Tables":
+        return cls(data, numbers_at(data, "I", np.zeros(1, np.int64)), _Allowance(len(data)))
+
+    def afresh(self) -> "Tables":
+        return Tables(self.data, self._starts, _Allowance(len(self.data)))
+
+    def __getitem__(self, which: Any) -> "Tables":
+        return Tables(self.data, self._starts[which], self._allowance)
+
+    def _positions(self, field: int) -> Numbers:
+        is_listed = self._sizes > (entry := 4 + 2 * field)
+        offsets = numbers_at(self.data, "H", self._vtables + entry * is_listed) * is_listed
+        return (self._starts + offsets) * (offsets > 0)
+
+    def numbers(self, field: int, code: str) -> Numbers:
+        positions = self._positions(field)
+        return numbers_at(self.data, code, positions) * (positions > 0)
+
+    def vectors(self, field: int, size: int) -> tuple[Numbers, Numbers]:
+        """Where the items of each table's vector start, and how many they are."""
+        is_there = (positions := self._positions(field)) > 0
+        starts = (positions + numbers_at(self.data, "I", positions)) * is_there + 4
+        counts = numbers_at(self.data, "I", starts - 4) * is_there
+        if (end := (starts + counts * size).max(initial=0)) > len(self.data):
+            raise outside(end - 1, len(self.data))
+        return starts, counts
+
+    def item(self, field: int, number: int, thing: str) -> Numbers:
+        """Where an item of four bytes lies in each table's vector."""
+        starts, counts = self.vectors(field, 4)
+        entry(range(counts.min(initial=number + 1)), number, thing)
+        return starts + 4 * number
+
+    def child(self, field: int, number: int, thing: str) -> "Tables":
+        return self._pointed_at(self.item(field, number, thing))
+
+    def children(self, field: int) -> tuple["Tables", Numbers]:
+        """All tables of all vectors, and the table that each belongs to."""
+        starts, counts = self.vectors(field, 4)
+        self._allowance.spend(4 * counts.sum())
+        parents, places = counting(counts)
+        return self._pointed_at(starts[parents] + 4 * places), parents
+
+    def _pointed_at(self, pointers: Numbers) -> "Tables":
+        return Tables(self.data, pointers + numbers_at(self.data, "I", pointers), self._allowance)
+
+
+def entry(entries: Sequence[Any], number: int, thing: str) -> Any:
     if number >= len(entries):
         raise FormatError(f"its metadata is corrupt: it wants {thing} {number} of {len(entries)}")
     return entries[number]

@@ -1,184 +1,165 @@
-"""Finds the segments of each column of a file, without reading any."""
+"""Finds the segments of a column, without reading any. It takes all layouts of a level at once."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
-from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
-from gpucoop.encodings.base import Column
-from gpucoop.encodings.lookups import Dictionary
-from gpucoop.encodings.nodes import MOST_LEVELS, bits_type
+import numpy as np
+
+from gpucoop.encodings.nodes import MOST_LEVELS
+from gpucoop.encodings.rules import within
 from gpucoop.errors import FormatError
 from gpucoop.formats import stored
-from gpucoop.formats.arrays import read_chunks
-from gpucoop.formats.files import File
-from gpucoop.formats.flatbuffers import Table, entry
-from gpucoop.formats.nodes import BOOL, with_validity
+from gpucoop.formats.alike import Bytes, Numbers, in_groups, numbers_at, same, starts_of, with_equal
+from gpucoop.formats.files import File, Segments
+from gpucoop.formats.flatbuffers import Tables, entry
 from gpucoop.formats.protobuf import Message
-from gpucoop.formats.stored import Segment, Stored
-from gpucoop.formats.types import STRUCT, ColumnType, NotNumericError, primitive, read_type
+from gpucoop.formats.types import ColumnType, primitive
 from gpucoop.trees import MOST_ROWS
 
-Part = TypeVar("Part")
-
-_WITH_STATISTICS = ("vortex.zoned", "vortex.stats")
+_KIND, _ROWS, _METADATA, _CHILDREN, _SEGMENTS = range(5)
 
 
-class Contents(NamedTuple):
-    length: int
-    columns: dict[str, Callable[[], Stored]]
+class Layouts(NamedTuple):
+    """Layouts of one column, in the order of their rows, though not always next to each other."""
 
+    file: File
+    tables: Tables
+    rows: Numbers
+    """The row at which each starts."""
+    lengths: Numbers
+    depth: int
+    claimed: set[int]
+    """The segments that this walk has met."""
 
-def contents_of(file: File) -> Contents:
-    """A file that holds one array, and no table, has the one column "values"."""
-    if (length := _rows(file.layout)) > MOST_ROWS:
-        raise FormatError(f"a file has at most 2^48 rows; got {length}")
-    if file.type.number(0, "B") != STRUCT:
-        return Contents(length, {"values": partial(_column, file, file.type, None)})
-    table = file.type.table(1)
-    names, types = table.texts(0), table.tables(1)
-    if len(names) != len(types) or len(set(names)) != len(names):
-        raise FormatError("its columns must each have a type, and a name of their own")
-    loaders = (
-        partial(_column, file, type_, _Field(number, len(names), bool(table.number(2, "B"))))
-        for number, type_ in enumerate(types)
-    )
-    return Contents(length, dict(zip(names, loaders, strict=True)))
+    @classmethod
+    def of_file(cls, file: File) -> "Layouts":
+        return cls(file, file.layout, np.zeros(1, np.int64), _lengths_of(file.layout), 0, set())
 
+    def afresh(self) -> "Layouts":
+        return self._replace(tables=self.tables.afresh(), claimed=set())
 
-class _Field(NamedTuple):
-    number: int
-    among: int
-    has_validity: bool
+    def some(self, which: Numbers) -> "Layouts":
+        if len(which) == len(self.rows):
+            return self
+        rows, lengths = self.rows[which], self.lengths[which]
+        return self._replace(tables=self.tables[which], rows=rows, lengths=lengths)
 
-
-def _rows(layout: Table) -> int:
-    return layout.number(1, "Q")
-
-
-def _column(file: File, union: Table, field: _Field | None) -> Stored:
-    try:
-        type_ = read_type(union.afresh())
-    except NotNumericError as error:
-        blobs = map(file.blob, _Walk(file).first_segment(file.layout.afresh(), field))
-        raise error.explained([blob.encoding_of(blob.root) for blob in blobs]) from None
-    return Stored(type_, _Walk(file).segments(file.layout.afresh(), type_, field))
-
-
-class _Walk:
-    def __init__(self, file: File) -> None:
-        self._file = file
-        self._claimed: set[int] = set()
-
-    def _open(self, layout: Table, depth: int) -> tuple[str, list[Table]]:
-        if depth > MOST_LEVELS:
-            raise FormatError(f"a layout has at most {MOST_LEVELS} levels")
-        return self._file.kind_of(layout), layout.tables(3)
-
-    def _claim(self, flat: Table) -> int:
-        (number,) = entry(flat.structs(4, "I"), 0, "the segment")
-        if number in self._claimed:
-            raise FormatError(f"it is corrupt: two layouts have the segment {number}")
-        self._claimed.add(number)
-        return int(number)
-
-    def first_segment(self, layout: Table, field: _Field | None, depth: int = 0) -> list[int]:
-        """The segment of the column's first values, if there is one."""
-        kind, children = self._open(layout, depth)
-        if kind == "vortex.struct" and field:
-            column = entry(children, field.number + field.has_validity, "the column")
-            return self.first_segment(column, None, depth + 1)
-        if kind == "vortex.struct" or not children:
-            return [self._claim(layout)] if kind == "vortex.flat" and not field else []
-        return self.first_segment(children[0], field, depth + 1)
-
-    def segments(
-        self, layout: Table, type_: ColumnType, field: _Field | None = None, depth: int = 0
-    ) -> list[Segment]:
-        """The segments of a layout; with a field, those of that column of a table."""
-        kind, children = self._open(layout, depth)
-        below = partial(self.segments, depth=depth + 1)
-        if kind in _WITH_STATISTICS:
-            found = below(entry(children, 0, "the data"), type_, field)
-        elif kind == "vortex.chunked":
-            found = [segment for child in children for segment in below(child, type_, field)]
-        elif (
-            kind == "vortex.struct" and field and len(children) == field.among + field.has_validity
-        ):
-            found = below(children[field.number + field.has_validity], type_)
-            if field.has_validity:
-                found = _under_validity(found, below(children[0], BOOL))
-        elif kind == "vortex.dict" and not field and len(children) == 2:
-            codes = primitive(Message(bytes(layout.bytes(2)), range(1, 4)).number(1))
-            found = _looked_up(below(children[1], codes), below(children[0], type_), type_)
-        elif kind == "vortex.flat" and not field:
-            found = [
-                Segment(
-                    _rows(layout), partial(self._read, self._claim(layout), type_, _rows(layout))
-                )
-            ]
-        else:
-            raise FormatError(f"the layout {kind} is not supported here")
-        if (total := sum(segment.length for segment in found)) != _rows(layout):
-            raise FormatError(
-                f"it is corrupt: {kind} has {_rows(layout)} rows, and its parts {total}"
-            )
-        return found
-
-    def _read(self, segment: int, type_: ColumnType, length: int, word: int) -> list[Column]:
-        return read_chunks(self._file.blob(segment), type_, length, word)
-
-
-def _looked_up(
-    codes: Sequence[Segment], values: Sequence[Segment], type_: ColumnType
-) -> list[Segment]:
-    @cache
-    def dictionary(word: int) -> Column:
-        parts = [chunk for segment in values for chunk in segment.read(word)]
-        return stored.joined(parts, bits_type(type_.dtype))
-
-    def read(segment: Segment, word: int) -> list[Column]:
-        found = (
-            Dictionary(dictionary(word).dtype, each, dictionary(word)) for each in segment.read(0)
+    def child(self, number: int, thing: str) -> "Layouts":
+        """A child with the same rows."""
+        child = self.lookup(number, thing)
+        message = (
+            "it is corrupt: a layout has ",
+            self.lengths,
+            f" rows, and {thing} ",
+            child.lengths,
         )
-        return [stored.within_limits(stored.looked_up(each)) for each in found]
+        stored.require(child.lengths == self.lengths, *message)
+        return child._replace(rows=self.rows)
 
-    return [Segment(segment.length, partial(read, segment)) for segment in codes]
+    def lookup(self, number: int, thing: str) -> "Layouts":
+        """A child with rows of its own, which are numbered through from 0."""
+        lengths = _lengths_of(tables := self.tables.child(_CHILDREN, number, thing))
+        return self._below(tables, starts_of(lengths), lengths)
 
+    def chunks(self) -> "Layouts":
+        tables, parents = self.tables.children(_CHILDREN)
+        totals = np.zeros_like(self.lengths)
+        np.add.at(totals, parents, lengths := _lengths_of(tables))
+        message = "it is corrupt: a layout has ", self.lengths, " rows, and its parts ", totals
+        stored.require(totals == self.lengths, *message)
+        rows = starts_of(lengths) + (self.rows - starts_of(totals))[parents]
+        return self._below(tables, rows, lengths)
 
-def _rows_of(chunk: Column) -> int:
-    return int(chunk.num_rows)
+    def _below(self, tables: Tables, rows: Numbers, lengths: Numbers) -> "Layouts":
+        if self.depth == MOST_LEVELS:
+            raise FormatError(f"a layout has at most {MOST_LEVELS} levels")
+        return self._replace(tables=tables, rows=rows, lengths=lengths, depth=self.depth + 1)
 
+    def child_counts(self) -> Numbers:
+        return self.tables.vectors(_CHILDREN, 4)[1]
 
-def _under_validity(data: Sequence[Segment], validity: Sequence[Segment]) -> list[Segment]:
-    """The data's segments with the validity applied, though the two are cut at different rows."""
-    rows_of = attrgetter("length")
-
-    @cache
-    def chunks_of(segment: Segment) -> list[Column]:
-        return list(segment.read(0))
-
-    def flags(start: int, stop: int) -> Iterator[Column]:
-        for first, segment in _placed(validity, rows_of):
-            if first < stop and start < first + segment.length:
-                for row, chunk in _placed(chunks_of(segment), _rows_of, first):
-                    if (low := max(start, row)) < (high := min(stop, row + chunk.num_rows)):
-                        yield stored.part_of(chunk, low - row, high - low)
-
-    def read(segment: Segment, first: int, word: int) -> Iterator[Column]:
-        for start, chunk in _placed(segment.read(word), _rows_of, first):
-            for row, valid in _placed(flags(start, start + chunk.num_rows), _rows_of):
-                part = stored.part_of(chunk, row, valid.num_rows)
-                yield stored.within_limits(with_validity(part, valid))
-
-    if sum(map(rows_of, data)) != sum(map(rows_of, validity)):
-        raise FormatError("it is corrupt: the table's validity has another length")
-    return [Segment(each.length, partial(read, each, row)) for row, each in _placed(data, rows_of)]
+    def metadata(self, which: Numbers) -> Bytes:
+        starts, sizes = self.tables.vectors(_METADATA, 1)
+        return Bytes.at(self.tables.data, starts[which], same(sizes[which]))
 
 
-def _placed(
-    parts: Iterable[Part], length: Callable[[Part], int], first: int = 0
-) -> Iterator[tuple[int, Part]]:
-    for part in parts:
-        yield first, part
-        first += length(part)
+def _lengths_of(tables: Tables) -> Numbers:
+    lengths = tables.numbers(_ROWS, "q")
+    if not within(lengths, MOST_ROWS).all() or lengths.sum(dtype=float) > MOST_ROWS:
+        raise FormatError(f"a file has at most 2^48 rows; got {lengths.view(np.uint64).max()}")
+    return lengths
+
+
+class Flat(NamedTuple):
+    layouts: Layouts
+    segments: Segments
+
+
+class Dictionaries(NamedTuple):
+    codes: Layouts
+    code_type: ColumnType
+    values: Layouts
+
+
+class Structs(NamedTuple):
+    layouts: Layouts
+
+    def validity(self, fields: int) -> Layouts | None:
+        return self.field(-1, fields) if self._has_validity(fields) else None
+
+    def field(self, number: int, fields: int) -> Layouts:
+        return self.layouts.afresh().child(number + self._has_validity(fields), "a field")
+
+    def _has_validity(self, fields: int) -> int:
+        counts = self.layouts.child_counts()
+        if counts.min() != counts.max() or counts[0] - fields not in (0, 1):
+            raise FormatError(f"it is corrupt: a struct of {fields} fields has {counts[0]} parts")
+        return int(counts[0]) - fields
+
+
+class Zoned(NamedTuple):
+    """Layouts that have statistics beside their data."""
+
+    layouts: Layouts
+    kind: str
+
+
+Part: TypeAlias = Flat | Dictionaries | Structs | Zoned
+
+
+def parts_of(layouts: Layouts) -> Iterator[Part]:
+    """What the layouts come down to. Besides the zoned ones, each row lies in one part."""
+    kinds = layouts.tables.numbers(_KIND, "H")
+    for which in with_equal(kinds) if len(kinds) else ():
+        own, kind = layouts.some(which), entry(layouts.file.layouts, kinds[which[0]], "the layout")
+        if kind in ("vortex.zoned", "vortex.stats"):
+            yield Zoned(own, kind)
+            yield from parts_of(own.child(0, "its data"))
+        elif kind == "vortex.chunked":
+            yield from parts_of(own.chunks())
+        elif kind == "vortex.dict":
+            yield from _dictionaries(own)
+        elif kind == "vortex.flat":
+            yield _flat(own)
+        elif kind == "vortex.struct":
+            yield Structs(own)
+        else:
+            raise FormatError(f"the layout {kind} is not supported")
+
+
+def _flat(layouts: Layouts) -> Flat:
+    tables, expected = layouts.tables, len(layouts.claimed) + len(layouts.rows)
+    numbers = numbers_at(tables.data, "I", tables.item(_SEGMENTS, 0, "the segment"))
+    layouts.claimed.update(numbers.tolist())
+    if len(layouts.claimed) < expected:
+        raise FormatError("it is corrupt: two layouts have the same segment")
+    return Flat(layouts, layouts.file.segments(numbers))
+
+
+def _dictionaries(layouts: Layouts) -> Iterator[Dictionaries]:
+    def code_type(which: Numbers) -> ColumnType:
+        return primitive(Message(layouts.metadata(which), range(1, 4)).shared(1))
+
+    for which, type_ in in_groups(code_type, len(layouts.rows)):
+        own = layouts.some(which)
+        yield Dictionaries(own.child(1, "its codes"), type_, own.lookup(0, "the values"))

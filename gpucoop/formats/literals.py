@@ -22,19 +22,44 @@ _WIDEST_EXPONENT = 400
 
 
 def stored_number(type_: ColumnType, literal: Any) -> Any:
+    if type_.strings is not None:
+        return type_.strings.place(as_bytes(literal, type_))
+    number = exact_number(type_, literal)
     if type_.dtype.is_float:
         with np.errstate(over="ignore"):
-            return type_.dtype.dtype.type(_float(literal, type_))
-    if type_.unit is not None:
-        number = Fraction(_nanoseconds(literal, type_), _NANOSECONDS[type_.unit])
-    else:
-        number = _fraction(literal, type_) * Fraction(10) ** (type_.scale or 0)
+            return type_.dtype.dtype.type(number)
+    if isinstance(number, float):
+        raise InvalidValueError(f"{literal!r} lies outside the range of {type_}")
     if number.denominator != 1:
         raise InvalidValueError(f"{literal!r} lies between two values of {type_}; round it first")
     whole = number.numerator
     if not (abs(whole) < 10**type_.precision if type_.precision else type_.dtype.holds(whole)):
         raise InvalidValueError(f"{literal!r} lies outside the range of {type_}")
     return whole
+
+
+def exact_number(type_: ColumnType, literal: Any) -> Any:
+    """A literal in the units of the stored numbers: a `Fraction`, or a float if they are floats.
+
+    What is infinite or NaN, or beyond the range of any column, is always a float.
+    """
+    if not type_.is_flat or type_.kind == "null":
+        raise InvalidTypeError(f"{type_} has no literals; got {literal!r}")
+    if type_.dtype.is_float:
+        return _float(literal, type_)
+    if type_.unit is not None:
+        return Fraction(_nanoseconds(literal, type_), _NANOSECONDS[type_.unit])
+    return _fraction(literal, type_) * Fraction(10) ** (type_.scale or 0)
+
+
+def as_bytes(literal: Any, type_: ColumnType) -> bytes:
+    if not isinstance(literal, str | bytes):
+        raise InvalidTypeError(f"a literal of {type_.kind} is a str or bytes; got {literal!r}")
+    return literal.encode(errors="surrogatepass") if isinstance(literal, str) else bytes(literal)
+
+
+def text_value(kind: str, data: bytes) -> str | bytes:
+    return data.decode(errors="replace") if kind == "string" else data
 
 
 def _float(literal: Any, type_: ColumnType) -> float:
@@ -48,7 +73,7 @@ def _float(literal: Any, type_: ColumnType) -> float:
         raise InvalidValueError(f"{literal!r} is not a number") from None
 
 
-def _fraction(literal: Any, type_: ColumnType) -> Fraction:
+def _fraction(literal: Any, type_: ColumnType) -> Fraction | float:
     """A float counts as the decimal that it prints as, so 0.05 is five hundredths."""
     if isinstance(literal, Integral | np.bool_):
         return Fraction(int(literal))
@@ -60,13 +85,20 @@ def _fraction(literal: Any, type_: ColumnType) -> Fraction:
         number = Decimal(str(literal))
     except InvalidOperation:
         raise InvalidValueError(f"{literal!r} is not a number") from None
-    if not number.is_finite() or abs(number.adjusted()) > _WIDEST_EXPONENT:
-        raise InvalidValueError(f"{literal!r} lies outside the range of {type_}")
+    if number.is_nan():
+        return math.nan
+    if number.is_infinite() or (number and number.adjusted() > _WIDEST_EXPONENT):
+        return math.copysign(math.inf, number)
+    if number and number.adjusted() < -_WIDEST_EXPONENT:
+        return Fraction(-1 if number < 0 else 1, 10**_WIDEST_EXPONENT)
     return Fraction(number)
 
 
 def _nanoseconds(literal: Any, type_: ColumnType) -> int:
-    """The nanoseconds since the epoch, or since midnight."""
+    """The nanoseconds since the epoch, or since midnight, or of a duration."""
+    if type_.kind == "duration":
+        return _of_duration(literal, type_)
+
     if isinstance(literal, str):
         literal = _parsed(literal, type_)
     if isinstance(literal, np.timedelta64 if type_.kind == "time" else np.datetime64):
@@ -89,6 +121,14 @@ def _nanoseconds(literal: Any, type_: ColumnType) -> int:
     epoch = _EPOCH.replace(tzinfo=moment.tzinfo and UTC)
     # pandas keeps the nanoseconds of its timestamps in an attribute.
     return (moment - epoch) // _MICROSECOND * 1000 + int(getattr(literal, "nanosecond", 0))
+
+
+def _of_duration(literal: Any, type_: ColumnType) -> int:
+    if isinstance(literal, np.timedelta64):
+        return _of_numpy(literal)
+    if not isinstance(literal, timedelta):
+        raise InvalidTypeError(f"a literal of {type_} is a timedelta; got {literal!r}")
+    return literal // _MICROSECOND * 1000 + int(getattr(literal, "nanoseconds", 0))
 
 
 def _parsed(text: str, type_: ColumnType) -> time | datetime:
@@ -122,6 +162,8 @@ def _zone(name: str) -> tzinfo:
 
 def python_value(type_: ColumnType, number: Any) -> Any:
     """Times that Python's classes cannot hold come as NumPy's."""
+    if type_.strings is not None:
+        return text_value(type_.strings.kind, type_.strings.items[number])
     if type_.kind == "decimal":
         return Decimal(f"{number}e{-(type_.scale or 0)}")
     if type_.unit is None:
@@ -135,14 +177,19 @@ def python_value(type_: ColumnType, number: Any) -> Any:
 def numpy_values(type_: ColumnType, numbers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """What an array of stored numbers means. A decimal's words lie along its second axis."""
     if type_.kind == "decimal":
-        unscaled = (int.from_bytes(row.tobytes(), "little", signed=True) for row in numbers)
-        return np.array([python_value(type_, each) for each in unscaled], object)
+        return np.array([python_value(type_, each) for each in integers_in(numbers)], object)
     if type_.unit is None:
         return numbers
-    return numbers.astype(f"{'m' if type_.kind == 'time' else 'M'}8[{type_.unit}]")
+    return numbers.astype(f"{'m' if type_.kind in ('time', 'duration') else 'M'}8[{type_.unit}]")
+
+
+def integers_in(words: np.ndarray[Any, Any]) -> list[int]:
+    return [int.from_bytes(row.tobytes(), "little", signed=True) for row in words]
 
 
 def _of_time(type_: ColumnType, since: timedelta) -> Any:
+    if type_.kind == "duration":
+        return since
     moment = _EPOCH + since
     if type_.kind != "timestamp":
         return moment.date() if type_.kind == "date" else moment.time()

@@ -4,6 +4,9 @@ import os
 import stat
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from io import FileIO
 from typing import NamedTuple
 
 from gpucoop.errors import FileError
@@ -13,8 +16,8 @@ _TICK_SECONDS, _COARSE_TICK_SECONDS = 0.02, 2
 
 
 class _State(NamedTuple):
-    contents: tuple[int, int]
-    """The size, and the time of the last write."""
+    contents: tuple[int, int, int]
+    """The size, the time of the last write, and the inode."""
     changed: int
     """The time of any last change. Unlike that of a write, no program can set it back."""
     entry: tuple[int, ...]
@@ -26,38 +29,58 @@ class _State(NamedTuple):
 
 
 class Reader:
-    def __init__(self, path: str | bytes) -> None:
-        self._file = open(path, "rb", buffering=0)  # noqa: SIM115 - It is open while this lives.
-        weakref.finalize(self, self._file.close)
-        self._path = os.fsdecode(os.path.abspath(path))
-        self._state = self._present_state()
-        _wait_for_the_next_tick(self._state.changed)
-        is_regular = stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
-        self.size = self._state.contents[0] if is_regular else 0
+    """One that does not stay open opens the path for each read, so there can be any number."""
 
-    def read(self, offset: int, size: int) -> bytes:
-        """Fewer bytes, if the file ends before them."""
-        data = b""
+    def __init__(self, path: str | bytes, *, stays_open: bool = True) -> None:
+        self._path = os.fsdecode(os.path.abspath(path))
+        self._file: FileIO | None = None
+        if stays_open:
+            self._file = FileIO(path)
+            weakref.finalize(self, self._file.close)
+        with self._opened() as file:
+            self._state, status = self._present_state(file), os.fstat(file)
+        _wait_for_the_next_tick(self._state.changed)
+        self.size = self._state.contents[0] if stat.S_ISREG(status.st_mode) else 0
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
         try:
-            # Forked processes share a file's position, so this must not use it.
-            while part := os.pread(self._file.fileno(), size - len(data), offset + len(data)):
-                data += part
-            state = self._present_state()  # A writer sets the times first, so they are read last.
+            with nullcontext(self._file) if self._file else FileIO(self._path) as file:
+                yield file.fileno()
+        except FileError:
+            raise
         except OSError as error:
             raise FileError(f"{self._path}: {error.strerror}") from None
-        if not state.follows_from(self._state):
-            raise FileError(f"{self._path} has changed since it was opened; open it again")
-        self._state = state
-        return data
 
-    def _present_state(self) -> _State:
-        status = os.fstat(self._file.fileno())
+    def read_into(self, memory: memoryview, offset: int) -> None:
+        """Fill the memory from a part of the file as it was opened. `check` tells if it is that."""
+        with self._opened() as file:
+            # Forked processes share a file's position, so this must not use it.
+            while memory and (count := os.preadv(file, [memory], offset)):
+                memory, offset = memory[count:], offset + count
+        if memory:
+            raise self._changed()
+
+    def check(self) -> None:
+        """A writer sets the times first, so they are read after the bytes."""
+        with self._opened() as file:
+            state = self._present_state(file)
+        if not state.follows_from(self._state):
+            raise self._changed()
+        self._state = state
+
+    def _changed(self) -> FileError:
+        return FileError(f"{self._path} has changed since it was opened; open it again")
+
+    def _present_state(self, file: int) -> _State:
+        status = os.fstat(file)
         try:
             has_its_name = os.path.samestat(status, os.stat(self._path))
         except OSError:
             has_its_name = False
         entry = status.st_nlink, status.st_mode, status.st_uid, status.st_gid, has_its_name
-        return _State((status.st_size, status.st_mtime_ns), status.st_ctime_ns, entry)
+        contents = status.st_size, status.st_mtime_ns, status.st_ino
+        return _State(contents, status.st_ctime_ns, entry)
 
 
 def _wait_for_the_next_tick(changed: int) -> None:

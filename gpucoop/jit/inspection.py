@@ -36,6 +36,12 @@ class Explanation:
     """Every decision of the compiler, in host functions and then in kernels."""
     is_complete: bool = True
     """False if the call reads an array on the host. The counts then end at the first such read."""
+    on_host: tuple[str, ...] = ()
+    """The encodings of a column that the host expands, and not the device."""
+    bytes_read: int | None = None
+    """Of a scan: what it reads of its files, zone maps included."""
+    bytes_spared: int | None = None
+    """What else its columns take in them."""
     _op: str = ""
     """In a user's program, the op that `provider` is of."""
 
@@ -68,6 +74,9 @@ class Explanation:
         lines += [
             f"{count:,} chunk{'s' * (count != 1)}, {tree}" for tree, count in self.trees.items()
         ]
+        lines += [f"expanded on host threads: {', '.join(self.on_host)}"] * bool(self.on_host)
+        if self.bytes_read is not None:
+            lines += [f"reads {self.bytes_read:,} bytes, and zone maps spare {self.bytes_spared:,}"]
         lines += [f"further copies: {', '.join(self.copies)}"] * bool(self.copies)
         launches = (name + f" x {n:,}" * (n > 1) for name, n in self.launches.items())
         lines += [f"launches: {', '.join(launches)}"] * bool(self.launches)

@@ -14,6 +14,7 @@ from gpucoop.providers.provider import Provider
 # By the name of an op, or of a dialect. A family is imported when its op is first met.
 _FAMILIES = {
     "codec.decode": "decode",
+    "codec.decode_text": "decode",
     "codec.extreme": "decode",
     "codec.index": "decode",
     "codec.load": "codec",

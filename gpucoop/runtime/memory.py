@@ -12,10 +12,10 @@ import numpy as np
 from gpucoop.errors import InvalidValueError
 from gpucoop.runtime.driver import call, cuda, is_capturing, outside_capture
 from gpucoop.runtime.views import Allocation, Library, layout_of
-from gpucoop.target import STAGING_BYTES, padded
+from gpucoop.target import STAGING_BYTES, WINDOW_BYTES, padded
 
-_spare_pinned: list[int] = []
-"""Staging buffers that are kept, since pinning takes milliseconds."""
+_spare_pinned: dict[int, list[int]] = {STAGING_BYTES: [], WINDOW_BYTES: []}
+"""Staging buffers of each size. They are kept, since pinning takes milliseconds."""
 
 _postponed: deque[Callable[[], None]] = deque()
 """Releases of memory that was dropped while its stream was being captured."""
@@ -72,14 +72,15 @@ class Memory:
         return pointer, _Owner(self._release, self._free, pointer)
 
     def on_host(self, size: int) -> tuple[int, Any]:
-        if size > STAGING_BYTES:
+        if size > WINDOW_BYTES:
             memory = np.empty(size, np.uint8)
             return memory.ctypes.data, _Owner(self._release, self._wait, memory)
+        spare = _spare_pinned[size := STAGING_BYTES if size <= STAGING_BYTES else WINDOW_BYTES]
         try:
-            pointer = _spare_pinned.pop()
+            pointer = spare.pop()
         except IndexError:
-            pointer = int(call(cuda.cuMemHostAlloc, STAGING_BYTES, cuda.CU_MEMHOSTALLOC_PORTABLE))
-        return pointer, _Owner(self._release, self._keep_pinned, pointer)
+            pointer = int(call(cuda.cuMemHostAlloc, size, cuda.CU_MEMHOSTALLOC_PORTABLE))
+        return pointer, _Owner(self._release, partial(self._keep_pinned, spare), pointer)
 
     def _release(self, release: Callable[[Any], None], memory: Any) -> None:
         """Release memory now, or later if that would disturb a capture of any stream."""
@@ -98,9 +99,9 @@ class Memory:
         self._wait(pointer)
         call(cuda.cuMemFree, pointer)
 
-    def _keep_pinned(self, pointer: int) -> None:
+    def _keep_pinned(self, spare: list[int], pointer: int) -> None:
         self._wait(pointer)
-        _spare_pinned.append(pointer)
+        spare.append(pointer)
 
     def _wait(self, memory: object) -> None:
         # A memcpy may still be using the memory.

@@ -80,15 +80,10 @@ def test_an_array_that_vortex_has_sliced_or_chunked(device):
     assert_as_in_vortex(gp.Column.from_vortex(vortex.array(chunked)), chunked.combine_chunks())
 
 
-def test_arrays_that_are_refused():
+def test_a_slice_that_vortex_cannot_serialize():
     patched = vortex.compress(vortex.array(table()["patched"].combine_chunks()))
-    for array, message in (
-        (patched.slice(5, 2000), "pass the whole array and slice the Column"),
-        (vortex.array(["a", "b"]), r"got string\w*, encoded as vortex\.varbin"),
-        (vortex.array(table()), "take one of its fields"),
-    ):
-        with pytest.raises(gp.Error, match=message):
-            gp.Column.from_vortex(array)
+    with pytest.raises(gp.Error, match="pass the whole array and slice the Column"):
+        gp.Column.from_vortex(patched.slice(5, 2000))
 
 
 def test_a_file_of_many_chunks(device, tmp_path):
@@ -119,14 +114,6 @@ def test_files_without_a_plain_table(device, tmp_path):
     assert_as_in_vortex(gp.read_vortex(path)["times"], table()["times"][:0].combine_chunks())
 
 
-@pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
-def test_a_real_file(path, device):
-    wanted = columns_of(path)
-    for name, column in gp.read_vortex(path).items():
-        if not pa.types.is_string_view(wanted[name].type):
-            assert_as_in_vortex(column, wanted[name].combine_chunks())
-
-
 @pytest.mark.parametrize("method", ["max", "sum", "min"])
 @pytest.mark.parametrize("digits", [38, 76])
 @pytest.mark.sampled(6)
@@ -141,7 +128,7 @@ def test_decimals_of_several_words(digits, method, device):
 def test_reductions_of_a_real_file(path, device):
     wanted = columns_of(path)
     for name, column in gp.read_vortex(path).items():
-        if not pa.types.is_string_view(wanted[name].type):
+        if column.type.is_flat:
             assert column.max() == pc.max(wanted[name]).as_py()
             if column.type.unit is None:
                 assert column.sum() == pytest.approx(

@@ -1,7 +1,6 @@
 """Vortex files, whole and damaged, without the vortex package."""
 
 import os
-import pickle
 import struct
 import sys
 from contextlib import suppress
@@ -15,8 +14,10 @@ from hypothesis import strategies as st
 from sample import PATH, table
 
 import gpucoop as gp
+from gpucoop.formats.alike import Bytes
 from gpucoop.formats.files import File
 from gpucoop.formats.flatbuffers import Table
+from gpucoop.formats.reader import Reader
 
 DATA = PATH.read_bytes()
 NUMERIC = table().column_names[:-1]
@@ -36,12 +37,10 @@ def test_a_column_of_the_sample(name, device):
     assert column[1500:-1].decode().to_arrow().equals(wanted[1500:-1])
 
 
-def test_strings_are_an_error_only_when_they_are_used(simulator):
+def test_the_names_and_types_of_the_columns(simulator):
     columns = gp.read_vortex(PATH)
-    assert list(dict(columns)) == table().column_names
+    assert (list(dict(columns)), columns.num_rows) == (table().column_names, 3000)
     assert "<Column 'cents': 3,000 rows of decimal(12, 2)>" in repr(columns)
-    with pytest.raises(gp.Error, match=r"column 'names': .* got strings, encoded as vortex\.\w+"):
-        columns["names"][:5].decode()
     with pytest.raises(KeyError, match=r"the columns are 'patched', .*; got 'name'"):
         columns["name"]
 
@@ -54,8 +53,8 @@ def test_an_unknown_encoding_spoils_only_its_column(simulator, tmp_path):
 
 
 def test_only_the_segments_of_a_column_are_read(simulator, monkeypatch):
-    sizes, read = [], File._read
-    monkeypatch.setattr(File, "_read", lambda *given: (sizes.append(given[2]), read(*given))[1])
+    sizes, read = [], Reader.read_into
+    monkeypatch.setattr(Reader, "read_into", lambda *x: (sizes.append(len(x[1])), read(*x)))
     columns = gp.read_vortex(PATH)
     assert sum(sizes) < len(DATA) / 8
     sizes.clear()
@@ -116,7 +115,8 @@ def keeping_the_times(path):
 def test_a_file_that_changes_once_it_is_open(simulator, tmp_path, change):
     (path := tmp_path / "table.vortex").write_bytes(DATA)
     unread, read = (gp.read_vortex(path)["patched"] for _ in range(2))
-    pickle.dumps(read)
+    read.count()
+
     change(path)
     for _ in range(2):
         with pytest.raises(gp.Error, match=r"column 'patched': .*table.vortex has changed since"):
@@ -164,13 +164,13 @@ def test_metadata_that_shares_its_parts_cannot_take_long():
     links = b"".join(struct.pack("<I", 4 * (1000 - n)) for n in range(1000))
     first = struct.pack("<I", 12) + vtable + table_ + struct.pack("<I", 1000) + links
     second = struct.pack("<iII", len(first) - 4, 4, 1000) + bytes(4000)
-    children = Table(memoryview(first + second)).tables(0)
+    children = Table(Bytes.of(first + second)).tables(0)
     with pytest.raises(gp.Error, match="it repeats itself"):
         for child in children:
             child.bytes(0, 4)
 
 
-SEGMENTS = [range(start, start + size) for start, size, *_ in File(PATH)._segments]
+SEGMENTS = [range(start, start + size) for start, size, *_ in File(PATH)._places.tolist()]
 FOOTER = range(max(each.stop for each in SEGMENTS), len(DATA))
 PLACES = st.one_of(
     st.sampled_from(FOOTER),

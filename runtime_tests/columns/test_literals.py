@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import gpucoop as gp
-from gpucoop.columns.sources import Source
+from gpucoop.columns.rows import Rows
 from gpucoop.formats.literals import python_value
 from gpucoop.formats.types import ColumnType
 
@@ -17,7 +17,7 @@ CENTS, BERLIN = pa.decimal128(15, 2), pa.timestamp("ms", "Europe/Berlin")
 
 
 def column_of(arrow):
-    return gp.Column(Source(0, lambda: (ColumnType.from_arrow(arrow), [])).rows(), "x")
+    return gp.Column(Rows.built(ColumnType.from_arrow(arrow), []), "x")
 
 
 @pytest.mark.parametrize(

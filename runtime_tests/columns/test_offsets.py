@@ -8,10 +8,9 @@ from encoders import narrow, packed, run_ends, some_rows
 from support import random_bits
 
 import gpucoop as gp
-from gpucoop.columns.sources import Source
-from gpucoop.formats.arrays import read_chunks
-from gpucoop.formats.blobs import Blob
-from gpucoop.formats.stored import Segment, Stored
+from gpucoop.columns.rows import Rows
+from gpucoop.columns.segments import Flat
+from gpucoop.formats.serialized import segment_of
 from gpucoop.formats.types import ColumnType
 
 vortex = pytest.importorskip("vortex")
@@ -99,8 +98,7 @@ def test_an_array_from_row_700_on(root, device):
     data, context = serialized(root), vortex._lib.serde.ReadContext(ENCODINGS)
     wanted = vortex.SerializedArray.parse(data).decode(context, vortex.uint(32), 2000)
     type_ = ColumnType(gp.uint32)
-    chunks = read_chunks(Blob(data, ENCODINGS), type_, 2000, 0)
-    stored = Stored(type_, [Segment(2000, lambda word: chunks)])
-    column = gp.Column(Source.of(2000, lambda: stored).rows())
+    source = Flat(segment_of(data, ENCODINGS), type_, np.array([0]), np.array([2000]))
+    column = gp.Column(Rows.of(type_, source, 2000))
     for rows in (slice(None), slice(333, 1500)):
         assert column[rows].decode().to_arrow().equals(wanted.to_arrow_array()[rows])

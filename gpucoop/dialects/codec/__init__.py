@@ -21,6 +21,7 @@ Codec = Dialect(
         chunks.YieldOp,
         decoding.LoadOp,
         decoding.DecodeOp,
+        decoding.DecodeTextOp,
         decoding.ReduceOp,
         decoding.ExtremeOp,
         decoding.IndexOp,

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     f64,
     i1,
+    i8,
     i64,
 )
 from xdsl.ir import Attribute, SSAValue
@@ -120,6 +121,43 @@ class DecodeOp(LibraryOp):
                 verify_row(f"the {name}", array)
                 if element_of(array) != wanted:
                     raise VerifyException(f"the {name} must be of {wanted}; got {array.type}")
+
+
+@irdl_op_definition
+class DecodeTextOp(LibraryOp):
+    """Writes the bytes of strings, given the `offsets` that their sizes add up to.
+
+    The column is a `codec.chunks` of an encoding of strings, such as `codec.varbin`, or of a slice
+    of one. Row `j` goes to `data[offsets[j] : offsets[j + 1]]`. One block writes each chunk.
+
+    ```mlir
+    %strings = codec.chunks %table, length %rows, longest %row : !codec.column<i32> {
+      %array = codec.field 1 : memref<?xi32>
+      %letters = codec.field 3 : memref<?xi8>
+      %edges = codec.plain %array : !codec.column<i32>
+      %chunk = codec.varbin %edges, data %letters : !codec.column<i32>
+      codec.yield %chunk : !codec.column<i32>
+    }
+    codec.decode_text %strings at %tally to %bytes : !codec.column<i32> to memref<?xi8>
+    ```
+    """
+
+    name = "codec.decode_text"
+
+    column = operand_def(ColumnType)
+    offsets = operand_def(types.array_type(i64, [None]))
+    data = operand_def(MemRefType)
+    provider = opt_attr_def(StringAttr)
+
+    traits = traits_def(Writes("data"))
+    assembly_format = (
+        "$column `at` $offsets `to` $data attr-dict `:` type($column) `to` type($data)"
+    )
+
+    def verify_(self) -> None:
+        verify_row("the data", self.data)
+        if element_of(self.data) != i8 or not isinstance(self.column.owner, ChunksOp):
+            raise VerifyException("the strings are a codec.chunks, and go to an array of i8")
 
 
 @irdl_op_definition

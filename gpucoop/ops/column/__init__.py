@@ -5,26 +5,37 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import chain
-from typing import Any, NoReturn
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from gpucoop.columns import pickling
-from gpucoop.columns.plans import Plan
-from gpucoop.columns.sources import Rows, Source
+from gpucoop.columns.ranges import Ranges
+from gpucoop.columns.rows import Rows
+from gpucoop.columns.segments import Flat, Loaded
 from gpucoop.encodings.outline import outline
-from gpucoop.errors import DeviceError, Error, InvalidTypeError, InvalidValueError
+from gpucoop.errors import DeviceError, Error, InvalidTypeError, InvalidValueError, UnknownNameError
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.serialized import read_array
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Classified, Composite
 from gpucoop.jit.inspection import Explanation
-from gpucoop.ops.column import decoding, reducing
+from gpucoop.ops.column import codes, decoding, reducing
 from gpucoop.ops.column.arguments import placed
 from gpucoop.ops.column.decoded import Decoded
+from gpucoop.ops.column.plans import Plan, plan_of
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
+from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
+
+
+class Dictionary(NamedTuple):
+    codes: "Column"
+    """A compressed column of int32, with the number of each row's string among the values."""
+    values: Decoded
+    """The distinct strings, in the order of their bytes."""
 
 
 class Column(Composite):
@@ -47,14 +58,15 @@ class Column(Composite):
     @classmethod
     def from_vortex(cls, array: Any) -> "Column":
         """A copy of the encoded bytes of an array of the `vortex` package."""
-        stored = read_array(array)
-        return cls(Source.of(len(array), lambda: stored).rows())
+        type_, segments = read_array(array)
+        source = Flat(segments, type_, np.zeros(1, np.int64), np.array([len(array)]))
+        return cls(Rows.of(type_, source, len(array)))
 
     @property
     def type(self) -> ColumnType:
-        """The logical type: `dtype`, `kind`, and `precision` and `scale` or `unit` and `zone`."""
+        """The logical type: its `kind`, the `dtype` of its values, and what else that kind has."""
         with self._naming_errors():
-            return self._rows.source.type
+            return self._rows.type
 
     def __len__(self) -> int:
         return self._rows.length
@@ -65,7 +77,9 @@ class Column(Composite):
     def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
         self.__iter__()
 
-    def __getitem__(self, rows: slice) -> "Column":
+    def __getitem__(self, rows: slice | str) -> "Column":
+        if isinstance(rows, str) and self.type.kind == "struct":
+            return self._field(rows)
         if not isinstance(rows, slice):
             raise InvalidTypeError(f"a column takes a slice, as in [5:6]; got {rows!r}")
         try:
@@ -74,7 +88,13 @@ class Column(Composite):
             raise InvalidTypeError(f"{error}; got {rows!r}") from None
         if rows.step is not None and operator.index(rows.step) != 1:
             raise InvalidValueError(f"a slice of a column has no step; got {rows.step}")
-        return Column(self._rows.part(start, max(stop - start, 0)), self.name)
+        return Column(self._rows.within(Ranges.of(start, max(stop - start, 0))), self.name)
+
+    def _field(self, name: str) -> "Column":
+        if name not in (names := list(dict(self.type.fields))):
+            raise UnknownNameError(f"the fields are {', '.join(map(repr, names))}; got {name!r}")
+        full_name = name if self.name is None else f"{self.name}.{name}"
+        return Column(self._rows.field(names.index(name) + 1), full_name)
 
     def decode(
         self, *, out: Any = None, stream: Any = None, provider: str | None = None
@@ -115,30 +135,55 @@ class Column(Composite):
     def literal(self, value: Any) -> Any:
         """The number that stands for a value in this column, such as 5 for 0.05 at scale 2."""
         with self._naming_errors():
-            return stored_number(self.type, value)
+            return stored_number((self._codes if self.type.is_text else self).type, value)
+
+    def dictionary(self) -> Dictionary:
+        """The strings as codes, and the values that those stand for in all chunks and slices."""
+        with self._naming_errors():
+            if not self.type.is_text:
+                raise InvalidTypeError(f"only strings and binary have codes; got {self.type}")
+            values = Column(codes.values_of(self._codes.type, self.type))
+            return Dictionary(self._codes, values.decode())
+
+    @cached_property
+    def _codes(self) -> "Column":
+        return Column(codes.codes_of(self._rows, device_for(self._borrowed)), self.name)
+
+    @cached_property
+    def _presence(self) -> "Column":
+        return Column(self._rows.presence(), self.name)
+
+    def _reduced(self, method: str) -> "Column":
+        """The column of numbers that gives the method's answer."""
+        if self.type.is_flat:
+            return self
+        if method != "count" and not self.type.is_text:
+            raise InvalidTypeError(f"{self.type} has a count, but no {method}")
+        return self._presence if method == "count" else self._codes
 
     def _reduce(self, method: str, stream: Any, provider: str | None) -> Any:
         try:
-            return reducing.reduce(self, method, provider, stream=stream)
+            return reducing.reduce(self._reduced(method), method, provider, stream=stream)
         except Error:
             with self._naming_errors():
                 raise
 
     @property
     def _borrowed(self) -> list[ArrayView]:
-        return self._rows.source.borrowed
+        return self._rows.whole.borrowed
 
     def _placed(self, call: Call) -> Classified:
         if (device := call.device) not in self._on_devices:
             with self._naming_errors():
                 _refuse_capture(call)
-                self._on_devices.setdefault(device, placed(self._rows, device))
+                rows = (self._codes if self.type.is_text else self)._rows
+                self._on_devices.setdefault(device, placed(rows, self.type, device))
         return self._on_devices[device]
 
     def _plan(self, call: Call, provider: str | None) -> Plan:
         if (key := (call.device, provider)) not in self._plans:
             _refuse_capture(call)
-            self._plans.setdefault(key, Plan.of(self._rows, call.device, provider))
+            self._plans.setdefault(key, plan_of(self._rows, call.device, provider))
         return self._plans[key]
 
     @contextmanager
@@ -185,9 +230,14 @@ def _explain(method: str, column: Any, /, *, stream: Any = None, **options: Any)
     options = {"provider": None} | options
     with column._naming_errors():
         if method == "decode":
+            if not column.type.is_flat:  # Only a real call finds the sizes.
+                column.decode(stream=stream, provider=options["provider"])
             found = decoding.decode.explain(column, stream=stream, **{"out": None} | options)
         else:
+            column = column._reduced(method)
             found = reducing.reduce.explain(column, method, stream=stream, **options)
+    loaded = (each for each in column._rows.kept if isinstance(each, Loaded))
+    found = replace(found, on_host=tuple(sorted({n for each in loaded for n in each.expanded})))
     chosen = [each for each in found.remarks if each.subject.startswith(_CONSUMERS)]
     if not chosen:
         return found
@@ -197,7 +247,7 @@ def _explain(method: str, column: Any, /, *, stream: Any = None, **options: Any)
         if forced == options["provider"]
     )
     trees: Counter[str] = Counter()
-    for remark, launch in zip(chosen, chain(*plan.words), strict=False):
+    for remark, launch in zip(chosen, plan.launches(), strict=False):
         trees[f"{remark.choice}: {outline(launch.template)}"] += launch.chunks
     main = max(chosen, key=lambda each: each.choice == "staged")
     return replace(found, provider=main.choice, refused=dict(main.refused), trees=dict(trees))

@@ -5,12 +5,15 @@ from functools import cache
 from typing import Any
 
 from gpucoop.builder import dtypes
-from gpucoop.columns.placement import place
-from gpucoop.columns.sources import Rows
+from gpucoop.columns.batches import Batch
+from gpucoop.columns.rows import Rows
 from gpucoop.columns.tables import tables_for
+from gpucoop.columns.uploads import preparing
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Dispatch
 from gpucoop.encodings.nodes import bits_type
+from gpucoop.errors import InvalidTypeError
+from gpucoop.formats.forms import words_of
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Classified, ScalarKind
 from gpucoop.runtime.device import Device
@@ -25,20 +28,22 @@ _TABLES = (
 )
 
 
-def placed(rows: Rows, device: Device) -> Classified:
-    """Put the rows on a device as an argument, and wait, so that it is ready for every stream."""
-    type_ = rows.source.type
-    spans = [rows.spans(word) for word in range(type_.words)]
-    place((span.chunk for word in spans for span in word), device)
-    memory: list[Any] = [spans]
-    with device.call([], None, keeping=memory) as call:
-        dtype = bits_type(type_.dtype)
-        templates, tables = zip(
-            *(tables_for(each, dtype, call, memory) for each in spans), strict=True
-        )
-    device.synchronize()
+def placed(rows: Rows, given: ColumnType, device: Device) -> Classified:
+    """Put the rows on a device as an argument, and wait, so that it is ready for every stream.
+
+    They are the numbers of a column of the given type, or the codes of its strings.
+    """
+    type_ = rows.type
+    if not type_.is_flat or type_.kind == "null":
+        advice = "pass its fields" if type_.kind == "struct" else "decode it first"
+        raise InvalidTypeError(f"a kernel loads numbers and strings; got {type_}, so {advice}")
+    batches, memory = rows.batches(device), [rows.kept]
+    words = [[Batch(words_of(form)[n], at) for form, at in batches] for n in range(type_.words)]
+    with preparing(device, memory) as call:
+        found = (tables_for(each, bits_type(type_.dtype), call, memory) for each in words)
+        templates, tables = zip(*found, strict=True)
     values = [rows.length, *(part for each in tables for part in each)]
-    return Classified(_kind(type_, templates), values, memory)
+    return Classified(_kind(given, type_, templates), values, memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,8 @@ class _Kind:
     """The kind of a column. There is one object for each, since trees are slow to hash."""
 
     type: ColumnType
+    loaded: ColumnType
+    """What its loads give."""
     templates: tuple[tuple[Column, ...], ...]
     """The distinct trees of each word."""
 
@@ -57,12 +64,12 @@ class _Kind:
         from gpucoop.ops.column.traced import TracedColumn  # It imports the compiler.
 
         length, *tables = parts
-        dtype, each = bits_type(self.type.dtype), iter(tables)
+        dtype, each = bits_type(self.loaded.dtype), iter(tables)
         words: list[Column] = [
             Dispatch(dtype, next(each), next(each), next(each), length, templates)
             for templates in self.templates
         ]
-        return TracedColumn(self.type, words, self, parts)
+        return TracedColumn(self.type, self.loaded, words, self, parts)
 
 
 _kind = cache(_Kind)

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpucoop.builder import dtypes
-from gpucoop.columns.sources import Source
+from gpucoop.columns.rows import Rows
 from gpucoop.encodings import base, fastlanes, lookups, mappings, runs, sources
 from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError
-from gpucoop.formats import stored
-from gpucoop.formats.stored import Buffer, Segment, Stored, checked
+from gpucoop.formats import forms, stored
+from gpucoop.formats.stored import Buffer, checked
 from gpucoop.formats.types import PER_SECOND, ColumnType
 from gpucoop.ops.column import Column, operands
 from gpucoop.ops.column.operands import Operand, buffer, integer, scalar
@@ -154,13 +154,12 @@ def concatenate(columns: Iterable[Any]) -> Column:
     parts = [each if isinstance(each, Column) else plain(each) for each in columns]
     if len(kinds := dict.fromkeys(part.type for part in parts)) != 1:
         raise InvalidTypeError(f"concatenate takes columns of one type; got {list(kinds)}")
-    return Column(Source.joining(parts[0].type, [part._rows for part in parts]).rows())
+    return Column(Rows.joining([part._rows for part in parts]))
 
 
 def _column(type_: ColumnType, *words: base.Column) -> Column:
     """A checked column, from a tree for each word of its values."""
-    nodes = [node for word in words for node in stored.within_limits(checked(word)).walk()]
+    nodes = [node for word in words for node in forms.within_limits(checked(word)).walk()]
     buffers = (part for node in nodes for part in node.parts().values() if isinstance(part, Buffer))
     borrowed = [each.data for each in buffers if isinstance(each.data, ArrayView)]
-    contents = Stored(type_, [Segment(length := words[0].num_rows, lambda word: [words[word]])])
-    return Column(Source.of(length, lambda: contents, borrowed).rows())
+    return Column(Rows.built(type_, [forms.of_words(words)], borrowed))

@@ -7,10 +7,11 @@ import numpy as np
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.dtypes import DType
+from gpucoop.columns.pickling import chunks_of
 from gpucoop.encodings import base, sources
 from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
-from gpucoop.formats import stored
+from gpucoop.formats import forms, stored
 from gpucoop.formats.stored import Buffer
 from gpucoop.formats.types import ColumnType
 from gpucoop.ops.arguments import array_argument
@@ -25,7 +26,9 @@ class Operand:
         self._words: list[base.Column]
         if isinstance(given, Column):
             self.type = given.type
-            self._words = [_tree_of(given, word) for word in range(self.type.words)]
+            if not self.type.is_flat:
+                raise InvalidTypeError(f"`{name}` holds numbers; got {self.type}")
+            self._words = list(forms.words_of(forms.joined(chunks_of(given._rows), self.type)))
         else:
             array, dtype = buffer(given, name)
             self.type, self._words = ColumnType(dtype), [sources.Plain(array.dtype, array)]
@@ -50,11 +53,6 @@ class Operand:
         if self.bits not in (dtypes.uint32, dtypes.uint64):
             raise InvalidTypeError(f"floats come from integers of 32 or 64 bits; got {self.type}")
         return dtypes.BY_NAME[f"float{self.bits.bits}"]
-
-
-def _tree_of(column: Column, word: int) -> base.Column:
-    parts = [stored.part_of(chunk.tree(), *rows) for chunk, *rows in column._rows.spans(word)]
-    return stored.joined(parts, bits_type(column.type.dtype))
 
 
 def patches(

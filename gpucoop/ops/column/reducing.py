@@ -27,11 +27,13 @@ _MEAN_DIGITS = 17
 
 @Driver
 def reduce(call: Call, column: Any, method: Const, provider: Const) -> Any:
-    rows, type_ = column._rows, column._rows.source.type
-    if method == "sum" and type_.unit is not None:
+    type_, length = column._rows.type, len(column)
+    if method == "sum" and type_.kind in ("date", "time", "timestamp"):
         raise InvalidTypeError(f"a {type_.kind} has a min, a max and a mean, but no sum")
-    if not rows.length or (method == "count" and not rows.has_nulls()):
-        return rows.length if method == "count" else None
+    if method in ("sum", "mean") and type_.strings is not None:
+        raise InvalidTypeError(f"strings have a min and a max, but no {method}")
+    if not length or (method == "count" and not column._plan(call, provider).has_validity):
+        return length if method == "count" else None
     if method in ("min", "max") and type_.words > 1:
         return _wide_extreme(call, column, method, provider)
     words = column._plan(call, provider).words[: 1 if method == "count" else None]
@@ -103,7 +105,7 @@ def _reduce(count: Any, total: Any, column: Any, operator: Const, provider: Cons
 
 
 def _wide_extreme(call: Call, column: Any, method: str, provider: str | None) -> Any:
-    type_ = column._rows.source.type
+    type_ = column._rows.type
     size = _COUNT_BYTES * (1 + type_.words)
 
     def fill(answer: ArrayView) -> None:

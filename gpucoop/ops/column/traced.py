@@ -18,9 +18,16 @@ from gpucoop.trees import MOST_ROWS
 
 
 class TracedColumn(ColumnArgument):
-    def __init__(self, type_: ColumnType, words: list[Column], kind: Any, parts: list[Any]) -> None:
-        super().__init__(type_.dtype, kind, parts)
-        self.type, self.words = type_, words
+    def __init__(
+        self,
+        type_: ColumnType,
+        loaded: ColumnType,
+        words: list[Column],
+        kind: Any,
+        parts: list[Any],
+    ) -> None:
+        super().__init__(loaded.dtype, kind, parts)
+        self.type, self.words, self._loaded = type_, words, loaded
 
     @property
     def shape(self) -> tuple[Value]:
@@ -44,6 +51,10 @@ class TracedColumn(ColumnArgument):
         require_program("decode")
         if arguments or options:
             raise InvalidTypeError("in a program, decode() takes no arguments; assign its result")
+        if self.type.is_text:
+            raise InvalidTypeError(
+                "a program cannot decode strings; pass it their offsets and bytes"
+            )
         is_wide = self.word_count > 1
         values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)
         validity = host.empty(self.shape, dtypes.bool) if self.has_nulls else None
@@ -61,7 +72,10 @@ class TracedColumn(ColumnArgument):
                 f"a literal is known when compiling; got {describe(value)}. Convert it on the "
                 "host with column.literal(...), or annotate the parameter with gp.Const"
             )
-        number = stored_number(self.type, value)
+        number = stored_number(self._loaded, value)
+        if self._loaded.strings is not None:
+            return number
+
         return (
             cast(number, self.dtype) if len(self.words) == 1 else Words.of(number, len(self.words))
         )

@@ -42,10 +42,14 @@ _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
+def address_in(capsule: Any) -> int:
+    return int(_address_of(capsule, _name_of(capsule)))
+
+
 def _opened(capsule: Any) -> tuple[_Tensor, bool]:
     """The tensor in a capsule, and whether it is read-only."""
-    address = _address_of(capsule, name := _name_of(capsule))
-    if name != _VERSIONED:
+    address = address_in(capsule)
+    if _name_of(capsule) != _VERSIONED:
         return _Tensor.from_address(address), False
     versioned = _VersionedTensor.from_address(address)
     return versioned.tensor, bool(versioned.flags & 1)
