@@ -58,7 +58,7 @@ def _entries(chunks: Sequence[Chunk], device: Device) -> Numbers:
             columns.append([each.copies[device][0] for each in leaves])
             columns.append([each.shape[0] for each in leaves])
         else:
-            columns.append([number % 2**64 for number in leaves])
+            columns.append([int(number) % 2**64 for number in leaves])
     return np.array(columns, np.uint64).T.view(np.int64)
 
 

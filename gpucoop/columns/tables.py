@@ -12,17 +12,19 @@ from gpucoop.columns.batches import Batch, by_template, matrix_of, merged
 from gpucoop.columns.built import interned
 from gpucoop.columns.launches import launch_of, worth_staging
 from gpucoop.columns.uploads import require_room, uploaded
-from gpucoop.encodings.base import Column
+from gpucoop.encodings.base import Column, Slice
+from gpucoop.encodings.fastlanes import BLOCK_ROWS
 from gpucoop.encodings.lookups import Dictionary
 from gpucoop.encodings.sources import Constant, plain_column
 from gpucoop.formats.alike import Numbers, starts_of
 from gpucoop.formats.stored import Arrays
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.views import ArrayView
-from gpucoop.trees import STOP, TREE
+from gpucoop.trees import MOST_ROWS, STOP, TREE
 
 _ENTRIES_FOR_A_CHUNK = 8
 """The most directory entries for a chunk. With so many, most need no search."""
+_MOST_EXACT_ENTRIES_FOR_A_CHUNK = 1024
 
 
 class Tables(NamedTuple):
@@ -31,24 +33,53 @@ class Tables(NamedTuple):
     shift: int
 
 
+class Trees(NamedTuple):
+    """What a kernel is compiled for."""
+
+    templates: tuple[Column, ...]
+    """They are in an order that does not depend on the chunks', so that slices share kernels."""
+    is_aligned: bool
+
+
 def tables_for(
     batches: Sequence[Batch], dtype: DType, call: Call, memory: list[Any]
-) -> tuple[tuple[Column, ...], Tables]:
-    """The trees are in an order that does not depend on the chunks', so that slices share kernels.
-
-    The memory of decoded dictionaries is added to the list.
-    """
-    plain = [
-        Batch(_with_plain_dictionaries(tree, call, memory), rows) for tree, rows in merged(batches)
-    ]
-    found = by_template(
-        matrix_of(tree, rows, rows + tree.num_rows, 0) for tree, rows in plain or [_empty(dtype)]
+) -> tuple[Trees, Tables]:
+    """The memory of decoded dictionaries is added to the list."""
+    plain = [Batch(_with_plain_dictionaries(t, call, memory), rows) for t, rows in merged(batches)]
+    shift = _aligning_shift(plain) if plain else None
+    matrices = (
+        matrix_of(tree if shift is None else _unsliced(tree), rows, rows + tree.num_rows, 0)
+        for tree, rows in plain or [_empty(dtype)]
     )
+    found = by_template(matrices)
     templates = tuple(sorted(map(interned, found), key=repr))
     table = _in_one_table([found[template] for template in templates])
-    directory, shift = _directory(table[:, STOP])
-    on_device, entries = (uploaded(each, call) for each in (table, directory))
-    return templates, Tables(on_device, entries, shift)
+    trees, (directory, shift) = (
+        Trees(templates, shift is not None),
+        _directory(table[:, STOP], shift),
+    )
+    return trees, Tables(uploaded(table, call), uploaded(directory, call), shift)
+
+
+def _aligning_shift(batches: Sequence[Batch]) -> int | None:
+    """Where chunks start at their first rows and at multiples of a block, tiles need no search.
+
+    Vortex's writer cuts columns so. Gives a shift for a directory that is exact, if there is one.
+    """
+    nodes = (node for each in batches for node in each.form.aligned())
+    if any(isinstance(node, Slice) and (node.patches or node.start.any()) for node in nodes):
+        return None
+    rows = np.concatenate([each.rows for each in batches])
+    length = sum(int(each.lengths.sum()) for each in batches)
+    bits = int(np.bitwise_or.reduce(rows)) | 2 * MOST_ROWS
+    step = bits & -bits
+    is_small = length // step <= _MOST_EXACT_ENTRIES_FOR_A_CHUNK * len(rows)
+    return step.bit_length() - 1 if step >= BLOCK_ROWS and is_small else None
+
+
+def _unsliced(tree: Column) -> Column:
+    changes: dict[str, Any] = {name: _unsliced(each) for name, each in tree.inputs().items()}
+    return changes["source"] if isinstance(tree, Slice) else replace(tree, **changes)
 
 
 def _empty(dtype: DType) -> Batch:
@@ -66,9 +97,9 @@ def _in_one_table(records: list[Numbers]) -> Numbers:
     return table[np.argsort(table[:, STOP])]
 
 
-def _directory(stops: Numbers) -> tuple[Any, int]:
+def _directory(stops: Numbers, shift: int | None) -> tuple[Any, int]:
     length = int(stops[-1])
-    shift = (length // (_ENTRIES_FOR_A_CHUNK * len(stops))).bit_length()
+    shift = shift or (length // (_ENTRIES_FOR_A_CHUNK * len(stops))).bit_length()
     rows = np.arange((length >> shift) + 2) << shift
     return np.minimum(np.searchsorted(stops, rows, "right"), len(stops) - 1).astype(np.int32), shift
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 from gpucoop.builder.dtypes import int32, int64, uint32
 from gpucoop.builder.lazy import func, lang
 from gpucoop.encodings.base import Column
-from gpucoop.encodings.declarations import array, child, encoding, size
+from gpucoop.encodings.declarations import array, child, encoding, option, size
+from gpucoop.encodings.fastlanes import BLOCK_ROWS
 from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.records import bound
 from gpucoop.encodings.rules import Rule, at_least, within
@@ -82,6 +83,7 @@ class Dispatch(Column):
     shift: Number = size()
     length: Number = size()
     trees: tuple[Column, ...]
+    is_aligned: bool = option(bool, default=False)
 
     def regions(self) -> tuple[Column, ...]:
         return self.trees
@@ -100,9 +102,16 @@ class Dispatch(Column):
         offset = row - int64(record[START])
         return self._with_tree(record, lambda tree: tree.row_at(offset), lang.cond)
 
-    @func
     def decode_tile(self, tile: RowTile) -> list[Row]:
-        # Each chunk decodes the whole tile, and replaces the rows from its own first on.
+        if not (self.is_aligned and tile.is_aligned):
+            return self._across_chunks(tile)
+        record = self.table[uint32(self.directory[tile.first >> (self.shift & 63)])]
+        part = tile._replace(first=tile.first - (int64(record[START]) & -BLOCK_ROWS))
+        return self._with_tree(record, partial(Column.rows_of, tile=part), either)
+
+    @func
+    def _across_chunks(self, tile: RowTile) -> list[Row]:
+        """Each chunk decodes the whole tile, and replaces the rows from its own first on."""
         found, begin = [Row(self.dtype(0))] * tile.items, tile.begin
         while True:
             record = self.table[self._chunk_of(tile.first + begin)]

@@ -61,13 +61,21 @@ class Unpack(Column):
         return Row(self._packing().value_at(row))
 
     def decode_tile(self, tile: RowTile) -> list[Row]:
-        has_lines = tile.is_aligned and tile.group.count() * tile.vector == LINE_ROWS
-        read = partial(self._whole_lines if has_lines else self._from_any_row, tile)
+        read = partial(self._in_one_block if tile.is_aligned else self._from_any_row, tile)
         zeros = [Row(self.dtype(0))] * tile.items
         return either(int32(self.width) > 0, read, lambda: zeros)
 
     def _packing(self) -> Packing:
         return Packing(self.words, int32(self.width))
+
+    def _in_one_block(self, tile: RowTile) -> list[Row]:
+        if tile.group.count() * tile.vector == LINE_ROWS:
+            return self._whole_lines(tile)
+        packing = self._packing().from_block(tile.first // BLOCK_ROWS)
+        origin = int32(tile.first) & BLOCK_ROWS - tile.size
+        places = (divmod(origin + start, LINE_ROWS) for start in tile.starts())
+        pieces = (packing.read(0, *place, tile.vector) for place in places)
+        return [Row(item) for words in pieces for item in lang.regrouped(words, self.dtype)]
 
     def _whole_lines(self, tile: RowTile) -> list[Row]:
         # With an index that changes, a loop keeps 32 bits for each word's place and not 64.

@@ -3,12 +3,13 @@
 from typing import ClassVar
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, i64
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_attr_def,
     prop_def,
     region_def,
     result_def,
@@ -85,7 +86,8 @@ class DispatchOp(TableOp):
     The records are in the order of the rows, and leave none out. Each starts with the first row of
     its chunk, the row after the last, and the number of the region that reads the rest. Entry `k`
     of the `directory` is the chunk of row `k << shift`, or the last; the last entry stands for a
-    row at or past the end. All that is trusted.
+    row at or past the end. With `is_aligned`, every chunk starts at a multiple of `1 << shift`,
+    which is at least 1024, so an aligned tile lies in the chunk of its entry. All that is trusted.
 
     ```mlir
     %column = codec.dispatch %table, directory %words, shift %row, length %rows
@@ -108,6 +110,7 @@ class DispatchOp(TableOp):
     directory = operand_def(MemRefType)
     shift = operand_def(IndexType)
     length = operand_def(IndexType)
+    is_aligned = opt_attr_def(UnitAttr)
     trees = var_region_def("single_block")
     result = result_def(ColumnType)
 

@@ -7,7 +7,7 @@ from typing import Any
 from gpucoop.builder import dtypes
 from gpucoop.columns.batches import Batch
 from gpucoop.columns.rows import Rows
-from gpucoop.columns.tables import tables_for
+from gpucoop.columns.tables import Trees, tables_for
 from gpucoop.columns.uploads import preparing
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.chunks import Dispatch
@@ -41,9 +41,9 @@ def placed(rows: Rows, given: ColumnType, device: Device) -> Classified:
     words = [[Batch(words_of(form)[n], at) for form, at in batches] for n in range(type_.words)]
     with preparing(device, memory) as call:
         found = (tables_for(each, bits_type(type_.dtype), call, memory) for each in words)
-        templates, tables = zip(*found, strict=True)
+        trees, tables = zip(*found, strict=True)
     values = [rows.length, *(part for each in tables for part in each)]
-    return Classified(_kind(given, type_, templates), values, memory)
+    return Classified(_kind(given, type_, trees), values, memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +53,11 @@ class _Kind:
     type: ColumnType
     loaded: ColumnType
     """What its loads give."""
-    templates: tuple[tuple[Column, ...], ...]
-    """The distinct trees of each word."""
+    words: tuple[Trees, ...]
 
     @property
     def parts(self) -> tuple[ArrayKind | ScalarKind, ...]:
-        return _NUMBER, *_TABLES * len(self.templates)
+        return _NUMBER, *_TABLES * len(self.words)
 
     def assembled(self, parts: list[Any]) -> Any:
         from gpucoop.ops.column.traced import TracedColumn  # It imports the compiler.
@@ -66,8 +65,8 @@ class _Kind:
         length, *tables = parts
         dtype, each = bits_type(self.loaded.dtype), iter(tables)
         words: list[Column] = [
-            Dispatch(dtype, next(each), next(each), next(each), length, templates)
-            for templates in self.templates
+            Dispatch(dtype, next(each), next(each), next(each), length, *trees)
+            for trees in self.words
         ]
         return TracedColumn(self.type, self.loaded, words, self, parts)
 

@@ -15,8 +15,10 @@ from gpucoop.builder.values import Value, cast, from_index
 from gpucoop.builder.vectors import to_vector
 from gpucoop.dialects import kernel
 from gpucoop.dialects.codec.decoding import LONGEST_VECTOR, LoadOp
+from gpucoop.dialects.divisors import Divisors
 from gpucoop.encodings import flags
 from gpucoop.encodings.base import Column
+from gpucoop.encodings.fastlanes import BLOCK_ROWS
 from gpucoop.encodings.ir import tree_of
 from gpucoop.encodings.tiles import Row, RowTile, both, either
 from gpucoop.providers.codec.narrowing import narrowed
@@ -37,6 +39,8 @@ class LoadProvider(Provider[LoadOp]):
         if decoders.count() < group.count():
             first += _uniform(group.rank() - decoders.rank()) * items
         tile = RowTile.of(decoders, first, items, op.vector.value.data, column.num_rows)
+        if getattr(column, "is_aligned", False) and _is_aligned(op, tile):
+            tile = tile._replace(is_aligned=True)
         if op.not_negative is not None:
             tile = tile._replace(begin=int32(0))
         has_work = both(group.is_member(), tile.begin < tile.end)
@@ -46,6 +50,12 @@ class LoadProvider(Provider[LoadOp]):
             return [values, values]  # Nothing uses the second result, so anything can replace it.
         valid = _valid_and_inside(rows, tile)
         return [values, to_vector([cast(each, dtypes.bool) for each in valid])]
+
+
+def _is_aligned(op: LoadOp, tile: RowTile) -> bool:
+    if BLOCK_ROWS % tile.size:
+        return False
+    return Divisors(kernel.enclosing_kernel(op), tile.size).of(op.first) == tile.size
 
 
 def _valid_and_inside(rows: list[Row], tile: RowTile) -> list[Any]:
