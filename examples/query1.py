@@ -18,7 +18,7 @@ SELECT l_returnflag, l_linestatus, sum(l_quantity), sum(l_extendedprice),
 FROM lineitem WHERE l_shipdate <= '1998-09-02'
 GROUP BY ALL ORDER BY ALL
 """
-THREADS, ITEMS, TILES, SUMS = 128, 8, 32, 6
+THREADS, ITEMS, TILES, SUMS = 128, 8, 64, 6
 
 
 @gp.kernel

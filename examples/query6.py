@@ -50,7 +50,9 @@ def with_pyarrow(table):
 
     day, rate, count = map(pc.field, COLUMNS[:3])
     wanted = (day >= date(1994, 1, 1)) & (day < date(1995, 1, 1)) & (count < Decimal(24))
-    rows = table.select(COLUMNS).filter(wanted & (rate >= Decimal("0.05")) & (rate <= Decimal("0.07")))
+    rows = table.select(COLUMNS).filter(
+        wanted & (rate >= Decimal("0.05")) & (rate <= Decimal("0.07"))
+    )
     return pc.sum(pc.multiply(rows["l_extendedprice"], rows["l_discount"])).as_py()
 
 

@@ -26,7 +26,7 @@ MAX_PARAMETER_BYTES = 4352
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_PITCH_BYTES = 2**31 - 1
 """The largest pitch of a memcpy. Selection cannot ask a GPU, so a test compares it with one."""
-WINDOW_BYTES = 64 * 2**20
+WINDOW_BYTES = 128 * 2**20
 """The most bytes of a file that are read, parsed and uploaded together."""
 STAGING_BYTES = 8 * 2**20
 """The most bytes that a copy packs at a time on its way between the host and the device."""

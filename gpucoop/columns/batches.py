@@ -74,7 +74,9 @@ def matrix_of(form: Form, *leading: Numbers | int) -> tuple[Form, Numbers]:
     template, leaves = taken_apart(form, len(leading))
     parts = (each[:2] if isinstance(each, Arrays) else [each] for each in (*leading, *leaves))
     columns = [column for part in parts for column in part]
-    matrix = np.empty((max(map(np.size, columns)), len(columns)), np.uint64)
+    matrix = np.empty(
+        (max([getattr(each, "size", 1) for each in columns]), len(columns)), np.uint64
+    )
     for number, column in enumerate(columns):
         matrix[:, number] = column % 2**64 if isinstance(column, int) else column
     return template, matrix.view(np.int64)

@@ -91,8 +91,9 @@ def text_launches_for(batches: Iterable[Batch], length: int, call: Call) -> list
 def launch_of(chunks: Batch, length: int, call: Call, provider: str | None) -> Launch:
     """A forced provider gets the tables that it can take."""
     batch, rows = chunks
-    batch = _with_bounds(batch)
-    batch, staged = (batch, []) if provider == "fused" else _with_own_tables(batch, provider)
+    batch, staged = _with_bounds(batch), list[Table]()
+    if provider != "fused" and (provider or dictionaries.left_out(batch)):
+        batch, staged = _with_own_tables(batch, provider)
     require_room(call.device, sum(8 * each.length for each in staged), "what it stages")
     template, table = _table(*_evened(batch, rows), length)
     return _launch(template, len(rows), [table, *staged], call)
@@ -130,7 +131,7 @@ def _with_bounds(batch: Column) -> Column:
     if isinstance(batch, Dictionary) and batch.values.is_encoded:
         most = max(int(batch.values.num_rows.max()), _FEWEST_VALUES)
         changes["at_most"] = 1 << (most - 1).bit_length()
-    return replace(batch, **changes)
+    return batch.changed(changes)
 
 
 def _with_own_tables(batch: Column, provider: str | None) -> tuple[Column, list[Table]]:
@@ -162,7 +163,7 @@ def _with_rare_reads_marked(batch: Column) -> Column:
         changes: dict[str, Any] = {name: marked(child) for name, child in node.inputs().items()}
         if any(node is each for each in large) and not _is_staged(node.values):
             changes["rarely_read"] = True
-        return replace(node, **changes)
+        return node.changed(changes)
 
     result: Column = marked(batch)
     return result
@@ -189,7 +190,7 @@ def _with_lookups(node: Any, change: Callable[[Column], Column]) -> Any:
     }
     if isinstance(node, Dictionary) and changes["values"] is not node.values:
         changes["at_most"] = None
-    return replace(node, **changes)
+    return node.changed(changes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """Loads chunks: while threads read later windows, an earlier one is uploaded and parsed."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import nullcontext
 from itertools import chain
 from operator import call as invoke
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.columns import windows
-from gpucoop.columns.batches import Batch, by_template, form_of, matrix_of
+from gpucoop.columns.batches import Batch, by_template, form_of, matrix_of, selected
 from gpucoop.columns.built import Built
 from gpucoop.columns.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
 from gpucoop.columns.moving import moved
@@ -17,11 +18,11 @@ from gpucoop.columns.placement import place
 from gpucoop.columns.segments import Flat, Loaded
 from gpucoop.columns.sources import Placement, Read
 from gpucoop.columns.uploads import preparing, uploaded
-from gpucoop.formats import forms
 from gpucoop.formats.alike import Numbers, Octets, with_equal
 from gpucoop.formats.arrays import read_arrays
 from gpucoop.formats.blobs import Buffers
 from gpucoop.formats.forms import Form
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.views import ArrayView
 
@@ -31,21 +32,23 @@ _ROW, _SEGMENT = 0, 1
 
 
 def load(reads: Iterable[Read], placement: Placement) -> None:
-    for _ in loading([reads], placement):
+    for _ in loading([(reads, placement.kept)], placement.device):
         pass
 
 
-def loading(requests: Sequence[Iterable[Read]], placement: Placement) -> Iterator[None]:
-    """Yields each time that the next request has been loaded."""
-    listed, seen = [list(each) for each in requests], dict[Flat, Numbers]()
-    missing = [list(_missing(each, placement, seen)) for each in listed]
-    pieces = _pieces(list(chain(*missing)), placement.device)
-    for given, reads in zip(listed, missing, strict=True):
-        if placement.device:
-            built = [read for read in given if isinstance(read.source, Built)]
-            place((each.chunks[n] for each, own in built for n in own.tolist()), placement.device)
+def loading(
+    requests: Sequence[tuple[Iterable[Read], set[Any]]], device: Device | None
+) -> Iterator[None]:
+    """Yields each time that the next reads have been loaded, and the set with them keeps them."""
+    listed = [(list(reads), Placement(device, kept)) for reads, kept in requests]
+    seen: dict[Flat, Numbers] = {}
+    missing = [list(_missing(*each, seen)) for each in listed]
+    loader = _Loader(list(chain(*missing)), device)
+    for (given, placement), reads in zip(listed, missing, strict=True):
+        if device and (built := [read for read in given if isinstance(read.source, Built)]):
+            place([each.chunks[n] for each, own in built for n in own.tolist()], device)
         for source, numbers in reads:
-            source.missing(numbers, placement, _loaded(len(numbers), pieces, placement.device))
+            source.missing(numbers, placement, loader.next_read(len(numbers)))
         yield
 
 
@@ -68,42 +71,48 @@ class _Arrived(NamedTuple):
     """That of the whole window, which may still be on its way to the device."""
 
 
-def _pieces(reads: Sequence[Read], device: Device | None) -> Iterator[_Arrived]:
-    for window in windows.windows_for(reads, partial(_memory_for_a_window, device)):
-        window.wait()
-        copy = None
-        if device:
-            with device.call([], None, keeping=()) as call:
-                copy = uploaded(window.data, call)
-        yield from (_Arrived(piece, window.data, copy) for piece in window.pieces)
+class _Loader:
+    def __init__(self, reads: Sequence[Read], device: Device | None) -> None:
+        self._device = device
+        self._call: Call | None = None
+        self._windows = windows.windows_for(reads, self._allocate)
+        self._arrived: deque[_Arrived] = deque()
 
+    def next_read(self, count: int) -> Loaded:
+        """Load the next read, which has so many segments."""
+        loaded, found = Loaded(), list[tuple[Form, Numbers]]()
+        with preparing(self._device) if self._device else nullcontext() as self._call:
+            while count:
+                count -= len((arrived := self._next_piece()).piece.numbers)
+                found += self._placed(arrived, loaded)
+            for batch, numbers in _batches(found):
+                if self._call:
+                    batch = Batch(with_indexes(batch.form, self._call, loaded.memory), batch.rows)
+                loaded.batches.append((batch, numbers))
+        return loaded
 
-def _memory_for_a_window(device: Device | None, size: int) -> Octets:
-    if device is None or size < _FEWEST_PINNED_BYTES:
-        return np.empty(size, np.uint8)
-    with device.call([], None, keeping=()) as call:
-        return call.allocate((size,), np.uint8, on_host=True).as_numpy()
+    def _allocate(self, size: int) -> Octets:
+        if self._call is None or size < _FEWEST_PINNED_BYTES:
+            return np.empty(size, np.uint8)
+        return self._call.allocate((size,), np.uint8, on_host=True).as_numpy()
 
+    def _next_piece(self) -> _Arrived:
+        if not self._arrived:
+            (window := next(self._windows)).wait()
+            copy = self._call and uploaded(window.data, self._call)
+            self._arrived.extend(_Arrived(piece, window.data, copy) for piece in window.pieces)
+        return self._arrived.popleft()
 
-def _loaded(count: int, pieces: Iterator[_Arrived], device: Device | None) -> Loaded:
-    """Takes the pieces of the next read, which has so many segments."""
-    loaded, found = Loaded(), list[tuple[Form, Numbers]]()
-    while count:
-        count -= len((arrived := next(pieces)).piece.numbers)
+    def _placed(self, arrived: _Arrived, loaded: Loaded) -> Iterable[tuple[Form, Numbers]]:
         groups, made = _parsed(arrived, loaded)
-        if device is None or arrived.copy is None:
-            found += groups.items()
+        if self._call is None or arrived.copy is None:
             loaded.memory += [arrived.data, *made]
-            continue
-        with device.call([], None, keeping=()) as call:
-            regions = [(each.ctypes.data, uploaded(each, call)) for each in made if each.size]
-            placed, memory = moved(
-                groups, [(arrived.data.ctypes.data, arrived.copy), *regions], call
-            )
-        found += placed
+            return groups.items()
+        regions = [(each.ctypes.data, uploaded(each, self._call)) for each in made if each.size]
+        regions.append((arrived.data.ctypes.data, arrived.copy))
+        placed, memory = moved(groups, regions, self._call)
         loaded.memory.append(memory)
-    _finish(loaded, by_template(found), device)
-    return loaded
+        return placed
 
 
 def _parsed(arrived: _Arrived, loaded: Loaded) -> tuple[dict[Form, Numbers], list[Any]]:
@@ -113,7 +122,8 @@ def _parsed(arrived: _Arrived, loaded: Loaded) -> tuple[dict[Form, Numbers], lis
     groups = list(
         read_arrays(arrays, source.segments.encodings, source.type, source.lengths[numbers])
     )
-    list(windows.threads().map(invoke, [job for each in groups for job in each.blobs.expansions]))
+    if jobs := [job for each in groups for job in each.blobs.expansions]:
+        list(windows.threads().map(invoke, jobs))
     loaded.expanded.update(*(each.blobs.expanded for each in groups))
     matrices = (
         matrix_of(form, source.rows[numbers[own]] + start, numbers[own])
@@ -123,14 +133,10 @@ def _parsed(arrived: _Arrived, loaded: Loaded) -> tuple[dict[Form, Numbers], lis
     return by_template(matrices), [array for each in groups for array in each.blobs.made]
 
 
-def _finish(loaded: Loaded, groups: dict[Form, Numbers], device: Device | None) -> None:
-    for template, records in groups.items():
-        is_long = forms.length_of(form_of(template, records)) > LONGEST_ALWAYS_INDEXED
-        for own in (records[each] for each in with_equal(is_long)):
-            loaded.batches.append((Batch(form_of(template, own), own[:, _ROW]), own[:, _SEGMENT]))
-    if device:
-        with preparing(device, loaded.memory) as call:
-            loaded.batches = [
-                (Batch(with_indexes(form, call, loaded.memory), rows), numbers)
-                for (form, rows), numbers in loaded.batches
-            ]
+def _batches(found: Iterable[tuple[Form, Numbers]]) -> Iterator[tuple[Batch, Numbers]]:
+    """With each, the segment of each chunk. Very long chunks may get no index, so they go apart."""
+    for template, records in by_template(found).items():
+        whole = Batch(form_of(template, records), records[:, _ROW])
+        for own in (parts := with_equal(whole.lengths > LONGEST_ALWAYS_INDEXED)):
+            form = whole.form if len(parts) == 1 else selected(whole.form, own)
+            yield Batch(form, whole.rows[own]), records[own, _SEGMENT]

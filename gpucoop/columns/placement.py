@@ -42,7 +42,7 @@ def _place_alike(chunks: Sequence[Chunk], device: Device) -> None:
     buffers = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Buffer)))
     views = [each.data for each in buffers if isinstance(each.data, ArrayView)]
     memory: list[Any] = [buffers]
-    with preparing(device, memory, views) as call:
+    with preparing(device, views) as call:
         _copy([each for each in buffers if device not in each.copies], call)
         form = form_of(chunks[0].template, _entries(chunks, device))
         template, matrix = matrix_of(with_indexes(form, call, memory))

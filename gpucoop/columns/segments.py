@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -170,5 +170,5 @@ def stored_bytes(reads: Iterable[Read]) -> int:
     for source, own in reads:
         if isinstance(source, Flat):
             numbers[source].append(own)
-    sizes = (each.segments.sizes[np.unique(np.concatenate(own))] for each, own in numbers.items())
+    sizes = (each.segments.sizes[reduce(np.union1d, own)] for each, own in numbers.items())
     return sum(int(each.sum()) for each in sizes)

@@ -1,7 +1,6 @@
 """The operands of a `codec.dispatch` for some chunks, on a device."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +78,7 @@ def _aligning_shift(batches: Sequence[Batch]) -> int | None:
 
 def _unsliced(tree: Column) -> Column:
     changes: dict[str, Any] = {name: _unsliced(each) for name, each in tree.inputs().items()}
-    return changes["source"] if isinstance(tree, Slice) else replace(tree, **changes)
+    return changes["source"] if isinstance(tree, Slice) else tree.changed(changes)
 
 
 def _empty(dtype: DType) -> Batch:
@@ -113,7 +112,7 @@ def _with_plain_dictionaries(batch: Column, call: Call, memory: list[Any]) -> Co
     is_costly = isinstance(batch, Dictionary) and batch.values.is_encoded
     if is_costly and (parts := worth_staging(batch.values, int(batch.num_rows.sum()))):  # type: ignore[attr-defined]
         changes["values"] = _decoded(*parts, call, memory)
-    return replace(batch, **changes)
+    return batch.changed(changes)
 
 
 def _decoded(parts: Column, which: Numbers, call: Call, memory: list[Any]) -> Column:

@@ -30,13 +30,13 @@ def require_room(device: Device, size: float, thing: str) -> None:
 
 
 @contextmanager
-def preparing(device: Device, memory: Any, arrays: Any = ()) -> Iterator[Call]:
-    """A call that ends with a wait, so that what it has put in the memory suits every stream.
+def preparing(device: Device, arrays: Any = ()) -> Iterator[Call]:
+    """A call that ends with a wait, so that what it has made suits every stream.
 
     If its kernels find a column corrupt, that is an error in the data.
     """
     try:
-        with device.call(arrays, None, keeping=[memory]) as call:
+        with device.call(arrays, None, keeping=()) as call:
             yield call
             device.wait(call.stream)
             device.raise_reported(call.stream)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucoop.columns.ranges import Ranges
-from gpucoop.columns.segments import Flat
+from gpucoop.columns.segments import Flat, stored_bytes
 from gpucoop.columns.sources import Read
 from gpucoop.formats.alike import Numbers, Octets, starts_of, with_equal
 from gpucoop.formats.files import Readable
@@ -18,7 +18,7 @@ from gpucoop.target import WINDOW_BYTES
 
 _WINDOWS_AHEAD = 2
 _MOST_THREADS = 16
-_LEAST_FOR_A_THREAD = 2**20
+_LEAST_FOR_A_THREAD, _MOST_FOR_A_THREAD = 2**20, 2**23
 _LONGEST_GAP = 256
 """Between segments that one system call reads."""
 
@@ -62,8 +62,10 @@ def _thread_count() -> int:
 def windows_for(reads: Sequence[Read], allocate: Callable[[int], Octets]) -> Iterator[Window]:
     """The windows in order. When one is given, the reading of the next few has begun too."""
     ahead: deque[Window] = deque()
+    share = stored_bytes(reads) // _thread_count() + 1
+    share = min(max(share, _LEAST_FOR_A_THREAD), _MOST_FOR_A_THREAD)
     for pieces, size in _laid_out(reads):
-        ahead.append(_started(pieces, allocate(size)))
+        ahead.append(_started(pieces, allocate(size), share))
         if len(ahead) > _WINDOWS_AHEAD:
             yield ahead.popleft()
     while ahead:
@@ -99,8 +101,8 @@ def _reader_of(piece: Piece) -> Readable:
     return piece.source.segments.reader
 
 
-def _started(pieces: list[Piece], data: Octets) -> Window:
-    """Each thread fills an equal share of the window, with a system call for each run."""
+def _started(pieces: list[Piece], data: Octets, share: int) -> Window:
+    """Each thread fills a share of the window, with a system call for each run."""
     readers: list[Readable] = []
     runs = []
     for piece in pieces:
@@ -110,7 +112,6 @@ def _started(pieces: list[Piece], data: Octets) -> Window:
         runs.append((offsets[firsts], piece.starts[firsts], ends - piece.starts[firsts]))
         readers += [_reader_of(piece)] * len(firsts)
     offsets, starts, sizes = map(np.concatenate, zip(*runs, strict=True))
-    share = max(-(-len(data) // _thread_count()), _LEAST_FOR_A_THREAD)
     edges = np.arange(0, len(data), share)
     found = Ranges(edges, np.full_like(edges, share)).overlaps(starts, sizes)
     calls = np.stack(

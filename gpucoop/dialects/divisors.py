@@ -22,7 +22,7 @@ _CHOICES = (arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp)
 class Divisors:
     """Powers of two, up to a limit, that divide each integer, address and stride.
 
-    Everything starts at the limit and falls until nothing changes, which is what sees through loops.
+    Everything starts at the limit and falls until nothing changes, which sees through loops.
     """
 
     def __init__(self, function: kernel.FuncOp, most: int = WIDEST_ACCESS_BYTES) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from gpucoop.builder import dtypes
@@ -60,12 +60,12 @@ class Column(Node, ABC):
     def num_rows(self) -> Number:
         """The field `length`, or else the rows of the first input."""
         length = getattr(self, "length", None)
-        return next(iter(self.inputs().values())).num_rows if length is None else length
+        return getattr(self, self.input_names[0]).num_rows if length is None else length
 
     @property
     def has_nulls(self) -> bool:
         """Whether any row can be null. By default the first input says."""
-        return any(each.has_nulls for each in list(self.inputs().values())[:1])
+        return bool(self.input_names) and getattr(self, self.input_names[0]).has_nulls
 
     def slice_changes(self, start: Number, length: Number) -> dict[str, Any]:
         return {"length": length}
@@ -85,16 +85,14 @@ class Column(Node, ABC):
 
     def inputs(self) -> dict[str, Column]:
         """The children whose rows are the node's own."""
-        others = ("patches", *self.lookups)
-        return {name: each for name, each in self.children().items() if name not in others}
+        return self._named(self.input_names)
 
     def aligned(self) -> list[Column]:
         """The column, its inputs, theirs, and so on."""
         return [self, *(node for each in self.inputs().values() for node in each.aligned())]
 
     def with_first_input(self, column: Column) -> Column:
-        change: dict[str, Any] = {next(iter(self.inputs())): column}
-        return replace(self, **change)
+        return self.changed({self.input_names[0]: column})
 
     def sliced(self, start: Number, length: Number) -> Column:
         """Some rows, with the slice as far down as it goes, and merged with any that it meets."""
@@ -102,8 +100,8 @@ class Column(Node, ABC):
             return Slice(self.dtype, self, start, length)
         changes = self.slice_changes(start, length)
         if self.patches:
-            changes["patches"] = replace(self.patches, offset=self.patches.offset + start)
-        return replace(self, **changes)
+            changes["patches"] = self.patches.changed({"offset": self.patches.offset + start})
+        return self.changed(changes)
 
     def row_at(self, row: Integer) -> Row:
         """`decode_row`, under the patches."""

@@ -61,6 +61,8 @@ def encoding(name: str, result: TypeRule | None = None) -> Callable[[Kind], Kind
         kind.operand_names = having("child", "array", "scalar", "size") + patches
         kind.option_names, kind.arrays = having("flag", "integer"), having("array")
         kind.lookups = tuple(field for field, each in declared.items() if each.is_lookup)
+        kind.child_names = having("child") + patches
+        kind.input_names = tuple(each for each in having("child") if each not in kind.lookups)
         KINDS[kind.op_name] = kind
         return kind
 

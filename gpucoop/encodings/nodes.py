@@ -1,7 +1,7 @@
 """What all nodes of a tree have in common: their parts and their rules."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 from gpucoop.builder import dtypes
@@ -50,6 +50,9 @@ class Node:
     """The rules for the result and for the operands that are no sizes, by their names."""
     operand_names: ClassVar[tuple[str, ...]]
     option_names: ClassVar[tuple[str, ...]]
+    child_names: ClassVar[tuple[str, ...]]
+    input_names: ClassVar[tuple[str, ...]]
+
     arrays: ClassVar[tuple[str, ...]] = ()
     lookups: ClassVar[tuple[str, ...]] = ()
     """The children that are read at other rows than the node's own."""
@@ -104,11 +107,21 @@ class Node:
 
     def parts(self) -> dict[str, Any]:
         """The operands that the node has."""
-        found = ((name, getattr(self, name)) for name in self.operand_names)
-        return {name: part for name, part in found if part is not None}
+        return self._named(self.operand_names)
 
     def children(self) -> dict[str, Any]:
-        return {name: part for name, part in self.parts().items() if isinstance(part, Node)}
+        return self._named(self.child_names)
+
+    def _named(self, names: tuple[str, ...]) -> dict[str, Any]:
+        own = self.__dict__
+        return {name: own[name] for name in names if own[name] is not None}
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """As `dataclasses.replace`, which would take most of the time of opening a column."""
+        if not changes:
+            return self
+        (copy := object.__new__(type(self))).__dict__.update(self.__dict__, **changes)
+        return copy
 
     def regions(self) -> tuple[Any, ...]:
         """The trees of its chunks. They are no children: their fields belong to other records."""
@@ -136,13 +149,13 @@ class Node:
     def rewritten(self, rewrite: Callable[[Any], Any]) -> Self:
         """The tree with every node rewritten, the children first."""
         children = {name: child.rewritten(rewrite) for name, child in self.children().items()}
-        result: Self = rewrite(replace(self, **children))
+        result: Self = rewrite(self.changed(children))
         return result
 
     def with_leaves(self, change: Callable[["Node", str, Any], Any]) -> Self:
         """The tree with each number and array changed. The function also takes node and name."""
-        changed: dict[str, Any] = {
-            name: part.with_leaves(change) if isinstance(part, Node) else change(self, name, part)
-            for name, part in self.parts().items()
-        }
-        return replace(self, **changed)
+        changes = self.parts()
+        for name, part in changes.items():
+            is_child = name in self.child_names
+            changes[name] = part.with_leaves(change) if is_child else change(self, name, part)
+        return self.changed(changes)

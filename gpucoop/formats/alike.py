@@ -17,6 +17,8 @@ Numbers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Octets: TypeAlias = np.ndarray[Any, np.dtype[np.uint8]]
 Result = TypeVar("Result")
 
+_NUMBERS = {code: struct.Struct(code) for code in "bBHiIqQ"}
+
 
 class DivergenceError(Exception):
     """The chunks differ in something that settles how to read on. It holds a key for each."""
@@ -46,6 +48,8 @@ def in_groups(read: Callable[[Numbers], Result], count: int) -> Iterator[tuple[N
 
 def with_equal(keys: np.ndarray[Any, Any]) -> list[Numbers]:
     """For each distinct key, in ascending order, the places that have it."""
+    if (keys == keys[:1]).all():
+        return [np.arange(len(keys))]
     order = np.argsort(keys, kind="stable")
     return np.split(order, np.flatnonzero(keys[order[1:]] != keys[order[:-1]]) + 1)
 
@@ -56,7 +60,7 @@ def starts_of(lengths: Numbers) -> Numbers:
 
 def counting(counts: Numbers) -> tuple[Numbers, Numbers]:
     """For items that come in runs of these lengths: the run of each, and its place in that."""
-    runs = np.repeat(np.arange(len(counts)), counts)
+    runs = np.arange(len(counts)).repeat(counts)
     return runs, np.arange(len(runs)) - starts_of(counts)[runs]
 
 
@@ -102,10 +106,13 @@ class Bytes:
 
     def shared_number(self, code: str, position: int) -> int:
         """A number of a type of `struct`'s, which all chunks must share."""
-        stop = position + struct.calcsize(code)
-        if position < 0 or stop > len(self._first):
+        number = _NUMBERS[code]
+        if not 0 <= position <= len(self._first) - number.size:
             raise outside(position, len(self._first))
-        return int(struct.unpack(code, self.shared(position, stop))[0])
+        if self._differing and number.unpack_from(self._differing, position)[0]:
+            self.shared(position, position + number.size)
+        found: int = number.unpack_from(self._first, position)[0]
+        return found
 
     def records(self, dtype: Any) -> np.ndarray[Any, Any]:
         """The bytes as a row of whole items for each chunk, or as one row for all."""
@@ -113,11 +120,15 @@ class Bytes:
 
 
 def numbers_at(data: Octets, code: str, positions: Numbers) -> Numbers:
-    """The number of a type of `struct`'s at each position, which need not be aligned."""
-    places = max(len(data) - struct.calcsize(code) + 1, 0)
-    if (is_outside := positions.view(np.uint64) >= places).any():
-        raise outside(positions[is_outside][0], len(data))
-    return np.ndarray(places, code, data, 0, (1,))[positions].astype(np.int64)
+    """The number of a type of `struct`'s at each position, which need not be aligned.
+
+    No position is negative.
+    """
+    places = max(len(data) - _NUMBERS[code].size + 1, 0)
+    try:
+        return np.ndarray(places, code, data, 0, (1,))[positions].astype(np.int64)
+    except IndexError:
+        raise outside(positions.max(), len(data)) from None
 
 
 def outside(position: int, size: int) -> FormatError:

@@ -1,6 +1,7 @@
 """Reads FlatBuffers with every offset checked, which that project's Python package does not do."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,8 @@ class Tables:
 
     def __init__(self, data: Octets, starts: Numbers, allowance: _Allowance) -> None:
         self.data, self._starts, self._allowance = data, starts, allowance
-        self._vtables = starts - numbers_at(data, "i", starts)
+        # One before the start of the data wraps, to be found outside it.
+        self._vtables = starts - numbers_at(data, "i", starts) & 2**62 - 1
         self._sizes = numbers_at(data, "H", self._vtables)
 
     @classmethod
@@ -96,7 +98,8 @@ class Tables:
         return cls(data, numbers_at(data, "I", np.zeros(1, np.int64)), _Allowance(len(data)))
 
     def afresh(self) -> "Tables":
-        return Tables(self.data, self._starts, _Allowance(len(self.data)))
+        (fresh := copy(self))._allowance = _Allowance(len(self.data))
+        return fresh
 
     def __getitem__(self, which: Any) -> "Tables":
         return Tables(self.data, self._starts[which], self._allowance)

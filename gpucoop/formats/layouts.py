@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpucoop.encodings.nodes import MOST_LEVELS
-from gpucoop.encodings.rules import within
 from gpucoop.errors import FormatError
 from gpucoop.formats import stored
 from gpucoop.formats.alike import Bytes, Numbers, in_groups, numbers_at, same, starts_of, with_equal
@@ -85,7 +84,7 @@ class Layouts(NamedTuple):
 
 def _lengths_of(tables: Tables) -> Numbers:
     lengths = tables.numbers(_ROWS, "q")
-    if not within(lengths, MOST_ROWS).all() or lengths.sum(dtype=float) > MOST_ROWS:
+    if lengths.view(np.uint64).sum(dtype=float) > MOST_ROWS:
         raise FormatError(f"a file has at most 2^48 rows; got {lengths.view(np.uint64).max()}")
     return lengths
 
@@ -101,8 +100,9 @@ class Dictionaries(NamedTuple):
     values: Layouts
 
 
-class Structs(NamedTuple):
-    layouts: Layouts
+class Structs:
+    def __init__(self, layouts: Layouts) -> None:
+        self.layouts, self._counts = layouts, set(layouts.child_counts().tolist())
 
     def validity(self, fields: int) -> Layouts | None:
         return self.field(-1, fields) if self._has_validity(fields) else None
@@ -110,11 +110,12 @@ class Structs(NamedTuple):
     def field(self, number: int, fields: int) -> Layouts:
         return self.layouts.afresh().child(number + self._has_validity(fields), "a field")
 
-    def _has_validity(self, fields: int) -> int:
-        counts = self.layouts.child_counts()
-        if counts.min() != counts.max() or counts[0] - fields not in (0, 1):
-            raise FormatError(f"it is corrupt: a struct of {fields} fields has {counts[0]} parts")
-        return int(counts[0]) - fields
+    def _has_validity(self, fields: int) -> bool:
+        if self._counts not in ({fields}, {fields + 1}):
+            raise FormatError(
+                f"it is corrupt: a struct of {fields} fields has {self._counts} parts"
+            )
+        return fields not in self._counts
 
 
 class Zoned(NamedTuple):

@@ -30,6 +30,8 @@ def _varint(data: Bytes, start: int) -> tuple[Any, int]:
 
 
 def _shared_varint(data: Bytes, start: int) -> tuple[int, int]:
+    if start < len(data) and (byte := data.shared_number("B", start)) < _GOES_ON:
+        return byte, start + 1
     value, stop = _varint(data, start)
     return same(value), stop
 

@@ -4,8 +4,7 @@ import os
 import stat
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from io import FileIO
 from typing import NamedTuple
 
@@ -38,33 +37,32 @@ class Reader:
             self._file = FileIO(path)
             weakref.finalize(self, self._file.close)
         with self._opened() as file:
-            self._state, status = self._present_state(file), os.fstat(file)
+            self._state, status = self._present_state(file.fileno()), os.fstat(file.fileno())
         _wait_for_the_next_tick(self._state.changed)
         self.size = self._state.contents[0] if stat.S_ISREG(status.st_mode) else 0
 
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
-        try:
-            with nullcontext(self._file) if self._file else FileIO(self._path) as file:
-                yield file.fileno()
-        except FileError:
-            raise
-        except OSError as error:
-            raise FileError(f"{self._path}: {error.strerror}") from None
+    def _opened(self) -> AbstractContextManager[FileIO]:
+        return nullcontext(self._file) if self._file else FileIO(self._path)
 
     def read_into(self, memory: memoryview, offset: int) -> None:
         """Fill the memory from a part of the file as it was opened. `check` tells if it is that."""
-        with self._opened() as file:
-            # Forked processes share a file's position, so this must not use it.
-            while memory and (count := os.preadv(file, [memory], offset)):
-                memory, offset = memory[count:], offset + count
+        try:
+            with self._opened() as file:
+                # Forked processes share a file's position, so this must not use it.
+                while memory and (count := os.preadv(file.fileno(), [memory], offset)):
+                    memory, offset = memory[count:], offset + count
+        except OSError as error:
+            raise FileError(f"{self._path}: {error.strerror}") from None
         if memory:
             raise self._changed()
 
     def check(self) -> None:
         """A writer sets the times first, so they are read after the bytes."""
-        with self._opened() as file:
-            state = self._present_state(file)
+        try:
+            with self._opened() as file:
+                state = self._present_state(file.fileno())
+        except OSError as error:
+            raise FileError(f"{self._path}: {error.strerror}") from None
         if not state.follows_from(self._state):
             raise self._changed()
         self._state = state

@@ -98,8 +98,10 @@ class Composite(ABC):
     def _borrowed(self) -> Sequence[ArrayView]:
         """The user's arrays that it reads. Nothing may write to them meanwhile."""
 
+    @staticmethod
     @abstractmethod
-    def _placed(self, call: Call) -> Classified: ...
+    def _placed(arguments: Sequence[Any], call: Call) -> list[Classified]:
+        """All such arguments of a call, which get to its device sooner together."""
 
 
 def _strict_key(value: Any) -> tuple[Any, ...]:

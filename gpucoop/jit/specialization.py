@@ -145,9 +145,9 @@ class Specializer(Dispatcher):
             return parameter.classify(placed[id(leaf)] if is_composite else leaf)
 
         leaves = self._signature.flatten(given)
-        placed = {
-            id(each): each._placed(call) for each in leaves.values if isinstance(each, Composite)
-        }
+        composites = [each for each in leaves.values if isinstance(each, Composite)]
+        together = composites[0]._placed(composites, call) if composites else []
+        placed = dict(zip(map(id, composites), together, strict=True))
         found: list[Classified] = self._signature.map(classify, leaves)
         views = [each for each in leaves.values if isinstance(each, ArrayView)]
         alone = {id(members[0]) for *_, members in overlapping_runs(views) if len(members) == 1}

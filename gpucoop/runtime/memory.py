@@ -1,7 +1,7 @@
 """Memory for a call on a GPU. Each piece is given back when its owner object is dropped."""
 
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache, partial
@@ -14,8 +14,8 @@ from gpucoop.runtime.driver import call, cuda, is_capturing, outside_capture
 from gpucoop.runtime.views import Allocation, Library, layout_of
 from gpucoop.target import STAGING_BYTES, WINDOW_BYTES, padded
 
-_spare_pinned: dict[int, list[int]] = {STAGING_BYTES: [], WINDOW_BYTES: []}
-"""Staging buffers of each size. They are kept, since pinning takes milliseconds."""
+_spare_pinned: dict[int, list[int]] = defaultdict(list)
+"""Staging buffers for each power of two. They are kept, since pinning takes milliseconds."""
 
 _postponed: deque[Callable[[], None]] = deque()
 """Releases of memory that was dropped while its stream was being captured."""
@@ -75,7 +75,7 @@ class Memory:
         if size > WINDOW_BYTES:
             memory = np.empty(size, np.uint8)
             return memory.ctypes.data, _Owner(self._release, self._wait, memory)
-        spare = _spare_pinned[size := STAGING_BYTES if size <= STAGING_BYTES else WINDOW_BYTES]
+        spare = _spare_pinned[size := max(1 << (size - 1).bit_length(), STAGING_BYTES)]
         try:
             pointer = spare.pop()
         except IndexError:

@@ -71,7 +71,9 @@ def downloaded(array, type_, device):
         from cuda.bindings import driver
 
         copy = np.empty(size, "u1")
+        driver.cuCtxPushCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
         assert not driver.cuMemcpyDtoH(copy.ctypes.data, address, size)[0]
+        driver.cuCtxPopCurrent()
         return pa.py_buffer(copy)
 
     rows, kinds = array.length, pa.types

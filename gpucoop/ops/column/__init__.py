@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from gpucoop.columns import pickling
+from gpucoop.columns.loading import loading
 from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.rows import Rows
 from gpucoop.columns.segments import Flat, Loaded
@@ -142,8 +143,11 @@ class Column(Composite):
         with self._naming_errors():
             if not self.type.is_text:
                 raise InvalidTypeError(f"only strings and binary have codes; got {self.type}")
-            values = Column(codes.values_of(self._codes.type, self.type))
-            return Dictionary(self._codes, values.decode())
+            return Dictionary(self._codes, self._strings.decode())
+
+    @cached_property
+    def _strings(self) -> "Column":
+        return Column(codes.values_of(self._codes.type, self.type))
 
     @cached_property
     def _codes(self) -> "Column":
@@ -172,13 +176,15 @@ class Column(Composite):
     def _borrowed(self) -> list[ArrayView]:
         return self._rows.whole.borrowed
 
-    def _placed(self, call: Call) -> Classified:
-        if (device := call.device) not in self._on_devices:
-            with self._naming_errors():
-                _refuse_capture(call)
-                rows = (self._codes if self.type.is_text else self)._rows
-                self._on_devices.setdefault(device, placed(rows, self.type, device))
-        return self._on_devices[device]
+    @staticmethod
+    def _placed(arguments: Sequence["Column"], call: Call) -> list[Classified]:
+        if new := [each for each in arguments if call.device not in each._on_devices]:
+            _refuse_capture(call)
+            for each in as_loaded(new, call.device):
+                with each._naming_errors():
+                    rows = (each._codes if each.type.is_text else each)._rows
+                    each._on_devices.setdefault(call.device, placed(rows, each.type, call.device))
+        return [each._on_devices[call.device] for each in arguments]
 
     def _plan(self, call: Call, provider: str | None) -> Plan:
         if (key := (call.device, provider)) not in self._plans:
@@ -214,6 +220,19 @@ class Column(Composite):
             kind = "a type that does not decode"
         name = "" if self.name is None else f" {self.name!r}"
         return f"<Column{name}: {len(self):,} rows of {kind}>"
+
+
+def as_loaded(columns: Sequence[Column], device: Device) -> Iterator[Column]:
+    """Each column once its chunks are on the device. Those of the next are being read meanwhile."""
+    requests = []
+    for column in columns:
+        with column._naming_errors():
+            requests.append((list(column._rows.reads()), column._rows.kept))
+    steps = loading(requests, device)
+    for column in columns:
+        with column._naming_errors():
+            next(steps)
+        yield column
 
 
 def _refuse_capture(call: Call) -> None:

@@ -39,7 +39,7 @@ def placed(rows: Rows, given: ColumnType, device: Device) -> Classified:
         raise InvalidTypeError(f"a kernel loads numbers and strings; got {type_}, so {advice}")
     batches, memory = rows.batches(device), [rows.kept]
     words = [[Batch(words_of(form)[n], at) for form, at in batches] for n in range(type_.words)]
-    with preparing(device, memory) as call:
+    with preparing(device) as call:
         found = (tables_for(each, bits_type(type_.dtype), call, memory) for each in words)
         trees, tables = zip(*found, strict=True)
     values = [rows.length, *(part for each in tables for part in each)]

@@ -78,7 +78,7 @@ class _Coded(Source):
     def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
         assert placement.device
         batches = list(self._source.batches(ranges, placement))
-        with preparing(placement.device, placement.kept) as call:
+        with preparing(placement.device) as call:
             numbers, shared = numbers_and_values(
                 Job(self._type, batches, ranges.length, call, None)
             )
@@ -128,7 +128,7 @@ def _require_few(count: int) -> None:
 
 def _distinct(rows: Rows, device: Device) -> Iterable[bytes]:
     batches = rows.batches(device)
-    with preparing(device, rows.kept) as call:
+    with preparing(device) as call:
         shared = numbers_and_values(Job(rows.type, batches, rows.length, call, None))[1]
         values = shared.job.plan().run(call)
         if len(values) > _FEW:

@@ -66,7 +66,7 @@ def plan_of(rows: Rows, device: Device, provider: str | None) -> "Plan":
         load(rows.reads(), Placement(device, rows.kept))
         return Struct(rows.type, rows.length, [plan_of(f, device, provider) for f in rows.fields()])
     batches = rows.batches(device)
-    with preparing(device, rows.kept) as call:
+    with preparing(device) as call:
         return Job(rows.type, batches, rows.length, call, provider).plan()
 
 

@@ -49,7 +49,7 @@ def matches(filter_: Filter, given: Mapping[str, Column], device: Device) -> Arr
         )
         for each in filter_.clauses
     )
-    with preparing(device, columns) as call:
+    with preparing(device) as call:
         conditions = chain(*filter_.clauses)
         bounds = [
             uploaded(_bounds(c, columns[names.index(c.column)].type), call) for c in conditions

@@ -5,13 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import Any
 
-from gpucoop.columns.loading import loading
 from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.rows import Rows, bytes_to_read, in_batches
-from gpucoop.columns.sources import Placement
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.jit.inspection import Explanation
-from gpucoop.ops.column import Column
+from gpucoop.ops.column import Column, as_loaded
 from gpucoop.ops.column.decoded import Decoded
 from gpucoop.ops.table.decoded import Table, as_chunks, unknown_column
 from gpucoop.ops.table.filters import filter_of
@@ -75,14 +73,7 @@ class Scan:
         return map(self.ranges.within, in_batches(rows, self.ranges.length, *limits))
 
     def _loading(self, ranges: Ranges) -> Iterator[Column]:
-        """Each column once it is on the device. Those after it are being read meanwhile."""
-        columns = list(self._columns(ranges).values())
-        kept = columns[0]._rows.kept if columns else set()
-        steps = loading([each._rows.reads() for each in columns], Placement(self._device, kept))
-        for column in columns:
-            with column._naming_errors():
-                next(steps)
-            yield column
+        return as_loaded(list(self._columns(ranges).values()), self._device)
 
     def _filtered(self, ranges: Ranges, loaded: Iterator[Column]) -> tuple[int, Iterator[Column]]:
         """The number of the rows that are kept, and the wanted columns of those, in any order."""

@@ -46,7 +46,7 @@ class _Selection(Source):
         if not (batches := list(self._source.batches(self._ranges, placement))):
             return []
         edges = np.concatenate([np.stack([b.rows, b.rows + b.lengths], 1) for b in batches])
-        with preparing(placement.device, self._numbers) as call:
+        with preparing(placement.device) as call:
             places = call.read(_places.run(call, self._numbers, uploaded(edges.ravel(), call)))
         parts = np.split(places.reshape(-1, 2), np.cumsum([len(each.rows) for each in batches]))
         return cut(map(self._picked, batches, parts), ranges)
