@@ -13,7 +13,7 @@ from examples import query1, query6
 
 def run(report: Report) -> None:
     out, compiled = torch.tensor(0, device="cuda"), torch.compile(in_torch)
-    lineitem = gp.read_vortex(path())
+    lineitem = gp.read_vortex(path(10))
     decoded = [torch.from_dlpack(lineitem[name].decode().values) for name in query6.COLUMNS]
     candidates = {
         "Query 6": lambda: query6.query6(lineitem, out.zero_()).scaleb(4),

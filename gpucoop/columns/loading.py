@@ -83,8 +83,10 @@ class _Loader:
         loaded, found = Loaded(), list[tuple[Form, Numbers]]()
         with preparing(self._device) if self._device else nullcontext() as self._call:
             while count:
-                count -= len((arrived := self._next_piece()).piece.numbers)
-                found += self._placed(arrived, loaded)
+                # To let go of a window waits for the stream, so that comes before the next upload.
+                self._receive()
+                count -= len(self._arrived[0].piece.numbers)
+                found += self._placed(self._arrived.popleft(), loaded)
             for batch, numbers in _batches(found):
                 if self._call:
                     batch = Batch(with_indexes(batch.form, self._call, loaded.memory), batch.rows)
@@ -96,12 +98,11 @@ class _Loader:
             return np.empty(size, np.uint8)
         return self._call.allocate((size,), np.uint8, on_host=True).as_numpy()
 
-    def _next_piece(self) -> _Arrived:
+    def _receive(self) -> None:
         if not self._arrived:
             (window := next(self._windows)).wait()
-            copy = self._call and uploaded(window.data, self._call)
+            copy = uploaded(window.data, self._call) if self._call else None
             self._arrived.extend(_Arrived(piece, window.data, copy) for piece in window.pieces)
-        return self._arrived.popleft()
 
     def _placed(self, arrived: _Arrived, loaded: Loaded) -> Iterable[tuple[Form, Numbers]]:
         groups, made = _parsed(arrived, loaded)

@@ -111,7 +111,7 @@ def _written_type(type_: ColumnType) -> dict[str, Any]:
 
 
 def _read_type(written: dict[str, Any]) -> ColumnType:
-    changes = {
+    changes: dict[str, Any] = {
         "dtype": dtypes.BY_NAME.get(written["dtype"]),
         "fields": tuple((name, _read_type(each)) for name, each in written.get("fields", ())),
         "strings": written.get("strings") and SortedStrings(*written["strings"]),

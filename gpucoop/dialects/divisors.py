@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, SSAValue
 
 from gpucoop.dialects import kernel, nvvm, types
-from gpucoop.dialects.facts import argument_facts
+from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.flow import incoming
 from gpucoop.dialects.views import Index, slices_of
 from gpucoop.dialects.walks import ops_in
@@ -27,7 +27,8 @@ class Divisors:
 
     def __init__(self, function: kernel.FuncOp, most: int = WIDEST_ACCESS_BYTES) -> None:
         self._most = most
-        self._facts = dict(zip(function.body.block.args, argument_facts(function), strict=True))
+        pairs = zip(function.body.block.args, argument_facts(function), strict=True)
+        self._facts: dict[SSAValue, Facts] = dict(pairs)
         self._known: dict[SSAValue, tuple[int, ...]] = {}
         values: list[SSAValue] = []
         for op in ops_in(function):
@@ -82,7 +83,7 @@ class Divisors:
         element = types.bytes_of(type_.element_type)
         base = (
             max(self._facts[array].align, element) if array in self._facts else WIDEST_ACCESS_BYTES
-        )  # type: ignore[index]
+        )
         return base, *(base if each is None else each * element for each in types.strides_of(type_))
 
     def _of_integer(self, value: SSAValue) -> int:

@@ -74,7 +74,7 @@ class Unpack(Column):
         packing = self._packing().from_block(tile.first // BLOCK_ROWS)
         origin = int32(tile.first) & BLOCK_ROWS - tile.size
         places = (divmod(origin + start, LINE_ROWS) for start in tile.starts())
-        pieces = (packing.read(0, *place, tile.vector) for place in places)
+        pieces = (packing.read(0, line, column, tile.vector) for line, column in places)
         return [Row(item) for words in pieces for item in lang.regrouped(words, self.dtype)]
 
     def _whole_lines(self, tile: RowTile) -> list[Row]:
@@ -139,9 +139,8 @@ class Delta(Column):
         return Row(total)
 
 
-def _reordered(sixteenth: Value) -> Value:
-    digit: Value = _ORDER >> 4 * sixteenth & 7
-    return digit
+def _reordered(sixteenth: Integer) -> Integer:
+    return _ORDER >> 4 * sixteenth & 7
 
 
 class Packing(NamedTuple):

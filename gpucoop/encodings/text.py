@@ -125,7 +125,7 @@ class VarBinView(Text):
     def write(self, low: Value, high: Value, output: Output) -> None:
         lane, begin = lang.this_warp().rank(), output.begin
         for row in range(low, high):
-            start, size = self._place(row)
+            start, size = self._place(int64(row))
             end = lang.minimum(begin + int64(size), output.end)
             if size > _LONGEST_INLINE:
                 _copy(self.data, start, Output(output.memory, begin, end))

@@ -55,7 +55,8 @@ def with_equal(keys: np.ndarray[Any, Any]) -> list[Numbers]:
 
 
 def starts_of(lengths: Numbers) -> Numbers:
-    return lengths.cumsum() - lengths
+    starts: Numbers = lengths.cumsum() - lengths
+    return starts
 
 
 def counting(counts: Numbers) -> tuple[Numbers, Numbers]:
@@ -116,7 +117,8 @@ class Bytes:
 
     def records(self, dtype: Any) -> np.ndarray[Any, Any]:
         """The bytes as a row of whole items for each chunk, or as one row for all."""
-        return np.ascontiguousarray(self.matrix).view(dtype)
+        items: np.ndarray[Any, Any] = np.ascontiguousarray(self.matrix).view(dtype)
+        return items
 
 
 def numbers_at(data: Octets, code: str, positions: Numbers) -> Numbers:

@@ -50,22 +50,22 @@ class Indirect(NamedTuple):
 
 
 def trees_of(form: Form) -> Iterator[Column]:
-    if isinstance(form, Column):
-        yield form
-    elif isinstance(form, tuple):
+    if isinstance(form, tuple):
         for part in form:
             yield from trees_of(part)
+    elif not isinstance(form, int):
+        yield form
 
 
 def map_trees(change: Callable[[Column], Column], form: Form) -> Form:
     if not isinstance(form, tuple):
-        return change(form) if isinstance(form, Column) else form
+        return form if isinstance(form, int) else change(form)
     parts = [map_trees(change, part) for part in form]
     return tuple(parts) if type(form) is tuple else type(form)(*parts)
 
 
 def first_tree(form: Form) -> Column:
-    return form if isinstance(form, Column) else first_tree(form[0])
+    return first_tree(form[0]) if isinstance(form, tuple) else form
 
 
 def length_of(form: Form) -> Number:
@@ -146,7 +146,7 @@ def part_of(form: Form, start: Number, length: Number) -> Form:
             own = part_of(elements, start * size, length * size)
             return FixedLists(part_of(present, start, length), own, size)
         case Lists(present, sizes, elements):
-            return Lists(*part_of((present, sizes), start, length), elements)
+            return Lists(part_of(present, start, length), part_of(sizes, start, length), elements)
         case Indirect(numbers, values):
             return Indirect(part_of(numbers, start, length), values)
         case Strings(present, text):

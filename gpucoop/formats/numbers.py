@@ -104,8 +104,8 @@ def _frame(node: Reader) -> Form:
 def _delta(node: Reader) -> Form:
     metadata = node.metadata(3)
     bases = node.child(length=metadata.number(1) // node.dtype.bits)
-    column = checked(fastlanes.Delta(node.dtype, node.child(length=metadata.number(1)), bases))
-    column = from_row(column, metadata.number(2), node.length)
+    whole = checked(fastlanes.Delta(node.dtype, node.child(length=metadata.number(1)), bases))
+    column = from_row(whole, metadata.number(2), node.length)
     return forms.masked(column, node.child(BOOL)) if metadata.shared(3) else column
 
 

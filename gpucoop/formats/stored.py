@@ -11,7 +11,7 @@ from gpucoop.builder.dtypes import DType
 from gpucoop.encodings.base import Column, Patches, Slice
 from gpucoop.encodings.lookups import Dictionary, RunLength
 from gpucoop.encodings.mappings import Alp, Validity, Widen
-from gpucoop.encodings.nodes import Node, Number
+from gpucoop.encodings.nodes import KINDS, Node, Number
 from gpucoop.encodings.rules import within
 from gpucoop.encodings.sources import Constant
 from gpucoop.errors import InvalidTypeError, InvalidValueError
@@ -51,15 +51,15 @@ def checked(node: Checked) -> Checked:
     """The node, once its types and rules hold. Its children have been checked."""
     parts = node.parts().items()
     typed = [(name, part.dtype) for name, part in parts if isinstance(part, Node | Buffer | Arrays)]
-    _check_types(type(node), *typed, ("result", node.dtype))
+    _check_types(node.op_name, *typed, ("result", node.dtype))
     node.check(require)
     return node
 
 
 @cache
-def _check_types(kind: Any, *typed: tuple[str, DType]) -> None:
+def _check_types(op_name: str, *typed: tuple[str, DType]) -> None:
     elements = {name: dtype.ir_name for name, dtype in typed}
-    if problem := type_problem(kind.op_name, kind.type_rules, elements):
+    if problem := type_problem(op_name, KINDS[op_name].type_rules, elements):
         raise InvalidTypeError(re.sub(r"\b([if])(\d+)\b", _in_words, problem))
 
 

@@ -146,7 +146,7 @@ class _Host(_Side):
     def bits(self, flags: Any) -> tuple[Any, int]:
         flags = on_host(flags)
         bits = np.packbits(flags, bitorder="little")
-        return self.pa.py_buffer(bits), len(flags) - np.count_nonzero(flags)
+        return self.pa.py_buffer(bits), len(flags) - int(np.count_nonzero(flags))
 
     def doubled(self, numbers: Any) -> Any:
         numbers = on_host(numbers)

@@ -74,6 +74,7 @@ def as_chunks(parts: Sequence[Decoded]) -> Rows:
 def _form_of(column: Decoded) -> Form:
     type_, length = column.type, len(column)
     present, fields = forms.all_present(length), list(map(_form_of, column.fields.values()))
+    form: Form
     if type_.is_flat:
         words, places = _plain(column.values), range(type_.words)
         picked = tuple(Take(uint64, Steps(uint64, n, type_.words, length), words) for n in places)
@@ -85,10 +86,10 @@ def _form_of(column: Decoded) -> Form:
     elif type_.kind == "struct":
         form = present, *fields
     elif type_.size is not None:
-        form = forms.FixedLists(present, *fields, type_.size)
+        form = forms.FixedLists(present, fields[0], type_.size)
     else:
         starts, ends = (Slice(uint64, _plain(column.offsets), n, length) for n in (0, 1))
-        form = forms.Lists(present, Extents(uint32, starts, ends, len(column.elements)), *fields)
+        form = forms.Lists(present, Extents(uint32, starts, ends, len(column.elements)), fields[0])
     return form if column.validity is None else forms.masked(form, _plain(column.validity))
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from fractions import Fraction
 from itertools import chain, pairwise
-from operator import gt, lt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,23 +149,23 @@ class _Neighbors(NamedTuple):
 
     @classmethod
     def of(cls, type_: ColumnType, number: Fraction | float) -> "_Neighbors":
-        if not type_.dtype.is_float:
-            if number in (math.inf, -math.inf):
-                return cls(*[number] * 4)
-            return cls(
-                math.ceil(number) - 1, math.floor(number), math.ceil(number), math.floor(number) + 1
-            )
+        if type_.dtype.is_float:
+            return cls._among_floats(type_.dtype.dtype.type, float(number))
+        if number in (math.inf, -math.inf):
+            return cls(number, number, number, number)
+        low, high = math.floor(number), math.ceil(number)
+        return cls(high - 1, low, high, low + 1)
+
+    @classmethod
+    def _among_floats(cls, kind: Any, number: float) -> "_Neighbors":
         with np.errstate(over="ignore"):
-            near = type_.dtype.dtype.type(number)
-            before, after = (float(np.nextafter(near, end)) for end in (-math.inf, math.inf))
-        lower, upper = (
-            [x for x in (before, float(near), after) if holds(x, number)] for holds in (lt, gt)
-        )
-        below, above = max(lower, default=math.nan), min(upper, default=math.nan)
+            near = np.nextafter(
+                kind(number), np.array([-math.inf, number, math.inf], kind)
+            ).tolist()
+        below = max((each for each in near if each < number), default=math.nan)
+        above = min((each for each in near if each > number), default=math.nan)
         return (
-            cls(below, *[number] * 2, above)
-            if float(near) == number
-            else cls(below, below, above, above)
+            cls(below, number, number, above) if number in near else cls(below, below, above, above)
         )
 
     def interval(self, operator: str, lowest: Any, highest: Any) -> tuple[Any, Any]:

@@ -87,7 +87,7 @@ def test_rows(columns: Any, bounds: Any, masks: Any, counts: Any, tests: Const) 
     for clause in tests:
         own = uint32(2**_ITEMS - 1)
         for test in clause:
-            own &= _mask_of(test, *tiles[test.column], bounds[test.bounds])
+            own &= _mask_of(test, tiles[test.column], bounds[test.bounds])
         mask |= own
     mask &= (uint32(1) << lang.clamp(len(columns[0]) - thread * _ITEMS, 0, _ITEMS)) - 1
     masks[thread], count = mask, gp.coop.sum(warp, lang.popcount(mask))
@@ -96,7 +96,9 @@ def test_rows(columns: Any, bounds: Any, masks: Any, counts: Any, tests: Const) 
 
 
 @func
-def _mask_of(test: Any, values: Any, valid: Any, bounds: Any) -> Any:
+def _mask_of(test: Any, tile: Any, bounds: Any) -> Any:
+    values, valid = tile
+
     mask, words = uint32(0), values if isinstance(values, tuple) else (values,)
     for n in lang.unroll(_ITEMS):
         value, number = _number([word[n] for word in words]), 0

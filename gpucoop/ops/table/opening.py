@@ -53,16 +53,17 @@ class _Opened:
     def type_of(self, name: str) -> ColumnType:
         return read_type(self._types[name][1].afresh())
 
-    def source(self, name: str, type_: ColumnType, zoned: list[Zoned]) -> Source:
+    def source(self, name: str, type_: ColumnType) -> tuple[Source, list[Zoned]]:
+        zoned: list[Zoned] = []
         if not self._is_table:
-            return source_of(self._layouts.afresh(), type_, zoned)
+            return source_of(self._layouts.afresh(), type_, zoned), zoned
         parts = []
         for structs, mask in self._structs():
             layouts = structs.field(self._types[name][0], len(self.names))
             # A zone map would know nothing of the rows that are null as a whole.
             source = source_of(layouts, type_, None if mask else zoned)
             parts.append(mask(source) if mask else source)
-        return parts[0] if len(parts) == 1 else Interleaved(parts)
+        return parts[0] if len(parts) == 1 else Interleaved(parts), zoned
 
 
 def _structs_in(layouts: Layouts, fields: int) -> list[tuple[Structs, Any]]:
@@ -95,7 +96,7 @@ def _column(files: Sequence[_Opened], name: str) -> Stored:
 
     @cache
     def parts() -> list[tuple[Source, list[Zoned]]]:
-        return [(file.source(name, type_(), zoned := []), zoned) for file in files]
+        return [file.source(name, type_()) for file in files]
 
     def source() -> Source:
         pairs = zip(parts(), files, strict=True)

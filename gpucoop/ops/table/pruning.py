@@ -52,7 +52,8 @@ class _Zones:
         has_others = nulls * knows_nulls + nans * knows_nans != np.diff(self.edges)
         found: Flags = has_others & self._meets(condition.intervals)
         found |= condition.keeps_nulls & (~knows_nulls | (nulls > 0))
-        return found | condition.keeps_nan & (~knows_nans | (nans > 0))
+        found |= condition.keeps_nan & (~knows_nans | (nans > 0))
+        return found
 
     def _meets(self, intervals: list[tuple[Any, Any]]) -> Flags:
         """Whether some interval reaches into the range of each zone."""

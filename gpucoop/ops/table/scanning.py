@@ -110,8 +110,12 @@ class Scan:
 
     def explanation(self) -> Explanation:
         read, whole = map(self._bytes_of, (self.ranges, self._all))
-        sizes = {"bytes_read": read + self._zone_bytes, "bytes_spared": whole - read}
-        return Explanation("zone_maps" if read < whole else "all_rows", is_complete=False, **sizes)
+        return Explanation(
+            "zone_maps" if read < whole else "all_rows",
+            is_complete=False,
+            bytes_read=read + self._zone_bytes,
+            bytes_spared=whole - read,
+        )
 
 
 def _joined(parts: list[Decoded], options: dict[str, Any]) -> Decoded:
