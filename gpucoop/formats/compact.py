@@ -17,7 +17,7 @@ from gpucoop.encodings.sources import Plain
 from gpucoop.encodings.text import VarBin
 from gpucoop.errors import FormatError, import_extra
 from gpucoop.formats import forms, stored
-from gpucoop.formats.alike import Numbers, Octets, counting, numbers_at, starts_of
+from gpucoop.formats.alike import Numbers, Octets, counting, numbers_at, starts_of, with_equal
 from gpucoop.formats.blobs import Buffers
 from gpucoop.formats.forms import Form, Strings
 from gpucoop.formats.nodes import Reader, reads
@@ -27,6 +27,8 @@ from gpucoop.formats.types import ColumnType
 
 _MOST_BYTES = 2**36
 """Of what is expanded together. Real files stay far below it, and damaged ones are refused."""
+_BYTES_FOR_A_THREAD = 2**25
+"""Of strings. With fewer, the steps through their frames would take most of the time."""
 _PREFIX_BYTES = 4
 """Before each string of a Zstd frame stands its size."""
 
@@ -152,20 +154,23 @@ def _zstd_strings(
     data = _Expanded.of(node, letters.sum(axis=1), uint8)
     offsets = _Expanded.of(node, (rows := counts.sum(axis=1)) + 1, uint64)
 
-    def expand() -> None:
-        whole = np.empty(sizes.sum(), np.uint8)
-        for chunk, start in enumerate(starts_of(sizes.sum(axis=1))):
+    def expand(chunks: Numbers) -> None:
+        whole, own = np.empty(sizes[chunks].sum(), np.uint8), rows[chunks]
+        for chunk, start in zip(chunks, starts_of(sizes[chunks].sum(axis=1)), strict=True):
             inflate(chunk, whole[start:])
-        prefixes = _prefixes(whole, sizes.ravel(), counts.ravel())
-        is_letter = np.ones(len(whole), bool)
+        prefixes = _prefixes(whole, sizes[chunks].ravel(), counts[chunks].ravel())
+        is_letter, first = np.ones(len(whole), bool), data.starts[chunks[0]]
         is_letter[prefixes[:, None] + np.arange(_PREFIX_BYTES)] = False
-        data.items[:] = whole[is_letter]
-        chunks, places = counting(rows)
-        before = prefixes - _PREFIX_BYTES * np.arange(len(prefixes))
-        offsets.items[offsets.starts[chunks] + places] = before - data.starts[chunks]
-        offsets.items[offsets.starts + rows] = data.arrays.lengths
+        data.items[first:][: len(whole) - _PREFIX_BYTES * len(prefixes)] = whole[is_letter]
+        owners, places = counting(own)
+        starts = first + prefixes - _PREFIX_BYTES * np.arange(len(prefixes))
+        offsets.items[offsets.starts[chunks][owners] + places] = (
+            starts - data.starts[chunks][owners]
+        )
 
-    node.blobs.expansions.append(expand)
+    offsets.items[offsets.starts + rows] = data.arrays.lengths
+    shares = with_equal(starts_of(sizes.sum(axis=1)) // _BYTES_FOR_A_THREAD)
+    node.blobs.expansions += [partial(expand, each) for each in shares]
     return Strings(
         forms.all_present(rows), VarBin(uint32, Plain(uint64, offsets.arrays), data.arrays)
     )

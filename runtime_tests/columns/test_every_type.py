@@ -35,6 +35,7 @@ from written import (
 import gpucoop as gp
 from gpucoop import codec
 from gpucoop.columns import windows
+from gpucoop.formats import compact
 
 ROWS = 2000
 A, B, ROW = noise(ROWS, 5), noise(ROWS, 6), np.arange(ROWS)
@@ -257,6 +258,35 @@ def test_many_chunks_in_many_windows(device, tmp_path, monkeypatch):
         "wide": noise(len(rows), 3) << 9 * (rows // 131_072),
     }
     assert_as_in_vortex(write(tmp_path, table))
+
+
+@pytest.mark.exhaustive
+def test_zstd_strings_on_several_threads(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(compact, "_BYTES_FOR_A_THREAD", 2**21)
+    path = write(
+        tmp_path, {"x": [f"{n % 977:03x}" * 40 + f"{n:06}" for n in range(60_000)]}, "compact"
+    )
+    assert "vortex.zstd" in encodings_in(path)
+    assert_as_in_vortex(path)
+
+
+@pytest.mark.parametrize("name", ["vortex.onpair", "vortex.fsst of bytes"])
+@pytest.mark.exhaustive
+def test_tokens_on_the_oldest_architecture(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUCOOP_DEVICE", "sim:sm_75")
+    assert_as_in_vortex(written_case(name, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["vortex.onpair", "vortex.varbinview"])
+@pytest.mark.huge
+def test_strings_past_4_gib(name, gpu, tmp_path):
+    """The second is a dictionary, so it is gathered."""
+    array = pa.array([each and each * 99 for each in CASES[name][1]().to_pylist()[:4000]] * 9)
+    once = pickle.loads(pickle.dumps(gp.read_vortex(write(tmp_path, {"x": array}))["x"]))
+    times = 2**32 // pa.compute.sum(pa.compute.binary_length(array)).as_py() + 2
+    found = codec.concatenate([once] * times).decode().to_arrow()
+    assert found.buffers()[2].size > 2**32
+    assert pa.chunked_array(found).equals(pa.chunked_array([array.cast(found.type)] * times))
 
 
 @pytest.mark.parametrize("unit", ["s", "ns"])

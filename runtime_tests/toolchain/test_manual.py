@@ -17,6 +17,7 @@ from support import ROOT, output_of
 import gpucoop as gp
 from gpucoop.builder.coop import scan
 from gpucoop.jit.inspection import Compiled, Explanation
+from gpucoop.ops.table import Columns
 from gpucoop.passes.pipeline import pipeline
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -37,6 +38,8 @@ def is_synopsis(block):
 
 
 def named(path):
+    if path.startswith("files."):
+        return getattr(Columns, path.removeprefix("files."))
     path = path.replace("column.", "Column.").removeprefix("gp").lstrip(".")
     return reduce(getattr, filter(None, path.split(".")), gp)
 
@@ -94,7 +97,7 @@ def test_a_synopsis_has_the_real_parameters():
     assert len(calls) >= len(synopses) > 0
     for path, listed in calls:
         real = parameters_of(named(path))
-        shown = [each.strip().partition("=") for each in listed.split(",")]
+        shown = [each.strip().partition("=") for each in listed.split(",") if each]
         names = [name for name, _, _ in shown if name not in ("*", "...")]
         assert names == list(real)[: len(names) if "..." in listed else None], path
         for name, _, default in shown:

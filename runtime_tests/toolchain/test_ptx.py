@@ -206,8 +206,19 @@ def test_a_decoder_assembles_with_wide_accesses(ptxas, arch, simulator, tmp_path
     assert ptx.count("prmt") <= 2  # These fill a word with one byte; no row is shuffled.
 
 
-@pytest.mark.parametrize("kind", ["booleans", "nullable booleans", "nullable bytes", "dictionary"])
-@pytest.mark.sampled(2)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "booleans",
+        "nullable booleans",
+        "nullable bytes",
+        "dictionary",
+        "flags as bytes",
+        "nullable values",
+        "run-length",
+    ],
+)
+@pytest.mark.sampled(4)
 def test_a_decoder_of_bytes_assembles_without_spills(ptxas, kind, simulator, tmp_path):
     words = np.zeros(384, np.uint8)
     flags, codes = gp.codec.bits(words, 1000), gp.codec.unpack(words, 3, 1000)
@@ -216,6 +227,11 @@ def test_a_decoder_of_bytes_assembles_without_spills(ptxas, kind, simulator, tmp
         "nullable booleans": gp.codec.validity(flags, gp.codec.bits(words.copy(), 1000)),
         "nullable bytes": gp.codec.validity(codes, flags),
         "dictionary": gp.codec.dictionary(codes, words[:8]),
+        "flags as bytes": gp.codec.validity(words, words > 0),
+        "nullable values": gp.codec.dictionary(
+            gp.codec.validity(codes, flags), gp.codec.validity(words, flags[:384])
+        ),
+        "run-length": gp.codec.run_length(codes, words, words[:1]),
     }[kind]
     (program := tmp_path / "decode.mlir").write_text(gp.explain(column.decode).ir)
     _, report = assembled(ptxas, program, "compile{arch=sm_90a}", tmp_path)

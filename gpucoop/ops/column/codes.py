@@ -13,6 +13,7 @@ from gpucoop.builder.lazy import func, host, lang
 from gpucoop.columns.batches import Batch
 from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.rows import Rows, Whole, in_batches
+from gpucoop.columns.sharing import Values, numbers_and_values
 from gpucoop.columns.sources import Placement, Read, Source
 from gpucoop.columns.threads import launch_over
 from gpucoop.columns.uploads import preparing, uploaded
@@ -27,8 +28,9 @@ from gpucoop.formats.types import ColumnType, SortedStrings
 from gpucoop.jit.arguments import Const
 from gpucoop.jit.routine import Routine
 from gpucoop.ops.column import gathering
-from gpucoop.ops.column.decoded import strings_in
-from gpucoop.ops.column.plans import Job, numbers_and_values
+from gpucoop.ops.column.decoded import Decoded, strings_in
+from gpucoop.ops.column.plans import Job
+from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 
 MOST_STRINGS = 2**24
@@ -77,12 +79,9 @@ class _Coded(Source):
 
     def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
         assert placement.device
-        batches = list(self._source.batches(ranges, placement))
+        numbers, shared = numbers_and_values(list(self._source.batches(ranges, placement)))
         with preparing(placement.device) as call:
-            numbers, shared = numbers_and_values(
-                Job(self._type, batches, ranges.length, call, None)
-            )
-            values = shared.job.plan().run(call)
+            values = _decoded(shared, self._type, call)
             arrays = self._strings.offsets, np.frombuffer(self._strings.data, np.uint8)
             known = tuple(uploaded(each, call) for each in arrays)
             codes = _rank.run(call, (values.offsets, values.values), known, self._has_gaps)
@@ -90,8 +89,14 @@ class _Coded(Source):
         table = Plain(uint32, Arrays(codes.pointer, codes.shape[0], uint32))
         return [
             Batch(_looked_up(tree, Slice(uint32, table, firsts, np.maximum(counts, 1))), rows)
-            for (tree, rows), firsts, counts in zip(numbers.batches, *shared[1:3], strict=True)
+            for (tree, rows), firsts, counts in zip(
+                numbers, shared.firsts, shared.counts, strict=True
+            )
         ]
+
+
+def _decoded(values: Values, type_: ColumnType, call: Call) -> Decoded:
+    return Job(type_, values.batches, values.length, call, None).plan().run(call)
 
 
 def _looked_up(numbers: Column, codes: Column) -> Column:
@@ -127,10 +132,9 @@ def _require_few(count: int) -> None:
 
 
 def _distinct(rows: Rows, device: Device) -> Iterable[bytes]:
-    batches = rows.batches(device)
+    _, shared = numbers_and_values(rows.batches(device))
     with preparing(device) as call:
-        shared = numbers_and_values(Job(rows.type, batches, rows.length, call, None))[1]
-        values = shared.job.plan().run(call)
+        values = _decoded(shared, rows.type, call)
         if len(values) > _FEW:
             numbers = _firsts.run(call, (values.offsets, values.values), values.validity)
             _require_few(numbers.shape[0])

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder import dtypes
-from gpucoop.columns.batches import Batch, cut, distinct, form_of, matrix_of
+from gpucoop.columns.batches import Batch
 from gpucoop.columns.launches import Launch, launches_for, text_launches_for
 from gpucoop.columns.loading import load
-from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.rows import Rows
+from gpucoop.columns.sharing import Values, laid_out, numbers_and_values
 from gpucoop.columns.sources import Placement
 from gpucoop.columns.uploads import preparing, require_room
-from gpucoop.encodings.mappings import Frame
 from gpucoop.formats import forms, stored
-from gpucoop.formats.alike import Numbers, starts_of
 from gpucoop.formats.nodes import BOOL
 from gpucoop.formats.types import ColumnType
 from gpucoop.ops.column import gathering
@@ -46,6 +44,9 @@ class Job(NamedTuple):
         return self._replace(
             type=type_, batches=[Batch(b.form[number], b.rows) for b in self.batches]
         )
+
+    def over(self, type_: ColumnType, values: Values) -> "Job":
+        return self._replace(type=type_, batches=values.batches, length=values.length)
 
     def plan(self) -> "Plan":
         if self.type.is_flat:
@@ -205,17 +206,13 @@ class Strings(_WithOffsets):
 class Lists(_WithOffsets):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        elements = [Batch((form.elements,), rows) for form, rows in job.batches]
-        shared = Shared.of(job._replace(type=job.type.element, batches=elements))
-        extents = [form.sizes.sliced(0, form.sizes.num_rows) for form, _ in job.batches]
-        starts = [
-            Batch(stored.widened(e.starts, False), b.rows)
-            for e, b in zip(extents, job.batches, strict=True)
-        ]
-        self._starts = Numeric(shared.renumbered(job._replace(batches=starts)))
-        self._elements = shared.job.plan()
-        self._is_in_order = shared.are_distinct and not any(e.are_sizes for e in extents)
-        self._count = shared.job.length
+        elements = laid_out([Batch((form.elements,), rows) for form, rows in job.batches])
+        extents = [Batch(form.sizes.sliced(0, form.sizes.num_rows), at) for form, at in job.batches]
+        starts = [Batch(stored.widened(tree.starts, False), rows) for tree, rows in extents]
+        self._starts = Numeric(job._replace(type=_NUMBER, batches=elements.renumbered(starts)))
+        self._elements = job.over(job.type.element, elements).plan()
+        is_in_order = not elements.are_shared and not any(tree.are_sizes for tree, _ in extents)
+        self._count_of_all = elements.length if is_in_order else None
         self._has_all = False
         """Whether the lists hold all of the elements in order, as whole chunks mostly do."""
 
@@ -225,7 +222,7 @@ class Lists(_WithOffsets):
 
     def run(self, call: Call) -> Decoded:
         validity, offsets = self._validity(call), self._offsets(call)
-        self._has_all = self._is_in_order and self._totals.end_of(offsets, call) == self._count
+        self._has_all = self._totals.end_of(offsets, call) == self._count_of_all
         elements = self._elements.run(call)
         if not self._has_all:
             starts = self._starts.run(call).values
@@ -237,9 +234,9 @@ class Gathered(Plan):
     """Strings or lists whose values are decoded first, and then picked by their numbers."""
 
     def __init__(self, job: Job) -> None:
-        numbers, values = numbers_and_values(job)
-        self._numbers, self._values = Numeric(values.renumbered(numbers)), values.job.plan()
-        self._totals = Totals()
+        numbers, values = numbers_and_values(job.batches)
+        self._numbers = Numeric(job._replace(type=_NUMBER, batches=values.renumbered(numbers)))
+        self._values, self._totals = job.over(job.type, values).plan(), Totals()
 
     def launches(self) -> Iterable[Launch]:
         return chain(self._numbers.launches(), self._values.launches())
@@ -248,51 +245,3 @@ class Gathered(Plan):
         numbers, values = self._numbers.run(call), self._values.run(call)
         picks = Picks(numbers.values, numbers.validity)
         return gathering.taken(call, values, picks, self._totals, numbers.validity)
-
-
-class Shared(NamedTuple):
-    """The values that chunks look into, one after the other. What several share is there once."""
-
-    job: Job
-    firsts: list[Numbers]
-    """Where those of each chunk of each batch start."""
-    counts: list[Numbers]
-    are_distinct: bool
-
-    @classmethod
-    def of(cls, job: Job) -> "Shared":
-        """The form of each batch is a tuple of the forms of its values."""
-        found = []
-        for values, rows in job.batches:
-            template, records = matrix_of(values, np.zeros_like(rows))
-            firsts, which = distinct(records)
-            own = form_of(template, records[firsts])
-            found.append((own, rows[firsts], sum(map(forms.length_of, own), 0 * firsts), which))
-        rows, counts = (
-            np.concatenate([np.zeros(0, int), *(each[n] for each in found)]) for n in (1, 2)
-        )
-        stored.require(counts.sum(dtype=float) <= MOST_ROWS, "it has over 2^48 values")
-        starts, order = np.empty_like(counts), rows.argsort()
-        starts[order] = starts_of(counts[order])
-        batches, firsts_of, counts_of = [], [], []
-        for own, _, sizes, which in found:
-            start, starts = starts[: len(sizes)], starts[len(sizes) :]
-            firsts_of.append(start[which])
-            counts_of.append(sizes[which])
-            for form in own:
-                batches.append(Batch(form, start))
-                start = start + forms.length_of(form)
-        total = int(counts.sum())
-        values_job = job._replace(batches=list(cut(batches, Ranges.of(0, total))), length=total)
-        return cls(values_job, firsts_of, counts_of, len(counts) == sum(map(len, firsts_of)))
-
-    def renumbered(self, numbers: Job) -> Job:
-        """The numbers that each chunk has for its own values, as numbers among all."""
-        pairs = zip(numbers.batches, self.firsts, strict=True)
-        batches = [Batch(Frame(tree.dtype, tree, first), rows) for (tree, rows), first in pairs]
-        return numbers._replace(type=_NUMBER, batches=batches)
-
-
-def numbers_and_values(job: Job) -> tuple[Job, Shared]:
-    job = job._replace(batches=[Batch(forms.indirect(form), rows) for form, rows in job.batches])
-    return job.part(_NUMBER, 0), Shared.of(job.part(job.type, 1))

@@ -1,7 +1,7 @@
 """`pyarrow.parquet`'s filters, as intervals of the numbers that columns store."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -99,7 +99,7 @@ def _checked(condition: Any) -> tuple[str, str, list[Any]]:
     require_choice("operator", operator, _OPERATORS)
     if "in" not in operator:
         values = [value]
-    elif isinstance(value, Collection) and not isinstance(value, str | bytes):
+    elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
         values = list(value)
     else:
         raise InvalidTypeError(f"{operator!r} takes a list or a set; got {describe(value)}")
