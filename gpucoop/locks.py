@@ -11,9 +11,13 @@ import logging  # noqa: F401
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
 
 _entrance = threading.RLock()
 """The lock that a fork holds while it waits, so that a stream of new work cannot starve it."""
@@ -46,6 +50,12 @@ def fork_safe_lock() -> "threading.Lock":
     """
     _own_locks.append(lock := threading.Lock())
     return lock
+
+
+def once(make: Callable[[], Result]) -> Callable[[], Result]:
+    """As `functools.cache`, but threads that call it together all get the same result."""
+    made: dict[None, Result] = {}
+    return lambda: made[None] if made else made.setdefault(None, make())
 
 
 def take_for_forks(lock: AbstractContextManager[object]) -> None:

@@ -16,7 +16,7 @@ from gpucoop.columns.indexes import LONGEST_ALWAYS_INDEXED, with_indexes
 from gpucoop.columns.moving import moved
 from gpucoop.columns.placement import place
 from gpucoop.columns.segments import Flat, Loaded
-from gpucoop.columns.sources import Placement, Read
+from gpucoop.columns.sources import Read
 from gpucoop.columns.uploads import preparing, uploaded
 from gpucoop.formats.alike import Numbers, Octets, with_equal
 from gpucoop.formats.arrays import read_arrays
@@ -31,32 +31,32 @@ _ROW, _SEGMENT = 0, 1
 """What a record starts with while it is loaded."""
 
 
-def load(reads: Iterable[Read], placement: Placement) -> None:
-    for _ in loading([(reads, placement.kept)], placement.device):
-        pass
+def load(reads: Iterable[Read], kept: set[Any], device: Device | None) -> None:
+    next(loading([(list(reads), kept)], device))
 
 
 def loading(
-    requests: Sequence[tuple[Iterable[Read], set[Any]]], device: Device | None
+    requests: Sequence[tuple[list[Read], set[Any]]], device: Device | None
 ) -> Iterator[None]:
     """Yields each time that the next reads have been loaded, and the set with them keeps them."""
-    listed = [(list(reads), Placement(device, kept)) for reads, kept in requests]
     seen: dict[Flat, Numbers] = {}
-    missing = [list(_missing(*each, seen)) for each in listed]
+    missing = [list(_missing(reads, device, kept, seen)) for reads, kept in requests]
     loader = _Loader(list(chain(*missing)), device)
-    for (given, placement), reads in zip(listed, missing, strict=True):
+    for (given, kept), reads in zip(requests, missing, strict=True):
         if device and (built := [read for read in given if isinstance(read.source, Built)]):
             place([each.chunks[n] for each, own in built for n in own.tolist()], device)
         for source, numbers in reads:
-            source.missing(numbers, placement, loader.next_read(len(numbers)))
+            source.add(loader.next_read(len(numbers)), numbers, device, kept)
         yield
 
 
-def _missing(reads: list[Read], placement: Placement, seen: dict[Flat, Numbers]) -> Iterator[Read]:
+def _missing(
+    reads: list[Read], device: Device | None, kept: set[Any], seen: dict[Flat, Numbers]
+) -> Iterator[Read]:
     """The segments that are not there, and that no earlier read has."""
     for source, numbers in reads:
         if isinstance(source, Flat):
-            numbers = source.missing(numbers, placement)
+            numbers = source.keep_loaded(numbers, device, kept)
             if source in seen:
                 numbers = np.setdiff1d(numbers, seen[source])
             if len(numbers):
@@ -75,21 +75,25 @@ class _Loader:
     def __init__(self, reads: Sequence[Read], device: Device | None) -> None:
         self._device = device
         self._call: Call | None = None
+        """The latest that was opened. Windows outlast it, since reads share them."""
+
         self._windows = windows.windows_for(reads, self._allocate)
         self._arrived: deque[_Arrived] = deque()
 
     def next_read(self, count: int) -> Loaded:
         """Load the next read, which has so many segments."""
         loaded, found = Loaded(), list[tuple[Form, Numbers]]()
-        with preparing(self._device) if self._device else nullcontext() as self._call:
+        with preparing(self._device) if self._device else nullcontext() as call:
+            self._call = call
+
             while count:
                 # To let go of a window waits for the stream, so that comes before the next upload.
                 self._receive()
                 count -= len(self._arrived[0].piece.numbers)
                 found += self._placed(self._arrived.popleft(), loaded)
             for batch, numbers in _batches(found):
-                if self._call:
-                    batch = Batch(with_indexes(batch.form, self._call, loaded.memory), batch.rows)
+                if call:
+                    batch = Batch(with_indexes(batch.form, call, loaded.memory), batch.rows)
                 loaded.batches.append((batch, numbers))
         return loaded
 
@@ -118,7 +122,7 @@ class _Loader:
 
 def _parsed(arrived: _Arrived, loaded: Loaded) -> tuple[dict[Form, Numbers], list[Any]]:
     """The records of each template, and the arrays that they point to besides the window."""
-    _, source, numbers, starts = arrived.piece
+    source, numbers, starts = arrived.piece
     arrays = Buffers(arrived.data, starts, source.segments.sizes[numbers])
     groups = list(
         read_arrays(arrays, source.segments.encodings, source.type, source.lengths[numbers])

@@ -56,8 +56,8 @@ def chunks_of(rows: Rows) -> list[Form]:
         )
 
     rows = rows if device else rows.afresh()  # The buffers are copies.
-    found = in_order(rows.batches(device))
-    return [forms.map_trees(lambda tree: tree.with_leaves(own), form) for form in found]
+    batches, _memory = rows.batches(device)
+    return [forms.map_trees(lambda tree: tree.with_leaves(own), each) for each in in_order(batches)]
 
 
 def state_of(rows: Rows) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def _read_type(written: dict[str, Any]) -> ColumnType:
     changes: dict[str, Any] = {
         "dtype": dtypes.BY_NAME.get(written["dtype"]),
         "fields": tuple((name, _read_type(each)) for name, each in written.get("fields", ())),
-        "strings": written.get("strings") and SortedStrings(*written["strings"]),
+        "strings": written.get("strings") and SortedStrings(*written["strings"]).interned(),
     }
     return ColumnType(**written | changes)
 

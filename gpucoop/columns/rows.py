@@ -1,7 +1,6 @@
 """The rows of a column: a source, and which of its rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from gpucoop.columns.batches import Batch
@@ -14,6 +13,7 @@ from gpucoop.formats import forms
 from gpucoop.formats.forms import Form
 from gpucoop.formats.nodes import BOOL
 from gpucoop.formats.types import ColumnType
+from gpucoop.locks import once
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.views import ArrayView
 
@@ -31,7 +31,7 @@ class Whole:
         borrowed: Iterable[ArrayView] = (),
         origin: "Whole | None" = None,
     ) -> None:
-        self.length, self.type, self.source = length, cache(type_), cache(source)
+        self.length, self.type, self.source = length, once(type_), once(source)
         self.borrowed = list(borrowed)
         """The device arrays that it is made of."""
         self.origin = origin
@@ -121,10 +121,14 @@ class Rows(NamedTuple):
             return (read for each in self.fields() for read in each.reads())
         return self.whole.source().reads(self.ranges)
 
-    def batches(self, device: Device | None) -> list[Batch]:
-        """The chunks of any type but a struct, on a device or on the host."""
-        load(self.reads(), placement := Placement(device, self.kept))
-        return list(self.whole.source().batches(self.ranges, placement))
+    def batches(self, device: Device | None) -> tuple[list[Batch], list[Any]]:
+        """The chunks of any type but a struct, on a device or on the host.
+
+        Also gives the memory that only these batches need.
+        """
+        load(self.reads(), self.kept, device)
+        placement = Placement(device, [])
+        return list(self.whole.source().batches(self.ranges, placement)), placement.memory
 
 
 def bytes_to_read(columns: Iterable[Rows]) -> int:

@@ -22,6 +22,7 @@ from gpucoop.formats.layouts import Layouts
 from gpucoop.formats.nodes import BOOL
 from gpucoop.formats.types import ColumnType
 from gpucoop.locks import fork_safe_lock, holding_off_forks
+from gpucoop.runtime.device import Device
 
 _lock = fork_safe_lock()
 _identities = itertools.count(1)
@@ -53,18 +54,24 @@ class Flat(Source):
     def reads(self, ranges: Ranges) -> Iterator[Read]:
         yield Read(self, np.unique(ranges.overlaps(self.rows, self.lengths).chunks))
 
-    def missing(self, numbers: Numbers, placement: Placement, new: Loaded | None = None) -> Numbers:
-        """Keep those of the segments that are there, and give the others, which `new` may have."""
+    def keep_loaded(self, numbers: Numbers, device: Device | None, kept: set[Any]) -> Numbers:
+        """Have a set keep those of the segments that are on the device, and give the others."""
         with holding_off_forks(), _lock:
-            owners = self._owners[placement.device]
-            found = list(filter(None, map(self._loaded.get, set(owners[numbers].tolist()))))
-            placement.kept.update(found)
-            if found:
-                numbers = numbers[~np.isin(owners[numbers], [each.identity for each in found])]
-            if new:
-                owners[numbers], self._loaded[new.identity] = new.identity, new
-                placement.kept.add(new)
-        return numbers
+            return self._keep_loaded(numbers, device, kept)
+
+    def add(self, new: Loaded, numbers: Numbers, device: Device | None, kept: set[Any]) -> None:
+        """Segments that another thread has loaded meanwhile stay with that thread's copy."""
+        with holding_off_forks(), _lock:
+            self._owners[device][self._keep_loaded(numbers, device, kept)] = new.identity
+            self._loaded[new.identity] = new
+            kept.add(new)
+
+    def _keep_loaded(self, numbers: Numbers, device: Device | None, kept: set[Any]) -> Numbers:
+        owners = self._owners[device][numbers]
+        for loaded in filter(None, map(self._loaded.get, set(owners.tolist()))):
+            kept.add(loaded)
+            owners[owners == loaded.identity] = -1
+        return numbers[owners >= 0]
 
     def batches(self, ranges: Ranges, placement: Placement) -> Iterator[Batch]:
         owners = self._owners[placement.device]

@@ -22,8 +22,8 @@ class Placement(NamedTuple):
 
     device: Device | None
     """None stands for the host."""
-    kept: set[Any]
-    """Gets what keeps their memory."""
+    memory: list[Any]
+    """Gets the arrays that are worked out for them."""
 
 
 class Read(NamedTuple):

@@ -26,7 +26,6 @@ _LONGEST_GAP = 256
 class Piece(NamedTuple):
     """Segments of one read that lie in one window."""
 
-    read: int
     source: Flat
     numbers: Numbers
     starts: Numbers
@@ -76,7 +75,7 @@ def _laid_out(reads: Sequence[Read]) -> Iterator[tuple[list[Piece], int]]:
     """The pieces and the size of each window. A segment that is too large gets one of its own."""
     pieces: list[Piece] = []
     used = 0
-    for read, (source, numbers) in enumerate(reads):
+    for source, numbers in reads:
         numbers = numbers[source.segments.offsets[numbers].argsort()]
         offsets, sizes = source.segments.offsets[numbers], source.segments.sizes[numbers]
         gaps = np.append(offsets[1:] - (offsets + sizes)[:-1], 0)
@@ -84,7 +83,7 @@ def _laid_out(reads: Sequence[Read]) -> Iterator[tuple[list[Piece], int]]:
         while len(numbers):
             count = max(spans.cumsum().searchsorted(WINDOW_BYTES - used, "right"), not pieces)
             if count:
-                pieces.append(Piece(read, source, numbers[:count], used + starts_of(spans[:count])))
+                pieces.append(Piece(source, numbers[:count], used + starts_of(spans[:count])))
                 used, numbers, spans = (
                     used + int(spans[:count].sum()),
                     numbers[count:],
@@ -106,7 +105,8 @@ def _started(pieces: list[Piece], data: Octets, share: int) -> Window:
     readers: list[Readable] = []
     runs = []
     for piece in pieces:
-        offsets, sizes = (each[piece.numbers] for each in piece.source.segments[2:])
+        segments = piece.source.segments
+        offsets, sizes = segments.offsets[piece.numbers], segments.sizes[piece.numbers]
         firsts = np.flatnonzero(np.diff(offsets - piece.starts, prepend=-(2**62)))
         ends = (piece.starts + sizes)[np.append(firsts[1:], 0) - 1]
         runs.append((offsets[firsts], piece.starts[firsts], ends - piece.starts[firsts]))

@@ -45,15 +45,22 @@ def exact_number(type_: ColumnType, literal: Any) -> Any:
     """
     if not type_.is_flat or type_.kind == "null":
         raise InvalidTypeError(f"{type_} has no literals; got {literal!r}")
-    if type_.dtype.is_float:
-        return _float(literal, type_)
     if type_.unit is not None:
         return Fraction(_nanoseconds(literal, type_), _NANOSECONDS[type_.unit])
-    return _fraction(literal, type_) * Fraction(10) ** (type_.scale or 0)
+    if isinstance(literal, np.timedelta64) or not isinstance(
+        literal, Real | Decimal | str | np.bool_
+    ):
+        raise InvalidTypeError(f"a literal of {type_} is a number or its text; got {literal!r}")
+    if type_.dtype.is_float:
+        return _float(literal)
+    if type_.scale is None and isinstance(literal, float | np.floating) and literal.is_integer():
+        return Fraction(int(literal))  # A large one prints as another integer.
+
+    return _fraction(literal) * Fraction(10) ** (type_.scale or 0)
 
 
 def as_bytes(literal: Any, type_: ColumnType) -> bytes:
-    if not isinstance(literal, str | bytes):
+    if not isinstance(literal, str | bytes | bytearray):
         raise InvalidTypeError(f"a literal of {type_.kind} is a str or bytes; got {literal!r}")
     return literal.encode(errors="surrogatepass") if isinstance(literal, str) else bytes(literal)
 
@@ -62,25 +69,22 @@ def text_value(kind: str, data: bytes) -> str | bytes:
     return data.decode(errors="replace") if kind == "string" else data
 
 
-def _float(literal: Any, type_: ColumnType) -> float:
-    if not isinstance(literal, Real | Decimal | str | np.bool_):
-        raise InvalidTypeError(f"a literal of {type_} is a number or its text; got {literal!r}")
+def _float(literal: Any) -> float:
+
     try:
         return float(literal)
     except OverflowError:
-        return math.inf if literal > 0 else -math.inf  # type: ignore[operator]
+        return math.inf if literal > 0 else -math.inf
     except ValueError:
         raise InvalidValueError(f"{literal!r} is not a number") from None
 
 
-def _fraction(literal: Any, type_: ColumnType) -> Fraction | float:
+def _fraction(literal: Any) -> Fraction | float:
     """A float counts as the decimal that it prints as, so 0.05 is five hundredths."""
     if isinstance(literal, Integral | np.bool_):
         return Fraction(int(literal))
     if isinstance(literal, Rational):
         return Fraction(literal)
-    if not isinstance(literal, Real | Decimal | str):
-        raise InvalidTypeError(f"a literal of {type_} is a number or its text; got {literal!r}")
     try:
         number = Decimal(str(literal))
     except InvalidOperation:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -38,6 +39,14 @@ class SortedStrings:
         self.data, self.offsets = b"".join(self.items), np.cumsum([0, *map(len, self.items)])
         self._digest = hashlib.sha256(self.offsets.tobytes() + self.data).hexdigest()
 
+    def interned(self) -> "SortedStrings":
+        """The one object with these strings, which `named` finds for as long as it lives."""
+        return _interned.setdefault(repr(self), self)
+
+    @staticmethod
+    def named(name: str) -> "SortedStrings":
+        return _interned[name]
+
     def place(self, string: bytes) -> float:
         """A string's number. One that is not there lies halfway between its neighbours."""
         number = bisect_left(self.items, string)
@@ -51,6 +60,9 @@ class SortedStrings:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, SortedStrings) and repr(self) == repr(other)
+
+
+_interned = WeakValueDictionary[str, SortedStrings]()
 
 
 @dataclass(frozen=True, repr=False)

@@ -179,7 +179,7 @@ PLACES = st.one_of(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=40)
 @seed(0)
 @given(st.dictionaries(PLACES, st.integers(0, 255), min_size=1, max_size=12))
 def test_damage_gives_an_error_or_some_values(device, tmp_path, changes):

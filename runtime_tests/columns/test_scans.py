@@ -4,6 +4,9 @@ import cProfile
 import gc
 import math
 import pstats
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -11,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from children import in_a_child
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from sample import noise
@@ -176,6 +180,43 @@ def test_batches_hold_a_few_chunks_at_a_time(device, tmp_path, reads, capsys):
 
 
 @pytest.mark.exhaustive
+def test_a_dropped_batch_goes_and_a_fork_cannot_go_on(simulator, paths):
+    batches = gp.read_vortex([paths["default"]] * 3).batches(["id"], batch_size=ROWS)
+    (loaded,) = map(weakref.ref, next(batches)["id"]._rows.kept)
+    assert loaded() is None
+
+    def go_on():
+        with pytest.raises(gp.Error, match="forked process"):
+            next(batches)
+
+    assert in_a_child(go_on)() == 0
+    assert len(list(batches)) == 2
+
+
+@pytest.mark.exhaustive
+@pytest.mark.threads
+def test_threads_first_use_a_column_together(device, paths):
+    wanted, interval = table()["id"], sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for _ in range(20):
+            column = gp.read_vortex([paths["default"]] * 20)["id"]
+            with ThreadPoolExecutor(4) as threads:
+                found = threads.map(gp.Column.sum, [column[n : n + 1] for n in range(4)])
+            assert list(found) == wanted[:4].to_pylist()
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.exhaustive
+def test_literals_that_python_would_round(device, tmp_path):
+    times = pa.array([1, 2], pa.timestamp("ns", "UTC"))
+    files = gp.read_vortex(write(tmp_path, {"x": [2**60, 2**60 + 24], "t": times}))
+    for condition in (("x", "==", 2.0**60), ("t", "<", times[1]), ("t", "in", times[:1])):
+        assert np.asarray(files.scan(["x"], [condition])["x"]).tolist() == [2**60]
+
+
+@pytest.mark.exhaustive
 def test_codes_are_the_same_in_every_batch(paths, device):
     files = gp.read_vortex(paths["default"])
     batches = files.batches(["key"], [("small", "<", 100)], batch_size=9000)
@@ -197,6 +238,8 @@ def test_codes_are_the_same_in_every_batch(paths, device):
         ([None, [("id", "like", 5)]], "the operator is one of"),
         ([None, [("key", "in", "abc")]], "'in' takes a list or a set"),
         ([None, [("key", "<", 5)]], "the filter on 'key': a literal of string is a str"),
+        ([None, [("id", "<", np.timedelta64(5, "ns"))]], "a literal of int64 is a number"),
+        ([None, [("id", "in", np.array(3))]], "'in' takes a list or a set"),
         ([None, [("day", "<", 5)]], "the filter on 'day': a literal of date"),
         ([None, [("list", "==", None)]], r"the filter on 'list': .*list\(int64\)"),
         ([None, [("id", "<", 5)] * 129], "at most 128 conditions"),

@@ -1,7 +1,9 @@
 """Strings as codes: one numbering for all chunks, which kernels compare with literals."""
 
+import gc
 import pickle
 import runpy
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +60,19 @@ def test_a_kernel_compares_codes_with_text(text, device, tmp_path):
     for given in (column, column.dictionary().codes):
         compare[3, 128](given, out := np.zeros(2, "i4"), text)
         assert out.tolist() == [known.count(text.encode()), sum(x < text.encode() for x in known)]
+
+
+@pytest.mark.exhaustive
+def test_codes_and_their_strings_go_with_their_column(device, tmp_path):
+    column = gp.read_vortex(write(tmp_path, {"x": [f"own {n}" for n in range(99)]}))["x"]
+    compare[1, 128](column, np.zeros(2, "i4"), "own 5")
+    kept, strings = len(column._rows.kept), weakref.ref(column._rows.whole.strings)
+    assert [column[n:].min() for n in (1, 2)] == ["own 1", "own 10"]
+    assert len(column._rows.kept) == kept
+    del column
+    gp.synchronize()
+    gc.collect()
+    assert strings() is None
 
 
 @pytest.mark.exhaustive

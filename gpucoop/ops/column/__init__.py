@@ -255,7 +255,7 @@ def _explain(method: str, column: Any, /, *, stream: Any = None, **options: Any)
         else:
             column = column._reduced(method)
             found = reducing.reduce.explain(column, method, stream=stream, **options)
-    loaded = (each for each in column._rows.kept if isinstance(each, Loaded))
+    loaded = (each for each in column._rows.kept.copy() if isinstance(each, Loaded))
     found = replace(found, on_host=tuple(sorted({n for each in loaded for n in each.expanded})))
     chosen = [each for each in found.remarks if each.subject.startswith(_CONSUMERS)]
     if not chosen:

@@ -1,6 +1,6 @@
 """A column as an argument of a kernel or a program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from gpucoop.encodings.chunks import Dispatch
 from gpucoop.encodings.nodes import bits_type
 from gpucoop.errors import InvalidTypeError
 from gpucoop.formats.forms import words_of
-from gpucoop.formats.types import ColumnType
+from gpucoop.formats.types import ColumnType, SortedStrings
 from gpucoop.jit.arguments import Classified, ScalarKind
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.views import ArrayKind
@@ -37,13 +37,14 @@ def placed(rows: Rows, given: ColumnType, device: Device) -> Classified:
     if not type_.is_flat or type_.kind == "null":
         advice = "pass its fields" if type_.kind == "struct" else "decode it first"
         raise InvalidTypeError(f"a kernel loads numbers and strings; got {type_}, so {advice}")
-    batches, memory = rows.batches(device), [rows.kept]
+    batches, memory = rows.batches(device)
     words = [[Batch(words_of(form)[n], at) for form, at in batches] for n in range(type_.words)]
     with preparing(device) as call:
         found = (tables_for(each, bits_type(type_.dtype), call, memory) for each in words)
         trees, tables = zip(*found, strict=True)
     values = [rows.length, *(part for each in tables for part in each)]
-    return Classified(_kind(given, type_, trees), values, memory)
+    kind = _kind(replace(given, strings=None), type_.strings and repr(type_.strings), trees)
+    return Classified(kind, values, memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,8 @@ class _Kind:
     """The kind of a column. There is one object for each, since trees are slow to hash."""
 
     type: ColumnType
-    loaded: ColumnType
-    """What its loads give."""
+    strings: str | None
+    """The name of those that its codes stand for. A kind lives for good, and they may be many."""
     words: tuple[Trees, ...]
 
     @property
@@ -63,12 +64,15 @@ class _Kind:
         from gpucoop.ops.column.traced import TracedColumn  # It imports the compiler.
 
         length, *tables = parts
-        dtype, each = bits_type(self.loaded.dtype), iter(tables)
+        loaded = self.type
+        if self.strings:
+            loaded = ColumnType(dtypes.int32, "codes", strings=SortedStrings.named(self.strings))
+        dtype, each = bits_type(loaded.dtype), iter(tables)
         words: list[Column] = [
             Dispatch(dtype, next(each), next(each), next(each), length, *trees)
             for trees in self.words
         ]
-        return TracedColumn(self.type, self.loaded, words, self, parts)
+        return TracedColumn(self.type if self.type.is_text else loaded, loaded, words, self, parts)
 
 
 _kind = cache(_Kind)

@@ -85,7 +85,7 @@ class _Coded(Source):
             arrays = self._strings.offsets, np.frombuffer(self._strings.data, np.uint8)
             known = tuple(uploaded(each, call) for each in arrays)
             codes = _rank.run(call, (values.offsets, values.values), known, self._has_gaps)
-            placement.kept.add(codes)
+            placement.memory.append(codes)
         table = Plain(uint32, Arrays(codes.pointer, codes.shape[0], uint32))
         return [
             Batch(_looked_up(tree, Slice(uint32, table, firsts, np.maximum(counts, 1))), rows)
@@ -118,7 +118,7 @@ def strings_of(whole: Whole, device: Device) -> SortedStrings:
             for part in in_batches([rows], rows.length):
                 found.update(_distinct(rows.within(part).afresh(), device))
                 _require_few(len(found))
-        whole.strings = SortedStrings(found, whole.type().kind)
+        whole.strings = SortedStrings(found, whole.type().kind).interned()
     strings: SortedStrings = whole.strings
     return strings
 
@@ -132,7 +132,8 @@ def _require_few(count: int) -> None:
 
 
 def _distinct(rows: Rows, device: Device) -> Iterable[bytes]:
-    _, shared = numbers_and_values(rows.batches(device))
+    batches, _memory = rows.batches(device)
+    _, shared = numbers_and_values(batches)
     with preparing(device) as call:
         values = _decoded(shared, rows.type, call)
         if len(values) > _FEW:

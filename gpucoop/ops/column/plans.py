@@ -13,7 +13,6 @@ from gpucoop.columns.launches import Launch, launches_for, text_launches_for
 from gpucoop.columns.loading import load
 from gpucoop.columns.rows import Rows
 from gpucoop.columns.sharing import Values, laid_out, numbers_and_values
-from gpucoop.columns.sources import Placement
 from gpucoop.columns.uploads import preparing, require_room
 from gpucoop.formats import forms, stored
 from gpucoop.formats.nodes import BOOL
@@ -64,14 +63,19 @@ class Job(NamedTuple):
 def plan_of(rows: Rows, device: Device, provider: str | None) -> "Plan":
     """Load the rows and make their plan. It waits for the device."""
     if rows.type.kind == "struct":
-        load(rows.reads(), Placement(device, rows.kept))
+        load(rows.reads(), rows.kept, device)
         return Struct(rows.type, rows.length, [plan_of(f, device, provider) for f in rows.fields()])
-    batches = rows.batches(device)
+    batches, memory = rows.batches(device)
     with preparing(device) as call:
-        return Job(rows.type, batches, rows.length, call, provider).plan()
+        plan = Job(rows.type, batches, rows.length, call, provider).plan()
+    plan.memory = memory
+    return plan
 
 
 class Plan(ABC):
+    memory: Sequence[Any] = ()
+    """Keeps what its tables point to, besides the chunks."""
+
     @abstractmethod
     def run(self, call: Call) -> Decoded:
         """Its arrays are views."""
@@ -160,7 +164,9 @@ class FixedLists(_WithNulls):
         size = job.type.size or 0
         stored.require(job.length * size <= MOST_ROWS, "it has over 2^48 elements")
         batches = [Batch(form.elements, rows * size) for form, rows in job.batches if size]
-        self._elements = Job(job.type.element, batches, job.length * size, *job[3:]).plan()
+        self._elements = job._replace(
+            type=job.type.element, batches=batches, length=job.length * size
+        ).plan()
 
     def launches(self) -> Iterable[Launch]:
         return chain(super().launches(), self._elements.launches())

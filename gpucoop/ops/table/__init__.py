@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from gpucoop.columns.rows import BATCH_ROWS
-from gpucoop.errors import import_extra, require_flag
+from gpucoop.errors import InvalidValueError, import_extra, require_flag
 from gpucoop.jit.inspection import Explanation
 from gpucoop.ops.arguments import checked_integer
 from gpucoop.ops.column import Column
@@ -74,6 +74,8 @@ class Columns(Mapping[str, Column]):
         """
         size = checked_integer(batch_size, "batch_size", 1)
         tqdm = require_flag(progress, "progress") and import_extra("tqdm.auto", "progress").tqdm
+        if isinstance(columns, list | tuple) and not columns:
+            raise InvalidValueError("batches need a column; to count rows, take scan([]).num_rows")
         return _counted(self._scan(columns, filters), size, tqdm)
 
     def _scan(self, columns: Any, filters: Any) -> Scan:
@@ -83,21 +85,22 @@ class Columns(Mapping[str, Column]):
 def _counted(scan: Scan, size: int, tqdm: Any) -> Iterator[dict[str, Column]]:
     options = {"total": scan.ranges.length, "unit": " rows", "unit_scale": True}
     with tqdm(**options) if tqdm else nullcontext() as bar:
-        for count, batch in scan.batches(size):
-            if batch:
-                yield batch
-            if bar is not None:
-                bar.update(count)
+        yield from scan.batches(size, (lambda rows: None) if bar is None else bar.update)
 
 
 def _explain(
-    files: Columns, columns: Any = None, filters: Any = None, **options: Any
+    files: Columns,
+    columns: Any = None,
+    filters: Any = None,
+    *,
+    stream: Any = None,
+    provider: str | None = None,
 ) -> Explanation:
     """It reads the zone maps, and nothing else."""
     return files._scan(columns, filters).explanation()
 
 
-Columns.scan.explain = Columns.batches.explain = _explain  # type: ignore[attr-defined]
+Columns.scan.explain = _explain  # type: ignore[attr-defined]
 
 
 def read_vortex(path: Any) -> Columns:

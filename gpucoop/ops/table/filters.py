@@ -99,11 +99,22 @@ def _checked(condition: Any) -> tuple[str, str, list[Any]]:
     require_choice("operator", operator, _OPERATORS)
     if "in" not in operator:
         values = [value]
-    elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
+    elif np.iterable(value) and not isinstance(value, str | bytes):
         values = list(value)
     else:
         raise InvalidTypeError(f"{operator!r} takes a list or a set; got {describe(value)}")
-    return name, operator, [each.as_py() if hasattr(each, "as_py") else each for each in values]
+    return name, operator, list(map(_plain, values))
+
+
+def _plain(literal: Any) -> Any:
+    """One of pyarrow's scalars as Python's, or as NumPy's if it counts nanoseconds."""
+    if not hasattr(literal, "as_py"):
+        return literal
+    if literal.is_valid and getattr(literal.type, "unit", None) == "ns":
+        return (np.datetime64 if hasattr(literal.type, "tz") else np.timedelta64)(
+            literal.value, "ns"
+        )
+    return literal.as_py()
 
 
 def _condition(name: str, type_: ColumnType, operator: str, keys: list[Any]) -> Condition:

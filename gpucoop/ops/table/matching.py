@@ -1,5 +1,6 @@
 """Finds the numbers of the rows that a filter keeps. It tests the columns as it decodes them."""
 
+import itertools
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
@@ -42,13 +43,15 @@ def matches(filter_: Filter, given: Mapping[str, Column], device: Device) -> Arr
         Column(ranks_of(given[name]._rows, strings[name]), name) if name in strings else given[name]
         for name in names
     ]
-    numbers = iter(range(sum(map(len, filter_.clauses))))
-    tests = tuple(
-        tuple(
-            _Test(names.index(c.column), next(numbers), len(c.intervals) <= 1, *c[2:]) for c in each
+    numbers = itertools.count()
+
+    def compiled(condition: Condition) -> _Test:
+        column, intervals, keeps_nulls, keeps_nan = condition
+        return _Test(
+            names.index(column), next(numbers), len(intervals) <= 1, keeps_nulls, keeps_nan
         )
-        for each in filter_.clauses
-    )
+
+    tests = tuple(tuple(map(compiled, clause)) for clause in filter_.clauses)
     with preparing(device) as call:
         conditions = chain(*filter_.clauses)
         bounds = [

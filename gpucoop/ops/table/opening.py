@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from gpucoop.formats.flatbuffers import Table
 from gpucoop.formats.layouts import Layouts, Structs, Zoned, parts_of
 from gpucoop.formats.types import STRUCT, ColumnType, fields_in, read_type
 from gpucoop.formats.zones import ZoneMap, zone_maps
+from gpucoop.locks import once
 
 _MOST_OPEN = 256
 """Of more files than this, each is open only while it is read. A process can hold few open."""
@@ -48,7 +49,7 @@ class _Opened:
         except ValueError as error:
             raise FormatError(f"{self.name}: {error}") from None
         self.names, self.length = self._types.keys(), int(self._layouts.lengths[0])
-        self._structs = cache(partial(_structs_in, self._layouts, len(self.names)))
+        self._structs = once(partial(_structs_in, self._layouts, len(self.names)))
 
     def type_of(self, name: str) -> ColumnType:
         return read_type(self._types[name][1].afresh())
@@ -86,7 +87,7 @@ def open_files(paths: Any) -> tuple[int, dict[str, Stored]]:
 
 
 def _column(files: Sequence[_Opened], name: str) -> Stored:
-    @cache
+    @once
     def type_() -> ColumnType:
         found = {file.type_of(name): file.name for file in files}
         if len(found) > 1:
@@ -94,7 +95,7 @@ def _column(files: Sequence[_Opened], name: str) -> Stored:
             raise FormatError(f"it must have one type; got {' and '.join(places)}")
         return next(iter(found))
 
-    @cache
+    @once
     def parts() -> list[tuple[Source, list[Zoned]]]:
         return [file.source(name, type_()) for file in files]
 

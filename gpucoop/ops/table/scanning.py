@@ -1,9 +1,10 @@
 """Takes some columns of files through a filter, a batch of rows at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.rows import Rows, bytes_to_read, in_batches
@@ -19,6 +20,8 @@ from gpucoop.ops.table.pruning import pruned
 from gpucoop.ops.table.selection import rows_at
 from gpucoop.runtime.selection import device_for
 from gpucoop.trees import MOST_ROWS
+
+Batch: TypeAlias = dict[str, Column]
 
 _SHARE_FOR_A_BATCH = 32
 """A filtered scan loads at most this fraction of the device's memory at a time."""
@@ -85,28 +88,41 @@ class Scan:
         return numbers.shape[0], (Column(rows_at(c._rows, numbers), c.name) for c in columns)
 
     def table(self, **options: Any) -> Table:
-        limits = MOST_ROWS, self._device.total_bytes // _SHARE_FOR_A_BATCH
-        counts, parts = [], []
-        for ranges in (self._filter and list(self._parts(*limits))) or [self.ranges]:
-            count, columns = self._filtered(ranges, self._loading(ranges))
-            counts.append(count)
-            parts.append({each.name: each.decode(**options) for each in columns})
+        parts = [self.ranges]
+        if self._filter and self.ranges.length:
+            parts = list(self._parts(MOST_ROWS, self._device.total_bytes // _SHARE_FOR_A_BATCH))
+        counts, found = zip(*(self._decoded(ranges, options) for ranges in parts), strict=True)
         joined = {
-            name: _joined([each.pop(name) for each in parts], options) for name in self._wanted
+            name: _joined([each.pop(name) for each in found], options) for name in self._wanted
         }
+        self._device.synchronize()  # It raises what decoding has found wrong, and frees the chunks.
         return Table(joined, sum(counts))
 
-    def batches(self, most_rows: int) -> Iterator[tuple[int, dict[str, Column]]]:
-        """With each batch, how many rows it is picked from. One is loaded while another is used."""
+    def _decoded(self, ranges: Ranges, options: dict[str, Any]) -> tuple[int, dict[Any, Decoded]]:
+        count, columns = self._filtered(ranges, self._loading(ranges))
+        return count, {each.name: each.decode(**options) for each in columns}
+
+    def batches(self, most_rows: int, report: Callable[[int], object]) -> Iterator[Batch]:
+        """One is loaded while another is used. `report` gets the rows that each is picked from."""
+        parts, process = self._parts(most_rows), os.getpid()
         with ThreadPoolExecutor(1, "gpucoop") as thread:
-            parts = self._parts(most_rows)
             ahead = ((each, thread.submit(list, self._loading(each))) for each in parts)
-            latest = next(ahead, None)
-            while latest:
-                (ranges, loaded), latest = latest, next(ahead, None)
-                count, columns = self._filtered(ranges, iter(loaded.result()))
-                found = {each.name: each for each in columns}
-                yield ranges.length, {name: found[name] for name in self._wanted if count}
+            pending = list(islice(ahead, 1))
+            while pending:
+                if os.getpid() != process:
+                    raise InvalidValueError("batches do not go on in a forked process; begin anew")
+                rows = pending[0][0].length
+                ready = self._batch(*pending.pop())
+                pending += islice(ahead, 1)
+                if ready:
+                    yield ready.pop()  # Nothing here keeps it, so it goes when its user drops it.
+                report(rows)
+
+    def _batch(self, ranges: Ranges, loaded: Future[list[Column]]) -> list[Batch]:
+        """The batch in a list, unless it has no rows."""
+        count, columns = self._filtered(ranges, iter(loaded.result()))
+        found = {each.name: each for each in columns}
+        return [{name: found[name] for name in self._wanted}] if count else []
 
     def explanation(self) -> Explanation:
         read, whole = map(self._bytes_of, (self.ranges, self._all))
