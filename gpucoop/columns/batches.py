@@ -29,8 +29,7 @@ class Batch(NamedTuple):
 
     def spread(self, number: Any) -> Numbers:
         """A number that all chunks may share, as an entry for each."""
-        spread: Numbers = np.zeros_like(self.rows) + number
-        return spread
+        return number if isinstance(number, np.ndarray) else np.full_like(self.rows, number)
 
     def parts(self, chunks: Numbers, offsets: Numbers, lengths: Numbers) -> Form:
         """So many rows of each of these chunks, from an offset on."""
@@ -43,8 +42,9 @@ class Batch(NamedTuple):
 def cut(batches: Iterable[Batch], ranges: Ranges) -> Iterator[Batch]:
     """The rows that lie in the ranges, numbered from 0."""
     for batch in batches:
-        found = ranges.overlaps(batch.rows, batch.lengths)
-        if len(found.rows):
+        if ranges.holds(batch.rows, lengths := batch.lengths):
+            yield Batch(batch.form, batch.rows - ranges.starts)
+        elif len((found := ranges.overlaps(batch.rows, lengths)).rows):
             yield Batch(batch.parts(found.chunks, found.offsets, found.lengths), found.rows)
 
 

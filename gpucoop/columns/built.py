@@ -48,7 +48,7 @@ class Built(Source):
         self._rows = starts_of(self._lengths)
 
     def reads(self, ranges: Ranges) -> Iterator[Read]:
-        yield Read(self, np.unique(ranges.overlaps(self._rows, self._lengths).chunks))
+        yield Read(self, ranges.touched(self._rows, self._lengths))
 
     def batches(self, ranges: Ranges, placement: Placement) -> Iterable[Batch]:
         ((_, numbers),), device = self.reads(ranges), placement.device

@@ -107,7 +107,7 @@ def _launch(template: Column, chunks: int, tables: list[Table], call: Call) -> L
 
 def _evened(batch: Column, rows: Numbers) -> Batch:
     """Each record gets blocks for the longest, so very long chunks are cut up."""
-    most = -(-2 * int(batch.num_rows.mean() + 1) // _PIECE_ROWS) * _PIECE_ROWS
+    most = -(-2 * (int(batch.num_rows.sum()) // len(rows) + 1) // _PIECE_ROWS) * _PIECE_ROWS
     if batch.num_rows.max() <= most:
         return Batch(batch, rows)
     return _in_pieces(batch, rows, np.full_like(rows, most))

@@ -123,7 +123,7 @@ class _Loader:
 def _parsed(arrived: _Arrived, loaded: Loaded) -> tuple[dict[Form, Numbers], list[Any]]:
     """The records of each template, and the arrays that they point to besides the window."""
     source, numbers, starts = arrived.piece
-    arrays = Buffers(arrived.data, starts, source.segments.sizes[numbers])
+    arrays = Buffers.within(arrived.data, starts, source.segments.sizes[numbers])
     groups = list(
         read_arrays(arrays, source.segments.encodings, source.type, source.lengths[numbers])
     )

@@ -51,9 +51,9 @@ def moved(
     table, which = _moves(np.concatenate(keys), np.concatenate(sizes), regions)
     memory = call.allocate((int(table[-1, 0]),), np.uint8)
     _move.run(call, uploaded(table, call), memory)
-    parts = np.split(memory.pointer + table[which, 0], np.cumsum(list(map(len, addresses))))
-    for column, new in zip(addresses, parts, strict=False):
-        column[:] = new
+    new = memory.pointer + table[which, 0]
+    for column in addresses:
+        column[:], new = new[: len(column)], new[len(column) :]
     return results, memory
 
 

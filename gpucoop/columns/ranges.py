@@ -42,6 +42,21 @@ class Ranges:
         found = Overlaps(chunks, ranges, low - starts, lengths, rows)
         return found if lengths.all() else Overlaps(*(each[lengths > 0] for each in found))
 
+    def touched(self, starts: Numbers, lengths: Numbers) -> Numbers:
+        """The numbers of the chunks that have any of the rows."""
+        if len(self.starts) != 1:
+            return np.unique(self.overlaps(starts, lengths).chunks)
+        low, high = np.maximum(starts, self.starts), np.minimum(starts + lengths, self.stops)
+        return np.flatnonzero(low < high)
+
+    def holds(self, starts: Numbers, lengths: Numbers) -> bool:
+        """Whether it is one range, in which all of these chunks lie, and none is empty."""
+        if len(self.starts) != 1 or not len(starts):
+            return False
+        return bool(
+            ((starts >= self.starts) & (starts + lengths <= self.stops) & (lengths > 0)).all()
+        )
+
     def within(self, inner: "Ranges") -> "Ranges":
         """Some of its rows, given by their numbers among those."""
         found = inner.overlaps(self._rows, self.lengths)

@@ -52,7 +52,7 @@ class Flat(Source):
         self._loaded = WeakValueDictionary[int, Loaded]()
 
     def reads(self, ranges: Ranges) -> Iterator[Read]:
-        yield Read(self, np.unique(ranges.overlaps(self.rows, self.lengths).chunks))
+        yield Read(self, ranges.touched(self.rows, self.lengths))
 
     def keep_loaded(self, numbers: Numbers, device: Device | None, kept: set[Any]) -> Numbers:
         """Have a set keep those of the segments that are on the device, and give the others."""
@@ -75,7 +75,7 @@ class Flat(Source):
 
     def batches(self, ranges: Ranges, placement: Placement) -> Iterator[Batch]:
         owners = self._owners[placement.device]
-        for identity in np.unique(owners[ranges.overlaps(self.rows, self.lengths).chunks]).tolist():
+        for identity in sorted(set(owners[ranges.touched(self.rows, self.lengths)].tolist())):
             for batch, numbers in self._loaded[identity].batches:
                 # Another thread may have loaded some of them first.
                 if not (is_own := owners[numbers] == identity).all():

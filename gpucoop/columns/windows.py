@@ -82,13 +82,11 @@ def _laid_out(reads: Sequence[Read]) -> Iterator[tuple[list[Piece], int]]:
         spans = sizes + gaps * ((gaps > 0) & (gaps <= _LONGEST_GAP))
         while len(numbers):
             count = max(spans.cumsum().searchsorted(WINDOW_BYTES - used, "right"), not pieces)
-            if count:
+            # Each piece is parsed by itself, so a read is not cut if that can be helped.
+            if not pieces or count == len(numbers):
                 pieces.append(Piece(source, numbers[:count], used + starts_of(spans[:count])))
-                used, numbers, spans = (
-                    used + int(spans[:count].sum()),
-                    numbers[count:],
-                    spans[count:],
-                )
+                used += int(spans[:count].sum())
+                numbers, spans = numbers[count:], spans[count:]
             if len(numbers):
                 yield pieces, used
                 pieces, used = [], 0

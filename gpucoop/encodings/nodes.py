@@ -149,6 +149,7 @@ class Node:
     def rewritten(self, rewrite: Callable[[Any], Any]) -> Self:
         """The tree with every node rewritten, the children first."""
         children = {name: child.rewritten(rewrite) for name, child in self.children().items()}
+
         result: Self = rewrite(self.changed(children))
         return result
 

@@ -28,7 +28,7 @@ def same(numbers: Any) -> Any:
     """The one value that a number has in all chunks."""
     if not isinstance(numbers, np.ndarray):
         return numbers
-    if len(numbers) > 1 and (numbers != numbers[0]).any():
+    if np.count_nonzero(numbers != numbers[0]):
         raise DivergenceError(numbers)
     return numbers[0].item()
 

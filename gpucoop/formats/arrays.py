@@ -35,7 +35,7 @@ def read_arrays(
     arrays: Buffers, encodings: Sequence[str], type_: ColumnType, lengths: Numbers
 ) -> Iterator[Group]:
     def read(group: Numbers) -> tuple[Blobs, list[tuple[Form, Number]]]:
-        blobs = Blobs(Buffers(arrays.data, arrays.starts[group], arrays.sizes[group]), encodings)
+        blobs = Blobs(arrays.at(arrays.starts[group], arrays.sizes[group]), encodings)
         root = Reader(blobs, blobs.root, type_, lengths[group])
         while root.encoding == "vortex.ext":
             root = root.next_child()

@@ -18,15 +18,23 @@ class Buffers(NamedTuple):
     """A buffer of each chunk, as a range of the bytes that they all lie in."""
 
     data: Octets
+    address: int
     starts: Numbers
     sizes: Numbers
 
+    @classmethod
+    def within(cls, data: Octets, starts: Numbers, sizes: Numbers) -> "Buffers":
+        return cls(data, data.ctypes.data, starts, sizes)
+
+    def at(self, starts: Numbers, sizes: Numbers) -> "Buffers":
+        return Buffers(self.data, self.address, starts, sizes)
+
     def of(self, dtype: DType) -> Arrays:
         lengths, rest = np.divmod(self.sizes, dtype.itemsize)
-        if rest.any():
+        if np.count_nonzero(rest):
             size = self.sizes[rest.argmax()]
             raise FormatError(f"a buffer of {size} bytes holds no whole {dtype} values")
-        return Arrays(self.data.ctypes.data + self.starts, lengths, dtype)
+        return Arrays(self.address + self.starts, lengths, dtype)
 
     def contents(self) -> Bytes:
         return Bytes.at(self.data, self.starts, same(self.sizes))
@@ -39,14 +47,14 @@ class Blobs:
     """The arrays of chunks that are described alike."""
 
     def __init__(self, whole: Buffers, encodings: Sequence[str]) -> None:
-        data, starts, sizes = whole
+        data, _, starts, sizes = self._whole = whole
         length = same(numbers_at(data, "I", starts + sizes - 4)) if sizes.min() >= 4 else None
         if length is None or length + 4 > sizes.min():
             raise FormatError("an array is corrupt: its description lies outside it")
         description = Table(Bytes.at(data, starts + sizes - 4 - length, length))
         self.root, self.count, self._encodings = description.table(0), len(starts), encodings
         places = description.bytes(1, _DESCRIPTOR.itemsize).records(_DESCRIPTOR)
-        self._data, self._sizes = data, places["size"].astype(np.int64)
+        self._sizes = places["size"].astype(np.int64)
         ends = (self._sizes + places["padding"]).cumsum(axis=1)
         if places["coding"].any() or (ends[:, -1:] > sizes[:, None] - 4 - length).any():
             raise FormatError("an array has a buffer that is compressed, or lies outside it")
@@ -64,7 +72,7 @@ class Blobs:
 
     def buffer(self, number: int) -> Buffers:
         entry(self._sizes[0], number, "the buffer")
-        return Buffers(self._data, self._starts[:, number], self._sizes[:, number])
+        return self._whole.at(self._starts[:, number], self._sizes[:, number])
 
     def holding(self, rows: np.ndarray[Any, Any], dtype: DType) -> Arrays:
         """A matrix as an array for each chunk, or a row as one for all."""

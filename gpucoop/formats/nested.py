@@ -11,7 +11,6 @@ from gpucoop.encodings.extents import Extents
 from gpucoop.encodings.sources import Plain
 from gpucoop.formats import forms, stored
 from gpucoop.formats.alike import same
-from gpucoop.formats.blobs import Buffers
 from gpucoop.formats.forms import FixedLists, Form, Lists, Strings
 from gpucoop.formats.nodes import Reader, reads
 from gpucoop.formats.stored import checked, from_row
@@ -45,7 +44,7 @@ def _views(node: Reader) -> Form:
     ends = [(each.starts, each.starts + each.sizes) for each in parts] or [(views.starts,) * 2]
     edges = np.stack([end for pair in ends for end in pair], axis=1)
     first = edges.min(axis=1)
-    data = Buffers(views.data, first, edges.max(axis=1) - first).of(uint8)
+    data = views.at(first, edges.max(axis=1) - first).of(uint8)
     arrays = views.of(uint32), data, node.blobs.holding(edges - first[:, None], uint64)
     present, valid = forms.all_present(node.length), node.validity()
     strings = Strings(present, checked(text.VarBinView(uint32, valid or present, *arrays)))

@@ -70,7 +70,8 @@ def _in_words(ir_type: re.Match[str]) -> str:
 
 def require(condition: Any, *message: Any) -> None:
     """The message has the numbers of the first chunk in which the condition is false."""
-    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
+    # Counting is several times as quick as `all` on short arrays.
+    if condition is not True and np.count_nonzero(condition) < np.size(condition):
         chunk = np.argmin(condition)
         parts = (each[chunk] if isinstance(each, np.ndarray) else each for each in message)
         raise InvalidValueError("".join(map(str, parts)))

@@ -54,7 +54,9 @@ def encodings_in(path):
     def below(blobs, node):
         return {blobs.encoding_of(node)}.union(*(below(blobs, each) for each in node.tables(2)))
 
-    places = (Buffers(data, np.array([s.start]), np.array([len(s)])) for s in segments_of(path))
+    places = (
+        Buffers.within(data, np.array([s.start]), np.array([len(s)])) for s in segments_of(path)
+    )
     return set().union(*(below(b, b.root) for b in (Blobs(each, names) for each in places)))
 
 

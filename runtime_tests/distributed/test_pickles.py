@@ -99,10 +99,10 @@ def negate(x, out):
 
 
 def test_a_newer_format_is_refused():
-    for thing in (gp.kernel(negate), codec.plain(X)):
+    for thing, known in ((gp.kernel(negate), 1), (codec.plain(X), 2)):
         create, arguments, state, *_ = thing.__reduce_ex__(5)
-        with pytest.raises(gp.Error, match="up to format 1; got 2"):
-            create(*arguments).__setstate__(state | {"format_version": 2})
+        with pytest.raises(gp.Error, match=f"up to format {known}; got 9"):
+            create(*arguments).__setstate__(state | {"format_version": 9})
 
 
 def test_a_column_of_a_file_outlives_it(tmp_path):
@@ -135,13 +135,12 @@ def test_a_slice_takes_only_its_chunks_and_those_once():
 
 def test_a_column_needs_no_class_but_its_own():
     columns = gp.read_vortex(SAMPLE)
-    for name in set(columns) - {"names"}:
+    for name in columns:
         stored = pickle.dumps(columns[name])
         assert [op.name for op, _, _ in pickletools.genops(stored)].count("STACK_GLOBAL") == 1
         assert b"gpucoop." not in stored
         assert pickle.loads(stored).__getstate__() == columns[name].__getstate__()
-    with pytest.raises(gp.Error, match=r"column 'names'.*strings"):
-        pickle.dumps(columns)
+    assert type(pickle.loads(pickle.dumps(columns))) is dict
 
 
 def test_a_stored_column_still_opens():
@@ -154,8 +153,16 @@ def test_a_stored_column_still_opens():
     assert [len(column) for column in with_every_node] == [5] * 4
 
 
+@pytest.mark.exhaustive
+def test_a_stored_column_of_format_2_still_opens():
+    """Never write this file again either. Between them, its columns have every form."""
+    stored = Path(__file__).with_name("column_format_2.pickle").read_bytes()
+    for column, wanted in pickle.loads(stored):
+        assert column.decode().to_arrow().to_pylist() == wanted
+
+
 ERRORS = [
-    kind for kind in vars(errors).values() if isinstance(kind, type) and kind is not errors.Location
+    kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, gp.Error)
 ]
 
 
