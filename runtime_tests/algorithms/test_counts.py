@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("device")
 
 
 @for_any(8, shape=shapes((0, 8), (2049, LONG)))
+@pytest.mark.exhaustive
 def test_select_from_any_shape(shape):
     x, y = integers(shape), integers(shape, np.float32) / 2
     (first, second), counts = algorithms.select((x, y), lambda pair: pair[0] % 3)

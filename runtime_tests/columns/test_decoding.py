@@ -93,6 +93,7 @@ def test_a_column_does_not_change_with_a_host_array(device):
     assert_decoded(column.decode(), np.arange(9, dtype="u4"))
 
 
+@pytest.mark.exhaustive
 def test_a_large_encoded_dictionary_is_staged_once_for_the_chunks_that_share_it(device):
     values = with_nulls(patched_integers("i8", 11, 5000))
     other = with_nulls(patched_integers("i8", 2, 10))

@@ -201,6 +201,7 @@ def test_a_swapped_source_is_broadcast_after_its_temporary(operand):
 
 
 @pytest.mark.parametrize("place", ["device", "host"])
+@pytest.mark.exhaustive
 def test_many_axes(operand, place):
     shape = (2,) * 21
     copy_in_both(operand(shape, "u1"), operand(shape, "u1", np.transpose, place))
@@ -228,7 +229,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
-@pytest.mark.sampled(24)
+@pytest.mark.exhaustive
 def test_a_hundred_shapes_take_few_compiles(operand, kind, dtype):
     seen = set()
     for sizes in np.random.default_rng(0).integers(1, 400, (100, 3)).tolist():

@@ -47,7 +47,7 @@ def test_nearest(cut):
 @pytest.mark.parametrize(
     ("x_batch", "batch"), [((4,), (4,)), ((4,), ()), ((), (2,)), ((2, 1), (2, 2)), ((4,), (1, 1))]
 )
-@pytest.mark.sampled(8)
+@pytest.mark.exhaustive
 def test_batches_broadcast(x_batch, batch):
     x = X.reshape(*x_batch, -1, 3)
     centroids = APART[: int(np.prod(batch)) * 5].reshape(*batch, 5, 3)
@@ -66,7 +66,7 @@ def test_results_are_lazy_and_keep_their_centroids():
 
 
 @pytest.mark.parametrize("cut", CUTS)
-@pytest.mark.sampled(4)
+@pytest.mark.exhaustive
 def test_a_fit_takes_the_steps_of_one_machine(cut):
     model = gp.KMeans(K, init=START).fit(CUTS[cut](X))
     assert isinstance(model.labels_, da.Array)

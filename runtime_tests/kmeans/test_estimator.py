@@ -85,6 +85,7 @@ def test_the_best_start_wins_and_the_seed_decides(device):
     assert_same_fit(gp.KMeans(6, init="random", n_init=4, random_state=1).fit(x), best)
 
 
+@pytest.mark.exhaustive
 def test_whole_weights_are_repeated_rows(device):
     x, repeats = blobs(50, 3, 4, np.float64, spread=2), np.arange(50) % 4
     weighted = gp.KMeans(3, init=x[:3], tol=0).fit(x, sample_weight=repeats)

@@ -114,7 +114,7 @@ def test_the_centroids_can_be_updated_in_place(device):
 
 
 @pytest.mark.parametrize("given", [0, 2])
-@pytest.mark.sampled(4)
+@pytest.mark.exhaustive
 def test_results_that_are_not_given_are_made(device, given):
     x, out = noise(300, 8), [None] * 3
     out[given] = np.zeros_like(gp.kmeans(x, 5, init=x[:5], max_iter=0)[given])
@@ -163,6 +163,7 @@ def test_weights_beyond_float32_on_rows_of_16_bits(device, scale):
     np.testing.assert_allclose(centroids, lloyd(x, x[:4], 1, weights), rtol=2**-10)
 
 
+@pytest.mark.exhaustive
 def test_cosine_clusters_directions_whatever_the_lengths(device):
     x = blobs(300, 3, 8) * np.logspace(-3, 3, 300, dtype=np.float32)[:, None]
     centroids, labels, _ = gp.kmeans(x, 3, "cosine", max_iter=2)
@@ -180,6 +181,7 @@ def test_cosine_scales_rows_whose_squares_leave_float32(device, size):
         assert squared_distances(unit(x), seeds).min(1).max() < 1e-12
 
 
+@pytest.mark.exhaustive
 def test_cosine_scales_given_centroids_that_stay_empty(device):
     x = np.abs(noise(1, 8)) * np.float32(2) ** np.arange(-25, 25, dtype=np.float32)[:, None]
     init = np.stack([x[0], -7 * x[1], 0 * x[2]])
@@ -241,6 +243,7 @@ def test_many_clusters_are_refilled_among_many_rows(gpu):
     assert gp.kmeans(x, 2000, init=x[[0] * 2000], max_iter=3).counts.min() >= 100
 
 
+@pytest.mark.exhaustive
 def test_a_tolerance_stops_it(device):
     x = noise(300, 8)
     steps = [lloyd(x, x[:3], count) for count in range(40)]
@@ -274,6 +277,7 @@ def test_seeds_are_distinct_finite_rows_that_the_seed_decides(device, init):
 
 
 @pytest.mark.parametrize("finite", [150, 100, 30, 1])
+@pytest.mark.exhaustive
 def test_random_seeds_go_on_looking_for_finite_rows(device, finite):
     x = noise(300, 8, dtype=float)
     x[:-finite] = np.nan
@@ -297,6 +301,7 @@ def test_kmeans_plus_plus_finds_small_clusters(device):
     assert sorted(gp.kmeans(x, 10, max_iter=0).counts) == [1] * 9 + [1000]
 
 
+@pytest.mark.exhaustive
 def test_kmeans_plus_plus_draws_by_weight(device):
     """Of nine rows with weight the origin is the best, and 8 draws miss it 39% of the time."""
     x, weights = np.zeros((60, 300, 8)), np.zeros((60, 300))
@@ -333,6 +338,7 @@ def test_rows_beyond_the_limit_are_taken_in_pieces(device):
     assert_consistent(x, *result)
 
 
+@pytest.mark.exhaustive
 def test_explain_gives_the_most_memory_that_is_held(simulator, general_path, monkeypatch):
     x, held, totals, allocate = noise(5000, 8, dtype=float), [], [], SimulatedCall.allocate
 

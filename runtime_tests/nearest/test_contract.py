@@ -87,6 +87,7 @@ def test_what_is_not_finite_never_wins(provider, metric, dtype):
     assert (labels == -1).all() and np.isnan(distances).all()
 
 
+@pytest.mark.exhaustive
 def test_a_zero_vector_is_at_the_cosine_distance_1(provider):
     x, centroids = np.zeros((2, FEATURES), BFLOAT16), np.ones((COUNT, FEATURES), BFLOAT16)
     x[1], centroids[5] = -1, 0

@@ -102,7 +102,7 @@ def test_every_class_of_row_in_batches(gpu, ptxas, tmp_path, provider, case):
 
 
 @pytest.mark.parametrize("name", ["dense rows", "many centroids", "long odd rows"])
-@pytest.mark.sampled(12)
+@pytest.mark.exhaustive
 def test_batches(device, name):
     check_exactly(*WGMMA[name]._replace(rows=32).arrays(batch=(2,)), provider="wgmma")
 

@@ -55,7 +55,7 @@ def test_every_type_and_metric(dtype, metric):
         (3, 700, 5, np.float16, "unfused"),
     ],
 )
-@pytest.mark.sampled(48)
+@pytest.mark.exhaustive
 def test_ties_go_to_the_lowest_index_in_every_plan(rows, count, features, dtype, provider):
     x, corpus = (whole_numbers((n, features), dtype, 2) for n in (rows, count))
     for mask in None, np.arange(count) % 5 > 1:

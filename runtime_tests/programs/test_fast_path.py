@@ -251,6 +251,7 @@ def test_arguments_and_results_are_freed_without_a_garbage_collection(simulator,
         gc.enable()
 
 
+@pytest.mark.exhaustive
 def test_a_cached_call_imports_no_compiler(device):
     script = """
 import pickle, sys, numpy as np, gpucoop as gp

@@ -264,6 +264,7 @@ def test_a_captured_setting_is_read_at_each_call():
         np.testing.assert_array_equal(program(noise(4)), noise(4) * settings["factor"])
 
 
+@pytest.mark.exhaustive
 def test_its_ir_runs_by_itself(run_on):
     x = noise(5, 48)
     (result,) = run_on(centre.compile(x).ir, x)

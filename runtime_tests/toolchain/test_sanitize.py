@@ -66,7 +66,7 @@ def test_a_finding_or_a_crash_fails_its_own_test_and_the_others_still_run(run):
         ("also_clean", "Barrier error", "has findings in"),
     ],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.exhaustive
 def test_some_test_must_pass_and_the_logs_must_stay_clean(run, monkeypatch, name, late, complaint):
     monkeypatch.setenv("LATE", late)
     done = run("synccheck", "-k", name)
