@@ -15,7 +15,7 @@ from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.sources import Fields, Interleaved, Masked, Placement, Present, Read, Source
 from gpucoop.errors import FormatError
 from gpucoop.formats import forms, layouts
-from gpucoop.formats.alike import Numbers
+from gpucoop.formats.alike import Numbers, starts_of
 from gpucoop.formats.files import Segments
 from gpucoop.formats.forms import Form
 from gpucoop.formats.layouts import Layouts
@@ -122,10 +122,7 @@ class Dictionaries(Source):
     def _each_in_one(self, needed: Ranges, placement: Placement) -> Iterator[tuple[Form, Numbers]]:
         """Forms whose chunks are whole dictionaries, and the numbers of those."""
         batches = list(self._values.batches(needed, placement))
-        starts, is_left = (
-            needed.lengths.cumsum() - needed.lengths,
-            np.ones(len(needed.starts), bool),
-        )
+        starts, is_left = starts_of(needed.lengths), np.ones(len(needed.starts), bool)
         for batch in batches:
             numbers = starts.searchsorted(batch.rows, "right") - 1
             is_whole = batch.lengths == needed.lengths[numbers]

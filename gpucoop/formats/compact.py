@@ -20,10 +20,9 @@ from gpucoop.formats import forms, stored
 from gpucoop.formats.alike import Numbers, Octets, counting, numbers_at, starts_of, with_equal
 from gpucoop.formats.blobs import Buffers
 from gpucoop.formats.forms import Form, Strings
-from gpucoop.formats.nodes import Reader, reads
+from gpucoop.formats.nodes import Reader, is_primitive, reads
 from gpucoop.formats.protobuf import Message
 from gpucoop.formats.stored import Arrays
-from gpucoop.formats.types import ColumnType
 
 _MOST_BYTES = 2**36
 """Of what is expanded together. Real files stay far below it, and damaged ones are refused."""
@@ -83,11 +82,7 @@ def _with_nulls(node: Reader, values: Form) -> Form:
     return values if valid is None else forms.looked_up(Ranks(uint32, valid), values)
 
 
-def _is_number(type_: ColumnType) -> bool:
-    return type_.is_flat and type_.words == 1 and type_.dtype.bits > 1
-
-
-@reads("vortex.pco", _is_number)
+@reads("vortex.pco", is_primitive)
 def _pco(node: Reader) -> Form:
     metadata, wrapped, buffers = node.metadata(2), _library(node, "pcodec").wrapped, node.buffers()
     parts = [Message(each, (1,)).repeated(1) for each in metadata.repeated(2)]
@@ -111,7 +106,7 @@ def _pco(node: Reader) -> Form:
     return _with_nulls(node, Plain(node.dtype, out.arrays._replace(dtype=node.dtype)))
 
 
-@reads("vortex.zstd", lambda type_: type_.is_text or _is_number(type_))
+@reads("vortex.zstd", lambda type_: type_.is_text or is_primitive(type_))
 def _zstd(node: Reader) -> Form:
     metadata, buffers = node.metadata(2), node.buffers()
     frames = [Message(each, (1, 2)) for each in metadata.repeated(2)]

@@ -33,6 +33,10 @@ def _is_one_number(type_: ColumnType) -> bool:
     return type_.is_flat and type_.words == 1
 
 
+def is_primitive(type_: ColumnType) -> bool:
+    return _is_one_number(type_) and type_.dtype.bits > 1
+
+
 def of_any_type(type_: ColumnType) -> bool:
     return True
 

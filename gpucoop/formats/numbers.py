@@ -14,7 +14,7 @@ from gpucoop.errors import FormatError
 from gpucoop.formats import forms, stored
 from gpucoop.formats.alike import same
 from gpucoop.formats.forms import Form
-from gpucoop.formats.nodes import BOOL, Reader, reads
+from gpucoop.formats.nodes import BOOL, Reader, is_primitive, reads
 from gpucoop.formats.protobuf import varints
 from gpucoop.formats.stored import checked, from_row
 from gpucoop.formats.types import PER_SECOND, ColumnType, primitive
@@ -36,9 +36,7 @@ def _is_real(type_: ColumnType) -> bool:
     return type_.is_flat and type_.dtype in (dtypes.float32, dtypes.float64)
 
 
-@reads(
-    "vortex.primitive", lambda type_: type_.is_flat and type_.words == 1 and type_.dtype.bits > 1
-)
+@reads("vortex.primitive", is_primitive)
 def _primitive(node: Reader) -> Form:
     node.metadata(0)
     return node.under_validity(_plain(node, node.dtype, node.length))
