@@ -34,7 +34,7 @@ def size() -> Any:
     return _field(Declared("size"))
 
 
-def option(kind: type[int], *, default: bool | None) -> Any:
+def option(kind: type[int], *, default: int | None) -> Any:
     """A flag or a positive integer that is compiled in, as an attribute."""
     return _field(Declared("flag" if kind is bool else "integer"), default)
 

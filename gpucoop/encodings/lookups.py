@@ -13,11 +13,11 @@ from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import array, child, encoding, option
 from gpucoop.encodings.fastlanes import BLOCK_ROWS
 from gpucoop.encodings.mappings import Aligned
-from gpucoop.encodings.nodes import Buffer
+from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.rules import Rule, at_least, has_values
 from gpucoop.encodings.tiles import Row, RowTile, both
 from gpucoop.rounding import ceil_divide
-from gpucoop.trees import BOOL, INTEGER, SAME, SIZE
+from gpucoop.trees import BOOL, INTEGER, LONG, SAME, SIZE
 
 if TYPE_CHECKING:
     from gpucoop.builder.values import Value
@@ -110,6 +110,27 @@ class Take(Lookup, Aligned):
 
     def rules(self) -> Iterator[Rule]:
         yield has_values(self)
+
+
+@encoding("element_rows", LONG)
+class ElementRows(Column):
+    """The rows of the elements of some lists of one size: `lists[j / size] * size + j % size`.
+
+    ```mlir
+    %column = codec.element_rows %codes {size = 3} : !codec.column<i64>
+    ```
+    """
+
+    lists: Column = child(INTEGER, is_lookup=True)
+    size: int = option(int, default=1)
+
+    @property
+    def num_rows(self) -> Number:
+        return self.lists.num_rows * self.size
+
+    def decode_row(self, row: Value) -> Row:
+        number, place = divmod(uint64(row), self.size)
+        return Row(uint64(self.lists.row_at(number).value) * self.size + place)
 
 
 @encoding("ranks", SIZE)

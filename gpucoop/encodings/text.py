@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from gpucoop.builder.dtypes import int32, int64, uint32
+from gpucoop.builder.dtypes import int32, int64, uint32, uint64
 from gpucoop.builder.lazy import func, lang
 from gpucoop.encodings.base import Column
 from gpucoop.encodings.declarations import array, child, encoding
 from gpucoop.encodings.extents import size_between
+from gpucoop.encodings.lookups import Take
 from gpucoop.encodings.nodes import Buffer, Number
 from gpucoop.encodings.rules import Rule, at_least
 from gpucoop.encodings.tiles import Row
@@ -146,6 +148,67 @@ class VarBinView(Text):
             start += int64(position)
             size = size_between(start, start + int64(size), lang.minimum(stop, self.data.shape[0]))
         return start, size
+
+
+@encoding("take_text", SIZE)
+class TakeText(Text):
+    """The strings `strings[codes[j]]`, whose sizes are the rows. No other string is decoded.
+
+    Codes are as for `codec.take`, but a null one gives an empty string.
+
+    ```mlir
+    %strings = codec.varbin %codes, data %bytes : !codec.column<i32>
+    %column = codec.take_text %codes, strings %strings : !codec.column<i32>
+    ```
+    """
+
+    codes: Column = child(INTEGER)
+    strings: Text = child(SIZE, is_lookup=True)
+
+    @property
+    def work(self) -> Number:
+        mean = self.strings.work // (self.strings.num_rows + 1)
+        return self.num_rows * (mean + WARP_SIZE)
+
+    def rules(self) -> Iterator[Rule]:
+        yield isinstance(self.strings, Text), f"{self.strings.op_name} holds no strings"
+        yield (self.strings.num_rows > 0) | (self.num_rows == 0), "it has rows and no strings"
+
+    def decode_row(self, row: Value) -> Row:
+        size, is_valid = Take(self.dtype, self.codes, self.strings).decode_row(row)
+        return Row(lang.select(is_valid, size, uint32(0)))
+
+    def writer(self, shared_bytes: int) -> Writer:
+        return partial(self._write, self.strings.writer(shared_bytes))
+
+    def write(self, low: Value, high: Value, output: Output) -> None:
+        self._write(self.strings.write, low, high, output)
+
+    @func
+    def _write(self, write: Writer, low: Value, high: Value, output: Output) -> None:
+        """A lane finds where one string ends. The warp writes each run of codes as one range."""
+        warp, begin = lang.this_warp(), output.begin
+        lane, everyone = warp.rank(), lang.lane_mask(warp)
+        for first in range(low, high, WARP_SIZE):
+            row = lang.minimum(first + lane, high - 1)
+            end = begin + lang.inclusive_sum(warp, int64(self.decode_row(row).value))
+            code = self._code(row)
+
+            goes_on = lang.shuffle("down", everyone, code, 1) == code + 1
+            lasts, start = lang.ballot(warp, (first + lane < high) & ~goes_on), int32(0)
+            while lasts != 0:
+                last = int32(lang.popcount(~lasts & lasts - 1))
+                own, stop = [lang.shuffle("idx", everyone, each, last) for each in (code, end)]
+                stop = lang.minimum(stop, output.end)
+                if begin < stop:
+                    write(own - (last - start), own + 1, Output(output.memory, begin, stop))
+                lasts, start, begin = lasts & lasts - 1, last + 1, stop
+
+    def _code(self, row: Value) -> Value:
+        """It is in range. A null gives a number that is in a run with no other."""
+        code, is_valid = self.codes.row_at(row)
+        code = lang.minimum(uint64(code), uint64(self.strings.num_rows - 1))
+        return lang.select(is_valid, int64(code), int64(-2))
 
 
 @func

@@ -21,7 +21,7 @@ _PRIMITIVES = [
     *(dtypes.float16, dtypes.float32, dtypes.float64),
 ]
 _NULL, _BOOL, _PRIMITIVE, _DECIMAL, _STRING, _BINARY, STRUCT, _LIST, _EXTENSION = range(1, 10)
-_FIXED_SIZE_LIST, _MAP = 10, 13
+_FIXED_SIZE_LIST, _VARIANT, _MAP = 10, 11, 13
 _TIMES = {
     "date": {"D": dtypes.int32, "ms": dtypes.int64},
     "time": {"s": dtypes.int32, "ms": dtypes.int32, "us": dtypes.int64, "ns": dtypes.int64},
@@ -80,7 +80,7 @@ class ColumnType:
     """The names and types of a struct's fields. A list or a map has one, for its elements."""
     size: int | None = None
     extension: str | None = None
-    """Either "uuid" or "json", for the lists of bytes or the strings that hold those."""
+    """One of "uuid", "json" and "variant", for the lists, strings or structs that hold those."""
     strings: SortedStrings | None = None
     """What codes stand for."""
 
@@ -177,6 +177,10 @@ _PLAIN = {
     _STRING: ColumnType(dtypes.uint8, "string"),
     _BINARY: ColumnType(dtypes.uint8, "binary"),
 }
+VARIANT = _PLAIN[_VARIANT] = replace(
+    ColumnType.struct((name, _PLAIN[_BINARY]) for name in ("metadata", "value")),
+    extension="variant",
+)
 _EXTENSIONS = {
     "uuid": replace(ColumnType.list_of(ColumnType(dtypes.uint8), 16), extension="uuid"),
     "json": replace(_PLAIN[_STRING], extension="json"),

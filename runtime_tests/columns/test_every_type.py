@@ -36,6 +36,7 @@ import gpucoop as gp
 from gpucoop import codec
 from gpucoop.columns import windows
 from gpucoop.formats import compact
+from gpucoop.ops.column import gathering
 
 ROWS = 2000
 A, B, ROW = noise(ROWS, 5), noise(ROWS, 6), np.arange(ROWS)
@@ -133,6 +134,52 @@ def test_an_encoding(name, device, tmp_path):
     assert column.count() == len(wanted) - wanted.null_count
 
 
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.exhaustive
+def test_a_filter_decodes_only_its_rows(name, device, tmp_path, monkeypatch):
+    writer, make = CASES[name]
+    rows = np.arange(len(array := make()))
+    keep = (noise(len(rows), 3) % 5 == 0) | (abs(rows - 300) < 90)
+    files = gp.read_vortex([write(tmp_path, {"x": array, "keep": keep}, writer)] * 2)
+    wanted = pa.chunked_array([array.filter(keep)] * 2)
+    (batch,) = files.batches(["x"], [("keep", "==", True)])
+    assert_decodes_to(batch["x"], wanted)
+    assert_same(pickle.loads(pickle.dumps(batch["x"][5:])).decode().to_arrow(), wanted[5:])
+    if name in ("vortex.fsst", "vortex.onpair", "vortex.list", "vortex.fixed_size_list"):
+        monkeypatch.delattr(gathering, "taken")  # It picks rows of what is already decoded.
+    assert_same(files.scan(["x"], [("keep", "==", True)])["x"].to_arrow(), wanted)
+
+
+def variants(values, **others):
+    """A table with a column of Parquet's variants."""
+    fields = [pa.field("metadata", pa.binary(), False), ("value", pa.binary()), *others.items()]
+    rows = [each and {"metadata": b"\1\0\0", "value": each} for each in values]
+    name = {"ARROW:extension:name": "arrow.parquet.variant"}
+    schema = pa.schema([pa.field("x", pa.struct(fields), metadata=name)])
+    return pa.table([pa.array(rows, pa.struct(fields))], schema)
+
+
+@pytest.mark.parametrize("writer", ["default", "compact"])
+@pytest.mark.parametrize(
+    "values",
+    [[bytes([12, a % 100]) if a % 3 else None for a in A.tolist()], [b"\4"] * 99, [None] * 99],
+    ids=["bytes", "constant", "null"],
+)
+@pytest.mark.exhaustive
+def test_variants(values, writer, device, tmp_path):
+    path = write(tmp_path, table := variants(values), writer)
+    assert_as_in_vortex(path)
+    files = gp.read_vortex(path)
+    assert files["x"].type.extension == "variant"
+    assert files.scan().to_arrow().field("x").metadata == table.field("x").metadata
+
+
+def test_shredded_variants_are_refused(simulator, tmp_path):
+    path = write(tmp_path, variants([b"\4"] * 9, typed_value=pa.int64()))
+    with pytest.raises(gp.Error, match="column 'x': variants that were shredded"):
+        gp.read_vortex(path).scan()
+
+
 @pytest.mark.parametrize(
     "name", [each for each in CASES if each not in ("vortex.map", "vortex.ext")]
 )
@@ -154,16 +201,20 @@ def test_an_array_in_memory_and_in_chunks(name, device):
 def test_damage_gives_an_error_or_some_values(name, device, tmp_path, data):
     """On the simulator, an access out of bounds would be a DeviceError of other words."""
     if not (whole := tmp_path / "table.vortex").exists():
-        written_case(name, tmp_path)
+        writer, make = CASES[name]
+        write(tmp_path, {"x": (array := make()), "key": np.arange(len(array)) % 3}, writer)
     damaged, segments = bytearray(whole.read_bytes()), segments_of(whole)
     places = st.one_of(st.sampled_from(s[-300:]) | st.sampled_from(s) for s in segments)
     for place, byte in data.draw(st.dictionaries(places, st.integers(0, 255), max_size=6)).items():
         damaged[place] = byte
     (path := tmp_path / "damaged.vortex").write_bytes(damaged)
     try:
-        column = gp.read_vortex(path)["x"]
-        (found := column.decode().to_arrow()).validate()
-        assert len(found) == len(column)
+        files = gp.read_vortex(path)
+        if data.draw(st.booleans()):
+            files.scan(["x"], [("key", "<", 2)]).to_arrow().validate()
+        (found := files["x"].decode().to_arrow()).validate()
+        assert len(found) == len(files["x"])
+
     except gp.Error as error:
         assert isinstance(error, ValueError | TypeError) or "a column is corrupt" in str(error)
         with suppress(gp.DeviceError):

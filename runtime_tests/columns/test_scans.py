@@ -216,6 +216,15 @@ def test_literals_that_python_would_round(device, tmp_path):
         assert np.asarray(files.scan(["x"], [condition])["x"]).tolist() == [2**60]
 
 
+@pytest.mark.parametrize("operator", ["in", "not in"])
+@pytest.mark.parametrize("members", [[0], [-0.0, 2.0], [0.0, -0.0], [-1e-60]], ids=str)
+@pytest.mark.exhaustive
+def test_a_set_tells_the_zeros_apart(operator, members, device, tmp_path):
+    whole = pa.table({"x": np.array([0.0, -0.0, 1.0, 2.0, math.nan], "f4")})
+    found = gp.read_vortex(write(tmp_path, whole)).scan(filters=[("x", operator, members)])
+    assert_same_table(found.to_arrow(), filtered(whole, ["x"], [("x", operator, members)]))
+
+
 @pytest.mark.exhaustive
 def test_codes_are_the_same_in_every_batch(paths, device):
     files = gp.read_vortex(paths["default"])

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_ELEMENTS = 2**31 - 1
 """Of lists with 32-bit offsets."""
+_VARIANT = {"ARROW:extension:name": "arrow.parquet.variant"}
 
 
 def on_host(array: Any) -> np.ndarray[Any, Any]:
@@ -58,6 +59,8 @@ class _Array(NamedTuple):
     buffers: list[Any]
     null_count: int
     children: list["_Array"]
+    metadata: dict[str, str] | None = None
+    """Of its field, for an extension type that pyarrow has no class for."""
 
     def built(self, from_buffers: Any) -> Any:
         children = [each.built(from_buffers) for each in self.children]
@@ -94,7 +97,11 @@ class _Side(ABC):
         has_nulls &= column.validity is not None
         validity, nulls = self.bits(column.validity) if has_nulls else (None, 0)
         arrow, buffers, children = self._contents(column)
-        return _Array(arrow, length, [validity, *buffers], nulls, children)
+        metadata = _VARIANT if type_.extension == "variant" else None
+        return _Array(arrow, length, [validity, *buffers], nulls, children, metadata)
+
+    def _field(self, name: str, array: _Array) -> Any:
+        return self.pa.field(name, array.type, metadata=array.metadata)
 
     def _contents(self, column: "Decoded") -> tuple[Any, list[Any], list[_Array]]:
         type_, values = column.type, column.values
@@ -104,11 +111,9 @@ class _Side(ABC):
             return arrow_type(type_), [self.buffer(column.offsets), self.buffer(values)], []
         if type_.kind == "struct":
             fields = {name: self.array(each) for name, each in column.fields.items()}
-            return (
-                self.pa.struct({n: each.type for n, each in fields.items()}),
-                [],
-                [*fields.values()],
-            )
+            struct = self.pa.struct(self._field(name, each) for name, each in fields.items())
+            return struct, [], [*fields.values()]
+
         if not type_.is_flat:
             return self._map(column) if type_.kind == "map" else self._lists(column)
         if type_.dtype is dtypes.bool:
@@ -118,12 +123,13 @@ class _Side(ABC):
 
     def _lists(self, column: "Decoded") -> tuple[Any, list[Any], list[_Array]]:
         elements, offsets, size = self.array(column.elements), column.offsets, column.type.size
+        item = self._field("item", elements)
         if size is not None and self.keeps_fixed_lists:
-            return self.pa.list_(elements.type, size), [], [elements]
+            return self.pa.list_(item, size), [], [elements]
         offsets = offsets if size is None else repacking.multiples(len(column) + 1, size)
         if elements.length > _MOST_ELEMENTS:
-            return self.pa.large_list(elements.type), [self.buffer(offsets)], [elements]
-        return self.pa.list_(elements.type), [self.narrowed(offsets)], [elements]
+            return self.pa.large_list(item), [self.buffer(offsets)], [elements]
+        return self.pa.list_(item), [self.narrowed(offsets)], [elements]
 
     def _map(self, column: "Decoded") -> tuple[Any, list[Any], list[_Array]]:
         if (length := len(entries := column.elements)) > _MOST_ELEMENTS:
@@ -132,7 +138,7 @@ class _Side(ABC):
             self.array(entries.fields["key"], has_nulls=False),
             self.array(entries.fields["value"]),
         )
-        arrow = self.pa.map_(key.type, value.type)
+        arrow = self.pa.map_(key.type, self._field("value", value))
         pairs = _Array(arrow.field(0).type, length, [None], 0, [key, value])
         return arrow, [self.narrowed(column.offsets)], [pairs]
 

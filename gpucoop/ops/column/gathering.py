@@ -3,12 +3,15 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import gpucoop as gp
 from gpucoop.builder.dtypes import int64, uint32, uint64
 from gpucoop.builder.lazy import func, host, lang
 from gpucoop.columns.threads import launch_over
-from gpucoop.columns.uploads import require_room
+from gpucoop.columns.uploads import require_room, uploaded
 from gpucoop.encodings.sources import Plain
+from gpucoop.formats.alike import Numbers
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Const
 from gpucoop.jit.routine import Routine
@@ -73,9 +76,20 @@ def ranges_of(
     call: Call, elements: Decoded, starts: ArrayView, offsets: ArrayView, totals: Totals
 ) -> Decoded:
     """The elements from each start on, as many as the offsets say."""
-    require_room(call.device, 8 * (total := totals.end_of(offsets, call)), "its lists")
-    numbers = _spread.run(call, offsets, starts, None, total)
+    numbers = numbers_in_ranges(call, starts, offsets, totals.end_of(offsets, call))
     return taken(call, elements, Picks(numbers), totals.of_fields[""])
+
+
+def numbers_in_ranges(call: Call, starts: ArrayView, offsets: ArrayView, total: int) -> ArrayView:
+    """It counts up from each start, as far as the offsets say. `total` is the last of those."""
+    require_room(call.device, 8 * total, "its lists")
+    numbers: ArrayView = _spread.run(call, offsets, starts, None, total)
+    return numbers
+
+
+def read_at(call: Call, source: ArrayView, places: Numbers) -> Numbers:
+    """Some items of an array, on the host. It waits for the device."""
+    return call.read(_pick.run(call, source, *Picks(uploaded(places.view(np.uint64), call))))
 
 
 def lists(type_: ColumnType, offsets: ArrayView, elements: Decoded, valid: Any) -> Decoded:

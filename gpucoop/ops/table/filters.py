@@ -24,6 +24,8 @@ class Condition(NamedTuple):
     """The values that are kept, as closed intervals in ascending order."""
     keeps_nulls: bool = False
     keeps_nan: bool = False
+    dropped_zero: int = 0
+    """The sign of a zero that is dropped although the intervals hold it, or else 0."""
 
 
 class Filter(NamedTuple):
@@ -121,9 +123,10 @@ def _condition(name: str, type_: ColumnType, operator: str, keys: list[Any]) -> 
     """As in Arrow, a null fails every comparison and NaN all but `!=`; a set can hold either."""
     known = [key for key in keys if key is not None and key == key]
     has_null, has_nan = None in keys, any(key != key for key in keys)
-    if "in" in operator and type_.dtype.is_float:  # Arrow rounds a set to the column's type.
-        with np.errstate(over="ignore"):
-            known = np.array(known, float).astype(type_.dtype.dtype).tolist()
+    dropped_zero = 0
+    if "in" in operator and type_.dtype.is_float:
+        known, dropped_zero = _set_of_floats(known, type_, operator)
+
     lowest, highest = range_of(type_)
     around = [_Neighbors.of(type_, key) for key in sorted(set(known))]
     if operator == "in":
@@ -134,7 +137,17 @@ def _condition(name: str, type_: ColumnType, operator: str, keys: list[Any]) -> 
         flags = (not has_null, not has_nan) if operator == "not in" else (False, True)
     else:
         pairs, flags = [each.interval(operator, lowest, highest) for each in around], (False, False)
-    return Condition(name, list(_clipped(pairs, lowest, highest)), *flags)
+    return Condition(name, list(_clipped(pairs, lowest, highest)), *flags, dropped_zero)
+
+
+def _set_of_floats(keys: list[Any], type_: ColumnType, operator: str) -> tuple[list[float], int]:
+    """Arrow rounds a set to the column's type, and tells -0.0 from 0.0 in it."""
+    with np.errstate(over="ignore"):
+        members = np.array(keys, float).astype(type_.dtype.dtype).tolist()
+    sign = sum({int(math.copysign(1, each)) for each in members if each == 0})
+    if operator == "in" or not sign:
+        return members, -sign
+    return [each for each in members if each != 0], sign
 
 
 def range_of(type_: ColumnType) -> tuple[Any, Any]:

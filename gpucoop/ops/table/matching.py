@@ -34,6 +34,7 @@ class _Test(NamedTuple):
     is_one_interval: bool
     keeps_nulls: bool
     keeps_nan: bool
+    dropped_zero: int
 
 
 def matches(filter_: Filter, given: Mapping[str, Column], device: Device) -> ArrayView:
@@ -46,10 +47,8 @@ def matches(filter_: Filter, given: Mapping[str, Column], device: Device) -> Arr
     numbers = itertools.count()
 
     def compiled(condition: Condition) -> _Test:
-        column, intervals, keeps_nulls, keeps_nan = condition
-        return _Test(
-            names.index(column), next(numbers), len(intervals) <= 1, keeps_nulls, keeps_nan
-        )
+        column, intervals = condition[:2]
+        return _Test(names.index(column), next(numbers), len(intervals) <= 1, *condition[2:])
 
     tests = tuple(tuple(map(compiled, clause)) for clause in filter_.clauses)
     with preparing(device) as call:
@@ -109,6 +108,8 @@ def _mask_of(test: Any, tile: Any, bounds: Any) -> Any:
             number = _last_from(bounds, value, len(words))
         low, high = [_number(list(bounds[number, end].load(0, len(words)))) for end in (0, 1)]
         holds = (low <= value) & (value <= high) | test.keeps_nan & (value != value)
+        if test.dropped_zero:
+            holds &= (value != 0) | (gp.math.copysign(1, value) != test.dropped_zero)
         mask |= uint32(lang.select(valid[n], holds, test.keeps_nulls)) << n
     return mask
 

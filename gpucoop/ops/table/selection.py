@@ -1,4 +1,4 @@
-"""Some rows of a column, given by their numbers. They stay compressed, and decode one by one."""
+"""Some rows of a column, given by their numbers. They stay compressed until they are decoded."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,19 +6,13 @@ from typing import Any
 import numpy as np
 
 import gpucoop as gp
-from gpucoop.builder.dtypes import uint64
 from gpucoop.columns.batches import Batch, cut
 from gpucoop.columns.ranges import Ranges
 from gpucoop.columns.rows import Rows, Whole
 from gpucoop.columns.sources import Placement, Read, Source
 from gpucoop.columns.uploads import preparing, uploaded
-from gpucoop.encodings.base import Slice
-from gpucoop.encodings.lookups import Take
-from gpucoop.encodings.mappings import Frame
-from gpucoop.encodings.sources import Plain
-from gpucoop.formats import forms
-from gpucoop.formats.stored import Arrays
 from gpucoop.jit.routine import Routine
+from gpucoop.ops.column.picking import Picker, part_from
 from gpucoop.runtime.views import ArrayView
 
 
@@ -48,15 +42,14 @@ class _Selection(Source):
         edges = np.concatenate([np.stack([b.rows, b.rows + b.lengths], 1) for b in batches])
         with preparing(placement.device) as call:
             places = call.read(_places.run(call, self._numbers, uploaded(edges.ravel(), call)))
-        parts = np.split(places.reshape(-1, 2), np.cumsum([len(each.rows) for each in batches]))
-        return cut(map(self._picked, batches, parts), ranges)
-
-    def _picked(self, batch: Batch, places: Any) -> Batch:
-        """`places` has the range of the numbers that lie in each chunk."""
-        firsts, counts = places[:, 0], places[:, 1] - places[:, 0]
-        numbers = Plain(uint64, Arrays(self._numbers.pointer, self._numbers.shape[0], uint64))
-        own = Frame(uint64, Slice(uint64, numbers, firsts, counts), -batch.rows)
-        return Batch(forms.through(lambda tree: Take(tree.dtype, own, tree), batch.form), firsts)
+            parts = np.split(places.reshape(-1, 2), np.cumsum([len(b.rows) for b in batches[:-1]]))
+            picker, found = Picker(call, placement.memory), []
+            for (form, rows), (firsts, stops) in zip(
+                batches, map(np.transpose, parts), strict=True
+            ):
+                own = part_from(self._numbers, firsts, stops - firsts, rows)
+                found.append(Batch(picker.picked(form, own), firsts))
+        return cut(found, ranges)
 
 
 @Routine
