@@ -21,6 +21,8 @@ from .builder.coordinates import thread_idx as thread_idx
 from .builder.dtypes import DType as DType
 from .builder.dtypes import bfloat16 as bfloat16
 from .builder.dtypes import bool as bool
+from .builder.dtypes import float8_e4m3fn as float8_e4m3fn
+from .builder.dtypes import float8_e5m2 as float8_e5m2
 from .builder.dtypes import float16 as float16
 from .builder.dtypes import float32 as float32
 from .builder.dtypes import float64 as float64

@@ -259,6 +259,13 @@ def _approximate(exporter: GpuExporter, op: nvvm.ApproximateOp) -> LLVM:
     return exporter.nvvm(name, F32, exporter[op.operand])
 
 
+@rules(nvvm.SpecialFunctionOp)
+def _special_function(exporter: GpuExporter, op: nvvm.SpecialFunctionOp) -> LLVM:
+    name = op.function.data
+    text = f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1"
+    return instruction(exporter, text, exporter[op.operand], results=[F32], is_pure=True)[0]
+
+
 @rules(kernel.PrintOp)
 def _print(exporter: GpuExporter, op: kernel.PrintOp) -> None:
     text = bytearray(f"{as_c_format(op.format.data)}\n\0".encode())

@@ -71,6 +71,25 @@ def _tensor_load(exporter: Exporter, op: nvvm.TensorLoadOp) -> None:
     )
 
 
+@rules(nvvm.TensorStoreOp)
+def _tensor_store(exporter: Exporter, op: nvvm.TensorStoreOp) -> None:
+    rank = len(op.origin)
+    instruction(
+        exporter,
+        f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [$1, {listed(2, rank)}], [$0]",
+        exporter.shared_address(exporter[op.source].pointer),
+        exporter[op.map],
+        *(exporter[each] for each in reversed(op.origin)),
+    )
+    instruction(exporter, "cp.async.bulk.commit_group")
+
+
+@rules(nvvm.AwaitStoresOp)
+def _await_stores(exporter: Exporter, op: nvvm.AwaitStoresOp) -> None:
+    mode = "" if op.only_reads is None else ".read"
+    instruction(exporter, f"cp.async.bulk.wait_group{mode} {op.pending.value.data}")
+
+
 @rules(nvvm.CopyAsyncOp)
 def _copy_async(exporter: Exporter, op: nvvm.CopyAsyncOp) -> None:
     size = op.size.value.data

@@ -9,7 +9,15 @@ from xdsl.dialects.builtin import f16
 from xdsl.ir import Attribute
 
 from gpucoop.backend.export.atomics import updated
-from gpucoop.backend.export.exporter import I32, LLVM, VOID, Exporter, Rules, is_half, scalar_type
+from gpucoop.backend.export.exporter import (
+    I32,
+    LLVM,
+    VOID,
+    Exporter,
+    Rules,
+    is_narrow_float,
+    scalar_type,
+)
 from gpucoop.backend.export.memory import address
 from gpucoop.dialects import kernel, nvvm, types
 
@@ -24,7 +32,7 @@ class _BFloatType(ir.Type):  # type: ignore[misc]
 
 
 def native_type(type_: Attribute) -> LLVM:
-    if not is_half(type_):
+    if not is_narrow_float(type_):
         return scalar_type(type_)
     return ir.HalfType() if type_ == f16 else _BFloatType()
 

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from xdsl.dialects import memref, scf, vector
-from xdsl.dialects.builtin import MemRefType, VectorType
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, VectorType
 from xdsl.ir import Block, SSAValue
 
 import gpucoop.builder.value_operators  # noqa: F401
@@ -15,6 +15,7 @@ from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
 from gpucoop.builder.reporting import check
+from gpucoop.builder.tiles.views import constant_box, swizzled_view
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, require_host_code, verified
 from gpucoop.builder.values import (
     Integer,
@@ -128,10 +129,24 @@ class Array(_Container):
 
     @property
     def T(self) -> "Array":
-        """In a program, the view with the axes reversed."""
-        require_host_code(".T")
+        """The view with the axes reversed. In a kernel it is for up to two axes."""
+        if current_tracer().block_shape:
+            if self.ndim > 2:
+                raise InvalidValueError(f".T is for a matrix here; use .mT for {self.ndim} axes")
+            return self.mT if self.ndim == 2 else self
         strides = views.strides_of(self.ssa)
         return Array(views.view(self.ssa, self.shape[::-1], strides[::-1]), self.dtype)
+
+    @property
+    def mT(self) -> "Array":
+        """The view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise InvalidValueError(f".mT takes two or more axes; got {self.ndim}")
+        if not current_tracer().block_shape:
+            layout = map(views.swapped, (self.shape, views.strides_of(self.ssa)))
+            return Array(views.view(self.ssa, *layout), self.dtype)  # type: ignore[arg-type]
+        op = emit_plain(kernel.TransposeOp, [self.ssa], [types.transposed(self.type)])
+        return Array(op.results[0], self.dtype)
 
     def reshape(self, *shape: Any) -> "Array":
         """In a program, a view of a packed array under another shape. One extent may be -1."""
@@ -212,7 +227,8 @@ class Array(_Container):
 
     def _view(self, parts: Sequence[Integer | slice]) -> "Array":
         if types.swizzle_of(self.type):
-            raise InvalidTypeError("a swizzled array has no views; give an index for each axis")
+            return Array(swizzled_view(self.ssa, *constant_box(parts, self.shape)), self.dtype)
+
         if not parts:
             return self
         slices = [self._slice(part, axis) for axis, part in enumerate(parts)]
@@ -266,6 +282,17 @@ def array_of(ssa: SSAValue, *, unsigned: bool = False) -> Array:
     return Array(ssa, dtypes.integer(dtype.bits, signed=False) if unsigned else dtype)
 
 
+def address_of(array: Array) -> Value:
+    op = emit_plain(memref.ExtractAlignedPointerAsIndexOp, [array.ssa], [IndexType()])
+    return from_index(op.results[0])
+
+
+def assume_aligned(array: Array, multiple: int) -> Array:
+    """The array, which is known to start at a multiple of so many bytes."""
+    op = emit_plain(kernel.AlignedOp, [array.ssa], [array.type], multiple=IntegerAttr(multiple, 64))
+    return Array(op.results[0], array.dtype)
+
+
 def array_at(address: Number, length: Number, dtype: DType) -> Array:
     """The read-only global array at an address, which is a multiple of 16."""
     type_ = types.array_type(dtype.ir_type, [None])
@@ -310,6 +337,10 @@ class Window(NamedTuple):
 
     array: Array
     origin: tuple[Integer, ...]
+
+    @property
+    def mT(self) -> "Window":
+        return Window(self.array.mT, views.swapped(self.origin))
 
 
 def shared_type(

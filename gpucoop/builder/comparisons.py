@@ -26,7 +26,6 @@ _INTEGER_PREDICATES = {
     name: IntegerAttr(number, 64) for number, name in enumerate(arith.CMPI_COMPARISON_OPERATIONS)
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_SIGNIFICANT_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 
 
 def less(left: Number, right: Number) -> Value:
@@ -93,7 +92,7 @@ def _integer_with_float(relation: str, integer: Number, number: Number) -> Value
 def _is_exact_in(dtype: dtypes.DType, integer: Number) -> bool:
     if isinstance(integer, int):
         return float(dtype.dtype.type(integer)) == integer if abs(integer) < 2**64 else True
-    return bounds_of(integer).magnitude <= 1 << _SIGNIFICANT_BITS[dtype.name]
+    return bounds_of(integer).magnitude <= 1 << dtype.significant_bits
 
 
 def _integer_with_constant(relation: str, integer: Number, number: float) -> Value:

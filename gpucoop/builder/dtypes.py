@@ -24,7 +24,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         return np.dtype(name)
     except TypeError:
-        importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16, but is slow to import.
+        importlib.import_module("ml_dtypes")  # It has the narrow floats, but is slow to import.
         return np.dtype(name)
 
 
@@ -39,6 +39,8 @@ class DType:
 
     @cached_property
     def ir_name(self) -> str:
+        if self.name.startswith("float8"):
+            return "f8" + self.name.removeprefix("float8_").upper()
         letters = "bf" if self.name == "bfloat16" else "f" if self.is_float else "i"
         return f"{letters}{self.bits}"
 
@@ -71,6 +73,12 @@ class DType:
     @property
     def itemsize(self) -> int:
         return -(-self.bits // 8)
+
+    @cached_property
+    def significant_bits(self) -> int:
+        """Of a float type, with the leading one."""
+        narrow = {"float8_e5m2": 3, "float8_e4m3fn": 4, "bfloat16": 8}.get(self.name)
+        return narrow or int(np.finfo(self.dtype).nmant) + 1
 
     @cached_property
     def lowest(self) -> int:
@@ -116,6 +124,8 @@ uint8 = DType("uint8", 8)
 uint16 = DType("uint16", 16)
 uint32 = DType("uint32", 32)
 uint64 = DType("uint64", 64)
+float8_e4m3fn = DType("float8_e4m3fn", 8)
+float8_e5m2 = DType("float8_e5m2", 8)
 float16 = DType("float16", 16)
 bfloat16 = DType("bfloat16", 16)
 float32 = DType("float32", 32)
@@ -124,9 +134,11 @@ float64 = DType("float64", 64)
 _SIGNED = (int8, int16, int32, int64)
 _UNSIGNED = (uint8, uint16, uint32, uint64)
 _FLOATS = (float16, bfloat16, float32, float64)
+FLOAT8S = (float8_e4m3fn, float8_e5m2)
 ALL = (bool, *_SIGNED, *_UNSIGNED, *_FLOATS)
+"""The types that the library's calls take. Kernels also take those of `FLOAT8S`."""
 
-BY_NAME = {dtype.name: dtype for dtype in ALL}
+BY_NAME = {dtype.name: dtype for dtype in (*ALL, *FLOAT8S)}
 _PYTHON_TYPES = {builtins.bool: bool, int: int64, float: float64}
 
 
@@ -162,7 +174,7 @@ def is_float_type(element: np.dtype[Any]) -> builtins.bool:
 @cache
 def from_ir(type_: "Attribute") -> DType:
     """The type that an IR type stands for. Its integers have no sign, and are read as signed."""
-    signless = {each.ir_type: each for each in (bool, *_SIGNED, *_FLOATS)}
+    signless = {each.ir_type: each for each in (bool, *_SIGNED, *_FLOATS, *FLOAT8S)}
     return int64 if type_.name == "index" else signless[type_]
 
 
@@ -196,7 +208,7 @@ def of_literal(number: float) -> DType:
 def promote(left: DType, right: DType) -> DType:
     """The type in which two typed values are combined.
 
-    A float beats an integer, and a 16-bit one gives float32 with anything but its like or a bool.
+    A float beats an integer, and a narrow one gives float32 with anything but its like or a bool.
     Integers give the narrowest type that holds both, or uint64 if none does.
     """
     if left is right or bool is right:

@@ -65,6 +65,13 @@ def peer(array: Array, block: Number) -> Array:
     return Array(op.results[0], array.dtype)
 
 
+def approximate(function: str, value: Value) -> Value:
+    """A function of the special-function unit, which takes subnormal numbers for zero."""
+    kind, types = StringAttr(function), [value.dtype.ir_type]
+    op = emit_plain(nvvm.SpecialFunctionOp, [value.ssa], types, function=kind)
+    return Value(op.results[0], value.dtype)
+
+
 def approximate_exp2(value: Value) -> Value:
     return apply(nvvm.Exp2Op, dtypes.float32, value)
 

@@ -19,7 +19,6 @@ __all__ = ["bits", "normal", "uniform"]
 _ROUNDS = 10
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
-_MANTISSA_BITS = {"float16": 11, "bfloat16": 8, "float32": 24, "float64": 53}
 
 
 def bits(
@@ -85,7 +84,7 @@ def _integers(seed: Integer, counter: Integer, dtype: DType, count: int) -> list
 def _uniform(seed: Integer, counter: Integer, dtype: DType, count: int) -> list[Value]:
     """Takes only as many bits as the type holds, since more could round up to 1."""
     source, wide = (uint64, float64) if dtype is float64 else (uint32, float32)
-    kept = _MANTISSA_BITS[str(dtype)]
+    kept = dtype.significant_bits
     drawn = _integers(seed, counter, source, count)
     return [cast(cast(each >> source.bits - kept, wide) * 2.0**-kept, dtype) for each in drawn]
 

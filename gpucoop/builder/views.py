@@ -20,6 +20,11 @@ def indices_among(numbers: Sequence[Integer]) -> list[SSAValue]:
     return [to_index(each) for each in numbers if not isinstance(each, int)]
 
 
+def swapped(numbers: Sequence[Integer]) -> tuple[Integer, ...]:
+    """A number for each axis, with the last two swapped."""
+    return *numbers[:-2], numbers[-1], numbers[-2]
+
+
 def strides_of(array: SSAValue) -> list[Integer]:
     def read(axis: int) -> Value:
         op = emit_plain(host.StrideOp, [array], [IndexType()], axis=IntegerAttr(axis, 64))

@@ -50,6 +50,8 @@ def _facts_of(array: SSAValue, seen: set[SSAValue]) -> Facts:
             return stated.combined(Facts(_alignment_of_allocation(op), disjoint=True))
         case host.SpanOp() if array is op.memory:
             return Facts(align=WIDEST_ACCESS_BYTES)
+        case kernel.TransposeOp():
+            return _facts_of(op.source, seen)
         case memref.SubviewOp() | memref.CastOp() if stated == Facts():
             return _inherited(op, _facts_of(op.source, seen))
     return stated
@@ -90,10 +92,10 @@ def _known_factor(number: Index) -> int:
     return types.constant_integer(number) or 1
 
 
-def alignment_of_rows(array: SSAValue) -> int:
+def alignment_of_rows(array: SSAValue, of_transpose: bool = False) -> int:
     """The bytes, up to 16, at a multiple of which every row starts; 1 if rows have gaps."""
     type_ = types.type_of_array(array)
-    *outer, last = types.strides_of(type_)
+    *outer, last = types.strides_of(types.transposed(type_) if of_transpose else type_)
     known = (each * types.bytes_of(type_.element_type) for each in outer if each is not None)
     return math.gcd(facts_of(array).align, *known, WIDEST_ACCESS_BYTES) if last == 1 else 1
 

@@ -75,6 +75,12 @@ class Divisors:
         op, type_ = array.owner, types.type_of_array(array)
         if isinstance(op, memref.CastOp | nvvm.MapSharedOp):
             return self._get(op.operands[0])
+        if isinstance(op, kernel.AlignedOp):
+            start, *strides = self._get(op.source)
+            return max(start, op.multiple.value.data), *strides
+        if isinstance(op, kernel.TransposeOp):
+            *others, down, across = self._get(op.source)
+            return *others, across, down
         if isinstance(op, memref.SubviewOp):
             slices = slices_of(op)
             pairs = zip(slices, self._get(op.source)[1:], strict=True)

@@ -36,7 +36,8 @@ class RmsOp(LibraryOp):
     It works in f32, and rescales a row whose squares would overflow or underflow. `eps` is an f32
     or an f64. The weight may be left out. The output is the input itself, or overlaps no operand.
     Where the type leaves the length of a row open, `longest` bounds it and `whole_vectors` says
-    that it is a multiple of 16 bytes; both are checked when the op executes, as the shapes are.
+    that it is a multiple of 16 bytes. `rows_alike` says that each row of the output starts as far
+    past a multiple of 16 bytes as the input's. All are checked when the op executes, as shapes are.
 
     ```mlir
     norm.rms %matrix, %eps weight(%x : memref<?xf32>) to %matrix {longest = 4096}
@@ -52,6 +53,7 @@ class RmsOp(LibraryOp):
     weight = opt_operand_def(MemRefType)
     longest = opt_attr_def(IntegerAttr)
     whole_vectors = opt_attr_def(UnitAttr)
+    rows_alike = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
 
     traits = traits_def(Reads("input", "weight"), Writes("output"))

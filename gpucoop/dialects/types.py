@@ -8,6 +8,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     BFloat16Type,
+    Float8E4M3FNType,
+    Float8E5M2Type,
     Float16Type,
     Float32Type,
     Float64Type,
@@ -23,7 +25,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 
-from gpucoop.dialects.swizzles import PERIOD_ROWS, SwizzleAttr
+from gpucoop.dialects.swizzles import PERIOD_ROWS, Panels, SwizzleAttr
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 ArrayType: TypeAlias = MemRefType[Attribute]
@@ -42,6 +44,8 @@ INTEGER_DIVISIONS = (
     arith.CeilDivUIOp,
 )
 _FLOAT_BITS: dict[type[Attribute], int] = {
+    Float8E4M3FNType: 8,
+    Float8E5M2Type: 8,
     Float16Type: 16,
     BFloat16Type: 16,
     Float32Type: 32,
@@ -51,6 +55,10 @@ _FLOAT_BITS: dict[type[Attribute], int] = {
 
 def is_float(type_: Attribute) -> bool:
     return type(type_) in _FLOAT_BITS
+
+
+def is_float8(type_: Attribute) -> bool:
+    return _FLOAT_BITS.get(type(type_)) == 8
 
 
 def is_element(type_: Attribute) -> bool:
@@ -116,6 +124,9 @@ def strides_of(type_: ArrayType) -> Extents:
     """Strides in elements. A type without a layout is packed in C order."""
     if isinstance(type_.layout, StridedLayoutAttr):
         return tuple(type_.layout.get_strides())
+    if is_transposed(type_):
+        return 1, type_.get_shape()[0]
+
     strides: list[int | None] = []
     stride: int | None = 1
     for extent in reversed(shape_of(type_)):
@@ -147,9 +158,37 @@ def swizzle_of(type_: ArrayType) -> int:
     return type_.layout.width.data if isinstance(type_.layout, SwizzleAttr) else 0
 
 
+def is_transposed(type_: ArrayType) -> bool:
+    """Whether the array is swizzled, with its columns where rows usually lie."""
+    return isinstance(type_.layout, SwizzleAttr) and type_.layout.transposed.data > 0
+
+
+def panels_of(type_: ArrayType) -> Panels:
+    assert isinstance(type_.layout, SwizzleAttr)
+    return Panels.of(type_.layout, type_.get_shape(), bytes_of(type_.element_type))
+
+
+def is_column_major(type_: ArrayType) -> bool:
+    """Whether the last axis but one is known to be contiguous, and the last is not."""
+    *_, outer, inner = None, None, *strides_of(type_)
+    return outer == 1 != inner
+
+
+def transposed(type_: ArrayType) -> ArrayType:
+    """The type of the same memory with the last two axes swapped."""
+    *outer, rows, columns = shape_of(type_)
+    if isinstance(old := type_.layout, SwizzleAttr):
+        view = old.panel_rows.data, old.first_byte.data
+        layout = SwizzleAttr(old.width.data, not old.transposed.data, *view)
+        return MemRefType(type_.element_type, type_.get_shape()[::-1], layout, type_.memory_space)
+    *others, down, across = strides_of(type_)
+    shape, strides = [*outer, columns, rows], [*others, across, down]
+    return array_type(type_.element_type, shape, strides, space_of(type_), offset=None)
+
+
 def is_shared_whole(type_: ArrayType) -> bool:
     """Whether shared memory can be set aside for this type."""
-    return is_fixed(type_, SHARED) or swizzle_of(type_) > 0
+    return is_fixed(type_, SHARED) or (swizzle_of(type_) > 0 and not panels_of(type_).is_view)
 
 
 def alignment_of(type_: ArrayType) -> int:

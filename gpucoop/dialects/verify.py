@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import host, kernel, types, views
 from gpucoop.dialects.locations import error_at
-from gpucoop.dialects.swizzles import swizzle_problem
+from gpucoop.dialects.swizzles import SwizzleAttr, layout_problem
 from gpucoop.dialects.tensor_maps import TensorMapType
 from gpucoop.dialects.tile.layouts import DistributedType
 from gpucoop.dialects.traits import DialectType, OnDevice, OnHost
@@ -116,11 +116,11 @@ def _size_problem(type_: types.ArrayType | VectorType) -> str | None:
 
 
 def _swizzle_problem(type_: types.ArrayType) -> str | None:
-    if not (width := types.swizzle_of(type_)):
+    if not isinstance(type_.layout, SwizzleAttr):
         return None
     if types.space_of(type_) != types.SHARED or not types.is_element(type_.element_type):
         return f'a swizzled array holds numbers in "shared" memory; got {type_}'
-    return swizzle_problem(type_.get_shape(), types.bytes_of(type_.element_type), width)
+    return layout_problem(type_.layout, type_.get_shape(), types.bytes_of(type_.element_type))
 
 
 def _verify_standard_op(op: Operation) -> None:
@@ -137,7 +137,9 @@ def _verify_standard_op(op: Operation) -> None:
             _verify_passes(op.before_region, op.result_types, scf.ConditionOp)
             _verify_passes(op.after_region, op.operand_types)
         case memref.SubviewOp() | memref.CastOp() if _has_swizzled_side(op):
-            raise VerifyException("a swizzled array has no views")
+            raise VerifyException(
+                "the views of a swizzled array are tile.view and kernel.transpose"
+            )
         case memref.SubviewOp():
             views.verify_subview(op)
         case memref.CastOp():

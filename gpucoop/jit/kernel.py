@@ -67,6 +67,7 @@ class Kernel(Decorated):
         cluster: Extents,
         line_info: bool,
         occupancy: int | None = None,
+        fast_math: bool = False,
     ) -> None:
         self._function: Function[..., Any] = Function(function)
         functools.update_wrapper(self, function)
@@ -77,7 +78,7 @@ class Kernel(Decorated):
         _check_shape((1, 1, 1), self._cluster)
         if occupancy is not None and (type(occupancy) is not int or occupancy not in OCCUPANCIES):
             raise InvalidValueError(f"the occupancy is 1 to {OCCUPANCIES[-1]}; got {occupancy!r}")
-        self._line_info, self._occupancy = line_info, occupancy
+        self._line_info, self._occupancy, self._fast_math = line_info, occupancy, bool(fast_math)
         whole = Signature(name, [*_SHAPE, *self._signature.parameters])
         self._program = _OneLaunch(self._emit_launch, whole, _positional(len(whole.parameters)))
         names = {"__paths": self._program._fast, "__int": int}
@@ -159,12 +160,19 @@ class Kernel(Decorated):
         current_tracer().wants_line_info |= self._line_info
         # The host function is always @main, so a kernel of that name must yield.
         symbol, location = "main_kernel" if name == "main" else name, self._function.location
-        header = KernelHeader(symbol, shape, self._cluster, self._occupancy, location)
+        header = KernelHeader(
+            symbol, shape, self._cluster, self._occupancy, location, self._fast_math
+        )
         return inlining.kernel_for(header, self._body, self._signature, arguments)
 
     def _contents(self) -> Contents:
-        options = {"line_info": self._line_info, "occupancy": self._occupancy}
-        return self._function._contents()._replace(options={"cluster": self._cluster, **options})
+        options = {
+            "cluster": self._cluster,
+            "line_info": self._line_info,
+            "occupancy": self._occupancy,
+            "fast_math": self._fast_math,
+        }
+        return self._function._contents()._replace(options=options)
 
     def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
         Kernel.__init__(self, with_const_restored(function), **options)
@@ -202,7 +210,11 @@ def _check_shape(block: Shape, cluster: Shape) -> None:
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel(
-    *, cluster: Extents = 1, line_info: bool = False, occupancy: int | None = None
+    *,
+    cluster: Extents = 1,
+    line_info: bool = False,
+    occupancy: int | None = None,
+    fast_math: bool = False,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     function: Callable[..., None] | None = None,
@@ -211,6 +223,7 @@ def kernel(
     cluster: Extents = 1,
     line_info: bool = False,
     occupancy: int | None = None,
+    fast_math: bool = False,
 ) -> Any:
     """Make a Python function a kernel.
 
@@ -218,6 +231,9 @@ def kernel(
         cluster: the shape of a cluster, in blocks. More than one block needs sm_90.
         line_info: whether the PTX maps to source lines, for profilers.
         occupancy: limits a thread's registers so that this many blocks fit on a multiprocessor.
+        fast_math: whether float32 division and math functions use the GPU's quick approximations.
     """
-    decorate = functools.partial(Kernel, cluster=cluster, line_info=line_info, occupancy=occupancy)
+    decorate = functools.partial(
+        Kernel, cluster=cluster, line_info=line_info, occupancy=occupancy, fast_math=fast_math
+    )
     return decorate if function is None else decorate(function)

@@ -56,7 +56,7 @@ def _check(x: "Array", arrays: dict[str, "Array | None"]) -> None:
         raise InvalidValueError("x needs a last axis to normalize over; got a 0-d array")
     for name, array in arrays.items():
         if array is not None:
-            if not array.dtype.is_float or array.dtype.bits > 32:
+            if not array.dtype.is_float or array.dtype.bits not in (16, 32):
                 raise InvalidTypeError(f"{name} is float16, bfloat16 or float32; got {array.dtype}")
             wanted = x.shape[-1:] if name == "weight" else x.shape
             rule = "for x of ", x.shape, f", {name} has the shape ", wanted

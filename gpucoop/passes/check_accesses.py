@@ -7,7 +7,7 @@ from xdsl.dialects import memref, scf
 from xdsl.ir import Operation
 
 from gpucoop.builder import dtypes
-from gpucoop.builder.arrays import array_of
+from gpucoop.builder.arrays import address_of, array_of
 from gpucoop.builder.reporting import check
 from gpucoop.builder.values import Condition, Integer, Value, cast, number_of
 from gpucoop.dialects import kernel, nvvm, types
@@ -20,10 +20,11 @@ _WITH_OWN_RULES = (
     memref.SubviewOp,
     scf.ForOp,
     kernel.SharedOp,
+    kernel.AlignedOp,
     nvvm.MapSharedOp,
     nvvm.GridBarrierOp,
     nvvm.MbarrierOp,
-    nvvm.LoadMatricesOp,
+    nvvm.MatricesOp,
     nvvm.CopyAsyncOp,
 )
 
@@ -68,6 +69,10 @@ def _check(op: Operation) -> None:
         offset, allowed = _number(op.offset or 0), op.offsets
         is_inside = (offset >= 0) & (offset < allowed.stop) & (offset % allowed.step == 0)
         check(op.offset is None or is_inside, op.offset_rule, offset)
+    elif isinstance(op, kernel.AlignedOp):
+        array, multiple = array_of(op.source), op.multiple.value.data
+        is_aligned = (address_of(array) % multiple == 0) | (array.size == 0)
+        check(is_aligned, f"this array does not start at a multiple of {multiple} bytes")
     elif isinstance(op, nvvm.MapSharedOp):
         _check_index(_number(op.block), 0, math.prod(kernel.enclosing_kernel(op).cluster))
     elif isinstance(op, nvvm.GridBarrierOp):
@@ -77,10 +82,10 @@ def _check(op: Operation) -> None:
         if isinstance(op, nvvm.BulkLoadOp):
             size = array_of(op.source).shape[0] * types.bytes_of(types.element_of(op.source.type))
             check(size <= types.bytes_of(op.destination.type), "no room for ", size, " bytes")
-    elif isinstance(op, nvvm.LoadMatricesOp):
+    elif isinstance(op, nvvm.MatricesOp):
         length = WIDEST_ACCESS_BYTES // array_of(op.array).dtype.itemsize
         _check_access(Access(op.array, op.indices, False, length))
-        check(_number(op.indices[1]) % length == 0, "a row of ldmatrix is misaligned")
+        check(_number(op.indices[1]) % length == 0, f"a row of {op.name} is misaligned")
     elif isinstance(op, nvvm.CopyAsyncOp):
         _check_copy(op)
     elif isinstance(op, scf.ForOp):

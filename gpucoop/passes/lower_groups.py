@@ -11,16 +11,16 @@ from gpucoop.builder.coop.geometry import lane_mask
 from gpucoop.builder.coop.groups import Group, index_in_block, linear_index, this_block
 from gpucoop.builder.coordinates import block_idx, grid_dim, thread_idx
 from gpucoop.builder.instructions import warp_barrier, word
-from gpucoop.builder.tracer import current_tracer, emit, emit_plain
+from gpucoop.builder.tracer import current_tracer, emit_plain
 from gpucoop.builder.values import Number, Value, cast, to_index
-from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects import kernel, nvvm
 from gpucoop.dialects.coop import group_types, groups
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, at_start, replace
-from gpucoop.passes.shared_layout import reserve
+from gpucoop.passes.shared_layout import reserve_mbarriers
 from gpucoop.target import NAMED_BARRIERS, WARP_SIZE, Target
 
 
@@ -109,10 +109,9 @@ class _Barriers:
         self._mbarriers[group] = self._make_mbarriers(op, count)
 
     def _make_mbarriers(self, op: groups.SyncOp, count: int) -> SSAValue:
-        type_ = types.array_type(dtypes.int64.ir_type, [count], space=types.SHARED)
-        offset = reserve(op, types.bytes_of(type_), self._target)
         with at_start(self._function):
-            barriers = emit(kernel.SharedOp(type_, to_index(offset))).result
+            barriers = reserve_mbarriers(op, count, self._target)
+
             rank = _rank_in_block()
             operands = [barriers, rank.ssa, word(op.group_type.size).ssa]
             control.cond(rank < count, lambda: _emit_only(nvvm.MbarrierInitOp, *operands))

@@ -5,24 +5,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i64
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gpucoop.builder.lazy import LazyModule
-from gpucoop.builder.tracer import emit_plain
-from gpucoop.dialects import host, kernel, types
+from gpucoop.dialects import kernel, types
+from gpucoop.dialects.arrays import alignment_of_rows
 from gpucoop.dialects.coop import rings
 from gpucoop.dialects.coop.group_types import BLOCK, GroupType
 from gpucoop.dialects.facts import argument_facts
 from gpucoop.dialects.flow import array_roots, written_arguments
-from gpucoop.dialects.locations import error_at, location_of
+from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.nvvm.matrices import why_wgmma_cannot_read
 from gpucoop.dialects.remarks import add_remark
-from gpucoop.dialects.tensor_maps import TensorMapType, box_of
+from gpucoop.dialects.tile.arithmetic import MatmulOp
+from gpucoop.dialects.traits import IsView
 from gpucoop.dialects.walks import find_ops, ops_in
-from gpucoop.passes.rewriting import GroupPass, add_argument, at_start, replace
+from gpucoop.passes.rewriting import GroupPass, at_start, replace
 from gpucoop.passes.shared_layout import reserve
-from gpucoop.target import WARP_SIZE, Target
+from gpucoop.passes.tensor_maps import TensorMaps
+from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
 if TYPE_CHECKING:
     from gpucoop.providers import rings as lowered
@@ -35,7 +38,7 @@ class LowerRings(GroupPass):
     """Gives each ring its memory and two mbarriers a stage, and makes its ops waits and loads.
 
     A stage is full after an arrival for each of its arrays, or two from each thread that fills it,
-    and empty after one from each member of the group that reads it. For each array that TMA
+    and empty after one from each warp of the group that reads it. For each array that TMA
     takes tiles from, the kernel gets a tensor map.
     """
 
@@ -53,7 +56,7 @@ class LowerRings(GroupPass):
             ring: reserve(ring, each.stages * each.stage_bytes, target, each.alignment)
             for ring, each in sorted(layouts.items(), key=lambda pair: -pair[1].alignment)
         }
-        maps = _TensorMaps(function)
+        maps = TensorMaps(function)
         for ring, layout in layouts.items():
             add_remark(ring, f"ring of {layout.stages} stages", layout.summary)
             with at_start(function):
@@ -61,7 +64,7 @@ class LowerRings(GroupPass):
                     layout, offsets[ring], reserve(ring, layout.barrier_bytes, target)
                 )
             for op in _users_of(ring):
-                replace(op, partial(_lowered, op, stages, maps))
+                replace(op, partial(_lowered, op, stages, layout, maps))
             Rewriter.erase_op(ring)
 
 
@@ -70,7 +73,9 @@ def _users_of(ring: rings.RingOp) -> list[Operation]:
 
 
 def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
-    by_threads, users = ring.by_threads is not None, _users_of(ring)
+    users = _users_of(ring)
+    by_threads = ring.by_threads is not None or _falls_to_threads(ring, users, target)
+
     if not (target.has_mma if by_threads else target.has_tma):
         needed = "that threads fill needs sm_80" if by_threads else "needs sm_90"
         raise error_at(ring, f"a ring {needed} or later; the target is {target.name}")
@@ -82,9 +87,8 @@ def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
         raise error_at(
             ring, f"{filler.size} threads fill this ring; got the warp {first // WARP_SIZE}"
         )
-    layout = lowered.Layout(
-        ring.stages.value.data, ring.buffers.data, filler, readers, first, by_threads, target
-    )
+    how = first, by_threads, _only_wgmma_reads(ring, users), target
+    layout = lowered.Layout(ring.stages.value.data, ring.buffers.data, filler, readers, *how)
     if layout.stages % layout.siblings:
         raise error_at(
             ring,
@@ -92,6 +96,42 @@ def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
             f"or one could mistake another's turn for its own; got {layout.stages}",
         )
     return layout
+
+
+def _falls_to_threads(ring: rings.RingOp, users: list[Operation], target: Target) -> bool:
+    fills = [op for op in users if isinstance(op, rings.FillOp)]
+    pairs = [pair for op in fills for pair in zip(op.sources, ring.buffers, strict=True)]
+    can_serve = all(source.origin and rings.threads_can_fill(buffer) for source, buffer in pairs)
+    if ring.or_threads is None or not can_serve:
+        return False
+    reason = next(filter(None, (_why_not_tma(*pair, target) for pair in pairs)), None)
+    if reason:
+        add_remark(ring, "copier of a ring", "threads", {"tma": reason})
+    return reason is not None
+
+
+def _why_not_tma(source: rings.Source, buffer: types.ArrayType, target: Target) -> str | None:
+    if not target.has_tma:
+        return f"it needs sm_90; the target is {target.name}"
+    if alignment_of_rows(source.array, types.is_transposed(buffer)) < WIDEST_ACCESS_BYTES:
+        return (
+            "it is much faster, and needs a source that is contiguous along one of its last two "
+            "axes, and whose address and other strides are multiples of 16 bytes; pad its rows"
+        )
+    return None
+
+
+def _only_wgmma_reads(ring: rings.RingOp, users: list[Operation]) -> bool:
+    stages = {array for op in users for array in op.results}
+    for op in ops_in(kernel.enclosing_kernel(ring)):
+        arrays = [each for each in op.operands if isinstance(each.type, MemRefType)]
+        if op.has_trait(IsView) or stages.isdisjoint(array_roots(*arrays)):
+            continue
+        if not isinstance(op, MatmulOp) or op.in_flight is None:
+            return False
+        if any(why_wgmma_cannot_read(types.type_of_array(each)) for each in arrays):
+            return False
+    return True
 
 
 def _only(ring: rings.RingOp, groups: dict[Any, Any], verb: str) -> GroupType:
@@ -115,40 +155,17 @@ def _may_be_written(sources: Sequence[rings.Source], function: kernel.FuncOp) ->
     )
 
 
-def _lowered(op: Operation, stages: "lowered.Stages", maps: "_TensorMaps") -> list[SSAValue]:
+def _lowered(
+    op: Operation, stages: "lowered.Stages", layout: "lowered.Layout", maps: TensorMaps
+) -> list[SSAValue]:
     if isinstance(op, rings.TakeOp):
         return list(stages.take())
-    if isinstance(op, rings.FillOp) and rings.ring_of(op.ring).by_threads is not None:
+    if isinstance(op, rings.FillOp) and layout.by_threads:
         stages.fill_by_threads(op.sources)
     elif isinstance(op, rings.FillOp):
-        function, tiles = kernel.enclosing_kernel(op), rings.ring_of(op.ring).buffers
-        may_be_fresh = _may_be_written(op.sources, function)
-        stages.fill(op.sources, list(map(partial(maps.of, op), op.sources, tiles)), may_be_fresh)
+        pairs = zip(op.sources, layout.buffers, strict=True)
+        own = [maps.of(op, array, tile) if origin else None for (array, origin), tile in pairs]
+        stages.fill(op.sources, own, _may_be_written(op.sources, kernel.enclosing_kernel(op)))
     else:
         stages.release()
     return []
-
-
-class _TensorMaps:
-    def __init__(self, function: kernel.FuncOp) -> None:
-        self._function = function
-        self._made: dict[tuple[SSAValue, types.ArrayType], SSAValue] = {}
-
-    def of(self, fill: Operation, source: rings.Source, tile: types.ArrayType) -> SSAValue | None:
-        key = source.array, tile
-        if source.origin and key not in self._made:
-            self._made[key] = self._add_argument(fill, *key)
-        return self._made[key] if source.origin else None
-
-    def _add_argument(self, fill: Operation, array: SSAValue, tile: types.ArrayType) -> SSAValue:
-        assert isinstance(array, BlockArgument)
-        box = DenseArrayBase.from_list(i64, box_of(tile, len(types.type_of_array(array).shape)))
-        options = {"swizzled": UnitAttr()} if types.swizzle_of(tile) else {}
-
-        def describe(launch: host.LaunchOp) -> SSAValue:
-            given = [launch.arguments[array.index]]
-            return emit_plain(
-                host.TensorMapOp, given, [TensorMapType()], box=box, **options
-            ).results[0]
-
-        return add_argument(self._function, TensorMapType(), describe, location_of(fill))

@@ -19,6 +19,7 @@ from gpucoop.dialects.tile.layouts import DistributedType
 from gpucoop.dialects.views import access_of
 from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import GroupPass, before, replace
+from gpucoop.target import Target
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class LowerTiles(GroupPass):
         if not any(op.dialect_name() == "tile" for op in ops):
             return
         _fence_stores(ops)
-        _expand(ops)
+        _expand(ops, self.target)
+
         _dissolve(function)
 
 
@@ -49,14 +51,17 @@ def _fence_stores(ops: list[Operation]) -> None:
                 emit_plain(nvvm.ProxyFenceOp)
 
 
-def _expand(ops: list[Operation]) -> None:
-    from gpucoop.providers.tiles import LOWERINGS
+def _expand(ops: list[Operation], target: Target) -> None:
+    from gpucoop.providers.tiles import lowerings
 
+    functions, has_wgmma = lowerings(target), any(isinstance(op, nvvm.WgmmaOp) for op in ops)
     for op in ops:
         if isinstance(op, arithmetic.MatmulOp):
             raise error_at(op, f"{op.name} needs a provider; run expand-providers first")
-        if type(op) in LOWERINGS:
-            replace(op, partial(LOWERINGS[type(op)], op))
+        if isinstance(op, arithmetic.WaitOp) and not has_wgmma:
+            Rewriter.replace_op(op, [], op.started)
+        elif type(op) in functions:
+            replace(op, partial(functions[type(op)], op))
 
 
 def _dissolve(function: kernel.FuncOp) -> None:

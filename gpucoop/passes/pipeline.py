@@ -18,12 +18,15 @@ from gpucoop.passes.lower_grid import LowerGrid
 from gpucoop.passes.lower_groups import LowerGroups
 from gpucoop.passes.lower_rings import LowerRings
 from gpucoop.passes.lower_tiles import LowerTiles
+from gpucoop.passes.lower_turns import LowerTurns
 from gpucoop.passes.narrow_sums import NarrowSums
 from gpucoop.passes.normalize_copies import NormalizeCopies
+from gpucoop.passes.overlap_products import OverlapProducts
 from gpucoop.passes.plan_storage import PlanStorage
 from gpucoop.passes.propagate_facts import PropagateFacts
 from gpucoop.passes.select_providers import SelectHostProviders, SelectProviders
 from gpucoop.passes.simplify import Simplify
+from gpucoop.passes.stage_stores import StageStores
 from gpucoop.passes.unroll_loops import UnrollLoops
 from gpucoop.target import DEFAULT_ARCHITECTURE
 
@@ -44,11 +47,14 @@ def module_passes(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
         ExpandHostProviders(arch),
         PropagateFacts(),
         LaunchShape(arch, block),
+        OverlapProducts(arch),
         LowerRings(arch),
+        LowerTurns(arch),
         NarrowSums(),
         SelectProviders(arch),
         ExpandProviders(arch),
         LowerGrid(),
+        StageStores(arch),
     ]
 
 

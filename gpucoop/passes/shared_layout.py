@@ -1,8 +1,10 @@
 """Hands out the bytes of a block's shared memory."""
 
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Operation, SSAValue
 
+from gpucoop.builder.tracer import emit
+from gpucoop.builder.values import to_index
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.walks import find_ops
@@ -31,3 +33,10 @@ def reserve(user: Operation, size: int, target: Target, alignment: int = 1) -> i
         )
     function.attributes["shared_bytes"] = IntegerAttr(total, 64)
     return offset
+
+
+def reserve_mbarriers(user: Operation, count: int, target: Target) -> SSAValue:
+    """Trace an array of so many new mbarriers, which are not yet initialized."""
+    type_ = types.array_type(i64, [count], space=types.SHARED)
+    offset = reserve(user, types.bytes_of(type_), target)
+    return emit(kernel.SharedOp(type_, to_index(offset))).result

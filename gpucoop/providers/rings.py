@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TypeAlias
 
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import IndexType, IntegerAttr, UnitAttr
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import control, dtypes
-from gpucoop.builder.arrays import Array, ThreadData, array_of
-from gpucoop.builder.coop.groups import Group, index_in_block, this_block
-from gpucoop.builder.instructions import word
+from gpucoop.builder.arrays import Array, ThreadData, Window, address_of, array_of
+from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group, index_in_block, this_block
+from gpucoop.builder.instructions import warp_barrier, word
 from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
@@ -28,7 +27,7 @@ from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.rings import Source
 from gpucoop.dialects.tensor_maps import box_of
 from gpucoop.providers import tile_copies
-from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES, Target
+from gpucoop.target import LINE_BYTES, WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 from gpucoop.tma import MAX_TENSOR_EXTENT
 
 _BARRIER_BYTES = 8
@@ -47,6 +46,7 @@ class Layout:
     readers: GroupType
     first_filler: int
     by_threads: bool
+    only_wgmma_reads: bool
     target: Target
 
     @property
@@ -75,6 +75,16 @@ class Layout:
         return 2 * self.filler.size if self.by_threads else len(self.buffers)
 
     @property
+    def releases_by_warp(self) -> bool:
+        """Whether one lane arrives for its warp, which spares shared memory 31 updates."""
+        return self.readers.size % WARP_SIZE == 0
+
+    @property
+    def releases(self) -> int:
+        """An empty barrier's arrival count."""
+        return self.readers.size // (WARP_SIZE if self.releases_by_warp else 1)
+
+    @property
     def needs_fences(self) -> bool:
         """Whether threads fill what wgmma may read, which goes by another path than their own."""
         return (
@@ -83,7 +93,7 @@ class Layout:
 
     @property
     def summary(self) -> str:
-        counts = f"{self.arrivals} when full and {self.readers.size} when empty"
+        counts = f"{self.arrivals} when full and {self.releases} when empty"
         return (
             f"{self.stages * self.stage_bytes + self.barrier_bytes} bytes, arrival counts {counts}"
         )
@@ -113,7 +123,7 @@ class Stages:
             self._counts[count] = start
         for stage in range(block.rank(), layout.stages, block.count()):
             self._at(nvvm.MbarrierInitOp, stage, word(layout.arrivals).ssa)
-            self._at(nvvm.MbarrierInitOp, layout.stages + stage, word(layout.readers.size).ssa)
+            self._at(nvvm.MbarrierInitOp, layout.stages + stage, word(layout.releases).ssa)
 
     def _at(self, op_type: type[Operation], barrier: Number, *operands: SSAValue) -> Operation:
         return emit_plain(op_type, [self._barriers, word(barrier).ssa, *operands])
@@ -138,16 +148,30 @@ class Stages:
         return stage
 
     def fill_by_threads(self, sources: Sequence[Source]) -> None:
-        stage, arrays = self._free_stage(), [array_of(source.array) for source in sources]
-        for array, source, destination in zip(arrays, sources, self._arrays(stage), strict=True):
-            origin = list(map(from_index, source.origin))
-            is_aligned, *message = _origin_rule(array, origin)
-            check(is_aligned, *message)
-            arguments = Group(self._layout.filler), array, origin, array_of(destination)
-            control.cond(is_aligned, partial(tile_copies.copy_tile, *arguments))
+        stage = self._free_stage()
+
+        copies, filler = (
+            list(map(_as_they_lie, sources, self._arrays(stage))),
+            Group(self._layout.filler),
+        )
+        for (window, destination), buffer in zip(copies, self._layout.buffers, strict=True):
+            is_aligned, *message = _origin_rule(*window)
+            copy = partial(tile_copies.copy_tile, filler, *window, destination)
+            if types.is_transposed(buffer):
+                control.cond(
+                    is_aligned,
+                    copy,
+                    partial(tile_copies.copy_elements, filler, *window, destination),
+                )
+            else:
+                check(is_aligned, *message)
+                control.cond(is_aligned, copy)
         # Before CUDA 13.1, synccheck miscounts copies that are not an arrival, and ends the kernel.
         self._at(nvvm.AwaitCopiesOp, stage).properties["arrives"] = UnitAttr()
-        if self._layout.needs_fences and not all(map(tile_copies.is_asynchronous, arrays)):
+        stores = any(map(types.is_transposed, self._layout.buffers)) or not all(
+            tile_copies.is_asynchronous(window.array) for window, _ in copies
+        )
+        if self._layout.needs_fences and stores:
             emit_plain(nvvm.ProxyFenceOp)
         self._at(nvvm.MbarrierArriveOp, stage)
 
@@ -160,15 +184,15 @@ class Stages:
             if may_be_fresh:
                 emit_plain(nvvm.ProxyFenceOp, is_global=UnitAttr())
             for source, map_, array in zip(sources, maps, self._arrays(stage), strict=True):
-                self._load(stage, source, map_, array)
+                window, destination = _as_they_lie(source, array)
+                self._load(stage, window, map_, destination.ssa)
 
     @func
     def _load(
-        self, stage: Value, source: Source, map_: SSAValue | None, destination: SSAValue
+        self, stage: Value, source: Window, map_: SSAValue | None, destination: SSAValue
     ) -> None:
         """Starts a TMA load. One that breaks a rule would ruin the context, so is only reported."""
-        array = array_of(source.array)
-        capacity, origin = types.bytes_of(destination.type), list(map(from_index, source.origin))
+        (array, origin), capacity = source, types.bytes_of(destination.type)
         size = array.size * array.dtype.itemsize if map_ is None else capacity
         rules = _bulk_rules(array, size, capacity) if map_ is None else _tile_rules(array, origin)
         for holds, *message in rules:
@@ -178,7 +202,7 @@ class Stages:
             if map_ is None:
                 self._at(nvvm.BulkLoadOp, stage, array.ssa, destination)
             else:
-                self._load_panels(stage, map_, destination, list(map(_coordinate, origin)))
+                self._load_panels(stage, map_, destination, list(map(coordinate, origin)))
         else:
             self._at(nvvm.MbarrierArriveOp, stage)
 
@@ -208,19 +232,28 @@ class Stages:
 
     @func
     def release(self) -> None:
-        holds_any = self._counts[_HELD] > 0
+        layout, holds_any = self._layout, self._counts[_HELD] > 0
         check(holds_any, "the group holds no stage to release")
         if holds_any:
             self._counts[_HELD] -= 1
-            if not self._layout.by_threads:
+            if not layout.by_threads and not layout.only_wgmma_reads:
                 emit_plain(nvvm.ProxyFenceOp)  # TMA would not wait for reads in flight.
-            stage, _ = self._next(_RELEASED, self._layout.siblings)
-            self._at(nvvm.MbarrierArriveOp, self._layout.stages + stage)
+            stage, _ = self._next(_RELEASED, layout.siblings)
+            if layout.releases_by_warp:
+                warp_barrier(-1)
+            if not layout.releases_by_warp or PHYSICAL_WARP.rank() == 0:
+                self._at(nvvm.MbarrierArriveOp, layout.stages + stage)
+
+
+def _as_they_lie(source: Source, buffer: SSAValue) -> tuple[Window, Array]:
+    """A source and its array of a stage, both transposed if that array lies so."""
+    window = Window(array_of(source.array), tuple(map(from_index, source.origin)))
+    array = array_of(buffer)
+    return (window.mT, array.T) if types.is_transposed(array.type) else (window, array)
 
 
 def _bulk_rules(array: Array, size: Integer, capacity: int) -> list[_Rule]:
-    op = emit_plain(memref.ExtractAlignedPointerAsIndexOp, [array.ssa], [IndexType()])
-    excess, rule = from_index(op.results[0]) % WIDEST_ACCESS_BYTES, "a bulk load"
+    excess, rule = address_of(array) % WIDEST_ACCESS_BYTES, "a bulk load"
     is_aligned = (excess == 0) | (size == 0)
     return [
         (is_aligned, f"{rule} starts at a multiple of 16 bytes; got ", excess, " more"),
@@ -229,12 +262,13 @@ def _bulk_rules(array: Array, size: Integer, capacity: int) -> list[_Rule]:
     ]
 
 
-def _origin_rule(array: Array, origin: Sequence[Value]) -> _Rule:
+def _origin_rule(array: Array, origin: Sequence[Integer]) -> _Rule:
     unit = WIDEST_ACCESS_BYTES // array.dtype.itemsize
-    return origin[-1] % unit == 0, f"a tile's last origin is a multiple of {unit}; got ", origin[-1]
+    rule = f"a tile's origin on the contiguous axis is a multiple of {unit}; got "
+    return origin[-1] % unit == 0, rule, origin[-1]
 
 
-def _tile_rules(array: Array, origin: Sequence[Value]) -> list[_Rule]:
+def _tile_rules(array: Array, origin: Sequence[Integer]) -> list[_Rule]:
     has_elements = reduce(operator.and_, (extent > 0 for extent in array.shape))
     return [
         _origin_rule(array, origin),
@@ -242,6 +276,6 @@ def _tile_rules(array: Array, origin: Sequence[Value]) -> list[_Rule]:
     ]
 
 
-def _coordinate(origin: Value) -> Value:
+def coordinate(origin: Integer) -> Value:
     """An origin in 32 bits. One that they cannot hold is as far outside the array as any."""
     return word(clamp(origin, -MAX_TENSOR_EXTENT, MAX_TENSOR_EXTENT))

@@ -35,7 +35,7 @@ def is_asynchronous(array: Array) -> bool:
 
 
 @func
-def copy_tile(group: Group, array: Array, origin: list[Value], stage: Array) -> None:
+def copy_tile(group: Group, array: Array, origin: Sequence[Integer], stage: Array) -> None:
     """Copies a tile, with zeros outside the array. If `is_asynchronous`, it only starts."""
     unit, (rows, columns) = piece_bytes(array) // array.dtype.itemsize, stage.type.get_shape()
     # Neighbouring threads take neighbours in the array, and each keeps to one place across.
@@ -55,9 +55,20 @@ def copy_tile(group: Group, array: Array, origin: list[Value], stage: Array) -> 
 
 
 @func
+def copy_elements(group: Group, array: Array, origin: Sequence[Integer], stage: Array) -> None:
+    """The same for any origin, slowly."""
+    rows, columns = stage.type.get_shape()
+    inside = _Inside(array, origin, (rows, columns))
+    for place in range(group.rank(), rows * columns, group.count()):
+        row, column = divmod(place, columns)
+        source = (*origin[:-2], origin[-2] + row, origin[-1] + column)
+        stage[row, column] = array[source] if inside.count(row, column, 1) else array.dtype(0)
+
+
+@func
 def _copy_pieces(
     array: Array,
-    origin: list[Value],
+    origin: Sequence[Integer],
     stage: Array,
     places: Sequence[tuple[Integer, Integer]],
     counts: list[Value],
@@ -76,7 +87,7 @@ def _copy_pieces(
 class _Inside:
     """The rows and the columns of a tile that lie in its array, in 32 bits."""
 
-    def __init__(self, array: Array, origin: list[Value], shape: tuple[int, int]) -> None:
+    def __init__(self, array: Array, origin: Sequence[Integer], shape: tuple[int, int]) -> None:
         def clamped(bound: Integer, most: int) -> Value:
             return cast(clamp(bound, 0, most), dtypes.int32)
 
@@ -91,7 +102,7 @@ class _Inside:
         )
         self._bottom = select(has_matrix, bottom, 0)
 
-    def count(self, row: Value, column: Value, unit: int) -> Value:
+    def count(self, row: Integer, column: Integer, unit: int) -> Value:
         """How many elements of a piece lie in the array. The origin is a multiple of the unit."""
         has_start = (row >= self._top) & (row < self._bottom) & (column >= self._left)
         return select(has_start, clamp(self._right - column, 0, unit), 0)

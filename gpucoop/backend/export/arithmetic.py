@@ -10,12 +10,11 @@ from gpucoop.backend.export.exporter import (
     F32,
     F64,
     I1,
-    I16,
     LLVM,
     Exported,
     Exporter,
     Rules,
-    is_half,
+    is_narrow_float,
     scalar_type,
 )
 from gpucoop.builder import dtypes
@@ -106,9 +105,9 @@ def _flagged_intrinsic(exporter: Exporter, op: Operation) -> LLVM:
 def _constant(exporter: Exporter, op: arith.ConstantOp) -> LLVM:
     assert isinstance(op.value, IntegerAttr | FloatAttr)
     number, type_ = op.value.value.data, op.result.type
-    if is_half(type_):
-        half = np.array(number, dtypes.from_ir(type_).dtype)
-        return I16(int(half.view(np.int16)))
+    if is_narrow_float(type_):
+        narrow = np.array(number, dtypes.from_ir(type_).dtype)
+        return scalar_type(type_)(int(narrow.view(f"i{narrow.itemsize}")))
     return scalar_type(type_)(number)
 
 
@@ -196,7 +195,7 @@ def _resize_integer(exporter: Exporter, op: Operation) -> LLVM:
 @rules(arith.ExtFOp, arith.TruncFOp)
 def _resize_float(exporter: Exporter, op: Operation) -> LLVM:
     (value,), type_ = _widened(exporter, op), op.results[0].type
-    if is_half(type_):
+    if is_narrow_float(type_):
         return exporter.narrow(value, type_)
     resize = exporter.builder.fpext if types.bits_of(type_) == 64 else exporter.builder.fptrunc
     return resize(value, scalar_type(type_))
@@ -206,7 +205,7 @@ def _resize_float(exporter: Exporter, op: Operation) -> LLVM:
 def _to_float(exporter: Exporter, op: Operation) -> LLVM:
     builder, value, type_ = exporter.builder, exporter[op.operands[0]], op.results[0].type
     convert = builder.sitofp if isinstance(op, arith.SIToFPOp) else builder.uitofp
-    if not is_half(type_):
+    if not is_narrow_float(type_):
         return convert(value, scalar_type(type_))
     # An integer that float32 would round is infinite as float16, but finite as bfloat16.
     is_exact = type_ == f16 or value.type.width <= 16

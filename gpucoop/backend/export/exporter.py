@@ -1,6 +1,6 @@
 """Walks a kernel, and finds in a table how to export each op.
 
-Scalars become LLVM values, with both kinds of 16-bit float held as their bits. Vectors become
+Scalars become LLVM values, with floats of 8 and 16 bits held as their bits. Vectors become
 tuples, and arrays a pointer with extents and strides.
 """
 
@@ -14,6 +14,7 @@ from llvmlite import ir
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from gpucoop.backend.export import float8
 from gpucoop.backend.export.parameters import (
     dynamic_fields,
     parameter_format,
@@ -57,13 +58,13 @@ class ArrayParts(NamedTuple):
     strides: list[LLVM]
 
 
-def is_half(type_: Attribute) -> bool:
-    return types.is_float(type_) and types.bits_of(type_) == 16
+def is_narrow_float(type_: Attribute) -> bool:
+    return types.is_float(type_) and types.bits_of(type_) < 32
 
 
 def scalar_type(type_: Attribute) -> LLVM:
     bits = types.bits_of(type_)
-    return {32: F32, 64: F64}.get(bits, I16) if types.is_float(type_) else ir.IntType(bits)
+    return {32: F32, 64: F64}[bits] if types.is_float(type_) and bits >= 32 else ir.IntType(bits)
 
 
 def stored_type(type_: Attribute) -> LLVM:
@@ -75,7 +76,7 @@ def parameter_types(type_: Attribute, pointer: LLVM) -> list[LLVM]:
         return [pointer, *[I64] * len(dynamic_fields(type_))]
     if isinstance(type_, TensorMapType):
         return [POINTER]
-    return [F32 if is_half(type_) else stored_type(type_)]
+    return [F32 if is_narrow_float(type_) else stored_type(type_)]
 
 
 class Exporter(ABC):
@@ -152,8 +153,8 @@ class Exporter(ABC):
 
     def _argument(self, type_: Attribute, facts: Facts, parameters: Iterator[LLVM]) -> Exported:
         first = next(parameters)
-        if is_half(type_):
-            return self.round_to_half(first, type_)
+        if is_narrow_float(type_):
+            return self.narrow(first, type_)
         if isinstance(type_, TensorMapType):
             return first
         if not isinstance(type_, MemRefType):
@@ -288,10 +289,14 @@ class Exporter(ABC):
 
     def widen(self, value: LLVM, type_: Attribute) -> LLVM:
         """A scalar in the type that its arithmetic is done in."""
-        return self.extend_half(value, type_) if is_half(type_) else value
+        if types.is_float8(type_):
+            return float8.extend(self, value, type_)
+        return self.extend_half(value, type_) if is_narrow_float(type_) else value
 
     def narrow(self, value: LLVM, type_: Attribute) -> LLVM:
-        return self.round_to_half(value, type_) if is_half(type_) else value
+        if types.is_float8(type_):
+            return float8.round_to(self, value, type_)
+        return self.round_to_half(value, type_) if is_narrow_float(type_) else value
 
     def image(self, code: bytes) -> KernelImage:
         function = self.function

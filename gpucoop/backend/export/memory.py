@@ -20,10 +20,11 @@ from gpucoop.backend.export.exporter import (
     Rules,
     stored_type,
 )
-from gpucoop.backend.export.swizzles import swizzled_address
+from gpucoop.backend.export.swizzles import swizzled_address, view_address
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.flow import array_roots
 from gpucoop.dialects.locations import error_at
+from gpucoop.dialects.tile.views import ViewOp
 from gpucoop.dialects.views import Index, slices_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -186,7 +187,7 @@ def _address(exporter: Exporter, op: memref.ExtractAlignedPointerAsIndexOp) -> L
     return exporter.builder.ptrtoint(exporter[op.source].pointer, I64)
 
 
-@rules(memref.CastOp)
+@rules(memref.CastOp, kernel.AlignedOp)
 def _cast(exporter: Exporter, op: Operation) -> Exported:
     return exporter[op.operands[0]]
 
@@ -200,6 +201,18 @@ def _subview(exporter: Exporter, op: memref.SubviewOp) -> ArrayParts:
             view.shape.append(_number(exporter, each.size))
             view.strides.append(exporter.builder.mul(stride, _number(exporter, each.step)))
     return view
+
+
+@rules(kernel.TransposeOp)
+def _transpose(exporter: Exporter, op: kernel.TransposeOp) -> ArrayParts:
+    pointer, *numbers = exporter[op.source]
+    return ArrayParts(pointer, *([*each[:-2], each[-1], each[-2]] for each in numbers))
+
+
+@rules(ViewOp)
+def _swizzled_view(exporter: Exporter, op: ViewOp) -> ArrayParts:
+    pointer = view_address(exporter, op.source, exporter[op.row], exporter[op.column])
+    return exporter.array(pointer, types.type_of_array(op.result), iter(()))
 
 
 @rules(memref.AllocaOp)

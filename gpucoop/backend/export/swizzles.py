@@ -5,36 +5,59 @@ from xdsl.ir import SSAValue
 
 from gpucoop.backend.export.exporter import I32, I64, LLVM, Exporter
 from gpucoop.dialects import nvvm, types
-from gpucoop.dialects.swizzles import PERIOD_ROWS, WIDTHS
+from gpucoop.dialects.swizzles import PERIOD_ROWS, WIDTHS, Panels
 from gpucoop.dialects.tile.arithmetic import STEP_BYTES
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 
+_TRANSPOSED_STEP_ROWS = 16
+
+
+def _as_it_lies(exporter: Exporter, array: SSAValue, *index: LLVM) -> tuple[Panels, LLVM, LLVM]:
+    """The row of an element in the panels, and its byte from the start of the first."""
+    builder, type_ = exporter.builder, types.type_of_array(array)
+    panels = types.panels_of(type_)
+    row, column = (builder.trunc(each, I32) for each in panels.as_it_lies(*index))
+    byte = builder.mul(column, I32(types.bytes_of(type_.element_type)))
+    return panels, row, builder.add(byte, I32(panels.first_byte)) if panels.first_byte else byte
+
+
+def _row_start(exporter: Exporter, panels: Panels, row: LLVM, byte: LLVM) -> LLVM:
+    builder, width = exporter.builder, I32(panels.width)
+    rows_before = builder.add(builder.mul(builder.udiv(byte, width), I32(panels.panel_rows)), row)
+    return builder.mul(rows_before, width)
+
 
 def swizzled_address(exporter: Exporter, array: SSAValue, row: LLVM, column: LLVM) -> LLVM:
-    builder, type_ = exporter.builder, types.type_of_array(array)
-    width, rows = types.swizzle_of(type_), type_.get_shape()[0]
-    row = builder.trunc(row, I32)
-    byte = builder.mul(builder.trunc(column, I32), I32(types.bytes_of(type_.element_type)))
-    line = builder.udiv(builder.urem(row, I32(PERIOD_ROWS)), I32(LINE_BYTES // width))
+    builder, (panels, row, byte) = exporter.builder, _as_it_lies(exporter, array, row, column)
+    line = builder.udiv(builder.urem(row, I32(PERIOD_ROWS)), I32(LINE_BYTES // panels.width))
     in_row = builder.xor(
-        builder.urem(byte, I32(width)), builder.mul(line, I32(WIDEST_ACCESS_BYTES))
+        builder.urem(byte, I32(panels.width)), builder.mul(line, I32(WIDEST_ACCESS_BYTES))
     )
-    rows_before = builder.add(builder.mul(builder.udiv(byte, I32(width)), I32(rows)), row)
-    offset = builder.add(builder.mul(rows_before, I32(width)), in_row)
+    offset = builder.add(_row_start(exporter, panels, row, byte), in_row)
     return exporter.offset(exporter[array].pointer, offset)
+
+
+def view_address(exporter: Exporter, array: SSAValue, row: LLVM, column: LLVM) -> LLVM:
+    """Where a view's first row starts, in its first panel."""
+    start = _row_start(exporter, *_as_it_lies(exporter, array, row, column))
+    return exporter.offset(exporter[array].pointer, start)
 
 
 def descriptors(exporter: Exporter, op: nvvm.WgmmaOp, array: SSAValue, row: int = 0) -> list[LLVM]:
     """wgmma's matrix descriptor for each step: the address in the low word, the layout above."""
-    builder, type_ = exporter.builder, types.type_of_array(array)
-    width, rows = types.swizzle_of(type_), type_.get_shape()[0]
+    builder, panels = exporter.builder, types.panels_of(types.type_of_array(array))
     # Shared addresses have 18 bits, so no mask is needed.
     first = builder.lshr(exporter.shared_address(exporter[array].pointer), I32(4))
-    layout = I32(PERIOD_ROWS * width >> 4 | 1 + WIDTHS.index(width) << 30)
+    layout = I32(PERIOD_ROWS * panels.width >> 4 | 1 + WIDTHS.index(panels.width) << 30)
+    # Only a step of a transposed operand spans several panels.
+    leading = panels.panel_bytes >> 4 if panels.is_transposed else 1
 
     def of_step(step: int) -> LLVM:
-        panel, byte = divmod(step * STEP_BYTES, width)
-        low = builder.add(first, I32((panel * rows + row) * width + byte >> 4 | 1 << 16))
+        if panels.is_transposed:
+            start = panels.start_of(step * _TRANSPOSED_STEP_ROWS, 2 * row)
+        else:
+            start = panels.start_of(row, step * STEP_BYTES)
+        low = builder.add(first, I32(start >> 4 | leading << 16))
         words = ir.Constant(ir.VectorType(I32, 2), [I32(0), layout])
         return builder.bitcast(builder.insert_element(words, low, I32(0)), I64)
 

@@ -172,6 +172,22 @@ def _rsqrt(exporter: SimulatorExporter, op: nvvm.RsqrtOp) -> LLVM:
     return exporter.builder.fdiv(F32(1), exporter.overloaded("sqrt", exporter[op.operand]))
 
 
+@rules(nvvm.SpecialFunctionOp)
+def _special_function(exporter: SimulatorExporter, op: nvvm.SpecialFunctionOp) -> LLVM:
+    builder, name, x = exporter.builder, op.function.data, exporter[op.operand]
+
+    def flushed(value: LLVM) -> LLVM:
+        is_tiny = builder.fcmp_ordered("<", exporter.overloaded("fabs", value), F32(2.0**-126))
+        return builder.select(is_tiny, builder.fmul(value, F32(0)), value)
+
+    if name == "tanh":
+        return exporter.overloaded(name, x)
+    x = flushed(x)
+    if name != "rcp":
+        x = exporter.overloaded({"ex2": "exp2", "lg2": "log2", "rsqrt": "sqrt"}.get(name, name), x)
+    return flushed(builder.fdiv(F32(1), x) if name in ("rcp", "rsqrt") else x)
+
+
 @rules(kernel.FenceOp)
 def _fence(exporter: SimulatorExporter, op: kernel.FenceOp) -> None:
     exporter.races.fence(op)

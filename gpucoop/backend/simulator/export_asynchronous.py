@@ -1,4 +1,7 @@
-"""The CPU meaning of mbarriers and of asynchronous loads. Python moves the data."""
+"""The CPU meaning of mbarriers and of asynchronous copies. Python moves the data."""
+
+from functools import reduce
+from itertools import product
 
 from xdsl.ir import Operation
 
@@ -8,6 +11,7 @@ from gpucoop.backend.interface import SiteKind
 from gpucoop.backend.simulator.exporter import SimulatorExporter
 from gpucoop.backend.simulator.races.state import Access
 from gpucoop.dialects import nvvm, types
+from gpucoop.dialects.tensor_maps import box_of
 
 rules = Rules()
 
@@ -16,6 +20,8 @@ _SITE_KINDS: dict[type[Operation], SiteKind] = {
     nvvm.TensorLoadOp: "tensor load",
     nvvm.CopyAsyncOp: "cp async",
     nvvm.AwaitCopiesOp: "await copies",
+    nvvm.TensorStoreOp: "tensor store",
+    nvvm.AwaitStoresOp: "await stores",
 }
 
 
@@ -91,6 +97,37 @@ def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
     origin = (exporter.builder.sext(exporter[each], I64) for each in op.origin)
     what = destination, I64(len(op.bytes)), exporter[op.map], *origin
     _start_load(exporter, op, _mbarrier_words(exporter, op)[0], *what)
+
+
+@rules(nvvm.TensorStoreOp)
+def _tensor_store(exporter: SimulatorExporter, op: nvvm.TensorStoreOp) -> None:
+    """Start a TMA store. To the race checker the thread reads and writes all of it now."""
+    source, size = exporter[op.source].pointer, types.bytes_of(op.source.type)
+    origin = [exporter.builder.sext(exporter[each], I64) for each in op.origin]
+    exporter.races.access(op, op.source, source, size, Access.READS)
+    _report_rows(exporter, op, origin)
+    _to_tma(exporter, op, exporter.thread, source, I64(size), exporter[op.map], *origin)
+
+
+def _report_rows(exporter: SimulatorExporter, op: nvvm.TensorStoreOp, origin: list[LLVM]) -> None:
+    builder, array, tile = exporter.builder, exporter[op.array], types.type_of_array(op.source)
+    (*sides, columns), itemsize = box_of(tile, len(origin)), types.bytes_of(tile.element_type)
+    count = exporter.overloaded("smin", builder.sub(array.shape[-1], origin[-1]), I64(columns))
+    for steps in product(*map(range, sides)):
+        index = [builder.add(a, I64(b)) for a, b in zip(origin, (*steps, 0), strict=True)]
+        tests = [builder.icmp_unsigned("<", *pair) for pair in zip(index, array.shape, strict=True)]
+        with builder.if_then(reduce(builder.and_, tests)):
+            start = builder.mul(
+                reduce(builder.add, map(builder.mul, index, array.strides)), I64(itemsize)
+            )
+            pointer, size = exporter.offset(array.pointer, start), builder.mul(count, I64(itemsize))
+            exporter.races.access(op, op.array, pointer, size, Access.WRITES)
+
+
+@rules(nvvm.AwaitStoresOp)
+def _await_stores(exporter: SimulatorExporter, op: nvvm.AwaitStoresOp) -> None:
+    what = op.pending.value.data, op.only_reads is None
+    _to_tma(exporter, op, exporter.thread, *(I64(int(each)) for each in what))
 
 
 @rules(nvvm.CopyAsyncOp)

@@ -38,12 +38,16 @@ class Event(IntEnum):
 
 
 class Product(IntEnum):
-    """Where a thread puts the parts of a wgmma, in 32-bit words. Its sums come first."""
+    """Where a thread puts the parts of a wgmma, in 32-bit words. Its sums come first.
+
+    For a wait, it puts the sums likewise, and at `WAIT` their number and that of pending products.
+    """
 
     SHAPE = MOST_WGMMA_COLUMNS // 2
-    RIGHT = SHAPE + 4
+    RIGHT = SHAPE + 6
     LEFT = RIGHT + 2 * MOST_WGMMA_STEPS
-    WORDS = LEFT + 4 * MOST_WGMMA_STEPS
+    WAIT = LEFT + 4 * MOST_WGMMA_STEPS
+    WORDS = WAIT + 2
 
 
 def _words(*names: str) -> list[tuple[str, type]]:

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucoop.backend.interface import Site
-from gpucoop.backend.simulator import native, tensor_cores
+from gpucoop.backend.simulator import native
 from gpucoop.backend.simulator.layout import MACHINE, THREAD, Event, Product, untouched_bytes
 from gpucoop.backend.simulator.native import LinkedKernel
 from gpucoop.backend.simulator.races import messages
 from gpucoop.backend.simulator.races import state as races
+from gpucoop.backend.simulator.tensor_cores import TensorCores
 from gpucoop.backend.simulator.tma import Tma
 from gpucoop.errors import DeviceError
 from gpucoop.printf import render
@@ -76,7 +77,9 @@ class Machine:
         self._image = image = kernel.image
         self.tma = Tma()
         self._wgmmas: Counter[tuple[Site, int]] = Counter()
+        self._tensor_cores: dict[int, TensorCores] = {}
         blocks = launch.blocks_of_a_machine
+
         count = blocks * math.prod(image.block)
         self.record = np.zeros((), MACHINE)
         self.threads = np.zeros(count, THREAD)
@@ -149,6 +152,8 @@ class Machine:
         elif event == Event.CLUSTER_ENDED:
             self.tma.require_idle()
             self._require_whole_warpgroups()
+            self._tensor_cores.clear()
+
         return event
 
     def take_has_worked(self) -> bool:
@@ -168,7 +173,7 @@ class Machine:
         site = self._image.sites[thread["site"]]
         if site.kind in ("print", "assert"):
             self._show(site, thread)
-        elif site.kind in ("mma", "wgmma"):
+        elif site.kind in ("mma", "wgmma", "wgmma wait"):
             self._multiply(site, thread)
         else:
             self.tma.answer(site, self.record["values"].tolist())
@@ -191,7 +196,8 @@ class Machine:
         stacks = self._stacks[first["index"] :][:WARP_SIZE].view(np.uint32)
         start = (int(self.record["values"][0]) - stacks.ctypes.data) // stacks.itemsize
         shared = self._memory[first["block"] * self._block_bytes :][: self._block_bytes]
-        tensor_cores.multiply(site.kind, site.format, stacks[:, start:][:, : Product.WORDS], shared)
+        cores = self._tensor_cores.setdefault(int(first["index"]), TensorCores(shared))
+        cores.run(site.kind, site.format, stacks[:, start:][:, : Product.WORDS])
 
     def _require_whole_warpgroups(self) -> None:
         """Check that whole warpgroups ran each wgmma. A barrier there would hide a missing one."""

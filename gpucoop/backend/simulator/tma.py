@@ -1,14 +1,16 @@
 """The simulator's TMA, which is as slow as the rules allow.
 
 A load poisons its destination when it starts, and moves its data only when a thread waits for its
-barrier. So a missing wait, or a stage that is released too early, gives a wrong answer.
+barrier. So a missing wait, or a stage that is released too early, gives a wrong answer. A store
+likewise reads its tile, and writes it, only when its thread waits for that.
 """
 
 import ctypes
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,9 +47,26 @@ class _Load(NamedTuple):
     finish: Callable[[], object]
 
 
+class _Store:
+    def __init__(self, site: Site, source: int, size: int, map_: int, *origin: int) -> None:
+        self.site, self._box = site, _Box(source, size, map_, origin, site)
+        if source % LINE_BYTES or self._box.is_illegal_for_a_store:
+            raise DeviceError("this tensor store is misaligned, or starts below 0", site.location)
+        self._tile: Any = None
+
+    def read(self) -> None:
+        if self._tile is None:
+            self._tile = self._box.swizzled()
+
+    def write(self) -> None:
+        for key, part in self._box.overlap():
+            part[...] = self._tile[key]
+
+
 class Tma:
     def __init__(self) -> None:
         self._pending: dict[int, list[_Load]] = {}
+        self._stores: dict[int, list[_Store]] = {}
 
     def answer(self, site: Site, values: Sequence[int]) -> None:
         """Serve a report: a barrier's address, and for a load its destination, size and source."""
@@ -56,8 +75,18 @@ class Tma:
             self._finish(barrier)
         elif site.kind == "await copies":
             self._hand_over(destination, barrier)
+        elif site.kind == "tensor store":
+            self._stores.setdefault(barrier, []).append(_Store(site, *values[1:]))
+        elif site.kind == "await stores":
+            self._await_stores(self._stores.get(barrier, []), *values[1:3])
         else:
             self._pending.setdefault(barrier, []).append(_start(site, *values[1:]))
+
+    def _await_stores(self, stores: list[_Store], pending: int, writes: int) -> None:
+        for store in stores[: max(len(stores) - pending, 0)]:
+            store.read()
+            if writes:
+                stores.pop(0).write()
 
     def _hand_over(self, thread: int, barrier: int) -> None:
         """Give a thread's `cp.async` copies to a barrier, which counts them as one load."""
@@ -72,6 +101,10 @@ class Tma:
             _awaited(barrier).value -= load.units
 
     def require_idle(self) -> None:
+        for store in chain(*self._stores.values()):
+            message = "the block has ended, and its thread has not waited for this store"
+            raise DeviceError(message, store.site.location)
+
         for load, *_ in self._pending.values():
             raise DeviceError(
                 "the block has ended, and no thread has waited for this load; it could land in the "
@@ -96,7 +129,7 @@ def _start(site: Site, destination: int, size: int, source: int, *details: int) 
         finish = partial(ctypes.memmove, destination, source, size)
     else:
         is_aligned = destination % LINE_BYTES == 0
-        finish = partial(_load_tile, destination, size, source, details, site)
+        finish = _Box(destination, size, source, details, site).load
     if not is_aligned:
         raise DeviceError(f"this {site.kind} is misaligned", site.location)
     ctypes.memset(destination, POISON, size)
@@ -108,22 +141,49 @@ def _load_piece(destination: int, size: int, source: int, present: int) -> None:
     ctypes.memmove(destination, source, present)
 
 
-def _load_tile(destination: int, size: int, map_: int, origin: Sequence[int], site: Site) -> None:
-    pointer, rank, itemsize, swizzle, *numbers = _MAP.unpack(ctypes.string_at(map_, _MAP.size))
-    shape, strides, box = (numbers[part * MAX_TENSOR_RANK :][:rank] for part in range(3))
-    if math.prod(box) * itemsize != size:
-        raise DeviceError(f"the tensor map is for tiles of {tuple(box)}", site.location)
-    tile = _array(destination, box, None, itemsize)
-    tile[...] = 0
-    axes = list(zip(origin, box, shape, strict=False))
-    inside = [range(max(start, 0), min(start + side, extent)) for start, side, extent in axes]
-    if all(inside):
-        first = pointer + itemsize * sum(a.start * b for a, b in zip(inside, strides, strict=True))
-        key = tuple(slice(a.start - b, a.stop - b) for a, b in zip(inside, origin, strict=False))
-        tile[key] = _array(first, list(map(len, inside)), strides, itemsize)
-    if swizzle:
-        words, places = _array(destination, [size // 8], None, 8), np.arange(0, size, 8)
-        words[(swizzled(destination + places, swizzle) - destination) // 8] = words.copy()
+class _Box:
+    """A tile in shared memory, and its place in the array of a tensor map."""
+
+    def __init__(
+        self, address: int, size: int, map_: int, origin: Sequence[int], site: Site
+    ) -> None:
+        self._pointer, rank, itemsize, self._swizzle, *numbers = _MAP.unpack(
+            ctypes.string_at(map_, _MAP.size)
+        )
+        self._shape, self._strides, box = (numbers[n * MAX_TENSOR_RANK :][:rank] for n in range(3))
+        if math.prod(box) * itemsize != size:
+            raise DeviceError(f"the tensor map is for tiles of {tuple(box)}", site.location)
+        self._origin, self._tile = origin[:rank], _array(address, box, None, itemsize)
+
+    @property
+    def is_illegal_for_a_store(self) -> bool:
+        first_byte = self._origin[-1] * self._tile.itemsize
+        return min(self._origin) < 0 or first_byte % WIDEST_ACCESS_BYTES != 0
+
+    def overlap(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """The part of the tile that lies in the array, if any: as a key, and as it is there."""
+        axes = zip(self._origin, self._tile.shape, self._shape, strict=True)
+        inside = [range(max(start, 0), min(start + side, extent)) for start, side, extent in axes]
+        if all(inside):
+            itemsize, strides = self._tile.itemsize, self._strides
+            first = sum(a.start * b for a, b in zip(inside, strides, strict=True)) * itemsize
+            pairs = zip(inside, self._origin, strict=True)
+            key = tuple(slice(a.start - b, a.stop - b) for a, b in pairs)
+            yield key, _array(self._pointer + first, list(map(len, inside)), strides, itemsize)
+
+    def swizzled(self) -> NDArray[Any]:
+        """A copy of the tile whose pieces have changed places, or changed back."""
+        address, tile = self._tile.ctypes.data, self._tile
+        places = address + np.arange(0, tile.nbytes, 8)
+        order = (swizzled(places, self._swizzle or WIDEST_ACCESS_BYTES) - address) // 8
+        words: NDArray[Any] = tile.reshape(-1).view(np.uint64)[order]
+        return words.view(tile.dtype).reshape(tile.shape)
+
+    def load(self) -> None:
+        self._tile[...] = 0
+        for key, part in self.overlap():
+            self._tile[key] = part
+        self._tile[...] = self.swizzled()
 
 
 def _array(

@@ -13,7 +13,7 @@ from gpucoop.builder.bounds import NOT_NEGATIVE, Bounds
 from gpucoop.builder.coordinates import block_idx, grid_dim
 from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.promotion import as_value
-from gpucoop.builder.tracer import current_tracer, emit_plain
+from gpucoop.builder.tracer import current_tracer, emit_plain, verified
 from gpucoop.builder.values import (
     Condition,
     Integer,
@@ -22,7 +22,7 @@ from gpucoop.builder.values import (
     from_index,
     require_positive_constant,
 )
-from gpucoop.dialects.coop import group_types
+from gpucoop.dialects.coop import group_types, turns
 from gpucoop.dialects.coop import groups as ops
 from gpucoop.dialects.coop.group_types import (
     BLOCK,
@@ -100,6 +100,14 @@ class Group:
         emit_plain(ops.SyncOp, [collective_group(self).emit()])
 
     sync_aligned = sync
+
+    def take_turn(self) -> None:
+        """Wait until the sibling before this group has passed its turn. The first one starts."""
+        verified(emit_plain(turns.TakeTurnOp, [self.emit()]))
+
+    def pass_turn(self) -> None:
+        """Let the next sibling take its turn, and go on at once."""
+        verified(emit_plain(turns.PassTurnOp, [self.emit()]))
 
     def group_by(self, count: int, exhaustive: bool = True) -> "Group":
         """Cut a warp into groups of `count` lanes, or a block or role into such of warps."""

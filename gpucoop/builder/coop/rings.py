@@ -11,7 +11,9 @@ from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DTypeLike
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import require_positive_constant, to_index
+from gpucoop.dialects import types
 from gpucoop.dialects.coop import rings
+from gpucoop.dialects.swizzles import swizzle_problem
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
 
@@ -22,7 +24,8 @@ class Ring:
 
     Args:
         swizzled: whether the arrays are laid out for `tile.matmul`.
-        copier: "tma", which needs sm_90; or "threads", for tiles of any array from sm_80 on.
+        copier: "tma", which needs sm_90; or "threads", for tiles of any array from sm_80 on. By
+            default it is TMA wherever that can serve.
         warp: which warp's first thread starts the loads of "tma". Rings on different warps do not
             hold each other up.
     """
@@ -32,10 +35,10 @@ class Ring:
         stages: int,
         *arrays: tuple[int | Sequence[int], DTypeLike],
         swizzled: bool = False,
-        copier: str = "tma",
+        copier: str | None = None,
         warp: int = 0,
     ) -> None:
-        if copier not in ("tma", "threads"):
+        if copier not in (None, "tma", "threads"):
             raise InvalidValueError(f"the copier is 'tma' or 'threads'; got {describe(copier)}")
         if not isinstance(warp, int):
             raise InvalidTypeError(f"the warp is a constant integer; got {describe(warp)}")
@@ -45,12 +48,14 @@ class Ring:
                 f"a ring takes a (shape, dtype) pair for each array; got {describe(arrays)}"
             )
         self._dtypes = [dtypes.as_dtype(dtype) for _, dtype in arrays]
-        self._types = [shared_type(*each, swizzled) for each in arrays]
-        properties = {"stages": IntegerAttr(count, 64), "buffers": ArrayAttr(self._types)}
+        buffers = ArrayAttr([shared_type(*each, swizzled) for each in arrays])
+        properties = {"stages": IntegerAttr(count, 64), "buffers": buffers}
         op = rings.RingOp.create(result_types=[rings.RingType()], properties=properties)
         op.warp = IntegerAttr(warp, 64) if warp else None
         op.by_threads = UnitAttr() if copier == "threads" else None
-        self._ssa = verified(current_tracer().prepend(op)).result
+        op.or_threads = None if copier else UnitAttr()
+        self._op = verified(current_tracer().prepend(op))
+        self._ssa = op.result
 
     def fill(self, *sources: Array | Window) -> None:
         """Wait for the next stage to be free, and start loading a source into each of its arrays.
@@ -64,11 +69,25 @@ class Ring:
             if tile.array.dtype is not dtype:
                 raise InvalidTypeError(f"a load does not cast; got {tile.array.dtype} for {dtype}")
         parts = [rings.Source(array.ssa, list(map(to_index, origin))) for array, origin in tiles]
+        if self._ssa.first_use is None and len(tiles) == len(self._dtypes):
+            self._op.buffers = ArrayAttr(map(self._like, self._op.buffers, tiles))
         verified(emit(rings.FillOp(self._ssa, parts)))
+
+    def _like(self, buffer: types.ArrayType, source: Window) -> types.ArrayType:
+        """The layout that takes the source as it lies, so that it is copied in whole vectors."""
+        shape, dtype = buffer.get_shape()[::-1], source.array.dtype
+        if not types.swizzle_of(buffer) or not types.is_column_major(source.array.type):
+            return buffer
+        # Threads can transpose as they copy, which wgmma needs of all but 16-bit operands.
+        is_needed = self._op.by_threads is None or dtype.bits == 16
+        if not is_needed or swizzle_problem(shape, dtype.itemsize):
+            return buffer
+        return types.transposed(shared_type(shape, dtype, swizzled=True))
 
     def take(self, group: Group) -> Any:
         """Wait for the group's next stage, and give its array, or a tuple of several."""
-        op = emit_plain(rings.TakeOp, [collective_group(group).emit(), self._ssa], self._types)
+        operands = [collective_group(group).emit(), self._ssa]
+        op = emit_plain(rings.TakeOp, operands, self._op.buffers.data)
         arrays = tuple(map(Array, verified(op).results, self._dtypes))
         return arrays if len(arrays) > 1 else arrays[0]
 

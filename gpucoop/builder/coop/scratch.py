@@ -45,9 +45,11 @@ class Slots:
         return Slots(instructions.peer(array, block) for array in self._arrays)
 
 
-def scratch_array(group: Group, count: int, dtype: DType) -> Array:
+def scratch_array(group: Group, shape: int | tuple[int, ...], dtype: DType) -> Array:
     """An array of the group's own. `plan-storage` keeps it safe from earlier and later users."""
-    type_ = types.array_type(dtype.ir_type, [count], space=types.SHARED)
+    type_ = types.array_type(
+        dtype.ir_type, (shape,) if isinstance(shape, int) else shape, space=types.SHARED
+    )
     return Array(emit_plain(ScratchOp, [group.emit()], [type_]).results[0], dtype)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.dialects.builtin import IndexType, IntegerAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from gpucoop.builder import nested
@@ -24,6 +24,7 @@ class KernelHeader(NamedTuple):
     occupancy: int | None = None
     location: Location | None = None
     """Where a user's kernel is defined. A provider's has no location."""
+    fast_math: bool = False
 
 
 def define(
@@ -44,6 +45,8 @@ def define(
         function.location = location_attribute(header.location)
     if header.occupancy:
         function.attributes["occupancy"] = IntegerAttr(header.occupancy, 64)
+    if header.fast_math:
+        function.attributes["fast_math"] = UnitAttr()
     varying = varying_values(function) if inner.uniform else set()
     for value, error in inner.uniform:
         if value in varying:
@@ -68,6 +71,7 @@ def launch(
     threads: int,
     *arguments: object,
     occupancy: int = 0,
+    cluster: int = 1,
 ) -> None:
     """Trace a provider's function as a new kernel, and launch it.
 
@@ -85,7 +89,7 @@ def launch(
         )
         function(*nested.unflatten(structure, inside))
 
-    header = KernelHeader(function.__name__, (threads, 1, 1), occupancy=occupancy)
+    header = KernelHeader(function.__name__, (threads, 1, 1), (cluster, 1, 1), occupancy)
     emit_launch(define(header, [each.type for each in passed], body), [blocks, 1, 1], passed)
 
 

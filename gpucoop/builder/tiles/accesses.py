@@ -9,7 +9,8 @@ from gpucoop.builder.arrays import Array, Window
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.tiles.values import Tile, as_element, as_users_error, require_tile
+from gpucoop.builder.tiles.values import Tile, as_element, require_tile
+from gpucoop.builder.tiles.views import as_users_error
 from gpucoop.builder.tracer import emit_plain, verified
 from gpucoop.builder.values import Number, WideInteger, cast, require_positive_constant, to_index
 from gpucoop.dialects import types
@@ -46,9 +47,18 @@ def load(
 
 def store(destination: Array | Window, tile: Tile) -> None:
     """Write a tile where `load` would read it, cast to the array's dtype."""
+    _write(accesses.StoreOp, destination, tile)
+
+
+def atomic_add(destination: Array | Window, tile: Tile) -> None:
+    """Add a tile to what lies where `store` would write it, each element indivisibly."""
+    _write(accesses.AtomicAddOp, destination, tile)
+
+
+def _write(op_type: type[accesses.WriteOp], destination: Array | Window, tile: Tile) -> None:
     array, origin = _place(destination)
     operands = [require_tile(tile).group.emit(), tile.astype(array.dtype).ssa, array.ssa, *origin]
-    verified(emit_plain(accesses.StoreOp, operands))
+    verified(emit_plain(op_type, operands))
 
 
 def full(group: Group, shape: Sequence[int], value: Number, dtype: object = None) -> Tile:

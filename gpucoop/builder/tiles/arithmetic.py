@@ -3,20 +3,29 @@
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.ir import Block, Region
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
 from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.coop.operators import (
+    BinaryOp,
+    as_payload,
+    builtin_operator,
+    ir_operator,
+    stateless,
+)
 from gpucoop.builder.tiles.accesses import warps_of
 from gpucoop.builder.tiles.distributed import Distributed, common_group
-from gpucoop.builder.tiles.values import Tile, as_users_error, map, require_tile
-from gpucoop.builder.tracer import emit, emit_plain, verified
-from gpucoop.builder.values import Number, cast, require_integer, require_positive_constant
+from gpucoop.builder.tiles.values import Tile, map, require_tile, where
+from gpucoop.builder.tiles.views import as_users_error
+from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
+from gpucoop.builder.values import Number, Value, cast, require_integer, require_positive_constant
 from gpucoop.dialects.tile import arithmetic as ops
-from gpucoop.dialects.tile.layouts import MinimaType, TileType, type_of_minima
+from gpucoop.dialects.tile.layouts import MinimaType, type_of_minima
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
-__all__ = ["Minima", "enqueue", "map", "matmul", "minima", "reduce"]
+__all__ = ["Minima", "enqueue", "map", "matmul", "minima", "reduce", "where"]
 
 
 def matmul(
@@ -35,7 +44,9 @@ def matmul(
     Args:
         left: a tile, or a swizzled shared array.
         right: a swizzled shared array. Only as many of its columns count as `left` has.
-        precision: float32 operands need "tf32", since they lose their 13 lowest bits.
+        precision: float32 operands need "tf32", since they lose their 13 lowest bits. For
+            float8, "fast" has the tensor cores add the addend too, though they keep only 14 bits.
+
         provider: "wgmma" or "mma", to force one.
     """
     if not isinstance(left, Tile | Array) or not isinstance(right, Array):
@@ -43,8 +54,13 @@ def matmul(
             "matmul takes a group, a tile or a shared array, and a shared array; "
             f"got {describe(left)} and {describe(right)}"
         )
-    if precision not in (None, "tf32"):
-        raise InvalidValueError(f"precision is None or 'tf32'; got {describe(precision)}")
+    if precision not in (None, "tf32", "fast"):
+        raise InvalidValueError(f"precision is None, 'tf32' or 'fast'; got {describe(precision)}")
+    if addend is not None and right.dtype in dtypes.FLOAT8S and precision != "fast":
+        product = matmul(group, left, right, provider=provider)
+        if require_tile(addend).type != product.type:
+            raise InvalidValueError(f"this product is a {product}; got {addend}")
+        return product + addend
     addends = [] if addend is None else [require_tile(addend)]
     with as_users_error():
         type_ = ops.product_type(left.ssa, right.ssa, warps_of(group))
@@ -53,20 +69,38 @@ def matmul(
     common_group([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
     operands = [group.emit(), left.ssa, right.ssa, *(each.ssa for each in addends)]
     op = emit(ops.MatmulOp.create(operands=operands, result_types=[type_]))
-    op.tf32 = None if precision is None else UnitAttr()
+    op.tf32 = UnitAttr() if precision == "tf32" else None
     op.unsigned = UnitAttr() if right.dtype.is_unsigned else None
     op.provider = None if provider is None else StringAttr(str(provider))
     return Tile(verified(op).result, group, dtypes.from_ir(type_.element))
 
 
-def reduce(tile: Tile, operator: str = "sum") -> Tile:
-    """The "sum", "min" or "max" of each row, as a tile of one column."""
-    own = require_tile(tile).type
-    if tile.dtype.is_unsigned:
-        raise InvalidValueError(f"rows of floats or of int32 can be reduced; got {tile.dtype}")
-    type_ = TileType((own.shape[0], 1), own.element, own.warps, 1)
-    op = emit_plain(ops.ReduceOp, [tile.ssa], [type_], kind=StringAttr(str(operator)))
-    return Tile(verified(op).results[0], tile.group, tile.dtype)
+def reduce(tile: Tile, operator: BinaryOp = "sum", axis: int = 1) -> Tile:
+    """Reduce each row to a column, or with `axis=0` each column to a row.
+
+    Args:
+        operator: as for `coop.reduce`. A function of two elements must also be commutative.
+    """
+    if type(axis) is not int or axis not in range(-2, 2):
+        raise InvalidValueError(f"the axis is 0 or 1; got {describe(axis)}")
+    dtype, name = require_tile(tile).dtype, builtin_operator(operator)
+    if name in ("sum", "product") and not dtype.is_float and dtype.bits < 32:
+        tile = tile.astype(dtypes.sum_dtype(dtype))
+    op = ops.ReduceOp.build(
+        operands=[tile.ssa, None if axis % 2 else tile.group.emit()],
+        result_types=[ops.reduced_type(tile.type, axis % 2)],
+        properties={"kind": StringAttr(ir_operator(name, [tile.dtype]) if name else "region")},
+        regions=[Region() if name else _combiner(operator, dtype)],
+    )
+    return Tile(verified(emit(op)).result, tile.group, tile.dtype)
+
+
+def _combiner(operator: BinaryOp, dtype: dtypes.DType) -> Region:
+    function = stateless(operator, "binary_op")
+    with current_tracer().inside(block := Block(arg_types=[dtype.ir_type] * 2)):
+        (result,) = as_payload(function(*(Value(each, dtype) for each in block.args)), [dtype])
+        emit_plain(ops.YieldOp, [cast(result, dtype).ssa])
+    return Region(block)
 
 
 class Minima(Distributed):

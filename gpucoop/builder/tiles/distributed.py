@@ -25,14 +25,14 @@ class Distributed:
     """The `Value.is_wide` of its elements."""
 
     def __bool__(self) -> NoReturn:
-        raise InvalidTypeError(f"{self} has no truth value; branch on its elements in tile.map")
+        raise InvalidTypeError(f"{self} has no truth value; use tile.where, or branch in tile.map")
 
     def __array__(self, *arguments: object, **options: object) -> NoReturn:
         """NumPy would take it for one object, and give that as its sum or its maximum."""
         raise InvalidTypeError(f"NumPy's functions cannot take {self}; use those of gpucoop.tile")
 
     def __eq__(self, other: object) -> NoReturn:
-        raise InvalidTypeError(f"compare the elements of {self} in tile.map")
+        raise InvalidTypeError(f"{self} cannot be compared")
 
     __hash__ = object.__hash__
 

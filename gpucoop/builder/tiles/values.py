@@ -2,23 +2,26 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
+from xdsl.dialects.builtin import DenseArrayBase, i64
 from xdsl.ir import Block, Region
-from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.builder import dtypes
+from gpucoop.builder.arithmetic import select
 from gpucoop.builder.promotion import as_value
 from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.tiles.distributed import Distributed, common_group
+from gpucoop.builder.tiles.views import as_users_error, constant_box
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import Number, Value, cast, is_number
 from gpucoop.dialects.tile import arithmetic as ops
-from gpucoop.dialects.tile.layouts import TileType, type_of_tile
-from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.dialects.tile import views
+from gpucoop.dialects.tile.layouts import PRODUCT_RUN, TileType, type_of_tile
+from gpucoop.errors import InvalidTypeError, describe
 
 
 def _elementwise(
@@ -56,10 +59,15 @@ class Tile(Distributed):
     __neg__, __abs__ = _elementwise(operator.neg), _elementwise(operator.abs)
     __pow__ = _elementwise(operator.pow)
 
-    def __lt__(self, other: object) -> NoReturn:
-        raise InvalidTypeError(f"compare the elements of {self} in tile.map")
-
-    __le__ = __gt__ = __ge__ = __lt__
+    __and__, __rand__ = _both_ways(operator.and_)
+    __or__, __ror__ = _both_ways(operator.or_)
+    __xor__, __rxor__ = _both_ways(operator.xor)
+    __invert__ = _elementwise(operator.invert)
+    __lt__, __gt__ = _both_ways(operator.lt)
+    __le__, __ge__ = _both_ways(operator.le)
+    __eq__, __ne__ = _elementwise(operator.eq), _elementwise(operator.ne)  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __iter__ = None
 
     def __matmul__(self, other: object) -> NoReturn:
         raise InvalidTypeError(
@@ -73,6 +81,23 @@ class Tile(Distributed):
     @property
     def shape(self) -> tuple[int, int]:
         return self.type.shape
+
+    @property
+    def T(self) -> "Tile":
+        """The transpose. It goes through shared memory."""
+        run = self.type.run if self.shape[1] > 1 else PRODUCT_RUN
+        return self._rearranged(views.TransposeOp, self.shape[::-1], run)
+
+    def __getitem__(self, key: Any) -> "Tile":
+        origin, shape = constant_box(key if isinstance(key, tuple) else (key,), self.shape)
+        start = DenseArrayBase.from_list(i64, origin)
+        return self._rearranged(views.SliceOp, shape, self.type.run, origin=start)
+
+    def _rearranged(self, op_type: Any, shape: Sequence[int], run: int, **more: Any) -> "Tile":
+        with as_users_error():
+            type_ = TileType(shape, self.type.element, self.type.warps, run)
+        op = verified(emit_plain(op_type, [self.group.emit(), self.ssa], [type_], **more))
+        return replace(self, ssa=op.results[0])
 
     def astype(self, dtype: object) -> "Tile":
         def convert(item: Value) -> Value:
@@ -116,16 +141,13 @@ def map(function: Callable[..., Any], /, *operands: "Tile | Number") -> Any:
     return mapped if isinstance(result, tuple) else mapped[0]
 
 
+def where(condition: "Tile | Number", chosen: "Tile | Number", other: "Tile | Number") -> Tile:
+    """`chosen` where the condition holds, and `other` elsewhere. They broadcast."""
+    result: Tile = map(select, condition, chosen, other)
+    return result
+
+
 def require_tile(thing: object) -> Tile:
     if not isinstance(thing, Tile):
         raise InvalidTypeError(f"expected a tile, as tile.load gives; got {describe(thing)}")
     return thing
-
-
-@contextmanager
-def as_users_error() -> Iterator[None]:
-    """Reports a type's failure to verify itself as an error in the user's code."""
-    try:
-        yield
-    except VerifyException as error:
-        raise InvalidValueError(str(error)) from None

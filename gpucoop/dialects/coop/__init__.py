@@ -2,7 +2,17 @@
 
 from xdsl.ir import Dialect
 
-from gpucoop.dialects.coop import folds, group_types, groups, moves, rings, runs, sorts, votes
+from gpucoop.dialects.coop import (
+    folds,
+    group_types,
+    groups,
+    moves,
+    rings,
+    runs,
+    sorts,
+    turns,
+    votes,
+)
 
 Coop = Dialect(
     "coop",
@@ -40,6 +50,8 @@ Coop = Dialect(
         rings.FillOp,
         rings.TakeOp,
         rings.ReleaseOp,
+        turns.TakeTurnOp,
+        turns.PassTurnOp,
     ],
     [group_types.GroupType, rings.RingType],
 )

@@ -36,6 +36,11 @@ OPERATORS = ("sum", "product", "min", "max", *_FLOAT_OPERATORS, *_INTEGER_OPERAT
 ALGORITHMS = ("warp_reductions", "raking", "raking_commutative_only")
 
 
+def operators_for(element: Attribute) -> list[str]:
+    others = _INTEGER_OPERATORS if types.is_float(element) else _FLOAT_OPERATORS
+    return [each for each in OPERATORS if each not in others]
+
+
 class FoldOp(CollectiveOp):
     """An op that combines the items of a group with a built-in operator, or with its region."""
 

@@ -33,7 +33,7 @@ from xdsl.utils.exceptions import VerifyException
 from gpucoop.dialects import kernel, syntax, types
 from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARPS, GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
-from gpucoop.dialects.swizzles import swizzle_problem
+from gpucoop.dialects.swizzles import SwizzleAttr, layout_problem
 from gpucoop.dialects.tensor_maps import box_of
 from gpucoop.dialects.traits import CooperativeOp, DialectType, Reads, Synchronizes
 from gpucoop.target import WIDEST_ACCESS_BYTES
@@ -57,7 +57,12 @@ class RingOp(CooperativeOp):
 
     TMA does the loads, which needs sm_90. The first filling thread starts them, or the
     first of the warp `on_warp`. With `by_threads` all filling threads copy, from sm_80 on: the
-    arrays are then matrices, and their tiles can come from any array.
+    arrays are then matrices, and their tiles can come from any array. With `or_threads` they do so
+    only if the target, or what is known of a source, rules TMA out.
+
+    A swizzled array that is `transposed` takes tiles of an array that is contiguous along its last
+    axis but one.
+
 
     ```mlir
     %stages = coop.ring 4 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
@@ -70,11 +75,14 @@ class RingOp(CooperativeOp):
     buffers = prop_def(ArrayAttr[MemRefType])
     warp = opt_prop_def(IntegerAttr.constr(i64))
     by_threads = opt_prop_def(UnitAttr)
+    or_threads = opt_prop_def(UnitAttr)
+
     result = result_def(RingType)
 
     traits = traits_def(MemoryAllocEffect())
     assembly_format = (
-        "$stages `of` $buffers (`on_warp` $warp^)? (`by_threads` $by_threads^)? attr-dict"
+        "$stages `of` $buffers (`on_warp` $warp^)? (`by_threads` $by_threads^)? "
+        "(`or_threads` $or_threads^)? attr-dict"
     )
 
     def verify_(self) -> None:
@@ -86,17 +94,33 @@ class RingOp(CooperativeOp):
                 raise VerifyException(
                     f'a stage holds "shared" arrays of constant shape; got {type_}'
                 )
-            shape, itemsize = type_.get_shape(), types.bytes_of(type_.element_type)
-            if (width := types.swizzle_of(type_)) and (
-                problem := swizzle_problem(shape, itemsize, width)
+            if isinstance(type_.layout, SwizzleAttr) and (
+                problem := layout_problem(
+                    type_.layout, type_.get_shape(), types.bytes_of(type_.element_type)
+                )
             ):
                 raise VerifyException(problem)
-            if self.by_threads is not None and (
-                len(shape) != 2 or shape[1] * itemsize % WIDEST_ACCESS_BYTES
-            ):
+            if self.by_threads is not None and not threads_can_fill(type_):
                 raise VerifyException(
                     f"threads fill matrices whose rows are multiples of 16 bytes; got {type_}"
                 )
+
+
+def threads_can_fill(buffer: types.ArrayType) -> bool:
+    shape, itemsize = as_it_lies(buffer).get_shape(), types.bytes_of(buffer.element_type)
+    return len(shape) == 2 and shape[1] * itemsize % WIDEST_ACCESS_BYTES == 0
+
+
+def as_it_lies(buffer: types.ArrayType) -> types.ArrayType:
+    return types.transposed(buffer) if types.is_transposed(buffer) else buffer
+
+
+def without_transposes(array: SSAValue) -> tuple[SSAValue, bool]:
+    """The array that this one is, or is the transpose of, and whether it is the latter."""
+    if not isinstance(array.owner, kernel.TransposeOp):
+        return array, False
+    source, is_transposed = without_transposes(array.owner.source)
+    return source, not is_transposed
 
 
 def ring_of(value: SSAValue) -> RingOp:
@@ -117,8 +141,9 @@ class FillOp(CooperativeOp):
 
     All threads of the role or the block reach it, and its ring says who works. A source is a
     contiguous 1-d array, whose address and size are multiples of 16 bytes, for the start of the
-    stage's array; or a kernel's argument and an origin, for a tile of that array's shape, with
-    zeros wherever it sticks out. The tile has extent 1 on any further, leading axes.
+    stage's array; or a kernel's argument or its transpose, and an origin, for a tile of that
+    array's shape, with zeros wherever it sticks out. The tile has extent 1 on any further, leading
+    axes.
 
     ```mlir
     coop.fill %ring (%line, %matrix[%row, %bin]) : memref<?xf32>, memref<?x?xi32>
@@ -206,11 +231,12 @@ def _source_problem(source: Source, buffer: types.ArrayType, by_threads: bool) -
             if is_run
             else f"a bulk load takes a contiguous 1-d array; got the strides {strides}"
         )
-    array = source.array
+    array, _ = without_transposes(source.array)
+
     if not isinstance(array, BlockArgument) or not isinstance(
         array.block.parent_op(), kernel.FuncOp | None
     ):
-        return "a tile is taken from an argument of the kernel, and not from a view"
+        return "a tile is taken from an argument of the kernel or its transpose, and no other view"
     ranks = [len(type_.shape), len(source.origin), len(buffer.shape)]
     if not ranks[0] == ranks[1] >= ranks[2] > 0 or any(
         each.type != IndexType() for each in source.origin
@@ -218,7 +244,7 @@ def _source_problem(source: Source, buffer: types.ArrayType, by_threads: bool) -
         return (
             f"an array and its origin have the same rank, and its tile no higher one; got {ranks}"
         )
-    box = box_of(buffer, len(source.origin))
+    box = box_of(as_it_lies(buffer), len(source.origin))
     return None if by_threads else box_problem(box, types.bytes_of(buffer.element_type))
 
 

@@ -16,10 +16,12 @@ from gpucoop.dialects.kernel.functions import (
 )
 from gpucoop.dialects.kernel.memory import (
     MAY_BE_UNWRITTEN,
+    AlignedOp,
     ArrayAtOp,
     PrefetchOp,
     SharedOp,
     TableOp,
+    TransposeOp,
     verify_shared_array,
 )
 from gpucoop.dialects.kernel.messages import AssertionOp, AssertOp, ExpectOp, FormatOp, PrintOp
@@ -30,6 +32,7 @@ __all__ = [
     "BLOCK_AXES",
     "GRID_AXES",
     "MAY_BE_UNWRITTEN",
+    "AlignedOp",
     "ArrayAtOp",
     "AssertOp",
     "AssertionOp",
@@ -54,6 +57,7 @@ __all__ = [
     "SleepOp",
     "TableOp",
     "ThreadIndexOp",
+    "TransposeOp",
     "atomic_problem",
     "enclosing_kernel",
     "kernels_of",
@@ -72,6 +76,8 @@ Kernel = Dialect(
         ParallelOp,
         RolesOp,
         SharedOp,
+        TransposeOp,
+        AlignedOp,
         TableOp,
         ArrayAtOp,
         PrefetchOp,

@@ -164,7 +164,12 @@ def atomic_problem(kind: str, array: types.ArrayType) -> str | None:
         return f"unknown atomic kind {kind!r}"
     if types.space_of(array) == types.LOCAL:
         return "atomics work on global and shared arrays, not on a thread's own data"
-    if array.element_type == i1 or (kind in integer_kinds and types.is_float(array.element_type)):
+    element = array.element_type
+    if (
+        element == i1
+        or types.is_float8(element)
+        or (kind in integer_kinds and types.is_float(element))
+    ):
         return f"atomic {kind} does not work on elements of type {array.element_type}"
     return None
 

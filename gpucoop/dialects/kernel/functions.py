@@ -40,7 +40,8 @@ class FuncOp(DeviceOp):
     `kernel.align` (the base address and each open stride is a multiple of so many bytes),
     `kernel.small` (extents and strides lie in 0 .. 2^31 - 1) and `kernel.disjoint` (no other
     argument overlaps it). `propagate-facts` fills them in. The attribute `occupancy` limits the
-    registers of a thread so that that many blocks fit on a multiprocessor.
+    registers of a thread so that that many blocks fit on a multiprocessor. With `fast_math`,
+    `expand-math` takes quick approximations.
 
     ```mlir
     kernel.func @name(%x: memref<?xf32>, %n: i32) block [128, 1, 1] cluster [2, 1, 1] {

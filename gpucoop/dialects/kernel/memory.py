@@ -1,8 +1,12 @@
-"""Shared arrays, tables, and arrays at an address."""
+"""Shared arrays, views, tables, and arrays at an address."""
 
-from xdsl.dialects.builtin import IndexType, MemRefType, StringAttr
+from typing import ClassVar
+
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    VarConstraint,
+    base,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -16,7 +20,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import types
 from gpucoop.dialects.kernel.functions import enclosing_kernel
-from gpucoop.dialects.traits import AccessesElement, DeviceOp, MayFail
+from gpucoop.dialects.traits import AccessesElement, DeviceOp, IsView, MayFail
 
 MAY_BE_UNWRITTEN = "kernel.may_be_unwritten"
 """An attribute of a load that is content with any value where shared memory was never written."""
@@ -72,6 +76,60 @@ def verify_shared_array(array: SSAValue, *, may_be_swizzled: bool = False) -> No
         raise VerifyException(
             f'expected a packed array of constant shape in the "shared" space; got {array.type}'
         )
+
+
+@irdl_op_definition
+class TransposeOp(DeviceOp):
+    """The view of an array with its last two axes swapped.
+
+    ```mlir
+    %turned = kernel.transpose %matrix : memref<?x?xi32> -> memref<?x?xi32, strided<[1, ?], offset: ?>>
+    ```
+    """  # noqa: E501
+
+    name = "kernel.transpose"
+
+    source = operand_def(MemRefType)
+    result = result_def(MemRefType)
+
+    traits = traits_def(Pure(), IsView())
+    assembly_format = "$source attr-dict `:` type($source) `->` type($result)"
+
+    def verify_(self) -> None:
+        source = types.type_of_array(self.source)
+        if source.get_num_dims() < 2:
+            raise VerifyException(f"a transpose takes two or more axes; got {source}")
+        if self.result.type != (expected := types.transposed(source)):
+            raise VerifyException(f"the result is a {expected}")
+
+
+@irdl_op_definition
+class AlignedOp(DeviceOp):
+    """The same array, whose address is promised to be a multiple of so many bytes.
+
+    The simulator checks that, unless the array is empty.
+
+    ```mlir
+    %same = kernel.aligned %line to 16 : memref<?xf32>
+    ```
+    """
+
+    name = "kernel.aligned"
+
+    ARRAY: ClassVar = VarConstraint("Array", base(MemRefType))
+
+    source = operand_def(ARRAY)
+    multiple = prop_def(IntegerAttr.constr(i64))
+    result = result_def(ARRAY)
+
+    traits = traits_def(Pure(), IsView())
+    assembly_format = "$source `to` $multiple attr-dict `:` type($source)"
+
+    def verify_(self) -> None:
+        if self.multiple.value.data not in (1, 2, 4, 8, 16):
+            raise VerifyException(
+                f"the multiple is 1, 2, 4, 8 or 16; got {self.multiple.value.data}"
+            )
 
 
 @irdl_op_definition

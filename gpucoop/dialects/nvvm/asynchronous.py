@@ -4,6 +4,7 @@ import math
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, StringAttr, UnitAttr, i32, i64
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
@@ -105,6 +106,18 @@ class BulkLoadOp(TmaOp):
             raise VerifyException(f"a bulk load takes a contiguous global 1-d array; got {source}")
 
 
+def _verify_box(array: SSAValue, rank: int) -> types.ArrayType:
+    verify_shared_array(array, may_be_swizzled=True)
+    tile = types.type_of_array(array)
+    if rank < len(tile.shape) or not tile.shape:
+        raise VerifyException(f"the origin has a number for each axis of {tile}")
+    if types.is_transposed(tile):
+        raise VerifyException(f"TMA takes a tile as it lies, and not transposed; got {tile}")
+    if problem := box_problem(box_of(tile, rank), types.bytes_of(tile.element_type)):
+        raise VerifyException(problem)
+    return tile
+
+
 @irdl_op_definition
 class TensorLoadOp(TmaOp):
     """`cp.async.bulk.tensor`: starts loading a tile, and tells a barrier of its bytes.
@@ -143,16 +156,68 @@ class TensorLoadOp(TmaOp):
 
     def verify_(self) -> None:
         super().verify_()
-        verify_shared_array(self.destination, may_be_swizzled=True)
-        tile = types.type_of_array(self.destination)
-        if len(self.origin) < len(tile.shape) or not tile.shape:
-            raise VerifyException(f"the origin has a number for each axis of {tile}")
-        if problem := box_problem(
-            box_of(tile, len(self.origin)), types.bytes_of(tile.element_type)
-        ):
-            raise VerifyException(problem)
+        tile = _verify_box(self.destination, len(self.origin))
         if self.bytes.start not in range(types.bytes_of(tile)):
             raise VerifyException(f"{tile} has no such panel")
+
+
+@irdl_op_definition
+class TensorStoreOp(Instruction):
+    """`cp.async.bulk.tensor` and `commit_group`: starts storing a tile of one panel.
+
+    The map describes the array. No number of the origin is negative, and what sticks out is left
+    out. Needs sm_90.
+
+    ```mlir
+    nvvm.tensor_store %slots to %line, %map[%n] : memref<4xf32, "shared"> to memref<?xf32>
+    ```
+    """
+
+    name = "nvvm.tensor_store"
+    REQUIRES: ClassVar = "has_tma"
+
+    source = operand_def(MemRefType)
+    array = operand_def(MemRefType)
+    map = operand_def(TensorMapType)
+    origin = var_operand_def(i32)
+
+    traits = traits_def(Reads("source"), Writes("array"))
+    assembly_format = (
+        "$source `to` $array `,` $map `[` $origin `]` attr-dict `:` type($source) `to` type($array)"
+    )
+
+    def verify_(self) -> None:
+        tile, array = map(types.type_of_array, (self.source, self.array))
+        _verify_box(self.source, len(self.origin))
+        if box_of(tile, 0) != tile.get_shape() or len(self.origin) != array.get_num_dims():
+            raise VerifyException(
+                "a store takes one panel, and a number for each axis of its array"
+            )
+
+
+@irdl_op_definition
+class AwaitStoresOp(Instruction):
+    """`cp.async.bulk.wait_group`: waits for this thread's `tensor_store`s, but for the latest few.
+
+    With `read`, it waits only until they have read their tiles. Needs sm_90.
+
+    ```mlir
+    nvvm.await_stores 1 read
+    ```
+    """
+
+    name = "nvvm.await_stores"
+    REQUIRES: ClassVar = "has_tma"
+
+    pending = prop_def(IntegerAttr.constr(i64))
+    only_reads = opt_prop_def(UnitAttr)
+
+    traits = traits_def(Synchronizes())
+    assembly_format = "$pending (`read` $only_reads^)? attr-dict"
+
+    def verify_(self) -> None:
+        if self.pending.value.data < 0:
+            raise VerifyException("a wait leaves 0 or more stores")
 
 
 @irdl_op_definition

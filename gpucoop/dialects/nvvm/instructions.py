@@ -304,6 +304,30 @@ class ApproximateOp(Instruction):
 
 
 @irdl_op_definition
+class SpecialFunctionOp(Instruction):
+    """`ex2`, `lg2`, `rcp`, `sqrt`, `rsqrt`, `sin`, `cos` or `tanh`, as `.approx.ftz.f32`.
+
+    All but `tanh` take subnormal operands and results for zero.
+
+    ```mlir
+    %inverse = nvvm.approximate "rcp" %mean
+    ```
+    """
+
+    name = "nvvm.approximate"
+
+    function = prop_def(StringAttr)
+    operand = operand_def(f32)
+    result = result_def(f32)
+
+    traits = traits_def(Pure())
+    assembly_format = "$function $operand attr-dict"
+
+    def verify_(self) -> None:
+        verify_choice(self.function, ("ex2", "lg2", "rcp", "sqrt", "rsqrt", "sin", "cos", "tanh"))
+
+
+@irdl_op_definition
 class Exp2Op(ApproximateOp):
     """`ex2.approx.f32`: two to the power of the operand.
 

@@ -3,18 +3,23 @@
 from xdsl.ir import Dialect
 
 from gpucoop.dialects.swizzles import SwizzleAttr
-from gpucoop.dialects.tile import accesses, arithmetic, layouts, searches
+from gpucoop.dialects.tile import accesses, arithmetic, layouts, searches, views
 
 Tile = Dialect(
     "tile",
     [
         accesses.LoadOp,
         accesses.StoreOp,
+        accesses.AtomicAddOp,
         accesses.IndicesOp,
+        views.ViewOp,
+        views.SliceOp,
+        views.TransposeOp,
         arithmetic.FullOp,
         arithmetic.MapOp,
         arithmetic.YieldOp,
         arithmetic.MatmulOp,
+        arithmetic.WaitOp,
         arithmetic.ReduceOp,
         arithmetic.StartOp,
         arithmetic.ScanOp,

@@ -16,7 +16,7 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gpucoop.dialects import types
+from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.group_types import BLOCK, ROLE, WARP, WARPS, GroupType
 from gpucoop.dialects.coop.groups import CollectiveOp
 from gpucoop.dialects.tile.layouts import DistributedType, TileType, type_of_tile
@@ -32,15 +32,18 @@ def why_cannot_hold_tiles(group: GroupType) -> str | None:
     return None
 
 
+def verify_holder(group: GroupType, tile: TileType) -> None:
+    if problem := why_cannot_hold_tiles(group):
+        raise VerifyException(problem)
+    if group.size not in (0, tile.warps * WARP_SIZE):
+        raise VerifyException(f"this tile is held by {tile.warps} warps; got {group}")
+
+
 class TileGroupOp(CollectiveOp):
     """An op on a tile that takes the tile's group, to know which rows are whose."""
 
     def verify_tile_group(self, tile: TileType) -> None:
-        group = self.group_type
-        if problem := why_cannot_hold_tiles(group):
-            raise VerifyException(problem)
-        if group.size not in (0, tile.warps * WARP_SIZE):
-            raise VerifyException(f"this tile is held by {tile.warps} warps; got {group}")
+        verify_holder(self.group_type, tile)
 
 
 def _verify_place(array: SSAValue, origin: Sequence[SSAValue], tile: TileType) -> None:
@@ -98,18 +101,7 @@ class LoadOp(TileGroupOp):
         _verify_place(self.array, self.origin, tile)
 
 
-@irdl_op_definition
-class StoreOp(TileGroupOp):
-    """Writes a tile where `tile.load` would read it, and leaves out what is outside a global array.
-
-    ```mlir
-    tile.store %warp, %tile to %product[%row, %bin]
-      : !coop.group<warp>, !tile.registers<16x16xf32, warps 1, run 2> to memref<?x?xf32>
-    ```
-    """
-
-    name = "tile.store"
-
+class WriteOp(TileGroupOp):
     group = operand_def(GroupType)
     tile = operand_def(TileType)
     array = operand_def(MemRefType)
@@ -124,6 +116,37 @@ class StoreOp(TileGroupOp):
     def verify_(self) -> None:
         self.verify_tile_group(tile := type_of_tile(self.tile))
         _verify_place(self.array, self.origin, tile)
+
+
+@irdl_op_definition
+class StoreOp(WriteOp):
+    """Writes a tile where `tile.load` would read it, and leaves out what is outside a global array.
+
+    ```mlir
+    tile.store %warp, %tile to %product[%row, %bin]
+      : !coop.group<warp>, !tile.registers<16x16xf32, warps 1, run 2> to memref<?x?xf32>
+    ```
+    """
+
+    name = "tile.store"
+
+
+@irdl_op_definition
+class AtomicAddOp(WriteOp):
+    """Adds each element to where `tile.store` would write it, as a relaxed atomic of the device.
+
+    ```mlir
+    tile.atomic_add %warp, %tile to %product[%row, %bin]
+      : !coop.group<warp>, !tile.registers<16x16xf32, warps 1, run 2> to memref<?x?xf32>
+    ```
+    """
+
+    name = "tile.atomic_add"
+
+    def verify_(self) -> None:
+        super().verify_()
+        if problem := kernel.atomic_problem("add", types.type_of_array(self.array)):
+            raise VerifyException(problem)
 
 
 @irdl_op_definition

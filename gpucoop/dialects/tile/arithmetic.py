@@ -3,8 +3,22 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import memref, vector
-from xdsl.dialects.builtin import MemRefType, StringAttr, UnitAttr, bf16, f16, f32, f64, i8, i32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    UnitAttr,
+    bf16,
+    f8E4M3FN,
+    f8E5M2,
+    f16,
+    f32,
+    f64,
+    i8,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     lazy_traits_def,
@@ -23,8 +37,9 @@ from xdsl.traits import HasParent, IsTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
 from gpucoop.dialects import kernel, types
-from gpucoop.dialects.coop.group_types import GroupType
-from gpucoop.dialects.tile.accesses import TileGroupOp
+from gpucoop.dialects.coop.folds import operators_for
+from gpucoop.dialects.coop.group_types import GroupType, type_of_group
+from gpucoop.dialects.tile.accesses import TileGroupOp, verify_holder
 from gpucoop.dialects.tile.layouts import (
     PRODUCT_RUN,
     QUAD,
@@ -35,13 +50,21 @@ from gpucoop.dialects.tile.layouts import (
     type_of_minima,
     type_of_tile,
 )
-from gpucoop.dialects.traits import CooperativeOp, Reads, Writes
+from gpucoop.dialects.traits import CooperativeOp, Reads, Synchronizes, Writes
 
 STEP_BYTES = 32
 """The bytes of each row that one instruction of the tensor cores takes."""
 _WRITERS = (memref.StoreOp, vector.StoreOp, kernel.AtomicOp)
-REDUCTIONS = ("sum", "min", "max")
-PRODUCT_TYPES: dict[Attribute, Attribute] = {f16: f32, bf16: f32, f32: f32, f64: f64, i8: i32}
+
+PRODUCT_TYPES: dict[Attribute, Attribute] = {
+    f16: f32,
+    bf16: f32,
+    f32: f32,
+    f64: f64,
+    i8: i32,
+    f8E4M3FN: f32,
+    f8E5M2: f32,
+}
 """The type of a product's sums, for each type of its operands."""
 
 
@@ -115,15 +138,20 @@ class MapOp(CooperativeOp):
         expected = [broadcast_type(tiles, element) for element in last.operand_types]
         if list(self.result_types) != expected:
             raise VerifyException(f"the results are {', '.join(map(str, expected))}")
-        if any(op.dialect_name() in ("tile", "coop") for op in self.body.walk() if op is not last):
-            raise VerifyException("the function of a map works on numbers, with no tile or group")
-        if any(isinstance(op, _WRITERS) for op in self.body.walk()):
-            raise VerifyException("the function of a map writes nothing; use tile.store")
+        _verify_on_numbers(self.body, "the function of a map")
+
+
+def _verify_on_numbers(body: Region, thing: str) -> None:
+    *ops, _ = body.walk()
+    if any(op.dialect_name() in ("tile", "coop") for op in ops):
+        raise VerifyException(f"{thing} works on numbers, with no tile or group")
+    if any(isinstance(op, _WRITERS) for op in ops):
+        raise VerifyException(f"{thing} writes nothing; use tile.store")
 
 
 @irdl_op_definition
 class YieldOp(CooperativeOp):
-    """Gives an element of each result of `tile.map`.
+    """Gives an element of each result of `tile.map`, or the result of an operator.
 
     ```mlir
     tile.yield %square : f32
@@ -134,7 +162,7 @@ class YieldOp(CooperativeOp):
 
     values = var_operand_def()
 
-    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(MapOp)))
+    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(MapOp, ReduceOp)))
     assembly_format = "$values attr-dict `:` type($values)"
 
 
@@ -177,7 +205,11 @@ class MatmulOp(TileGroupOp):
     The right operand is a swizzled shared array, of which only as many columns count as the left
     one has. That is a tile, or such an array too. f32 operands lose their 13 lowest bits, which the
     attribute `tf32` must allow. i8 operands are signed unless they are `unsigned`, and their i32
-    sums wrap. The providers are `wgmma` and `mma`. Needs sm_80.
+    sums wrap. Of sums of 8-bit floats, `wgmma` keeps about 14 bits. The
+    providers are `wgmma` and `mma`. Needs sm_80.
+
+    With `in_flight`, which `overlap-products` sets, `wgmma` only starts the product. Until a
+    `tile.wait`, its sums can only go round a loop, or be the addend of another such product.
 
     ```mlir
     %sums = tile.matmul %warp, %halves, %halves plus %tile
@@ -197,6 +229,7 @@ class MatmulOp(TileGroupOp):
     tf32 = opt_attr_def(UnitAttr)
     unsigned = opt_attr_def(UnitAttr)
     provider = opt_attr_def(StringAttr)
+    in_flight = opt_attr_def(UnitAttr)
 
     traits = traits_def(Reads("left", "right"))
     assembly_format = (
@@ -219,14 +252,45 @@ class MatmulOp(TileGroupOp):
 
 
 @irdl_op_definition
-class ReduceOp(CooperativeOp):
-    """The `"sum"`, `"min"` or `"max"` of each row of floats or of signed i32, as a column.
+class WaitOp(CooperativeOp):
+    """Waits until only so many of the latest `nvvm.wgmma` are in flight, and gives finished sums.
 
-    NaN propagates. 16-bit floats are summed in f32, and rounded once.
+    A `tile.matmul` starts one of those for each 16 rows that a warp holds.
+
+    ```mlir
+    %finished = tile.wait 0 (%tile : !tile.registers<16x16xf32, warps 1, run 2>)
+      -> !tile.registers<16x16xf32, warps 1, run 2>
+    ```
+    """
+
+    name = "tile.wait"
+
+    pending = prop_def(IntegerAttr.constr(i64))
+    started = var_operand_def(TileType)
+    finished = var_result_def(TileType)
+
+    traits = traits_def(Synchronizes())
+    assembly_format = (
+        "$pending (`(` $started^ `:` type($started) `)`)? (`->` type($finished)^)? attr-dict"
+    )
+
+    def verify_(self) -> None:
+        if self.started.types != self.finished.types or self.pending.value.data < 0:
+            raise VerifyException("a wait gives the tiles that it takes, and leaves 0 or more")
+
+
+@irdl_op_definition
+class ReduceOp(CooperativeOp):
+    """Reduces each row of a tile to a column; or with `across` its group, each column to a row.
+
+    The operators are those of `coop.reduce`, or `"region"` for one that takes two elements. That
+    must be associative and commutative. 16-bit floats are summed in f32, and rounded once.
 
     ```mlir
     %sums = tile.reduce "sum" %tile : !tile.registers<16x16xf32, warps 1, run 2>
       -> !tile.registers<16x1xf32, warps 1, run 1>
+    %most = tile.reduce "max" %tile across %warp : !coop.group<warp>
+      : !tile.registers<16x16xf32, warps 1, run 2> -> !tile.registers<1x16xf32, warps 1, run 2>
     ```
     """
 
@@ -234,21 +298,40 @@ class ReduceOp(CooperativeOp):
 
     kind = prop_def(StringAttr)
     tile = operand_def(TileType)
+    group = opt_operand_def(GroupType)
     result = result_def(TileType)
+    combiner = region_def()
 
-    assembly_format = "$kind $tile attr-dict `:` type($tile) `->` type($result)"
+    traits = traits_def(Synchronizes())
+    assembly_format = (
+        "$kind $tile (`across` $group^ `:` type($group))? attr-dict "
+        "`:` type($tile) `->` type($result) (`by` $combiner^)?"
+    )
 
     def verify_(self) -> None:
-        tile = type_of_tile(self.tile)
-        kind, is_taken = self.kind.data, types.is_float(tile.element) or tile.element == i32
-        if kind not in REDUCTIONS or not is_taken:
-            raise VerifyException(
-                f"rows of floats or of int32 have a sum, min and max; got {kind} of {tile.element}"
-            )
-        if self.result.type != (
-            expected := TileType((tile.shape[0], 1), tile.element, tile.warps, 1)
-        ):
+        tile, kind = type_of_tile(self.tile), self.kind.data
+        if kind == "region":
+            self._verify_combiner(tile.element)
+        elif self.combiner.blocks or kind not in operators_for(tile.element):
+            known = ", ".join(operators_for(tile.element))
+            raise VerifyException(f"{tile.element} is reduced by {known} or a region; got {kind}")
+        if self.group is not None:
+            verify_holder(type_of_group(self.group), tile)
+        if self.result.type != (expected := reduced_type(tile, int(self.group is None))):
             raise VerifyException(f"the result is a {expected}")
+
+    def _verify_combiner(self, element: Attribute) -> None:
+        block = self.combiner.first_block
+        last = block and block.last_op
+        is_typed = block and block.arg_types == (element,) * 2 and isinstance(last, YieldOp)
+        if not is_typed or not last or last.operand_types != (element,):
+            raise VerifyException(f"the operator takes two of {element}, and gives one")
+        _verify_on_numbers(self.combiner, "an operator")
+
+
+def reduced_type(tile: TileType, axis: int) -> TileType:
+    shape = (tile.shape[0], 1) if axis else (1, tile.shape[1])
+    return TileType(shape, tile.element, tile.warps, tile.run)
 
 
 @irdl_op_definition

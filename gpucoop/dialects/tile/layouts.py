@@ -97,8 +97,12 @@ class TileType(DistributedType):
     @property
     def row_offsets(self) -> list[int]:
         """The rows of the first thread. Any other's lie a constant further on."""
-        m_tiles = range(0, self.shape[0], WARP_ROWS * self.warps)
-        return [m_tile + half for m_tile in m_tiles for half in (0, HALF_ROWS)][: self.shape[0]]
+        return [first + half for first in self.m_tiles for half in (0, HALF_ROWS)][: self.shape[0]]
+
+    @property
+    def m_tiles(self) -> range:
+        """Where each round of 16 rows for every warp starts."""
+        return range(0, self.shape[0], WARP_ROWS * self.warps)
 
     @property
     def column_offsets(self) -> list[int]:

@@ -7,7 +7,7 @@ their coefficients are derived here, so there are no tables to trust.
 from collections.abc import Callable
 
 from gpucoop.builder.values import Value
-from gpucoop.providers.math import exponentials, logarithms, powers, trigonometry
+from gpucoop.providers.math import exponentials, fast, logarithms, powers, trigonometry
 
 EXPANSIONS: dict[str, Callable[..., Value]] = {
     "math.exp": exponentials.exp,
@@ -27,3 +27,24 @@ EXPANSIONS: dict[str, Callable[..., Value]] = {
     "math.cos": trigonometry.cos,
     "math.tan": trigonometry.tan,
 }
+FAST: dict[str, Callable[..., Value]] = {
+    "arith.divf": fast.divide,
+    **{
+        f"math.{name}": getattr(fast, name)
+        for name in (
+            "sqrt",
+            "rsqrt",
+            "exp",
+            "exp2",
+            "log",
+            "log2",
+            "log10",
+            "sin",
+            "cos",
+            "tan",
+            "tanh",
+            "erf",
+        )
+    },
+}
+"""What `fast_math` takes for float32."""

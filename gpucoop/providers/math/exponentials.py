@@ -1,8 +1,7 @@
 """exp and the functions that are built on it."""
 
 import math as host_math
-from decimal import Decimal, localcontext
-from functools import cache
+from decimal import Decimal
 
 from gpucoop.builder import dtypes, instructions, math
 from gpucoop.builder.arithmetic import select
@@ -12,11 +11,15 @@ from gpucoop.providers.math.floats import (
     by_precision,
     clamp,
     exact_product,
+    interpolant,
     pi,
     polynomial,
     split,
     times_power_of_two,
 )
+
+_TANH_BEND = 0.625
+"""Below this, `1 - 2 / (exp(2x) + 1)` would cancel."""
 
 
 def _series(x: Value, first: int, terms: int) -> Value:
@@ -56,44 +59,48 @@ def expm1(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    grown = expm1(2 * math.minimum(abs(x), 20))
-    return math.copysign(grown / (grown + 2), x)
+    if x.dtype is dtypes.float64:
+        grown = expm1(2 * math.minimum(abs(x), 20))
+        return math.copysign(grown / (grown + 2), x)
+    square, grown = x * x, instructions.approximate("ex2", abs(x) * float(2 / LN2))
+    near_zero = x * polynomial(square, [1, *interpolant(_rest_of_tanh, 0, _TANH_BEND**2, 5)])
+    far = math.fma(instructions.approximate("rcp", grown + 1), -2, 1)
+    return select(abs(x) < _TANH_BEND, near_zero, math.copysign(far, x))
+
+
+def _rest_of_tanh(square: Decimal) -> Decimal:
+    grown = (2 * (x := square.sqrt())).exp()
+    return ((grown - 1) / (grown + 1) / x - 1) / square
 
 
 def erf(x: Value) -> Value:
-    scale = 2 / host_math.sqrt(host_math.pi)
-    terms = range(by_precision(x, 11, 19))
-    series = (scale * (-1) ** n / (host_math.factorial(n) * (2 * n + 1)) for n in terms)
-    near_zero = x * polynomial(x * x, series)
-
     limit = by_precision(x, 4, 6)  # From here on, the result rounds to 1.
-    size = math.minimum(abs(x), limit)
-    tail = exp(-size * size) * polynomial(
-        1 / (size + 2) - 0.25, _tail_fit(limit, by_precision(x, 8, 17))
-    )
-    return select(size < 1, near_zero, math.copysign(1 - tail, x))
+    size, fit = math.minimum(abs(x), limit), interpolant(_erf_over_x, 0, 1, by_precision(x, 7, 13))
+    if x.dtype is dtypes.float32:
+        exponent = polynomial(size - 1, interpolant(_log2_of_erfc, 0, limit - 1, 9))
+        tail = instructions.approximate("ex2", exponent)
+    else:
+        scaled = interpolant(_scaled_erfc, 1 / (limit + 2) - 0.25, 1 / 3 - 0.25, 17)
+        tail = exp(-size * size) * polynomial(1 / (size + 2) - 0.25, scaled)
+    return select(size < 1, x * polynomial(x * x, fit), math.copysign(1 - tail, x))
 
 
-@cache
-def _tail_fit(limit: int, count: int) -> list[float]:
-    """erfc(x) exp(x^2) on 1..limit, as a polynomial in 1 / (x + 2) - 1/4."""
-    with localcontext(prec=60):
-        low, high = 1 / (limit + 2) - 0.25, 1 / 3 - 0.25
-        angles = (host_math.pi * (n + 0.5) / count for n in range(count))
-        nodes = [Decimal(f"{low + (high - low) * (1 + host_math.cos(a)) / 2:.6f}") for a in angles]
-        values = [_scaled_erfc(1 / (node + Decimal("0.25")) - 2) for node in nodes]
-        for order in range(1, count):  # Newton's divided differences.
-            for n in reversed(range(order, count)):
-                values[n] = (values[n] - values[n - 1]) / (nodes[n] - nodes[n - order])
-        coefficients: list[Decimal] = []
-        for node, value in zip(nodes[::-1], values[::-1], strict=True):
-            pairs = zip([value, *coefficients], [*coefficients, Decimal(0)], strict=True)
-            coefficients = [lower - node * same for lower, same in pairs]
-    return list(map(float, coefficients))
-
-
-def _scaled_erfc(x: Decimal) -> Decimal:
+def _erf(x: Decimal) -> Decimal:
     term, total, exact_pi = x, Decimal(0), pi(256)
     for n in range(3, 600, 2):
         total, term = total + term, term * 2 * x * x / n
-    return (x * x).exp() - 2 * total / (Decimal(exact_pi.numerator) / exact_pi.denominator).sqrt()
+    return 2 * total / (x * x).exp() / (Decimal(exact_pi.numerator) / exact_pi.denominator).sqrt()
+
+
+def _erf_over_x(square: Decimal) -> Decimal:
+    return _erf(x := square.sqrt()) / x
+
+
+def _log2_of_erfc(x_less_1: Decimal) -> Decimal:
+    return (1 - _erf(x_less_1 + 1)).ln() / Decimal(2).ln()
+
+
+def _scaled_erfc(place: Decimal) -> Decimal:
+    """erfc(x) exp(x^2), where 1 / (x + 2) - 1/4 is the place."""
+    x = 1 / (place + Decimal("0.25")) - 2
+    return (x * x).exp() * (1 - _erf(x))

@@ -1,7 +1,8 @@
 """The layout of floats, and arithmetic that keeps what rounding would lose."""
 
-from collections.abc import Iterable
-from decimal import Context
+import math as host_math
+from collections.abc import Callable, Iterable
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 from functools import cache
 from typing import TypeVar
@@ -60,6 +61,25 @@ def polynomial(x: Value, coefficients: Iterable[float]) -> Value:
     for coefficient in reversed(lower):
         total = math.fma(total, x, coefficient)
     return total
+
+
+@cache
+def interpolant(
+    function: Callable[[Decimal], Decimal], low: float, high: float, count: int
+) -> list[float]:
+    """The coefficients of the polynomial that meets a function at so many Chebyshev nodes."""
+    with localcontext(prec=60):
+        angles = (host_math.pi * (n + 0.5) / count for n in range(count))
+        nodes = [Decimal(f"{low + (high - low) * (1 + host_math.cos(a)) / 2:.6f}") for a in angles]
+        values = list(map(function, nodes))
+        for order in range(1, count):  # Newton's divided differences.
+            for n in reversed(range(order, count)):
+                values[n] = (values[n] - values[n - 1]) / (nodes[n] - nodes[n - order])
+        coefficients: list[Decimal] = []
+        for node, value in zip(nodes[::-1], values[::-1], strict=True):
+            pairs = zip([value, *coefficients], [*coefficients, Decimal(0)], strict=True)
+            coefficients = [lower - node * same for lower, same in pairs]
+    return list(map(float, coefficients))
 
 
 def clamp(x: Value, limit: float) -> Value:

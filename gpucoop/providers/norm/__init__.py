@@ -4,13 +4,13 @@ from gpucoop.builder import host
 from gpucoop.builder.arrays import array_of
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.norm import RmsOp
-from gpucoop.providers.norm.base import NormProvider
+from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.plain import Plain
 from gpucoop.providers.norm.tma import Tma
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 PROVIDERS: tuple[type[NormProvider], ...] = (Plain, Tma)
-_LENGTH_CLASSES = sorted([*(2**n for n in range(17)), *(3 * 2**n for n in range(6, 15))])
+_LENGTH_CLASSES = sorted([*(2**n for n in range(19)), *(3 * 2**n for n in range(6, 17))])
 
 
 def by_preference(op: RmsOp) -> list[NormProvider]:
@@ -26,3 +26,5 @@ def specialize(op: RmsOp) -> None:
             "whole_vectors": host.guard(length * x.dtype.itemsize % WIDEST_ACCESS_BYTES == 0),
         }
     )
+    if not (norm := Norm(op)).is_aligned:
+        op.attributes |= to_attributes({"rows_alike": host.guard(norm.start_alike())})

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes, host
 from gpucoop.builder.arrays import array_of
-from gpucoop.builder.values import Value
+from gpucoop.builder.values import Condition, Value
 from gpucoop.dialects import types
 from gpucoop.dialects.arrays import facts_of
 from gpucoop.dialects.norm import RmsOp
@@ -25,6 +25,7 @@ class Norm:
         length = types.shape_of(self.x.type)[1]
         self.longest = length or (None if op.longest is None else op.longest.value.data)
         self.has_whole_vectors = op.whole_vectors is not None or (length or 1) % self.vector == 0
+        self.has_rows_alike = op.rows_alike is not None
 
     @property
     def is_aligned(self) -> bool:
@@ -34,6 +35,13 @@ class Norm:
             facts_of(self.x.ssa).align >= WIDEST_ACCESS_BYTES and not (pitch or 0) % self.vector
         )
         return starts and step == 1 and self.has_whole_vectors
+
+    def start_alike(self) -> Condition:
+        """Whether the rows of x and of out are contiguous, and equally far from being aligned."""
+        (pitch, step), (out_pitch, out_step) = map(host.strides_of, (self.x, self.out))
+        distance = host.address(self.x) - host.address(self.out)
+        is_like = (distance % WIDEST_ACCESS_BYTES == 0) & ((pitch - out_pitch) % self.vector == 0)
+        return self.x.dtype.bits == self.out.dtype.bits and is_like & (step == 1) & (out_step == 1)
 
     def check(self) -> None:
         (rows, length), (out_rows, out_length) = self.x.shape, self.out.shape
@@ -48,6 +56,10 @@ class Norm:
             host.require(length <= self.longest, f"longest is {self.longest}; got rows of ", length)
         if self.has_whole_vectors:
             host.require(length % self.vector == 0, "rows of ", length, " are no whole vectors")
+        if self.has_rows_alike:
+            host.require(
+                self.start_alike(), "the rows of the input and the output do not start alike"
+            )
 
 
 class NormProvider(Provider[RmsOp]):

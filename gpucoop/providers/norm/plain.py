@@ -1,6 +1,7 @@
 """RMSNorm with a group of threads for each row, on any target and at any alignment.
 
-A row stays in registers between its two passes, unless it is too long for that.
+A row stays in the registers of its group, which may be a cluster, between its two passes, unless
+it is too long for that.
 """
 
 from collections.abc import Sequence
@@ -9,9 +10,9 @@ from typing import NamedTuple
 
 from gpucoop.builder import control, host, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import Array
+from gpucoop.builder.arrays import Array, address_of, assume_aligned
 from gpucoop.builder.coop import reduce
-from gpucoop.builder.coop.groups import Group, this_block, this_warp
+from gpucoop.builder.coop.groups import Group, this_block, this_cluster, this_warp
 from gpucoop.builder.coordinates import block_idx
 from gpucoop.builder.dtypes import float32, int32
 from gpucoop.builder.syntax.functions import func
@@ -21,12 +22,13 @@ from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.providers.provider import Configuration
 from gpucoop.rounding import ceil_divide
-from gpucoop.target import MAX_BLOCK_THREADS, WARP_SIZE, Target
+from gpucoop.target import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, WARP_SIZE, Target
 
 _ITEMS = 16
 _MOST_ITEMS = 32
 _MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
+_SHORTEST_PEELED = 512
 _REGISTERS, _OTHER_REGISTERS = 2**16, 24
 """The registers of a multiprocessor, and those that a thread needs besides its items."""
 
@@ -39,30 +41,53 @@ class RowLayout(NamedTuple):
     rounds: int
     fits: bool
     """Whether the rounds cover the row. If not, they are repeated in a loop."""
+    peels: bool
+    """Whether it takes the aligned vectors of a row, and a few threads the rest at its ends."""
 
     @property
     def coverage(self) -> int:
         return self.threads * self.vector * self.rounds
 
 
-def _configurations(norm: Norm) -> list[Configuration]:
-    vector = norm.vector if norm.has_whole_vectors else 1
-    if norm.longest is None or norm.longest > MAX_BLOCK_THREADS * _MOST_ITEMS:
-        return [{"threads": MAX_BLOCK_THREADS, "items": each} for each in (_ITEMS, _MOST_ITEMS)]
-    is_short = norm.longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS
-    wanted = (_ITEMS, _MOST_ITEMS, vector) if is_short else (_MOST_ITEMS, _ITEMS)
-    counts = (1 << (ceil_divide(norm.longest, items) - 1).bit_length() for items in wanted)
+def _configurations(norm: Norm, target: Target) -> list[Configuration]:
+    peels = norm.has_rows_alike and (norm.longest or _SHORTEST_PEELED) >= _SHORTEST_PEELED
+    vectors = (
+        [norm.vector, norm.vector // 2] if peels else [norm.vector if norm.has_whole_vectors else 1]
+    )
     return [
-        {"threads": threads, "items": ceil_divide(norm.longest, threads * vector) * vector}
-        for threads in dict.fromkeys(min(count, MAX_BLOCK_THREADS) for count in counts)
+        {"threads": threads, "items": -(-items // vector) * vector}
+        | ({"vector": vector} if peels else {})
+        | ({"blocks": blocks} if blocks > 1 else {})
+        for vector in vectors
+        for blocks, threads, items in _shapes(norm.longest, vector, target)
     ]
 
 
+def _shapes(longest: int | None, vector: int, target: Target) -> list[tuple[int, int, int]]:
+    """The blocks of a row, the threads of each, and the items of a thread."""
+    most_blocks = MAX_CLUSTER_BLOCKS if target.has_clusters else 1
+    if longest is None or longest > most_blocks * MAX_BLOCK_THREADS * _MOST_ITEMS:
+        return [(most_blocks, MAX_BLOCK_THREADS, each) for each in (_ITEMS, _MOST_ITEMS)]
+    is_short = longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS
+    wanted = (_ITEMS, _MOST_ITEMS, vector) if is_short else (_MOST_ITEMS, _ITEMS)
+    counts = (1 << (ceil_divide(longest, items) - 1).bit_length() for items in wanted)
+    shapes = [
+        (
+            blocks := min(ceil_divide(count, most), most_blocks),
+            min(count // blocks, MAX_BLOCK_THREADS),
+        )
+        for count in counts
+        for most in (512, 256, 1024)
+    ]
+    return [(a, b, ceil_divide(longest, a * b)) for a, b in dict.fromkeys(shapes)]
+
+
 def _layout(norm: Norm) -> RowLayout:
-    vector = norm.vector if norm.has_whole_vectors else 1
-    threads, items = norm.config["threads"], norm.config["items"]
+    config = norm.config
+    vector = config.get("vector", norm.vector if norm.has_whole_vectors else 1)
+    threads, items = config["threads"] * config.get("blocks", 1), config["items"]
     fits = norm.longest is not None and norm.longest <= threads * items
-    return RowLayout(threads, vector, items // vector, fits)
+    return RowLayout(threads, vector, items // vector, fits, "vector" in config)
 
 
 class Plain(NormProvider):
@@ -72,51 +97,76 @@ class Plain(NormProvider):
         return None
 
     def configurations(self, op: RmsOp, target: Target) -> list[Configuration]:
-        return _configurations(Norm(op))
+        return _configurations(Norm(op), target)
 
     def launch(self, norm: Norm) -> None:
-        layout, (rows, length) = _layout(norm), norm.x.shape
-        threads = layout.threads if layout.threads > WARP_SIZE else _BLOCK_OF_SHORT_ROWS
-        blocks = (rows + (threads // layout.threads - 1)) // (threads // layout.threads)
+        layout, (rows, length), cluster = _layout(norm), norm.x.shape, norm.config.get("blocks", 1)
+        threads = norm.config["threads"] if layout.threads > WARP_SIZE else _BLOCK_OF_SHORT_ROWS
+        blocks = ceil_divide(rows, max(threads // layout.threads, 1)) * cluster
         arguments = norm.x, norm.weight, norm.out, norm.eps, layout
-        launch = partial(host.launch, occupancy=_occupancy(layout, threads))
+        launch = partial(host.launch, occupancy=_occupancy(layout, threads), cluster=cluster)
         control.cond(length > 0, lambda: launch(rms_norm, blocks, threads, *arguments))
 
 
 def _occupancy(layout: RowLayout, threads: int) -> int:
     """The blocks to fit on an SM, or 0. Left alone, ptxas wastes registers or spills."""
-    if not layout.fits or (layout.vector > 1 and layout.threads >= WARP_SIZE):
+    if not layout.fits or (layout.vector > 1 and layout.threads >= WARP_SIZE and not layout.peels):
         return 0
     return _REGISTERS // (threads * (layout.vector * layout.rounds + _OTHER_REGISTERS))
 
 
-def _group_of(threads: int) -> Group:
-    return this_warp().group_by(threads) if threads <= WARP_SIZE else this_block()
+def _group_and_row(threads: int) -> tuple[Group, Value]:
+    block = this_block()
+    if threads > block.count():
+        return this_cluster(), block_idx.x // (threads // block.count())
+    row = block_idx.x * (block.count() // threads) + block.rank() // threads
+    return this_warp().group_by(threads) if threads <= WARP_SIZE else block, row
+
+
+class _Row(NamedTuple):
+    x: Array
+    weight: Array | None
+    out: Array
+
+    def from_on(self, first: Integer) -> "_Row":
+        return _Row(*(None if each is None else each[first:] for each in self))  # type: ignore[arg-type]
+
+    def aligned_part(self, vector: int) -> tuple["_Row", Integer]:
+        """The row from its first aligned vector on, and where that is."""
+        itemsize = self.x.dtype.itemsize
+        head = int32(-address_of(self.x) // itemsize % vector)
+        x, weight, out = self.from_on(head)
+        return _Row(
+            assume_aligned(x, vector * itemsize), weight, assume_aligned(out, vector * itemsize)
+        ), head
+
+    def write(self, place: Integer, items: Sequence[Value], scale: Value) -> None:
+        gains = [1] * len(items) if self.weight is None else self.weight.load(place, len(items))
+        self.out.store(place, [a * scale * b for a, b in zip(items, gains, strict=True)])
 
 
 @func
 def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: RowLayout) -> None:
-    group, block = _group_of(layout.threads), this_block()
-    row = block_idx.x * (block.count() // layout.threads) + block.rank() // layout.threads
+    group, row = _group_and_row(layout.threads)
     if row >= x.shape[0]:
         return
-    length: Integer = x.shape[1] // layout.vector * layout.vector  # Shows that it is a multiple.
+    whole = _Row(x[row], weight, out[row])
+    own, head = whole.aligned_part(layout.vector) if layout.peels else (whole, 0)
+    length: Integer = len(own.x) // layout.vector * layout.vector  # Shows that it is a multiple.
     length = int32(length) if layout.fits else length
 
     def starts(first: Integer) -> list[Value]:
         places = (round_ * layout.threads + group.rank() for round_ in range(layout.rounds))
         return [first + place * layout.vector for place in places]
 
-    def read(array: Array, first: Integer) -> list[list[Value]]:
+    def read(first: Integer) -> list[list[Value]]:
         inside = (min(start, length - layout.vector) for start in starts(first))
-        return [[float32(item) for item in array.load(start, layout.vector)] for start in inside]
+        return [[float32(item) for item in own.x.load(start, layout.vector)] for start in inside]
 
     def read_again(first: Integer) -> list[list[Value]]:
         # In place, another thread may be writing the vector that `read` clamps to.
         zeros = [x.dtype(0)] * layout.vector
-        vectors = (
-            list(x.load((row, at), len(zeros))) if at < end else zeros for at in starts(first)
-        )
+        vectors = (list(own.x.load(at, len(zeros))) if at < end else zeros for at in starts(first))
         return [list(map(float32, items)) for items in vectors]
 
     def sum_of_squares(first: Integer, vectors: Sequence[Sequence[Value]]) -> Integer:
@@ -126,22 +176,24 @@ def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: Row
     def write(first: Integer, vectors: Sequence[Sequence[Value]], scale: Value, end: Value) -> None:
         # For single elements, views from a thread's first one on save it an address for each.
         origin = starts(first)[0] if layout.vector == 1 else 0
-        results, weights = out[:, origin:], None if weight is None else weight[origin:]
+        rest = own.from_on(origin)
         for start, items in zip(starts(first), vectors, strict=True):
             if start < end:
-                place = start - origin
-                gains = [1] * len(items) if weights is None else weights.load(place, len(items))
-                products = [a * scale * b for a, b in zip(items, gains, strict=True)]
-                results.store((row, place), products)
+                rest.write(start - origin, items, scale)
 
+    edge = group.rank() + (0 if group.rank() < head else length)
+    has_edge = layout.peels and edge < x.shape[1]
+    at_edge = float32(whole.x[edge]) if has_edge else float32(0)
     if layout.fits:
-        vectors = read(x[row], 0)
+        vectors = read(0)
         squares = sum_of_squares(0, vectors)
     else:
         squares = float32(0)
         for first in range(0, length, layout.coverage):
-            squares += sum_of_squares(first, read(x[row], first))
-    mean_square = reduce.sum(group, squares) / float32(length) + float32(eps)
+            squares += sum_of_squares(first, read(first))
+    squares = squares + at_edge * at_edge if layout.peels else squares
+    count = x.shape[1] if layout.peels else length
+    mean_square = reduce.sum(group, squares) / float32(count) + float32(eps)
     if layout.threads <= WARP_SIZE:
         group.sync()  # In place, a clamped read comes before its vector's write.
     # For a rare row, nothing is written here. A branch around this would make ptxas spill.
@@ -152,4 +204,6 @@ def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: Row
         for first in range(0, end, layout.coverage):
             write(first, read_again(first), scale, end)
     if end == 0:
-        normalize_rescaled(group, x[row], weight, out[row], eps, mean_square < 1)
+        normalize_rescaled(group, *whole, eps, mean_square < 1)
+    elif has_edge:
+        whole.write(edge, [at_edge], scale)

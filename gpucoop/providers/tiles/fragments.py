@@ -39,9 +39,12 @@ def registers_of(tile: SSAValue) -> Rows:
 
 
 def elements_of(tile: SSAValue) -> Rows:
-    type_, rows = type_of_tile(tile), registers_of(tile)
+    return as_elements(type_of_tile(tile), registers_of(tile))
+
+
+def as_elements(type_: TileType, registers: Rows) -> Rows:
     element = dtypes.from_ir(type_.element)
-    return [reinterpret(row, element) for row in rows] if type_.is_packed else rows
+    return [reinterpret(row, element) for row in registers] if type_.is_packed else registers
 
 
 def as_registers(type_: TileType, elements: Rows) -> Rows:
@@ -55,6 +58,10 @@ def as_registers(type_: TileType, elements: Rows) -> Rows:
     if type_.run == 2:
         return [list(map(pair, in_runs(row, 2))) for row in elements]
     return [reinterpret(row, dtypes.int32) for row in elements]
+
+
+def tile_of(type_: TileType, elements: Rows) -> SSAValue:
+    return pack(type_, as_registers(type_, elements))
 
 
 def lane() -> Value:

@@ -23,8 +23,8 @@ from gpucoop.dialects.tile.accesses import PackOp
 from gpucoop.dialects.tile.arithmetic import ArgminOp, ScanOp, StartOp
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, QUAD, type_of_minima, type_of_tile
 from gpucoop.providers.tiles import fragments
-from gpucoop.providers.tiles.elements import across_quad, fold_in_pairs
 from gpucoop.providers.tiles.fragments import in_runs
+from gpucoop.providers.tiles.reductions import across_quad, fold_in_pairs
 
 
 class _Best(NamedTuple):

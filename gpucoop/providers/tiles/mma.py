@@ -1,16 +1,18 @@
 """A product by any number of warps, each of which takes both operands through its registers."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.tracer import emit_plain
 from gpucoop.builder.values import Value, number_of
-from gpucoop.dialects import nvvm
+from gpucoop.builder.vectors import reinterpret
+from gpucoop.dialects import nvvm, types
 from gpucoop.dialects.nvvm.matrices import operand_kind
 from gpucoop.dialects.tile.arithmetic import MatmulOp, matrix_of
 from gpucoop.dialects.tile.layouts import (
@@ -25,6 +27,7 @@ from gpucoop.providers.provider import Provider
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.accesses import load_registers
 from gpucoop.providers.tiles.fragments import Rows, in_runs
+from gpucoop.providers.tiles.places import Place
 from gpucoop.target import Target
 
 _REGISTERS_A_STEP = 2
@@ -46,13 +49,18 @@ class Mma(Provider[MatmulOp]):
             _REGISTERS_A_STEP * QUAD * operand_run(element),
             operand_kind(element, op.unsigned),
         )
+        multiply = (
+            partial(_multiply_float8, element)
+            if types.is_float8(element)
+            else partial(_multiply, kind)
+        )
         sums = [in_runs(row, PRODUCT_RUN) for row in _addends(op)]
         for start in range(0, k, step):
             left = _left_step(op, start, step)
             for n_step, right in enumerate(_right_step(op, start, step)):
                 for row in range(0, len(left), 2):
                     old = sums[row][n_step] + sums[row + 1][n_step]
-                    new = _multiply(kind, left[row : row + 2], right, old)
+                    new = multiply(left[row : row + 2], right, old)
                     sums[row][n_step], sums[row + 1][n_step] = in_runs(new, PRODUCT_RUN)
         return [fragments.pack(type_, [pair for row in sums for pair in row])]
 
@@ -71,8 +79,7 @@ def _left_step(op: MatmulOp, start: int, step: int) -> Rows:
         return [row[first:][:_REGISTERS_A_STEP] for row in fragments.registers_of(op.left)]
     (rows, _), element = matrix_of(op.left)
     slab = TileType((rows, step), element, type_of_tile(op.result).warps, operand_run(element))
-    first_row = fragments.first_row_of_warp(Group(op.group_type))
-    return load_registers(slab, array_of(op.left), first_row, start)
+    return load_registers(slab, Place(array_of(op.left), 0, start, Group(op.group_type)))
 
 
 def _right_step(op: MatmulOp, start: int, step: int) -> Iterator[list[Value]]:
@@ -80,7 +87,7 @@ def _right_step(op: MatmulOp, start: int, step: int) -> Iterator[list[Value]]:
     (rows, _), element = matrix_of(op.right)
     slab = TileType((WARP_ROWS, step), element, 1, operand_run(element))
     for first in range(0, rows, WARP_ROWS):
-        yield from load_registers(slab, array_of(op.right), first, start)
+        yield from load_registers(slab, Place(array_of(op.right), first, start))
 
 
 def _multiply(kind: str, left: Rows, right: list[Value], sums: list[Value]) -> list[Value]:
@@ -94,6 +101,20 @@ def _multiply(kind: str, left: Rows, right: list[Value], sums: list[Value]) -> l
             _mma(kind, [row[k_step], factor], half) for row, half in zip(left, halves, strict=True)
         ]
     return halves[0] + halves[1]
+
+
+def _multiply_float8(
+    element: Attribute, left: Rows, right: list[Value], sums: list[Value]
+) -> list[Value]:
+    """As float16, which holds them all. Both operands take their columns in the same new order."""
+
+    def widened(word: Value) -> list[Value]:
+        items = reinterpret([word], dtypes.from_ir(element))
+        return reinterpret([each.astype(dtypes.float16) for each in items], dtypes.int32)
+
+    for n, factor in enumerate(right):
+        sums = _multiply("f16", [widened(row[n]) for row in left], widened(factor), sums)
+    return sums
 
 
 def _mma(kind: str, factors: list[Value], sums: list[Value]) -> list[Value]:

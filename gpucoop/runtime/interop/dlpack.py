@@ -3,15 +3,14 @@
 import ctypes
 from typing import Any
 
-import numpy as np
-
 from gpucoop.builder.dtypes import numpy_dtype
 from gpucoop.runtime.views import ArrayView, layout_of
 
 CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
-_BFLOAT = 4
 _NAMED = {6: "bool", 10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2"}
+_FOREIGN_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+"""Those of the types that NumPy does not export."""
 _VERSIONED = b"dltensor_versioned"
 
 
@@ -79,11 +78,10 @@ def view_in(capsule: Any, owner: Any) -> ArrayView:
 
 def capsule_of(view: ArrayView) -> Any:
     """NumPy makes one that keeps the view alive, and then it is told where the memory is."""
-    is_bfloat = view.layout.element.name == "bfloat16"
-    array = view.as_numpy()
-    capsule = (array.view(np.uint16) if is_bfloat else array).__dlpack__()
+    code, array = _FOREIGN_CODES.get(view.layout.element.name), view.as_numpy()
+    capsule = (array.view(f"u{array.itemsize}") if code else array).__dlpack__()
     tensor, _ = _opened(capsule)
     tensor.data, tensor.byte_offset = view.pointer, 0
     tensor.device_type, tensor.device = CUDA, view.device
-    tensor.code = _BFLOAT if is_bfloat else tensor.code
+    tensor.code = code or tensor.code
     return capsule

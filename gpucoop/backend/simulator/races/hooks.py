@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from itertools import product
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
@@ -129,21 +128,29 @@ class RaceHooks:
 
     def operand_of_product(self, op: nvvm.WgmmaOp, array: SSAValue, rows: range) -> None:
         """Report wgmma's read of an operand. Each thread of the warpgroup answers for a part."""
-        exporter, type_ = self._exporter, types.type_of_array(array)
-        builder, width = exporter.builder, types.swizzle_of(type_)
-        row_bytes, size = op.steps.value.data * STEP_BYTES, len(rows) * width // WARPGROUP_SIZE
+        exporter, builder, type_ = (
+            self._exporter,
+            self._exporter.builder,
+            types.type_of_array(array),
+        )
+        panels, itemsize = types.panels_of(type_), types.bytes_of(type_.element_type)
+        rows, columns = panels.as_it_lies(rows, range(op.steps.value.data * STEP_BYTES // itemsize))
+        size, byte = len(rows) * panels.width // WARPGROUP_SIZE, columns.start * itemsize
         rank = builder.urem(exporter.of_thread("index"), I64(WARPGROUP_SIZE))
         own = exporter.offset(exporter[array].pointer, builder.mul(rank, I64(size)))
-        for panel in range(row_bytes // width):
-            start = (panel * type_.get_shape()[0] + rows.start) * width
-            self.access(op, array, exporter.offset(own, start), size, Access.READS)
-        # Of a last panel that is not used whole, the swizzle scatters the pieces.
-        rest = range(row_bytes - row_bytes % width, row_bytes, WIDEST_ACCESS_BYTES)
-        for byte, first in product(rest, range(0, len(rows), WARPGROUP_SIZE)):
-            row = builder.urem(builder.add(rank, I64(first)), I64(len(rows)))
-            column = I64(byte // types.bytes_of(type_.element_type))
-            piece = swizzled_address(exporter, array, builder.add(row, I64(rows.start)), column)
-            self.access(op, array, piece, WIDEST_ACCESS_BYTES, Access.READS)
+        while (left := columns.stop * itemsize - byte) > 0:
+            if (panels.first_byte + byte) % panels.width == 0 and left >= panels.width:
+                start = exporter.offset(own, panels.start_of(rows.start, byte))
+                self.access(op, array, start, size, Access.READS)
+                byte += panels.width
+                continue
+            # Of a panel that is not used whole, the swizzle scatters the pieces.
+            for first in range(0, len(rows), WARPGROUP_SIZE):
+                row = builder.urem(builder.add(rank, I64(first)), I64(len(rows)))
+                index = panels.as_it_lies(builder.add(row, I64(rows.start)), I64(byte // itemsize))
+                piece = swizzled_address(exporter, array, *index)
+                self.access(op, array, piece, WIDEST_ACCESS_BYTES, Access.READS)
+            byte += WIDEST_ACCESS_BYTES
 
     @contextmanager
     def barrier_of_all(self, level: Thread) -> Iterator[None]:
