@@ -9,6 +9,7 @@ from . import tile as tile
 from .builder.arithmetic import select as select
 from .builder.arrays import Array as Array
 from .builder.arrays import shared_array as shared_array
+from .builder.assembly import asm as asm
 from .builder.atomic import sleep as sleep
 from .builder.control import cond as cond
 from .builder.control import for_loop as for_loop
@@ -51,6 +52,8 @@ from .jit.kernel import Kernel as Kernel
 from .jit.kernel import kernel as kernel
 from .jit.program import Program as Program
 from .jit.program import program as program
+from .jit.tuning import Tuned as Tuned
+from .jit.tuning import autotune as autotune
 from .ops.column import Column as Column
 from .ops.copy import copyto as copyto
 from .ops.kmeans import kmeans as kmeans

@@ -15,6 +15,10 @@ class Remark:
     """The kernels that the choice has added to the module."""
     config: dict[str, int] = field(default_factory=dict)
     """The chosen provider's settings."""
+    configs: int = 1
+    """How many sets of settings that provider lists, among which `gp.autotune` chooses."""
+    is_slow: bool = False
+    """Whether the choice is much slower than one that was refused."""
 
     def __str__(self) -> str:
         refusals = "".join(f"\n  not {name}: {why}" for name, why in self.refused.items())

@@ -40,6 +40,7 @@ class Target:
     """The most shared memory that one block can have."""
     resident_threads: int = 1536
     """The most threads that one multiprocessor runs at once."""
+    resident_blocks: int = 16
     has_redux: bool = True
     has_mbarrier: bool = True
     has_mma: bool = True
@@ -56,14 +57,15 @@ _TARGETS = {
     target.name: target
     for target in (
         Target("sm_75", 64 * 1024, 1024, has_redux=False, has_mbarrier=False, has_mma=False),
-        Target("sm_80", 163 * 1024, 2048),
+        Target("sm_80", 163 * 1024, 2048, 32),
         Target("sm_86", 99 * 1024),
         Target("sm_87", 163 * 1024),
-        Target("sm_89", 99 * 1024),
+        Target("sm_89", 99 * 1024, resident_blocks=24),
         Target(
             "sm_90a",
             227 * 1024,
             2048,
+            32,
             has_clusters=True,
             has_tma=True,
             shares_registers=True,
@@ -71,7 +73,7 @@ _TARGETS = {
         ),
         # PTX without the `a` runs on every later GPU. The smallest of those has 99 KiB.
         Target("sm_90", 99 * 1024, has_clusters=True, has_tma=True),
-        Target("sm_100", 227 * 1024, 2048, has_clusters=True, has_tma=True, ptx_version=86),
+        Target("sm_100", 227 * 1024, 2048, 32, has_clusters=True, has_tma=True, ptx_version=86),
         Target("sm_120", 99 * 1024, has_clusters=True, has_tma=True, ptx_version=87),
     )
 }

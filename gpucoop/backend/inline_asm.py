@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from gpucoop.backend.export.exporter import F32, F64, I1, I32, LLVM, VOID, Exporter
+from gpucoop.backend.export.exporter import F32, F64, I1, I16, I32, I64, LLVM, VOID, Exporter
 
-_LETTERS = {I1: "b", I32: "r", F32: "f", F64: "d"}
+_LETTERS = {I1: "b", I16: "h", I64: "l", I32: "r", F32: "f", F64: "d"}
 
 
 def instruction(

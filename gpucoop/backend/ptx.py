@@ -23,6 +23,7 @@ from gpucoop.backend.export.exporter import (
     Exporter,
     Rules,
     parameter_types,
+    scalar_type,
 )
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.inline_asm import instruction
@@ -72,7 +73,7 @@ class GpuExporter(Exporter):
             self.rules = Rules(rules | many_loops.rules)
         pointer = self.pointer_type(types.GLOBAL)
         groups = [parameter_types(type_, pointer) for type_ in function.body.block.arg_types]
-        if find_ops(function, kernel.AssertOp):
+        if any(not _is_only_simulated(op) for op in find_ops(function, kernel.AssertOp)):
             groups.append([pointer, I64])
         signature = ir.FunctionType(VOID, [type_ for group in groups for type_ in group])
         self.entry = ir.Function(self.module, signature, self.symbol)
@@ -137,6 +138,11 @@ class GpuExporter(Exporter):
 
     def nvvm(self, name: str, result_type: LLVM, *arguments: LLVM) -> LLVM:
         return self.call(f"llvm.nvvm.{name}", result_type, *arguments)
+
+
+def _is_only_simulated(op: Operation) -> bool:
+    around = op.parent_op()
+    return around is not None and (isinstance(around, kernel.AsmOp) or _is_only_simulated(around))
 
 
 class GpuModule:
@@ -264,6 +270,19 @@ def _special_function(exporter: GpuExporter, op: nvvm.SpecialFunctionOp) -> LLVM
     name = op.function.data
     text = f"{name}.approx{'.ftz' * (name != 'tanh')}.f32 $0, $1"
     return instruction(exporter, text, exporter[op.operand], results=[F32], is_pure=True)[0]
+
+
+@rules(kernel.AsmOp)
+def _asm(exporter: GpuExporter, op: kernel.AsmOp) -> list[LLVM]:
+    names, registers = ["$0"], []
+    for each in op.inputs:
+        if (constant := types.constant_integer(each)) is not None and types.bits_of(each.type) > 1:
+            names.append(str(constant))
+        else:
+            registers.append(exporter[each])
+            names.append(f"${len(registers)}")
+    text, results = f"{op.opcode.data} {', '.join(names)}", [scalar_type(op.result.type)]
+    return instruction(exporter, text, *registers, results=results, is_pure=True)
 
 
 @rules(kernel.PrintOp)

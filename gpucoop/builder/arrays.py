@@ -15,7 +15,7 @@ from gpucoop.builder.bounds import NOT_NEGATIVE
 from gpucoop.builder.dtypes import DType, DTypeLike
 from gpucoop.builder.promotion import WIDE_INTEGER, NumberType, common_type
 from gpucoop.builder.reporting import check
-from gpucoop.builder.tiles.views import constant_box, swizzled_view
+from gpucoop.builder.slices import constant_box, swizzled_view
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, require_host_code, verified
 from gpucoop.builder.values import (
     Integer,

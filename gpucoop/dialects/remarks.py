@@ -13,6 +13,8 @@ from gpucoop.remarks import Remark
 
 UNAVAILABLE = "kernel.unavailable"
 """The attribute of a module that strikes providers off: from "op provider" to the reason."""
+CONFIGS = "kernel.configs"
+"""The attribute of a module that has, for an "op provider", the number of the config to take."""
 
 
 def strings_to_attribute(strings: dict[str, str]) -> DictionaryAttr:
@@ -31,6 +33,9 @@ def add_remark(
     refused: dict[str, str] | None = None,
     kernels: Sequence[str] = (),
     config: dict[str, int] | None = None,
+    *,
+    configs: int = 1,
+    is_slow: bool = False,
 ) -> None:
     source = str(location_of(op) or "unknown")
     entries = dict(strings_to_attribute({"subject": subject, "choice": choice}).data)
@@ -41,7 +46,9 @@ def add_remark(
         entries["kernels"] = ArrayAttr(map(StringAttr, kernels))
     if config:
         entries["config"] = DictionaryAttr(to_attributes(config))
+    entries |= to_attributes({"configs": configs if configs > 1 else None, "is_slow": is_slow})
     function = enclosing_function(op)
+
     function.attributes["remarks"] = ArrayAttr([*_entries(function), DictionaryAttr(entries)])
 
 
@@ -56,7 +63,12 @@ def remarks_of(function: Operation) -> list[Remark]:
         chosen = entry.data.get("config")
         settings = chosen.data.items() if isinstance(chosen, DictionaryAttr) else ()
         config = {name: value_of(each) for name, each in settings}
-        remarks.append(Remark(subject, choice, source, refused, kernels, config))
+        more = {
+            name: value_of(entry.data[name])
+            for name in ("configs", "is_slow")
+            if name in entry.data
+        }
+        remarks.append(Remark(subject, choice, source, refused, kernels, config, **more))
     return remarks
 
 

@@ -48,17 +48,22 @@ def compile_for_reading(trace: Trace, compilation: Compilation) -> None:
         compilation.artifacts.append(artifact)
 
 
+def compile_for(trace: Trace, device: Device, unavailable: dict[str, str]) -> Artifact:
+    if unavailable:
+        trace.module.attributes[UNAVAILABLE] = strings_to_attribute(unavailable)
+    options = Options(device.target, device.is_simulated, trace.line_info)
+    return compile_module(trace.module, trace.main, options)
+
+
 def load(make: Callable[[], Trace], device: Device) -> tuple[Trace, Executable]:
     """Trace, compile and load. A provider whose kernel the driver cannot load is struck off."""
     struck_off: dict[str, str] = {}
     failure: UnavailableError | None = None
     while True:
         trace = make()
-        if unavailable := device.unavailable | struck_off:
-            trace.module.attributes[UNAVAILABLE] = strings_to_attribute(unavailable)
-        options = Options(device.target, device.is_simulated, trace.line_info)
         try:
-            executable = device.load(artifact := compile_module(trace.module, trace.main, options))
+            artifact = compile_for(trace, device, device.unavailable | struck_off)
+            executable = device.load(artifact)
         except CompileError as error:  # If that is for want of providers, the driver is the cause.
             if failure:
                 raise failure from error

@@ -146,9 +146,12 @@ class Dispatcher(ABC):
 
     def explain(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Explanation:
         """Tell what the call would do. See `gp.explain`."""
+        return self._explained(self._bind(*arguments, **keywords), stream)
+
+    def _explained(self, given: Sequence[Any], stream: Any) -> Explanation:
         if stream is not None:
             stream_handle(stream)
-        viewed = self._viewed(self._prepared(self._bind(*arguments, **keywords)))
+        viewed = self._viewed(self._prepared(given))
 
         def run(call: DryRun) -> Any:
             with suppress(NeedsDataError):

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from gpucoop.backend.interface import Artifact
+from gpucoop.backend.interface import Artifact, KernelImage
 from gpucoop.errors import InvalidTypeError
 from gpucoop.remarks import Remark
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.dry_run import DryRun, ImaginaryMemory
 from gpucoop.target import Target
+
+if TYPE_CHECKING:
+    from gpucoop.jit.resources import Resources
 
 _BETWEEN_MODULES = "// -----\n"
 
@@ -42,7 +46,12 @@ class Explanation:
     """Of a scan: what it reads of its files, zone maps included."""
     bytes_spared: int | None = None
     """What else its columns take in them."""
+    choice: dict[str, Any] = field(default_factory=dict)
+    """Under `gp.autotune`, the constants that the call takes."""
+    timings: dict[str, float | str] = field(default_factory=dict)
+    """The seconds that each candidate took when that was tuned, or why it could not run."""
     _op: str = ""
+
     """In a user's program, the op that `provider` is of."""
 
     @classmethod
@@ -77,6 +86,11 @@ class Explanation:
         lines += [f"expanded on host threads: {', '.join(self.on_host)}"] * bool(self.on_host)
         if self.bytes_read is not None:
             lines += [f"reads {self.bytes_read:,} bytes, and zone maps spare {self.bytes_spared:,}"]
+        lines += [f"choice: {self.choice}"] * bool(self.choice)
+        lines += (
+            f"  {name}: {x if isinstance(x, str) else f'{x * 1e6:,.1f} us'}"
+            for name, x in self.timings.items()
+        )
         lines += [f"further copies: {', '.join(self.copies)}"] * bool(self.copies)
         launches = (name + f" x {n:,}" * (n > 1) for name, n in self.launches.items())
         lines += [f"launches: {', '.join(launches)}"] * bool(self.launches)
@@ -84,7 +98,10 @@ class Explanation:
         lines += [f"staging: {self.staging_bytes:,} bytes"] * bool(self.staging_bytes)
         lines += ["and then it waits for the device, and goes on"] * (not self.is_complete)
         lines += [f"not {name}: {why}" for name, why in self.refused.items()]
-        return "\n".join(lines + [str(each) for each in self.remarks if each.subject == GENERIC])
+        return "\n".join(
+            lines
+            + list(dict.fromkeys(str(x) for x in self.remarks if x.is_slow or x.subject == GENERIC))
+        )
 
 
 def _may_run(choice: Remark, run: DryRun) -> bool:
@@ -130,6 +147,15 @@ class Compiled:
     """What the compiler chose, and why it chose nothing else."""
     shared_bytes: int
     """The most that a block of any of its kernels takes."""
+    _images: tuple[KernelImage, ...]
+    _target: Target
+
+    @cached_property
+    def resources(self) -> "tuple[Resources, ...]":
+        """Each kernel's registers, spills and occupancy. Empty without ptxas or a GPU to tell."""
+        from gpucoop.jit.resources import resources_of
+
+        return tuple(filter(None, (resources_of(each, self._target) for each in self._images)))
 
 
 class Compilation(DryRun):
@@ -153,4 +179,6 @@ class Compilation(DryRun):
             "\n".join(image.code.decode() for image in images),
             tuple(remark for each in self.artifacts for remark in each.host_remarks + each.remarks),
             max((image.shared_bytes for image in images), default=0),
+            tuple(images),
+            self.target,
         )

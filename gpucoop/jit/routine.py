@@ -55,7 +55,7 @@ class Routine(LibraryCall, Specializer):
 
     def _new_variant(self, device: Device, arguments: Arguments) -> Variant:
         # The variants for one kind of arguments are stored under the numbers from 0 on.
-        if device.unavailable or _holds_users_code(arguments):
+        if device.unavailable or self.configs or _holds_users_code(arguments):
             return super()._new_variant(device, arguments)
         what = self.__module__, self.__qualname__, arguments.leaves.structures, arguments.kinds
         for number in itertools.count():

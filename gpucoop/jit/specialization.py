@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -111,6 +111,8 @@ class Specializer(Dispatcher):
     """Whether an array that is written may overlap itself."""
     location: Location | None = None
     """Where a user has defined the function."""
+    configs: tuple[tuple[str, int], ...] = ()
+    """The number of the configuration that each "op provider" is to take, if not its first."""
 
     def __init__(
         self,
@@ -120,8 +122,16 @@ class Specializer(Dispatcher):
     ) -> None:
         # The function takes an argument for each parameter, in order.
         super().__init__(signature, python)
-        self._traced = function
+        self._traced, self._python = function, python
+
         self._variants: dict[Hashable, list[Variant]] = {}
+
+    def with_configs(self, configs: tuple[tuple[str, int], ...]) -> Self:
+        """The same function, compiled apart from this one."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), configs=configs)
+        Specializer.__init__(other, self._traced, self._signature, self._python)
+        return other
 
     def inline(self, *arguments: Any) -> Any:
         return self._traced(*inlining.checked(self._signature, arguments))
@@ -179,7 +189,7 @@ class Specializer(Dispatcher):
 
     def _trace(self, arguments: Arguments) -> "tracing.Trace":
         names = self._signature.names(arguments.leaves)
-        return tracing.trace(self._traced, arguments, names, self.location)
+        return tracing.trace(self._traced, arguments, names, self.location, dict(self.configs))
 
     def _require_writable(self, arguments: Arguments, written: Sequence[int]) -> None:
         columns = (each for each in arguments.leaves.values if isinstance(each, Composite))

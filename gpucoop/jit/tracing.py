@@ -20,7 +20,7 @@ from gpucoop.dialects.facts import Facts, set_argument_facts
 from gpucoop.dialects.flow import incoming
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.printing import to_text
-from gpucoop.dialects.remarks import add_remark
+from gpucoop.dialects.remarks import CONFIGS, add_remark, strings_to_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.dialects.views import source_of_view
 from gpucoop.dialects.walks import find_ops, ops_in
@@ -56,11 +56,15 @@ def trace(
     arguments: Arguments,
     names: Sequence[str],
     location: Location | None,
+    configs: dict[str, int],
 ) -> Trace:
     """Trace a host function, given the names of its leaves, and a location if it is a user's."""
     main = _host_function(arguments.kinds, names, location)
     module, guards, captures = ModuleOp([main]), Guards(main, arguments.values), Captures()
+    if configs:
+        module.attributes[CONFIGS] = strings_to_attribute({op: str(n) for op, n in configs.items()})
     tracer = Tracer(main.body.block)
+
     tracer.module, tracer.examples = module.body.block, guards
     tracer.location, tracer.is_users = location, location is not None
     try:

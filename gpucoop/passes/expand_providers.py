@@ -58,7 +58,10 @@ def _expand_all(function: Operation, target: Target) -> None:
             with before(op):
                 results = provider.emit(op, target)
             added = _kernel_names(function)[len(known) :]
-            add_remark(op, subject, provider.name, refused, added, configuration_of(op))
+            how = refused, added, configuration_of(op)
+            is_slow = provider.is_fallback(op, target) and bool(refused)
+            add_remark(op, subject, provider.name, *how, configs=selector.configs, is_slow=is_slow)
+
             Rewriter.replace_op(op, [], results)
 
 

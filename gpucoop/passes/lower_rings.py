@@ -106,7 +106,7 @@ def _falls_to_threads(ring: rings.RingOp, users: list[Operation], target: Target
         return False
     reason = next(filter(None, (_why_not_tma(*pair, target) for pair in pairs)), None)
     if reason:
-        add_remark(ring, "copier of a ring", "threads", {"tma": reason})
+        add_remark(ring, "copier of a ring", "threads", {"tma": reason}, is_slow=target.has_tma)
     return reason is not None
 
 

@@ -18,12 +18,13 @@ from gpucoop.dialects import kernel, types
 from gpucoop.dialects.coop.rings import ReleaseOp, TakeOp
 from gpucoop.dialects.coop.turns import PassTurnOp
 from gpucoop.dialects.flow import array_roots, incoming, terminator, written_arrays
+from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.arithmetic import MatmulOp, WaitOp
 from gpucoop.dialects.tile.layouts import TileType, type_of_tile
 from gpucoop.dialects.traits import Synchronizes
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, before
-from gpucoop.passes.ring_order import may_take_before_release
+from gpucoop.passes.ring_order import RULE, may_take_before_release
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class OverlapProducts(GroupPass):
         waits = _finished(function.body.block)
         for wait in waits:
             _emit(wait)
+            if isinstance(wait.before, TakeOp):
+                add_remark(wait.before, "products before a take", "finished", {"in flight": RULE})
+
         for release in {each.op for wait in waits for each in _releases_of(wait.products)}:
             Rewriter.erase_op(release)
 

@@ -7,6 +7,11 @@ from xdsl.ir import Block, SSAValue
 
 from gpucoop.dialects.coop.rings import FillOp, ReleaseOp, TakeOp, ring_of
 
+RULE = (
+    "that needs rings with two stages or more for each group, which loaders fill side by side, and "
+    "of which each round takes one stage and releases it"
+)
+
 
 def may_take_before_release(take: TakeOp, release: ReleaseOp) -> bool:
     """Whether the take ends even if the release, which stood before it, comes after it.

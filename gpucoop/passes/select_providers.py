@@ -11,7 +11,12 @@ from xdsl.ir import Attribute, Operation
 from gpucoop.dialects import kernel
 from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.locations import error_at
-from gpucoop.dialects.remarks import UNAVAILABLE, strings_from_attribute, strings_to_attribute
+from gpucoop.dialects.remarks import (
+    CONFIGS,
+    UNAVAILABLE,
+    strings_from_attribute,
+    strings_to_attribute,
+)
 from gpucoop.dialects.walks import ops_in
 from gpucoop.passes.rewriting import GroupPass, HostPass
 from gpucoop.passes.shared_layout import declared_bytes
@@ -59,6 +64,9 @@ class Selector:
         self._free_bytes = target.shared_bytes - declared
         module = function.parent_op() or function
         self._unavailable = strings_from_attribute(module.attributes.get(UNAVAILABLE))
+        self._numbers = strings_from_attribute(module.attributes.get(CONFIGS))
+        self.configs = 0
+        """How many configurations the provider that was last chosen has listed."""
         self._promised: dict[Attribute | None, int] = {}
 
     def select(self, op: Operation) -> Provider[Any]:
@@ -75,7 +83,11 @@ class Selector:
         reasons = {name: why for name in providers if (why := (refused | slower).get(name))}
         op.attributes["provider"] = StringAttr(provider.name)
         op.attributes["refused"] = strings_to_attribute(reasons)
-        _configure(op, provider.name, provider.configurations(op, self._target))
+        listed = list(provider.configurations(op, self._target))
+        first = int(self._numbers.get(f"{op.name} {provider.name}", 0)) % len(listed)
+        _configure(op, provider.name, listed[first:] + listed[:first])
+        self.configs = len(listed)
+
         needed, pool = provider.needs(op)
         self._promised[pool] = max(needed, self._promised.get(pool, 0))
         return provider

@@ -45,6 +45,10 @@ class Provider(ABC, Generic[OpType]):
         """Why this provider would be slow here. If so, it serves only when forced or alone."""
         return None
 
+    def is_fallback(self, op: OpType, target: Target) -> bool:
+        """Whether a refused provider would be much faster, and the user can make that serve."""
+        return False
+
     def configurations(self, op: OpType, target: Target) -> Sequence[Configuration]:
         """The settings that are worth timing for this op, the default first. All are right.
 

@@ -56,14 +56,23 @@ def cached(key: str, build: Callable[[], Entry]) -> Entry:
     return entry
 
 
+def is_on() -> bool:
+    return _most_bytes() > 0
+
+
 def _folder() -> CacheFolder:
     path = os.environ.get("GPUCOOP_CACHE_DIR") or platformdirs.user_cache_dir("gpucoop")
+    return CacheFolder(Path(os.path.expanduser(path)), _most_bytes())
+
+
+def _most_bytes() -> int:
+
     megabytes = os.environ.get("GPUCOOP_CACHE_MEGABYTES") or str(_DEFAULT_MEGABYTES)
     if not megabytes.isdecimal():
         raise InvalidValueError(
             f"GPUCOOP_CACHE_MEGABYTES is a whole number, or 0 for no cache; got {megabytes!r}"
         )
-    return CacheFolder(Path(os.path.expanduser(path)), int(megabytes) * 10**6)
+    return int(megabytes) * 10**6
 
 
 def _seal(key: str, content: bytes) -> bytes:

@@ -4,7 +4,7 @@ import math
 import struct
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
@@ -37,6 +37,8 @@ class AnswerBuffer(Protocol):
 
 class Device(ABC):
     is_simulated: bool
+    name = "simulator"
+
     ordinal: int
     """The device number of the arrays that it holds."""
     processors: int
@@ -134,6 +136,10 @@ class Device(ABC):
 
     @abstractmethod
     def answer_buffer(self, stream: int, size: int) -> AnswerBuffer: ...
+
+    def seconds_of(self, stream: int, work: Callable[[], object]) -> float:
+        """How long a GPU takes for what `work` adds to the stream. It waits for that."""
+        raise NotImplementedError
 
     def is_capturing(self, stream: int) -> bool:
         return False

@@ -1,8 +1,8 @@
 """A GPU as a device."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -65,6 +65,7 @@ class Gpu(Device):
         capability = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         super().__init__(target_for_device(*capability))
         self.ordinal, self.processors = ordinal, attribute("MULTIPROCESSOR_COUNT")
+        self.name = call(cuda.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
         self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))
         self._current = _Current(call(cuda.cuDevicePrimaryCtxRetain, handle))
         self._memory = partial(Memory, ordinal, self._current, attribute("MEMORY_POOLS_SUPPORTED"))
@@ -102,6 +103,30 @@ class Gpu(Device):
     def resident_blocks(self, image: KernelImage) -> int:
         with self._current:
             return resident_blocks(self._modules.functions[image], self.processors)
+
+    def registers_and_local_bytes(self, image: KernelImage) -> tuple[int, int]:
+        _keeps_it_loaded = self._load_kernel(image)
+        kinds, handle = cuda.CUfunction_attribute, self._modules.functions[image].handle
+        with self._current:
+            registers, size = (
+                int(call(cuda.cuFuncGetAttribute, each, handle))
+                for each in (
+                    kinds.CU_FUNC_ATTRIBUTE_NUM_REGS,
+                    kinds.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                )
+            )
+        return registers, size
+
+    def seconds_of(self, stream: int, work: Callable[[], object]) -> float:
+        with self._current, ExitStack() as stack:
+            start, stop = events = [call(cuda.cuEventCreate, 0) for _ in range(2)]
+            for each in events:
+                stack.callback(call, cuda.cuEventDestroy, each)
+            call(cuda.cuEventRecord, start, stream)
+            work()
+            call(cuda.cuEventRecord, stop, stream)
+            self._wait_and_raise(stream)
+            return float(call(cuda.cuEventElapsedTime, start, stop)) / 1e3
 
     def default_library(self) -> Library | None:
         return interop.library_in_use()

@@ -188,6 +188,11 @@ def _special_function(exporter: SimulatorExporter, op: nvvm.SpecialFunctionOp) -
     return flushed(builder.fdiv(F32(1), x) if name in ("rcp", "rsqrt") else x)
 
 
+@rules(kernel.AsmOp)
+def _asm(exporter: SimulatorExporter, op: kernel.AsmOp) -> list[LLVM]:
+    return exporter.export_block(op.meaning.block, exporter.operands(op))
+
+
 @rules(kernel.FenceOp)
 def _fence(exporter: SimulatorExporter, op: kernel.FenceOp) -> None:
     exporter.races.fence(op)

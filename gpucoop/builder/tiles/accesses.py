@@ -9,8 +9,8 @@ from gpucoop.builder.arrays import Array, Window
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.slices import as_users_error
 from gpucoop.builder.tiles.values import Tile, as_element, require_tile
-from gpucoop.builder.tiles.views import as_users_error
 from gpucoop.builder.tracer import emit_plain, verified
 from gpucoop.builder.values import Number, WideInteger, cast, require_positive_constant, to_index
 from gpucoop.dialects import types

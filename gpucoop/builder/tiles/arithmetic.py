@@ -15,10 +15,10 @@ from gpucoop.builder.coop.operators import (
     ir_operator,
     stateless,
 )
+from gpucoop.builder.slices import as_users_error
 from gpucoop.builder.tiles.accesses import warps_of
 from gpucoop.builder.tiles.distributed import Distributed, common_group
 from gpucoop.builder.tiles.values import Tile, map, require_tile, where
-from gpucoop.builder.tiles.views import as_users_error
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import Number, Value, cast, require_integer, require_positive_constant
 from gpucoop.dialects.tile import arithmetic as ops

@@ -12,10 +12,10 @@ from xdsl.ir import Block, Region
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import select
 from gpucoop.builder.promotion import as_value
+from gpucoop.builder.slices import as_users_error, constant_box
 from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.tiles.distributed import Distributed, common_group
-from gpucoop.builder.tiles.views import as_users_error, constant_box
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import Number, Value, cast, is_number
 from gpucoop.dialects.tile import arithmetic as ops

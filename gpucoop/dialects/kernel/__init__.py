@@ -3,6 +3,7 @@
 from xdsl.ir import Dialect
 
 from gpucoop.dialects.kernel.arithmetic import RemainderOp
+from gpucoop.dialects.kernel.assembly import AsmOp, YieldOp
 from gpucoop.dialects.kernel.atomics import AtomicOp, FenceOp, OrderedOp, SleepOp, atomic_problem
 from gpucoop.dialects.kernel.functions import (
     AxisOp,
@@ -34,6 +35,7 @@ __all__ = [
     "MAY_BE_UNWRITTEN",
     "AlignedOp",
     "ArrayAtOp",
+    "AsmOp",
     "AssertOp",
     "AssertionOp",
     "AtomicOp",
@@ -85,6 +87,8 @@ Kernel = Dialect(
         FenceOp,
         SleepOp,
         RemainderOp,
+        AsmOp,
+        YieldOp,
         PrintOp,
         AssertOp,
         ExpectOp,

@@ -14,6 +14,7 @@ from gpucoop.builder.instructions import shuffle
 from gpucoop.builder.values import Value, apply
 from gpucoop.dialects import nvvm, types
 from gpucoop.dialects.arrays import alignment_of_rows
+from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.accesses import AtomicAddOp, IndicesOp, LoadOp, StoreOp
 from gpucoop.dialects.tile.layouts import QUAD, TileType, type_of_tile
 from gpucoop.providers.tiles import fragments, matrices
@@ -26,7 +27,7 @@ _MOST_KEPT_INDICES = 8
 
 
 def load(op: LoadOp) -> list[SSAValue]:
-    type_ = type_of_tile(op.result)
+    _remark_if_narrow(op, type_ := type_of_tile(op.result))
     return [fragments.pack(type_, load_registers(type_, Place.of(op, type_)))]
 
 
@@ -55,6 +56,7 @@ def _read(own: Fragment, row: int, column: int, count: int) -> list[Value]:
 def store(op: StoreOp, target: Target) -> list[SSAValue]:
     type_, registers = type_of_tile(op.tile), fragments.registers_of(op.tile)
     place = Place.of(op, type_)
+    _remark_if_narrow(op, type_)
     if target.has_tma and matrices.suits(type_, place):
         matrices.store(type_, registers, place)
     else:
@@ -123,6 +125,16 @@ def _in_vectors(
     return control.cond(
         is_whole & (column % count == 0), partial(access, aligned, count), partial(access, place, 1)
     )
+
+
+def _remark_if_narrow(op: LoadOp | StoreOp, type_: TileType) -> None:
+    size = min(type_.run * types.bytes_of(type_.element), WIDEST_ACCESS_BYTES)
+    is_matrix = 1 not in type_.shape and types.is_global(op.array.type)
+    if is_matrix and type_.run > 1 and alignment_of_rows(op.array) < size:
+        reason = (
+            f"make the rows contiguous, and pad them to multiples of {WIDEST_ACCESS_BYTES} bytes"
+        )
+        add_remark(op, op.name, "an element at a time", {"vectors": reason}, is_slow=True)
 
 
 def _widest_store(type_: TileType, place: Place) -> int:

@@ -43,6 +43,9 @@ class Mma(Provider[MatmulOp]):
     def why_unsupported(self, op: MatmulOp, target: Target) -> str | None:
         return why_unsupported(target)
 
+    def is_fallback(self, op: MatmulOp, target: Target) -> bool:
+        return target.has_wgmma and types.bits_of(types.element_of(op.right.type)) < 64
+
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:
         type_, ((_, k), element) = type_of_tile(op.result), matrix_of(op.left)
         step, kind = (

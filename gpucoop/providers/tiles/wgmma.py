@@ -9,7 +9,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import array_of
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.instructions import word
-from gpucoop.builder.tiles.views import swizzled_view
+from gpucoop.builder.slices import swizzled_view
 from gpucoop.builder.tracer import emit, emit_plain
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects import nvvm, types
@@ -37,10 +37,10 @@ class Wgmma(Provider[MatmulOp]):
         if reason := why_unsupported(types.element_of(op.right.type), target):
             return reason
         if op.group_type.size % WARPGROUP_SIZE:
-            return f"it needs a multiple of {WARPGROUP_SIZE} threads; got {op.group_type.size}"
+            return f"give it a multiple of {WARPGROUP_SIZE} threads; got {op.group_type.size}"
         if type_of_tile(op.result).shape[1] > MOST_WGMMA_COLUMNS or _steps(op) > MOST_WGMMA_STEPS:
             most = f"{MOST_WGMMA_COLUMNS} rows of {MOST_WGMMA_STEPS * STEP_BYTES} bytes"
-            return f"its right operand has at most {most}"
+            return f"its right operand has at most {most}; multiply by slices of it"
         return why_wgmma_cannot_read(types.type_of_array(op.right))
 
     def emit(self, op: MatmulOp, target: Target) -> list[SSAValue]:

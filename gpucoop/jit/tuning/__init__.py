@@ -1,0 +1,178 @@
+"""`gp.autotune`: a kernel or a program that takes whichever of some choices is fastest."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from types import FunctionType, MethodType
+from typing import Any
+
+from gpucoop.builder.context import is_tracing
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.jit.inspection import Compiled, Explanation
+from gpucoop.jit.kernel import Kernel
+from gpucoop.jit.specialization import Specializer
+from gpucoop.jit.tuning.keys import glance, name_of
+from gpucoop.jit.tuning.search import Candidate, Choice, Search, first_that_works
+from gpucoop.target import DEFAULT_ARCHITECTURE
+
+_MOST_CHOICES = 1024
+_MOST_REMEMBERED = 4096
+
+
+class Tuned:
+    """What `gp.autotune` gives. Use it as its kernel or program, without the tuned constants."""
+
+    __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
+
+    def __init__(self, subject: Kernel | Specializer, choices: Sequence[dict[str, Any]]) -> None:
+        functools.update_wrapper(self, subject, updated=())
+        self._subject, self._choices = subject, choices
+        self._program = subject._program if isinstance(subject, Kernel) else subject
+        parameters = subject._signature.parameters
+        self._parameters = {each.name for each in parameters}
+        self._exact = {
+            key for n, each in enumerate(parameters) if each.is_constant for key in (n, each.name)
+        }
+
+        self._programs: dict[Any, Specializer] = {(): self._program}
+        self._known: dict[Any, Choice] = {}
+        if not isinstance(subject, Kernel) and (others := choices[0].keys() - self._parameters):
+            raise InvalidTypeError(f"{subject._signature.name} has no parameter {min(others)!r}")
+
+    def __call__(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
+        if isinstance(self._subject, Kernel):
+            self._subject()  # It says how to launch.
+        return self._launch((None, None, stream), *arguments, **keywords)
+
+    def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., Any]:
+        """The grid and the block may each be a function of some of the choice's names."""
+        if not isinstance(self._subject, Kernel):
+            raise InvalidTypeError(f"{self._subject._signature.name} is a program; call it")
+        return MethodType(self._launch, self._subject[shape].__self__)  # type: ignore[attr-defined]
+
+    def launch(
+        self, /, *arguments: Any, grid: Any, block: Any, stream: Any = None, **keywords: Any
+    ) -> None:
+        self[grid, block, stream](*arguments, **keywords)
+
+    def explain(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Explanation:
+        """Tell what the call would do with the choice that is kept, or else the first."""
+        return self._explain((None, None, stream), *arguments, **keywords)
+
+    def compile(
+        self,
+        /,
+        *arguments: Any,
+        block: Any = None,
+        arch: str = DEFAULT_ARCHITECTURE,
+        **keywords: Any,
+    ) -> Compiled:
+        """Compile the first choice that the architecture takes. A keyword fixes a constant."""
+
+        def with_choice(number: int) -> Compiled:
+            program, given = self._candidate((1, block), arguments, keywords, Choice(number))
+            return program._compile(given, arch)
+
+        return first_that_works(with_choice, len(self._choices))
+
+    def _launch(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Any:
+        if is_tracing():
+            choice = Choice(0)
+        elif (
+            known := self._known.get(key := glance(arguments, keywords, self._exact))
+        ) is not None:
+            choice = known
+        else:
+            choice, is_settled = self._search(shape, arguments, keywords).run(shape[2])
+            if len(self._known) > _MOST_REMEMBERED:
+                self._known.clear()
+            if is_settled:
+                self._known[key] = choice
+        program, given = self._candidate(shape, arguments, keywords, choice)
+        return program._enter(shape[2], *given)
+
+    def _explain(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Explanation:
+        choice = self._search(shape, arguments, keywords).without_timing()
+        program, given = self._candidate(shape, arguments, keywords, choice)
+        explanation = program._explained(given, shape[2])
+        constants = self._constants(choice, keywords)
+        return replace(explanation, choice=constants, timings=dict(choice.timings))
+
+    def _search(self, shape: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Search:
+        labels = [
+            ", ".join(
+                f"{name}={name_of(each)}"
+                for name, each in self._constants(Choice(n), keywords).items()
+            )
+            for n in range(len(self._choices))
+        ]
+        candidate = functools.partial(self._candidate, shape, arguments, keywords)
+        return Search(self._subject, labels, candidate)
+
+    def _constants(self, choice: Choice, keywords: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: keywords.get(name, each) for name, each in self._choices[choice.number].items()
+        }
+
+    def _candidate(
+        self, shape: Any, arguments: Sequence[Any], keywords: dict[str, Any], choice: Choice
+    ) -> Candidate:
+        if choice.configs not in self._programs:
+            self._programs[choice.configs] = self._program.with_configs(choice.configs)
+        constants = self._constants(choice, keywords)
+        named = keywords | constants
+        for name in constants.keys() - self._parameters:
+            del named[name]
+        if isinstance(self._subject, Kernel):
+            grid, block = (_evaluated(each, constants) for each in shape[:2])
+            given = self._subject._given(grid, block, arguments, named)
+        else:
+            given = self._subject._bind(*arguments, **named)
+        return Candidate(self._programs[choice.configs], given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tuned, (self._subject, self._choices)
+
+    def __repr__(self) -> str:
+        return f"{self._subject!r}, tuned over {len(self._choices)} choices"
+
+
+def _evaluated(extents: Any, constants: dict[str, Any]) -> Any:
+    if not isinstance(extents, FunctionType):
+        return extents
+    names = extents.__code__.co_varnames[: extents.__code__.co_argcount]
+    return extents(**{name: constants[name] for name in names if name in constants})
+
+
+def autotune(**choices: Iterable[Any]) -> Callable[[Any], Tuned]:
+    """Make a kernel or a program time each combination of some constants, and take the fastest.
+
+    It does so at its first call for each kind and size class of arguments, on copies of what it
+    writes, and keeps the winner on disk. It then also times the configurations of its providers.
+
+    Args:
+        choices: for each name, the values to try. The first ones serve where nothing is timed.
+    """
+    lists = {name: _listed(name, values) for name, values in choices.items()}
+    if (count := math.prod(map(len, lists.values()))) > _MOST_CHOICES:
+        raise InvalidValueError(f"autotune tries at most {_MOST_CHOICES} combinations; got {count}")
+    combined = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
+
+    def decorate(subject: Any) -> Tuned:
+        if not isinstance(subject, Kernel | Specializer):
+            raise InvalidTypeError(
+                f"@gp.autotune(...) goes above @gp.kernel or @gp.program; got {describe(subject)}"
+            )
+        return Tuned(subject, combined)
+
+    return decorate
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    if not isinstance(values, list | tuple | range) or not values:
+        raise InvalidTypeError(
+            f"the choices of {name} are a list of one or more; got {describe(values)}"
+        )
+    return list(values[: _MOST_CHOICES + 1])

@@ -1,0 +1,153 @@
+"""Finds the choice for one call: the one that is kept, the fastest, or the first."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from gpucoop.errors import Error
+from gpucoop.jit import compiler
+from gpucoop.jit.specialization import Arguments, Specializer, Variant
+from gpucoop.jit.tuning import forks, keys, timing
+from gpucoop.runtime import cache
+from gpucoop.runtime.calls import Call
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.dry_run import DryRun
+
+Result = TypeVar("Result")
+
+
+class Choice(NamedTuple):
+    number: int
+    """Of the combination of constants."""
+    configs: tuple[tuple[str, int], ...] = ()
+    timings: tuple[tuple[str, float | str], ...] = ()
+
+
+class Candidate(NamedTuple):
+    program: Specializer
+    given: Sequence[Any]
+    """An argument for each parameter."""
+
+    def classified(self, call: Call) -> Arguments:
+        viewed = self.program._viewed(self.program._prepared(self.given))
+        return self.program._classified(call, viewed.arguments)
+
+    def compiled(self, call: Call) -> Variant:
+        return self.program._variant(call, self.classified(call))
+
+
+def first_that_works(attempt: Callable[[int], Result], count: int) -> Result:
+    """If none does, it raises what the first has."""
+    errors = []
+    for number in range(count):
+        try:
+            return attempt(number)
+        except Error as error:
+            errors.append(error)
+    raise errors[0]
+
+
+class Search:
+    def __init__(
+        self, subject: Any, labels: list[str], candidate: Callable[[Choice], Candidate]
+    ) -> None:
+        self._subject, self._labels, self._candidate = subject, labels, candidate
+        self._first = first_that_works(lambda n: candidate(Choice(n)), len(labels))
+        self._viewed = self._first.program._viewed(self._first.given)
+        self._device = self._viewed.device()
+        self._timings: dict[str, float | str] = {}
+        self._errors: list[Error] = []
+
+    def without_timing(self) -> Choice:
+        call = DryRun(self._device)
+        return self._kept(call) or self._first_that_compiles(call)
+
+    def run(self, stream: Any) -> tuple[Choice, bool]:
+        """Also tells whether later calls are to take the same."""
+        viewed = self._viewed
+        keeping = viewed.composites if viewed.composites or not viewed.arrays else None
+        with self._device.call(viewed.arrays, stream, keeping=keeping) as call:
+            if kept := self._kept(call):
+                return kept, True
+            if self._device.is_simulated or call.is_captured():
+                return self._first_that_compiles(call), self._device.is_simulated
+            cache.write(self._key(call), choice := self._tune(call))
+            return choice, True
+
+    def _key(self, call: Call) -> str:
+        return keys.on_disk(self._subject, self._labels, self._first.classified(call), self._device)
+
+    def _kept(self, call: Call) -> Choice | None:
+        """None also if it no longer compiles, since a function that it calls has changed."""
+        choice: Choice | None = cache.read(self._key(call))
+        try:
+            return choice if choice and self._candidate(choice).compiled(call) else None
+        except Error:
+            return None
+
+    def _first_that_compiles(self, call: Call) -> Choice:
+        def attempt(number: int) -> Choice:
+            self._candidate(Choice(number)).compiled(call)
+            return Choice(number)
+
+        return first_that_works(attempt, len(self._labels))
+
+    def _tune(self, call: Call) -> Choice:
+        """The constants come first, and then each provider's configuration, with the rest fixed."""
+        distinct = map(self._labels.index, dict.fromkeys(self._labels))
+        best = self._fastest(call, list(map(Choice, distinct)))
+        artifact = self._candidate(best).compiled(call).executable.artifact
+        remarks = (each for each in artifact.host_remarks + artifact.remarks if each.configs > 1)
+        for name, count in {
+            f"{x.subject.split()[0]} {x.choice}": x.configs for x in remarks
+        }.items():
+            others = (best._replace(configs=(*best.configs, (name, n))) for n in range(1, count))
+            best = self._fastest(call, [best, *others])
+        return best._replace(timings=tuple(self._timings.items()))
+
+    def _fastest(self, call: Call, choices: list[Choice]) -> Choice:
+        """Each is timed twice, since the GPU's clock may still be rising for the first ones."""
+        jobs = []
+        for choice in choices:
+            with suppress(Error):
+                candidate = self._candidate(choice)
+                jobs.append(
+                    partial(
+                        _compile_to_disk,
+                        candidate.program,
+                        candidate.classified(call),
+                        self._device,
+                    )
+                )
+        forks.run_all(jobs if len(jobs) > 1 and cache.is_on() else [])
+
+        seconds = dict.fromkeys(choices, math.inf)
+        for choice in [*choices, *choices]:
+            try:
+                if choice in seconds:
+                    seconds[choice] = min(seconds[choice], self._seconds(call, choice))
+                    self._timings[self._label(choice)] = seconds[choice]
+            except Error as error:
+                del seconds[choice]
+                self._errors.append(error)
+                self._timings[self._label(choice)] = error.message
+        if not seconds:
+            raise self._errors[0]
+        return min(seconds, key=seconds.__getitem__)
+
+    def _label(self, choice: Choice) -> str:
+        configs = (f"config {number} of {name}" for name, number in choice.configs)
+        return ", ".join(filter(None, [self._labels[choice.number], *configs])) or "the defaults"
+
+    def _seconds(self, call: Call, choice: Choice) -> float:
+        candidate = self._candidate(choice)
+        arguments, executable = candidate.classified(call), candidate.compiled(call).executable
+        candidate.program._require_writable(arguments, executable.written)
+        return timing.seconds_on_copies(call, executable, arguments.values)
+
+
+def _compile_to_disk(program: Specializer, arguments: Arguments, device: Device) -> None:
+    """It leaves the device alone."""
+    compiler.compile_for(program._trace(arguments), device, device.unavailable)
