@@ -28,7 +28,15 @@ def _barrier(exporter: Exporter, op: nvvm.MbarrierOp) -> LLVM:
 @rules(nvvm.MbarrierArriveOp)
 def _arrive(exporter: Exporter, op: nvvm.MbarrierArriveOp) -> None:
     if op.size is None:
-        instruction(exporter, "mbarrier.arrive.shared.b64 _, [$0]", _barrier(exporter, op))
+        text = "mbarrier.arrive.shared.b64 _, [$0]"
+        if op.by_warp is not None:  # In one piece, so that no register has to keep the lane.
+            choice = (
+                "elect.sync _|p, -1"
+                if exporter.target.has_tma
+                else ".reg .b32 lane; mov.u32 lane, %laneid; setp.eq.u32 p, lane, 0"
+            )
+            text = f"{{ .reg .pred p; bar.warp.sync -1; {choice}; @p {text}; }}"
+        instruction(exporter, text, _barrier(exporter, op))
     else:
         text = "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1"
         instruction(exporter, text, _barrier(exporter, op), exporter[op.size])

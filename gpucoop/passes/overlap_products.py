@@ -19,6 +19,7 @@ from gpucoop.dialects.coop.rings import ReleaseOp, TakeOp
 from gpucoop.dialects.coop.turns import PassTurnOp
 from gpucoop.dialects.flow import array_roots, incoming, terminator, written_arrays
 from gpucoop.dialects.remarks import add_remark
+from gpucoop.dialects.tile.accesses import LoadOp
 from gpucoop.dialects.tile.arithmetic import MatmulOp, WaitOp
 from gpucoop.dialects.tile.layouts import TileType, type_of_tile
 from gpucoop.dialects.traits import Synchronizes
@@ -172,6 +173,15 @@ def _count_to_finish(op: Operation, queue: Queue) -> int:
     if not queue or _needs_all_finished(op):
         return len(queue)
     used = {operand for each in op.walk() for operand in each.operands}
+    if isinstance(op, LoadOp) and not types.is_global(op.array.type):
+        # It is too quick to be worth the registers that it would hold while its user waits.
+        used.update(
+            operand
+            for use in op.result.uses
+            for operand in use.operation.operands
+            if not isinstance(use.operation, MatmulOp)
+        )
+
     if (
         isinstance(op, MatmulOp)
         and op.in_flight is not None

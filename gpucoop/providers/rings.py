@@ -8,15 +8,15 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, ThreadData, Window, address_of, array_of
-from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group, index_in_block, this_block
-from gpucoop.builder.instructions import warp_barrier, word
+from gpucoop.builder.coop.groups import Group, index_in_block, this_block
+from gpucoop.builder.instructions import word
 from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
@@ -125,8 +125,10 @@ class Stages:
             self._at(nvvm.MbarrierInitOp, stage, word(layout.arrivals).ssa)
             self._at(nvvm.MbarrierInitOp, layout.stages + stage, word(layout.releases).ssa)
 
-    def _at(self, op_type: type[Operation], barrier: Number, *operands: SSAValue) -> Operation:
-        return emit_plain(op_type, [self._barriers, word(barrier).ssa, *operands])
+    def _at(
+        self, op_type: type[Operation], barrier: Number, *operands: SSAValue, **properties: Any
+    ) -> Operation:
+        return emit_plain(op_type, [self._barriers, word(barrier).ssa, *operands], **properties)
 
     def _next(self, count: int, step: int) -> tuple[Value, Value]:
         """The stage and the parity at one of this thread's positions, which then advances."""
@@ -167,7 +169,7 @@ class Stages:
                 check(is_aligned, *message)
                 control.cond(is_aligned, copy)
         # Before CUDA 13.1, synccheck miscounts copies that are not an arrival, and ends the kernel.
-        self._at(nvvm.AwaitCopiesOp, stage).properties["arrives"] = UnitAttr()
+        self._at(nvvm.AwaitCopiesOp, stage, arrives=UnitAttr())
         stores = any(map(types.is_transposed, self._layout.buffers)) or not all(
             tile_copies.is_asynchronous(window.array) for window, _ in copies
         )
@@ -239,10 +241,8 @@ class Stages:
             if not layout.by_threads and not layout.only_wgmma_reads:
                 emit_plain(nvvm.ProxyFenceOp)  # TMA would not wait for reads in flight.
             stage, _ = self._next(_RELEASED, layout.siblings)
-            if layout.releases_by_warp:
-                warp_barrier(-1)
-            if not layout.releases_by_warp or PHYSICAL_WARP.rank() == 0:
-                self._at(nvvm.MbarrierArriveOp, layout.stages + stage)
+            options = {"by_warp": UnitAttr()} if layout.releases_by_warp else {}
+            self._at(nvvm.MbarrierArriveOp, layout.stages + stage, **options)
 
 
 def _as_they_lie(source: Source, buffer: SSAValue) -> tuple[Window, Array]:

@@ -1,11 +1,12 @@
 """Turns, written with an mbarrier for each group, at which the warps of the one before arrive."""
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import ThreadData
-from gpucoop.builder.coop.groups import PHYSICAL_WARP, Group, index_in_block, this_block
-from gpucoop.builder.instructions import warp_barrier, word
+from gpucoop.builder.coop.groups import Group, index_in_block, this_block
+from gpucoop.builder.instructions import word
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit_plain
@@ -48,6 +49,6 @@ class Turns:
         has_turn, following = self._state[1], index_in_block(Group(self._group)) + 1
         check(has_turn == 1, "the group does not have the turn; take it first")
         self._state[1] = 0
-        warp_barrier(-1)
-        if (has_turn == 1) & (PHYSICAL_WARP.rank() == 0):
-            self._at(nvvm.MbarrierArriveOp, following % self._siblings)
+        if has_turn == 1:
+            operands = self._barriers, word(following % self._siblings).ssa
+            emit_plain(nvvm.MbarrierArriveOp, operands, by_warp=UnitAttr())

@@ -5,7 +5,7 @@ from itertools import product
 
 from xdsl.ir import Operation
 
-from gpucoop.backend.export.exporter import I32, I64, LLVM, VOID, Rules
+from gpucoop.backend.export.exporter import I1, I32, I64, LLVM, VOID, Rules
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.interface import SiteKind
 from gpucoop.backend.simulator.exporter import SimulatorExporter
@@ -54,7 +54,13 @@ def _arrive_at(exporter: SimulatorExporter, barrier: LLVM, size: LLVM) -> None:
 @rules(nvvm.MbarrierArriveOp)
 def _arrive(exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp) -> None:
     size = I32(0) if op.size is None else exporter[op.size]
-    _arrive_at(exporter, _mbarrier_words(exporter, op)[0], size)
+    arrives = I1(1)
+    if op.by_warp is not None:
+        with exporter.races.warp_barrier(I32(-1)):
+            exporter.sync_lanes(op, I32(-1), I32(0))
+        arrives = exporter.builder.icmp_unsigned("==", exporter.of_thread("lane"), I64(0))
+    with exporter.builder.if_then(arrives):
+        _arrive_at(exporter, _mbarrier_words(exporter, op)[0], size)
 
 
 @rules(nvvm.MbarrierWaitOp)

@@ -37,6 +37,9 @@ class TmaOp(MbarrierOp):
 class MbarrierArriveOp(MbarrierOp):
     """`mbarrier.arrive`. With `expect`, which needs sm_90, the phase also waits for so many bytes.
 
+    With `by_warp`, a whole warp meets here, and one of its lanes arrives.
+
+
     ```mlir
     nvvm.mbarrier_arrive %barriers[%id] expect %n : memref<16xi64, "shared">
     ```
@@ -47,12 +50,20 @@ class MbarrierArriveOp(MbarrierOp):
     barriers = operand_def(MemRefType)
     number = operand_def(i32)
     size = opt_operand_def(i32)
+    by_warp = opt_prop_def(UnitAttr)
 
-    assembly_format = f"{_BARRIER} (`expect` $size^)? attr-dict `:` type($barriers)"
+    assembly_format = (
+        f"{_BARRIER} (`expect` $size^)? (`by_warp` $by_warp^)? attr-dict `:` type($barriers)"
+    )
 
     @property
     def requirement(self) -> str | None:
         return self.REQUIRES if self.size is None else TmaOp.REQUIRES
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.by_warp is not None and self.size is not None:
+            raise VerifyException("an arrival by a warp expects no bytes")
 
 
 @irdl_op_definition
