@@ -1,11 +1,8 @@
 """A test that takes `device` runs on the simulator and, where there is one, on the GPU."""
 
 import gc
-import importlib.util
 import os
-import shutil
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from gpucoop.jit import tracing
 from gpucoop.jit.fast_path import FastPaths
+from gpucoop.jit.resources import find_ptxas
 from gpucoop.runtime import selection
 from gpucoop.runtime.selection import why_no_gpu
 from gpucoop.tools import run
@@ -108,11 +106,7 @@ def traces(monkeypatch):
 
 @pytest.fixture(scope="session")
 def ptxas():
-    package = importlib.util.find_spec("nvidia")
-    folders = package.submodule_search_locations if package else []
-    wheels = [path for folder in folders for path in Path(folder).glob("*/bin/ptxas")]
-    found = wheels[0] if wheels else shutil.which("ptxas")
-    if found is None:
+    if (found := find_ptxas()) is None:
         pytest.skip("ptxas is not available for this system")
     return found
 

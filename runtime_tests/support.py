@@ -128,3 +128,19 @@ def two_workers(threads):
     )
     with cluster, distributed.Client(cluster) as client:
         yield client
+
+
+def aligned_copy(array):
+    """One that TMA can take: its address, and the strides of all axes but the last, are padded."""
+    pitch = -(-array.shape[-1] * array.itemsize // 16) * 16
+    size = pitch * (array.size // max(array.shape[-1], 1))
+    memory = np.zeros(size + 16, np.uint8)
+    rows = memory[-memory.ctypes.data % 16 :][:size].view(array.dtype)
+    copy = rows.reshape(*array.shape[:-1], pitch // array.itemsize)[..., : array.shape[-1]]
+    copy[...] = array
+    return copy
+
+
+def whole_numbers(shape, dtype, most=9):
+    """Sums of their products are exact."""
+    return np.random.default_rng(shape).integers(-most, most + 1, shape).astype(dtype)

@@ -19,7 +19,7 @@ kernel.func @k() block [32, 1, 1] {
 
 kernel.func @k() block [32, 1, 1] {
   %s = kernel.shared : memref<16x16xf16, #tile.swizzle<32>, "shared">
-  // CHECK: error: a swizzled array has no views
+  // CHECK: error: the views of a swizzled array are tile.view and kernel.transpose
   %row = memref.subview %s[0, 0] [1, 16] [1, 1] : memref<16x16xf16, #tile.swizzle<32>, "shared"> to memref<16xf16, strided<[1]>, "shared">
   kernel.return
 }

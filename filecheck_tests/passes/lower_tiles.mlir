@@ -6,7 +6,7 @@
 // CHECK-SAME: choice = "wgmma"
 // CHECK-NOT: tile.{{load|full|matmul|store|pack|unpack}}
 // CHECK: scf.for {{.*}} -> (vector<8xf32>)
-// CHECK: nvvm.wgmma 2 of(%left), %right plus
+// CHECK: nvvm.wgmma 2 of(%{{.*}}), %right plus
 // CHECK-NEXT: nvvm.wgmma_wait
 // CHECK-NOT: tile.{{load|full|matmul|store|pack|unpack}}
 // AMPERE: ldmatrix.sync.aligned.m8n8.x4

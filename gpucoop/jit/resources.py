@@ -67,11 +67,11 @@ def _blocks(threads: int, registers: int, shared_bytes: int, target: Target) -> 
 
 
 def find_ptxas() -> str | None:
-    """The one of the CUDA toolkit, or else of NVIDIA's wheel."""
+    """The one of NVIDIA's wheel, or else of the CUDA toolkit."""
     spec = find_spec("nvidia")
     folders = spec.submodule_search_locations or [] if spec else []
     in_wheels = (str(path) for folder in folders for path in Path(folder).glob("*/bin/ptxas"))
-    return shutil.which("ptxas") or next(in_wheels, None)
+    return next(in_wheels, None) or shutil.which("ptxas")
 
 
 def _from_ptxas(image: KernelImage, target: Target) -> tuple[int, int, list[str]] | None:

@@ -46,6 +46,44 @@ def test_functions_are_accurate_everywhere(name, dtype):
     assert_accurate(on_device(getattr(gp.math, name), dtype, x), exact)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["tanh", "erf"])
+def test_the_fitted_functions_between_their_nodes(name):
+    x = np.linspace(0, 4.5, 200_000, dtype=np.float32)
+    exact = (ORACLES.get(name) or getattr(np, name))(x.astype(np.longdouble))
+    assert_accurate(on_device(getattr(gp.math, name), np.float32, x), exact)
+
+
+FAST = {  # The range of each, and its greatest error: relative, or absolute for results below 1.
+    **dict.fromkeys(["sqrt", "rsqrt", "log", "log2", "log10"], (1e-30, 1e30, 5e-7)),
+    **dict.fromkeys(["exp", "exp2"], (-80, 80, 1e-5)),
+    **dict.fromkeys(["sin", "cos"], (-math.pi, math.pi, 1e-6)),
+    **dict.fromkeys(["tanh", "erf"], (-20, 20, 1e-3)),
+    "tan": (-1, 1, 3e-6),
+}
+
+
+@gp.kernel(fast_math=True)
+def quickly(x, out):
+    for i in range(gp.thread_idx.x, x.shape[1], gp.block_dim.x):
+        for row, name in enumerate(FAST):
+            out[row, i] = getattr(gp.math, name)(x[row, i])
+        out[len(FAST), i] = x[5, i] / x[0, i]
+
+
+def test_fast_math():
+    spaces = (np.geomspace if low > 0 else np.linspace for low, _, _ in FAST.values())
+    x = np.float32([f(*each[:2], 2000) for f, each in zip(spaces, FAST.values(), strict=True)])
+    quickly[1, 128](x, out := np.zeros((len(FAST) + 1, 2000), np.float32))
+    for (name, (_, _, error)), given, found in zip(FAST.items(), x, out, strict=False):
+        exact = (ORACLES.get(name) or getattr(np, name))(given.astype(float))
+        assert (abs(found - exact) <= error * np.maximum(abs(exact), 1)).all(), name
+    np.testing.assert_allclose(out[-1], x[5].astype(float) / x[0], rtol=3e-7)
+    ptx = quickly.compile(x, out, block=128).ptx
+    assert "div." not in ptx and ptx.count("tanh.approx") >= 2
+    assert "approx" not in quickly.compile(x.astype(float), out, block=128).ptx
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_pow(dtype):
     random, limit = np.random.default_rng(0), np.log(np.finfo(dtype).max)

@@ -48,13 +48,13 @@ def test_stages_go_round(each_order, stages, warps):
 def test_the_arrival_counts_are_derived():
     x = aligned((4, 16), np.int32)
     remarks = added.compile(x, x, x, 4, 4, block=256).remarks
-    assert "arrival counts 2 when full and 128 when empty" in str(remarks)
+    assert "arrival counts 2 when full and 4 when empty" in str(remarks)
 
 
 @gp.kernel
-def gathered(x, origins, out, box: gp.Const):
+def gathered(x, origins, out, box: gp.Const, copier: gp.Const = "tma"):
     """Without roles, and with two stages held at once."""
-    ring, block = coop.Ring(2, (box, x.dtype)), coop.this_block()
+    ring, block = coop.Ring(2, (box, x.dtype), copier=copier), coop.this_block()
     for pair in range(0, len(origins), 2):
         for n in gp.unroll(2):
             ring.fill(x.tile(*[origins[pair + n, axis] for axis in range(x.ndim)]))
@@ -99,13 +99,25 @@ def test_tiles_have_zeros_where_they_stick_out(device, shape, box, dtype):
         (aligned((4, 17), "i4"), 0, "strides that are multiples of 16 bytes, .*got 68 on axis 0"),
         (aligned((4, 16), "i4")[::-1], 0, "not negative; got -64"),
         (aligned((4, 16), "i4").T, 0, r"contiguous along its last axis; got the strides \(1, 16\)"),
-        (aligned((4, 16), "i4"), 3, "last origin is a multiple of 4; got 3"),
+        (aligned((4, 16), "i4"), 3, "origin on the contiguous axis is a multiple of 4; got 3"),
         (aligned((0, 16), "i4"), 0, "from an empty array"),
     ],
 )
 def test_tiles_that_break_a_rule(device, x, origin, message):
     with pytest.raises(gp.Error, match=message):
         gathered[1, 32](x, np.full((2, 2), origin), np.zeros((2, 8), "i4"), (2, 4))
+
+
+@pytest.mark.parametrize(
+    "x", [aligned((4, 16), "i4", skew=4), aligned((4, 17), "i4"), aligned((4, 16), "i4").T]
+)
+@pytest.mark.sampled(3)
+def test_by_default_threads_copy_what_tma_cannot(device, x):
+    out = np.zeros((2, 8), "i4")
+    arguments = x, np.zeros((2, 2), int), out, (2, 4), None
+    gathered[1, 32](*arguments)
+    assert (out == x[:2, :4].ravel()).all()
+    assert "copier of a ring: threads\n  not tma:" in repr(gp.explain(gathered[1, 32], *arguments))
 
 
 @pytest.mark.parametrize(
@@ -253,7 +265,7 @@ def never_read(x):
         (with_ring((2, (8, "float16"))), "a load does not cast; got float32 for float16"),
         (with_ring((2, (8, "float32"), (8, "float32"))), "a stage has 2 arrays; got 1 sources"),
         (with_ring((2, (8, "float32")), lambda x: x[:, 0]), "a contiguous 1-d array"),
-        (with_ring((2, (8, "float32")), lambda x: x[0].tile(0)), "not from a view"),
+        (with_ring((2, (8, "float32")), lambda x: x[0].tile(0)), "no other view"),
         (with_ring((2, ((1, 1, 8), "float32")), lambda x: x.tile(0, 0)), r"got \[2, 2, 3\]"),
         (with_ring((2, ((8, 2), "float32")), lambda x: x.tile(0, 0)), "of 16 bytes; got 8"),
         (with_ring((2, ((300, 4), "float32")), lambda x: x.tile(0, 0)), "1 to 256 elements"),

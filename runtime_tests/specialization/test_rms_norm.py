@@ -48,6 +48,22 @@ def test_any_length(length):
     assert_normalized(gp.rms_norm(x, weight, 0.25), x, weight, 0.25)
 
 
+@pytest.mark.parametrize("length", [385, 4099, 40001, 2**18 + 3])
+@pytest.mark.parametrize("dtype", FLOATS[1:3], ids=str)
+@pytest.mark.sampled(8)
+def test_odd_rows_at_every_alignment(length, dtype, each_order):
+    """In place, in an array with a row that overflows, and into rows that are otherwise aligned."""
+    memory, weight = random((8 * length + 2,), dtype), random((length,), dtype, 1)
+    rows = memory[1:-1].reshape(8, length)
+    rows[3] *= dtype.type(2.0**70)
+    for _ in each_order():
+        assert_normalized(gp.rms_norm(rows, weight), rows, weight)
+        x = (copy := memory.copy())[1:-1].reshape(8, length)
+        assert "vector" in gp.explain(gp.rms_norm, x, weight, out=x).remarks[0].config
+        assert_normalized(gp.rms_norm(x, weight, out=x), rows, weight)
+        assert (copy[[0, -1]] == memory[[0, -1]]).all()
+
+
 @pytest.mark.parametrize("provider", ["tma", "plain"])
 def test_more_rows_than_a_device_has_stages(provider):
     x = random((20000, 64), np.float16)

@@ -3,13 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support import whole_numbers
 
 import gpucoop as gp
 from gpucoop import coop, tile
-
-
-def whole_numbers(shape, dtype):
-    return np.random.default_rng(shape).integers(-9, 10, shape).astype(dtype)
 
 
 def staged(group, array, shape):
@@ -80,7 +77,7 @@ def test_tf32_drops_the_lowest_bits(device, provider, k, is_shared):
 def test_stores_that_wgmma_reads_are_fenced():
     arrays = np.zeros((8, 8), np.float16), np.zeros((8, 8), np.float16), np.zeros((8, 8))
     ptx = multiply.compile(*arrays, 16, False, None, block=128).ptx
-    assert ptx.rindex("st.shared") < ptx.index("fence.proxy.async") < ptx.index("bar.sync")
+    assert ptx.rindex("stmatrix") < ptx.index("fence.proxy.async") < ptx.index("bar.sync")
     portable = multiply.compile(*arrays, 16, False, None, block=128, arch="sm_80")
     assert (
         "fence.proxy" not in portable.ptx and "needs sm_90a" in portable.remarks[0].refused["wgmma"]
@@ -261,7 +258,7 @@ def square(dtype=gp.float16):
         ),
         (
             lambda g, x: tile.reduce(tile.full(g, (64, 8), 0.0), "mean"),
-            "a sum, min and max; got mean",
+            "the operator is one of sum, .*; got 'mean'",
         ),
         (lambda g, x: tile.matmul(g, square(), x), "a swizzled shared array"),
         (lambda g, x: tile.matmul(g, square(), square(gp.bfloat16)), "of one float type"),
@@ -284,7 +281,18 @@ def square(dtype=gp.float16):
         ),
         (lambda g, x: gp.math.exp(tile.full(g, (1, 8), 0.0)), "use tile.map"),
         (lambda g, x: tile.load(x, (64, 8)), "expected a group"),
-        (lambda g, x: square()[0], "a swizzled array has no views"),
+        (lambda g, x: square()[0], "given by constant slices"),
+        (lambda g, x: square()[: g.rank()], "given by constant slices"),
+        (lambda g, x: square()[4:12], r"starts at multiples of \(8, 8\); got \(4, 0\)"),
+        (lambda g, x: square()[:12], "a multiple of 8 rows"),
+        (lambda g, x: tile.full(g, (64, 8), 0)[:, 8:], "is empty"),
+        (lambda g, x: tile.full(g, (64, 8), 0)[:32], "4 warps hold a multiple of 64 rows"),
+        (lambda g, x: tile.full(g, (64, 8), 0).T, "4 warps hold a multiple of 64 rows; got 8"),
+        (lambda g, x: tile.reduce(tile.full(g, (64, 8), 0), axis=2), "the axis is 0 or 1"),
+        (lambda g, x: tile.reduce(tile.full(g, (64, 8), 0.0), "&"), "needs integers"),
+        (lambda g, x: x[0].mT, ".mT takes two or more axes"),
+        (lambda g, x: g.take_turn(), "turns are taken by the groups of"),
+        (lambda g, x: g.group_by(2).take_turn(), "both takes its turn and passes it"),
         (lambda g, x: gp.shared_array((4, 16), gp.float16, swizzled=True), "a multiple of 8 rows"),
     ],
 )

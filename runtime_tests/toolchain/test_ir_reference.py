@@ -74,7 +74,14 @@ def test_the_ir_reference_is_current():
 
 
 def test_the_example_of_every_op_verifies():
-    needs_a_region = ("kernel.return", "coop.yield", "tile.yield", "codec.field", "codec.yield")
+    needs_a_region = (
+        "kernel.return",
+        "coop.yield",
+        "tile.yield",
+        "codec.field",
+        "codec.yield",
+        "kernel.yield",
+    )
     for op in (op for dialect in text.OWN_DIALECTS for op in dialect.operations):
         (example,) = re.findall(r"```mlir\n(.*?)```", op.__doc__, re.DOTALL)
         assert op.name in example

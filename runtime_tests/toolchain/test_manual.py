@@ -159,7 +159,9 @@ def test_the_fields_of_explain_and_compile_are_listed():
     tables = re.findall(r"^\| Field \|.*?\n\n", text, re.DOTALL | re.MULTILINE)
     for table, kind in zip(tables, (Explanation, Compiled), strict=True):
         listed = re.findall(r"^\| `(\w+)`", table, re.MULTILINE)
-        assert set(listed) == set(kind.__dataclass_fields__) - {"_op"}
+        assert set(listed) == {
+            n for n in (*kind.__dataclass_fields__, *vars(kind)) if n[0] != "_"
+        } - {"of"}
 
 
 def test_links_lead_somewhere():

@@ -22,6 +22,7 @@ SIDE, OTHER, PER_THREAD = 0x7000, 0x8000, 2
 # Calls that need only succeed, and what they give.
 PLAIN = {
     "cuDeviceGet": 0,
+    "cuDeviceGetName": b"a GPU",
     "cuDeviceTotalMem": 2**30,
     "cuDevicePrimaryCtxRetain": 1,
     "cuCtxPushCurrent": None,

@@ -91,7 +91,7 @@ class Tuned:
             if is_settled:
                 self._known[key] = choice
         program, given = self._candidate(shape, arguments, keywords, choice)
-        return program._enter(shape[2], *given)
+        return program._fast[tuple(map(type, given))](shape[2], *given)
 
     def _explain(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Explanation:
         choice = self._search(shape, arguments, keywords).without_timing()

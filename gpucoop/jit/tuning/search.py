@@ -71,7 +71,7 @@ class Search:
         with self._device.call(viewed.arrays, stream, keeping=keeping) as call:
             if kept := self._kept(call):
                 return kept, True
-            if self._device.is_simulated or call.is_captured():
+            if not _can_time(call):
                 return self._first_that_compiles(call), self._device.is_simulated
             cache.write(self._key(call), choice := self._tune(call))
             return choice, True
@@ -146,6 +146,10 @@ class Search:
         arguments, executable = candidate.classified(call), candidate.compiled(call).executable
         candidate.program._require_writable(arguments, executable.written)
         return timing.seconds_on_copies(call, executable, arguments.values)
+
+
+def _can_time(call: Call) -> bool:
+    return not call.device.is_simulated and not call.is_captured()
 
 
 def _compile_to_disk(program: Specializer, arguments: Arguments, device: Device) -> None:

@@ -1,0 +1,97 @@
+"""A matrix product with a fused epilogue, for operands of any size that lie either way round."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import gpucoop as gp
+from gpucoop import coop, tile
+
+BAND = 16
+"""Blocks go down so many rows of tiles before they move right, to share operands in L2."""
+
+
+class Tiling(NamedTuple):
+    rows: int
+    columns: int
+    depth_bytes: int
+    stages: int
+
+
+TILINGS = [
+    Tiling(128, 256, 128, 4),
+    Tiling(128, 256, 128, 3),  # This leaves room to store a whole tile without waiting.
+    Tiling(192, 128, 128, 4),
+    Tiling(128, 128, 128, 5),
+    Tiling(64, 64, 256, 6),
+    Tiling(64, 128, 128, 3),
+]
+
+
+@gp.kernel(fast_math=True)
+def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const):
+    """Each block stays on its multiprocessor, and takes one tile of the result after another."""
+    rows, columns, depth = tiling.rows, tiling.columns, tiling.depth_bytes // a.dtype.itemsize
+    stage = ((rows, depth), a.dtype), ((depth, columns), b.dtype)
+    ring = coop.Ring(tiling.stages, *stage, swizzled=True)
+    down = gp.int32(gp.ceil_divide(out.shape[0], rows))
+    across = gp.int32(gp.ceil_divide(out.shape[1], columns))
+    tiles = range(gp.int32(gp.block_idx.x), down * across, gp.int32(gp.grid_dim.x))
+
+    def corner_of(number):
+        band, place = divmod(number, BAND * across)
+        column, row = divmod(place, min(down - band * BAND, BAND))
+        return (band * BAND + row) * rows, column * columns
+
+    def load(loaders):
+        for number in tiles:
+            row, column = corner_of(number)
+            for k in range(0, a.shape[1], depth):
+                ring.fill(a.tile(row, k), b.tile(k, column))
+
+    def compute(group):
+        for number in tiles:
+            row, column = corner_of(number)
+            sums = tile.full(
+                group, (rows, columns), 0, gp.float32 if a.dtype.is_float else gp.int32
+            )
+            for _ in range(0, a.shape[1], depth):
+                left, right = ring.take(group)
+                sums = tile.matmul(group, left, right.T, sums, precision=precision)
+                ring.release(group)
+            if bias is not None:
+                sums += tile.load(group, bias.tile(column), (1, columns), like=sums)
+            if activation is not None:
+                sums = tile.map(activation, sums)
+            tile.store(out.tile(row, column), sums)
+
+    gp.roles(load, compute)
+
+
+@gp.autotune(tiling=TILINGS)
+@gp.program
+def gemm(a, b, bias=None, activation=None, precision: gp.Const = None, *, tiling: gp.Const):
+    """`activation(a @ b + bias)`. Bytes give int32, and 8-bit floats give float16."""
+    assert a.shape[1] == b.shape[0], "a has a column for each row of b"
+    assert bias is None or len(bias) == b.shape[1], "bias has an item for each column of b"
+    narrow = gp.float16 if a.dtype.is_float else gp.int32
+    out = gp.empty((a.shape[0], b.shape[1]), narrow if a.dtype.bits == 8 else a.dtype)
+    threads = 2 * tiling.rows  # A warp has 16 rows.
+    multiply[gp.host.processors(), threads](a, b, bias, out, activation, precision, tiling)
+    return out
+
+
+def gelu(x):
+    return 0.5 * x * (1 + gp.math.tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))
+
+
+if __name__ == "__main__":
+    digits = (np.load(Path(__file__).parent / "data" / "digits.npy")[:100] / 16).astype(np.float16)
+    random = np.random.default_rng(0)
+    weights, bias = (random.normal(0, 0.3, n).astype(np.float16) for n in ((64, 40), 40))
+    hidden = gemm(digits, weights, bias, gelu)
+    x = digits.astype(float) @ weights + bias
+    wanted = x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+    np.testing.assert_allclose(hidden, wanted, rtol=2e-3, atol=2e-3)
+    print(f"a layer of {len(bias)} units has the mean output {hidden.mean():.2f} on the digits")

@@ -1,0 +1,117 @@
+"""Wide loads and stores of tiles, at any origin and over any edge."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import aligned_copy, whole_numbers
+
+import gpucoop as gp
+from gpucoop import coop, tile
+
+ORIGINS = np.array([[0, 0], [-5, 8], [70, 3], [100, 64], [130, -16], [3, 200], [2**33, 0], [8, 80]])
+
+
+def moved(group, x, out, origins, shape):
+    for n in range(len(origins)):
+        place = n, origins[n, 0], origins[n, 1]
+        tile.store(out.tile(*place), tile.load(group, x.tile(*place[1:]), shape, like=gp.float16))
+
+
+@gp.kernel
+def move(x, out, origins, shape: gp.Const, taken_bytes: gp.Const):
+    """With bytes to take, it has roles, and stores by TMA through what memory is left."""
+    if taken_bytes is None:
+        gp.func(moved)(coop.this_block(), x, out, origins, shape)
+    else:
+        ballast = gp.shared_array(taken_bytes, gp.uint8)
+
+        def load(loaders):
+            ballast[loaders.rank()] = 0
+
+        gp.roles(load, lambda role: gp.func(moved)(role, x, out, origins, shape))
+
+
+def wanted_of(x, shape):
+    wanted = np.full((len(ORIGINS), *x.shape), 7, x.dtype)
+    for own, origin in zip(wanted, ORIGINS, strict=True):
+        key = tuple(slice(max(a, 0), max(a + b, 0)) for a, b in zip(origin, shape, strict=True))
+        own[key] = x[key]
+    return wanted
+
+
+@pytest.mark.parametrize(
+    ("dtype", "columns", "shape", "taken_bytes"),
+    [
+        (np.float16, 149, (128, 192), 190_000),
+        (np.float16, 152, (128, 64), None),
+        (ml_dtypes.bfloat16, 147, (256, 32), None),
+        (np.float32, 149, (128, 40), 128),
+        (np.float32, 150, (128, 24), None),
+        (np.float16, 152, (256, 48), 210_000),
+        (ml_dtypes.float8_e4m3fn, 149, (128, 128), 128),
+        (np.float64, 149, (128, 16), 128),
+    ],
+)
+@pytest.mark.sampled(4)
+def test_only_the_tile_is_written(each_order, dtype, columns, shape, taken_bytes):
+    x = aligned_copy(whole_numbers((140, columns), dtype, 4))
+    for _ in each_order():
+        memory = aligned_copy(np.full((len(ORIGINS), 141, columns + 9), 7, dtype))
+        arguments = x, memory[:, :140, :columns], ORIGINS, shape, taken_bytes
+        move[1, 256](*arguments)
+        np.testing.assert_array_equal(arguments[1].astype(float), wanted_of(x, shape).astype(float))
+        assert (memory[:, 140:] == 7).all() and (memory[..., columns:] == 7).all()
+    ptx = move.compile(*arguments, block=256).ptx
+    assert ("cp.async.bulk.tensor" in ptx) == (taken_bytes is not None)
+    assert taken_bytes or "st.global.v" in ptx
+
+
+@gp.kernel
+def twice(x, out, reads: gp.Const):
+    """The second store goes over the first, and each row by another warp."""
+
+    def compute(role):
+        for row in range(0, 32, 16):
+            tile.store(out.tile(row, 0), tile.load(role, x, (128, 64)) + row)
+            role.sync()
+        if reads:
+            gp.print(out[0, 0])
+
+    gp.roles(lambda loaders: None, compute)
+
+
+def test_a_barrier_orders_stores_by_tma(device):
+    x, out = aligned_copy(whole_numbers((128, 64), "f4")), aligned_copy(np.zeros((144, 64), "f4"))
+    twice[1, 256](x, out, False)
+    np.testing.assert_array_equal(out, np.concatenate([x[:16], x + 16]))
+    choices = [twice.compile(x, out, reads, block=256).remarks for reads in (False, True)]
+    remarks = [each for own in choices for each in own if each.subject == "tile.store"]
+    assert [each.choice for each in remarks] == ["tma", "threads"]
+    assert "in another place too" in remarks[1].refused["tma"]
+
+
+def test_blocks_that_store_to_one_place_by_tma_race(simulator):
+    x, out = aligned_copy(np.zeros((128, 64), "f4")), aligned_copy(np.zeros((144, 64), "f4"))
+    with pytest.raises(gp.DeviceError, match="race"):
+        twice[2, 256](x, out, False)
+
+
+def test_rows_that_are_not_aligned_are_a_remark(simulator):
+    x, out = np.zeros((9, 9), np.float16), np.zeros((8, 9, 9), np.float16)
+    told = repr(gp.explain(move[1, 128], x, out, ORIGINS, (64, 8), None))
+    assert "tile.load: an element at a time" in told and "pad them to multiples of 16 bytes" in told
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])
+@pytest.mark.sampled(3)
+def test_atomic_add(device, dtype):
+    @gp.kernel
+    def split_sums(x, out, totals):
+        own = tile.load(coop.this_block(), x.tile(gp.block_idx.x, 0, 0), (64, 24))
+        tile.atomic_add(out, own)
+        tile.atomic_add(totals, tile.reduce(own, axis=0))
+
+    x = whole_numbers((5, 61, 21), dtype, 4)
+    split_sums[5, 64](x, out := np.ones((61, 21), dtype), totals := np.zeros(21, dtype))
+    np.testing.assert_array_equal(out, 1 + x.sum(0))
+    np.testing.assert_array_equal(totals, x.sum((0, 1)))
