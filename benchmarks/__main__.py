@@ -13,6 +13,7 @@ FAMILIES = [
     "algorithms",
     "copy",
     "rms_norm",
+    "tiles",
     "nearest",
     "knn",
     "decode",

@@ -11,12 +11,14 @@ from benchmarks.timing import Candidates, device_seconds
 
 PROVIDERS = ["tma", "plain"]
 SHARES_OF_MEMCPY = {(2048, 4096): 0.85, (32768, 4096): 0.95, (16384, 16384): 0.95}
+ODD_AND_LONG = [(32768, 4099), (2048, 65536)]
 OTHERS = [
     (torch.bfloat16, 2**20, 128),
     (torch.bfloat16, 2**17, 1024),
     (torch.bfloat16, 32768, 5120),
-    (torch.bfloat16, 32768, 4099),
-    (torch.bfloat16, 2048, 65536),
+    (torch.bfloat16, 8192, 16385),
+    (torch.bfloat16, 2048, 50001),
+    (torch.bfloat16, 256, 2**19),
     (torch.float32, 16384, 4096),
 ]
 HEADER = ["Default", "gpucoop", *PROVIDERS, "torch", "torch.compile", "memcpy, GB/s"]
@@ -65,6 +67,11 @@ def run_targets(report: Report) -> None:
         speedups.append(min(times["torch"], times["torch.compile"]) / times["gpucoop"])
         rows.append(_row(*pair, times))
     report.at_least("Over the better of torch and torch.compile, worst", min(speedups), 0.98)
+    for shape in ODD_AND_LONG:
+        times = measure(*(pair := operands(torch.bfloat16, *shape)), compiles=False)
+        case = "Share of memcpy at {} x {}".format(*shape)
+        report.at_least(case, times["memcpy"] / times["gpucoop"], 0.85)
+        rows.append(_row(*pair, times))
     report.table("Shares of memcpy's bandwidth", ["Shape", *HEADER], rows)
 
 

@@ -20,12 +20,14 @@ class Tiling(NamedTuple):
     groups: int
     keys: int
     stages: int
+    queries_in_registers: bool = False
 
 
 TILINGS = [
-    Tiling(2, 128, 2),
+    Tiling(2, 128, 2, True),
+    Tiling(2, 128, 3, True),
+    Tiling(2, 176, 2),
     Tiling(3, 128, 3),
-    Tiling(2, 192, 3),
     Tiling(2, 64, 2),
     Tiling(1, 32, 2),
 ]
@@ -72,6 +74,10 @@ def attend(q, k, v, out, scale, causal: gp.Const, width: gp.Const, tiling: gp.Co
         top += ROWS * gp.int32(group.rank("role"))
         most, total = (tile.full(group, (ROWS, 1), x) for x in (-math.inf, 0.0))
         own, key = queries.take(group), keys.take(role)
+        if tiling.queries_in_registers:
+            own = tile.load(group, own)
+            queries.release(group)
+
         group.take_turn()
         scores = tile.matmul(group, own, key)
         group.pass_turn()
@@ -88,7 +94,8 @@ def attend(q, k, v, out, scale, causal: gp.Const, width: gp.Const, tiling: gp.Co
             values.release(role)
             weights, shrink, most, total = softmax(scores, top, start, most, total)
             sums, rounded = sums * shrink, weights.astype(v.dtype)
-        queries.release(group)
+        if not tiling.queries_in_registers:
+            queries.release(group)
         sums = tile.matmul(group, rounded, values.take(role).T, sums)
         values.release(role)
         tile.store(out.tile(*head, top, 0), sums / total)

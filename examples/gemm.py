@@ -1,5 +1,6 @@
 """A matrix product with a fused epilogue, for operands of any size that lie either way round."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,26 +18,31 @@ class Tiling(NamedTuple):
     columns: int
     depth_bytes: int
     stages: int
+    blocks: int = 1  # So many lie one above the other in a cluster, and share their tiles of b.
 
 
 TILINGS = [
+    Tiling(128, 256, 128, 4, blocks=2),
     Tiling(128, 256, 128, 4),
-    Tiling(128, 256, 128, 3),  # This leaves room to store a whole tile without waiting.
-    Tiling(192, 128, 128, 4),
+    Tiling(128, 192, 128, 5, blocks=2),  # 8-bit floats need registers for two sets of sums.
+    Tiling(128, 176, 128, 5, blocks=2),
     Tiling(128, 128, 128, 5),
-    Tiling(64, 64, 256, 6),
+    Tiling(64, 64, 256, 7),
     Tiling(64, 128, 128, 3),
 ]
 
 
-@gp.kernel(fast_math=True)
+def tiles_of(out, tiling):
+    clusters = gp.ceil_divide(out.shape[0], tiling.blocks * tiling.rows)
+    return clusters * tiling.blocks, gp.ceil_divide(out.shape[1], tiling.columns)
+
+
 def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const):
     """Each block stays on its multiprocessor, and takes one tile of the result after another."""
     rows, columns, depth = tiling.rows, tiling.columns, tiling.depth_bytes // a.dtype.itemsize
-    stage = ((rows, depth), a.dtype), ((depth, columns), b.dtype)
-    ring = coop.Ring(tiling.stages, *stage, swizzled=True)
-    down = gp.int32(gp.ceil_divide(out.shape[0], rows))
-    across = gp.int32(gp.ceil_divide(out.shape[1], columns))
+    stage = ((rows, depth), a.dtype), ((columns, depth), b.dtype)
+    ring = coop.Ring(tiling.stages, *stage, swizzled=True, multicast=[1])
+    down, across = map(gp.int32, tiles_of(out, tiling))
     tiles = range(gp.int32(gp.block_idx.x), down * across, gp.int32(gp.grid_dim.x))
 
     def corner_of(number):
@@ -48,7 +54,7 @@ def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const)
         for number in tiles:
             row, column = corner_of(number)
             for k in range(0, a.shape[1], depth):
-                ring.fill(a.tile(row, k), b.tile(k, column))
+                ring.fill(a.tile(row, k), b.T.tile(column, k))
 
     def compute(group):
         for number in tiles:
@@ -58,7 +64,7 @@ def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const)
             )
             for _ in range(0, a.shape[1], depth):
                 left, right = ring.take(group)
-                sums = tile.matmul(group, left, right.T, sums, precision=precision)
+                sums = tile.matmul(group, left, right, sums, precision=precision)
                 ring.release(group)
             if bias is not None:
                 sums += tile.load(group, bias.tile(column), (1, columns), like=sums)
@@ -77,8 +83,12 @@ def gemm(a, b, bias=None, activation=None, precision: gp.Const = None, *, tiling
     assert bias is None or len(bias) == b.shape[1], "bias has an item for each column of b"
     narrow = gp.float16 if a.dtype.is_float else gp.int32
     out = gp.empty((a.shape[0], b.shape[1]), narrow if a.dtype.bits == 8 else a.dtype)
-    threads = 2 * tiling.rows  # A warp has 16 rows.
-    multiply[gp.host.processors(), threads](a, b, bias, out, activation, precision, tiling)
+    kernel = gp.kernel(multiply, cluster=tiling.blocks, fast_math=True)
+    # The fewest clusters that need no more rounds than a full GPU would, since each draws power.
+    jobs = max(math.prod(tiles_of(out, tiling)) // tiling.blocks, 1)
+    rounds = gp.ceil_divide(jobs, max(gp.host.processors() // tiling.blocks, 1))
+    blocks, threads = gp.ceil_divide(jobs, rounds) * tiling.blocks, 2 * tiling.rows
+    kernel[blocks, threads](a, b, bias, out, activation, precision, tiling)
     return out
 
 

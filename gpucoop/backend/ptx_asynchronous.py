@@ -1,5 +1,7 @@
 """Exports the instructions of warp specialization and of asynchronous copies for the GPU."""
 
+import math
+
 from gpucoop.backend.export.exporter import I1, I32, I64, LLVM, VOID, Exporter, Rules
 from gpucoop.backend.export.memory import address
 from gpucoop.backend.inline_asm import instruction, listed
@@ -27,19 +29,30 @@ def _barrier(exporter: Exporter, op: nvvm.MbarrierOp) -> LLVM:
 
 @rules(nvvm.MbarrierArriveOp)
 def _arrive(exporter: Exporter, op: nvvm.MbarrierArriveOp) -> None:
-    if op.size is None:
-        text = "mbarrier.arrive.shared.b64 _, [$0]"
-        if op.by_warp is not None:  # In one piece, so that no register has to keep the lane.
-            choice = (
-                "elect.sync _|p, -1"
-                if exporter.target.has_tma
-                else ".reg .b32 lane; mov.u32 lane, %laneid; setp.eq.u32 p, lane, 0"
-            )
-            text = f"{{ .reg .pred p; bar.warp.sync -1; {choice}; @p {text}; }}"
-        instruction(exporter, text, _barrier(exporter, op))
-    else:
+    if op.size is not None:
         text = "mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1"
         instruction(exporter, text, _barrier(exporter, op), exporter[op.size])
+        return
+    # It is all in one piece, so that no register has to keep the lane or a peer's address.
+    steps, guard = [], ""
+    if op.by_warp is not None:
+        steps, guard = [".reg .pred p", "bar.warp.sync -1", _election(exporter)], "@p "
+    if op.multicast is None:
+        steps.append(f"{guard}mbarrier.arrive.shared.b64 _, [$0]")
+    else:
+        steps.append(".reg .b32 peer")
+        for block in range(math.prod(exporter.function.cluster)):
+            steps.append(f"mapa.shared::cluster.u32 peer, $0, {block}")
+            steps.append(f"{guard}mbarrier.arrive.shared::cluster.b64 _, [peer]")
+    text = f"{{ {'; '.join(steps)}; }}" if len(steps) > 1 else steps[0]
+    instruction(exporter, text, _barrier(exporter, op))
+
+
+def _election(exporter: Exporter) -> str:
+    """Sets the predicate `p` in one lane of a warp."""
+    if exporter.target.has_tma:
+        return "elect.sync _|p, -1"
+    return ".reg .b32 lane; mov.u32 lane, %laneid; setp.eq.u32 p, lane, 0"
 
 
 @rules(nvvm.MbarrierWaitOp)
@@ -68,10 +81,13 @@ def _bulk_load(exporter: Exporter, op: nvvm.BulkLoadOp) -> None:
 
 @rules(nvvm.TensorLoadOp)
 def _tensor_load(exporter: Exporter, op: nvvm.TensorLoadOp) -> None:
-    rank = len(op.origin)
+    rank, suffix, mask = len(op.origin), _load(exporter), ""
+    if op.multicast is not None:
+        suffix = f"{suffix.replace('cta', 'cluster')}.multicast::cluster"
+        mask = f", {2 ** math.prod(exporter.function.cluster) - 1}"
     instruction(
         exporter,
-        f"cp.async.bulk.tensor.{rank}d.{_load(exporter)} [$0], [$1, {listed(3, rank)}], [$2]",
+        f"cp.async.bulk.tensor.{rank}d.{suffix} [$0], [$1, {listed(3, rank)}], [$2]{mask}",
         exporter.shared_address(exporter.offset(exporter[op.destination].pointer, op.bytes.start)),
         exporter[op.map],
         _barrier(exporter, op),

@@ -207,7 +207,15 @@ def _check_shape(block: Shape, cluster: Shape) -> None:
 
 
 @overload
-def kernel(function: Callable[..., None], /) -> Kernel: ...
+def kernel(
+    function: Callable[..., None],
+    /,
+    *,
+    cluster: Extents = 1,
+    line_info: bool = False,
+    occupancy: int | None = None,
+    fast_math: bool = False,
+) -> Kernel: ...
 @overload
 def kernel(
     *,

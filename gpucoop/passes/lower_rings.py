@@ -1,5 +1,6 @@
 """The `lower-rings` pass."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,20 +10,21 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from gpucoop.builder.coop.groups import this_cluster
 from gpucoop.builder.lazy import LazyModule
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.arrays import alignment_of_rows
 from gpucoop.dialects.coop import rings
 from gpucoop.dialects.coop.group_types import BLOCK, GroupType
 from gpucoop.dialects.facts import argument_facts
-from gpucoop.dialects.flow import array_roots, written_arguments
+from gpucoop.dialects.flow import array_roots, terminator, written_arguments
 from gpucoop.dialects.locations import error_at
 from gpucoop.dialects.nvvm.matrices import why_wgmma_cannot_read
 from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.arithmetic import MatmulOp
 from gpucoop.dialects.traits import IsView
 from gpucoop.dialects.walks import find_ops, ops_in
-from gpucoop.passes.rewriting import GroupPass, at_start, replace
+from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
 from gpucoop.passes.shared_layout import reserve
 from gpucoop.passes.tensor_maps import TensorMaps
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
@@ -38,8 +40,9 @@ class LowerRings(GroupPass):
     """Gives each ring its memory and two mbarriers a stage, and makes its ops waits and loads.
 
     A stage is full after an arrival for each of its arrays, or two from each thread that fills it,
-    and empty after one from each warp of the group that reads it. For each array that TMA
-    takes tiles from, the kernel gets a tensor map.
+    and empty after one from each warp of the group that reads it. For each array that TMA takes
+    tiles from, the kernel gets a tensor map. With `multicast`, the blocks of a cluster take turns
+    to load for all, and a stage is empty once all have released it.
     """
 
     name = "lower-rings"
@@ -49,8 +52,12 @@ class LowerRings(GroupPass):
         if not found:
             return
         layouts = {ring: _layout_of(ring, target) for ring in found}
+        in_cluster = any(each.multicast for each in layouts.values())
         with at_start(function):
-            lowered.publish_barriers(target)
+            lowered.publish_barriers(target, to_cluster=in_cluster)
+        if in_cluster:  # A block must stay while others may still arrive at its barriers.
+            with before(terminator(function.body)):
+                this_cluster().sync()
         # The most aligned go first and the barriers last, so that no bytes are lost between them.
         offsets = {
             ring: reserve(ring, each.stages * each.stage_bytes, target, each.alignment)
@@ -87,7 +94,9 @@ def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
         raise error_at(
             ring, f"{filler.size} threads fill this ring; got the warp {first // WARP_SIZE}"
         )
-    how = first, by_threads, _only_wgmma_reads(ring, users), target
+    multicast = _multicast_arrays(ring, by_threads, target)
+    blocks = math.prod(kernel.enclosing_kernel(ring).cluster) if multicast else 1
+    how = first, by_threads, _only_wgmma_reads(ring, users), target, multicast, blocks
     layout = lowered.Layout(ring.stages.value.data, ring.buffers.data, filler, readers, *how)
     if layout.stages % layout.siblings:
         raise error_at(
@@ -96,6 +105,16 @@ def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
             f"or one could mistake another's turn for its own; got {layout.stages}",
         )
     return layout
+
+
+def _multicast_arrays(ring: rings.RingOp, by_threads: bool, target: Target) -> frozenset[int]:
+    if not ring.multicast_arrays or math.prod(kernel.enclosing_kernel(ring).cluster) == 1:
+        return frozenset()
+    if target.has_wgmma and not by_threads:
+        return ring.multicast_arrays
+    reason = "it needs TMA" if by_threads else f"it needs sm_90a; the target is {target.name}"
+    add_remark(ring, "loads of a ring", "each block its own", {"multicast": reason})
+    return frozenset()
 
 
 def _falls_to_threads(ring: rings.RingOp, users: list[Operation], target: Target) -> bool:

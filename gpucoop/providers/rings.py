@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gpucoop.builder import control, dtypes
 from gpucoop.builder.arrays import Array, ThreadData, Window, address_of, array_of
-from gpucoop.builder.coop.groups import Group, index_in_block, this_block
+from gpucoop.builder.coop.groups import Group, index_in_block, this_block, this_cluster
 from gpucoop.builder.instructions import word
 from gpucoop.builder.math import clamp
 from gpucoop.builder.reporting import check
@@ -48,6 +48,10 @@ class Layout:
     by_threads: bool
     only_wgmma_reads: bool
     target: Target
+    multicast: frozenset[int]
+    """The arrays that one block loads for its whole cluster."""
+    blocks: int
+    """How many blocks share each stage in that way, or 1."""
 
     @property
     def alignment(self) -> int:
@@ -82,7 +86,7 @@ class Layout:
     @property
     def releases(self) -> int:
         """An empty barrier's arrival count."""
-        return self.readers.size // (WARP_SIZE if self.releases_by_warp else 1)
+        return self.blocks * self.readers.size // (WARP_SIZE if self.releases_by_warp else 1)
 
     @property
     def needs_fences(self) -> bool:
@@ -99,10 +103,10 @@ class Layout:
         )
 
 
-def publish_barriers(target: Target) -> None:
+def publish_barriers(target: Target, *, to_cluster: bool) -> None:
     if target.has_tma:
         emit_plain(nvvm.ProxyFenceOp)
-    this_block().sync()
+    (this_cluster() if to_cluster else this_block()).sync()
 
 
 class Stages:
@@ -185,13 +189,18 @@ class Stages:
             stage = self._free_stage()
             if may_be_fresh:
                 emit_plain(nvvm.ProxyFenceOp, is_global=UnitAttr())
-            for source, map_, array in zip(sources, maps, self._arrays(stage), strict=True):
-                window, destination = _as_they_lie(source, array)
-                self._load(stage, window, map_, destination.ssa)
+            for n, array in enumerate(self._arrays(stage)):
+                window, destination = _as_they_lie(sources[n], array)
+                self._load(stage, window, maps[n], destination.ssa, n in self._layout.multicast)
 
     @func
     def _load(
-        self, stage: Value, source: Window, map_: SSAValue | None, destination: SSAValue
+        self,
+        stage: Value,
+        source: Window,
+        map_: SSAValue | None,
+        destination: SSAValue,
+        to_all: bool,
     ) -> None:
         """Starts a TMA load. One that breaks a rule would ruin the context, so is only reported."""
         (array, origin), capacity = source, types.bytes_of(destination.type)
@@ -203,18 +212,20 @@ class Stages:
             self._at(nvvm.MbarrierArriveOp, stage, word(size).ssa)
             if map_ is None:
                 self._at(nvvm.BulkLoadOp, stage, array.ssa, destination)
-            else:
-                self._load_panels(stage, map_, destination, list(map(coordinate, origin)))
+            elif not to_all or stage % self._layout.blocks == this_block().rank("cluster"):
+                self._load_panels(stage, map_, destination, list(map(coordinate, origin)), to_all)
         else:
             self._at(nvvm.MbarrierArriveOp, stage)
 
     def _load_panels(
-        self, stage: Value, map_: SSAValue, tile: SSAValue, origin: list[Value]
+        self, stage: Value, map_: SSAValue, tile: SSAValue, origin: list[Value], to_all: bool
     ) -> None:
         type_, (*outer, last) = types.type_of_array(tile), origin
         for panel, start in enumerate(range(0, type_.get_shape()[-1], box_of(type_, 0)[-1])):
             corner = (each.ssa for each in (*outer, last + start if start else last))
-            load = self._at(nvvm.TensorLoadOp, stage, map_, tile, *corner)
+            load = self._at(
+                nvvm.TensorLoadOp, stage, map_, tile, *corner, **_flags(multicast=to_all)
+            )
             if panel:
                 load.properties["panel"] = IntegerAttr(panel, 64)
 
@@ -241,8 +252,12 @@ class Stages:
             if not layout.by_threads and not layout.only_wgmma_reads:
                 emit_plain(nvvm.ProxyFenceOp)  # TMA would not wait for reads in flight.
             stage, _ = self._next(_RELEASED, layout.siblings)
-            options = {"by_warp": UnitAttr()} if layout.releases_by_warp else {}
+            options = _flags(by_warp=layout.releases_by_warp, multicast=layout.blocks > 1)
             self._at(nvvm.MbarrierArriveOp, layout.stages + stage, **options)
+
+
+def _flags(**given: bool) -> dict[str, UnitAttr]:
+    return {name: UnitAttr() for name, is_set in given.items() if is_set}
 
 
 def _as_they_lie(source: Source, buffer: SSAValue) -> tuple[Window, Array]:

@@ -24,7 +24,7 @@ def test_gemm_in_every_tiling(device, tiling):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (77, 301, 259), (5, 0, 9), (0, 16, 16)])
 def test_gemm_of_any_size(device, dtype, shape):
     a, b = whole_numbers(shape[:2], dtype, 2), whole_numbers(shape[:0:-1], dtype, 2).T
-    found = GEMM["gemm"](a, b, tiling=GEMM["TILINGS"][3])
+    found = GEMM["gemm"](a, b, tiling=GEMM["TILINGS"][4])
     np.testing.assert_array_equal(found, a.astype(float) @ b.astype(float))
 
 

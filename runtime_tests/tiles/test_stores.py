@@ -66,6 +66,14 @@ def test_only_the_tile_is_written(each_order, dtype, columns, shape, taken_bytes
     assert taken_bytes or "st.global.v" in ptx
 
 
+def test_nothing_is_written_past_a_row_in_device_memory(gpu):
+    """Of a NumPy view, only its own elements come back from a GPU, which would hide it."""
+    torch = pytest.importorskip("torch")
+    memory = torch.full((len(ORIGINS), 140, 160), 7.0, device="cuda").half()
+    move[1, 256](torch.ones_like(memory[0]), memory[..., :149], ORIGINS, (128, 192), 128)
+    assert (memory[0, :128, :149] == 1).all() and (memory[..., 149:] == 7).all()
+
+
 @gp.kernel
 def twice(x, out, reads: gp.Const):
     """The second store goes over the first, and each row by another warp."""

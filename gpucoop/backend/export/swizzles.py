@@ -46,8 +46,10 @@ def view_address(exporter: Exporter, array: SSAValue, row: LLVM, column: LLVM) -
 def descriptors(exporter: Exporter, op: nvvm.WgmmaOp, array: SSAValue, row: int = 0) -> list[LLVM]:
     """wgmma's matrix descriptor for each step: the address in the low word, the layout above."""
     builder, panels = exporter.builder, types.panels_of(types.type_of_array(array))
-    # Shared addresses have 18 bits, so no mask is needed.
-    first = builder.lshr(exporter.shared_address(exporter[array].pointer), I32(4))
+    address = exporter.shared_address(exporter[array].pointer)
+    if exporter.function.cluster != (1, 1, 1):  # The block's rank then lies above its 18 bits.
+        address = builder.and_(address, I32(2**18 - 1))
+    first = builder.lshr(address, I32(4))
     layout = I32(PERIOD_ROWS * panels.width >> 4 | 1 + WIDTHS.index(panels.width) << 30)
     # Only a step of a transposed operand spans several panels.
     leading = panels.panel_bytes >> 4 if panels.is_transposed else 1

@@ -153,13 +153,9 @@ def _grid_barrier(exporter: SimulatorExporter, op: nvvm.GridBarrierOp) -> None:
 
 @rules(nvvm.MapSharedOp)
 def _map_shared(exporter: SimulatorExporter, op: nvvm.MapSharedOp) -> ArrayParts:
-    builder = exporter.builder
     array: ArrayParts = exporter[op.array]
-    blocks_away = builder.sub(
-        builder.zext(exporter[op.block], I64), exporter.cluster_and_block()[1]
-    )
-    distance = builder.mul(blocks_away, exporter.of_machine("block_bytes"))
-    return array._replace(pointer=exporter.offset(array.pointer, distance))
+    rank = exporter.builder.zext(exporter[op.block], I64)
+    return array._replace(pointer=exporter.in_block(rank, array.pointer))
 
 
 @rules(nvvm.Exp2Op)

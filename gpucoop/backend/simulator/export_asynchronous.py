@@ -1,5 +1,6 @@
 """The CPU meaning of mbarriers and of asynchronous copies. Python moves the data."""
 
+import math
 from functools import reduce
 from itertools import product
 
@@ -46,6 +47,15 @@ def _mbarrier_sync(exporter: SimulatorExporter, op: nvvm.MbarrierSyncOp) -> None
         exporter.wait_at(op, arrivals, threads)
 
 
+def _in_each_block(
+    exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp | nvvm.TensorLoadOp, pointer: LLVM
+) -> list[LLVM]:
+    """The same place in the shared memory of each block that the op reaches."""
+    if op.multicast is None:
+        return [pointer]
+    return [exporter.in_block(I64(n), pointer) for n in range(math.prod(exporter.function.cluster))]
+
+
 def _arrive_at(exporter: SimulatorExporter, barrier: LLVM, size: LLVM) -> None:
     exporter.races.release(barrier)
     exporter.call("gpucoop_arrive", VOID, exporter.thread, barrier, size)
@@ -60,7 +70,8 @@ def _arrive(exporter: SimulatorExporter, op: nvvm.MbarrierArriveOp) -> None:
             exporter.sync_lanes(op, I32(-1), I32(0))
         arrives = exporter.builder.icmp_unsigned("==", exporter.of_thread("lane"), I64(0))
     with exporter.builder.if_then(arrives):
-        _arrive_at(exporter, _mbarrier_words(exporter, op)[0], size)
+        for barrier in _in_each_block(exporter, op, _mbarrier_words(exporter, op)[0]):
+            _arrive_at(exporter, barrier, size)
 
 
 @rules(nvvm.MbarrierWaitOp)
@@ -100,9 +111,10 @@ def _bulk_load(exporter: SimulatorExporter, op: nvvm.BulkLoadOp) -> None:
 @rules(nvvm.TensorLoadOp)
 def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
     destination = exporter.offset(exporter[op.destination].pointer, op.bytes.start)
-    origin = (exporter.builder.sext(exporter[each], I64) for each in op.origin)
-    what = destination, I64(len(op.bytes)), exporter[op.map], *origin
-    _start_load(exporter, op, _mbarrier_words(exporter, op)[0], *what)
+    origin = [exporter.builder.sext(exporter[each], I64) for each in op.origin]
+    barriers = _in_each_block(exporter, op, _mbarrier_words(exporter, op)[0])
+    for barrier, place in zip(barriers, _in_each_block(exporter, op, destination), strict=True):
+        _start_load(exporter, op, barrier, place, I64(len(op.bytes)), exporter[op.map], *origin)
 
 
 @rules(nvvm.TensorStoreOp)

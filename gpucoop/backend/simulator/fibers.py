@@ -128,6 +128,11 @@ class FiberExporter(Exporter):
         cluster = builder.add(first, builder.udiv(running, blocks))
         return cluster, builder.urem(running, blocks)
 
+    def in_block(self, rank: LLVM, pointer: LLVM) -> LLVM:
+        """The same place in the shared memory of the block with this rank in the cluster."""
+        blocks_away = self.builder.sub(rank, self.cluster_and_block()[1])
+        return self.offset(pointer, self.builder.mul(blocks_away, self.of_machine("block_bytes")))
+
     def sync_lanes(self, op: Operation, mask: LLVM, word: LLVM) -> None:
         """Wait for the lanes of the mask, and offer them a word, which `offered_by` reads."""
         kind: SiteKind = "barrier" if isinstance(op, nvvm.WarpBarrierOp) else "collective"

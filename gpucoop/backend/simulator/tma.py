@@ -59,7 +59,7 @@ class _Store:
             self._tile = self._box.swizzled()
 
     def write(self) -> None:
-        for key, part in self._box.overlap():
+        for key, part in self._box.overlap(WIDEST_ACCESS_BYTES):
             part[...] = self._tile[key]
 
 
@@ -160,9 +160,14 @@ class _Box:
         first_byte = self._origin[-1] * self._tile.itemsize
         return min(self._origin) < 0 or first_byte % WIDEST_ACCESS_BYTES != 0
 
-    def overlap(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
-        """The part of the tile that lies in the array, if any: as a key, and as it is there."""
-        axes = zip(self._origin, self._tile.shape, self._shape, strict=True)
+    def overlap(self, unit_bytes: int = 1) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """The part of the tile that lies in the array, if any: as a key, and as it is there.
+
+        The array's rows count as whole units of so many bytes.
+        """
+        *outer, length = self._shape
+        length += -length % max(unit_bytes // self._tile.itemsize, 1)
+        axes = zip(self._origin, self._tile.shape, (*outer, length), strict=True)
         inside = [range(max(start, 0), min(start + side, extent)) for start, side, extent in axes]
         if all(inside):
             itemsize, strides = self._tile.itemsize, self._strides

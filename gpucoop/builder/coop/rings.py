@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, UnitAttr, i64
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, Window, shared_type
@@ -28,6 +28,9 @@ class Ring:
             default it is TMA wherever that can serve.
         warp: which warp's first thread starts the loads of "tma". Rings on different warps do not
             hold each other up.
+        multicast: the positions of the arrays for which all blocks of a cluster give the same tile,
+            so that one load can serve them all. The blocks must fill the ring equally often.
+
     """
 
     def __init__(
@@ -37,11 +40,14 @@ class Ring:
         swizzled: bool = False,
         copier: str | None = None,
         warp: int = 0,
+        multicast: Sequence[int] = (),
     ) -> None:
         if copier not in (None, "tma", "threads"):
             raise InvalidValueError(f"the copier is 'tma' or 'threads'; got {describe(copier)}")
         if not isinstance(warp, int):
             raise InvalidTypeError(f"the warp is a constant integer; got {describe(warp)}")
+        if not isinstance(multicast, list | tuple) or any(type(n) is not int for n in multicast):
+            raise InvalidTypeError(f"multicast lists positions; got {describe(multicast)}")
         count = require_positive_constant(stages, "the number of stages")
         if not arrays or not all(isinstance(each, tuple) and len(each) == 2 for each in arrays):
             raise InvalidTypeError(
@@ -54,6 +60,7 @@ class Ring:
         op.warp = IntegerAttr(warp, 64) if warp else None
         op.by_threads = UnitAttr() if copier == "threads" else None
         op.or_threads = None if copier else UnitAttr()
+        op.multicast = DenseArrayBase.from_list(i64, multicast) if multicast else None
         self._op = verified(current_tracer().prepend(op))
         self._ssa = op.result
 

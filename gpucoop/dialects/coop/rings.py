@@ -63,6 +63,8 @@ class RingOp(CooperativeOp):
     A swizzled array that is `transposed` takes tiles of an array that is contiguous along its last
     axis but one.
 
+    `multicast` lists the arrays that are the same tile in every block of the cluster. The blocks
+    fill the ring equally often, and one load may then serve them all.
 
     ```mlir
     %stages = coop.ring 4 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
@@ -76,18 +78,25 @@ class RingOp(CooperativeOp):
     warp = opt_prop_def(IntegerAttr.constr(i64))
     by_threads = opt_prop_def(UnitAttr)
     or_threads = opt_prop_def(UnitAttr)
+    multicast = opt_prop_def(DenseArrayBase.constr(i64))
 
     result = result_def(RingType)
 
     traits = traits_def(MemoryAllocEffect())
     assembly_format = (
         "$stages `of` $buffers (`on_warp` $warp^)? (`by_threads` $by_threads^)? "
-        "(`or_threads` $or_threads^)? attr-dict"
+        "(`or_threads` $or_threads^)? (`multicast` $multicast^)? attr-dict"
     )
+
+    @property
+    def multicast_arrays(self) -> frozenset[int]:
+        return frozenset(() if self.multicast is None else self.multicast.get_values())
 
     def verify_(self) -> None:
         if self.stages.value.data < 1 or not self.buffers.data:
             raise VerifyException("a ring has at least one stage, of at least one array")
+        if others := self.multicast_arrays - set(range(count := len(self.buffers))):
+            raise VerifyException(f"a stage has {count} arrays; cannot multicast {min(others)}")
         for type_ in self.buffers:
             is_fixed = types.is_supported(type_) and types.is_shared_whole(type_)
             if not is_fixed or not types.bytes_of(type_):
@@ -179,6 +188,8 @@ class FillOp(CooperativeOp):
             )
         if len(self.parts) != len(buffers) + sum(self.ranks.get_values()):
             raise VerifyException("each source is an array, followed by its origin")
+        if not all(self.sources[each].origin for each in ring.multicast_arrays):
+            raise VerifyException("an array that is multicast takes tiles")
         for source, buffer in zip(self.sources, buffers, strict=True):
             if problem := _source_problem(source, buffer, by_threads):
                 raise VerifyException(problem)

@@ -37,8 +37,8 @@ class TmaOp(MbarrierOp):
 class MbarrierArriveOp(MbarrierOp):
     """`mbarrier.arrive`. With `expect`, which needs sm_90, the phase also waits for so many bytes.
 
-    With `by_warp`, a whole warp meets here, and one of its lanes arrives.
-
+    With `by_warp`, a whole warp meets here, and one of its lanes arrives. With `multicast`, which
+    needs sm_90, it arrives in every block of the cluster.
 
     ```mlir
     nvvm.mbarrier_arrive %barriers[%id] expect %n : memref<16xi64, "shared">
@@ -51,19 +51,21 @@ class MbarrierArriveOp(MbarrierOp):
     number = operand_def(i32)
     size = opt_operand_def(i32)
     by_warp = opt_prop_def(UnitAttr)
+    multicast = opt_prop_def(UnitAttr)
 
     assembly_format = (
-        f"{_BARRIER} (`expect` $size^)? (`by_warp` $by_warp^)? attr-dict `:` type($barriers)"
+        f"{_BARRIER} (`expect` $size^)? (`by_warp` $by_warp^)? (`multicast` $multicast^)? "
+        "attr-dict `:` type($barriers)"
     )
 
     @property
     def requirement(self) -> str | None:
-        return self.REQUIRES if self.size is None else TmaOp.REQUIRES
+        return self.REQUIRES if self.size is None and self.multicast is None else TmaOp.REQUIRES
 
     def verify_(self) -> None:
         super().verify_()
-        if self.by_warp is not None and self.size is not None:
-            raise VerifyException("an arrival by a warp expects no bytes")
+        if self.size is not None and (self.by_warp is not None or self.multicast is not None):
+            raise VerifyException("an arrival by a warp, or in a cluster, expects no bytes")
 
 
 @irdl_op_definition
@@ -134,7 +136,8 @@ class TensorLoadOp(TmaOp):
     """`cp.async.bulk.tensor`: starts loading a tile, and tells a barrier of its bytes.
 
     The destination has the map's tile shape, without any leading extents of 1, and lies at a
-    multiple of 128 bytes. Of a swizzled one, a load fills one `panel`. Needs sm_90.
+    multiple of 128 bytes. Of a swizzled one, a load fills one `panel`. With `multicast`, it lands
+    at that place in every block of the cluster, and tells the barrier of each. Needs sm_90.
 
     ```mlir
     nvvm.tensor_load %map[%n] to %slots, %barriers[%id]
@@ -150,11 +153,12 @@ class TensorLoadOp(TmaOp):
     destination = operand_def(MemRefType)
     origin = var_operand_def(i32)
     panel = opt_prop_def(IntegerAttr.constr(i64))
+    multicast = opt_prop_def(UnitAttr)
 
     traits = traits_def(Writes("destination"))
     assembly_format = (
-        f"$map `[` $origin `]` `to` $destination (`panel` $panel^)? `,` {_BARRIER} attr-dict "
-        "`:` type($destination) `,` type($barriers)"
+        f"$map `[` $origin `]` `to` $destination (`panel` $panel^)? `,` {_BARRIER} "
+        "(`multicast` $multicast^)? attr-dict `:` type($destination) `,` type($barriers)"
     )
 
     @property
@@ -176,8 +180,8 @@ class TensorLoadOp(TmaOp):
 class TensorStoreOp(Instruction):
     """`cp.async.bulk.tensor` and `commit_group`: starts storing a tile of one panel.
 
-    The map describes the array. No number of the origin is negative, and what sticks out is left
-    out. Needs sm_90.
+    The map describes the array. No number of the origin is negative. What sticks out is left out,
+    but only in units of 16 bytes, so it may write past the end of a row. Needs sm_90.
 
     ```mlir
     nvvm.tensor_store %slots to %line, %map[%n] : memref<4xf32, "shared"> to memref<?xf32>

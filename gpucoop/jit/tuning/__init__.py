@@ -9,9 +9,11 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from gpucoop.builder.context import is_tracing
+from gpucoop.builder.syntax.pickling import Contents, Decorated
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.jit.inspection import Compiled, Explanation
 from gpucoop.jit.kernel import Kernel
+from gpucoop.jit.program import Program
 from gpucoop.jit.specialization import Specializer
 from gpucoop.jit.tuning.keys import glance, name_of
 from gpucoop.jit.tuning.search import Candidate, Choice, Search, first_that_works
@@ -21,12 +23,12 @@ _MOST_CHOICES = 1024
 _MOST_REMEMBERED = 4096
 
 
-class Tuned:
+class Tuned(Decorated):
     """What `gp.autotune` gives. Use it as its kernel or program, without the tuned constants."""
 
     __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
 
-    def __init__(self, subject: Kernel | Specializer, choices: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, subject: Kernel | Program, choices: Sequence[dict[str, Any]]) -> None:
         functools.update_wrapper(self, subject, updated=())
         self._subject, self._choices = subject, choices
         self._program = subject._program if isinstance(subject, Kernel) else subject
@@ -132,8 +134,15 @@ class Tuned:
             given = self._subject._bind(*arguments, **named)
         return Candidate(self._programs[choice.configs], given)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Tuned, (self._subject, self._choices)
+    def _contents(self) -> Contents:
+        inner = self._subject._contents()
+        options = {"type": type(self._subject), "options": inner.options, "choices": self._choices}
+        return inner._replace(options=options)
+
+    def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
+        subject = object.__new__(options["type"])
+        subject._rebuild(function, options["options"])
+        Tuned.__init__(self, subject, options["choices"])
 
     def __repr__(self) -> str:
         return f"{self._subject!r}, tuned over {len(self._choices)} choices"
@@ -161,7 +170,7 @@ def autotune(**choices: Iterable[Any]) -> Callable[[Any], Tuned]:
     combined = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
 
     def decorate(subject: Any) -> Tuned:
-        if not isinstance(subject, Kernel | Specializer):
+        if not isinstance(subject, Kernel | Program):
             raise InvalidTypeError(
                 f"@gp.autotune(...) goes above @gp.kernel or @gp.program; got {describe(subject)}"
             )

@@ -11,6 +11,7 @@ from gpucoop.jit.specialization import Arguments
 from gpucoop.runtime import cache
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import is_array, view_of
+from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -30,7 +31,7 @@ def glance(arguments: Sequence[Any], keywords: dict[str, Any], exact: Container[
 def _at_a_glance(thing: Any) -> Any:
     if is_array(thing):
         view = view_of(thing)
-        return view.layout, view.device, view.pointer % WIDEST_ACCESS_BYTES
+        return view.layout, device_for([view]), view.pointer % WIDEST_ACCESS_BYTES
     if nested.is_container(thing):
         return tuple(map(_at_a_glance, nested.flatten(thing)[0]))
     if isinstance(thing, Composite):

@@ -10,7 +10,7 @@ from gpucoop.providers.norm.tma import Tma
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 PROVIDERS: tuple[type[NormProvider], ...] = (Plain, Tma)
-_LENGTH_CLASSES = sorted([*(2**n for n in range(19)), *(3 * 2**n for n in range(6, 17))])
+_LENGTH_CLASSES = sorted([*(2**n for n in range(20)), *(3 * 2**n for n in range(6, 19))])
 
 
 def by_preference(op: RmsOp) -> list[NormProvider]:

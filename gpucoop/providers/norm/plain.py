@@ -1,7 +1,7 @@
 """RMSNorm with a group of threads for each row, on any target and at any alignment.
 
-A row stays in the registers of its group, which may be a cluster, between its two passes, unless
-it is too long for that.
+Between its two passes, a row stays in the registers of its group. A long one stays in the shared
+memory of a block or a cluster, and one that is too long for that is read twice.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpucoop.builder import control, host, math
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.arrays import Array, address_of, assume_aligned
+from gpucoop.builder.arrays import Array, address_of, assume_aligned, shared_array
 from gpucoop.builder.coop import reduce
 from gpucoop.builder.coop.groups import Group, this_block, this_cluster, this_warp
 from gpucoop.builder.coordinates import block_idx
@@ -29,6 +29,7 @@ _MOST_ITEMS = 32
 _MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
 _SHORTEST_PEELED = 512
+_SCRATCH_BYTES = 2048
 _REGISTERS, _OTHER_REGISTERS = 2**16, 24
 """The registers of a multiprocessor, and those that a thread needs besides its items."""
 
@@ -43,6 +44,8 @@ class RowLayout(NamedTuple):
     """Whether the rounds cover the row. If not, they are repeated in a loop."""
     peels: bool
     """Whether it takes the aligned vectors of a row, and a few threads the rest at its ends."""
+    shared: int
+    """How many elements of the row each block keeps in shared memory."""
 
     @property
     def coverage(self) -> int:
@@ -54,40 +57,59 @@ def _configurations(norm: Norm, target: Target) -> list[Configuration]:
     vectors = (
         [norm.vector, norm.vector // 2] if peels else [norm.vector if norm.has_whole_vectors else 1]
     )
+    is_long = norm.longest is None or norm.longest > MAX_BLOCK_THREADS * _MOST_ITEMS
     return [
-        {"threads": threads, "items": -(-items // vector) * vector}
-        | ({"vector": vector} if peels else {})
-        | ({"blocks": blocks} if blocks > 1 else {})
+        each | ({"vector": vector} if peels else {})
         for vector in vectors
-        for blocks, threads, items in _shapes(norm.longest, vector, target)
+        for each in (_for_long_rows(norm, target) if is_long else _in_registers(norm, vector))
     ]
 
 
-def _shapes(longest: int | None, vector: int, target: Target) -> list[tuple[int, int, int]]:
-    """The blocks of a row, the threads of each, and the items of a thread."""
-    most_blocks = MAX_CLUSTER_BLOCKS if target.has_clusters else 1
-    if longest is None or longest > most_blocks * MAX_BLOCK_THREADS * _MOST_ITEMS:
-        return [(most_blocks, MAX_BLOCK_THREADS, each) for each in (_ITEMS, _MOST_ITEMS)]
+def _in_registers(norm: Norm, vector: int) -> list[Configuration]:
+    longest = norm.longest
+    assert longest is not None
     is_short = longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS
     wanted = (_ITEMS, _MOST_ITEMS, vector) if is_short else (_MOST_ITEMS, _ITEMS)
-    counts = (1 << (ceil_divide(longest, items) - 1).bit_length() for items in wanted)
-    shapes = [
-        (
-            blocks := min(ceil_divide(count, most), most_blocks),
-            min(count // blocks, MAX_BLOCK_THREADS),
-        )
-        for count in counts
-        for most in (512, 256, 1024)
+    counts = (min(_power_of_two(longest, items), MAX_BLOCK_THREADS) for items in wanted)
+    return [
+        {"threads": threads, "items": ceil_divide(longest, threads * vector) * vector}
+        for threads in dict.fromkeys(counts)
     ]
-    return [(a, b, ceil_divide(longest, a * b)) for a, b in dict.fromkeys(shapes)]
+
+
+def _for_long_rows(norm: Norm, target: Target) -> list[Configuration]:
+    """The fewest blocks come first, since a cluster waits for its slowest."""
+    most, room = (
+        MAX_CLUSTER_BLOCKS if target.has_clusters else 1,
+        target.shared_bytes - _SCRATCH_BYTES,
+    )
+    shapes = (MAX_BLOCK_THREADS, _MOST_ITEMS), (MAX_BLOCK_THREADS, _ITEMS), (512, _MOST_ITEMS)
+    each_way = [
+        {"threads": threads, "items": items, "blocks": 1 << power}
+        for power in range(most.bit_length())
+        for threads, items in shapes
+    ]
+    keeping = []
+    for each in each_way if norm.longest else ():
+        coverage = each["threads"] * each["items"]
+        shared = ceil_divide(norm.longest or 0, coverage * each["blocks"]) * coverage
+        if shared * norm.x.dtype.itemsize <= room:
+            keeping.append(each | {"shared": shared})
+    return keeping or each_way[-len(shapes) :]
+
+
+def _power_of_two(length: int, items: int) -> int:
+    """The smallest one that covers the length with so many items each."""
+    return 1 << (ceil_divide(length, items) - 1).bit_length()
 
 
 def _layout(norm: Norm) -> RowLayout:
     config = norm.config
     vector = config.get("vector", norm.vector if norm.has_whole_vectors else 1)
     threads, items = config["threads"] * config.get("blocks", 1), config["items"]
-    fits = norm.longest is not None and norm.longest <= threads * items
-    return RowLayout(threads, vector, items // vector, fits, "vector" in config)
+    shared = config.get("shared", 0)
+    fits = not shared and norm.longest is not None and norm.longest <= threads * items
+    return RowLayout(threads, vector, items // vector, fits, "vector" in config, shared)
 
 
 class Plain(NormProvider):
@@ -153,17 +175,30 @@ def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: Row
     whole = _Row(x[row], weight, out[row])
     own, head = whole.aligned_part(layout.vector) if layout.peels else (whole, 0)
     length: Integer = len(own.x) // layout.vector * layout.vector  # Shows that it is a multiple.
-    length = int32(length) if layout.fits else length
+    length = int32(length) if layout.fits or layout.shared else length
+    kept = shared_array(layout.shared, x.dtype) if layout.shared else None
 
     def starts(first: Integer) -> list[Value]:
         places = (round_ * layout.threads + group.rank() for round_ in range(layout.rounds))
         return [first + place * layout.vector for place in places]
 
+    def slots(first: Integer) -> list[Value]:
+        """Where a thread keeps its vectors in shared memory."""
+        block = this_block()
+        start = int32(first) // (layout.threads // block.count()) + block.rank() * layout.vector
+        return [start + n * block.count() * layout.vector for n in range(layout.rounds)]
+
     def read(first: Integer) -> list[list[Value]]:
         inside = (min(start, length - layout.vector) for start in starts(first))
-        return [[float32(item) for item in own.x.load(start, layout.vector)] for start in inside]
+        vectors = [list(own.x.load(start, layout.vector)) for start in inside]
+        if kept is not None:
+            for slot, items in zip(slots(first), vectors, strict=True):
+                kept.store(slot, items)
+        return [list(map(float32, items)) for items in vectors]
 
     def read_again(first: Integer) -> list[list[Value]]:
+        if kept is not None:
+            return [list(map(float32, kept.load(slot, layout.vector))) for slot in slots(first)]
         # In place, another thread may be writing the vector that `read` clamps to.
         zeros = [x.dtype(0)] * layout.vector
         vectors = (list(own.x.load(at, len(zeros))) if at < end else zeros for at in starts(first))

@@ -51,6 +51,10 @@ def store(
     first = staging.offset + word(this_block().rank()) // WARP_SIZE * staging.warp_bytes
     starts = [(i, j) for i in tile.m_tiles for j in range(0, tile.shape[1], columns)]
     is_legal = _suits_tma(corner)
+    # TMA writes whole vectors, even where the last one of a row sticks out.
+    length = array.shape[-1]
+    has_whole_vectors = length % (WIDEST_ACCESS_BYTES // array.dtype.itemsize) == 0
+
     for n, ((i, j), own) in enumerate(zip(starts, _in_panels(registers, part), strict=True)):
         if n == 0 or n >= slots:
             # An earlier tile may have gone to the same place, so it must have landed.
@@ -62,7 +66,8 @@ def store(
             matrices.store(part, own, place)
         else:
             store_registers(part, own, place)
-        _send(slot, Window(array, (*outer, row + i, column + j)), map_, is_legal)
+        is_exact = has_whole_vectors | (column + j + columns <= length)
+        _send(slot, Window(array, (*outer, row + i, column + j)), map_, is_legal & is_exact)
 
 
 def await_stores(pending: int = 0, only_reads: bool = False) -> None:
@@ -92,6 +97,8 @@ def _send(panel: Array, corner: Window, map_: SSAValue, is_legal: Condition) -> 
     emit_plain(nvvm.ProxyFenceOp)
     warp_barrier(-1)
     if not is_legal:
+        await_stores()  # Later waits count on each panel being one store.
+
         for place in range(lane, panel.size, WARP_SIZE):
             i, j = divmod(place, panel.shape[1])
             row, column = origin[-2] + i, origin[-1] + j

@@ -8,7 +8,7 @@ atomic that sets a flag releases itself and what came before the fence, but noth
 - Barriers of a whole block or cluster are most common, and cost the same for any size: each thread
   leaves its time in its own record.
 - Every other barrier has a vector clock. It spans the thread's warp, or if the kernel has barriers
-  of several warps its block: that is the clock's span.
+  of several warps its block, or with multicast its cluster: that is the clock's span.
 
 A fast thread can arrive again before a slow one has left, so every barrier has two phases.
 """
@@ -95,7 +95,7 @@ class Clocks:
         return phase
 
     def release(self, key: Value, phase: Integer) -> None:
-        self.known[self._rank() % self.clock_span] = self.record[Thread.TIME]
+        self.known[self._place()] = self.record[Thread.TIME]
         self._merge(self._clock(key)[Clock.WORDS + phase * self.clock_span :], self.known)
         self.releases.share(_level_of(key))
         self.catch_up()
@@ -111,6 +111,10 @@ class Clocks:
 
     def _rank(self) -> Value:
         return self.index % self.threads
+
+    def _place(self) -> Value:
+        """This thread's place in a vector clock."""
+        return self.index % math.maximum(self.threads, self.clock_span) % self.clock_span
 
     def is_in_block(self, accessor: Value) -> Value:
         place = thread_of(accessor) - (self.thread - self._rank())
@@ -129,12 +133,11 @@ class Clocks:
         is_running = 0 <= index < self.state[Header.MACHINE_THREADS]
         if is_running and self._has_passed(Thread.CLUSTER, index, time):
             return True
-        if not self.is_in_block(accessor):
-            return self.releases.has_acquired(other, time, accessor & Access.ATOMIC != 0)
-        if self._has_passed(Thread.BLOCK, index, time):
-            return True
-        place = index - (self.index - self._rank() % self.clock_span)
-        return 0 <= place < self.clock_span and time <= self.known[place]
+        place = index - (self.index - self._place())
+        is_known = 0 <= place < self.clock_span and time <= self.known[place]
+        if self.is_in_block(accessor):
+            return is_known or self._has_passed(Thread.BLOCK, index, time)
+        return is_known or self.releases.has_acquired(other, time, accessor & Access.ATOMIC != 0)
 
     def _has_passed(self, level: int, index: Value, time: Value) -> Value:
         arrival: Value = self._record_of(index)[level + 1 + self.record[level]]

@@ -1,5 +1,6 @@
 """What a simulated kernel tells the race checker."""
 
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -39,9 +40,12 @@ def _race_info(function: kernel.FuncOp, has_orders: bool, blocks_talk: bool) -> 
     arrays = [op.result.type for op in find_ops(function, kernel.SharedOp)]
     barriers = {op.barriers for op in find_ops(function, nvvm.MbarrierOp)}
     has_named = any(op.threads for op in find_ops(function, nvvm.BarrierOp))
+    span = function.threads if barriers or has_named or has_orders else WARP_SIZE
+    if any(op.multicast is not None for op in find_ops(function, nvvm.MbarrierArriveOp)):
+        span *= math.prod(function.cluster)
     return RaceCheckInfo(
         granule=min((types.bytes_of(types.element_of(each)) for each in arrays), default=1),
-        clock_span=function.threads if barriers or has_named or has_orders else WARP_SIZE,
+        clock_span=span,
         mbarriers=sum(types.bytes_of(each.type) // MBARRIER_BYTES for each in barriers),
         orders_blocks=blocks_talk and (has_orders or bool(find_ops(function, nvvm.GridBarrierOp))),
         arrays={},
