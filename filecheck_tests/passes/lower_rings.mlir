@@ -40,3 +40,21 @@ func.func @main(%x: memref<?x?xf32>) {
   host.launch @tiles grid [1, 1, 1] (%x) : memref<?x?xf32>
   func.return
 }
+
+// The warps of both blocks free a stage, and neither block ends before the other.
+// CHECK-LABEL: @multicast(
+// CHECK-SAME: arrival counts 1 when full and 4 when empty
+// CHECK: coop.sync {{.*}}cluster
+// CHECK: nvvm.tensor_load {{.*}} multicast
+// CHECK: nvvm.mbarrier_arrive {{.*}} by_warp multicast
+// CHECK: coop.sync {{.*}}cluster
+// CHECK-NEXT: kernel.return
+kernel.func @multicast(%x: memref<?x?xf32>) block [64, 1, 1] cluster [2, 1, 1] {
+  %c0 = arith.constant 0 : index
+  %block = coop.this_block : !coop.group<block>
+  %ring = coop.ring 2 of [memref<8x16xf32, "shared">] multicast [0]
+  coop.fill %ring (%x[%c0, %c0]) : memref<?x?xf32>
+  %tile = coop.take %block, %ring : !coop.group<block> -> memref<8x16xf32, "shared">
+  coop.release %block, %ring : !coop.group<block>
+  kernel.return
+}
