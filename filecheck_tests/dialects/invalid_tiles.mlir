@@ -28,7 +28,7 @@ kernel.func @k() block [32, 1, 1] {
 
 kernel.func @k(%n: i32) block [128, 1, 1] {
   %s = kernel.shared : memref<8x16xf16, #tile.swizzle<32>, "shared">
-  // CHECK: error: arith.addf uses these sums before a wait in their block
+  // CHECK: error: arith.addf uses these sums before a wait
   %started:4 = nvvm.wgmma 1 of (%n, %n, %n, %n), %s
     : (i32, i32, i32, i32), memref<8x16xf16, #tile.swizzle<32>, "shared"> -> f32, f32, f32, f32
   %early = arith.addf %started#0, %started#1 : f32

@@ -17,6 +17,7 @@ kernel.func @tiles(%x: memref<?x?xf32>) block [64, 1, 1] {
   %ring = coop.ring 2 of [memref<8x16xf32, "shared">]
   coop.fill %ring (%x[%c0, %c0]) : memref<?x?xf32>
   %tile = coop.take %block, %ring : !coop.group<block> -> memref<8x16xf32, "shared">
+  %first = memref.load %tile[%c0, %c0] : memref<8x16xf32, "shared">
   coop.release %block, %ring : !coop.group<block>
   kernel.return
 }

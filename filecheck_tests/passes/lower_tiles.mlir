@@ -3,7 +3,7 @@
 
 // The sums go round the loop as a vector, and no op on tiles is left.
 // CHECK: kernel.func @k
-// CHECK-SAME: choice = "wgmma"
+// CHECK-SAME: choice = "wgmma"{{.*}}
 // CHECK-NOT: tile.{{load|full|matmul|store|pack|unpack}}
 // CHECK: scf.for {{.*}} -> (vector<8xf32>)
 // CHECK: nvvm.wgmma 2 of(%{{.*}}), %right plus

@@ -4,9 +4,9 @@
 // CHECK-LABEL: @two(
 // CHECK: %first = tile.matmul {{.*}}in_flight
 // CHECK-NEXT: %second = tile.matmul {{.*}}in_flight
-// CHECK-NEXT: %[[FIRST:.*]] = tile.wait 1 (%first
+// CHECK-NEXT: %[[FIRST:.*]] = tile.wait 1(%first
 // CHECK-NEXT: tile.store %{{.*}}, %[[FIRST]] to
-// CHECK-NEXT: %[[SECOND:.*]] = tile.wait 0 (%second
+// CHECK-NEXT: %[[SECOND:.*]] = tile.wait 0(%second
 // CHECK-NEXT: tile.store %{{.*}}, %[[SECOND]] to
 !operand = memref<64x16xf16, #tile.swizzle<32>, "shared">
 !sums = !tile.registers<64x64xf32, warps 4, run 2>

@@ -100,7 +100,7 @@ def _for_long_rows(norm: Norm, target: Target) -> list[Configuration]:
 
 def _power_of_two(length: int, items: int) -> int:
     """The smallest one that covers the length with so many items each."""
-    return 1 << (ceil_divide(length, items) - 1).bit_length()
+    return 1 << int(ceil_divide(length, items) - 1).bit_length()
 
 
 def _layout(norm: Norm) -> RowLayout:
