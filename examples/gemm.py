@@ -80,6 +80,7 @@ def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const)
 def gemm(a, b, bias=None, activation=None, precision: gp.Const = None, *, tiling: gp.Const):
     """`activation(a @ b + bias)`. Bytes give int32, and 8-bit floats give float16."""
     assert a.shape[1] == b.shape[0], "a has a column for each row of b"
+    assert a.dtype.bits <= 16, "the operands have 8 or 16 bits"
     assert bias is None or len(bias) == b.shape[1], "bias has an item for each column of b"
     narrow = gp.float16 if a.dtype.is_float else gp.int32
     out = gp.empty((a.shape[0], b.shape[1]), narrow if a.dtype.bits == 8 else a.dtype)

@@ -46,7 +46,6 @@ def _check_part(part: Any, name: str, takes_columns: bool) -> None:
             raise InvalidValueError(f"{name} needs a last axis to work along; got a 0-d array")
         if part.dtype in dtypes.FLOAT8S:
             raise InvalidTypeError(f"{name} is of {part.dtype}; copy it to float16 first")
-
     elif not takes_columns:
         raise InvalidTypeError(
             f"{name} cannot be a compressed column here; pass its decoded values"

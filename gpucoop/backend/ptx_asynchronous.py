@@ -81,6 +81,8 @@ def _bulk_load(exporter: Exporter, op: nvvm.BulkLoadOp) -> None:
 
 @rules(nvvm.TensorLoadOp)
 def _tensor_load(exporter: Exporter, op: nvvm.TensorLoadOp) -> None:
+    if op.expected is not None:
+        return
     rank, suffix, mask = len(op.origin), _load(exporter), ""
     if op.multicast is not None:
         suffix = f"{suffix.replace('cta', 'cluster')}.multicast::cluster"

@@ -228,7 +228,6 @@ class Array(_Container):
     def _view(self, parts: Sequence[Integer | slice]) -> "Array":
         if types.swizzle_of(self.type):
             return Array(swizzled_view(self.ssa, *constant_box(parts, self.shape)), self.dtype)
-
         if not parts:
             return self
         slices = [self._slice(part, axis) for axis, part in enumerate(parts)]

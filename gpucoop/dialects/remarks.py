@@ -48,7 +48,6 @@ def add_remark(
         entries["config"] = DictionaryAttr(to_attributes(config))
     entries |= to_attributes({"configs": configs if configs > 1 else None, "is_slow": is_slow})
     function = enclosing_function(op)
-
     function.attributes["remarks"] = ArrayAttr([*_entries(function), DictionaryAttr(entries)])
 
 

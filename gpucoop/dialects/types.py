@@ -126,7 +126,6 @@ def strides_of(type_: ArrayType) -> Extents:
         return tuple(type_.layout.get_strides())
     if is_transposed(type_):
         return 1, type_.get_shape()[0]
-
     strides: list[int | None] = []
     stride: int | None = 1
     for extent in reversed(shape_of(type_)):

@@ -51,7 +51,6 @@ class Explanation:
     timings: dict[str, float | str] = field(default_factory=dict)
     """The seconds that each candidate took when that was tuned, or why it could not run."""
     _op: str = ""
-
     """In a user's program, the op that `provider` is of."""
 
     @classmethod

@@ -123,7 +123,6 @@ class Specializer(Dispatcher):
         # The function takes an argument for each parameter, in order.
         super().__init__(signature, python)
         self._traced, self._python = function, python
-
         self._variants: dict[Hashable, list[Variant]] = {}
 
     def with_configs(self, configs: tuple[tuple[str, int], ...]) -> Self:

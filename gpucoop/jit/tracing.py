@@ -64,7 +64,6 @@ def trace(
     if configs:
         module.attributes[CONFIGS] = strings_to_attribute({op: str(n) for op, n in configs.items()})
     tracer = Tracer(main.body.block)
-
     tracer.module, tracer.examples = module.body.block, guards
     tracer.location, tracer.is_users = location, location is not None
     try:

@@ -61,7 +61,6 @@ def _expand_all(function: Operation, target: Target) -> None:
             how = refused, added, configuration_of(op)
             is_slow = provider.is_fallback(op, target) and bool(refused)
             add_remark(op, subject, provider.name, *how, configs=selector.configs, is_slow=is_slow)
-
             Rewriter.replace_op(op, [], results)
 
 

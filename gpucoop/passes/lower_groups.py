@@ -111,7 +111,6 @@ class _Barriers:
     def _make_mbarriers(self, op: groups.SyncOp, count: int) -> SSAValue:
         with at_start(self._function):
             barriers = reserve_mbarriers(op, count, self._target)
-
             rank = _rank_in_block()
             operands = [barriers, rank.ssa, word(op.group_type.size).ssa]
             control.cond(rank < count, lambda: _emit_only(nvvm.MbarrierInitOp, *operands))

@@ -82,7 +82,6 @@ def _users_of(ring: rings.RingOp) -> list[Operation]:
 def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
     users = _users_of(ring)
     by_threads = ring.by_threads is not None or _falls_to_threads(ring, users, target)
-
     if not (target.has_mma if by_threads else target.has_tma):
         needed = "that threads fill needs sm_80" if by_threads else "needs sm_90"
         raise error_at(ring, f"a ring {needed} or later; the target is {target.name}")

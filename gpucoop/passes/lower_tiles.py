@@ -38,7 +38,6 @@ class LowerTiles(GroupPass):
             return
         _fence_stores(ops)
         _expand(ops, self.target)
-
         _dissolve(function)
 
 

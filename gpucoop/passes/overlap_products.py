@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gpucoop.builder import control
@@ -22,6 +22,7 @@ from gpucoop.dialects.remarks import add_remark
 from gpucoop.dialects.tile.accesses import LoadOp
 from gpucoop.dialects.tile.arithmetic import MatmulOp, WaitOp
 from gpucoop.dialects.tile.layouts import TileType, type_of_tile
+from gpucoop.dialects.tile.views import SliceOp
 from gpucoop.dialects.traits import Synchronizes
 from gpucoop.dialects.walks import find_ops
 from gpucoop.passes.rewriting import GroupPass, before
@@ -70,6 +71,8 @@ class _Product(NamedTuple):
     """None once a later product has taken them as its addend."""
     rings: frozenset[SSAValue]
     """Those that it reads, or the earlier products that it adds to."""
+    tiles: frozenset[SSAValue]
+    """Likewise the left operands in registers."""
     releases: tuple[_Release, ...] = ()
 
 
@@ -125,9 +128,9 @@ def _schedule_loop(loop: scf.ForOp) -> tuple[list[_Wait], Queue]:
 
 
 def _can_go_round(loop: scf.ForOp, queue: Queue) -> bool:
-    """The end of a round overwrites the loop's variables, so no product may still read those."""
-    for op, sums, _, releases in queue:
-        is_variable = isinstance(op.left, BlockArgument) and op.left.block is loop.body.block
+    """The next round makes its tiles in the same registers, so no product may still read those."""
+    for _, sums, _, tiles, releases in queue:
+        is_variable = any(loop.is_ancestor(each.owner) for each in tiles)
         is_passed = sums is None or (sums.has_one_use() and sums in terminator(loop.body).operands)
         if is_variable or not is_passed or any(each.loop for each in releases):
             return False
@@ -140,23 +143,33 @@ def _passed_on(loop: scf.ForOp, queue: Queue, values: Iterable[SSAValue]) -> Que
         zip(terminator(loop.body).operands, values, strict=True)
     )
     return [
-        _Product(op, names.get(sums), rings, tuple(_Release(each.op, loop) for each in releases))
-        for op, sums, rings, releases in queue
+        each._replace(
+            sums=names.get(each.sums), releases=tuple(_Release(x.op, loop) for x in each.releases)
+        )
+        for each in queue
     ]
 
 
 def _started(op: MatmulOp, queue: Queue) -> Queue:
     takes = (each.owner for each in array_roots(op.left, op.right))
     rings = frozenset(each.ring for each in takes if isinstance(each, TakeOp))
+    tiles = frozenset([_whole(op.left)] if isinstance(op.left.type, TileType) else [])
     for n, each in enumerate(queue):
         if each.sums is not None and each.sums is op.addend:
-            queue, rings = (
-                [*queue[:n], each._replace(sums=None), *queue[n + 1 :]],
-                rings | each.rings,
-            )
+            queue = [*queue[:n], each._replace(sums=None), *queue[n + 1 :]]
+            rings, tiles = rings | each.rings, tiles | each.tiles
     while queue and queue[0].sums is None and not queue[0].releases:
         queue = queue[1:]  # Nothing waits for it, and so it need not be counted.
-    return [*queue, _Product(op, op.result, rings)]
+    return [*queue, _Product(op, op.result, rings, tiles)]
+
+
+def _whole(tile: SSAValue) -> SSAValue:
+    """The tile whose registers this one is, or is a slice of."""
+    from gpucoop.providers.tiles.rearranging import positions_in_thread
+
+    if isinstance(op := tile.owner, SliceOp) and positions_in_thread(op) is not None:
+        return _whole(op.tile)
+    return tile
 
 
 def _released(op: ReleaseOp, queue: Queue) -> Queue:
@@ -197,14 +210,12 @@ def _holds_up(product: _Product, op: Operation, used: set[SSAValue]) -> bool:
         return not all(may_take_before_release(op, each.op) for each in product.releases)
     if isinstance(op, ReleaseOp):
         return any(each.op.ring is op.ring for each in product.releases)
-    return product.sums in used or _overwrites(op, product.op.left)
+    return product.sums in used or any(_overwrites(op, each) for each in product.tiles)
 
 
 def _overwrites(op: Operation, left: SSAValue) -> bool:
     """Whether the op makes the left operand of a loop's next round, in the same registers."""
-    return isinstance(left.type, TileType) and any(
-        each.owner is op for each in (left, *incoming(left))
-    )
+    return any(_whole(each).owner is op for each in incoming(left))
 
 
 def _needs_all_finished(op: Operation) -> bool:

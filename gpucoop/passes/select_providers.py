@@ -87,7 +87,6 @@ class Selector:
         first = int(self._numbers.get(f"{op.name} {provider.name}", 0)) % len(listed)
         _configure(op, provider.name, listed[first:] + listed[:first])
         self.configs = len(listed)
-
         needed, pool = provider.needs(op)
         self._promised[pool] = max(needed, self._promised.get(pool, 0))
         return provider

@@ -209,23 +209,26 @@ class Stages:
         for holds, *message in rules:
             check(holds, *message)
         if reduce(operator.and_, [rule[0] for rule in rules], size > 0):
+            load = partial(
+                self._load_panels, stage, map_, destination, list(map(coordinate, origin))
+            )
+            if to_all:
+                load(expected=True)
             self._at(nvvm.MbarrierArriveOp, stage, word(size).ssa)
             if map_ is None:
                 self._at(nvvm.BulkLoadOp, stage, array.ssa, destination)
             elif not to_all or stage % self._layout.blocks == this_block().rank("cluster"):
-                self._load_panels(stage, map_, destination, list(map(coordinate, origin)), to_all)
+                load(multicast=to_all)
         else:
             self._at(nvvm.MbarrierArriveOp, stage)
 
     def _load_panels(
-        self, stage: Value, map_: SSAValue, tile: SSAValue, origin: list[Value], to_all: bool
+        self, stage: Value, map_: Any, tile: SSAValue, origin: list[Value], **flags: bool
     ) -> None:
         type_, (*outer, last) = types.type_of_array(tile), origin
         for panel, start in enumerate(range(0, type_.get_shape()[-1], box_of(type_, 0)[-1])):
             corner = (each.ssa for each in (*outer, last + start if start else last))
-            load = self._at(
-                nvvm.TensorLoadOp, stage, map_, tile, *corner, **_flags(multicast=to_all)
-            )
+            load = self._at(nvvm.TensorLoadOp, stage, map_, tile, *corner, **_flags(**flags))
             if panel:
                 load.properties["panel"] = IntegerAttr(panel, 64)
 

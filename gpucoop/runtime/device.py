@@ -38,7 +38,6 @@ class AnswerBuffer(Protocol):
 class Device(ABC):
     is_simulated: bool
     name = "simulator"
-
     ordinal: int
     """The device number of the arrays that it holds."""
     processors: int

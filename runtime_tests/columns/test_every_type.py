@@ -214,7 +214,6 @@ def test_damage_gives_an_error_or_some_values(name, device, tmp_path, data):
             files.scan(["x"], [("key", "<", 2)]).to_arrow().validate()
         (found := files["x"].decode().to_arrow()).validate()
         assert len(found) == len(files["x"])
-
     except gp.Error as error:
         assert isinstance(error, ValueError | TypeError) or "a column is corrupt" in str(error)
         with suppress(gp.DeviceError):

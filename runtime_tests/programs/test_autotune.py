@@ -119,6 +119,9 @@ def test_inside_a_program_it_takes_the_first(simulator):
         (lambda: gp.autotune(a=[1])(gp.program(fill)), "fill has no parameter 'a'"),
         (lambda: tuned_kernel()(), "give the launch shape"),
         (lambda: ones[1, 1], "is a program"),
+        (lambda: gp.autotune(fill), "write @gp.autotune"),
+        (lambda: tuned_kernel()[lambda meta: 1, 32](0, 0), "by name: items, threads; got 'meta'"),
+        (lambda: tuned_kernel()[1, 32](0, 0), "'threads' is no parameter"),
     ],
 )
 def test_refusals(make, message):
@@ -140,3 +143,15 @@ def test_on_a_gpu(gpu, nothing_compiled):
     graph.replay()
     assert x[-1] == 2**25 - 2
     assert doubled(kernel, 3000).timings
+
+
+@pytest.mark.exhaustive
+def test_each_block_has_its_own_choice(simulator):
+    @gp.autotune(rows=[64, 128])
+    @gp.kernel
+    def ones_in(out, rows: gp.Const):
+        gp.tile.store(out, gp.tile.full(gp.coop.this_block(), (rows, 8), 1.0))
+
+    for threads in 128, 256:
+        ones_in[1, threads](out := np.zeros((128, 8), "f4"))
+        assert out.sum() == threads // 2 * 8

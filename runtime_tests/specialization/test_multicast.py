@@ -70,6 +70,11 @@ def test_the_simulator_finds_a_stage_that_is_refilled_too_soon(
         checked(2, 2)
 
 
+def test_the_simulator_finds_tiles_that_differ(simulator):
+    with pytest.raises(gp.DeviceError, match="give different tiles"):
+        checked(2, 2, (("multicast", (0, 1)),))
+
+
 @pytest.mark.parametrize(
     ("positions", "message"),
     [((2,), "cannot multicast 2"), (1, "lists positions"), ((True,), "lists positions")],

@@ -108,3 +108,22 @@ def test_groups_take_turns(each_order):
 def test_a_slip_in_turns_is_an_error_and_no_hang(device, slip, message):
     with pytest.raises(gp.DeviceError, match=message):
         in_turn[1, 128](np.zeros(16, np.int32), 2, slip)
+
+
+@pytest.mark.exhaustive
+def test_a_left_operand_in_registers_is_not_made_anew_in_flight(simulator):
+    """Its product is the addend of another, which reads only shared memory."""
+
+    @gp.kernel
+    def chained(a, out, count):
+        block, right = coop.this_block(), gp.shared_array((64, 16), a.dtype, swizzled=True)
+        sums = tile.full(block, (64, 64), 0.0)
+        for n in range(count):
+            sums = tile.matmul(
+                block, tile.load(block, a.tile(0, 32 * n), (64, 32))[:, 16:], right, sums
+            )
+            sums = tile.matmul(block, right, right, sums)
+        tile.store(out, sums)
+
+    ptx = chained.compile(A, np.ones((64, 64), "f4"), 3, block=128).ptx
+    assert "wait_group.sync.aligned 0" in ptx[ptx.rindex("wgmma.mma_async") :].split("bra")[0]

@@ -123,3 +123,60 @@ def test_atomic_add(device, dtype):
     split_sums[5, 64](x, out := np.ones((61, 21), dtype), totals := np.zeros(21, dtype))
     np.testing.assert_array_equal(out, 1 + x.sum(0))
     np.testing.assert_array_equal(totals, x.sum((0, 1)))
+
+
+@gp.kernel
+def one_after_the_other(out, matrix, stores_in_turn: gp.Const):
+    """The second group writes 1, and then the first group 2."""
+
+    def compute(role):
+        group = role.group_by(4)
+        for n in range(2):
+            writes, numbers = (
+                n + group.rank("role") == 1,
+                tile.full(group, (64, 32), gp.float32(n + 1)),
+            )
+            group.take_turn()
+            if stores_in_turn and writes:
+                tile.store(out.tile(matrix, 0, 0), numbers)
+            group.pass_turn()
+            if not stores_in_turn and writes:
+                tile.store(out.tile(matrix, 0, 0), numbers)
+        group.take_turn()  # It keeps both from ending, and so from waiting for their stores.
+        group.pass_turn()
+
+    gp.roles(lambda loaders: None, compute)
+
+
+def test_turns_order_stores_by_tma(each_order):
+    for _ in each_order():
+        one_after_the_other[1, 256](out := aligned_copy(np.zeros((1, 64, 32), "f2")), 0, True)
+        assert (out == 2).all()
+    with pytest.raises(gp.DeviceError, match="index 1 is out of bounds"):
+        one_after_the_other[1, 256](out, 1, True)
+
+
+@pytest.mark.exhaustive
+def test_the_simulator_finds_stores_by_tma_that_overtake_each_other(unchecked):
+    with pytest.raises(gp.DeviceError, match="another warp's store by TMA"):
+        one_after_the_other[1, 256](aligned_copy(np.zeros((1, 64, 32), "f2")), 0, False)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "column", "advice"),
+    [("f4", 0, None), ("i1", 0, "like= the array's dtype"), ("f2", 1, "a multiple of 2")],
+)
+@pytest.mark.sampled(3)
+def test_vectors_or_a_remark(device, dtype, column, advice):
+    @gp.kernel
+    def copy(x, out):
+        tile.store(out, tile.load(coop.this_block(), x.tile(0, column), (64, 64)))
+
+    x, out = aligned_copy(whole_numbers((61, 80), dtype)), aligned_copy(np.zeros((61, 64), dtype))
+    copy[1, 128](x, out)
+    np.testing.assert_array_equal(out, x[:, column:][:, :64])
+    compiled = copy.compile(x, out, block=128)
+    if advice:
+        assert advice in compiled.remarks[0].refused["vectors"]
+    else:
+        assert not compiled.remarks and "ld.global.nc.v4" in compiled.ptx

@@ -82,3 +82,16 @@ def test_slices_that_stay_in_their_threads_take_no_shared_memory():
     x, outs = np.zeros((64, 32), "f2"), [np.zeros((32, 16), "f2")]
     compiled = applied.compile(lambda t: [t[32:, 8:24]], x, outs, gp.float16, block=64)
     assert compiled.shared_bytes == 0
+
+
+@pytest.mark.exhaustive
+def test_integer_operators_and_a_sum_of_float8(device):
+    @gp.kernel
+    def both(out, sums):
+        row, column = tile.indices(coop.this_warp(), (16, 64))
+        tile.store(out, (row % 3 << 4) + (column // 5 >> 1))
+        tile.store(sums, tile.reduce(tile.full(coop.this_warp(), (16, 64), 10, gp.float8_e4m3fn)))
+
+    both[1, 32](out := np.zeros((16, 64), "i4"), sums := np.zeros(16, "f4"))
+    row, column = np.indices(out.shape)
+    assert (out == (row % 3 << 4) + (column // 5 >> 1)).all() and (sums == 640).all()

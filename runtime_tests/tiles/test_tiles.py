@@ -261,7 +261,7 @@ def square(dtype=gp.float16):
             "the operator is one of sum, .*; got 'mean'",
         ),
         (lambda g, x: tile.matmul(g, square(), x), "a swizzled shared array"),
-        (lambda g, x: tile.matmul(g, square(), square(gp.bfloat16)), "of one float type"),
+        (lambda g, x: tile.matmul(g, square(), square(gp.bfloat16)), "have the same type"),
         (lambda g, x: tile.matmul(g, square(gp.float32), square(gp.float32)), "only 11 bits"),
         (
             lambda g, x: tile.matmul(g, square(), square(), tile.full(g, (64, 8), 0.0)),

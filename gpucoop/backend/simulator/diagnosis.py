@@ -17,7 +17,7 @@ _RULES = {
     "poll": "this loop waits for a change that no running thread will make",
     "collective": "only some members of the group reach this collective",
     "barrier": "only some members of the group reach this barrier",
-    "wait": "this waits for a stage that is never filled, or never released",
+    "wait": "this waits for a stage that is never filled or released, or a turn that never comes",
 }
 _SUSPICION = list(_RULES)
 _NAMES = {"wait": "ring", "poll": "loop"}

@@ -84,7 +84,8 @@ def _wait(exporter: SimulatorExporter, op: nvvm.MbarrierWaitOp) -> None:
 def _to_tma(exporter: SimulatorExporter, op: Operation, barrier: LLVM, *what: LLVM) -> None:
     for position, word in enumerate([barrier, *what]):
         exporter.builder.store(word, exporter.offset(exporter.in_machine("values"), position, I64))
-    site = exporter.add_site(op, _SITE_KINDS[type(op)])
+    is_expected = isinstance(op, nvvm.TensorLoadOp) and op.expected is not None
+    site = exporter.add_site(op, "expected load" if is_expected else _SITE_KINDS[type(op)])
     exporter.call("gpucoop_start_load", VOID, exporter.thread, barrier, I64(site))
 
 
@@ -114,7 +115,8 @@ def _tensor_load(exporter: SimulatorExporter, op: nvvm.TensorLoadOp) -> None:
     origin = [exporter.builder.sext(exporter[each], I64) for each in op.origin]
     barriers = _in_each_block(exporter, op, _mbarrier_words(exporter, op)[0])
     for barrier, place in zip(barriers, _in_each_block(exporter, op, destination), strict=True):
-        _start_load(exporter, op, barrier, place, I64(len(op.bytes)), exporter[op.map], *origin)
+        report = _start_load if op.expected is None else _to_tma
+        report(exporter, op, barrier, place, I64(len(op.bytes)), exporter[op.map], *origin)
 
 
 @rules(nvvm.TensorStoreOp)

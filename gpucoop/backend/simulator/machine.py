@@ -79,7 +79,6 @@ class Machine:
         self._wgmmas: Counter[tuple[Site, int]] = Counter()
         self._tensor_cores: dict[int, TensorCores] = {}
         blocks = launch.blocks_of_a_machine
-
         count = blocks * math.prod(image.block)
         self.record = np.zeros((), MACHINE)
         self.threads = np.zeros(count, THREAD)
@@ -153,7 +152,6 @@ class Machine:
             self.tma.require_idle()
             self._require_whole_warpgroups()
             self._tensor_cores.clear()
-
         return event
 
     def take_has_worked(self) -> bool:

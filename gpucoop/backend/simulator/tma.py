@@ -10,7 +10,7 @@ import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,9 @@ class _Load(NamedTuple):
     units: int
     """The amount that its barrier waits for."""
     finish: Callable[[], object]
+    destination: int
+    tile: object
+    """Of a tensor load, the map and the origin."""
 
 
 class _Store:
@@ -53,6 +56,10 @@ class _Store:
         if source % LINE_BYTES or self._box.is_illegal_for_a_store:
             raise DeviceError("this tensor store is misaligned, or starts below 0", site.location)
         self._tile: Any = None
+
+    def overlaps(self, other: "_Store") -> bool:
+        pairs = product(self._box.overlap(), other._box.overlap())
+        return any(np.shares_memory(own, theirs) for (_, own), (_, theirs) in pairs)
 
     def read(self) -> None:
         if self._tile is None:
@@ -67,6 +74,7 @@ class Tma:
     def __init__(self) -> None:
         self._pending: dict[int, list[_Load]] = {}
         self._stores: dict[int, list[_Store]] = {}
+        self._expected: dict[int, tuple[Site, object]] = {}
 
     def answer(self, site: Site, values: Sequence[int]) -> None:
         """Serve a report: a barrier's address, and for a load its destination, size and source."""
@@ -76,11 +84,23 @@ class Tma:
         elif site.kind == "await copies":
             self._hand_over(destination, barrier)
         elif site.kind == "tensor store":
-            self._stores.setdefault(barrier, []).append(_Store(site, *values[1:]))
+            self._start_store(barrier, _Store(site, *values[1:]))
+        elif site.kind == "expected load":
+            self._expected[destination] = site, _tile_named(*values[3:])
         elif site.kind == "await stores":
             self._await_stores(self._stores.get(barrier, []), *values[1:3])
         else:
             self._pending.setdefault(barrier, []).append(_start(site, *values[1:]))
+
+    def _start_store(self, thread: int, store: _Store) -> None:
+        others = (x for own, stores in self._stores.items() if own != thread for x in stores)
+        if any(map(store.overlaps, others)):
+            raise DeviceError(
+                "data race with another warp's store by TMA to these elements, which may still be "
+                "under way; put a sync between the two, or each in a turn",
+                store.site.location,
+            )
+        self._stores.setdefault(thread, []).append(store)
 
     def _await_stores(self, stores: list[_Store], pending: int, writes: int) -> None:
         for store in stores[: max(len(stores) - pending, 0)]:
@@ -97,6 +117,12 @@ class Tma:
 
     def _finish(self, barrier: int) -> None:
         for load in self._pending.pop(barrier, []):
+            site, wanted = self._expected.pop(load.destination, (load.site, load.tile))
+            if wanted != load.tile:
+                message = (
+                    "the blocks of a cluster give different tiles for an array that is multicast"
+                )
+                raise DeviceError(message, site.location)
             load.finish()
             _awaited(barrier).value -= load.units
 
@@ -104,7 +130,6 @@ class Tma:
         for store in chain(*self._stores.values()):
             message = "the block has ended, and its thread has not waited for this store"
             raise DeviceError(message, store.site.location)
-
         for load, *_ in self._pending.values():
             raise DeviceError(
                 "the block has ended, and no thread has waited for this load; it could land in the "
@@ -133,7 +158,13 @@ def _start(site: Site, destination: int, size: int, source: int, *details: int) 
     if not is_aligned:
         raise DeviceError(f"this {site.kind} is misaligned", site.location)
     ctypes.memset(destination, POISON, size)
-    return _Load(site, units, finish)
+    tile = _tile_named(source, *details) if site.kind == "tensor load" else None
+    return _Load(site, units, finish, destination, tile)
+
+
+def _tile_named(map_: int, *origin: int) -> object:
+    description = _MAP.unpack(ctypes.string_at(map_, _MAP.size))
+    return description, origin[: description[1]]
 
 
 def _load_piece(destination: int, size: int, source: int, present: int) -> None:

@@ -27,7 +27,6 @@ def sort_key(key: Number, /, descending: bool = False) -> Value:
     size, is_negative = bits & ~sign, bits >= sign
     is_early = is_negative ^ require_flag(descending, "descending")
     is_nan = math.isnan(value) if dtype.bits == 8 else size > cast(math.inf, dtype).view(unsigned)
-
     return select(is_nan, cast(-1, unsigned), select(is_early, sign - size, sign + size))
 
 

@@ -30,7 +30,6 @@ class Ring:
             hold each other up.
         multicast: the positions of the arrays for which all blocks of a cluster give the same tile,
             so that one load can serve them all. The blocks must fill the ring equally often.
-
     """
 
     def __init__(

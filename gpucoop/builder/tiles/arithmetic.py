@@ -46,7 +46,6 @@ def matmul(
         right: a swizzled shared array. Only as many of its columns count as `left` has.
         precision: float32 operands need "tf32", since they lose their 13 lowest bits. For
             float8, "fast" has the tensor cores add the addend too, though they keep only 14 bits.
-
         provider: "wgmma" or "mma", to force one.
     """
     if not isinstance(left, Tile | Array) or not isinstance(right, Array):
@@ -66,6 +65,11 @@ def matmul(
         type_ = ops.product_type(left.ssa, right.ssa, warps_of(group))
     if left.dtype is not right.dtype:  # The IR does not tell int8 from uint8.
         raise InvalidValueError(f"both operands have one dtype; got {left.dtype} and {right.dtype}")
+    if addend is not None and addend.type.element != type_.element:
+        wanted = dtypes.from_ir(type_.element)
+        raise InvalidValueError(
+            f"this product is a tile of {wanted}, and so is its addend; got {addend}"
+        )
     common_group([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
     operands = [group.emit(), left.ssa, right.ssa, *(each.ssa for each in addends)]
     op = emit(ops.MatmulOp.create(operands=operands, result_types=[type_]))
@@ -86,6 +90,8 @@ def reduce(tile: Tile, operator: BinaryOp = "sum", axis: int = 1) -> Tile:
     dtype, name = require_tile(tile).dtype, builtin_operator(operator)
     if name in ("sum", "product") and not dtype.is_float and dtype.bits < 32:
         tile = tile.astype(dtypes.sum_dtype(dtype))
+    elif name in ("sum", "product") and dtype in dtypes.FLOAT8S:
+        tile = tile.astype(dtypes.float32)
     op = ops.ReduceOp.build(
         operands=[tile.ssa, None if axis % 2 else tile.group.emit()],
         result_types=[ops.reduced_type(tile.type, axis % 2)],

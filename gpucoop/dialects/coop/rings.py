@@ -243,7 +243,6 @@ def _source_problem(source: Source, buffer: types.ArrayType, by_threads: bool) -
             else f"a bulk load takes a contiguous 1-d array; got the strides {strides}"
         )
     array, _ = without_transposes(source.array)
-
     if not isinstance(array, BlockArgument) or not isinstance(
         array.block.parent_op(), kernel.FuncOp | None
     ):

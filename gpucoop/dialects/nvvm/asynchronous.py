@@ -137,7 +137,8 @@ class TensorLoadOp(TmaOp):
 
     The destination has the map's tile shape, without any leading extents of 1, and lies at a
     multiple of 128 bytes. Of a swizzled one, a load fills one `panel`. With `multicast`, it lands
-    at that place in every block of the cluster, and tells the barrier of each. Needs sm_90.
+    at that place in every block of the cluster, and tells the barrier of each. With `expected`, it
+    only names the tile that a multicast is to bring, for the simulator to check. Needs sm_90.
 
     ```mlir
     nvvm.tensor_load %map[%n] to %slots, %barriers[%id]
@@ -153,12 +154,15 @@ class TensorLoadOp(TmaOp):
     destination = operand_def(MemRefType)
     origin = var_operand_def(i32)
     panel = opt_prop_def(IntegerAttr.constr(i64))
+    expected = opt_prop_def(UnitAttr)
+
     multicast = opt_prop_def(UnitAttr)
 
     traits = traits_def(Writes("destination"))
     assembly_format = (
         f"$map `[` $origin `]` `to` $destination (`panel` $panel^)? `,` {_BARRIER} "
-        "(`multicast` $multicast^)? attr-dict `:` type($destination) `,` type($barriers)"
+        "(`multicast` $multicast^)? (`expected` $expected^)? attr-dict "
+        "`:` type($destination) `,` type($barriers)"
     )
 
     @property

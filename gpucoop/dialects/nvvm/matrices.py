@@ -268,7 +268,6 @@ class WgmmaWaitOp(Instruction):
 
     It waits for every product of the warp, except for so many `pending` ones that started last.
 
-
     ```mlir
     %started:8 = nvvm.wgmma 1 of (%n, %n, %n, %n), %halves
       : (i32, i32, i32, i32), memref<16x16xf16, #tile.swizzle<32>, "shared">

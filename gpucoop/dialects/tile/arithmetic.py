@@ -179,7 +179,7 @@ def product_type(left: SSAValue, right: SSAValue, warps: int) -> TileType:
     ((rows, k), element), ((columns, length), other) = matrix_of(left), matrix_of(right)
     if element != other or element not in PRODUCT_TYPES:
         raise VerifyException(
-            f"both operands are of one float type, or of bytes; got {element} and {other}"
+            f"both operands have the same type, a float or int8; got {element} and {other}"
         )
     step = max(STEP_BYTES // types.bytes_of(element), 2 * QUAD)
     if k % step or k > length:

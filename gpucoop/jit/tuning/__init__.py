@@ -1,12 +1,13 @@
 """`gp.autotune`: a kernel or a program that takes whichever of some choices is fastest."""
 
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, SupportsIndex
 
 from gpucoop.builder.context import is_tracing
 from gpucoop.builder.syntax.pickling import Contents, Decorated
@@ -28,7 +29,7 @@ class Tuned(Decorated):
 
     __module__ = "gpucoop"  # Pickles store this name, so it must outlast any move of the file.
 
-    def __init__(self, subject: Kernel | Program, choices: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, subject: Kernel | Specializer, choices: Sequence[dict[str, Any]]) -> None:
         functools.update_wrapper(self, subject, updated=())
         self._subject, self._choices = subject, choices
         self._program = subject._program if isinstance(subject, Kernel) else subject
@@ -83,7 +84,9 @@ class Tuned(Decorated):
         if is_tracing():
             choice = Choice(0)
         elif (
-            known := self._known.get(key := glance(arguments, keywords, self._exact))
+            known := self._known.get(
+                key := (_block_of(shape), glance(arguments, keywords, self._exact))
+            )
         ) is not None:
             choice = known
         else:
@@ -110,8 +113,18 @@ class Tuned(Decorated):
             )
             for n in range(len(self._choices))
         ]
+        if isinstance(self._subject, Kernel):
+            self._require_all_used(shape[:2])
         candidate = functools.partial(self._candidate, shape, arguments, keywords)
         return Search(self._subject, labels, candidate)
+
+    def _require_all_used(self, shape: Sequence[Any]) -> None:
+        used = self._parameters.union(*(_names(each, self._choices[0]) for each in shape))
+        if unused := self._choices[0].keys() - used:
+            raise InvalidTypeError(
+                f"{min(unused)!r} is no parameter of {self._subject._signature.name}, and neither "
+                "its grid nor its block is a function of it"
+            )
 
     def _constants(self, choice: Choice, keywords: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -134,7 +147,14 @@ class Tuned(Decorated):
             given = self._subject._bind(*arguments, **named)
         return Candidate(self._programs[choice.configs], given)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        if isinstance(self._subject, Decorated):
+            return super().__reduce_ex__(protocol)
+        return Tuned, (self._subject, self._choices)  # A library call is found by its own name.
+
     def _contents(self) -> Contents:
+        assert isinstance(self._subject, Decorated)
+
         inner = self._subject._contents()
         options = {"type": type(self._subject), "options": inner.options, "choices": self._choices}
         return inner._replace(options=options)
@@ -148,14 +168,34 @@ class Tuned(Decorated):
         return f"{self._subject!r}, tuned over {len(self._choices)} choices"
 
 
+def _block_of(shape: Sequence[Any]) -> Any:
+    """What tells a launch's block from another, though its function is made anew for each call."""
+    return getattr(shape[1], "__code__", None) or repr(shape[1])
+
+
+def _names(extents: Any, constants: dict[str, Any]) -> list[str]:
+    """The choices that a grid or a block takes, if it is a function."""
+    if not isinstance(extents, FunctionType):
+        return []
+    code = extents.__code__
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        return list(constants)
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    required = names[: code.co_argcount - len(extents.__defaults__ or ())]
+    if others := [name for name in required if name not in constants]:
+        raise InvalidTypeError(
+            f"a grid or a block takes choices by name: {', '.join(constants)}; got {others[0]!r}"
+        )
+    return [name for name in names if name in constants]
+
+
 def _evaluated(extents: Any, constants: dict[str, Any]) -> Any:
     if not isinstance(extents, FunctionType):
         return extents
-    names = extents.__code__.co_varnames[: extents.__code__.co_argcount]
-    return extents(**{name: constants[name] for name in names if name in constants})
+    return extents(**{name: constants[name] for name in _names(extents, constants)})
 
 
-def autotune(**choices: Iterable[Any]) -> Callable[[Any], Tuned]:
+def autotune(*others: object, **choices: Iterable[Any]) -> Callable[[Any], Tuned]:
     """Make a kernel or a program time each combination of some constants, and take the fastest.
 
     It does so at its first call for each kind and size class of arguments, on copies of what it
@@ -164,13 +204,15 @@ def autotune(**choices: Iterable[Any]) -> Callable[[Any], Tuned]:
     Args:
         choices: for each name, the values to try. The first ones serve where nothing is timed.
     """
+    if others:
+        raise InvalidTypeError("write @gp.autotune(name=choices, ...), or else @gp.autotune()")
     lists = {name: _listed(name, values) for name, values in choices.items()}
     if (count := math.prod(map(len, lists.values()))) > _MOST_CHOICES:
         raise InvalidValueError(f"autotune tries at most {_MOST_CHOICES} combinations; got {count}")
     combined = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
 
     def decorate(subject: Any) -> Tuned:
-        if not isinstance(subject, Kernel | Program):
+        if not isinstance(subject, Kernel | Specializer):
             raise InvalidTypeError(
                 f"@gp.autotune(...) goes above @gp.kernel or @gp.program; got {describe(subject)}"
             )

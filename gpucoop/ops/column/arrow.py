@@ -113,7 +113,6 @@ class _Side(ABC):
             fields = {name: self.array(each) for name, each in column.fields.items()}
             struct = self.pa.struct(self._field(name, each) for name, each in fields.items())
             return struct, [], [*fields.values()]
-
         if not type_.is_flat:
             return self._map(column) if type_.kind == "map" else self._lists(column)
         if type_.dtype is dtypes.bool:

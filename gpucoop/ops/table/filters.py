@@ -126,7 +126,6 @@ def _condition(name: str, type_: ColumnType, operator: str, keys: list[Any]) -> 
     dropped_zero = 0
     if "in" in operator and type_.dtype.is_float:
         known, dropped_zero = _set_of_floats(known, type_, operator)
-
     lowest, highest = range_of(type_)
     around = [_Neighbors.of(type_, key) for key in sorted(set(known))]
     if operator == "in":

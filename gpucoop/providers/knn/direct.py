@@ -53,7 +53,7 @@ def find_by_differences(
         if corpus.mask is not None:
             takes_part = corpus.taking_part(work.batch, first, scheduler.size.columns)
             flags = tile.map(takes_part, indices(block, (1, plan.tile_n))[1])
-            scores = tile.map(lambda flag, score: select(flag, score, math.nan), flags, scores)
+            scores = tile.where(flags, scores, math.nan)
         queues.append(work.batch, work.row, scores, limits, int32(first))
 
     direct.scan_differences(x, corpus.parts[0], work, plan, None, scan)

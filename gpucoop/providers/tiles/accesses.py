@@ -22,6 +22,7 @@ from gpucoop.providers.tiles.fragments import Rows, in_runs
 from gpucoop.providers.tiles.places import Fragment, Place
 from gpucoop.target import WIDEST_ACCESS_BYTES, Target
 
+_WORD_BYTES = 4
 _MOST_KEPT_INDICES = 8
 """More are counted where they are needed. Moved out of a loop, each would hold a register."""
 
@@ -33,13 +34,17 @@ def load(op: LoadOp) -> list[SSAValue]:
 
 def load_registers(type_: TileType, place: Place) -> Rows:
     def read(place: Place, count: int) -> Rows:
-        own, starts = Fragment(type_, place, type_.run), type_.column_offsets[::count]
+        own = Fragment(type_, place, max(count, type_.run))
+        starts = type_.column_offsets[::count]
         rows = [[x for j in starts for x in _read(own, i, j, count)] for i in type_.row_offsets]
-        return fragments.as_registers(type_, rows)
+        registers = fragments.as_registers(type_, rows)
+        return list(map(_regrouped, registers)) if count > type_.run else registers
 
     if matrices.suits(type_, place):
         return matrices.load(type_, place)
-    registers: Rows = _in_vectors(type_, place, type_.run, read)
+    # Runs of several elements are vectors as they are, and L1 makes up for their half sectors.
+    widest = _widest(type_, place) if type_.run == 1 else type_.run
+    registers: Rows = _in_vectors(type_, place, widest, read)
     return registers
 
 
@@ -71,7 +76,7 @@ def store_registers(type_: TileType, registers: Rows, place: Place) -> None:
         for i, j, items in _pieces(type_, fragments.as_elements(type_, rows), count):
             control.cond(own.is_inside(i, j), partial(_write, own, i, j, items))
 
-    widest = _widest_store(type_, place)
+    widest = _widest(type_, place)
     _once(type_, place, partial(_in_vectors, type_, place, widest, write))
 
 
@@ -128,18 +133,28 @@ def _in_vectors(
 
 
 def _remark_if_narrow(op: LoadOp | StoreOp, type_: TileType) -> None:
-    size = min(type_.run * types.bytes_of(type_.element), WIDEST_ACCESS_BYTES)
-    is_matrix = 1 not in type_.shape and types.is_global(op.array.type)
-    if is_matrix and type_.run > 1 and alignment_of_rows(op.array) < size:
+    if 1 in type_.shape or not types.is_global(op.array.type):
+        return
+    size, first = type_.run * types.bytes_of(type_.element), types.constant_integer(op.origin[-1])
+    if type_.run == 1 and size < _WORD_BYTES:
+        reason = "load the tile with like= the array's dtype"
+    elif alignment_of_rows(op.array) < min(
+        size * (QUAD if type_.run == 1 else 1), WIDEST_ACCESS_BYTES
+    ):
         reason = (
             f"make the rows contiguous, and pad them to multiples of {WIDEST_ACCESS_BYTES} bytes"
         )
-        add_remark(op, op.name, "an element at a time", {"vectors": reason}, is_slow=True)
+    elif (first or 0) % type_.run:
+        reason = f"start at a column that is a multiple of {type_.run}"
+    else:
+        return
+    add_remark(op, op.name, "an element at a time", {"vectors": reason}, is_slow=True)
 
 
-def _widest_store(type_: TileType, place: Place) -> int:
-    """A quad whose runs are words would write half a sector, so its lanes regroup four runs."""
-    can_regroup = type_.is_packed and 1 not in type_.shape and types.is_global(place.array.type)
+def _widest(type_: TileType, place: Place) -> int:
+    """A quad whose runs are words would access half a sector, so its lanes regroup four runs."""
+    has_words = type_.run * types.bytes_of(type_.element) == _WORD_BYTES
+    can_regroup = has_words and 1 not in type_.shape and types.is_global(place.array.type)
     if can_regroup and alignment_of_rows(place.array.ssa) == WIDEST_ACCESS_BYTES:
         return type_.run * (QUAD if len(type_.column_offsets) % (QUAD * type_.run) == 0 else 1)
     return type_.run

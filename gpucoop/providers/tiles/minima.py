@@ -8,6 +8,7 @@ The runner-up is either among those few or the least of some other few, so it co
 comparison for each few, and not for each score.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from gpucoop.dialects.tile.arithmetic import ArgminOp, ScanOp, StartOp
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, QUAD, type_of_minima, type_of_tile
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.fragments import in_runs
-from gpucoop.providers.tiles.reductions import across_quad, fold_in_pairs
+from gpucoop.providers.tiles.reductions import across_quad
 
 
 class _Best(NamedTuple):
@@ -58,7 +59,7 @@ class _Best(NamedTuple):
         return [self.least, bits, *self.kept, *([] if self.others is None else [self.others])]
 
     def after(self, scores: list[Value], first: Value) -> "_Best":
-        least, others = fold_in_pairs(math.fmin, scores), self.others
+        least, others = _fold_in_pairs(math.fmin, scores), self.others
         wins = least < self.least
         kept = [_move_if(wins, new, old) for new, old in zip(scores, self.kept, strict=False)]
         if others is not None:
@@ -68,7 +69,7 @@ class _Best(NamedTuple):
 
     def starting_with(self, scores: list[Value], first: Value) -> "_Best":
         """What `after` gives if there were no scores before, with nothing to compare."""
-        least = math.fmin(fold_in_pairs(math.fmin, scores), self.least)
+        least = math.fmin(_fold_in_pairs(math.fmin, scores), self.least)
         return _Best(least, first, scores[: len(self.kept)], self.others)
 
     def runner_up(self) -> Value:
@@ -141,3 +142,10 @@ def argmin(op: ArgminOp) -> list[SSAValue]:
         fragments.pack(type_of_tile(each), [[row[each.index]] for row in rows])
         for each in op.results
     ]
+
+
+def _fold_in_pairs(combine: Callable[[Value, Value], Value], items: list[Value]) -> Value:
+    """Folds a power of two of items as a balanced tree."""
+    while len(items) > 1:
+        items = list(map(combine, items[::2], items[1::2]))
+    return items[0]

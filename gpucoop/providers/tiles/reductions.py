@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
@@ -19,7 +19,6 @@ from gpucoop.providers.algebra import COMBINE
 from gpucoop.providers.tiles import fragments
 from gpucoop.target import WARP_SIZE
 
-Item = TypeVar("Item")
 Combine: TypeAlias = Callable[[Value, Value], Value]
 
 
@@ -80,10 +79,3 @@ def _butterfly(combine: Combine, own: Value, distances: Sequence[int]) -> Value:
 def across_quad(combine: Combine, own: Value) -> Value:
     """Gives each of a row's four lanes the result of all."""
     return _butterfly(combine, own, (1, 2))
-
-
-def fold_in_pairs(combine: Callable[[Item, Item], Item], items: list[Item]) -> Item:
-    """Folds a power of two of items as a balanced tree."""
-    while len(items) > 1:
-        items = list(map(combine, items[::2], items[1::2]))
-    return items[0]

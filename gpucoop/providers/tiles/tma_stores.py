@@ -11,6 +11,7 @@ from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, Window, shared_type
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, this_block
 from gpucoop.builder.instructions import warp_barrier, word
+from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit, emit_plain
 from gpucoop.builder.values import Condition, to_index
@@ -50,7 +51,10 @@ def store(
     )
     first = staging.offset + word(this_block().rank()) // WARP_SIZE * staging.warp_bytes
     starts = [(i, j) for i in tile.m_tiles for j in range(0, tile.shape[1], columns)]
+    for index, extent in zip(outer, array.shape, strict=False):  # TMA would pass over it.
+        check(index < extent, "index ", index, " is out of bounds for a leading axis of ", extent)
     is_legal = _suits_tma(corner)
+
     # TMA writes whole vectors, even where the last one of a row sticks out.
     length = array.shape[-1]
     has_whole_vectors = length % (WIDEST_ACCESS_BYTES // array.dtype.itemsize) == 0
