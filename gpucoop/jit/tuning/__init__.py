@@ -14,7 +14,6 @@ from gpucoop.builder.syntax.pickling import Contents, Decorated
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 from gpucoop.jit.inspection import Compiled, Explanation
 from gpucoop.jit.kernel import Kernel
-from gpucoop.jit.program import Program
 from gpucoop.jit.specialization import Specializer
 from gpucoop.jit.tuning.keys import glance, name_of
 from gpucoop.jit.tuning.search import Candidate, Choice, Search, first_that_works
