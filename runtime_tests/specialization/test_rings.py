@@ -160,7 +160,7 @@ def scripted(x, out, fills: gp.Const, script: gp.Const, stages: gp.Const = 1):
     ("fills", "script", "message"),
     [
         (1, "take release take", "deadlock: this waits for a stage that is never filled"),
-        (2, "take", "deadlock: .* or never released"),
+        (2, "take", "deadlock: .* or released"),
         (2, "take release", "no thread has waited for this load"),
     ],
 )

@@ -114,7 +114,8 @@ class Clocks:
 
     def _place(self) -> Value:
         """This thread's place in a vector clock."""
-        return self.index % math.maximum(self.threads, self.clock_span) % self.clock_span
+        spans_cluster = self.clock_span == self.state[Header.CLUSTER_THREADS]
+        return select(spans_cluster, self.index, self._rank()) % self.clock_span
 
     def is_in_block(self, accessor: Value) -> Value:
         place = thread_of(accessor) - (self.thread - self._rank())
