@@ -19,6 +19,7 @@ class Tiling(NamedTuple):
     depth_bytes: int
     stages: int
     blocks: int = 1  # So many lie one above the other in a cluster, and share their tiles of b.
+    transposes: bool = False  # It takes b.T @ a.T, as a tile can have few columns but not few rows.
 
 
 TILINGS = [
@@ -28,6 +29,7 @@ TILINGS = [
     Tiling(128, 176, 128, 5, blocks=2),
     Tiling(128, 128, 128, 5),
     Tiling(64, 64, 256, 7),
+    Tiling(64, 16, 256, 10, transposes=True),
     Tiling(64, 128, 128, 3),
 ]
 
@@ -66,7 +68,9 @@ def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const)
                 left, right = ring.take(group)
                 sums = tile.matmul(group, left, right, sums, precision=precision)
                 ring.release(group)
-            if bias is not None:
+            if bias is not None and tiling.transposes:
+                sums += tile.load(group, bias.tile(row), (rows, 1), like=sums)
+            elif bias is not None:
                 sums += tile.load(group, bias.tile(column), (1, columns), like=sums)
             if activation is not None:
                 sums = tile.map(activation, sums)
@@ -84,12 +88,13 @@ def gemm(a, b, bias=None, activation=None, precision: gp.Const = None, *, tiling
     assert bias is None or len(bias) == b.shape[1], "bias has an item for each column of b"
     narrow = gp.float16 if a.dtype.is_float else gp.int32
     out = gp.empty((a.shape[0], b.shape[1]), narrow if a.dtype.bits == 8 else a.dtype)
+    a, b, c = (b.T, a.T, out.T) if tiling.transposes else (a, b, out)
     kernel = gp.kernel(multiply, cluster=tiling.blocks, fast_math=True)
     # The fewest clusters that need no more rounds than a full GPU would, since each draws power.
-    jobs = max(math.prod(tiles_of(out, tiling)) // tiling.blocks, 1)
+    jobs = max(math.prod(tiles_of(c, tiling)) // tiling.blocks, 1)
     rounds = gp.ceil_divide(jobs, max(gp.host.processors() // tiling.blocks, 1))
     blocks, threads = gp.ceil_divide(jobs, rounds) * tiling.blocks, 2 * tiling.rows
-    kernel[blocks, threads](a, b, bias, out, activation, precision, tiling)
+    kernel[blocks, threads](a, b, bias, c, activation, precision, tiling)
     return out
 
 

@@ -59,11 +59,11 @@ def clock(simulator, nothing_compiled, monkeypatch):
 
 def test_the_fastest_is_kept_for_its_size_class(clock):
     told = doubled(tuned_kernel(), 300)
-    assert told.choice == {"items": 2, "threads": 64} and len(clock) == 2 * 4
+    assert told.choice == {"items": 2, "threads": 64} and len(clock) == 4 * 4
     assert "written out" in told.timings[f"items={TOO_MANY}, threads=32"]
-    assert doubled(again := tuned_kernel(), 500).choice == told.choice and len(clock) == 8
-    assert doubled(again, 50).choice == {"items": 1, "threads": 64} and len(clock) == 16
-    assert doubled(again, 300, items=1).choice == {"items": 1, "threads": 64} and len(clock) == 20
+    assert doubled(again := tuned_kernel(), 500).choice == told.choice and len(clock) == 16
+    assert doubled(again, 50).choice == {"items": 1, "threads": 64} and len(clock) == 32
+    assert doubled(again, 300, items=1).choice == {"items": 1, "threads": 64} and len(clock) == 40
 
 
 @pytest.mark.exhaustive

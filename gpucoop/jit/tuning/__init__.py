@@ -17,6 +17,8 @@ from gpucoop.jit.kernel import Kernel
 from gpucoop.jit.specialization import Specializer
 from gpucoop.jit.tuning.keys import glance, name_of
 from gpucoop.jit.tuning.search import Candidate, Choice, Search, first_that_works
+from gpucoop.runtime.device import Device
+from gpucoop.runtime.selection import device_for
 from gpucoop.target import DEFAULT_ARCHITECTURE
 
 _MOST_CHOICES = 1024
@@ -39,7 +41,7 @@ class Tuned(Decorated):
         }
 
         self._programs: dict[Any, Specializer] = {(): self._program}
-        self._known: dict[Any, Choice] = {}
+        self._known: dict[Any, tuple[Choice, Device | None]] = {}
         if not isinstance(subject, Kernel) and (others := choices[0].keys() - self._parameters):
             raise InvalidTypeError(f"{subject._signature.name} has no parameter {min(others)!r}")
 
@@ -80,22 +82,23 @@ class Tuned(Decorated):
         return first_that_works(with_choice, len(self._choices))
 
     def _launch(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Any:
-        if is_tracing():
-            choice = Choice(0)
-        elif (
-            known := self._known.get(
-                key := (_block_of(shape), glance(arguments, keywords, self._exact))
-            )
-        ) is not None:
-            choice = known
-        else:
-            choice, is_settled = self._search(shape, arguments, keywords).run(shape[2])
-            if len(self._known) > _MOST_REMEMBERED:
-                self._known.clear()
-            if is_settled:
-                self._known[key] = choice
+        choice = Choice(0) if is_tracing() else self._choice_for(shape, arguments, keywords)
         program, given = self._candidate(shape, arguments, keywords, choice)
         return program._fast[tuple(map(type, given))](shape[2], *given)
+
+    def _choice_for(self, shape: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Choice:
+        key = _block_of(shape), glance(arguments, keywords, self._exact)
+        choice, device = self._known.get(key, (None, None))
+        # Arrays on the host go to whichever device is current, so that is asked again.
+        if choice is not None and (device is None or device is device_for([])):
+            return choice
+        search = self._search(shape, arguments, keywords)
+        choice, is_settled = search.run(shape[2])
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        if is_settled:
+            self._known[key] = choice, search.default_device
+        return choice
 
     def _explain(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Explanation:
         choice = self._search(shape, arguments, keywords).without_timing()

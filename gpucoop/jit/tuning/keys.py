@@ -2,16 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
 from gpucoop.builder import nested
 from gpucoop.jit.arguments import Composite, Constant
+from gpucoop.jit.recording import generated
 from gpucoop.jit.specialization import Arguments
 from gpucoop.runtime import cache
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.interop import is_array, view_of
-from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -23,15 +23,33 @@ def glance(arguments: Sequence[Any], keywords: dict[str, Any], exact: Container[
         exact: the positions and the names of the parameters that are constants.
     """
     given = (*enumerate(arguments), *keywords.items())
-    return tuple(
-        (key, Constant(each) if key in exact else _at_a_glance(each)) for key, each in given
-    )
+    own = [Constant(each) if key in exact else _at_a_glance(each) for key, each in given]
+    return *own, *keywords
+
+
+_readers: dict[type, Callable[[Any], Hashable]] = {}
+"""For each type of array seen so far, what tells its arrays apart, sooner than a view would."""
+
+
+def _of_array(array: Any) -> Any:
+    view = view_of(array)
+    if (library := view.library) is None or view.owner is not array:
+        return view.layout, view.device, view.pointer % WIDEST_ACCESS_BYTES
+    facts = f"{library.layout}, {library.pointer} % {WIDEST_ACCESS_BYTES}".format("array")
+    _readers[type(array)] = generated(f"read = lambda array: ({facts})", library.names)["read"]
+    return _at_a_glance(array)
 
 
 def _at_a_glance(thing: Any) -> Any:
+    if reader := _readers.get(type(thing)):
+        try:
+            return reader(thing)
+        except RuntimeError:  # It is an array without strides, say, which a view explains.
+            return view_of(thing)
+    if thing is None:
+        return None
     if is_array(thing):
-        view = view_of(thing)
-        return view.layout, device_for([view]), view.pointer % WIDEST_ACCESS_BYTES
+        return _of_array(thing)
     if nested.is_container(thing):
         return tuple(map(_at_a_glance, nested.flatten(thing)[0]))
     if isinstance(thing, Composite):

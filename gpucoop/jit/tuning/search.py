@@ -1,6 +1,6 @@
 """Finds the choice for one call: the one that is kept, the fastest, or the first."""
 
-import math
+import statistics
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,6 +14,7 @@ from gpucoop.runtime import cache
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.dry_run import DryRun
+from gpucoop.runtime.views import HOST
 
 Result = TypeVar("Result")
 
@@ -59,6 +60,12 @@ class Search:
         self._device = self._viewed.device()
         self._timings: dict[str, float | str] = {}
         self._errors: list[Error] = []
+
+    @property
+    def default_device(self) -> Device | None:
+        """The device, unless it is settled by an array that lies there."""
+        arrays = self._viewed.arrays + self._viewed.borrowed
+        return self._device if all(each.device == HOST for each in arrays) else None
 
     def without_timing(self) -> Choice:
         call = DryRun(self._device)
@@ -108,34 +115,30 @@ class Search:
         return best._replace(timings=tuple(self._timings.items()))
 
     def _fastest(self, call: Call, choices: list[Choice]) -> Choice:
-        """Each is timed twice, since the GPU's clock may still be rising for the first ones."""
+        """They take turns, forwards and backwards, since the GPU's clock drifts with its power."""
+        self._compile_all(call, choices)
+        times: dict[Choice, list[float]] = {choice: [] for choice in choices}
+        for choice in [*choices, *reversed(choices)] * 2:
+            try:
+                if choice in times:
+                    times[choice].append(self._seconds(call, choice))
+                    self._timings[self._label(choice)] = statistics.median(times[choice])
+            except Error as error:
+                del times[choice]
+                self._errors.append(error)
+                self._timings[self._label(choice)] = error.message
+        if not times:
+            raise self._errors[0]
+        return min(times, key=lambda choice: statistics.median(times[choice]))
+
+    def _compile_all(self, call: Call, choices: list[Choice]) -> None:
         jobs = []
         for choice in choices:
             with suppress(Error):
                 candidate = self._candidate(choice)
-                jobs.append(
-                    partial(
-                        _compile_to_disk,
-                        candidate.program,
-                        candidate.classified(call),
-                        self._device,
-                    )
-                )
+                arguments = candidate.classified(call)
+                jobs.append(partial(_compile_to_disk, candidate.program, arguments, self._device))
         forks.run_all(jobs if len(jobs) > 1 and cache.is_on() else [])
-
-        seconds = dict.fromkeys(choices, math.inf)
-        for choice in [*choices, *choices]:
-            try:
-                if choice in seconds:
-                    seconds[choice] = min(seconds[choice], self._seconds(call, choice))
-                    self._timings[self._label(choice)] = seconds[choice]
-            except Error as error:
-                del seconds[choice]
-                self._errors.append(error)
-                self._timings[self._label(choice)] = error.message
-        if not seconds:
-            raise self._errors[0]
-        return min(seconds, key=seconds.__getitem__)
 
     def _label(self, choice: Choice) -> str:
         configs = (f"config {number} of {name}" for name, number in choice.configs)

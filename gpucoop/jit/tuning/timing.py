@@ -11,9 +11,9 @@ from gpucoop.runtime.executable import Executable
 from gpucoop.runtime.views import HOST, ArrayView, layout_of, overlapping_runs
 from gpucoop.target import LINE_BYTES
 
-_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 25, 0.01
-_FLUSHED_BYTES = 2**28
-"""Clearing these empties the L2 cache, and keeps the GPU busy while the host queues a run."""
+_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 11, 0.005
+_FLUSHED_BYTES, _FLUSHES = 2**28, 4
+"""Clearing these empties the L2 cache. It is repeated, to hide the time to queue a run."""
 
 
 class _Copy(NamedTuple):
@@ -39,7 +39,8 @@ def seconds_on_copies(call: Call, executable: Executable, values: Sequence[Any])
     while len(times) < _FEWEST_RUNS or (len(times) < _MOST_RUNS and sum(times) < _ENOUGH_SECONDS):
         for original, copy, _ in copies:
             call.memcpy(copy, original)
-        call.clear(flushed)
+        for _ in range(_FLUSHES):
+            call.clear(flushed)
         times.append(call.device.seconds_of(call.stream, lambda: call.run(executable, arguments)))
     return statistics.median(times)
 
