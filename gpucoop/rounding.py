@@ -9,3 +9,8 @@ def ceil_divide(count: Any, size: Any) -> Any:
         return (count + (size - 1)) // size  # A step shorter, but a narrow type would wrap.
     quotient, remainder = divmod(count, size)
     return quotient + (remainder != 0)
+
+
+def next_power_of_two(count: int) -> int:
+    """The smallest one that is at least the count."""
+    return 1 << (count - 1).bit_length()

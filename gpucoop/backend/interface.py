@@ -19,8 +19,8 @@ REPORT_BYTES = SLOT_BYTES * (1 + MAX_REPORTED_VALUES)
 
 SiteKind: TypeAlias = Literal[
     "assert", "print", "barrier", "collective", "wait", "poll",
-    "bulk load", "tensor load",
-    "expected load", "cp async", "await copies", "tensor store", "await stores",
+    "bulk load", "tensor load", "expected load", "cp async", "await copies",
+    "tensor store", "await stores",
     "mma", "wgmma", "wgmma wait", "access",
 ]  # fmt: skip
 

@@ -57,9 +57,7 @@ def _wgmma(exporter: Exporter, op: nvvm.WgmmaOp) -> list[LLVM]:
     count, steps, is_shared = len(op.sums), op.steps.value.data, op.has_shared_left
     right = descriptors(exporter, op, op.right)
     left = (
-        descriptors(exporter, op, op.left[0], op.first_row)
-        if is_shared
-        else [exporter[each] for each in op.left]
+        descriptors(exporter, op, op.left[0]) if is_shared else [exporter[each] for each in op.left]
     )
     if not is_shared:
         _pin(exporter, left)

@@ -3,7 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
@@ -44,6 +44,10 @@ class Viewed(NamedTuple):
 
     def device(self) -> Device:
         return device_for(self.arrays + self.borrowed)
+
+    def call(self, device: Device, stream: Any) -> AbstractContextManager[Call]:
+        keeping = self.composites if self.composites or not self.arrays else None
+        return device.call(self.arrays, stream, keeping=keeping)
 
 
 class Dispatcher(ABC):
@@ -99,8 +103,7 @@ class Dispatcher(ABC):
             return self.inline(*given)
         viewed = self._viewed(given := tuple(self._prepared(given)))
         device = viewed.device()
-        keeping = viewed.composites if viewed.composites or not viewed.arrays else None
-        with device.call(viewed.arrays, stream, keeping=keeping) as call:
+        with viewed.call(device, stream) as call:
             result = call.exported(self.run(call, *viewed.arguments))
         if Recorder.can_record(device, viewed.arrays):
             self._fast.learn(given, viewed.leaves, partial(self._record, device, viewed))

@@ -25,7 +25,7 @@ from gpucoop.dialects.tile.arithmetic import MatmulOp
 from gpucoop.dialects.traits import IsView
 from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import GroupPass, at_start, before, replace
-from gpucoop.passes.shared_layout import reserve
+from gpucoop.passes.shared_layout import reserve, reserve_mbarriers
 from gpucoop.passes.tensor_maps import TensorMaps
 from gpucoop.target import WARP_SIZE, WIDEST_ACCESS_BYTES, Target
 
@@ -68,7 +68,7 @@ class LowerRings(GroupPass):
             add_remark(ring, f"ring of {layout.stages} stages", layout.summary)
             with at_start(function):
                 stages = lowered.Stages(
-                    layout, offsets[ring], reserve(ring, layout.barrier_bytes, target)
+                    layout, offsets[ring], reserve_mbarriers(ring, 2 * layout.stages, target)
                 )
             for op in _users_of(ring):
                 replace(op, partial(_lowered, op, stages, layout, maps))

@@ -37,7 +37,7 @@ class LowerTurns(GroupPass):
         if {type(op) for op in ops} != {TakeTurnOp, PassTurnOp}:
             raise error_at(ops[0], "a group both takes its turn and passes it, or the kernel hangs")
         with at_start(function):
-            turns = Turns(group, reserve_mbarriers(ops[0], group.span // group.size, self.target))
+            turns = Turns(group, reserve_mbarriers(ops[0], group.siblings, self.target))
             this_block().sync()
         storing = [op for op in ops if isinstance(op, PassTurnOp) and _may_have_stored(op)]
         for op in ops:

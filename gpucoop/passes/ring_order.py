@@ -23,9 +23,9 @@ def may_take_before_release(take: TakeOp, release: ReleaseOp) -> bool:
     ops = [use.operation for ring in rings for use in ring.uses]
     fills = [op for op in ops if isinstance(op, FillOp)]
     reads = [op for op in ops if isinstance(op, TakeOp | ReleaseOp)]
-    has_spare = ring_of(release.ring).stages.value.data >= 2 * (group.span // group.size)
+    has_spare = ring_of(release.ring).stages.value.data >= 2 * group.siblings
     has_loader = all(op.role is not None and op.role.first != group.first for op in fills)
-    is_alike = take.group_type.span // take.group_type.size == group.span // group.size
+    is_alike = take.group_type.siblings == group.siblings
     return (
         has_spare
         and has_loader

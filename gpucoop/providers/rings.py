@@ -23,6 +23,7 @@ from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit, emit_plain
 from gpucoop.builder.values import Condition, Integer, Number, Value, from_index, to_index
 from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.coop.rings import Source
 from gpucoop.dialects.tensor_maps import box_of
@@ -59,7 +60,7 @@ class Layout:
 
     @property
     def siblings(self) -> int:
-        return self.readers.span // self.readers.size
+        return self.readers.siblings
 
     def start_of(self, buffer: int) -> int:
         sizes = map(types.bytes_of, self.buffers[:buffer])
@@ -112,10 +113,8 @@ def publish_barriers(target: Target, *, to_cluster: bool) -> None:
 class Stages:
     """A ring in a kernel. Making it, at the start, initializes the barriers and the positions."""
 
-    def __init__(self, layout: Layout, offset: int, barrier_offset: int) -> None:
-        self._layout, self._offset = layout, offset
-        type_ = types.array_type(dtypes.int64.ir_type, [2 * layout.stages], space=types.SHARED)
-        self._barriers = emit(kernel.SharedOp(type_, to_index(barrier_offset))).result
+    def __init__(self, layout: Layout, offset: int, barriers: SSAValue) -> None:
+        self._layout, self._offset, self._barriers = layout, offset, barriers
         self._counts = ThreadData(4, dtypes.int32)
         self._initialize()
 
@@ -228,7 +227,7 @@ class Stages:
         type_, (*outer, last) = types.type_of_array(tile), origin
         for panel, start in enumerate(range(0, type_.get_shape()[-1], box_of(type_, 0)[-1])):
             corner = (each.ssa for each in (*outer, last + start if start else last))
-            load = self._at(nvvm.TensorLoadOp, stage, map_, tile, *corner, **_flags(**flags))
+            load = self._at(nvvm.TensorLoadOp, stage, map_, tile, *corner, **to_attributes(flags))
             if panel:
                 load.properties["panel"] = IntegerAttr(panel, 64)
 
@@ -255,12 +254,10 @@ class Stages:
             if not layout.by_threads and not layout.only_wgmma_reads:
                 emit_plain(nvvm.ProxyFenceOp)  # TMA would not wait for reads in flight.
             stage, _ = self._next(_RELEASED, layout.siblings)
-            options = _flags(by_warp=layout.releases_by_warp, multicast=layout.blocks > 1)
+            options = to_attributes(
+                {"by_warp": layout.releases_by_warp, "multicast": layout.blocks > 1}
+            )
             self._at(nvvm.MbarrierArriveOp, layout.stages + stage, **options)
-
-
-def _flags(**given: bool) -> dict[str, UnitAttr]:
-    return {name: UnitAttr() for name, is_set in given.items() if is_set}
 
 
 def _as_they_lie(source: Source, buffer: SSAValue) -> tuple[Window, Array]:

@@ -20,7 +20,7 @@ class Turns:
     """The turns of one type of group. Making this, at the start, initializes the barriers."""
 
     def __init__(self, group: GroupType, barriers: SSAValue) -> None:
-        self._group, self._barriers, self._siblings = group, barriers, group.span // group.size
+        self._group, self._barriers = group, barriers
         self._state = ThreadData(2, dtypes.uint32)
         """The parity to wait for, and whether the group has the turn."""
         self._initialize()
@@ -29,7 +29,7 @@ class Turns:
     def _initialize(self) -> None:
         # A new barrier counts as being past a phase of parity 1, so the first group starts.
         self._state[0], self._state[1] = index_in_block(Group(self._group)) == 0, 0
-        if this_block().rank() < self._siblings:
+        if this_block().rank() < self._group.siblings:
             warps = word(self._group.size // WARP_SIZE)
             self._at(nvvm.MbarrierInitOp, this_block().rank(), warps.ssa)
 
@@ -50,5 +50,5 @@ class Turns:
         check(has_turn == 1, "the group does not have the turn; take it first")
         self._state[1] = 0
         if has_turn == 1:
-            operands = self._barriers, word(following % self._siblings).ssa
+            operands = self._barriers, word(following % self._group.siblings).ssa
             emit_plain(nvvm.MbarrierArriveOp, operands, by_warp=UnitAttr())

@@ -68,15 +68,8 @@ def _host_function(module: ModuleOp, name: str) -> func.FuncOp:
 def _argument(given: Input, type_: Attribute) -> ArrayView | float:
     (name, array), wanted = given, dtypes.from_ir(types.element_of(type_))
     # The IR's integers have no sign, and .npy has no name for bfloat16 or float8.
-    kinds = (
-        "Vf"
-        if wanted in dtypes.FLOAT8S
-        else "V"
-        if wanted is dtypes.bfloat16
-        else "iu"
-        if wanted.is_signed
-        else wanted.dtype.kind
-    )
+    nameless = {dtypes.bfloat16: "V", **dict.fromkeys(dtypes.FLOAT8S, "Vf")}
+    kinds = nameless.get(wanted, "iu" if wanted.is_signed else wanted.dtype.kind)
     shape = types.shape_of(type_) if isinstance(type_, MemRefType) else ()
     fits = array.ndim == len(shape) and all(
         a in (None, b) for a, b in zip(shape, array.shape, strict=True)

@@ -43,7 +43,7 @@ def view_address(exporter: Exporter, array: SSAValue, row: LLVM, column: LLVM) -
     return exporter.offset(exporter[array].pointer, start)
 
 
-def descriptors(exporter: Exporter, op: nvvm.WgmmaOp, array: SSAValue, row: int = 0) -> list[LLVM]:
+def descriptors(exporter: Exporter, op: nvvm.WgmmaOp, array: SSAValue) -> list[LLVM]:
     """wgmma's matrix descriptor for each step: the address in the low word, the layout above."""
     builder, panels = exporter.builder, types.panels_of(types.type_of_array(array))
     address = exporter.shared_address(exporter[array].pointer)
@@ -56,9 +56,9 @@ def descriptors(exporter: Exporter, op: nvvm.WgmmaOp, array: SSAValue, row: int 
 
     def of_step(step: int) -> LLVM:
         if panels.is_transposed:
-            start = panels.start_of(step * _TRANSPOSED_STEP_ROWS, 2 * row)
+            start = panels.start_of(step * _TRANSPOSED_STEP_ROWS, 0)
         else:
-            start = panels.start_of(row, step * STEP_BYTES)
+            start = panels.start_of(0, step * STEP_BYTES)
         low = builder.add(first, I32(start >> 4 | leading << 16))
         words = ir.Constant(ir.VectorType(I32, 2), [I32(0), layout])
         return builder.bitcast(builder.insert_element(words, low, I32(0)), I64)

@@ -71,10 +71,8 @@ def _wgmma(exporter: SimulatorExporter, op: nvvm.WgmmaOp) -> list[LLVM]:
     _put(exporter, Product.RIGHT, descriptors(exporter, op, op.right))
     exporter.races.operand_of_product(op, op.right, range(2 * count))
     if op.has_shared_left:
-        exporter.races.operand_of_product(
-            op, op.left[0], range(op.first_row, op.first_row + WGMMA_ROWS)
-        )
-        _put(exporter, Product.LEFT, descriptors(exporter, op, op.left[0], op.first_row))
+        exporter.races.operand_of_product(op, op.left[0], range(WGMMA_ROWS))
+        _put(exporter, Product.LEFT, descriptors(exporter, op, op.left[0]))
     else:
         _put(exporter, Product.LEFT, [exporter[each] for each in op.left])
     return _to_tensor_cores(exporter, op, "wgmma", op.kind)

@@ -22,6 +22,7 @@ from gpucoop.builder.tiles.values import Tile, map, require_tile, where
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
 from gpucoop.builder.values import Number, Value, cast, require_integer, require_positive_constant
 from gpucoop.dialects.tile import arithmetic as ops
+from gpucoop.dialects.tile import selections
 from gpucoop.dialects.tile.layouts import MinimaType, type_of_minima
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
 
@@ -117,7 +118,7 @@ class Minima(Distributed):
         require_integer(first, "the first column")
         common_group([self, require_tile(scores)])
         operands = [self.ssa, scores.ssa, cast(first, dtypes.int32).ssa]
-        op = emit_plain(ops.ScanOp, operands, [self.ssa.type])
+        op = emit_plain(selections.ScanOp, operands, [self.ssa.type])
         return Minima(verified(op).results[0], self.group, self.dtype)
 
     def argmin(self) -> tuple[Tile, ...]:
@@ -126,7 +127,7 @@ class Minima(Distributed):
         Minima that were made with `runner_up=True` also give the least score of the other columns.
         """
         types = type_of_minima(self.ssa).results
-        results = emit_plain(ops.ArgminOp, [self.ssa], types).results
+        results = emit_plain(selections.ArgminOp, [self.ssa], types).results
         kinds = self.dtype, dtypes.int32, self.dtype
         return tuple(
             Tile(each, self.group, kind) for each, kind in zip(results, kinds, strict=False)
@@ -144,7 +145,7 @@ def minima(
     dtype = dtypes.as_dtype(dtype)
     with as_users_error():
         type_ = MinimaType(rows, dtype.ir_type, warps_of(group), keep, bool(runner_up))
-    return Minima(emit_plain(ops.StartOp, (), [type_]).results[0], group, dtype)
+    return Minima(emit_plain(selections.StartOp, (), [type_]).results[0], group, dtype)
 
 
 def enqueue(queues: Array, counts: Array, scores: Tile, bounds: Tile, first: Number = 0) -> None:
@@ -162,4 +163,4 @@ def enqueue(queues: Array, counts: Array, scores: Tile, bounds: Tile, first: Num
     require_integer(first, "the first column")
     group = common_group([require_tile(scores), require_tile(bounds)])
     operands = [group.emit(), scores.ssa, bounds.ssa, cast(first, dtypes.int32).ssa]
-    verified(emit_plain(ops.EnqueueOp, [*operands, queues.ssa, counts.ssa]))
+    verified(emit_plain(selections.EnqueueOp, [*operands, queues.ssa, counts.ssa]))

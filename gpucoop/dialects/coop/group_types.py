@@ -87,11 +87,16 @@ class GroupType(ParametrizedAttribute, TypeAttribute, DialectType):
     def fits_in_warp(self) -> bool:
         return self.size <= WARP_SIZE and self.kind not in (CLUSTER, GRID)
 
+    @property
+    def siblings(self) -> int:
+        """How many such groups their parent is cut into."""
+        return self.span // self.size
+
     def count_in_block(self, block_threads: int) -> int:
         """How many such groups a block holds."""
         if self.kind in (THREAD, LANES, WARP):
-            return -(-block_threads // self.span) * (self.span // self.size)
-        return self.span // self.size
+            return -(-block_threads // self.span) * self.siblings
+        return self.siblings
 
     def covers(self, other: "GroupType") -> bool:
         """Whether every group of the other type lies inside one group of this type."""

@@ -191,7 +191,7 @@ class WgmmaOp(Instruction):
     """`wgmma.fence`, `wgmma.mma_async` for each step of 32 bytes, and `commit_group`. Needs sm_90a.
 
     A warpgroup starts to multiply 64 rows with the transposed right array. The rows are four i32
-    a step, or a swizzled array, from its row `at` on. Arrays of 16 bits may lie transposed. Until a
+    a step, or the first rows of a swizzled array. Arrays of 16 bits may lie transposed. Until a
     `nvvm.wgmma_wait`, the results can only be passed on, or be the addends of another product.
 
     ```mlir
@@ -207,7 +207,6 @@ class WgmmaOp(Instruction):
     REQUIRES: ClassVar = "has_wgmma"
 
     steps = prop_def(IntegerAttr.constr(i64))
-    row = opt_prop_def(IntegerAttr.constr(i64))
     left = var_operand_def()
     right = operand_def(MemRefType)
     addends = var_operand_def(_SUM)
@@ -217,17 +216,13 @@ class WgmmaOp(Instruction):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(Reads("left", "right"), Synchronizes())
     assembly_format = (
-        "$steps `of` `(` $left `)` (`at` $row^)? `,` $right (`plus` `(` $addends^ `)`)? attr-dict "
+        "$steps `of` `(` $left `)` `,` $right (`plus` `(` $addends^ `)`)? attr-dict "
         "`:` `(` type($left) `)` `,` type($right) `->` type($sums)"
     )
 
     @property
     def kind(self) -> str:
         return operand_kind(types.element_of(self.right.type), self.unsigned)
-
-    @property
-    def first_row(self) -> int:
-        return 0 if self.row is None else self.row.value.data
 
     @property
     def has_shared_left(self) -> bool:
@@ -244,8 +239,7 @@ class WgmmaOp(Instruction):
             raise VerifyException(f"wgmma cannot take {steps} steps through {self.right.type}")
         if self.has_shared_left:
             rows, most = _verify_operand(self.left[0])
-            unit = WGMMA_ROWS if types.is_transposed(types.type_of_array(self.left[0])) else 8
-            fits = self.first_row in range(0, rows - WGMMA_ROWS + 1, unit) and steps <= most
+            fits = rows >= WGMMA_ROWS and steps <= most
             is_valid = fits and types.element_of(self.left[0].type) == element
         else:
             is_valid = self.left.types == (i32,) * 4 * steps

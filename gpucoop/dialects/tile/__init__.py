@@ -3,7 +3,7 @@
 from xdsl.ir import Dialect
 
 from gpucoop.dialects.swizzles import SwizzleAttr
-from gpucoop.dialects.tile import accesses, arithmetic, layouts, searches, views
+from gpucoop.dialects.tile import accesses, arithmetic, layouts, searches, selections, views
 
 Tile = Dialect(
     "tile",
@@ -21,10 +21,10 @@ Tile = Dialect(
         arithmetic.MatmulOp,
         arithmetic.WaitOp,
         arithmetic.ReduceOp,
-        arithmetic.StartOp,
-        arithmetic.ScanOp,
-        arithmetic.ArgminOp,
-        arithmetic.EnqueueOp,
+        selections.StartOp,
+        selections.ScanOp,
+        selections.ArgminOp,
+        selections.EnqueueOp,
         accesses.PackOp,
         accesses.UnpackOp,
         searches.PairwiseOp,

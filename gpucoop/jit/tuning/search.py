@@ -73,9 +73,7 @@ class Search:
 
     def run(self, stream: Any) -> tuple[Choice, bool]:
         """Also tells whether later calls are to take the same."""
-        viewed = self._viewed
-        keeping = viewed.composites if viewed.composites or not viewed.arrays else None
-        with self._device.call(viewed.arrays, stream, keeping=keeping) as call:
+        with self._viewed.call(self._device, stream) as call:
             if kept := self._kept(call):
                 return kept, True
             if not _can_time(call):

@@ -21,7 +21,7 @@ from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.providers.provider import Configuration
-from gpucoop.rounding import ceil_divide
+from gpucoop.rounding import ceil_divide, next_power_of_two
 from gpucoop.target import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, WARP_SIZE, Target
 
 _ITEMS = 16
@@ -70,7 +70,9 @@ def _in_registers(norm: Norm, vector: int) -> list[Configuration]:
     assert longest is not None
     is_short = longest <= _ITEMS * _MOST_THREADS_FOR_FEW_ITEMS
     wanted = (_ITEMS, _MOST_ITEMS, vector) if is_short else (_MOST_ITEMS, _ITEMS)
-    counts = (min(_power_of_two(longest, items), MAX_BLOCK_THREADS) for items in wanted)
+    counts = (
+        min(next_power_of_two(ceil_divide(longest, items)), MAX_BLOCK_THREADS) for items in wanted
+    )
     return [
         {"threads": threads, "items": ceil_divide(longest, threads * vector) * vector}
         for threads in dict.fromkeys(counts)
@@ -96,11 +98,6 @@ def _for_long_rows(norm: Norm, target: Target) -> list[Configuration]:
         if shared * norm.x.dtype.itemsize <= room:
             keeping.append(each | {"shared": shared})
     return keeping or each_way[-len(shapes) :]
-
-
-def _power_of_two(length: int, items: int) -> int:
-    """The smallest one that covers the length with so many items each."""
-    return 1 << int(ceil_divide(length, items) - 1).bit_length()
 
 
 def _layout(norm: Norm) -> RowLayout:

@@ -16,7 +16,7 @@ from gpucoop.dialects.norm import RmsOp
 from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.providers.provider import Configuration
-from gpucoop.rounding import ceil_divide
+from gpucoop.rounding import ceil_divide, next_power_of_two
 from gpucoop.target import WARP_SIZE, Target
 
 _ITEMS = 32
@@ -77,7 +77,7 @@ def rms_norm_tma(x: Array, weight: Array | None, out: Array, eps: Value, layout:
 def _layout(norm: Norm, stages: int) -> tuple[RowLayout, int]:
     """The layout of a row, and the number of groups in a block."""
     assert norm.longest is not None
-    warps = 1 << (ceil_divide(norm.longest, _ITEMS * WARP_SIZE) - 1).bit_length()
+    warps = next_power_of_two(ceil_divide(norm.longest, _ITEMS * WARP_SIZE))
     rounds = ceil_divide(norm.longest, warps * WARP_SIZE * norm.vector)
     groups = min(_COMPUTE_THREADS // (warps * WARP_SIZE), _MOST_GROUPS)
     return RowLayout(warps, rounds, norm.vector, stages), groups

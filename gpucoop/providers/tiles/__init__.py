@@ -6,7 +6,7 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
-from gpucoop.dialects.tile import arithmetic, views
+from gpucoop.dialects.tile import arithmetic, selections, views
 from gpucoop.dialects.tile.accesses import AtomicAddOp, IndicesOp, LoadOp, StoreOp
 from gpucoop.dialects.tile.arithmetic import MatmulOp
 from gpucoop.providers.provider import Provider
@@ -36,10 +36,10 @@ def lowerings(target: Target) -> dict[type[Operation], Callable[[Any], list[SSAV
         arithmetic.MapOp: elements.apply_map,
         arithmetic.WaitOp: wgmma.wait,
         arithmetic.ReduceOp: reductions.reduce_tile,
-        arithmetic.StartOp: minima.start,
-        arithmetic.ScanOp: minima.scan,
-        arithmetic.ArgminOp: minima.argmin,
-        arithmetic.EnqueueOp: queues.enqueue,
+        selections.StartOp: minima.start,
+        selections.ScanOp: minima.scan,
+        selections.ArgminOp: minima.argmin,
+        selections.EnqueueOp: queues.enqueue,
     }
 
 

@@ -21,8 +21,8 @@ from gpucoop.builder.arithmetic import select
 from gpucoop.builder.instructions import move_if
 from gpucoop.builder.values import Value, number_of
 from gpucoop.dialects.tile.accesses import PackOp
-from gpucoop.dialects.tile.arithmetic import ArgminOp, ScanOp, StartOp
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, QUAD, type_of_minima, type_of_tile
+from gpucoop.dialects.tile.selections import ArgminOp, ScanOp, StartOp
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.fragments import in_runs
 from gpucoop.providers.tiles.reductions import across_quad

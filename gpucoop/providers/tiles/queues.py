@@ -11,8 +11,8 @@ from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import int32, uint32
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.values import Value, number_of
-from gpucoop.dialects.tile.arithmetic import EnqueueOp
 from gpucoop.dialects.tile.layouts import QUAD, type_of_tile
+from gpucoop.dialects.tile.selections import EnqueueOp
 from gpucoop.providers.tiles import fragments
 from gpucoop.providers.tiles.fragments import elements_of, in_runs
 

@@ -60,9 +60,10 @@ def store(
     has_whole_vectors = length % (WIDEST_ACCESS_BYTES // array.dtype.itemsize) == 0
 
     for n, ((i, j), own) in enumerate(zip(starts, _in_panels(registers, part), strict=True)):
-        if n == 0 or n >= slots:
-            # An earlier tile may have gone to the same place, so it must have landed.
-            await_stores(*(() if n == 0 else (slots - 1, True)))
+        if n == 0:
+            await_stores()  # An earlier tile may have gone to the same place, so must have landed.
+        elif n >= slots:
+            await_stores(slots - 1, only_reads=True)
         slot = Array(
             emit(kernel.SharedOp(panel, to_index(first + n % slots * size))).result, array.dtype
         )
