@@ -28,6 +28,7 @@ TILINGS = [
     Tiling(2, 128, 3, True),
     Tiling(2, 176, 2),
     Tiling(3, 128, 3),
+    Tiling(4, 64, 4),
     Tiling(2, 64, 2),
     Tiling(1, 32, 2),
 ]

@@ -23,10 +23,10 @@ class Tiling(NamedTuple):
 
 
 TILINGS = [
-    Tiling(128, 256, 128, 4, blocks=2),
     Tiling(128, 256, 128, 4),
-    Tiling(128, 192, 128, 5, blocks=2),  # 8-bit floats need registers for two sets of sums.
-    Tiling(128, 176, 128, 5, blocks=2),
+    Tiling(128, 256, 128, 4, blocks=2),
+    Tiling(128, 176, 128, 4, blocks=2),
+    Tiling(128, 128, 256, 3, blocks=2),
     Tiling(128, 128, 128, 5),
     Tiling(64, 64, 256, 7),
     Tiling(64, 16, 256, 10, transposes=True),
@@ -45,29 +45,31 @@ def multiply(a, b, bias, out, activation, precision: gp.Const, tiling: gp.Const)
     stage = ((rows, depth), a.dtype), ((columns, depth), b.dtype)
     ring = coop.Ring(tiling.stages, *stage, swizzled=True, multicast=[1])
     down, across = map(gp.int32, tiles_of(out, tiling))
+    steps = gp.int32(gp.ceil_divide(a.shape[1], depth))
+    wide = gp.float32 if a.dtype.is_float else gp.int32
     tiles = range(gp.int32(gp.block_idx.x), down * across, gp.int32(gp.grid_dim.x))
 
     def corner_of(number):
         band, place = divmod(number, BAND * across)
         column, row = divmod(place, min(down - band * BAND, BAND))
-        return (band * BAND + row) * rows, column * columns
+        return (band * BAND + row) * rows, (across - 1 - column if band % 2 else column) * columns
 
     def load(loaders):
         for number in tiles:
-            row, column = corner_of(number)
-            for k in range(0, a.shape[1], depth):
+            (row, column), turn = corner_of(number), number // tiles.step
+            for step in range(steps):
+                # Going back and forth, a tile starts with what the last one has left in L2.
+                k = (steps - 1 - step if turn % 2 else step) * depth
                 ring.fill(a.tile(row, k), b.T.tile(column, k))
 
     def compute(group):
         for number in tiles:
-            row, column = corner_of(number)
-            sums = tile.full(
-                group, (rows, columns), 0, gp.float32 if a.dtype.is_float else gp.int32
-            )
-            for _ in range(0, a.shape[1], depth):
+            sums = tile.full(group, (rows, columns), 0, wide)
+            for _ in range(steps):
                 left, right = ring.take(group)
                 sums = tile.matmul(group, left, right, sums, precision=precision)
                 ring.release(group)
+            row, column = corner_of(number)
             if bias is not None and tiling.transposes:
                 sums += tile.load(group, bias.tile(row), (rows, 1), like=sums)
             elif bias is not None:
@@ -89,6 +91,8 @@ def gemm(a, b, bias=None, activation=None, precision: gp.Const = None, *, tiling
     narrow = gp.float16 if a.dtype.is_float else gp.int32
     out = gp.empty((a.shape[0], b.shape[1]), narrow if a.dtype.bits == 8 else a.dtype)
     a, b, c = (b.T, a.T, out.T) if tiling.transposes else (a, b, out)
+    if a.dtype.is_float and a.dtype.bits == 8 and precision != "fast":
+        tiling = tiling._replace(columns=min(tiling.columns, 192))  # There are two sets of sums.
     kernel = gp.kernel(multiply, cluster=tiling.blocks, fast_math=True)
     # The fewest clusters that need no more rounds than a full GPU would, since each draws power.
     jobs = max(math.prod(tiles_of(c, tiling)) // tiling.blocks, 1)
@@ -99,7 +103,8 @@ def gemm(a, b, bias=None, activation=None, precision: gp.Const = None, *, tiling
 
 
 def gelu(x):
-    return 0.5 * x * (1 + gp.math.tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))
+    half, scale = x / 2, math.sqrt(2 / math.pi)
+    return half + half * gp.math.tanh(x * (scale + 0.044715 * scale * (x * x)))
 
 
 if __name__ == "__main__":

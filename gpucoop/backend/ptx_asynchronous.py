@@ -113,7 +113,7 @@ def _tensor_store(exporter: Exporter, op: nvvm.TensorStoreOp) -> None:
 @rules(nvvm.AwaitStoresOp)
 def _await_stores(exporter: Exporter, op: nvvm.AwaitStoresOp) -> None:
     mode = "" if op.only_reads is None else ".read"
-    instruction(exporter, f"cp.async.bulk.wait_group{mode} {op.pending.value.data}")
+    instruction(exporter, f"cp.async.bulk.wait_group{mode} 0")
 
 
 @rules(nvvm.CopyAsyncOp)

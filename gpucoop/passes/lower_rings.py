@@ -96,7 +96,8 @@ def _layout_of(ring: rings.RingOp, target: Target) -> "lowered.Layout":
     multicast = _multicast_arrays(ring, by_threads, target)
     blocks = math.prod(kernel.enclosing_kernel(ring).cluster) if multicast else 1
     how = first, by_threads, _only_wgmma_reads(ring, users), target, multicast, blocks
-    layout = lowered.Layout(ring.stages.value.data, ring.buffers.data, filler, readers, *how)
+    stages, is_counted = ring.stages.value.data, ring.counted is not None
+    layout = lowered.Layout(stages, ring.buffers.data, filler, readers, *how, is_counted)
     if layout.stages % layout.siblings:
         raise error_at(
             ring,

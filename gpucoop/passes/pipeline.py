@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from gpucoop.passes.check_accesses import CheckAccesses
+from gpucoop.passes.count_stages import CountStages
 from gpucoop.passes.expand_math import ExpandMath
 from gpucoop.passes.expand_providers import ExpandHostProviders, ExpandProviders
 from gpucoop.passes.fold_slices import FoldSlices
@@ -47,6 +48,7 @@ def module_passes(arch: str, block: tuple[int, ...] = ()) -> list[ModulePass]:
         ExpandHostProviders(arch),
         PropagateFacts(),
         LaunchShape(arch, block),
+        CountStages(arch),
         OverlapProducts(arch),
         LowerRings(arch),
         LowerTurns(arch),

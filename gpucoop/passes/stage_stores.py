@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from gpucoop.builder.arrays import Window, array_of
@@ -50,7 +49,7 @@ class StageStores(GroupPass):
         stores = [op for op in find_ops(function, StoreOp) if _is_of_a_global_matrix(op)]
         warps = max((_last_thread(op) // WARP_SIZE for op in stores), default=1)
         room = self._free_bytes(function) // warps // _PANEL_BYTES * _PANEL_BYTES
-        reasons = {op: _why_not(op, room) for op in stores}
+        reasons = _with_conflicts({op: _why_not(op, room) for op in stores})
         for op, reason in reasons.items():
             add_remark(
                 op, op.name, "threads" if reason else "tma", {"tma": reason} if reason else {}
@@ -94,7 +93,7 @@ class StageStores(GroupPass):
         staging = tma_stores.Staging(offset, size)
         for op in [*find_ops(function, SyncOp), terminator(function.body)]:
             with before(op):
-                emit_plain(nvvm.AwaitStoresOp, pending=IntegerAttr(0, 64))
+                emit_plain(nvvm.AwaitStoresOp)
         for op in stores:
             replace(op, partial(by_tma, op))
 
@@ -132,9 +131,18 @@ def _why_not(op: StoreOp, room: int) -> str | None:
         return "it needs contiguous rows, whose address and strides are multiples of 16 bytes"
     if tile.shape[1] * types.bytes_of(tile.element) % WIDTHS[-1]:
         return f"it needs a tile whose rows are multiples of {WIDTHS[-1]} bytes"
-    if any(_could_miss(other, op) for other in ops_in(kernel.enclosing_kernel(op))):
-        return "the kernel may access this array in another place too, or publish it"
     return None if room else f"it needs {_PANEL_BYTES} bytes of free shared memory for each warp"
+
+
+def _with_conflicts(reasons: dict[StoreOp, str | None]) -> dict[StoreOp, str | None]:
+    """Also refuses the stores that another op could miss. Staged ones wait for each other."""
+    staged = [op for op, reason in reasons.items() if not reason]
+    for store in staged:
+        others = (op for op in ops_in(kernel.enclosing_kernel(store)) if op not in staged)
+        if any(_could_miss(op, store) for op in others):
+            reason = "the kernel may access this array in another place too, or publish it"
+            return _with_conflicts(reasons | {store: reason})
+    return reasons
 
 
 def _could_miss(op: Operation, store: StoreOp) -> bool:
@@ -142,7 +150,7 @@ def _could_miss(op: Operation, store: StoreOp) -> bool:
     if isinstance(op, kernel.OrderedOp):
         if op.order != "relaxed":
             return True
-    elif op is store or op.has_trait(IsView) or isinstance(op, memref.SubviewOp | memref.DimOp):
+    elif op.has_trait(IsView) or isinstance(op, memref.SubviewOp | memref.DimOp):
         return False
     arrays = (each for each in op.operands if types.is_global(each.type))
     return isinstance(op, nvvm.GridBarrierOp) or any(

@@ -53,6 +53,8 @@ class Layout:
     """The arrays that one block loads for its whole cluster."""
     blocks: int
     """How many blocks share each stage in that way, or 1."""
+    is_counted: bool
+    """Whether it is proved that each group takes and releases only what it may."""
 
     @property
     def alignment(self) -> int:
@@ -234,7 +236,7 @@ class Stages:
     @func
     def take(self) -> list[SSAValue]:
         most = self._layout.stages // self._layout.siblings
-        has_room = self._counts[_HELD] < most
+        has_room = self._layout.is_counted or self._counts[_HELD] < most
         check(has_room, f"the group already holds all of its {most} stages; release one first")
         if not has_room:
             self.release()  # A kernel that hangs would never get to report.
@@ -247,7 +249,8 @@ class Stages:
 
     @func
     def release(self) -> None:
-        layout, holds_any = self._layout, self._counts[_HELD] > 0
+        layout = self._layout
+        holds_any = layout.is_counted or self._counts[_HELD] > 0
         check(holds_any, "the group holds no stage to release")
         if holds_any:
             self._counts[_HELD] -= 1

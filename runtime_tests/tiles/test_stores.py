@@ -98,6 +98,39 @@ def test_a_barrier_orders_stores_by_tma(device):
     assert "in another place too" in remarks[1].refused["tma"]
 
 
+@gp.kernel
+def in_parts(x, out, second: gp.Const):
+    def compute(role):
+        own = tile.load(role, x, (128, 64))
+        tile.store(out, own[:, :32])
+        role.sync()
+        tile.store(out.tile(0, 16), own[:, 32 : 32 + second])
+
+    gp.roles(lambda loaders: None, compute)
+
+
+@pytest.mark.parametrize(("second", "choice"), [(32, "tma"), (8, "threads")])
+def test_two_stores_to_one_array_go_by_tma_or_neither_does(device, second, choice):
+    x, out = aligned_copy(whole_numbers((128, 64), "f2")), aligned_copy(np.zeros((128, 48), "f2"))
+    in_parts[1, 256](x, out, second)
+    wanted = np.pad(x[:, :32], [(0, 0), (0, 16)])
+    wanted[:, 16 : 16 + second] = x[:, 32 : 32 + second]
+    np.testing.assert_array_equal(out, wanted)
+    remarks = in_parts.compile(x, out, second, block=256).remarks
+    assert [each.choice for each in remarks if each.subject == "tile.store"] == [choice] * 2
+
+
+@pytest.mark.parametrize("start", [-8, 0, 6, 16, 40])
+def test_a_row_that_sticks_out_of_its_array(device, start):
+    @gp.kernel
+    def cut(x, out, start):
+        tile.store(out, tile.load(coop.this_warp(), x.tile(start), (1, 32), like=gp.float16))
+
+    memory = aligned_copy(np.arange(1, 129, dtype="f2"))
+    cut[1, 32](x := memory[32:80], out := np.empty(32, "f2"), start)
+    np.testing.assert_array_equal(out, np.pad(x, 32)[32 + start :][:32])
+
+
 def test_blocks_that_store_to_one_place_by_tma_race(simulator):
     x, out = aligned_copy(np.zeros((128, 64), "f4")), aligned_copy(np.zeros((144, 64), "f4"))
     with pytest.raises(gp.DeviceError, match="race"):

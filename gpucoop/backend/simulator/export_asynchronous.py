@@ -146,8 +146,7 @@ def _report_rows(exporter: SimulatorExporter, op: nvvm.TensorStoreOp, origin: li
 
 @rules(nvvm.AwaitStoresOp)
 def _await_stores(exporter: SimulatorExporter, op: nvvm.AwaitStoresOp) -> None:
-    what = op.pending.value.data, op.only_reads is None
-    _to_tma(exporter, op, exporter.thread, *(I64(int(each)) for each in what))
+    _to_tma(exporter, op, exporter.thread, I64(int(op.only_reads is None)))
 
 
 @rules(nvvm.CopyAsyncOp)

@@ -88,7 +88,7 @@ class Tma:
         elif site.kind == "expected load":
             self._expected[destination] = site, _tile_named(*values[3:])
         elif site.kind == "await stores":
-            self._await_stores(self._stores.get(barrier, []), *values[1:3])
+            self._await_stores(self._stores.get(barrier, []), writes=bool(values[1]))
         else:
             self._pending.setdefault(barrier, []).append(_start(site, *values[1:]))
 
@@ -102,11 +102,11 @@ class Tma:
             )
         self._stores.setdefault(thread, []).append(store)
 
-    def _await_stores(self, stores: list[_Store], pending: int, writes: int) -> None:
-        for store in stores[: max(len(stores) - pending, 0)]:
+    def _await_stores(self, stores: list[_Store], *, writes: bool) -> None:
+        for store in stores:
             store.read()
-            if writes:
-                stores.pop(0).write()
+        while writes and stores:
+            stores.pop(0).write()
 
     def _hand_over(self, thread: int, barrier: int) -> None:
         """Give a thread's `cp.async` copies to a barrier, which counts them as one load."""

@@ -66,6 +66,8 @@ class RingOp(CooperativeOp):
     `multicast` lists the arrays that are the same tile in every block of the cluster. The blocks
     fill the ring equally often, and one load may then serve them all.
 
+    `count-stages` sets `counted`, which spares the run-time checks of takes and releases.
+
     ```mlir
     %stages = coop.ring 4 of [memref<4xf32, "shared">, memref<8x16xi32, "shared">]
     ```
@@ -79,6 +81,7 @@ class RingOp(CooperativeOp):
     by_threads = opt_prop_def(UnitAttr)
     or_threads = opt_prop_def(UnitAttr)
     multicast = opt_prop_def(DenseArrayBase.constr(i64))
+    counted = opt_attr_def(UnitAttr)
 
     result = result_def(RingType)
 

@@ -216,27 +216,22 @@ class TensorStoreOp(Instruction):
 
 @irdl_op_definition
 class AwaitStoresOp(Instruction):
-    """`cp.async.bulk.wait_group`: waits for this thread's `tensor_store`s, but for the latest few.
+    """`cp.async.bulk.wait_group`: waits for all of this thread's `tensor_store`s.
 
     With `read`, it waits only until they have read their tiles. Needs sm_90.
 
     ```mlir
-    nvvm.await_stores 1 read
+    nvvm.await_stores read
     ```
     """
 
     name = "nvvm.await_stores"
     REQUIRES: ClassVar = "has_tma"
 
-    pending = prop_def(IntegerAttr.constr(i64))
     only_reads = opt_prop_def(UnitAttr)
 
     traits = traits_def(Synchronizes())
-    assembly_format = "$pending (`read` $only_reads^)? attr-dict"
-
-    def verify_(self) -> None:
-        if self.pending.value.data < 0:
-            raise VerifyException("a wait leaves 0 or more stores")
+    assembly_format = "(`read` $only_reads^)? attr-dict"
 
 
 @irdl_op_definition

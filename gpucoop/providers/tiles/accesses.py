@@ -124,9 +124,12 @@ def _in_vectors(
         return access(place, count)
     if alignment_of_rows(array.ssa) < min(count * array.dtype.itemsize, WIDEST_ACCESS_BYTES):
         return access(place, 1)
-    extent = array.shape[-1]
-    is_whole = (extent % count == 0) | (column + type_.shape[1] <= extent)
-    aligned = place._replace(column=column & -count)  # So that the alignment can be proved.
+    extent, is_a_row = array.shape[-1], array.ndim == 1
+    is_whole = column + type_.shape[1] <= extent
+    # A row, such as a bias, is too short for vectors at its edge to be worth a test for each.
+    is_whole = is_whole & (column >= 0) if is_a_row else is_whole | (extent % count == 0)
+    # The mask lets the alignment be proved.
+    aligned = place._replace(column=column & -count, is_inside=is_a_row)
     return control.cond(
         is_whole & (column % count == 0), partial(access, aligned, count), partial(access, place, 1)
     )

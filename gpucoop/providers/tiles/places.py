@@ -26,6 +26,8 @@ class Place(NamedTuple):
     column: Integer
     group: Group | None = None
     """Whose warps share out the rows. Without one, each warp has all of them."""
+    is_inside: bool = False
+    """Whether the whole tile is known to lie in the array, as it must in shared memory."""
 
     @classmethod
     def of(cls, op: LoadOp | WriteOp, type_: TileType) -> "Place":
@@ -65,7 +67,8 @@ class Fragment:
             place.column + column * (width // type_.run) if columns > 1 else place.column,
         )
         # The offsets that lie inside, as 32-bit bounds, so that each test is one comparison.
-        extents = place.array.shape if types.is_global(place.array.type) else ()
+        is_tested = types.is_global(place.array.type) and not place.is_inside
+        extents = place.array.shape if is_tested else ()
         self._bounds = [
             [cast(clamp(end - first, 0, _FURTHEST), dtypes.int32) for end in (0, extent)]
             for first, extent in zip(self._first, extents, strict=False)

@@ -2,20 +2,21 @@
 
 import operator
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array, Window, shared_type
+from gpucoop.builder.control import unroll
 from gpucoop.builder.coop.groups import PHYSICAL_WARP, this_block
 from gpucoop.builder.instructions import warp_barrier, word
 from gpucoop.builder.reporting import check
 from gpucoop.builder.syntax.functions import func
 from gpucoop.builder.tracer import emit, emit_plain
-from gpucoop.builder.values import Condition, to_index
+from gpucoop.builder.values import Condition, Integer, Value, to_index
 from gpucoop.dialects import kernel, nvvm, types
+from gpucoop.dialects.attributes import to_attributes
 from gpucoop.dialects.swizzles import widest_swizzle
 from gpucoop.dialects.tile.layouts import WARP_ROWS, TileType
 from gpucoop.providers.rings import coordinate
@@ -39,46 +40,59 @@ def panel_type(tile: TileType) -> types.ArrayType:
     return shared_type((WARP_ROWS, width // dtype.itemsize), dtype, swizzled=True)
 
 
+class _Panels(NamedTuple):
+    """Panels that lie in a row in shared memory, and hold a part of a warp's rows of a tile."""
+
+    tile: TileType
+    dtype: dtypes.DType
+    offset: Value
+    numbers: range
+    """Which of the warp's panels they are. Those count along the rows, and then down."""
+
+    @property
+    def columns(self) -> int:
+        return panel_type(self.tile).get_shape()[1]
+
+    def array(self, number: Integer) -> Array:
+        type_ = panel_type(self.tile)
+        offset = self.offset + (number - self.numbers.start) * types.bytes_of(type_)
+        return Array(emit(kernel.SharedOp(type_, to_index(offset))).result, self.dtype)
+
+    def place(self, number: Integer, corner: Window) -> Window:
+        array, (*outer, row, column) = corner
+        across = self.tile.shape[1] // self.columns
+        down = number // across * self.tile.warps * WARP_ROWS
+        return Window(array, (*outer, row + down, column + number % across * self.columns))
+
+
 def store(
     tile: TileType, registers: Rows, corner: Window, map_: SSAValue, staging: Staging
 ) -> None:
-    """`corner` is where the warp's first row goes, in an argument of the kernel."""
-    panel, (array, (*outer, row, column)) = panel_type(tile), corner
-    columns, size = panel.get_shape()[1], types.bytes_of(panel)
-    part, slots = (
-        TileType((WARP_ROWS, columns), tile.element, 1, tile.run),
-        staging.warp_bytes // size,
-    )
-    first = staging.offset + word(this_block().rank()) // WARP_SIZE * staging.warp_bytes
-    starts = [(i, j) for i in tile.m_tiles for j in range(0, tile.shape[1], columns)]
-    for index, extent in zip(outer, array.shape, strict=False):  # TMA would pass over it.
+    """`corner` is where the warp's first row goes, in an argument of the kernel.
+
+    The warp fills all of its panels at once, since each round waits and has a fence.
+    """
+    panel, (array, origin) = panel_type(tile), corner
+    part = TileType((WARP_ROWS, panel.get_shape()[1]), tile.element, 1, tile.run)
+    parts, slots = _in_panels(registers, part), staging.warp_bytes // types.bytes_of(panel)
+    offset = staging.offset + word(this_block().rank()) // WARP_SIZE * staging.warp_bytes
+    for index, extent in zip(origin[:-2], array.shape, strict=False):  # TMA would pass over it.
         check(index < extent, "index ", index, " is out of bounds for a leading axis of ", extent)
-    is_legal = _suits_tma(corner)
-
-    # TMA writes whole vectors, even where the last one of a row sticks out.
-    length = array.shape[-1]
-    has_whole_vectors = length % (WIDEST_ACCESS_BYTES // array.dtype.itemsize) == 0
-
-    for n, ((i, j), own) in enumerate(zip(starts, _in_panels(registers, part), strict=True)):
-        if n == 0:
-            await_stores()  # An earlier tile may have gone to the same place, so must have landed.
-        elif n >= slots:
-            await_stores(slots - 1, only_reads=True)
-        slot = Array(
-            emit(kernel.SharedOp(panel, to_index(first + n % slots * size))).result, array.dtype
-        )
-        if matrices.suits(part, place := Place(slot, 0, 0)):
-            matrices.store(part, own, place)
-        else:
-            store_registers(part, own, place)
-        is_exact = has_whole_vectors | (column + j + columns <= length)
-        _send(slot, Window(array, (*outer, row + i, column + j)), map_, is_legal & is_exact)
+    by_tma = _suits_tma(corner, tile.shape[1])
+    for first in range(0, len(parts), slots):
+        # An earlier tile may have gone to the same place, so must have landed.
+        _await_stores(only_reads=first > 0)
+        panels = _Panels(tile, array.dtype, offset, range(len(parts))[first : first + slots])
+        for n in panels.numbers:
+            place = Place(panels.array(n), 0, 0)
+            write = matrices.store if matrices.suits(part, place) else store_registers
+            write(part, parts[n], place)
+        _send(panels, corner, map_, by_tma)
 
 
-def await_stores(pending: int = 0, only_reads: bool = False) -> None:
-    """Has the warp wait until no more than so many of its stores are under way."""
-    options: dict[str, Any] = {"only_reads": UnitAttr()} if only_reads else {}
-    emit_plain(nvvm.AwaitStoresOp, pending=IntegerAttr(pending, 64), **options)
+def _await_stores(only_reads: bool) -> None:
+    """Has the warp wait until its stores have landed, or have read their panels."""
+    emit(nvvm.AwaitStoresOp.create(properties=to_attributes({"only_reads": only_reads})))
     warp_barrier(-1)
 
 
@@ -87,28 +101,34 @@ def _in_panels(registers: Rows, part: TileType) -> list[Rows]:
     return [list(pair) for m_tile in in_runs(cut, 2) for pair in zip(*m_tile, strict=True)]
 
 
-def _suits_tma(corner: Window) -> Condition:
-    array, origin = corner
-    is_aligned = origin[-1] % (WIDEST_ACCESS_BYTES // array.dtype.itemsize) == 0
+def _suits_tma(corner: Window, columns: int) -> Condition:
+    (array, origin), vector = corner, WIDEST_ACCESS_BYTES // corner.array.dtype.itemsize
+    # TMA writes whole vectors, even where the last one of a row sticks out.
+    is_exact = (array.shape[-1] % vector == 0) | (origin[-1] + columns <= array.shape[-1])
     tests = ((start >= 0) & (extent > 0) for start, extent in zip(origin, array.shape, strict=True))
-    is_legal: Condition = reduce(operator.and_, tests, is_aligned)
-    return is_legal
+    suits: Condition = reduce(operator.and_, tests, is_exact & (origin[-1] % vector == 0))
+    return suits
 
 
 @func
-def _send(panel: Array, corner: Window, map_: SSAValue, is_legal: Condition) -> None:
-    """Starts the store of a panel. Where TMA cannot, the lanes copy it."""
-    lane, (array, origin) = PHYSICAL_WARP.rank(), corner
+def _send(panels: _Panels, corner: Window, map_: SSAValue, by_tma: Condition) -> None:
+    """Starts the stores of the panels. Where TMA cannot, the lanes copy them."""
     emit_plain(nvvm.ProxyFenceOp)
     warp_barrier(-1)
-    if not is_legal:
-        await_stores()  # Later waits count on each panel being one store.
+    if not by_tma:
+        for n in range(panels.numbers.start, panels.numbers.stop):
+            _copy(panels.array(n), panels.place(n, corner))
+    elif PHYSICAL_WARP.rank() == 0:
+        for n in unroll(panels.numbers):
+            origin = [coordinate(each).ssa for each in panels.place(n, corner).origin]
+            emit_plain(nvvm.TensorStoreOp, [panels.array(n).ssa, corner.array.ssa, map_, *origin])
 
-        for place in range(lane, panel.size, WARP_SIZE):
-            i, j = divmod(place, panel.shape[1])
-            row, column = origin[-2] + i, origin[-1] + j
-            if 0 <= row < array.shape[-2] and 0 <= column < array.shape[-1]:
-                array[(*origin[:-2], row, column)] = panel[i, j]
-    elif lane == 0:
-        numbers = [coordinate(each).ssa for each in origin]
-        emit_plain(nvvm.TensorStoreOp, [panel.ssa, array.ssa, map_, *numbers])
+
+@func
+def _copy(panel: Array, corner: Window) -> None:
+    array, origin = corner
+    for place in range(PHYSICAL_WARP.rank(), panel.size, WARP_SIZE):
+        i, j = divmod(place, panel.shape[1])
+        row, column = origin[-2] + i, origin[-1] + j
+        if 0 <= row < array.shape[-2] and 0 <= column < array.shape[-1]:
+            array[(*origin[:-2], row, column)] = panel[i, j]

@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import array_of
+from gpucoop.builder.assembly import asm
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.instructions import word
 from gpucoop.builder.slices import swizzled_view
@@ -92,9 +93,19 @@ def _lefts(op: MatmulOp) -> list[list[SSAValue]]:
         type_ = TileType(shape, element, result.warps, operand_run(element))
         registers = load_registers(type_, Place(array_of(op.left), 0, 0, group))
         return _interleaved(registers, 1, dtypes.int32)
-    own = word(group.rank()) // WARPGROUP_SIZE * WGMMA_ROWS if group.count() > WARPGROUP_SIZE else 0
+    own = _warpgroup_in(group) * WGMMA_ROWS if group.count() > WARPGROUP_SIZE else 0
     views = (swizzled_view(op.left, (own + m, 0), (WGMMA_ROWS, shape[1])) for m in result.m_tiles)
     return [[each] for each in views]
+
+
+@asm("shr.u32")
+def _shifted(bits: dtypes.uint32, count: dtypes.uint32) -> dtypes.uint32:  # type: ignore[valid-type]
+    return word(bits) >> count
+
+
+def _warpgroup_in(group: Group) -> Value:
+    """LLVM would merge a plain shift with what follows, and hide from ptxas that it is uniform."""
+    return word(_shifted(word(group.rank()), WARPGROUP_SIZE.bit_length() - 1))
 
 
 def _steps(op: MatmulOp) -> int:
