@@ -108,7 +108,10 @@ def of_float8(n: int, precision: str | None) -> Case:
     a, b = (each.to(torch.float8_e4m3fn) for each in operands(n, n, n))
     one, options = torch.ones((), device="cuda"), {"use_fast_accum": precision == "fast"}
     peer = partial(torch._scaled_mm, a, b, one, one, out_dtype=torch.float16, **options)
-    return Case(f"{n}^3", partial(gemm, a, b, precision=precision), peer, 2 * n**3)
+    # Fast sums keep 14 bits, so two orders of adding differ by as much as each errs.
+    exact = a.float() @ b.float()
+    tolerance = max(3 * float((peer() - exact).abs().max() / exact.abs().max()), 2e-3)
+    return Case(f"{n}^3", partial(gemm, a, b, precision=precision), peer, 2 * n**3, tolerance)
 
 
 def of_int8(n: int) -> Case:
