@@ -155,13 +155,13 @@ def _pair(exporter: Exporter, op: nvvm.PairOp) -> LLVM:
 
 
 def _rounding_of(word: SSAValue) -> arith.TruncFOp | None:
-    """The op that has rounded a float32 to the 16 bits of a word, if any has."""
+    """The op that has rounded a float32 to the 16 bits of a word, and for nothing else."""
     op = word.owner
     for kind in arith.ExtUIOp, arith.BitcastOp:
         if not isinstance(op, kind):
             return None
         op = op.operands[0].owner
-    is_rounding = isinstance(op, arith.TruncFOp) and op.input.type == f32
+    is_rounding = isinstance(op, arith.TruncFOp) and op.input.type == f32 and op.result.has_one_use()
     return op if is_rounding and types.bits_of(op.result.type) == 16 else None  # type: ignore[return-value, union-attr]
 
 

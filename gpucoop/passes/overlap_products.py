@@ -51,9 +51,10 @@ class OverlapProducts(GroupPass):
                 op.in_flight = UnitAttr()
         waits = _finished(function.body.block)
         for wait in waits:
-            _emit(wait)
-            if isinstance(wait.before, TakeOp):
-                add_remark(wait.before, "products before a take", "finished", {"in flight": RULE})
+            if wait.products:
+                _emit(wait)
+        for take in dict.fromkeys(x.before for x in waits if isinstance(x.before, TakeOp)):
+            add_remark(take, "products before a take", "finished", {"in flight": RULE})
 
         for release in {each.op for wait in waits for each in _releases_of(wait.products)}:
             Rewriter.erase_op(release)
@@ -122,9 +123,21 @@ def _schedule_loop(loop: scf.ForOp) -> tuple[list[_Wait], Queue]:
     waits, queue = _schedule(body, [])
     if queue and _can_go_round(loop, queue):
         steady, again = _schedule(body, _passed_on(loop, queue, body.args[1:]))
-        if again == queue:
+        if again == queue and not _starts_by_finishing(body, steady):
             return steady, _passed_on(loop, queue, loop.results)
+        # These wait for nothing, and only say which takes have kept the products from going round.
+        waits += (_Wait(x.before, [], []) for x in steady if isinstance(x.before, TakeOp))
     return _with_last_wait(body, waits, queue), []
+
+
+def _starts_by_finishing(body: Block, waits: list[_Wait]) -> bool:
+    """Whether a round waits for all products before it has started one.
+
+    The round before can do that as well, and ptxas 13.0 may otherwise serialize every wgmma.
+    """
+    first = next(filter(_has_products, body.ops))
+    own = (each.before for each in waits if not each.left_in_flight and each.before.parent is body)
+    return any(op is first or op.is_before_in_block(first) for op in own)
 
 
 def _can_go_round(loop: scf.ForOp, queue: Queue) -> bool:

@@ -63,6 +63,13 @@ def test_a_release_is_not_late_where_that_would_hang(each_order, stages, lead):
     assert "two stages or more" in str([each.refused for each in remarks])
 
 
+def test_a_round_does_not_start_by_waiting_for_the_last():
+    """Within another loop, ptxas 13.0 would then serialize the products."""
+    ptx = summed.compile(A, B, np.ones((64, 16), "f4"), 7, 1, 0, block=128).ptx
+    assert ptx.index("wgmma.mma_async") < ptx.index("wgmma.wait_group")
+    assert ptx.count("wgmma.mma_async") == ptx.count("wgmma.wait_group")
+
+
 @pytest.mark.parametrize(
     ("name", "planted", "stages", "lead"),
     [
