@@ -161,7 +161,9 @@ def _rounding_of(word: SSAValue) -> arith.TruncFOp | None:
         if not isinstance(op, kind):
             return None
         op = op.operands[0].owner
-    is_rounding = isinstance(op, arith.TruncFOp) and op.input.type == f32 and op.result.has_one_use()
+    is_rounding = (
+        isinstance(op, arith.TruncFOp) and op.input.type == f32 and op.result.has_one_use()
+    )
     return op if is_rounding and types.bits_of(op.result.type) == 16 else None  # type: ignore[return-value, union-attr]
 
 

@@ -123,7 +123,7 @@ def assemble_cleanly(ptxas, folder, arch, x, centroids, **options):
     artifact = compile_module(module, module.body.block.last_op, Options(target_named(arch)))
     (ptx,) = (each.code.decode() for each in artifact.kernels if each.name == "nearest")
     report = assemble(ptxas, ptx, arch, folder)
-    # A work tile may put a few addresses and counters aside. A scan that lacks registers spills far more.
+    # A work tile may put addresses and counters aside. A scan short of registers spills far more.
     spilled = int(re.search(r"(\d+) bytes spill stores", report)[1])
     assert spilled <= 40 and not re.search(r"C75\d\d", report), report
     return ptx

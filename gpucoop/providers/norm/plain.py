@@ -22,12 +22,19 @@ from gpucoop.providers.norm.base import Norm, NormProvider
 from gpucoop.providers.norm.extremes import is_in_range, normalize_rescaled
 from gpucoop.providers.provider import Configuration
 from gpucoop.rounding import ceil_divide, next_power_of_two
-from gpucoop.target import MAX_BLOCK_THREADS, MAX_CLUSTER_BLOCKS, WARP_SIZE, Target
+from gpucoop.target import (
+    MAX_BLOCK_THREADS,
+    MAX_CLUSTER_BLOCKS,
+    WARP_SIZE,
+    WIDEST_ACCESS_BYTES,
+    Target,
+)
 
 _ITEMS = 16
 _MOST_ITEMS = 32
 _MOST_THREADS_FOR_FEW_ITEMS = 256
 _BLOCK_OF_SHORT_ROWS = 128
+_SMALL_BLOCK = 256
 _SHORTEST_PEELED = 512
 _SCRATCH_BYTES = 2048
 _REGISTERS, _OTHER_REGISTERS = 2**16, 24
@@ -57,7 +64,10 @@ def _configurations(norm: Norm, target: Target) -> list[Configuration]:
     vectors = (
         [norm.vector, norm.vector // 2] if peels else [norm.vector if norm.has_whole_vectors else 1]
     )
-    is_long = norm.longest is None or norm.longest > MAX_BLOCK_THREADS * _MOST_ITEMS
+    # A peeled row that would take a multiprocessor's registers is faster in shared memory.
+    is_long = norm.longest is None or norm.longest > MAX_BLOCK_THREADS * (
+        _ITEMS if peels else _MOST_ITEMS
+    )
     return [
         each | ({"vector": vector} if peels else {})
         for vector in vectors
@@ -80,12 +90,17 @@ def _in_registers(norm: Norm, vector: int) -> list[Configuration]:
 
 
 def _for_long_rows(norm: Norm, target: Target) -> list[Configuration]:
-    """The fewest blocks come first, since a cluster waits for its slowest."""
+    """Small blocks come first, as some then read while others write. Next come the fewest."""
     most, room = (
         MAX_CLUSTER_BLOCKS if target.has_clusters else 1,
         target.shared_bytes - _SCRATCH_BYTES,
     )
-    shapes = (MAX_BLOCK_THREADS, _MOST_ITEMS), (MAX_BLOCK_THREADS, _ITEMS), (512, _MOST_ITEMS)
+    shapes = [
+        (MAX_BLOCK_THREADS, _MOST_ITEMS),
+        (MAX_BLOCK_THREADS, _ITEMS),
+        (512, _MOST_ITEMS),
+        (_SMALL_BLOCK, _MOST_ITEMS),
+    ]
     each_way = [
         {"threads": threads, "items": items, "blocks": 1 << power}
         for power in range(most.bit_length())
@@ -97,7 +112,12 @@ def _for_long_rows(norm: Norm, target: Target) -> list[Configuration]:
         shared = ceil_divide(norm.longest or 0, coverage * each["blocks"]) * coverage
         if shared * norm.x.dtype.itemsize <= room:
             keeping.append(each | {"shared": shared})
-    return keeping or each_way[-len(shapes) :]
+    small = [
+        x
+        for x in keeping
+        if x["threads"] == _SMALL_BLOCK and x["shared"] * norm.x.dtype.itemsize <= room // 4
+    ]
+    return small + [x for x in keeping if x not in small] or each_way[-len(shapes) :]
 
 
 def _layout(norm: Norm) -> RowLayout:
@@ -122,9 +142,29 @@ class Plain(NormProvider):
         layout, (rows, length), cluster = _layout(norm), norm.x.shape, norm.config.get("blocks", 1)
         threads = norm.config["threads"] if layout.threads > WARP_SIZE else _BLOCK_OF_SHORT_ROWS
         blocks = ceil_divide(rows, max(threads // layout.threads, 1)) * cluster
-        arguments = norm.x, norm.weight, norm.out, norm.eps, layout
+        weight, vector = norm.weight if layout.peels else None, layout.vector
+        shifted = None if weight is None else _shifted(weight, vector)
+        arguments = norm.x, norm.weight, shifted, norm.out, norm.eps, layout
         launch = partial(host.launch, occupancy=_occupancy(layout, threads), cluster=cluster)
         control.cond(length > 0, lambda: launch(rms_norm, blocks, threads, *arguments))
+
+
+def _shifted(weight: Array, vector: int) -> Array:
+    """Row `n` is the weight from element `n` on, so a peeled row finds aligned vectors of it."""
+    width = ceil_divide(weight.shape[0], WIDEST_ACCESS_BYTES) * WIDEST_ACCESS_BYTES
+    shifted = host.allocate((vector, width), weight.dtype)
+    blocks = ceil_divide(width, _BLOCK_OF_SHORT_ROWS)
+    host.launch(shift_weight, blocks, _BLOCK_OF_SHORT_ROWS, weight, shifted, vector)
+    return shifted
+
+
+@func
+def shift_weight(weight: Array, shifted: Array, rows: int) -> None:
+    place = block_idx.x * _BLOCK_OF_SHORT_ROWS + this_block().rank()
+    if place < len(weight):
+        items = [weight[min(place + row, len(weight) - 1)] for row in control.unroll(rows)]
+        for row, item in enumerate(items):
+            shifted[row, place] = item
 
 
 def _occupancy(layout: RowLayout, threads: int) -> int:
@@ -150,14 +190,13 @@ class _Row(NamedTuple):
     def from_on(self, first: Integer) -> "_Row":
         return _Row(*(None if each is None else each[first:] for each in self))  # type: ignore[arg-type]
 
-    def aligned_part(self, vector: int) -> tuple["_Row", Integer]:
+    def aligned_part(self, vector: int, shifted: Array | None) -> tuple["_Row", Integer]:
         """The row from its first aligned vector on, and where that is."""
         itemsize = self.x.dtype.itemsize
         head = int32(-address_of(self.x) // itemsize % vector)
-        x, weight, out = self.from_on(head)
-        return _Row(
-            assume_aligned(x, vector * itemsize), weight, assume_aligned(out, vector * itemsize)
-        ), head
+        x, out = (assume_aligned(each[head:], vector * itemsize) for each in (self.x, self.out))
+        weight = None if shifted is None else assume_aligned(shifted[head], WIDEST_ACCESS_BYTES)
+        return _Row(x, weight, out), head
 
     def write(self, place: Integer, items: Sequence[Value], scale: Value) -> None:
         gains = [1] * len(items) if self.weight is None else self.weight.load(place, len(items))
@@ -165,12 +204,14 @@ class _Row(NamedTuple):
 
 
 @func
-def rms_norm(x: Array, weight: Array | None, out: Array, eps: Value, layout: RowLayout) -> None:
+def rms_norm(
+    x: Array, weight: Array | None, shifted: Array | None, out: Array, eps: Value, layout: RowLayout
+) -> None:
     group, row = _group_and_row(layout.threads)
     if row >= x.shape[0]:
         return
     whole = _Row(x[row], weight, out[row])
-    own, head = whole.aligned_part(layout.vector) if layout.peels else (whole, 0)
+    own, head = whole.aligned_part(layout.vector, shifted) if layout.peels else (whole, 0)
     length: Integer = len(own.x) // layout.vector * layout.vector  # Shows that it is a multiple.
     length = int32(length) if layout.fits or layout.shared else length
     kept = shared_array(layout.shared, x.dtype) if layout.shared else None
