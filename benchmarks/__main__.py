@@ -20,6 +20,7 @@ FAMILIES = [
     "fusion",
     "tables",
     "calls",
+    "frameworks",
 ]
 WITHOUT_GPU = ["compile_time"]
 

@@ -1,47 +1,26 @@
-"""Two kernels as torch operators: a cross-entropy loss that autograd and torch.compile can use."""
+"""A cross-entropy loss that autograd and torch.compile can use: two kernels, in two programs."""
 
 import torch
 from cross_entropy_kernels import IGNORED, THREADS, backward, forward
-from torch import Tensor
+
+import gpucoop as gp
 
 
-def _empty_losses(logits, targets):
-    return tuple(logits.new_empty(logits.shape[0], dtype=torch.float32) for _ in range(2))
-
-
-def _empty_gradient(logits, *others):
-    return logits.new_empty(logits.shape)
-
-
-@torch.library.custom_op("gpucoop_examples::row_losses", mutates_args=())
-def row_losses(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    if logits.ndim != 2 or targets.shape != logits.shape[:1]:
-        raise ValueError(f"each row needs one target; got {logits.shape} and {targets.shape}")
-    losses, log_sums = _empty_losses(logits, targets)
+@gp.program
+def row_losses(logits, targets):
+    """It also gives the logarithm of each row's sum, which only its backward program uses."""
+    assert logits.ndim == 2 and targets.shape == logits.shape[:1], "each row needs one target"
+    losses, log_sums = gp.empty(len(logits), gp.float32), gp.empty(len(logits), gp.float32)
     forward[len(logits), THREADS](logits, targets, losses, log_sums)
     return losses, log_sums
 
 
-@torch.library.custom_op("gpucoop_examples::row_gradients", mutates_args=())
-def row_gradients(logits: Tensor, targets: Tensor, log_sums: Tensor, scales: Tensor) -> Tensor:
-    backward[len(logits), THREADS](
-        logits, targets, log_sums, scales, out := _empty_gradient(logits)
-    )
-    return out
-
-
-def _save(ctx, inputs, output):
-    ctx.mark_non_differentiable(log_sums := output[1])
-    ctx.save_for_backward(*inputs, log_sums)
-
-
-def _differentiate(ctx, loss_gradients, _):
-    return row_gradients(*ctx.saved_tensors, loss_gradients), None
-
-
-row_losses.register_fake(_empty_losses)
-row_gradients.register_fake(_empty_gradient)
-row_losses.register_autograd(_differentiate, setup_context=_save)
+@row_losses.backward
+@gp.program
+def row_gradients(gradient, result, logits, targets):
+    out = gp.empty_like(logits)
+    backward[len(logits), THREADS](logits, targets, result[1], gradient[0], out)
+    return {"logits": out}
 
 
 def cross_entropy(logits, targets):

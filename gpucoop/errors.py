@@ -2,7 +2,8 @@
 
 import importlib
 import linecache
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 
 class Location(NamedTuple):
@@ -22,6 +23,9 @@ class Location(NamedTuple):
             return ""
         indent = len(text) - len(text.lstrip())
         return f"\n    {text[indent:]}\n    {' ' * (self.column - 1 - indent)}^"
+
+
+Result = TypeVar("Result")
 
 
 class Error(Exception):
@@ -109,3 +113,14 @@ def require_flag(flag: object, role: str) -> bool:
 def require_choice(role: str, given: object, choices: tuple[str, ...] | list[str]) -> None:
     if not isinstance(given, str) or given not in choices:
         raise InvalidValueError(f"the {role} is one of {', '.join(choices)}; got {describe(given)}")
+
+
+def first_that_works(attempt: Callable[[int], Result], count: int) -> Result:
+    """If none does, it raises what the first has."""
+    errors = []
+    for number in range(count):
+        try:
+            return attempt(number)
+        except Error as error:
+            errors.append(error)
+    raise errors[0]

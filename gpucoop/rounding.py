@@ -5,7 +5,8 @@ from typing import Any
 
 def ceil_divide(count: Any, size: Any) -> Any:
     """How many parts of this size cover the count: their quotient, rounded up."""
-    if getattr(count, "is_weak", isinstance(count, int)) and isinstance(size, int) and size > 0:
+    is_pythons = type(count) is int or getattr(count, "is_weak", isinstance(count, int))
+    if is_pythons and isinstance(size, int) and size > 0:
         return (count + (size - 1)) // size  # A step shorter, but a narrow type would wrap.
     quotient, remainder = divmod(count, size)
     return quotient + (remainder != 0)

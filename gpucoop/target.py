@@ -104,5 +104,16 @@ def target_named(name: str) -> Target:
     return _TARGETS["sm_86" if capability > 86 else "sm_80" if capability >= 80 else "sm_75"]
 
 
-def target_for_device(major: int, minor: int) -> Target:
-    return target_named("sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}")
+def capabilities_of(target: Target) -> range:
+    """The compute capabilities, times ten, that can run its PTX."""
+    least = int(target.name.removeprefix("sm_").removesuffix("a"))
+    return range(least, least + 1 if target.name.endswith("a") else 1000)
+
+
+def target_for_device(major: int, minor: int, wanted: str | None = None) -> Target:
+    """A GPU's own target, or an older one that is wanted."""
+    own = target_named("sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}")
+    target = target_named(wanted) if wanted else own
+    if 10 * major + minor not in capabilities_of(target) or target.shared_bytes > own.shared_bytes:
+        raise InvalidValueError(f"GPUCOOP_ARCH is {wanted}, which a GPU of {own.name} cannot run")
+    return target

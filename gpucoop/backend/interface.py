@@ -126,3 +126,5 @@ class Options(NamedTuple):
     line_info: bool = False
     block: tuple[int, ...] = ()
     """The block shape of kernels that state none."""
+    is_checked: bool = False
+    """Whether a GPU checks indices, as the simulator does."""

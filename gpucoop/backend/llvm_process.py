@@ -82,11 +82,17 @@ def start() -> None:
 
 
 def generate_code(
-    text: str, cpu: str, features: str, level: int, loop_passes: bool = True
+    text: str,
+    cpu: str,
+    features: str,
+    level: int,
+    loop_passes: bool = True,
+    *,
+    is_for_a_linker: bool = False,
 ) -> bytes:
     """Optimize a module of LLVM IR, and give its PTX or its object file."""
     with holding_off_forks(), _lock:
-        answer = _worker().ask((text, cpu, features, level, loop_passes))
+        answer = _worker().ask((text, cpu, features, level, loop_passes, is_for_a_linker))
     if isinstance(answer, str):
         raise BackendError(f"LLVM failed, which is a bug in gpucoop: {answer.strip()}")
     return answer

@@ -9,14 +9,17 @@ import sys
 from typing import Any
 
 
-def generate(text: str, cpu: str, features: str, level: int, loop_passes: bool) -> bytes:
+def generate(
+    text: str, cpu: str, features: str, level: int, loop_passes: bool, is_for_a_linker: bool
+) -> bytes:
     """PTX for a module with the NVPTX triple, and an object file for any other."""
     import llvmlite.binding as llvm
 
     module = llvm.parse_assembly(text)
     is_ptx = module.triple.startswith("nvptx")
+    how = {"reloc": "pic", "codemodel": "small"} if is_for_a_linker else {"jit": not is_ptx}
     machine = llvm.Target.from_triple(module.triple).create_target_machine(
-        cpu=cpu, features=features, opt=level, jit=not is_ptx
+        cpu=cpu, features=features, opt=level, **how
     )
     module.data_layout = str(machine.target_data)
     module.verify()

@@ -132,6 +132,9 @@ class GpuExporter(Exporter):
     def round_to_half(self, value: LLVM, type_: Attribute) -> LLVM:
         return self.builder.bitcast(self.builder.fptrunc(value, native_type(type_)), I16)
 
+    def safe_divisor(self, dividend: LLVM, divisor: LLVM) -> LLVM:
+        return divisor
+
     def before_op(self, op: Operation) -> None:
         if self._lines and (location := location_of(op)):
             self.builder.debug_metadata = self._lines.at(location)

@@ -46,9 +46,20 @@ def guard(condition: Integer) -> bool:
     if not isinstance(condition, Value):
         return bool(condition)
     require_host_code("guard")
+    return _assume(condition)
+
+
+def _assume(condition: Integer, *detail: object) -> bool:
+    if not isinstance(condition, Value):
+        return bool(condition)
     if holds := bool(_guarded(condition := cast(condition, dtypes.bool))):
-        emit(host.AssertOp(condition.ssa, _ASSUMED, []))
+        _assert(condition, _ASSUMED, *detail)
     return holds
+
+
+def _assert(condition: Condition, *message: object) -> None:
+    text = Text.join("", message)
+    emit(host.AssertOp(cast(condition, dtypes.bool).ssa, text.format, [x.ssa for x in text.values]))
 
 
 def size_class(number: Integer, bounds: Sequence[int]) -> int | None:
@@ -66,7 +77,7 @@ def size_class(number: Integer, bounds: Sequence[int]) -> int | None:
         return None
     position = bisect_left(ascending, example)
     for bound in ascending[max(position - 1, 0) : position + 1]:
-        guard(number <= bound)
+        _assume(number <= bound, f": one of at most {bound}, and not ", number)
     return ascending[position] if position < len(ascending) else None
 
 
@@ -79,7 +90,9 @@ def known(thing: object, role: str) -> Any:
             f"{role} must be known when compiling, so it cannot depend on a loop's round, a branch "
             "or what an array holds"
         )
-    emit(host.AssertOp(((thing == number) | (number != number)).ssa, _ASSUMED, []))
+    _assert(
+        (thing == number) | (number != number), f"{_ASSUMED}: {role} of {number}, and not ", thing
+    )
     return number if thing.is_weak or thing.dtype is dtypes.bool else thing.dtype.dtype.type(number)
 
 
@@ -93,5 +106,4 @@ def require(condition: Condition, *message: object) -> None:
     numbers = list(map(_example, text.values)) if is_sure_to_run and holds is False else [None]
     if None not in numbers:
         raise InvalidValueError(text.format % tuple(numbers))
-    values = [value.ssa for value in text.values]
-    emit(host.AssertOp(cast(condition, dtypes.bool).ssa, text.format, values))
+    _assert(condition, text)

@@ -34,19 +34,18 @@ Structure: TypeAlias = "tuple[Container, tuple[Structure, ...]] | None"
 
 
 def is_container(thing: object) -> bool:
-    return isinstance(thing, tuple | list) or type(thing) is dict or _is_record(thing)
+    return isinstance(thing, tuple | list) or type(thing) is dict or is_record_type(type(thing))
 
 
-def _is_record(thing: object) -> bool:
-    """Whether a thing is a user's dataclass. Most of ours, such as groups, stand for one thing."""
-    kind = type(thing)
+def is_record_type(kind: type) -> bool:
+    """Whether it is a user's dataclass. Most of ours, such as groups, stand for one thing."""
     is_own = kind.__module__.startswith("gpucoop.") and not hasattr(kind, "_holds_arrays")
     return hasattr(kind, "__dataclass_fields__") and not is_own
 
 
 def container_of(thing: Any) -> Container:
     kind = type(thing)
-    if _is_record(thing):
+    if is_record_type(type(thing)):
         names = [*(each.name for each in fields(thing)), *getattr(thing, "__dict__", ())]
         return Container(kind, tuple(dict.fromkeys(names)))
     if (kind.__module__, kind.__name__) == ("torch", "Size"):  # It holds nothing but integers.
@@ -57,7 +56,7 @@ def container_of(thing: Any) -> Container:
 
 
 def items_of(thing: Any) -> list[Any]:
-    if _is_record(thing):
+    if is_record_type(type(thing)):
         return [getattr(thing, name) for name in container_of(thing).names or ()]
     return list(thing.values() if type(thing) is dict else thing)
 

@@ -51,7 +51,9 @@ def compile_for_reading(trace: Trace, compilation: Compilation) -> None:
 def compile_for(trace: Trace, device: Device, unavailable: dict[str, str]) -> Artifact:
     if unavailable:
         trace.module.attributes[UNAVAILABLE] = strings_to_attribute(unavailable)
-    options = Options(device.target, device.is_simulated, trace.line_info)
+    options = Options(
+        device.target, device.is_simulated, trace.line_info, is_checked=device.is_checked
+    )
     return compile_module(trace.module, trace.main, options)
 
 

@@ -1,19 +1,23 @@
 """The one road of every call: of a kernel, of a user's program and of the library."""
 
 import inspect
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
+from pathlib import Path
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gpucoop.builder.context import is_tracing
-from gpucoop.errors import InvalidValueError
+from gpucoop.errors import InvalidTypeError, InvalidValueError, describe, first_that_works
 from gpucoop.jit.arguments import Composite
 from gpucoop.jit.fast_path import FastPaths
+from gpucoop.jit.frameworks import framework_for, is_in_dynamo
 from gpucoop.jit.functions import canonical
 from gpucoop.jit.inspection import Compilation, Compiled, Explanation
+from gpucoop.jit.lazy import exporting
 from gpucoop.jit.recording import Recorder, WastefulArenaError
 from gpucoop.jit.signature import Leaves, Parameter, Signature, binder, with_parameters
 from gpucoop.runtime.calls import Call
@@ -22,9 +26,15 @@ from gpucoop.runtime.dry_run import DryRun, ImaginaryCall, NeedsDataError
 from gpucoop.runtime.interop import is_array, stream_handle, view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
-from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
+
+GRADIENT, RESULT = "gradient", "result"
+"""The parameters that a backward program can have besides those of its program."""
 
 Notes = TypeVar("Notes", bound=ImaginaryCall)
+Backward = TypeVar("Backward")
+Folder: TypeAlias = "str | os.PathLike[str]"
+Architectures: TypeAlias = str | Sequence[str]
 
 
 class Viewed(NamedTuple):
@@ -60,14 +70,17 @@ class Dispatcher(ABC):
 
     refuses_gradients = True
     """Whether a tensor with a gradient is an error, since a result would leave its graph."""
+    has_results = True
     merges_lambdas = False
     """Whether functions with the same code and the same things bound count as one argument."""
     subject = ""
     """The op whose provider `explain` names. By default it is the first."""
+    _backward: Any = None
 
     def __init__(self, signature: Signature, python: inspect.Signature) -> None:
         """`python` says how a call's arguments are bound to the parameters."""
-        self._signature, self._bind = signature, binder(signature.name, python)
+        self._signature, self._python = signature, python
+        self._bind = binder(signature.name, python)
         self._fast = FastPaths(
             signature, self._call_in_general, self.refuses_gradients, self.merges_lambdas
         )
@@ -86,11 +99,41 @@ class Dispatcher(ABC):
         """Add the work to the program that is being traced."""
 
     def __call__(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
+        if is_in_dynamo():
+            from gpucoop.jit.frameworks import dynamo
+
+            return dynamo.call(self, None, arguments, keywords, stream)
         try:
             return self._enter(stream, *arguments, **keywords)
         except TypeError:
             self._bind(*arguments, **keywords)  # If they do not fit, this says so.
             raise
+
+    def backward(self, program: Backward, /) -> Backward:
+        """Make another program the one that gives this one's gradients. It is a decorator.
+
+        Its parameters are `gradient`, which is nested as this program's result is, and any of
+        `result` and this program's own. It returns a dict of gradients, by parameter.
+        """
+        name, signature = self._signature.name, getattr(program, "_signature", None)
+        if signature is None or not hasattr(program, "_candidates"):
+            raise InvalidTypeError(
+                f"@{name}.backward goes above @gp.program; got {describe(program)}"
+            )
+        if taken := {GRADIENT, RESULT}.intersection(self._python.parameters):
+            raise InvalidTypeError(
+                f"a backward program takes {min(taken)!r}, so {name} must name its own otherwise"
+            )
+        if GRADIENT not in (each.name for each in signature.parameters):
+            raise InvalidTypeError(f"{signature.name} needs a parameter named {GRADIENT!r}")
+        self._backward = program
+        return program
+
+    def _candidates(self, packed: Sequence[Any]) -> Iterator[tuple["Dispatcher", Sequence[Any]]]:
+        yield self, packed
+
+    def _chosen(self, packed: Sequence[Any], stream: Any) -> tuple["Dispatcher", Sequence[Any]]:
+        return self, packed
 
     def within(self, call: Call) -> Callable[..., Any]:
         """A function that runs this as part of an open call, on views."""
@@ -101,6 +144,12 @@ class Dispatcher(ABC):
             if stream is not None:
                 raise InvalidValueError("a program runs on one stream; give it to the outer call")
             return self.inline(*given)
+        leaves = self._signature.flatten(given).values
+        if framework := framework_for(leaves, self._backward is not None):
+            return framework.call(self, given, stream)
+        return self._call_directly(stream, *given)
+
+    def _call_directly(self, stream: Any, /, *given: Any) -> Any:
         viewed = self._viewed(given := tuple(self._prepared(given)))
         device = viewed.device()
         with viewed.call(device, stream) as call:
@@ -136,7 +185,9 @@ class Dispatcher(ABC):
 
     def _view(self, parameter: Parameter, value: Any) -> Any:
         is_wanted = parameter.needs_array and not (value is None and parameter.allows_none)
-        if not is_wanted and not (parameter.takes_containers and is_array(value)):
+        if isinstance(value, ArrayView) or not (
+            is_wanted or (parameter.takes_containers and is_array(value))
+        ):
             return value
         view = view_of(value)
         if (
@@ -172,11 +223,45 @@ class Dispatcher(ABC):
         """
         return self._compile(self._bind(*arguments, **keywords), arch)
 
+    def export(
+        self,
+        folder: Folder,
+        /,
+        *arguments: Any,
+        arch: Architectures = DEFAULT_ARCHITECTURE,
+        name: str | None = None,
+        **keywords: Any,
+    ) -> Path:
+        """Write `name.h` and `name.o`, with which C runs this on arguments like these.
+
+        It needs no GPU and no C compiler, and gives the path of the header.
+        """
+        return export_first(folder, name, arch, [(self, self._bind(*arguments, **keywords))])
+
     def _compile(self, given: Sequence[Any], arch: str) -> Compiled:
         viewed = self._viewed(self._prepared(given))
         compilation = Compilation(target_named(arch), cache(viewed.device))
         self.run(compilation, *viewed.arguments)
         return compilation.result()
+
+
+def export_first(
+    folder: Folder,
+    name: str | None,
+    arch: Architectures,
+    candidates: Sequence[tuple[Dispatcher, Sequence[Any]]],
+) -> Path:
+    """For each architecture, it takes the first candidate that compiles."""
+
+    def build(target: Target) -> Any:
+        return first_that_works(
+            lambda n: exporting.built(exporting.traced(*candidates[n], target), target),
+            len(candidates),
+        )
+
+    return exporting.export(
+        folder, candidates[0][0]._signature.name if name is None else name, arch, build
+    )
 
 
 def _knowing_what_is_dropped(

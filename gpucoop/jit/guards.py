@@ -37,6 +37,8 @@ class Guards:
         self._code |= {each: _Code([], []) for each in self._arguments}
         self._lines: list[str] = []
         self._guarded: set[SSAValue] = set()
+        self.answers: list[SSAValue] = []
+        """The numbers whose examples the trace has gone by."""
 
     def value_of(self, value: SSAValue) -> Any:
         pending = [value]
@@ -80,6 +82,7 @@ class Guards:
 
     def guard(self, value: SSAValue) -> None:
         self._guard(self._writer.name(value), value)
+        self.answers.append(value)
 
     def guarded_facts(self, array: SSAValue) -> Facts | None:
         """The facts of the array's example, which every later call must share."""

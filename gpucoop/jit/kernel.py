@@ -3,6 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import compress
+from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any, overload
 
@@ -21,6 +23,8 @@ from gpucoop.dialects.kernel.functions import OCCUPANCIES
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit import inlining
 from gpucoop.jit.arguments import Extents, as_constant, extents
+from gpucoop.jit.dispatch import Architectures, Folder, export_first
+from gpucoop.jit.frameworks import is_in_dynamo, is_symbolic, launcher_in_dynamo
 from gpucoop.jit.inspection import Compiled, Explanation
 from gpucoop.jit.program import with_const_restored
 from gpucoop.jit.signature import (
@@ -45,7 +49,8 @@ _LAUNCH_1D = f"__paths[{'__int, ' * 6}{{types}}](__stream, __grid, 1, 1, __block
 class _OneLaunch(Specializer):
     """Takes the extents of the grid, those of the block, and then the kernel's arguments."""
 
-    refuses_gradients = False  # A kernel has no results, and serves in a backward pass too.
+    has_results = False
+    refuses_gradients = False  # No result could leave a graph, and it serves backward passes.
     may_write_twice = True
 
     def resident_blocks(self, given: Sequence[Any]) -> int:
@@ -86,6 +91,8 @@ class Kernel(Decorated):
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., None]:
         """Takes `grid, block` or `grid, block, stream`."""
+        if is_in_dynamo():
+            return launcher_in_dynamo(self, shape)
         match shape:
             case grid, block:
                 return MethodType(self._launch, (grid, block, None))
@@ -103,7 +110,7 @@ class Kernel(Decorated):
         self, /, *arguments: Any, grid: Extents, block: Extents, stream: Any = None, **keywords: Any
     ) -> None:
         """Run the kernel, on the arrays' own device and by default on their current stream."""
-        self._launch((grid, block, stream), *arguments, **keywords)
+        self[grid, block, stream](*arguments, **keywords)
 
     def compile(
         self, /, *arguments: Any, block: Extents, arch: str = DEFAULT_ARCHITECTURE, **keywords: Any
@@ -113,6 +120,21 @@ class Kernel(Decorated):
         A column is put on the current device as for a launch, since that settles its trees.
         """
         return self._program._compile(self._given(1, block, arguments, keywords), arch)
+
+    def export(
+        self,
+        folder: Folder,
+        /,
+        *arguments: Any,
+        block: Extents,
+        arch: Architectures = DEFAULT_ARCHITECTURE,
+        name: str | None = None,
+        **keywords: Any,
+    ) -> Path:
+        """Write `name.h` and `name.o` for a launch, which takes the grid and then the arguments."""
+        return export_first(
+            folder, name, arch, [(self._program, self._given(1, block, arguments, keywords))]
+        )
 
     def resident_blocks(self, /, *arguments: Any, block: Extents, **keywords: Any) -> Any:
         """How many blocks of a launch with arguments like these its device can run at once.
@@ -187,18 +209,19 @@ def _positional(count: int) -> inspect.Signature:
 
 
 def _extents(given: Any, role: str) -> tuple[Any, ...]:
-    """Three extents, as from `extents`. In a program they may be run-time values."""
+    """Three extents, as from `extents`. They may be run-time values, or torch's symbols."""
     numbers = given if isinstance(given, tuple | list) else (given,)
-    if not is_tracing() or not any(isinstance(each, Value) for each in numbers):
+    are_open = [isinstance(each, Value) or is_symbolic(each) for each in numbers]
+    if not any(are_open):
         return extents(given, role)
-    known = extents([1 if isinstance(each, Value) else each for each in numbers], role)
-    for each in numbers:
-        require_integer(each, f"a {role}'s extent")
-    return (
-        *(a if isinstance(a, Value) else b for a, b in zip(numbers, known, strict=False)),
-        1,
-        1,
-    )[:3]
+    known = list(
+        extents([1 if x else each for x, each in zip(are_open, numbers, strict=True)], role)
+    )
+    for axis in compress(range(len(numbers)), are_open):
+        if isinstance(numbers[axis], Value):
+            require_integer(numbers[axis], f"a {role}'s extent")
+        known[axis] = numbers[axis]
+    return tuple(known)
 
 
 def _check_shape(block: Shape, cluster: Shape) -> None:

@@ -1,5 +1,7 @@
 """Runs the passes and a back end on a module. A call that the cache serves never imports this."""
 
+from collections.abc import Sequence
+
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -20,9 +22,13 @@ from gpucoop.remarks import Remark
 from gpucoop.runtime import cache
 
 
-def build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Artifact:
+def build(
+    key: str, module: ModuleOp, main: func.FuncOp, options: Options, last: Sequence[ModulePass] = ()
+) -> Artifact:
+    """The host function stays in the module, lowered, and through any `last` passes as well."""
     _run_passes(module_passes(options.target.name, options.block), module)
     remove_dead(main)
+    _run_passes(last, module)
     merge_repeats(main, {})
     kernels = kernel.kernels_of(module)
     written, (source, rest) = written_arguments(main), host_sources(main, kernels)
@@ -43,7 +49,7 @@ def build(key: str, module: ModuleOp, main: func.FuncOp, options: Options) -> Ar
     )
 
 
-def _run_passes(passes: list[ModulePass], module: ModuleOp) -> None:
+def _run_passes(passes: Sequence[ModulePass], module: ModuleOp) -> None:
     context = Context()
     for each in passes:
         each.apply(context, module)
@@ -57,7 +63,8 @@ def _cached_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelIma
 def _compile_kernel(function: kernel.FuncOp, options: Options) -> tuple[KernelImage, list[Remark]]:
     """Take a kernel out of its module, and compile it."""
     function.detach()  # type: ignore[no-untyped-call]
-    checks, target = [CheckAccesses()] * options.is_simulated, options.target
+    target, is_checked = options.target, options.is_simulated or options.is_checked
+    checks = [CheckAccesses(skips=not options.is_simulated)] * is_checked
     _run_passes([*kernel_passes(target.name), *checks], ModuleOp([function]))
     if options.is_simulated:
         # That loads LLVM into this process, which a GPU's kernels have no use for.

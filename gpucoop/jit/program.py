@@ -37,10 +37,12 @@ class Program(Decorated, Specializer):
         Specializer.__init__(self, caller(self._function, own), signature, own)
 
     def _contents(self) -> Contents:
-        return self._function._contents()
+        options = {} if self._backward is None else {"backward": self._backward}
+        return self._function._contents()._replace(options=options)
 
     def _rebuild(self, function: FunctionType, options: dict[str, Any]) -> None:
         Program.__init__(self, with_const_restored(function))
+        self._backward = options.get("backward")
 
     def __repr__(self) -> str:
         return f"<gpucoop program {self._signature.name}>"

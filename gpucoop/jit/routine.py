@@ -60,7 +60,9 @@ class Routine(LibraryCall, Specializer):
         what = self.__module__, self.__qualname__, arguments.leaves.structures, arguments.kinds
         for number in itertools.count():
             stored = cache.read(
-                key := cache.key_for(device.target, device.is_simulated, what, number)
+                key := cache.key_for(
+                    device.target, device.is_simulated, device.is_checked, what, number
+                )
             )
             if stored is None or guards_of(stored[0])(arguments.values):
                 break

@@ -122,7 +122,7 @@ class Specializer(Dispatcher):
     ) -> None:
         # The function takes an argument for each parameter, in order.
         super().__init__(signature, python)
-        self._traced, self._python = function, python
+        self._traced = function
         self._variants: dict[Hashable, list[Variant]] = {}
 
     def with_configs(self, configs: tuple[tuple[str, int], ...]) -> Self:
@@ -223,3 +223,10 @@ class Specializer(Dispatcher):
             if recorder.subject is self and Recorder.is_number(arguments.leaves.values[origin]):
                 values[position] = recorder.open_number(origin)
         return values
+
+
+def as_specializer(program: Dispatcher) -> Specializer:
+    """A library call that plans its own steps becomes what it is within a program."""
+    if isinstance(program, Specializer):
+        return program
+    return Specializer(program.inline, program._signature, program._python)

@@ -1,6 +1,7 @@
 """Traces a Python function into a module: a host function, and the kernels that it launches."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from xdsl.dialects import func, memref
@@ -59,26 +60,59 @@ def trace(
     configs: dict[str, int],
 ) -> Trace:
     """Trace a host function, given the names of its leaves, and a location if it is a user's."""
-    main = _host_function(arguments.kinds, names, location)
-    module, guards, captures = ModuleOp([main]), Guards(main, arguments.values), Captures()
+    tracer, main, guards = _begin(arguments, names, location)
+    module, captures = main.parent_op(), Captures()
+    assert isinstance(module, ModuleOp)
     if configs:
         module.attributes[CONFIGS] = strings_to_attribute({op: str(n) for op, n in configs.items()})
-    tracer = Tracer(main.body.block)
-    tracer.module, tracer.examples = module.body.block, guards
-    tracer.location, tracer.is_users = location, location is not None
-    try:
+    with _without_our_frames():
         with captures.recording(), tracer.active():
-            values = iter(main.body.block.args)
-            leaves = [_parameter(kind, values) for kind in arguments.kinds]
-            results, structure = nested.flatten(function(*arguments.leaves.arguments(leaves)))
+            results, structure = nested.flatten(_call(function, arguments, main))
             kinds = _return(main, results, location)
         _note_choices(main, tracer)
         _finish(module, main, guards)
-    except Error as error:  # The message has the user's line; our own frames add nothing.
-        raise error.with_traceback(None) from error.__cause__
     asks_for_overlaps = tracer.is_users and tracer.asks_for_overlaps
     contract = Contract(guards.source, guards.positions_read, structure, kinds, asks_for_overlaps)
     return Trace(module, main, captures, contract, tracer.wants_line_info)
+
+
+@holding_off_forks()
+def trace_host_code(
+    function: Callable[..., Any],
+    arguments: Arguments,
+    names: Sequence[str],
+    location: Location | None,
+) -> tuple[func.FuncOp, Guards, Any]:
+    """The host function before any provider has looked at it, and its result as traced values."""
+    tracer, main, guards = _begin(arguments, names, location)
+    with _without_our_frames(), Captures().recording(), tracer.active():
+        result = _call(function, arguments, main)
+        _return(main, nested.flatten(result)[0], location)
+    return main, guards, result
+
+
+def _begin(
+    arguments: Arguments, names: Sequence[str], location: Location | None
+) -> tuple[Tracer, func.FuncOp, Guards]:
+    main = _host_function(arguments.kinds, names, location)
+    tracer, guards = Tracer(main.body.block), Guards(main, arguments.values)
+    tracer.module, tracer.examples = ModuleOp([main]).body.block, guards
+    tracer.location, tracer.is_users = location, location is not None
+    return tracer, main, guards
+
+
+def _call(function: Callable[..., Any], arguments: Arguments, main: func.FuncOp) -> Any:
+    values = iter(main.body.block.args)
+    leaves = [_parameter(kind, values) for kind in arguments.kinds]
+    return function(*arguments.leaves.arguments(leaves))
+
+
+@contextmanager
+def _without_our_frames() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:  # The message has the user's line; our own frames add nothing.
+        raise error.with_traceback(None) from error.__cause__
 
 
 def _host_function(kinds: Sequence[Kind], names: Sequence[str], location: Any) -> func.FuncOp:

@@ -51,6 +51,14 @@ def rms_norm(
     return out
 
 
+@rms_norm.backward
+@LibraryRoutine.of("norm.rms")
+def rms_norm_backward(gradient: AnyArray, x: AnyArray, weight: AnyArray | None, eps: float) -> Any:
+    from gpucoop.ops import norm_gradients  # Its kernels would load the compiler.
+
+    return norm_gradients.gradients(gradient, x, weight, eps)
+
+
 def _check(x: "Array", arrays: dict[str, "Array | None"]) -> None:
     if not x.ndim:
         raise InvalidValueError("x needs a last axis to normalize over; got a 0-d array")

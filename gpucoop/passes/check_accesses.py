@@ -14,6 +14,7 @@ from gpucoop.dialects import kernel, nvvm, types
 from gpucoop.dialects.views import Access, Index, access_of, slices_of
 from gpucoop.dialects.walks import find_ops, ops_in
 from gpucoop.passes.rewriting import KernelPass, before
+from gpucoop.passes.skipping import Skipper
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 _WITH_OWN_RULES = (
@@ -31,16 +32,26 @@ _WITH_OWN_RULES = (
 
 @dataclass(frozen=True)
 class CheckAccesses(KernelPass):
-    """Asserts that indices are in bounds and that divisors are not zero. For the simulator."""
+    """Asserts that indices are in bounds and that divisors are not zero.
+
+    The simulator stops at a failed assertion, but a GPU goes on. So with `skips`, an access that
+    fails does nothing and reads zeros, as does one through a view that has failed.
+    """
 
     name = "check-accesses"
 
+    skips: bool = False
+
     def apply_to(self, function: kernel.FuncOp) -> None:
         special = set(find_ops(function, *_WITH_OWN_RULES, *types.INTEGER_DIVISIONS))
+        skipper = Skipper() if self.skips else None
         for op in ops_in(function):
+            earlier = op.prev_op
             if op in special or ((access := access_of(op)) and not _is_plainly_inside(access)):
                 with before(op):
                     _check(op)
+            if skipper:
+                skipper.protect(op, earlier)
 
 
 def _is_plainly_inside(access: Access) -> bool:

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from gpucoop.passes.check_accesses import CheckAccesses
+from gpucoop.passes.check_host_code import CheckHostCode
 from gpucoop.passes.count_stages import CountStages
 from gpucoop.passes.expand_math import ExpandMath
 from gpucoop.passes.expand_providers import ExpandHostProviders, ExpandProviders
@@ -92,4 +93,5 @@ ALL_PASSES: tuple[type[ModulePass], ...] = (
     Compile,
     *dict.fromkeys(map(type, pipeline(DEFAULT_ARCHITECTURE))),
     CheckAccesses,
+    CheckHostCode,
 )

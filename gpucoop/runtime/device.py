@@ -1,6 +1,7 @@
 """What a GPU and the simulator have in common."""
 
 import math
+import os
 import struct
 import weakref
 from abc import ABC, abstractmethod
@@ -37,6 +38,8 @@ class AnswerBuffer(Protocol):
 
 class Device(ABC):
     is_simulated: bool
+    is_checked = False
+    """Whether it is a GPU that checks indices."""
     name = "simulator"
     ordinal: int
     """The device number of the arrays that it holds."""
@@ -178,3 +181,11 @@ def require_resident(image: KernelImage, grid: tuple[int, int, int], most: int) 
             f"the blocks of {image.name} wait for each other, so all must be resident, and this "
             f"device holds {most}; got {blocks}. Ask kernel.resident_blocks(...) for the most"
         )
+
+
+def is_set(variable: str, default: str, other: str) -> bool:
+    """Whether an environment variable has the other of its two values."""
+    value = os.environ.get(variable) or default
+    if value not in (default, other):
+        raise InvalidValueError(f"{variable} is {default!r} or {other!r}; got {value!r}")
+    return value == other

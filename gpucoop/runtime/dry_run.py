@@ -24,7 +24,9 @@ class ImaginaryMemory:
         self._device, self._lowest = device, 2**60
 
     def allocate(self, shape: tuple[int, ...], dtype: Any, on_host: bool = False) -> ArrayView:
-        layout = layout_of(dtype, shape)
+        return self.holding(layout_of(dtype, shape), on_host)
+
+    def holding(self, layout: Layout, on_host: bool = False) -> ArrayView:
         self._lowest = self._lowest - layout.high & -LINE_BYTES
         return ArrayView(self._lowest, layout, HOST if on_host else self._device, Allocation())
 

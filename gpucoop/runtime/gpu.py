@@ -1,5 +1,6 @@
 """A GPU as a device."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -15,7 +16,7 @@ from gpucoop.runtime import driver, interop
 from gpucoop.runtime.answers import MappedBuffer
 from gpucoop.runtime.calls import WAITS, Call
 from gpucoop.runtime.collector import collecting_afterwards
-from gpucoop.runtime.device import AnswerBuffer, Device
+from gpucoop.runtime.device import AnswerBuffer, Device, is_set
 from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.driver import call, cuda
 from gpucoop.runtime.error_buffer import ErrorBuffer
@@ -62,8 +63,9 @@ class Gpu(Device):
             which = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(call(cuda.cuDeviceGetAttribute, which, handle))
 
-        capability = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        super().__init__(target_for_device(*capability))
+        major, minor = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        super().__init__(target_for_device(major, minor, os.environ.get("GPUCOOP_ARCH")))
+        self.is_checked = is_set("GPUCOOP_CHECK", "0", "1")
         self.ordinal, self.processors = ordinal, attribute("MULTIPROCESSOR_COUNT")
         self.name = call(cuda.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
         self.total_bytes = int(call(cuda.cuDeviceTotalMem, handle))

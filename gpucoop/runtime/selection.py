@@ -41,6 +41,11 @@ def device_for(arrays: Sequence[ArrayView]) -> Device:
     return _device(DEFAULT_ARCHITECTURE)
 
 
+def device_at(ordinal: int) -> Device:
+    """The device for arrays that lie on this GPU, or on the host."""
+    return device_for([]) if ordinal == HOST else _device(ordinal)
+
+
 def synchronize() -> None:
     """Wait for every GPU that gpucoop has used, and raise any error that a kernel reported."""
     for device in list(_devices.values()):

@@ -24,6 +24,7 @@ from gpucoop.runtime.device import (
     AnswerBuffer,
     Device,
     has_blocks,
+    is_set,
     require_resident,
 )
 from gpucoop.runtime.executable import Launcher
@@ -37,22 +38,14 @@ _RESIDENT_THREADS = 2**16  # Each takes a few pages of the host's memory.
 _PROCESSORS_OF_A_LARGE_GPU, _MOST_BLOCKS_OF_A_PROCESSOR, _RESERVED_SHARED_BYTES = 132, 32, 1024
 
 
-def _is_set(variable: str, default: str, other: str) -> bool:
-    """Whether it has the other of its two values."""
-    value = os.environ.get(variable) or default
-    if value not in (default, other):
-        raise InvalidValueError(f"{variable} is {default!r} or {other!r}; got {value!r}")
-    return value == other
-
-
 def _settings() -> Settings:
     if not (seed := os.environ.get("GPUCOOP_SEED") or "0").isdecimal():
         raise InvalidValueError(f"GPUCOOP_SEED is a whole number; got {seed!r}")
     return Settings(
-        starts_last_block=_is_set("GPUCOOP_BLOCK_ORDER", "ascending", "descending"),
+        starts_last_block=is_set("GPUCOOP_BLOCK_ORDER", "ascending", "descending"),
         seed=int(seed),
-        descending=_is_set("GPUCOOP_THREAD_ORDER", "ascending", "descending"),
-        checks_races=not _is_set("GPUCOOP_CHECK_RACES", "1", "0"),
+        descending=is_set("GPUCOOP_THREAD_ORDER", "ascending", "descending"),
+        checks_races=not is_set("GPUCOOP_CHECK_RACES", "1", "0"),
     )
 
 

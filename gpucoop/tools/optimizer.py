@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DenseArrayBase, ModuleOp, StringAttr
@@ -19,11 +20,13 @@ from gpucoop.dialects.kernel import BLOCK_AXES, GRID_AXES, kernels_of
 from gpucoop.dialects.remarks import remarks_of, strings_from_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.errors import Error, InvalidValueError
+from gpucoop.jit.lazy import exporting
 from gpucoop.passes.launch_shape import LaunchShape
 from gpucoop.passes.pipeline import ALL_PASSES
-from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
+from gpucoop.runtime.files import replacing
+from gpucoop.target import DEFAULT_ARCHITECTURE, Target, target_named
 from gpucoop.tools import text
-from gpucoop.tools.files import read_text, replacing
+from gpucoop.tools.files import read_text
 
 _SEPARATOR = "// -----"
 _WITHOUT_EFFECT = ("frontend", "allow_unregistered_dialect", "no_implicit_module", "shrink")
@@ -106,6 +109,15 @@ class OptTool(xDSLOptMain):
         except metadata.PackageNotFoundError:
             self.version_format = "gpucoop, not installed, on xDSL {xdsl_version}"  # type: ignore[misc]
         super().register_all_arguments(arg_parser)
+        arg_parser.add_argument(
+            "--export", metavar="FOLDER", help="write a C header and an object file for @main"
+        )
+        arg_parser.add_argument(
+            "--arch", action="append", help="an architecture to export for; give it once for each"
+        )
+        arg_parser.add_argument(
+            "--name", help="the name of the export; by default that of the file"
+        )
         for action in arg_parser._actions:
             if action.dest in _WITHOUT_EFFECT:
                 action.help = argparse.SUPPRESS
@@ -120,6 +132,12 @@ class OptTool(xDSLOptMain):
     def run(self) -> None:
         """Runs like xDSL's tool, but errors name a source line, and no output is half written."""
         source, name = read_text(self.args.input_file)
+        if self.args.export is not None:
+            return self._export(text.parse(source, name))
+        if self.args.arch or self.args.name:
+            raise InvalidValueError(
+                "--arch and --name go with --export; else use -p 'compile{arch=...}'"
+            )
         outputs, lines_before = [], 0
         for chunk in source.split(_SEPARATOR) if self.args.split_input_file else [source]:
             try:
@@ -136,6 +154,20 @@ class OptTool(xDSLOptMain):
         else:
             with replacing(self.args.output_file) as file:
                 file.write(result.encode())
+
+    def _export(self, module: ModuleOp) -> None:
+        self.apply_passes(module)
+
+        def build(target: Target) -> Any:
+            own = module.clone()
+            return exporting.built(
+                exporting.source_of(own, text.host_function(own, "main")), target
+            )
+
+        name = self.args.name or Path(self.args.input_file or "main").stem
+        print(
+            exporting.export(self.args.export, name, self.args.arch or DEFAULT_ARCHITECTURE, build)
+        )
 
     def _process(self, module: ModuleOp) -> str:
         self.apply_passes(module)

@@ -16,20 +16,21 @@ from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
 from gpucoop.errors import Error, InvalidTypeError, InvalidValueError
 from gpucoop.jit.compiler import compile_module
+from gpucoop.runtime.files import replacing
 from gpucoop.runtime.host_library import facts_of
 from gpucoop.runtime.interop import view_of
 from gpucoop.runtime.selection import device_for
 from gpucoop.runtime.views import ArrayView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 from gpucoop.tools import text
-from gpucoop.tools.files import read_text, replacing
+from gpucoop.tools.files import read_text
 from gpucoop.tools.inputs import Input, read_inputs
 from gpucoop.tools.signs import Signs
 
 
 def run(options: argparse.Namespace) -> None:
     module = text.parse(*read_text(options.program))
-    main = _host_function(module, options.function)
+    main = text.host_function(module, options.function)
     parameters, wanted = main.body.block.args, main.body.block.arg_types
     inputs = read_inputs(options.inputs, [each.name_hint for each in parameters])
     if len(inputs) != len(parameters):
@@ -56,13 +57,6 @@ def run(options: argparse.Namespace) -> None:
         raise InvalidValueError(f"@{options.function} failed: {error}", location_of(main)) from None
     device.synchronize()
     _write(list(map(_result, results, result_dtypes)), options.output)
-
-
-def _host_function(module: ModuleOp, name: str) -> func.FuncOp:
-    for op in module.ops:
-        if isinstance(op, func.FuncOp) and op.sym_name.data == name and op.body.blocks:
-            return op
-    raise InvalidValueError(f"the file defines no func.func @{name}")
 
 
 def _argument(given: Input, type_: Attribute) -> ArrayView | float:

@@ -16,7 +16,7 @@ from gpucoop.dialects import coop, copy, host, kernel, kmeans, norm, nvvm, tile
 from gpucoop.dialects.locations import location_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.encodings.dialect import dialect as codec_dialect
-from gpucoop.errors import CompileError, Location
+from gpucoop.errors import CompileError, InvalidValueError, Location
 
 OWN_DIALECTS = (
     kernel.Kernel,
@@ -139,3 +139,10 @@ def parse(text: str, file: str = "<text>", lines_before: int = 0) -> builtin.Mod
         raise CompileError(_complaint(error), parser.locate()) from None
     verify(module)
     return module
+
+
+def host_function(module: builtin.ModuleOp, name: str) -> func.FuncOp:
+    for op in module.ops:
+        if isinstance(op, func.FuncOp) and op.sym_name.data == name and op.body.blocks:
+            return op
+    raise InvalidValueError(f"the file defines no func.func @{name}")

@@ -1,4 +1,4 @@
-"""examples/cross_entropy.py: kernels as torch operators."""
+"""examples/cross_entropy.py: a program and its backward program."""
 
 import importlib
 import subprocess
@@ -57,11 +57,6 @@ def test_one_graph_serves_several_shapes(torch, example):
     compiled = torch.compile(example.cross_entropy, fullgraph=True, dynamic=True)
     for shape in [(20, 3000), (7, 500)]:
         check(torch, compiled, *batch(torch, *shape, torch.bfloat16))
-
-
-def test_torch_accepts_the_registrations(torch, example):
-    results = torch.library.opcheck(example.row_losses, batch(torch, 20, 300, torch.float32))
-    assert set(results.values()) == {"SUCCESS"}
 
 
 def test_bad_targets_are_errors(torch, example):

@@ -65,7 +65,7 @@ def test_inference_tensors_can_be_written(torch):
 
 def test_a_tangent_or_a_gradient_is_not_dropped(torch):
     forward_ad, x = torch.autograd.forward_ad, torch.ones(32, device="cuda")
-    for call in quadrupled, lambda x: gp.rms_norm(x, None):
+    for call in quadrupled, gp.algorithms.scan:
         for _ in range(3):
             call(x)
         with pytest.raises(ValueError, match="has no gradient, and this array requires one"):
@@ -86,8 +86,7 @@ def test_tensors_without_memory_are_refused(torch):
             gp.rms_norm(each, None)
     torch.cuda.synchronize()
     freed.untyped_storage().resize_(0)
-    fake = torch._subclasses.FakeTensorMode().from_tensor(x)
-    for tensor in *views, fake, torch.masked.masked_tensor(x, x > 0):
+    for tensor in *views, torch.masked.masked_tensor(x, x > 0):
         with pytest.raises(gp.Error, match=r"has no memory|stands for other memory|is masked"):
             gp.rms_norm(tensor, None)
     torch.cuda.synchronize()
@@ -114,7 +113,7 @@ def test_results_are_in_the_library_of_the_first_array(torch):
         for _ in range(3):
             result = quadrupled(x)
             assert (type(result), result.device, result.tolist()) == (type(x), x.device, [4] * 32)
-    assert jnp.from_dlpack(quadrupled(jnp.ones(32))).tolist() == [4] * 32
+    assert (quadrupled(jnp.ones(32)) + 1).tolist() == [5] * 32
 
 
 def test_a_returned_view_shares_its_arrays_memory(torch):

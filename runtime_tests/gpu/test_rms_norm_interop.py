@@ -53,8 +53,7 @@ def test_a_repeated_call_notices_what_has_changed(torch, check):
     for _ in range(2):
         with torch.no_grad():
             check(gp.rms_norm(x, parameter), x, weight)
-    with pytest.raises(gp.Error, match="no gradient"):
-        gp.rms_norm(x, parameter)
+    assert gp.rms_norm(x, parameter).requires_grad
 
 
 def test_it_keeps_to_a_given_stream(torch, check):

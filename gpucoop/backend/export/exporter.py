@@ -88,10 +88,13 @@ class Exporter(ABC):
         function.require_block()
         require_room_for_parameters(function)
         self.function = function
-        self.target = target
         self.symbol = "gpucoop_" + re.sub(r"\W", "_", function.sym_name.data, flags=re.ASCII)
-        self.module = ir.Module(self.symbol)
+        self.start(ir.Module(self.symbol), target)
         self.module.triple = triple
+
+    def start(self, module: LLVM, target: Target) -> None:
+        """What any function needs, also one of the host."""
+        self.module, self.target = module, target
         self.builder: LLVM = None
         self.sites: list[Site] = []
         self._values: dict[SSAValue, Exported] = {}
@@ -106,12 +109,12 @@ class Exporter(ABC):
     @abstractmethod
     def pointer_type(self, space: str) -> LLVM: ...
 
-    @abstractmethod
-    def shared_base(self) -> LLVM: ...
+    def shared_base(self) -> LLVM:
+        raise NotImplementedError
 
-    @abstractmethod
     def shared_address(self, pointer: LLVM) -> LLVM:
         """A pointer into shared memory as 32 bits."""
+        raise NotImplementedError
 
     @abstractmethod
     def extend_half(self, bits: LLVM, type_: Attribute) -> LLVM:
@@ -122,8 +125,11 @@ class Exporter(ABC):
         """A float32 or a float64 as a 16-bit float, rounded once."""
 
     def safe_divisor(self, dividend: LLVM, divisor: LLVM) -> LLVM:
-        """The divisor to use in a signed division."""
-        return divisor
+        """The divisor, or 1 for the least integer over -1, which traps on x86 and not on a GPU."""
+        builder, type_ = self.builder, divisor.type
+        is_least = builder.icmp_signed("==", dividend, type_(-(1 << type_.width - 1)))
+        overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
+        return builder.select(overflows, type_(1), divisor)
 
     def before_op(self, op: Operation) -> None:  # noqa: B027
         """A hook that runs before each op is exported."""

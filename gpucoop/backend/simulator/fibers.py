@@ -94,13 +94,6 @@ class FiberExporter(Exporter):
     def round_to_half(self, value: LLVM, type_: Attribute) -> LLVM:
         return halves.round_to(self, value, type_)
 
-    def safe_divisor(self, dividend: LLVM, divisor: LLVM) -> LLVM:
-        """The divisor, or 1 for the least integer over -1, which traps on x86 and not on a GPU."""
-        builder, type_ = self.builder, divisor.type
-        is_least = builder.icmp_signed("==", dividend, type_(-(1 << type_.width - 1)))
-        overflows = builder.and_(is_least, builder.icmp_signed("==", divisor, type_(-1)))
-        return builder.select(overflows, type_(1), divisor)
-
     def at_back_edge(self, loop: Operation) -> None:
         """Yield now and then, for the sake of spin waits and of Ctrl-C."""
         builder = self.builder

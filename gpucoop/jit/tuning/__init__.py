@@ -4,25 +4,33 @@ import functools
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from types import FunctionType, MethodType
-from typing import Any, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
+from gpucoop.builder import nested
 from gpucoop.builder.context import is_tracing
 from gpucoop.builder.syntax.pickling import Contents, Decorated
-from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
+from gpucoop.errors import Error, InvalidTypeError, InvalidValueError, describe, first_that_works
+from gpucoop.jit.dispatch import Architectures, Backward, Folder, export_first
+from gpucoop.jit.frameworks import framework_for, is_in_dynamo, launcher_in_dynamo
 from gpucoop.jit.inspection import Compiled, Explanation
 from gpucoop.jit.kernel import Kernel
 from gpucoop.jit.specialization import Specializer
 from gpucoop.jit.tuning.keys import glance, name_of
-from gpucoop.jit.tuning.search import Candidate, Choice, Search, first_that_works
+from gpucoop.jit.tuning.search import Candidate, Choice, Search
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.selection import device_for
 from gpucoop.target import DEFAULT_ARCHITECTURE
 
 _MOST_CHOICES = 1024
 _MOST_REMEMBERED = 4096
+
+
+class _ByChoice(NamedTuple):
+    grids: list[Any]
 
 
 class Tuned(Decorated):
@@ -33,6 +41,7 @@ class Tuned(Decorated):
     def __init__(self, subject: Kernel | Specializer, choices: Sequence[dict[str, Any]]) -> None:
         functools.update_wrapper(self, subject, updated=())
         self._subject, self._choices = subject, choices
+        self._signature = subject._signature
         self._program = subject._program if isinstance(subject, Kernel) else subject
         parameters = subject._signature.parameters
         self._parameters = {each.name for each in parameters}
@@ -46,12 +55,18 @@ class Tuned(Decorated):
             raise InvalidTypeError(f"{subject._signature.name} has no parameter {min(others)!r}")
 
     def __call__(self, /, *arguments: Any, stream: Any = None, **keywords: Any) -> Any:
+        if is_in_dynamo():
+            from gpucoop.jit.frameworks import dynamo
+
+            return dynamo.call(self, None, arguments, keywords, stream)
         if isinstance(self._subject, Kernel):
             self._subject()  # It says how to launch.
         return self._launch((None, None, stream), *arguments, **keywords)
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., Any]:
         """The grid and the block may each be a function of some of the choice's names."""
+        if is_in_dynamo():
+            return functools.partial(self._launch_in_dynamo, shape)
         if not isinstance(self._subject, Kernel):
             raise InvalidTypeError(f"{self._subject._signature.name} is a program; call it")
         return MethodType(self._launch, self._subject[shape].__self__)  # type: ignore[attr-defined]
@@ -81,17 +96,72 @@ class Tuned(Decorated):
 
         return first_that_works(with_choice, len(self._choices))
 
+    def export(
+        self,
+        folder: Folder,
+        /,
+        *arguments: Any,
+        block: Any = None,
+        arch: Architectures = DEFAULT_ARCHITECTURE,
+        name: str | None = None,
+        **keywords: Any,
+    ) -> Path:
+        """Export what `compile` would take for each architecture."""
+        return export_first(
+            folder, name, arch, list(self._candidates(((1, block), arguments, keywords)))
+        )
+
+    def backward(self, program: Backward, /) -> Backward:
+        """As for a program."""
+        if isinstance(self._subject, Kernel):
+            raise InvalidTypeError(
+                "a kernel has no result, and so no gradient; call it in a program"
+            )
+        for each in self._programs.values():
+            each.backward(program)
+        return program
+
     def _launch(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Any:
-        choice = Choice(0) if is_tracing() else self._choice_for(shape, arguments, keywords)
+        choice = Choice(0) if is_tracing() else self._remembered(shape, arguments, keywords)
+        if choice is None:
+            leaves = nested.flatten(packed := (shape[:2], arguments, keywords))[0]
+            if framework := framework_for(leaves, self._program._backward is not None):
+                return framework.call(self, packed, shape[2])
+            choice = self._found(shape, arguments, keywords)
         program, given = self._candidate(shape, arguments, keywords, choice)
         return program._fast[tuple(map(type, given))](shape[2], *given)
 
-    def _choice_for(self, shape: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Choice:
-        key = _block_of(shape), glance(arguments, keywords, self._exact)
+    def _launch_in_dynamo(self, shape: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Any:
+        """A graph cannot hold a function of the call's sizes, but it can hold what that gives."""
+        each = [self._constants(Choice(n), keywords) for n in range(len(self._choices))]
+        grids = _ByChoice([_evaluated(shape[0], constants) for constants in each])
+        return launcher_in_dynamo(self, (grids, *shape[1:]))(*arguments, **keywords)
+
+    def _candidates(self, packed: Any) -> Iterator[Candidate]:
+        shape, arguments, keywords = packed
+        choices = map(Choice, range(len(self._choices)))
+        return (self._candidate(shape, arguments, keywords, each) for each in choices)
+
+    def _chosen(self, packed: Any, stream: Any) -> Candidate:
+        shape, arguments, keywords = packed
+        call = (*shape, stream), arguments, keywords
+        return self._candidate(*call, self._remembered(*call) or self._found(*call))
+
+    def _remembered(
+        self, shape: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> Choice | None:
+        try:
+            key = _block_of(shape), glance(arguments, keywords, self._exact)
+        except (
+            Error
+        ):  # An array may be one that a framework traces with. If not, a search says why.
+            return None
         choice, device = self._known.get(key, (None, None))
         # Arrays on the host go to whichever device is current, so that is asked again.
-        if choice is not None and (device is None or device is device_for([])):
-            return choice
+        return choice if device is None or device is device_for([]) else None
+
+    def _found(self, shape: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Choice:
+        key = _block_of(shape), glance(arguments, keywords, self._exact)
         search = self._search(shape, arguments, keywords)
         choice, is_settled = search.run(shape[2])
         if len(self._known) > _MOST_REMEMBERED:
@@ -144,6 +214,7 @@ class Tuned(Decorated):
             del named[name]
         if isinstance(self._subject, Kernel):
             grid, block = (_evaluated(each, constants) for each in shape[:2])
+            grid = grid.grids[choice.number] if isinstance(grid, _ByChoice) else grid
             given = self._subject._given(grid, block, arguments, named)
         else:
             given = self._subject._bind(*arguments, **named)
@@ -178,7 +249,7 @@ def _block_of(shape: Sequence[Any]) -> Any:
 def _names(extents: Any, constants: dict[str, Any]) -> list[str]:
     """The choices that a grid or a block takes, if it is a function."""
     if not isinstance(extents, FunctionType):
-        return []
+        return list(constants) if isinstance(extents, _ByChoice) else []
     code = extents.__code__
     if code.co_flags & inspect.CO_VARKEYWORDS:
         return list(constants)

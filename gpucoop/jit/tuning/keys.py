@@ -34,7 +34,7 @@ _readers: dict[type, Callable[[Any], Hashable]] = {}
 def _of_array(array: Any) -> Any:
     view = view_of(array)
     if (library := view.library) is None or view.owner is not array:
-        return view.layout, view.device, view.pointer % WIDEST_ACCESS_BYTES
+        return _at_a_glance(view)
     facts = f"{library.layout}, {library.pointer} % {WIDEST_ACCESS_BYTES}".format("array")
     _readers[type(array)] = generated(f"read = lambda array: ({facts})", library.names)["read"]
     return _at_a_glance(array)
@@ -48,6 +48,8 @@ def _at_a_glance(thing: Any) -> Any:
             return view_of(thing)
     if thing is None:
         return None
+    if isinstance(thing, ArrayView):
+        return thing.layout, thing.device, thing.pointer % WIDEST_ACCESS_BYTES
     if is_array(thing):
         return _of_array(thing)
     if nested.is_container(thing):

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from gpucoop.errors import Error
+from gpucoop.errors import Error, first_that_works
 from gpucoop.jit import compiler
 from gpucoop.jit.specialization import Arguments, Specializer, Variant
 from gpucoop.jit.tuning import forks, keys, timing
@@ -15,8 +15,6 @@ from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.dry_run import DryRun
 from gpucoop.runtime.views import HOST
-
-Result = TypeVar("Result")
 
 
 class Choice(NamedTuple):
@@ -37,17 +35,6 @@ class Candidate(NamedTuple):
 
     def compiled(self, call: Call) -> Variant:
         return self.program._variant(call, self.classified(call))
-
-
-def first_that_works(attempt: Callable[[int], Result], count: int) -> Result:
-    """If none does, it raises what the first has."""
-    errors = []
-    for number in range(count):
-        try:
-            return attempt(number)
-        except Error as error:
-            errors.append(error)
-    raise errors[0]
 
 
 class Search:

@@ -25,6 +25,7 @@ class _Copyto(LibraryCall):
     """Outside a program it also copies types that the IR lacks, in steps on types that it has."""
 
     subject = "copy.strided"
+    has_results = False
 
     def __init__(self, function: Any) -> None:
         super().__init__(*self._adopt(function))

@@ -20,7 +20,7 @@ def view_of(array: Any, current_stream: Callable[[int], int]) -> ArrayView:
         return replace(own, owner=array, is_whole=True)
     try:
         view = _by_dlpack(array, current_stream) if _has_dlpack(array) else _by_interface(array)
-    except (BufferError, TypeError) as error:
+    except (AttributeError, BufferError, TypeError) as error:
         raise _unshared(array, error) from None
     return replace(view, is_read_only=True) if _is_jax(array) else view
 

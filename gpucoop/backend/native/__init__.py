@@ -1,0 +1,1 @@
+"""A host function as machine code with its kernels' PTX, for C programs to link."""

@@ -1,0 +1,114 @@
+"""What `torch.compile` reads in place of a call. It then runs the call itself, on fake tensors.
+
+A graph holds only tensors and numbers. So all else is set aside under a name as the graph is made.
+"""
+
+import ctypes
+import threading
+from dataclasses import fields
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import torch
+
+from gpucoop.builder import nested
+from gpucoop.errors import InvalidValueError
+
+_set_aside: list[Any] = []
+_results = SimpleNamespace()
+_latest = threading.local()
+"""Dynamo runs a node as it adds it, and the node leaves its result's nesting here."""
+
+
+def call(owner: Any, shape: Any, arguments: Any, keywords: dict[str, Any], stream: Any) -> Any:
+    """`owner[shape](...)`, or without a shape `owner(...)`."""
+    if stream is not None:
+        raise InvalidValueError("torch.compile picks the stream, so give no stream=")
+    values = _node(_encoded((owner, shape, arguments, keywords)))
+    return _nested(getattr(_results, _latest_result()), iter(values))
+
+
+def _encoded(thing: Any) -> Any:
+    """A value of the graph as it is, a container as a pair, and all else as a tuple of its name."""
+    if thing is None or isinstance(thing, (torch.Tensor, int, float, str, torch.dtype)):
+        return thing
+    if isinstance(thing, (tuple, list)):
+        kind = tuple if isinstance(thing, torch.Size) else type(thing)
+        return _container(kind, None), [_encoded(each) for each in thing]
+    if isinstance(thing, dict):
+        return _container(dict, tuple(thing.keys())), [_encoded(each) for each in thing.values()]
+    if isinstance(thing, FunctionType) and not (thing.__code__.co_freevars or thing.__defaults__):
+        return (_constant(thing),)  # It may be written in the compiled function, and so have no id.
+    if isinstance(thing, type) or not (names := _fields_of(type(thing))):
+        return (_object_at(id(thing)),)  # Its id has Dynamo compile again for another object.
+    return _container(type(thing), names), [_encoded(getattr(thing, name)) for name in names]
+
+
+def _decoded(thing: Any) -> Any:
+    if isinstance(thing, torch.SymFloat | torch.SymBool):
+        return float(thing) if isinstance(thing, torch.SymFloat) else bool(thing)
+    if not isinstance(thing, tuple):
+        return thing
+    named = _set_aside[int(thing[0])]
+    return named.holding(list(map(_decoded, thing[1]))) if thing[1:] else named
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _fields_of(kind: type) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(kind)) if nested.is_record_type(kind) else ()
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _container(kind: type, names: tuple[Any, ...] | None) -> str:
+    return str(_constant(nested.Container(kind, names)))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _constant(thing: Any) -> str:
+    _set_aside.append(thing)
+    return str(len(_set_aside) - 1)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _object_at(address: int) -> str:
+    """Not every version of Dynamo passes an object to such a function. It does keep it alive."""
+    return str(_constant(ctypes.cast(address, ctypes.py_object).value))
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _node(encoded: Any) -> tuple[Any, ...]:
+    owner, shape, arguments, keywords = _decoded(encoded)
+    results, nesting = nested.flatten(
+        (owner if shape is None else owner[shape])(*arguments, **keywords)
+    )
+    _latest.result = _described(nesting, iter(results))
+    return tuple(filter(_is_in_the_graph, results))
+
+
+def _is_in_the_graph(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor | torch.SymInt)
+
+
+def _described(structure: nested.Structure, leaves: Any) -> tuple[Any, ...]:
+    """A result as plain tuples: () for a value of the graph, one constant, or a container."""
+    if structure is None:
+        return () if _is_in_the_graph(leaf := next(leaves)) else (leaf,)
+    (kind, names, _), parts = structure
+    return kind, names, tuple(_described(each, leaves) for each in parts)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _latest_result() -> str:
+    """Only literals can be constants, so Dynamo reads the nesting itself as an attribute."""
+    setattr(_results, name := f"result{len(vars(_results))}", _latest.result)
+    return name
+
+
+def _nested(described: tuple[Any, ...], values: Any) -> Any:
+    if len(described) < 2:
+        return described[0] if described else next(values)
+    kind, names, parts = described
+    items = [_nested(each, values) for each in parts]
+    return (
+        kind(*items) if hasattr(kind, "_fields") else nested.Container(kind, names).holding(items)
+    )

@@ -1,0 +1,321 @@
+"""Calls under torch.compile and autograd: with host tensors on the simulator, and on a GPU."""
+
+import pickle
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pytest
+
+import gpucoop as gp
+from gpucoop import host
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture
+def randn(device):
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    place = "cuda" if device == "cuda" else "cpu"
+    return lambda *shape, **options: torch.randn(shape, device=place, **options)
+
+
+class Counted:
+    """Compiles a function as one graph, and counts how often."""
+
+    def __init__(self, function, **options):
+        def backend(graph, inputs):
+            self.graphs += 1
+            return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+        self.graphs = 0
+        self.run = torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+@gp.kernel
+def apply(function, x, out):
+    i = gp.block_idx.x * gp.block_dim.x + gp.thread_idx.x
+    if i < len(x):
+        out[i] = function(x[i])
+
+
+@gp.program
+def mapped(x, function):
+    out = gp.empty_like(x)
+    apply[gp.ceil_divide(len(x), 32), 32](function, x, out)
+    return out
+
+
+def cube(x):
+    return x * x * x
+
+
+def test_a_kernel_writes_its_argument_for_any_length(randn):
+    def twice(x):
+        out = torch.empty_like(x)
+        apply[(len(x) + 31) // 32, 32](cube, x + 1, out)
+        apply.launch(lambda y: -y, out, x, grid=(len(x), 1), block=1)
+        return out * 2
+
+    compiled = Counted(twice, dynamic=True)
+    for length in 5, 40, 77:
+        wanted = ((x := randn(length)) + 1) ** 3
+        torch.testing.assert_close((compiled.run(x), x), (wanted * 2, -wanted))
+    assert compiled.graphs == 1
+
+
+def test_another_function_or_program_compiles_again(randn):
+    def times(factor):
+        return lambda y: y * factor
+
+    x, compiled = randn(9), Counted(lambda program, x, function: program(x, function))
+    for factor in 2, 3:
+        torch.testing.assert_close(compiled.run(mapped, x, times(factor)), x * factor)
+    assert compiled.run(gp.program(lambda x, _: gp.zeros(3, x.dtype)), x, cube).tolist() == [0] * 3
+
+
+class Halves(NamedTuple):
+    padded: object
+    rows: int
+
+
+@dataclass
+class Options:
+    extra: int
+    fill: float
+
+
+@gp.program
+def padded(arrays, options):
+    x = arrays["x"]
+    rows = max(len(x) // 2 + options.extra, 7) if len(x) > 4 else 1
+    out = gp.empty((x.shape[1], rows), x.dtype)
+    out[()] = options.fill
+    return {"halves": Halves(out.T, rows), "same": x, "name": "text"}
+
+
+def test_shapes_follow_from_the_ir(randn):
+    def call(x):
+        found = padded({"x": x}, Options(x.shape[1], 1.5))
+        return found["halves"].padded + found["halves"].rows, found["same"], found["name"]
+
+    compiled = Counted(call, dynamic=True)
+    for rows, columns in (6, 3), (20, 3), (31, 5), (4, 3):
+        wanted = max(rows // 2 + columns, 7) if rows > 4 else 1
+        found, same, name = compiled.run(x := randn(rows, columns))
+        assert found.tolist() == [[wanted + 1.5] * columns] * wanted
+        assert (same is x, name) == (True, "text")
+    assert compiled.graphs == 3  # One for each way through the program's comparisons.
+
+
+@gp.program
+def in_a_class(x):
+    return gp.zeros(host.size_class(len(x), [8, 64]), x.dtype)
+
+
+@gp.program
+def in_a_loop(x):
+    count = 1
+    while count < len(x):
+        count *= 3
+    return gp.zeros(count, x.dtype)
+
+
+@pytest.mark.parametrize(
+    ("program", "wanted"), [(in_a_class, [64, 8, 64]), (in_a_loop, [27, 9, 81])]
+)
+def test_a_size_that_is_no_formula(randn, program, wanted):
+    compiled = Counted(lambda x: program(x) + 1, dynamic=True)
+    assert [len(compiled.run(randn(n))) for n in (20, 5, 30)] == wanted
+
+
+def test_the_library(randn):
+    def work(x, centroids, copy):
+        gp.copyto(copy, x.T)
+        labels = gp.nearest(x, centroids, distances=False).labels
+        return labels, gp.algorithms.scan(x), gp.rms_norm(x, None, out=torch.empty_like(x))
+
+    compiled = Counted(work, dynamic=True)
+    for rows in 20, 50:
+        x, centroids, copy = randn(rows, 3), randn(4, 3), randn(3, rows)
+        wanted = (
+            torch.cdist(x, centroids).argmin(1).int(),
+            x.cumsum(1),
+            torch.rms_norm(x, [3], eps=1e-6),
+        )
+        torch.testing.assert_close((*compiled.run(x, centroids, copy), copy), (*wanted, x.T))
+    assert compiled.graphs == 1
+
+
+def test_a_program_that_waits(randn):
+    @gp.program
+    def first_again(x):
+        out = gp.empty_like(x)
+        out[()] = x[0]
+        return out
+
+    assert Counted(lambda x: first_again(x)).run(x := randn(5)).tolist() == [x[0].item()] * 5
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: gp.algorithms.select(x, x > 0), "depends on what an array holds"),
+        (gp.program(lambda x: x[1:]), "shares its memory with an argument"),
+        (lambda x: mapped(x, cube, stream=0), "give no stream="),
+        (lambda x: gp.rms_norm(x, x[1:]), "weight has the shape"),
+    ],
+)
+def test_what_cannot_be_traced_says_why(randn, call, message):
+    with pytest.raises(Exception, match=message):
+        Counted(lambda x: call(x)).run(randn(8))
+
+
+def test_a_tuned_program_and_kernel(randn):
+    @gp.autotune(threads=[32, 64])
+    @gp.program
+    def cubes(x, threads: gp.Const):
+        out = gp.empty_like(x)
+        apply[gp.ceil_divide(len(x), threads), threads](cube, x, out)
+        return out
+
+    tuned = gp.autotune(threads=[32, 64])(apply)
+
+    def both(x):
+        out = torch.empty_like(x)
+        tuned[lambda threads: gp.ceil_divide(len(x), threads), lambda threads: threads](
+            cube, x, out
+        )
+        return cubes(x) + out
+
+    compiled = Counted(both, dynamic=True)
+    for x in randn(50), randn(99):
+        torch.testing.assert_close(compiled.run(x), 2 * x**3)
+    assert compiled.graphs == 1
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: mapped(x, cube), lambda x: apply[1, 32](cube, x * 2, x)]
+)
+def test_opcheck(randn, call):
+    graph = torch.fx.experimental.proxy_tensor.make_fx(call, tracing_mode="fake")(randn(9))
+    (node,) = (each for each in graph.graph.nodes if "gpucoop" in str(each.target))
+    arguments = torch.fx.map_arg(node.args, lambda _: randn(9))
+    assert set(torch.library.opcheck(node.target, arguments).values()) == {"SUCCESS"}
+
+
+@gp.kernel
+def scale_rows(x, factors, out):
+    for i in range(gp.thread_idx.x, len(x), gp.block_dim.x):
+        out[i] = x[i] * factors[i]
+
+
+@gp.program
+def product(x, y):
+    out = gp.empty_like(x)
+    scale_rows[1, 32](x, y, out)
+    return out
+
+
+@gp.program
+def exp_times(x, y):
+    return product(mapped(x, gp.math.exp), y)
+
+
+@exp_times.backward
+@gp.program
+def exp_times_backward(gradient, result, x):
+    return {"x": product(gradient, result), "y": product(gradient, mapped(x, gp.math.exp))}
+
+
+@product.backward
+@gp.program
+def product_backward(gradient, x, y):
+    return {"x": product(gradient, y), "y": product(gradient, x)}
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_gradcheck(randn, compiles):
+    inputs = [randn(4, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    call = Counted(lambda x, y: exp_times(x * 2, y)).run if compiles else exp_times
+    assert torch.autograd.gradcheck(call, inputs)
+
+
+def test_a_gradient_is_never_dropped(randn):
+    x = randn(4, requires_grad=True)
+    for call in mapped, Counted(lambda *given: mapped(*given)).run:
+        with pytest.raises(Exception, match="mapped has no gradient"):
+            call(x, cube)
+    with pytest.raises(gp.Error, match="writes to 'out'"):
+        gp.rms_norm(x, None, out=(out := torch.zeros_like(x)))
+    assert not out.any()
+    with pytest.raises(gp.Error, match="product_backward has no gradient"):
+        torch.autograd.grad(product(x, x).sum(), x, create_graph=True)
+    (forgetful := gp.program(lambda x: mapped(x, cube))).backward(gp.program(lambda gradient: {}))
+    with pytest.raises(gp.Error, match="gives no gradient for 'x'"):
+        forgetful(x).sum().backward()
+    (result := exp_times(x, x)).detach().zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_a_pair_is_pickled_together(randn):
+    cloudpickle = pytest.importorskip("cloudpickle")
+    forward = gp.program(lambda x: mapped(x, cube))
+    forward.backward(gp.program(lambda gradient: {"x": mapped(gradient, cube)}))
+    copy, x = pickle.loads(cloudpickle.dumps(forward)), randn(3, requires_grad=True)
+    assert torch.autograd.grad(copy(x).sum() * 2, x)[0].tolist() == [8] * 3
+
+
+def in_float64(x, weight, gradient, eps):
+    given = [each.detach().double().requires_grad_() for each in (x, weight) if each is not None]
+    result = torch.nn.functional.rms_norm(given[0], x.shape[-1:], *given[1:], eps=eps)
+    return torch.autograd.grad(result, given, gradient.double())
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "size", "has_weight"),
+    [
+        ((2, 35, 100), "float32", 1, True),
+        ((7, 4099), "bfloat16", 1, True),
+        ((5, 1024), "float16", 1, False),
+        ((4, 17000), "float32", 1, True),
+        ((3, 40), "float32", 1e30, True),
+        ((3, 40), "float32", 1e-30, True),
+        ((0, 40), "float32", 1, True),
+    ],
+)
+@pytest.mark.parametrize("compiles", [False, True])
+def test_the_gradients_of_rms_norm(randn, shape, dtype, size, has_weight, compiles):
+    dtype, eps = getattr(torch, dtype), 1e-6 if size == 1 else 0.0
+    x, gradient = (randn(*shape) * size).to(dtype).requires_grad_(), randn(*shape).to(dtype)
+    weight = randn(shape[-1], dtype=dtype, requires_grad=True) if has_weight else None
+    norm = Counted(lambda *given: gp.rms_norm(*given)).run if compiles else gp.rms_norm
+    found = torch.autograd.grad(norm(x, weight, eps), [x, weight][: 1 + has_weight], gradient)
+    for own, wanted in zip(found, in_float64(x, weight, gradient, eps), strict=True):
+        largest = wanted.abs().max() if wanted.numel() else 0
+        torch.testing.assert_close(
+            own.double(), wanted, rtol=torch.finfo(dtype).eps, atol=1e-6 * largest
+        )
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_a_training_step_through_inductor(gpu, mode):
+    def loss(norm, x, weight, out):
+        apply[len(out), 1](cube, x.detach()[:, 0], out)
+        return (norm(x.sin(), weight) * out[:, None]).sum()
+
+    torch.compiler.reset()
+    compiled = torch.compile(
+        lambda *given: loss(gp.rms_norm, *given), fullgraph=True, dynamic=True, mode=mode
+    )
+    weight = torch.randn(96, device="cuda", requires_grad=True)
+    for rows in 40, 40, 40, 40, 70, 70, 70:
+        x, out = (
+            torch.randn(rows, 96, device="cuda", requires_grad=True),
+            torch.empty(rows, device="cuda"),
+        )
+        wanted = loss(lambda x, w: torch.rms_norm(x, [96], w, 1e-6), x, weight, out.clone())
+        found = compiled(x, weight, torch._dynamo.mark_static_address(out) or out)
+        gradients = [torch.autograd.grad(each, (x, weight)) for each in (found, wanted)]
+        torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
