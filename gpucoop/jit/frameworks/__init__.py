@@ -11,7 +11,11 @@ from typing import Any
 
 def is_in_dynamo() -> bool:
     """Whether `torch.compile` is reading this code, and not running it."""
-    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    return False
+
+
+# Dynamo reads this in the function's place. Asking torch would cost every call far more.
+is_in_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
 
 
 def launcher_in_dynamo(kernel: Any, shape: tuple[Any, ...]) -> Callable[..., Any]:

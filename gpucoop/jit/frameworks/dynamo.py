@@ -14,6 +14,7 @@ import torch
 from gpucoop.builder import nested
 from gpucoop.errors import InvalidValueError
 
+_NAME = "_gpucoop_name"
 _set_aside: list[Any] = []
 _results = SimpleNamespace()
 _latest = threading.local()
@@ -39,6 +40,9 @@ def _encoded(thing: Any) -> Any:
         return _container(dict, tuple(thing.keys())), [_encoded(each) for each in thing.values()]
     if isinstance(thing, FunctionType) and not (thing.__code__.co_freevars or thing.__defaults__):
         return (_constant(thing),)  # It may be written in the compiled function, and so have no id.
+    if isinstance(thing, FunctionType):
+        # For the id of a function, some versions of Dynamo compare only its code.
+        return (getattr(thing, _named(id(thing))),)
     if isinstance(thing, type) or not (names := _fields_of(type(thing))):
         return (_object_at(id(thing)),)  # Its id has Dynamo compile again for another object.
     return _container(type(thing), names), [_encoded(getattr(thing, name)) for name in names]
@@ -73,6 +77,16 @@ def _constant(thing: Any) -> str:
 def _object_at(address: int) -> str:
     """Not every version of Dynamo passes an object to such a function. It does keep it alive."""
     return str(_constant(ctypes.cast(address, ctypes.py_object).value))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _named(address: int) -> str:
+    """Gives a function an attribute with a name that is its alone, and tells which attribute."""
+    function = ctypes.cast(address, ctypes.py_object).value
+    name = getattr(function, _NAME, None)
+    if name is None or _set_aside[int(name)] is not function:  # `functools.wraps` copies it.
+        setattr(function, _NAME, _constant(function))
+    return _NAME
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]

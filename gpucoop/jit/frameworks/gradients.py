@@ -23,7 +23,7 @@ class Pair(NamedTuple):
     def to_save(self, result: Any) -> dict[str, Any]:
         """Only what the backward program names is kept for it."""
         wanted = {each.name for each in self.forward._backward._signature.parameters}
-        wanted -= set(getattr(self.forward._backward, "_choices", [()])[0])
+        wanted -= set(getattr(self.forward._backward, "_choices", [()])[0])  # It tunes those.
         return {name: x for name, x in (self.named | {RESULT: result}).items() if name in wanted}
 
     def places(self, is_array: Callable[[Any], bool]) -> list[tuple[str, int, Any]]:
