@@ -132,8 +132,10 @@ class Dispatcher(ABC):
     def _candidates(self, packed: Sequence[Any]) -> Iterator[tuple["Dispatcher", Sequence[Any]]]:
         yield self, packed
 
-    def _chosen(self, packed: Sequence[Any], stream: Any) -> tuple["Dispatcher", Sequence[Any]]:
+    def _chosen(self, packed: Any, stream: Any = None) -> tuple["Dispatcher", Sequence[Any]]:
         return self, packed
+
+    _untimed = _chosen
 
     def within(self, call: Call) -> Callable[..., Any]:
         """A function that runs this as part of an open call, on views."""

@@ -48,6 +48,7 @@ class Source(NamedTuple):
     """Of its arguments, with their signs."""
     packed: Sequence[bool]
     """Which arguments are packed in C order, whatever their types allow."""
+    examples: Sequence[object]
 
 
 def traced(program: Dispatcher, given: Sequence[Any], target: Target) -> Source:
@@ -71,6 +72,7 @@ def traced(program: Dispatcher, given: Sequence[Any], target: Target) -> Source:
             isinstance(x, ArrayView) and x.strides == layout_of(x.dtype, x.shape).strides
             for x in arguments.values
         ],
+        [getattr(each, "shape", each) for each in arguments.values],
     )
 
 
@@ -86,6 +88,7 @@ def source_of(module: ModuleOp, main: func.FuncOp) -> Source:
         names,
         kinds,
         [isinstance(getattr(x.type, "layout", None), NoneAttr) for x in given],
+        [None] * len(given),
     )
 
 
@@ -129,7 +132,7 @@ def built(source: Source, target: Target) -> tuple[Interface, Build]:
     written, facts = written_arguments(main), argument_facts(main)
     arguments = [
         _operand(each, names[n], source.dtypes[n], source.packed[n])._replace(
-            facts=facts[n], is_written=n in written
+            facts=facts[n], is_written=n in written, example=source.examples[n]
         )
         for n, each in enumerate(given)
     ]

@@ -82,13 +82,13 @@ def trace_host_code(
     arguments: Arguments,
     names: Sequence[str],
     location: Location | None,
-) -> tuple[func.FuncOp, Guards, Any]:
+) -> tuple[func.FuncOp, Guards, Captures, Any]:
     """The host function before any provider has looked at it, and its result as traced values."""
     tracer, main, guards = _begin(arguments, names, location)
-    with _without_our_frames(), Captures().recording(), tracer.active():
+    with _without_our_frames(), (captures := Captures()).recording(), tracer.active():
         result = _call(function, arguments, main)
         _return(main, nested.flatten(result)[0], location)
-    return main, guards, result
+    return main, guards, captures, result
 
 
 def _begin(

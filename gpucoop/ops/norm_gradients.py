@@ -15,7 +15,7 @@ from gpucoop.builder.coop.reduce import reduce
 from gpucoop.target import LINE_BYTES, MAX_BLOCK_THREADS, WARP_SIZE
 
 _LENGTH_CLASSES = [2**n for n in range(8, 15)]
-_VECTOR, _MOST_BLOCKS = 8, 16
+_VECTOR, _MOST_BLOCKS, _MOST_RESCALINGS = 8, 16, 2
 _ITEMS = 16
 _RESIDENT_THREADS = 512
 _AHEAD = 1
@@ -117,8 +117,10 @@ def rms_norm_backward(
 
         factor = gp.float32(1)
         square, product = moments(factor)
-        if not 2.0**-100 <= square < 2.0**100:  # A power of two brings the squares into range.
-            factor = gp.float32(2.0**90 if square < 1 else 2.0**-80)
+        for _ in range(_MOST_RESCALINGS):  # For a rare row, lest squares or products leave float32.
+            if 2.0**-40 <= square < 2.0**40:
+                break
+            factor *= min(max(gp.math.rsqrt(square), gp.float32(2.0**-60)), gp.float32(2.0**60))
             square, product = moments(factor)
         scale = gp.math.rsqrt(square)
         for first in firsts:

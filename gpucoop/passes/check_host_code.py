@@ -212,7 +212,9 @@ def _check_view(value: SSAValue) -> None:
             )
     if isinstance(value.type, MemRefType) and isinstance(value.owner, Operation):
         _check_facts(
-            array_of(value), Facts.from_attributes(value.owner.attributes), "an array that it makes"
+            array_of(value),
+            Facts.from_attributes(value.owner.attributes),
+            "sizes that give it workspace",
         )
 
 

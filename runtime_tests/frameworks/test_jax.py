@@ -120,3 +120,33 @@ def test_an_error_at_run_time_keeps_its_message(randn):
 
     with pytest.raises(Exception, match="the first is too small"):
         jax.jit(picky)(randn(4)).block_until_ready()
+
+
+def test_a_captured_value_is_read_when_the_call_is_made(randn):
+    settings = {}
+    program = gp.program(lambda x: (multiples(x, settings["factor"])["scaled"], settings["factor"]))
+    x, traced, found = randn(4), jax.jit(lambda x: program(x)[0]), []
+    for settings["factor"] in 1.0, 2.0, 3.0:
+        found.append((program(x), traced.lower(x).compile()))
+    for factor, ((result, constant), compiled) in enumerate(found, 1):
+        assert constant == factor
+        np.testing.assert_array_equal([result, compiled(x)], [np.asarray(x) * factor, x])
+
+
+def test_gradients_go_by_key_and_past_a_returned_argument(randn):
+    def loss(given):
+        return sum(program(given)).sum()
+
+    program = gp.program(lambda given: (multiples(given["w"], 3)["scaled"], given["w"]))
+    given = {"w": randn(2), "b": randn(2)}
+    with pytest.raises(gp.Error, match="has no gradient"):
+        jax.grad(loss)(given)
+    program.backward(
+        gp.program(
+            lambda gradient: {"given": {"w": multiples(gradient[0], 3)["scaled"], "b": None}}
+        )
+    )
+    assert {name: each.tolist() for name, each in jax.grad(loss)(given).items()} == {
+        "w": [4, 4],
+        "b": [0, 0],
+    }

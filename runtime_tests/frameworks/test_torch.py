@@ -319,3 +319,92 @@ def test_a_training_step_through_inductor(gpu, mode):
         found = compiled(x, weight, torch._dynamo.mark_static_address(out) or out)
         gradients = [torch.autograd.grad(each, (x, weight)) for each in (found, wanted)]
         torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@gp.program
+def with_keys(given):
+    return product(given["a"], mapped(given["b"], cube)), given["a"]
+
+
+@with_keys.backward
+@gp.program
+def with_keys_backward(gradient, given):
+    return {"given": {"b": None, "a": product(gradient[0], mapped(given["b"], cube))}}
+
+
+def test_gradients_go_by_key_and_past_a_returned_argument(randn):
+    a, b = randn(3, requires_grad=True), randn(3, requires_grad=True)
+    sum(with_keys({"a": a, "b": b})).sum().backward()
+    torch.testing.assert_close((a.grad, b.grad), (b**3 + 1, None))
+
+
+@gp.program
+def by_size(small, large):
+    (small if host.size_class(len(small), [4]) else large)[()] = 1
+
+
+def test_what_is_written_depends_on_a_size_class(randn):
+    compiled = Counted(lambda x: (by_size(a := x * 0, b := x * 0), a.sum(), b.sum()), dynamic=True)
+    assert [compiled.run(randn(n)) for n in (3, 6)] == [(None, 3, 0), (None, 0, 6)]
+
+
+@gp.kernel
+def write_then_read(first, second, out):
+    first[0] = 100
+    out[0] = second[0]
+
+
+@pytest.mark.parametrize(
+    "backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.exhaustive)]
+)
+def test_arguments_that_overlap(randn, backend):
+    def call(x, cut):
+        write_then_read[1, 1](*cut(y := x + 1), out := x.new_zeros(1))
+        return y + out
+
+    compiled = torch.compile(call, fullgraph=True, backend=backend, dynamic=True)
+    for cut in (
+        lambda y: (y[:2], y[:3]),
+        lambda y: (y, y),
+        lambda y: y.chunk(2)[::-1],
+        lambda y: (y.view(2, -1).T[0], y),
+    ):
+        for x in randn(6), randn(10):
+            torch.testing.assert_close(compiled(x, cut), call(x, cut))
+    with pytest.raises(Exception, match="without being a view of the same tensor"):
+        compiled(randn(6), lambda y: (y, y.detach()))
+
+
+@pytest.mark.parametrize(
+    "backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.exhaustive)]
+)
+def test_inputs_that_are_views_of_one_tensor(randn, backend):
+    compiled = torch.compile(
+        lambda *given: write_then_read[1, 1](*given), fullgraph=True, backend=backend
+    )
+    memory = randn(8)
+    compiled(memory[2:4], memory[2:5], memory[6:])
+    assert (memory == 100).nonzero().flatten().tolist() == [2, 6]
+
+
+def test_a_captured_value_that_changes(randn):
+    settings = {"factor": 2.0, "tag": 1}
+    scaled = gp.program(lambda x: (mapped(x, lambda y: y * settings["factor"]), settings["tag"]))
+    x, compiled = randn(4), Counted(lambda x: scaled(x))
+    for settings["factor"] in 2.0, 3.0:
+        torch.testing.assert_close(compiled.run(x), (x * settings["factor"], 1))
+    settings["tag"] = 2
+    with pytest.raises(gp.Error, match="what it captures has changed"):
+        compiled.run(x)
+
+
+@pytest.mark.parametrize(
+    ("size", "slope"), [(1e15, 1e25), (1e-14, 1e-30), (1e37, 1e30), (1e-36, 1e-9)]
+)
+def test_rms_norms_products_stay_in_range(randn, size, slope):
+    x, gradient = (randn(3, 40) * size).requires_grad_(), randn(3, 40) * slope
+    (found,), (wanted,) = (
+        torch.autograd.grad(gp.rms_norm(x, None, 0.0), x, gradient),
+        in_float64(x, None, gradient, 0.0),
+    )
+    torch.testing.assert_close(found.double(), wanted, rtol=0, atol=1e-6 * wanted.abs().max())

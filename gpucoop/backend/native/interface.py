@@ -41,6 +41,8 @@ class Operand(NamedTuple):
     """None for an array that is packed in C order."""
     facts: Facts = Facts()
     is_written: bool = False
+    example: object = None
+    """A number's value, or an array's shape, in the call that was exported."""
 
     def open_numbers(self) -> Iterator[tuple[str, int]]:
         """The extents and the strides that the caller passes."""
@@ -113,8 +115,9 @@ def _declaration(operand: Operand) -> str:
 
 
 def _described(operand: Operand) -> str:
+    example = "" if operand.example is None else f"; the example has {operand.example}"
     if operand.shape is None:
-        return operand.dtype.name
+        return operand.dtype.name + example
     strides = ", ".join("any" if each is None else str(each) for each in operand.strides or ())
     parts = [
         f"{len(operand.shape)}-d {operand.dtype.name}",
@@ -122,7 +125,7 @@ def _described(operand: Operand) -> str:
     ]
     if (alignment := operand.facts.align) > 1:
         parts += [f"aligned to {alignment} bytes"]
-    return ", ".join(parts + ["overlapping no other"] * operand.facts.disjoint)
+    return ", ".join(parts + ["overlapping no other"] * operand.facts.disjoint) + example
 
 
 _HEADER = """\

@@ -1,6 +1,6 @@
 """A call on tensors that are fake, or whose gradient torch records."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from gpucoop.builder import nested
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.frameworks import is_fake, operators
-from gpucoop.jit.frameworks.gradients import Pair, gradients_of
+from gpucoop.jit.frameworks.gradients import Pair, gradients_of, no_gradient
 from gpucoop.jit.frameworks.sites import Callee, Site
 
 _writing_nothing: dict[Hashable, Site] = {}
@@ -23,18 +23,14 @@ def call(callee: Callee, packed: Any, stream: Any) -> Any:
         raise InvalidValueError(
             f"torch cannot follow {name} to another stream; make that its current one instead"
         )
-    needing = [own for own, _, tensor in places if tensor.requires_grad]
-    if not (needing and torch.is_grad_enabled() and pair.forward.refuses_gradients):
+    needs_one = any(tensor.requires_grad for _, tensor in places)
+    if not (needs_one and torch.is_grad_enabled() and pair.forward.refuses_gradients):
         return operators.emit(callee, packed)
     if pair.forward._backward is None:
-        raise InvalidValueError(
-            f"argument {needing[0]!r} of {name}: {name} has no gradient, and this array requires "
-            "one; pass it with .detach(), or give the program a backward program"
-        )
+        raise no_gradient(pair.forward)
     _require_no_writes(callee, packed)
-    nests: list[_Nest] = []
-    made = _Function.apply(_Call(callee, packed, pair, nests), *(each[2] for each in places))
-    return nests[0].around(made)
+    made = _Function.apply(own := _Call(callee, packed, pair), *(each for _, each in places))
+    return own.result.around(made)
 
 
 def _require_no_writes(callee: Callee, packed: Any) -> None:
@@ -55,21 +51,17 @@ def _is_data(leaf: Any) -> bool:
 
 
 class _Nest:
-    """Some containers without their tensors, which autograd must hold itself."""
+    """Some containers without the tensors that autograd must hold itself."""
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, thing: Any, is_taken: Callable[[Any], bool]) -> None:
         leaves, self._structure = nested.flatten(thing)
-        self._others = {n: x for n, x in enumerate(leaves) if not torch.is_tensor(x)}
+        self._others = {n: each for n, each in enumerate(leaves) if not is_taken(each)}
         self._count = len(leaves)
 
     def around(self, tensors: Any) -> Any:
         rest = iter(tensors)
         leaves = (self._others[n] if n in self._others else next(rest) for n in range(self._count))
         return nested.unflatten(self._structure, leaves)
-
-
-def _tensors_in(thing: Any) -> tuple[Any, ...]:
-    return tuple(filter(torch.is_tensor, nested.flatten(thing)[0]))
 
 
 @dataclass
@@ -79,20 +71,27 @@ class _Call:
     callee: Callee
     packed: Any
     pair: Pair
-    nests: list[_Nest]
-    """It is given the nesting of the result."""
+    result: Any = None
+    """The forward pass leaves the result's nesting here."""
 
 
 class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, call: _Call, *tensors: Any) -> Any:
-        callee, packed, pair = call.callee, call.packed, call.pair
-        result = (operators.emit if any(map(is_fake, tensors)) else operators.run)(callee, packed)
-        context.save_for_backward(*_tensors_in(saved := pair.to_save(result)))
-        context.program, context.saved, context.result = pair.forward, _Nest(saved), _Nest(result)
-        context.places = [each[:2] for each in pair.places(torch.is_tensor)]
-        call.nests.append(context.result)
-        return _tensors_in(result)
+        def is_made(leaf: Any) -> bool:
+            """An argument that is returned keeps its own history."""
+            return torch.is_tensor(leaf) and not any(leaf is each for each in tensors)
+
+        run = operators.emit if any(map(is_fake, tensors)) else operators.run
+        saved = call.pair.to_save(result := run(call.callee, call.packed))
+        context.save_for_backward(*filter(torch.is_tensor, nested.flatten(saved)[0]))
+        context.program, context.saved = call.pair.forward, _Nest(saved, torch.is_tensor)
+        context.places = [path for path, _ in call.pair.places(torch.is_tensor)]
+        own = nested.map_leaves(
+            lambda x: None if torch.is_tensor(x) and not is_made(x) else x, result
+        )
+        context.result, call.result = _Nest(own, is_made), _Nest(result, is_made)
+        return tuple(filter(is_made, nested.flatten(result)[0]))
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:

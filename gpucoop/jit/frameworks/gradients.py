@@ -22,40 +22,45 @@ class Pair(NamedTuple):
 
     def to_save(self, result: Any) -> dict[str, Any]:
         """Only what the backward program names is kept for it."""
-        wanted = {each.name for each in self.forward._backward._signature.parameters}
-        wanted -= set(getattr(self.forward._backward, "_choices", [()])[0])  # It tunes those.
+        if (backward := self.forward._backward) is None:
+            raise no_gradient(self.forward)
+        wanted = {each.name for each in backward._signature.parameters}
+        wanted -= set(getattr(backward, "_choices", [()])[0])  # It tunes those.
         return {name: x for name, x in (self.named | {RESULT: result}).items() if name in wanted}
 
-    def places(self, is_array: Callable[[Any], bool]) -> list[tuple[str, int, Any]]:
-        """Each array among the arguments, after its parameter and its number among those leaves."""
-        return [
-            (name, number, leaf)
-            for name, argument in self.named.items()
-            for number, leaf in enumerate(nested.flatten(argument)[0])
-            if is_array(leaf)
-        ]
+    def places(self, is_array: Callable[[Any], bool]) -> list[tuple[str, Any]]:
+        """Each array among the arguments, after its path."""
+        return [each for each in _by_path(self.named).items() if is_array(each[1])]
+
+
+def no_gradient(program: Dispatcher) -> InvalidValueError:
+    return InvalidValueError(
+        f"{program._signature.name} has no gradient, and an argument requires one; detach that, "
+        "or give the program a backward program"
+    )
+
+
+def _by_path(named: dict[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, thing in named.items():
+        leaves, structure = nested.flatten(thing)
+        found |= dict(zip(nested.paths(structure, name), leaves, strict=True))
+    return found
 
 
 def gradients_of(
-    forward: Dispatcher, saved: dict[str, Any], gradient: Any, places: Sequence[tuple[str, int]]
+    forward: Dispatcher, saved: dict[str, Any], gradient: Any, paths: Sequence[str]
 ) -> list[Any]:
-    """The gradient of the argument at each of these places; None stands for zeros."""
+    """The gradient of the argument at each of these paths; None stands for zeros."""
     backward = forward._backward
     found, own = backward(**saved, **{GRADIENT: gradient}), backward._signature.name
     if not isinstance(found, dict):
         raise InvalidTypeError(
             f"{own} returns a dict of gradients by parameter; got {describe(found)}"
         )
-    gradients = []
-    for name, number in places:
-        leaves = (
-            [None] * (number + 1)
-            if found.get(name, ...) is None
-            else nested.flatten(found.get(name, ()))[0]
-        )
-        if number >= len(leaves):
-            raise InvalidValueError(
-                f"{own} gives no gradient for {name!r}, which needs one; detach that argument"
-            )
-        gradients.append(leaves[number])
-    return gradients
+    given = _by_path(found)
+    within_none = tuple(path + mark for path, x in given.items() if x is None for mark in ".[")
+    for path in paths:
+        if path not in given and not path.startswith(within_none):
+            raise InvalidValueError(f"{own} gives no gradient for {path!r}, which needs one")
+    return list(map(given.get, paths))

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import torch
 
 from gpucoop.builder import nested
+from gpucoop.builder.syntax.captures import Captures
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.frameworks import is_symbolic
+from gpucoop.jit.frameworks.operands import Operands, Source, leaves_of, operands_of
 from gpucoop.jit.frameworks.outline import Described, Made, Outline, outline_of
 from gpucoop.jit.frameworks.sites import Callee, Site
 from gpucoop.runtime.selection import device_at
 from gpucoop.runtime.views import HOST
 
 _LIBRARY = torch.library.Library("gpucoop", "FRAGMENT")
-_READ, _WRITTEN, _NUMBER = range(3)
 
 
 class _Node(NamedTuple):
     """What an operator needs besides its operands."""
 
     site: Site
-    sources: tuple[int, ...]
-    """Which list of operands each open leaf is in."""
+    sources: tuple[Source, ...]
     results: tuple[tuple[int, Any, int], ...]
     """The position among the result's leaves, the dtype and the rank of each that it makes."""
     device: Any
@@ -31,6 +31,8 @@ class _Node(NamedTuple):
 
 _names: dict[Hashable, str] = {}
 _nodes: dict[str, _Node] = {}
+_promises: dict[str, tuple[Any, Captures]] = {}
+"""What the graph takes a node to do, and the captured values for which that is known to hold."""
 
 
 def outline_for(callee: Callee, packed: Any) -> Outline:
@@ -52,20 +54,42 @@ def emit(callee: Callee, packed: Any) -> Any:
     """Adds a call on fake tensors to the graph that is being traced, and gives its result."""
     outline = outline_for(callee, packed)
     site, supplied = Site.of(callee, packed, lambda x: torch.is_tensor(x) or is_symbolic(x))
-    written = set(map(id, outline.written.values()))
-    sources = [
-        _NUMBER if is_symbolic(x) else _WRITTEN if id(x) in written else _READ for x in supplied
-    ]
-    operands = [[x for x, own in zip(supplied, sources, strict=True) if own == n] for n in range(3)]
+    operands, sources = operands_of(supplied, outline)
     node = _Node(
-        site, tuple(sources), _results_of(outline), next(filter(torch.is_tensor, supplied)).device
+        site, sources, _results_of(outline), next(filter(torch.is_tensor, supplied)).device
     )
-    operator = _operator(len(node.results), bool(written), outline.waits)
+    operator = _operator(len(node.results), bool(operands.written), outline.waits)
     with torch.no_grad():
         made = operator(
-            _name_of(outline.name, node), *operands, [n for x in outline.made for n in x.shape]
+            _name_of(outline, node), *operands, [n for x in outline.made for n in x.shape]
         )
     return outline.result_from([made] if len(node.results) == 1 else made or [])
+
+
+def _require_unchanged(name: str, packed: Any) -> None:
+    """What a program captures may change, but not so that it writes or returns something else."""
+    (promised, captures), node = _promises[name], _nodes[name]
+    if not captures.are_current():
+        outline = outline_for(node.site.callee, packed)
+        now = _promise_of(outline)
+        if now[0] != promised[0] or not promised[1].items() <= now[1].items():
+            raise _changed(name)
+        _promises[name] = promised, outline.captures
+
+
+def _promise_of(outline: Outline) -> Any:
+    """The names of what it writes, and the constants among its results."""
+    leaves = (
+        (n, x) for n, x in enumerate(outline.results) if not isinstance(x, Made | torch.Tensor)
+    )
+    return set(outline.written), {n: repr(each) for n, each in leaves if not is_symbolic(each)}
+
+
+def _changed(name: str) -> InvalidValueError:
+    return InvalidValueError(
+        f"{name.split()[0]} no longer writes and returns what torch has compiled for, since what "
+        "it captures has changed; call torch.compiler.reset()"
+    )
 
 
 def _results_of(outline: Outline) -> tuple[tuple[int, Any, int], ...]:
@@ -74,11 +98,12 @@ def _results_of(outline: Outline) -> tuple[tuple[int, Any, int], ...]:
     return tuple((n, getattr(torch, each.dtype.name), len(each.shape)) for n, each in pairs)
 
 
-def _name_of(program: str, node: _Node) -> str:
+def _name_of(outline: Outline, node: _Node) -> str:
     """It spells out the results, since torch's caches outlast the process that numbered it."""
-    name = f"{program} {len(_names)} {node.results}"
-    name = _names.setdefault((node.site.key, *node[1:]), name)
+    name, promise = f"{outline.name} {len(_names)} {node.results}", _promise_of(outline)
+    name = _names.setdefault((node.site.key, *node[1:], *promise[1].items()), name)
     _nodes.setdefault(name, node)
+    _promises[name] = promise, outline.captures
     return name
 
 
@@ -86,8 +111,12 @@ def _name_of(program: str, node: _Node) -> str:
 def _operator(results: int, writes: bool, waits: bool) -> Any:
     name = f"call_{results}" + "_writing" * writes + "_waiting" * waits
     written, returned = "Tensor(a!)[]" if writes else "Tensor[]", ", ".join(["Tensor"] * results)
-    operands = f"str node, Tensor[] read, {written} written, SymInt[] numbers, SymInt[] extents"
-    tags = [torch.Tag.pt2_compliant_tag, *[torch.Tag.cudagraph_unsafe] * waits]
+    operands = f"str site, Tensor[] read, {written} written, SymInt[] numbers, SymInt[] extents"
+    tags = [
+        torch.Tag.pt2_compliant_tag,
+        torch.Tag.needs_exact_strides,
+        *[torch.Tag.cudagraph_unsafe] * waits,
+    ]
     _LIBRARY.define(f"{name}({operands}) -> ({returned})", tags=tags)
     _LIBRARY.impl(name, _run, "CompositeExplicitAutograd")
     operator = getattr(torch.ops.gpucoop, name).default
@@ -106,17 +135,15 @@ def _run_on_fakes(name: str, read: Any, written: Any, numbers: Any, extents: Seq
 
 
 def _run(name: str, read: Any, written: Any, numbers: Any, extents: list[int]) -> Any:
-    node, operands = _nodes[name], [iter(each) for each in (read, written, numbers)]
+    node, operands = _nodes[name], Operands(read, written, numbers)
+    _require_unchanged(name, packed := node.site.packed(list(leaves_of(operands, node.sources))))
     with torch.no_grad():
-        result = run(node.site.callee, node.site.packed([next(operands[n]) for n in node.sources]))
+        result = run(node.site.callee, packed)
     leaves = nested.flatten(result)[0]
     made = [_packed(leaves[position]) for position, _, _ in node.results]
     found = [(each.dtype, each.ndim) for each in made], [n for each in made for n in each.shape]
     if found != ([each[1:] for each in node.results], extents):
-        raise InvalidValueError(
-            f"the results of {name.split()[0]} are not of the shapes and types that torch has "
-            "compiled for, since what it captures has changed; call torch.compiler.reset()"
-        )
+        raise _changed(name)
     return _returned(made)
 
 

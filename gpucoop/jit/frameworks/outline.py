@@ -10,6 +10,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from gpucoop.builder import nested
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.syntax.captures import Captures
 from gpucoop.builder.values import Value
 from gpucoop.dialects.flow import array_roots, written_arguments
 from gpucoop.dialects.walks import find_ops
@@ -53,6 +54,7 @@ class Outline(NamedTuple):
     written: dict[str, Any]
     """The caller's arrays that it may write to, by name."""
     waits: bool
+    captures: Captures
 
     @property
     def made(self) -> list[Made]:
@@ -107,7 +109,7 @@ class _Example:
     def outline(self) -> Outline:
         program, arguments = self._program, self._arguments
         names = program._signature.names(arguments.leaves)
-        main, guards, result = tracing.trace_host_code(
+        main, guards, captures, result = tracing.trace_host_code(
             program._traced, arguments, names, program.location
         )
         results, structure = nested.flatten(result)
@@ -118,15 +120,14 @@ class _Example:
         except UnknownSizeError:
             leaves = self._results(main, results, self._by_a_dry_run())
         waits = bool(find_ops(main, memref.LoadOp))
-        return Outline(program._signature.name, leaves, structure, written, waits)
+        return Outline(program._signature.name, leaves, structure, written, waits, captures)
 
     def _symbolic(self, main: func.FuncOp, guards: Guards, results: list[Any]) -> list[Any]:
         """The shape of each array among the results, and the value of each other leaf."""
         pairs = zip(self._arguments.origins, self._arguments.values, strict=True)
         given = (self._known(self._leaves.values[origin], value) for origin, value in pairs)
         sizes = Sizes(dict(zip(main.body.block.args, given, strict=True)))
-        if any(isinstance(each, Array | Value) for each in results):
-            sizes.assume(guards.answers, all_of_them=self._program.location is not None)
+        sizes.assume(guards.answers, all_of_them=self._program.location is not None)
         return [
             sizes.shape(each.ssa)
             if isinstance(each, Array)

@@ -20,6 +20,9 @@ class Callee(Protocol):
     def _candidates(self, packed: Any) -> Iterator[Bound]:
         """Each way to make the call, without a look at the arrays."""
 
+    def _untimed(self, packed: Any) -> Bound:
+        """The way to make it on these views, which have no memory."""
+
     def _chosen(self, packed: Any, stream: Any) -> Bound:
         """The way to make it on these arrays."""
 

@@ -142,6 +142,11 @@ class Tuned(Decorated):
         choices = map(Choice, range(len(self._choices)))
         return (self._candidate(shape, arguments, keywords, each) for each in choices)
 
+    def _untimed(self, packed: Any) -> Candidate:
+        shape, arguments, keywords = packed
+        choice = self._search(shape, arguments, keywords).without_timing()
+        return self._candidate(shape, arguments, keywords, choice)
+
     def _chosen(self, packed: Any, stream: Any) -> Candidate:
         shape, arguments, keywords = packed
         call = (*shape, stream), arguments, keywords
