@@ -16,9 +16,8 @@ from gpucoop.target import LINE_BYTES, MAX_BLOCK_THREADS, WARP_SIZE
 
 _LENGTH_CLASSES = [2**n for n in range(8, 15)]
 _VECTOR, _MOST_BLOCKS, _MOST_RESCALINGS = 8, 16, 2
-_ITEMS = 16
-_RESIDENT_THREADS = 512
-_AHEAD = 1
+_ITEMS, _RESIDENT_THREADS = 16, 512
+"""A thread holds five floats for each item, so with more threads it would spill."""
 
 
 class _Layout(NamedTuple):
@@ -143,9 +142,9 @@ def rms_norm_backward(
 
     totals = [gp.float32(0)] * (rounds * vector)
     for row in range(gp.block_idx.x, len(x), gp.grid_dim.x):
-        if fits and _AHEAD:
-            _prefetch(x, row + _AHEAD * gp.grid_dim.x)
-            _prefetch(gradient, row + _AHEAD * gp.grid_dim.x)
+        if fits:
+            _prefetch(x, row + gp.grid_dim.x)
+            _prefetch(gradient, row + gp.grid_dim.x)
         totals = of_row(row, totals)
     if sums is not None and fits:
         write(sums[gp.block_idx.x], 0, totals)

@@ -3,9 +3,9 @@
 import ctypes
 import re
 import struct
+import subprocess
 from ctypes import c_int, c_int64, c_void_p
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from gpucoop.backend.simulator.export import compile_for_simulator
@@ -147,19 +147,23 @@ class Linked:
     """The functions of a header, called by its own declarations."""
 
     def __init__(self, header, driver=None):
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
         self._name, self._text, self._driver = header.stem, header.read_text(), driver
         self._symbols = driver.symbols() if driver else {}
-        library = llvm.JITLibraryBuilder().add_object_file(str(header.with_suffix(".o")))
-        for name, function in self._symbols.items():
-            library.import_symbol(name, ctypes.cast(function, c_void_p).value)
+        words = ", ".join(f"long a{n}" for n in range(10))
+        passed = words.replace("long ", "")
+        stubs = (
+            f"int {name}({words}) {{ return ((int (*)({words})){address}UL)({passed}); }}"
+            for name, each in self._symbols.items()
+            for address in [ctypes.cast(each, c_void_p).value]
+        )
+        (source := header.with_name("driver.c")).write_text("\n".join(stubs))
+        library, options = header.with_suffix(".so"), ("-shared", "-fPIC", "-Wl,-Bsymbolic", "-lm")
+        subprocess.run(
+            ["cc", source, header.with_suffix(".o"), *options, "-o", library], check=True
+        )
         if not driver:
             ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
-        for suffix in "sizes", "run", "check":
-            library.export_symbol(f"{self._name}_{suffix}")
-        self._jit = llvm.create_lljit_compiler()
-        self._library = library.add_current_process().link(self._jit, self._name)
+        self._library = ctypes.CDLL(library)
 
     def parameters(self, suffix):
         listed = re.search(rf"int {self._name}_{suffix}\((.*?)\);", self._text, re.S)[1]
@@ -173,7 +177,7 @@ class Linked:
             c_int64 if "*" in x else _NUMBERS.get(x.split()[0], c_int64)
             for x in parameters.values()
         ]
-        function = ctypes.CFUNCTYPE(c_int, *kinds)(self._library[f"{self._name}_{suffix}"])
+        function = ctypes.CFUNCTYPE(c_int, *kinds)((f"{self._name}_{suffix}", self._library))
         status = function(*(named.get(name, 0) for name in parameters))
         if self._driver and self._driver.failure:
             raise self._driver.failure

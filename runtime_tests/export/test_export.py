@@ -16,7 +16,9 @@ from gpucoop import coop
 from gpucoop.builder.host import memcpy
 from gpucoop.tools import opt
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUDA needs Linux")
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("cc"), reason="it needs Linux and a C compiler"
+)
 BAD_ARGUMENT, DRIVER_FAILED, KERNEL_FAILED = 1, 2, 3
 
 
@@ -240,7 +242,6 @@ def test_what_cannot_be_exported_writes_nothing(tmp_path, program, options, mess
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
 def test_c_takes_the_header_whatever_the_names(tmp_path):
     @gp.program
     def select(int, größe, message, NULL, x_shape0):
