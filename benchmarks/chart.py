@@ -94,6 +94,25 @@ BARS = [
         "fusion",
         "Query 6 over decoding and then torch",
     ),
+    Bar(
+        "Whole job: k-means",
+        "flashlib",
+        "nearest",
+        "gp.kmeans, fp16 1000000 x 1024 x 128, over flashlib",
+    ),
+    Bar(
+        "Whole job: read a table",
+        "Vortex",
+        "tables",
+        "Scale 10: open and decode all 16 columns, over Vortex",
+    ),
+    Bar("Whole job: query 6", "Vortex", "tables", "Scale 10: open and answer query 6, over Vortex"),
+    Bar(
+        "Whole job: a training step",
+        "torch.compile",
+        "frameworks",
+        "A transformer block's training step, over Inductor's own",
+    ),
 ]
 
 _WIDTH, _ROW, _TOP, _LEFT, _RIGHT = 800, 26, 64, 210, 590
