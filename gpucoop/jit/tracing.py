@@ -1,7 +1,6 @@
 """Traces a Python function into a module: a host function, and the kernels that it launches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from xdsl.dialects import func, memref
@@ -65,12 +64,14 @@ def trace(
     assert isinstance(module, ModuleOp)
     if configs:
         module.attributes[CONFIGS] = strings_to_attribute({op: str(n) for op, n in configs.items()})
-    with _without_our_frames():
+    try:
         with captures.recording(), tracer.active():
             results, structure = nested.flatten(_call(function, arguments, main))
             kinds = _return(main, results, location)
         _note_choices(main, tracer)
         _finish(module, main, guards)
+    except Error as error:  # The message has the user's line; our own frames add nothing.
+        raise error.with_traceback(None) from error.__cause__
     asks_for_overlaps = tracer.is_users and tracer.asks_for_overlaps
     contract = Contract(guards.source, guards.positions_read, structure, kinds, asks_for_overlaps)
     return Trace(module, main, captures, contract, tracer.wants_line_info)
@@ -85,9 +86,12 @@ def trace_host_code(
 ) -> tuple[func.FuncOp, Guards, Captures, Any]:
     """The host function before any provider has looked at it, and its result as traced values."""
     tracer, main, guards = _begin(arguments, names, location)
-    with _without_our_frames(), (captures := Captures()).recording(), tracer.active():
-        result = _call(function, arguments, main)
-        _return(main, nested.flatten(result)[0], location)
+    try:
+        with (captures := Captures()).recording(), tracer.active():
+            result = _call(function, arguments, main)
+            _return(main, nested.flatten(result)[0], location)
+    except Error as error:  # A context manager from `contextlib` would put the frames back.
+        raise error.with_traceback(None) from error.__cause__
     return main, guards, captures, result
 
 
@@ -105,14 +109,6 @@ def _call(function: Callable[..., Any], arguments: Arguments, main: func.FuncOp)
     values = iter(main.body.block.args)
     leaves = [_parameter(kind, values) for kind in arguments.kinds]
     return function(*arguments.leaves.arguments(leaves))
-
-
-@contextmanager
-def _without_our_frames() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:  # The message has the user's line; our own frames add nothing.
-        raise error.with_traceback(None) from error.__cause__
 
 
 def _host_function(kinds: Sequence[Kind], names: Sequence[str], location: Any) -> func.FuncOp:

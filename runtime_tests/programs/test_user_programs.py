@@ -490,3 +490,13 @@ def launches_on_a_row(row, blocks):
 def test_a_call_and_its_explanation_raise_alike(run, program, arguments, message):
     with pytest.raises(gp.Error, match=message):
         run(program, *arguments)
+
+
+def test_an_error_in_a_program_leaves_out_the_frames_of_the_tracer():
+    @gp.program
+    def bad(x):
+        return x.missing
+
+    with pytest.raises(gp.Error, match="missing") as caught:
+        bad(noise(4))
+    assert not [each for each in caught.traceback if "/gpucoop/builder/" in str(each.path)]
