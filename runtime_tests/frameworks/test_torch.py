@@ -241,6 +241,27 @@ def test_gradcheck(randn, compiles):
     assert torch.autograd.gradcheck(call, inputs)
 
 
+@pytest.mark.parametrize("cause", ["constant", "dtype", "rank"])
+def test_a_write_is_refused_after_a_call_that_made_none(randn, cause):
+    @gp.program
+    def logged(x, log, level: gp.Const):
+        if level or log.dtype == gp.float64 or log.ndim == 2:
+            scale_rows[1, 32](x, x, log[0] if log.ndim == 2 else log)
+        return product(x, x)
+
+    @logged.backward
+    @gp.program
+    def logged_backward(gradient, x):
+        return {"x": product(gradient, x)}
+
+    x = randn(4, requires_grad=True)
+    logged(x, log := torch.zeros_like(x), 0)
+    log, level = {"constant": (log, 1), "dtype": (log.double(), 0), "rank": (log[None], 0)}[cause]
+    with pytest.raises(gp.Error, match="writes to 'log'"):
+        logged(x, log, level)
+    assert not log.any()
+
+
 def test_a_gradient_is_never_dropped(randn):
     x = randn(4, requires_grad=True)
     for call in mapped, Counted(lambda *given: mapped(*given)).run:

@@ -8,7 +8,7 @@ import torch
 
 from gpucoop.builder import nested
 from gpucoop.errors import InvalidValueError
-from gpucoop.jit.frameworks import is_fake, operators
+from gpucoop.jit.frameworks import is_fake, is_symbolic, operators
 from gpucoop.jit.frameworks.gradients import Pair, gradients_of, no_gradient
 from gpucoop.jit.frameworks.sites import Callee, Site
 
@@ -28,14 +28,17 @@ def call(callee: Callee, packed: Any, stream: Any) -> Any:
         return operators.emit(callee, packed)
     if pair.forward._backward is None:
         raise no_gradient(pair.forward)
-    _require_no_writes(callee, packed)
+    _require_no_writes(callee, packed, pair)
     made = _Function.apply(own := _Call(callee, packed, pair), *(each for _, each in places))
     return own.result.around(made)
 
 
-def _require_no_writes(callee: Callee, packed: Any) -> None:
-    site, _ = Site.of(callee, packed, _is_data)
-    if site.key in _writing_nothing:
+def _require_no_writes(callee: Callee, packed: Any, pair: Pair) -> None:
+    site, data = Site.of(callee, packed, _is_data)
+    constants = [pair.named[x.name] for x in pair.forward._signature.parameters if x.is_constant]
+    kinds = ((each.dtype, each.ndim) for each in data if torch.is_tensor(each))
+    key = site.key, Site.of(callee, constants, is_symbolic)[0].key, *kinds
+    if key in _writing_nothing:
         return
     outline = operators.outline_for(callee, packed)
     if outline.written:
@@ -43,7 +46,7 @@ def _require_no_writes(callee: Callee, packed: Any) -> None:
             f"{outline.name} has a gradient only for the results that it makes, and here it writes "
             f"to {min(outline.written)!r}"
         )
-    _writing_nothing[site.key] = site
+    _writing_nothing[key] = site
 
 
 def _is_data(leaf: Any) -> bool:
