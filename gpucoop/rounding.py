@@ -5,6 +5,7 @@ from typing import Any
 
 def ceil_divide(count: Any, size: Any) -> Any:
     """How many parts of this size cover the count: their quotient, rounded up."""
+    # The test of the type comes first for the sake of torch.compile.
     is_pythons = type(count) is int or getattr(count, "is_weak", isinstance(count, int))
     if is_pythons and isinstance(size, int) and size > 0:
         return (count + (size - 1)) // size  # A step shorter, but a narrow type would wrap.

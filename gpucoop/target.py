@@ -23,6 +23,7 @@ MAX_CLUSTER_BLOCKS = 8
 MAX_REGISTERS = 255
 MAX_PARAMETER_BYTES = 4352
 """The most bytes that all the parameters of a kernel take, in PTX 8.0."""
+MAX_ARRAY_ELEMENTS = 2**48
 MAX_LOCAL_BYTES = 256 * 1024
 MAX_PITCH_BYTES = 2**31 - 1
 """The largest pitch of a memcpy. Selection cannot ask a GPU, so a test compares it with one."""

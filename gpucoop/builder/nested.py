@@ -45,7 +45,7 @@ def is_record_type(kind: type) -> bool:
 
 def container_of(thing: Any) -> Container:
     kind = type(thing)
-    if is_record_type(type(thing)):
+    if is_record_type(kind):
         names = [*(each.name for each in fields(thing)), *getattr(thing, "__dict__", ())]
         return Container(kind, tuple(dict.fromkeys(names)))
     if (kind.__module__, kind.__name__) == ("torch", "Size"):  # It holds nothing but integers.

@@ -107,7 +107,6 @@ class Composite(ABC):
 def _strict_key(value: Any) -> tuple[Any, ...]:
     if type(value) in (int, bool, str):  # The tests below take ten times as long.
         return type(value), value
-
     if isinstance(value, tuple | list):
         return type(value), *map(_strict_key, value)
     if isinstance(value, float | np.floating):

@@ -29,6 +29,7 @@ from gpucoop.jit.arguments import Constant, ScalarKind
 from gpucoop.jit.dispatch import Dispatcher
 from gpucoop.jit.inspection import Compilation
 from gpucoop.jit.specialization import as_specializer
+from gpucoop.jit.tracing import name_hint
 from gpucoop.locks import holding_off_forks
 from gpucoop.passes.check_host_code import CheckHostCode
 from gpucoop.passes.rewriting import before
@@ -142,8 +143,7 @@ def built(source: Source, target: Target) -> tuple[Interface, Build]:
 
 
 def _operand(value: SSAValue, name: str, dtype: DType, is_packed: bool) -> Operand:
-    if SSAValue.is_valid_name(name) and not name.split("_")[-1].isdigit():
-        value.name_hint = name  # Messages call it so.
+    value.name_hint = name_hint(name) or value.name_hint  # Messages call it so.
     if not isinstance(type_ := value.type, MemRefType):
         return Operand(name, dtype)
     return Operand(

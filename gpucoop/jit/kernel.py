@@ -211,6 +211,8 @@ def _positional(count: int) -> inspect.Signature:
 def _extents(given: Any, role: str) -> tuple[Any, ...]:
     """Three extents, as from `extents`. They may be run-time values, or torch's symbols."""
     numbers = given if isinstance(given, tuple | list) else (given,)
+    if {int}.issuperset(map(type, numbers)):  # Every launch on more than one axis comes by here.
+        return extents(given, role)
     are_open = [isinstance(each, Value) or is_symbolic(each) for each in numbers]
     if not any(are_open):
         return extents(given, role)

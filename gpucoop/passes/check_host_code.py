@@ -17,20 +17,18 @@ from gpucoop.builder import dtypes
 from gpucoop.builder import host as on_host
 from gpucoop.builder.arrays import Array, array_of
 from gpucoop.builder.math import maximum, minimum
-from gpucoop.builder.reporting import check
 from gpucoop.builder.tracer import emit_plain
-from gpucoop.builder.values import Condition, Integer, Value, from_index, number_of
+from gpucoop.builder.values import Condition, Integer, Value, from_index
 from gpucoop.dialects import copy, host, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.flow import terminator, written_arguments
 from gpucoop.dialects.locations import location_of
-from gpucoop.dialects.views import Index, slices_of, source_of_view
+from gpucoop.dialects.views import slices_of, source_of_view
 from gpucoop.dialects.walks import find_ops, ops_in
+from gpucoop.passes.checks import check_when_run, integer_of
 from gpucoop.passes.rewriting import HostPass, before
-from gpucoop.target import AXES, MAX_GRID_SHAPE, WIDEST_ACCESS_BYTES, Target
+from gpucoop.target import AXES, MAX_ARRAY_ELEMENTS, MAX_GRID_SHAPE, WIDEST_ACCESS_BYTES, Target
 from gpucoop.tma import MAX_TENSOR_EXTENT
-
-_MOST_ELEMENTS = 2**48
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,8 @@ def _check_argument(
     array, name = array_of(value), _name(value)
     _check_extents(array.shape, name)
     address, alignment = on_host.address(array), max(facts.align, array.dtype.itemsize)
-    _assert(_is_empty(array.shape) | (address != 0), f"{name} is NULL")
-    _assert(
+    check_when_run(_is_empty(array.shape) | (address != 0), f"{name} is NULL")
+    check_when_run(
         address % alignment == 0,
         f"{name} starts at a multiple of {alignment} bytes; got ",
         address % alignment,
@@ -97,7 +95,7 @@ def _check_argument(
     for extent, stride in (
         zip(array.shape, on_host.strides_of(array), strict=True) if is_written else ()
     ):
-        _assert(
+        check_when_run(
             _is_empty(array.shape) | (extent == 1) | (stride != 0),
             f"{name} is written, so it has no stride of 0",
         )
@@ -105,8 +103,12 @@ def _check_argument(
 
 def _check_extents(shape: Sequence[Integer], name: str) -> None:
     count = math.prod(dtypes.float64(maximum(each, 1)) for each in shape)
-    _assert(_all(each >= 0 for each in shape), f"{name} has no negative extent; got ", tuple(shape))
-    _assert(count <= _MOST_ELEMENTS, f"{name} has at most 2^48 elements; got ", tuple(shape))
+    check_when_run(
+        _all(each >= 0 for each in shape), f"{name} has no negative extent; got ", tuple(shape)
+    )
+    check_when_run(
+        count <= MAX_ARRAY_ELEMENTS, f"{name} has at most 2^48 elements; got ", tuple(shape)
+    )
 
 
 def _check_facts(array: Array, facts: Facts, name: str) -> None:
@@ -115,27 +117,29 @@ def _check_facts(array: Array, facts: Facts, name: str) -> None:
     steps = [stride * array.dtype.itemsize for stride, known in pairs if known is None]
     is_aligned = _all(each % facts.align == 0 for each in (on_host.address(array), *steps))
     rule = f"this was exported for {name} with rows that start at multiples of {facts.align} bytes"
-    _assert(facts.align == 1 or is_empty | is_aligned, f"{rule}; got the strides ", tuple(strides))
+    check_when_run(
+        facts.align == 1 or is_empty | is_aligned, f"{rule}; got the strides ", tuple(strides)
+    )
     if facts.small:
         is_small = _all(
             (each >= 0) & (each <= MAX_TENSOR_EXTENT) for each in (*array.shape, *strides)
         )
         rule = f"this was exported for {name} with extents and strides of 0 to {MAX_TENSOR_EXTENT}"
-        _assert(is_empty | is_small, f"{rule}; got ", array.shape, " and ", tuple(strides))
+        check_when_run(is_empty | is_small, f"{rule}; got ", array.shape, " and ", tuple(strides))
 
 
 def _check_apart(a: SSAValue, b: SSAValue) -> None:
     meet = Value(emit_plain(host.OverlapOp, [a, b], [i1]).results[0], dtypes.bool)
-    _assert(~meet, f"{_name(a)} and {_name(b)} must not overlap")
+    check_when_run(~meet, f"{_name(a)} and {_name(b)} must not overlap")
 
 
 def _check(op: Operation) -> None:
     if isinstance(op, host.AllocOp):
-        _check_extents(list(map(_number, op.shape)), "an array")
+        _check_extents(list(map(integer_of, op.shape)), "an array")
     elif isinstance(op, types.INTEGER_DIVISIONS):
-        _assert(_number(op.operands[1]) != 0, "integer division by zero")
+        check_when_run(integer_of(op.operands[1]) != 0, "integer division by zero")
     elif isinstance(op, scf.ForOp):
-        _assert(_number(op.step) > 0, "the step of scf.for must be positive")
+        check_when_run(integer_of(op.step) > 0, "the step of scf.for must be positive")
     elif isinstance(op, host.LaunchOp):
         _check_grid(op)
     elif isinstance(op, copy.CheckOp | host.TransferOp):
@@ -147,14 +151,14 @@ def _check(op: Operation) -> None:
 
 
 def _check_grid(op: host.LaunchOp) -> None:
-    grid, kernel = list(map(_number, op.grid)), op.launched
+    grid, kernel = list(map(integer_of, op.grid)), op.launched
     for axis, extent, most, cluster in zip(AXES, grid, MAX_GRID_SHAPE, kernel.cluster, strict=True):
-        _assert(
+        check_when_run(
             (extent >= 0) & (extent <= most),
             f"a grid's {axis} extent lies in 0..{most}; got ",
             extent,
         )
-        _assert(
+        check_when_run(
             extent % cluster == 0,
             f"a grid's {axis} extent is a multiple of {cluster}; got ",
             extent,
@@ -162,7 +166,7 @@ def _check_grid(op: host.LaunchOp) -> None:
     if find_ops(kernel, nvvm.GridBarrierOp):
         asked = emit_plain(host.ResidentBlocksOp, (), [IndexType()], callee=op.callee)
         blocks, resident = math.prod(grid), from_index(asked.results[0])
-        _assert(
+        check_when_run(
             blocks <= resident,
             "this device holds ",
             resident,
@@ -178,7 +182,9 @@ def _check_shapes(op: copy.CheckOp | host.TransferOp) -> None:
         reversed(stated), reversed(given), [*reversed(wanted), *[1] * len(given)], strict=False
     )
     fits = _all(a == b for known, a, b in pairs if known != 1)
-    _assert(fits | _is_empty(wanted) & _is_empty(given), "cannot copy ", given, " to ", wanted)
+    check_when_run(
+        fits | _is_empty(wanted) & _is_empty(given), "cannot copy ", given, " to ", wanted
+    )
 
 
 def _check_view(value: SSAValue) -> None:
@@ -187,11 +193,11 @@ def _check_view(value: SSAValue) -> None:
         whole, view = array_of(source), array_of(value)
         if isinstance(op := value.owner, memref.SubviewOp):
             for axis, (each, extent) in enumerate(zip(slices_of(op), whole.shape, strict=True)):
-                first, size, step = map(_number, each[:3])
+                first, size, step = map(integer_of, each[:3])
                 fits = _all(
                     (end >= 0) & (end < extent) for end in (first, first + (size - 1) * step)
                 )
-                _assert(
+                check_when_run(
                     (size == 0) | (size > 0) & fits,
                     size,
                     " elements from ",
@@ -201,9 +207,13 @@ def _check_view(value: SSAValue) -> None:
                 )
         elif isinstance(op, host.ViewOp):
             _check_extents(view.shape, "a view")
-            (low, high), (start, end), offset = _reach(whole), _reach(view), _number(op.offset or 0)
+            (low, high), (start, end), offset = (
+                _reach(whole),
+                _reach(view),
+                integer_of(op.offset or 0),
+            )
             fits = (offset + start >= low) & (offset + end <= high) & (_is_empty(whole.shape) == 0)
-            _assert(
+            check_when_run(
                 _is_empty(view.shape) | fits,
                 "a view of ",
                 view.shape,
@@ -224,13 +234,3 @@ def _reach(array: Array) -> tuple[Integer, Integer]:
         (n - 1) * stride for n, stride in zip(array.shape, on_host.strides_of(array), strict=True)
     ]
     return sum(minimum(each, 0) for each in ends), sum(maximum(each, 0) for each in ends)
-
-
-def _assert(holds: Condition, *message: object) -> None:
-    """Even a constant is checked only when it is reached."""
-    check(dtypes.bool(False) if holds is False else holds, *message)
-
-
-def _number(index: Index) -> Integer:
-    known = index if isinstance(index, int) else types.constant_integer(index)
-    return number_of(index) if known is None else known  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from gpucoop.builder import dtypes
 from gpucoop.errors import InvalidValueError, Location
 from gpucoop.runtime.views import ArrayView, Layout, layout_of
 from gpucoop.strided import rules
-from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
+from gpucoop.target import LINE_BYTES, MAX_ARRAY_ELEMENTS, WIDEST_ACCESS_BYTES
 
 Place: TypeAlias = tuple[Any, ...]
 """The fields of a `Location`, or none."""
@@ -21,8 +21,6 @@ _Slice: TypeAlias = tuple[int, int, int, bool]
 """An axis's offset, size and step, and whether the axis stays."""
 _Found: TypeAlias = tuple[int, Layout] | str
 """A view's distance in bytes from its array, and its layout; or why it does not fit."""
-
-_MOST_ELEMENTS = 2**48
 
 
 def _fail(message: str, place: Place) -> NoReturn:
@@ -126,7 +124,7 @@ def _check_memcpy(destination: ArrayView, source: ArrayView, place: Place) -> bo
 def _check_extents(shape: tuple[int, ...], place: Place) -> tuple[int, ...]:
     if problem := rules.extents_problem(shape):
         _fail(problem, place)
-    if math.prod(each or 1 for each in shape) > _MOST_ELEMENTS:
+    if math.prod(each or 1 for each in shape) > MAX_ARRAY_ELEMENTS:
         _fail(f"an array has at most 2^48 elements; got the shape {shape}", place)
     return shape
 

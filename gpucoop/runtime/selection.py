@@ -34,7 +34,7 @@ def device_for(arrays: Sequence[ArrayView]) -> Device:
             f"GPUCOOP_DEVICE is 'cuda', 'sim' or of the form 'sim:sm_80'; got {setting!r}"
         )
     if (reason := why_no_gpu()) is None:
-        return _device(_current_ordinal())
+        return _device(current_ordinal())
     if setting == "cuda":
         raise DriverError(f"GPUCOOP_DEVICE is 'cuda', but there is no GPU: {reason}")
     _announce_simulator()
@@ -92,7 +92,7 @@ def why_no_gpu() -> str | None:
     raise failure(cuda.cuInit, status, _ADVICE)
 
 
-def _current_ordinal() -> int:
+def current_ordinal() -> int:
     from gpucoop.runtime.driver import current_device
 
     return current_device()

@@ -138,7 +138,7 @@ def driver(monkeypatch, quick_collections):
         monkeypatch.setattr(cuda, name, getattr(driver, name))
     monkeypatch.setattr(selection, "_devices", {0: Gpu(0)})
     monkeypatch.setattr(selection, "why_no_gpu", lambda: None)
-    monkeypatch.setattr(selection, "_current_ordinal", lambda: 0)
+    monkeypatch.setattr(selection, "current_ordinal", lambda: 0)
     monkeypatch.setenv("GPUCOOP_DEVICE", "cuda")
     yield driver
     gc.collect()  # Finalizers must not meet the real driver.

@@ -25,6 +25,7 @@ from gpucoop.dialects import flow, kernel, nvvm, types
 from gpucoop.dialects.facts import Facts, argument_facts
 from gpucoop.dialects.locations import error_at, location_of
 from gpucoop.dialects.tensor_maps import TensorMapType
+from gpucoop.dialects.views import Index
 from gpucoop.dialects.walks import find_ops
 from gpucoop.printf import conversion_letters
 from gpucoop.target import MAX_LOCAL_BYTES, WIDEST_ACCESS_BYTES, Target
@@ -211,6 +212,9 @@ class Exporter(ABC):
 
     def operands(self, op: Operation) -> list[Exported]:
         return [self._values[operand] for operand in op.operands]
+
+    def number(self, index: Index) -> LLVM:
+        return I64(index) if isinstance(index, int) else self[index]
 
     def flatten(self, values: Sequence[Exported], value_types: Sequence[Attribute]) -> list[LLVM]:
         flat = []

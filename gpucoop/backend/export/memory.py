@@ -31,17 +31,13 @@ from gpucoop.target import WIDEST_ACCESS_BYTES
 rules = Rules()
 
 
-def _number(exporter: Exporter, index: Index) -> LLVM:
-    return I64(index) if isinstance(index, int) else exporter[index]
-
-
 def address(exporter: Exporter, array: SSAValue, indices: Sequence[Index]) -> LLVM:
     if types.swizzle_of(types.type_of_array(array)):
-        return swizzled_address(exporter, array, *(_number(exporter, each) for each in indices))
+        return swizzled_address(exporter, array, *(exporter.number(each) for each in indices))
     parts, element = exporter[array], stored_type(types.element_of(array.type))
     pointer = parts.pointer
     for index, stride in zip(indices, parts.strides, strict=True):
-        step = exporter.builder.mul(_number(exporter, index), stride)
+        step = exporter.builder.mul(exporter.number(index), stride)
         pointer = exporter.offset(pointer, step, element)
     return pointer
 
@@ -198,8 +194,8 @@ def _subview(exporter: Exporter, op: memref.SubviewOp) -> ArrayParts:
     view = ArrayParts(address(exporter, op.source, [each.offset for each in slices]), [], [])
     for each, stride in zip(slices, exporter[op.source].strides, strict=True):
         if each.is_kept:
-            view.shape.append(_number(exporter, each.size))
-            view.strides.append(exporter.builder.mul(stride, _number(exporter, each.step)))
+            view.shape.append(exporter.number(each.size))
+            view.strides.append(exporter.builder.mul(stride, exporter.number(each.step)))
     return view
 
 

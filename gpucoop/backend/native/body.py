@@ -23,7 +23,6 @@ from gpucoop.backend.export.exporter import (
     is_narrow_float,
     parameter_types,
 )
-from gpucoop.backend.export.parameters import dynamic_fields
 from gpucoop.backend.interface import SLOT_BYTES
 from gpucoop.backend.native.contexts import Build, Word, handle_word
 from gpucoop.backend.native.interface import Interface, Operand, Status
@@ -31,8 +30,7 @@ from gpucoop.backend.native.writer import NULL, Writer
 from gpucoop.dialects import host, kernel, types
 from gpucoop.dialects.flow import terminator
 from gpucoop.dialects.locations import location_of
-from gpucoop.dialects.views import Index
-from gpucoop.printf import FLOAT_LETTERS, as_c_format, conversion_letters
+from gpucoop.printf import as_c_format
 from gpucoop.target import LINE_BYTES, WIDEST_ACCESS_BYTES
 from gpucoop.tma import TENSOR_MAP_BYTES
 
@@ -103,9 +101,6 @@ class Body(Writer):
         ]
         return ArrayParts(pointer, shape, strides)
 
-    def number(self, index: Index) -> LLVM:
-        return I64(index) if isinstance(index, int) else self[index]
-
     def size_of(self, shape: Sequence[LLVM], array: SSAValue) -> LLVM:
         return reduce(self.builder.mul, shape, I64(types.bytes_of(types.element_of(array.type))))
 
@@ -141,10 +136,7 @@ class Body(Writer):
 
     def reported(self, op: host.AssertOp | kernel.PrintOp) -> list[LLVM]:
         self.store_reported_values(op, words := self.words([I64(0)] * len(op.values)))
-        kinds = (
-            F64 if each in FLOAT_LETTERS else I64 for each in conversion_letters(op.format.data)
-        )
-        return [self.read(words, kind, n) for n, kind in enumerate(kinds)]
+        return self.read_printed(words, op.format.data)
 
 
 @rules(host.AssertOp)
@@ -243,7 +235,7 @@ def _parameters(body: Body, argument: SSAValue) -> list[LLVM]:
     """The address of each parameter of a kernel that the argument becomes."""
     value, type_ = body[argument], argument.type
     if isinstance(type_, MemRefType):
-        values = [value.pointer, *(getattr(value, name)[n] for name, n in dynamic_fields(type_))]
+        values = body.flatten([value], [type_])
     elif not types.is_scalar(type_):
         return [value]
     else:

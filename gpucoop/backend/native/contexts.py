@@ -11,11 +11,10 @@ from typing import NamedTuple
 from llvmlite import ir
 from xdsl.dialects import func
 
-from gpucoop.backend.export.exporter import F64, I32, I64, LLVM, POINTER
+from gpucoop.backend.export.exporter import I32, I64, LLVM, POINTER
 from gpucoop.backend.interface import REPORT_BYTES, SLOT_BYTES, KernelImage
 from gpucoop.backend.native.interface import Status
 from gpucoop.backend.native.writer import NULL, Writer
-from gpucoop.printf import FLOAT_LETTERS, conversion_letters
 from gpucoop.target import Target, capabilities_of
 
 # The driver's numbers for attributes of a device and of a function, and for mapped memory.
@@ -190,10 +189,7 @@ def reporter(module: LLVM, builds: Sequence[Build]) -> LLVM:
         for position, site in enumerate(image.sites):
             sites.add_case(I64(number << 32 | position), block := builder.append_basic_block())
             builder.position_at_end(block)
-            kinds = (
-                F64 if each in FLOAT_LETTERS else I64 for each in conversion_letters(site.format)
-            )
-            values = [writer.read(errors, kind, n) for n, kind in enumerate(kinds, 1)]
+            values = writer.read_printed(errors, site.format, 1)
             text = f"{site.format} (in a launch of {image.name.replace('%', '%%')})"
             writer.fail(Status.KERNEL_FAILED, text, *values, location=site.location)
     builder.position_at_end(unknown)

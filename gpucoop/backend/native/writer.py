@@ -6,11 +6,11 @@ from pathlib import Path
 from llvmlite import ir
 from xdsl.ir import Attribute
 
-from gpucoop.backend.export.exporter import I8, I32, I64, LLVM, POINTER, Exporter
+from gpucoop.backend.export.exporter import F64, I8, I32, I64, LLVM, POINTER, Exporter
 from gpucoop.backend.native.interface import MESSAGE_BYTES, Status
 from gpucoop.backend.simulator import halves
 from gpucoop.errors import Location
-from gpucoop.printf import as_c_format
+from gpucoop.printf import FLOAT_LETTERS, as_c_format, conversion_letters
 from gpucoop.target import DEFAULT_ARCHITECTURE, target_named
 
 NULL = ir.Constant(POINTER, None)
@@ -54,6 +54,11 @@ class Writer(Exporter):
 
     def read(self, pointer: LLVM, type_: LLVM = I64, word: int = 0) -> LLVM:
         return self.builder.load(self.offset(pointer, word, I64), typ=type_)
+
+    def read_printed(self, pointer: LLVM, format_: str, first: int = 0) -> list[LLVM]:
+        """The values of a format, each from one word."""
+        kinds = (F64 if each in FLOAT_LETTERS else I64 for each in conversion_letters(format_))
+        return [self.read(pointer, kind, word) for word, kind in enumerate(kinds, first)]
 
     def text(self, content: bytes) -> LLVM:
         type_ = ir.ArrayType(I8, len(content) + 1)

@@ -1,6 +1,6 @@
 """A call on tensors that are fake, or whose gradient torch records."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from gpucoop.builder import nested
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.frameworks import is_fake, is_symbolic, operators
 from gpucoop.jit.frameworks.gradients import Pair, gradients_of, no_gradient
-from gpucoop.jit.frameworks.sites import Callee, Site
+from gpucoop.jit.frameworks.sites import Callee, Nest, Site
 
 _writing_nothing: dict[Hashable, Site] = {}
 """Calls that were found to write none of their arguments."""
@@ -37,7 +37,7 @@ def _require_no_writes(callee: Callee, packed: Any, pair: Pair) -> None:
     site, data = Site.of(callee, packed, _is_data)
     constants = [pair.named[x.name] for x in pair.forward._signature.parameters if x.is_constant]
     kinds = ((each.dtype, each.ndim) for each in data if torch.is_tensor(each))
-    key = site.key, Site.of(callee, constants, is_symbolic)[0].key, *kinds
+    key = site.key, Nest.of(constants, is_symbolic)[0].key, *kinds
     if key in _writing_nothing:
         return
     outline = operators.outline_for(callee, packed)
@@ -51,20 +51,6 @@ def _require_no_writes(callee: Callee, packed: Any, pair: Pair) -> None:
 
 def _is_data(leaf: Any) -> bool:
     return torch.is_tensor(leaf) or type(leaf) in (int, float, torch.SymInt)
-
-
-class _Nest:
-    """Some containers without the tensors that autograd must hold itself."""
-
-    def __init__(self, thing: Any, is_taken: Callable[[Any], bool]) -> None:
-        leaves, self._structure = nested.flatten(thing)
-        self._others = {n: each for n, each in enumerate(leaves) if not is_taken(each)}
-        self._count = len(leaves)
-
-    def around(self, tensors: Any) -> Any:
-        rest = iter(tensors)
-        leaves = (self._others[n] if n in self._others else next(rest) for n in range(self._count))
-        return nested.unflatten(self._structure, leaves)
 
 
 @dataclass
@@ -86,15 +72,17 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
             return torch.is_tensor(leaf) and not any(leaf is each for each in tensors)
 
         run = operators.emit if any(map(is_fake, tensors)) else operators.run
-        saved = call.pair.to_save(result := run(call.callee, call.packed))
-        context.save_for_backward(*filter(torch.is_tensor, nested.flatten(saved)[0]))
-        context.program, context.saved = call.pair.forward, _Nest(saved, torch.is_tensor)
+        result = run(call.callee, call.packed)
+        context.saved, held = Nest.of(call.pair.to_save(result), torch.is_tensor)
+        context.save_for_backward(*held)
+        context.program = call.pair.forward
         context.places = [path for path, _ in call.pair.places(torch.is_tensor)]
         own = nested.map_leaves(
             lambda x: None if torch.is_tensor(x) and not is_made(x) else x, result
         )
-        context.result, call.result = _Nest(own, is_made), _Nest(result, is_made)
-        return tuple(filter(is_made, nested.flatten(result)[0]))
+        context.result, _ = Nest.of(own, is_made)
+        call.result, made = Nest.of(result, is_made)
+        return tuple(made)
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:

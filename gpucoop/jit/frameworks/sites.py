@@ -28,32 +28,51 @@ class Callee(Protocol):
 
 
 class _Open:
-    """Stands in a site for a leaf that each run supplies."""
+    """Stands for a leaf that is supplied later."""
 
 
-class Site(NamedTuple):
-    callee: Callee
+class Nest(NamedTuple):
+    """Some containers, without those of their leaves that a framework must hold itself."""
+
     structure: nested.Structure
     leaves: tuple[Any, ...]
 
     @classmethod
-    def of(
-        cls, callee: Callee, packed: Any, is_open: Callable[[Any], bool]
-    ) -> tuple["Site", list[Any]]:
+    def of(cls, thing: Any, is_open: Callable[[Any], bool]) -> tuple["Nest", list[Any]]:
         """Also gives the leaves that are left open."""
-        leaves, structure = nested.flatten(packed)
+        leaves, structure = nested.flatten(thing)
         kept = tuple(_Open if is_open(each) else each for each in leaves)
-        return cls(callee, structure, kept), list(filter(is_open, leaves))
+        return cls(structure, kept), list(filter(is_open, leaves))
 
-    def packed(self, supplied: Sequence[Any]) -> Any:
+    def around(self, supplied: Sequence[Any]) -> Any:
         remaining = iter(supplied)
         leaves = (next(remaining) if each is _Open else each for each in self.leaves)
         return nested.unflatten(self.structure, leaves)
 
     @property
     def key(self) -> tuple[Any, ...]:
-        """It tells sites apart for as long as they live."""
-        return self.callee, self.structure, *map(_key_of, self.leaves)
+        """It tells nests apart for as long as they live."""
+        return self.structure, *map(_key_of, self.leaves)
+
+
+class Site(NamedTuple):
+    callee: Callee
+    arguments: Nest
+
+    @classmethod
+    def of(
+        cls, callee: Callee, packed: Any, is_open: Callable[[Any], bool]
+    ) -> tuple["Site", list[Any]]:
+        """Also gives the leaves that each run supplies."""
+        arguments, supplied = Nest.of(packed, is_open)
+        return cls(callee, arguments), supplied
+
+    def packed(self, supplied: Sequence[Any]) -> Any:
+        return self.arguments.around(supplied)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.callee, *self.arguments.key
 
 
 def _key_of(leaf: Any) -> Hashable:

@@ -20,6 +20,7 @@ from gpucoop.jit.tracing import Trace
 from gpucoop.runtime.calls import Call
 from gpucoop.runtime.device import Device
 from gpucoop.runtime.executable import Executable
+from gpucoop.runtime.selection import current_ordinal
 from gpucoop.runtime.views import HOST, ArrayView, Layout, layout_of
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
@@ -78,7 +79,7 @@ class _IntoBuffers(Call):
 
 
 def _serve(request: xla_ffi.Request) -> None:
-    foreign, ordinal = _calls[request.number], HOST if request.stream is None else _current_gpu()
+    foreign, ordinal = _calls[request.number], HOST if request.stream is None else current_ordinal()
     made, program = foreign.outline.made, foreign.program
     operands = _views(request.arguments, foreign.operands, ordinal)
     buffers = _views(request.results, [layout_of(each.dtype, each.shape) for each in made], ordinal)
@@ -116,12 +117,6 @@ def _move(call: Call, made: list[ArrayView], buffers: list[ArrayView]) -> None:
             moves.append((buffer, result))
     for pair in moves:
         copy(*pair)
-
-
-def _current_gpu() -> int:
-    from gpucoop.runtime.driver import current_device
-
-    return current_device()
 
 
 _HANDLERS = {name: xla_ffi.handler(_serve, on_gpu=name == "CUDA") for name in ("cpu", "CUDA")}

@@ -157,9 +157,8 @@ class Tuned(Decorated):
     ) -> Choice | None:
         try:
             key = _block_of(shape), glance(arguments, keywords, self._exact)
-        except (
-            Error
-        ):  # An array may be one that a framework traces with. If not, a search says why.
+        except Error:
+            # An array may be one that a framework traces with. If not, a search says why.
             return None
         choice, device = self._known.get(key, (None, None))
         # Arrays on the host go to whichever device is current, so that is asked again.
