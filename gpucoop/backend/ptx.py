@@ -92,8 +92,9 @@ class GpuExporter(Exporter):
         if find_ops(self.function, nvvm.SetRegistersOp):
             shapes["minctasm"] = (1,)  # Else ptxas cannot tell the count at entry, and ignores it.
         elif self.function.occupancy:
+            # ptxas ignores a count that the target cannot reach.
             most = self.target.resident_threads // self.function.threads
-            shapes["minctasm"] = (min(self.function.occupancy, most),)
+            shapes["minctasm"] = (min(self.function.occupancy, most, self.target.resident_blocks),)
         for name, shape in shapes.items():
             # llvmlite's own `add` knows only the attributes that are keywords.
             set.add(self.entry.attributes, f'"nvvm.{name}"="{",".join(map(str, shape))}"')

@@ -134,6 +134,7 @@ def tamper(general_path, monkeypatch):
     return tamper
 
 
+@pytest.mark.hopper
 def test_a_driver_that_is_too_old(whole_numbers, check, tamper):
     tamper(
         lambda image: dataclasses.replace(
@@ -146,6 +147,7 @@ def test_a_driver_that_is_too_old(whole_numbers, check, tamper):
     assert gp.explain(gp.nearest, x, centroids).provider == "mma"
 
 
+@pytest.mark.hopper
 def test_a_failed_lookup_unloads_the_module(whole_numbers, tamper, monkeypatch):
     unloaded, unload = [], runtime.cuda.cuModuleUnload
     monkeypatch.setattr(

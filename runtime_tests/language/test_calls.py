@@ -261,3 +261,12 @@ def test_occupancy_limits_the_registers():
     assert ".minnctapersm 6" in gp.kernel(occupancy=6)(nothing).compile(block=256).ptx
     with pytest.raises(ValueError, match="the occupancy is 1 to 32; got 0"):
         gp.kernel(occupancy=0)(nothing)
+
+
+@pytest.mark.parametrize(("arch", "block", "most"), [("sm_75", 256, 4), ("sm_86", 32, 16)])
+def test_an_occupancy_beyond_the_target_is_its_most(arch, block, most):
+    @gp.kernel(occupancy=32)
+    def nothing():
+        pass
+
+    assert f".minnctapersm {most}\n" in nothing.compile(block=block, arch=arch).ptx

@@ -44,6 +44,7 @@ def test_nothing_is_told_without_ptxas_or_that_gpu(monkeypatch):
 @pytest.mark.parametrize(
     ("items", "shared", "threads"), [(1, 16, 32), (1, 16, 672), (100, 16, 160), (4, 37_900, 96)]
 )
+@pytest.mark.hopper
 def test_the_occupancy_is_the_drivers(gpu, monkeypatch, items, shared, threads):
     monkeypatch.setattr(resources, "find_ptxas", lambda: None)
     arguments, device = (X, items, shared, False), device_for(())

@@ -36,7 +36,12 @@ def looked_up(mapping: Any, key: str) -> Any:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _item_of(address: int, key: str) -> str:
-    return _as_attribute(ctypes.cast(address, ctypes.py_object).value[key])
+    return _as_attribute(_with_id(address)[key])
+
+
+def _with_id(address: int) -> Any:
+    """Not every version of Dynamo passes an object to a constant function. It keeps it alive."""
+    return ctypes.cast(address, ctypes.py_object).value
 
 
 def _as_attribute(thing: Any) -> str:
@@ -91,14 +96,13 @@ def _constant(thing: Any) -> str:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _object_at(address: int) -> str:
-    """Not every version of Dynamo passes an object to such a function. It does keep it alive."""
-    return str(_constant(ctypes.cast(address, ctypes.py_object).value))
+    return str(_constant(_with_id(address)))
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _named(address: int) -> str:
     """Gives a function an attribute with a name that is its alone, and tells which attribute."""
-    function = ctypes.cast(address, ctypes.py_object).value
+    function = _with_id(address)
     name = getattr(function, _NAME, None)
     if name is None or _set_aside[int(name)] is not function:  # `functools.wraps` copies it.
         setattr(function, _NAME, _constant(function))

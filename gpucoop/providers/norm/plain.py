@@ -39,6 +39,8 @@ _SHORTEST_PEELED = 512
 _SCRATCH_BYTES = 2048
 _REGISTERS, _OTHER_REGISTERS = 2**16, 24
 """The registers of a multiprocessor, and those that a thread needs besides its items."""
+_FEWEST_REGISTERS = 32
+"""With these, a multiprocessor holds all its threads. They suffice for two vectors a thread."""
 
 
 class RowLayout(NamedTuple):
@@ -145,7 +147,8 @@ class Plain(NormProvider):
         weight, vector = norm.weight if layout.peels else None, layout.vector
         shifted = None if weight is None else _shifted(weight, vector)
         arguments = norm.x, norm.weight, shifted, norm.out, norm.eps, layout
-        launch = partial(host.launch, occupancy=_occupancy(layout, threads), cluster=cluster)
+        occupancy = _occupancy(layout, threads, norm.x.dtype.itemsize)
+        launch = partial(host.launch, occupancy=occupancy, cluster=cluster)
         control.cond(length > 0, lambda: launch(rms_norm, blocks, threads, *arguments))
 
 
@@ -167,11 +170,14 @@ def shift_weight(weight: Array, shifted: Array, rows: int) -> None:
             shifted[row, place] = item
 
 
-def _occupancy(layout: RowLayout, threads: int) -> int:
+def _occupancy(layout: RowLayout, threads: int, itemsize: int) -> int:
     """The blocks to fit on an SM, or 0. Left alone, ptxas wastes registers or spills."""
-    if not layout.fits or (layout.vector > 1 and layout.threads >= WARP_SIZE and not layout.peels):
+    items = layout.vector * layout.rounds
+    if not layout.fits:
         return 0
-    return _REGISTERS // (threads * (layout.vector * layout.rounds + _OTHER_REGISTERS))
+    if layout.vector == 1 or layout.threads < WARP_SIZE or layout.peels:
+        return _REGISTERS // (threads * (items + _OTHER_REGISTERS))
+    return _REGISTERS // (threads * _FEWEST_REGISTERS) if items <= _ITEMS and itemsize == 2 else 0
 
 
 def _group_and_row(threads: int) -> tuple[Group, Value]:
