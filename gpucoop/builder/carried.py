@@ -15,7 +15,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from gpucoop.builder import dtypes, narrowing
 from gpucoop.builder.arrays import Array, ThreadData
-from gpucoop.builder.bounds import hull
+from gpucoop.builder.bounds import Bounds, hull
 from gpucoop.builder.dtypes import DType
 from gpucoop.builder.nested import Container, container_of, is_container, items_of
 from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, common_type, float32_variant_of
@@ -137,21 +137,22 @@ class CarriedTile(CarriedType):
     kind: type[Distributed]
     type: Attribute
     group: Any
-    dtype: DType
+    item_type: NumberType
 
     @classmethod
-    def of(cls, thing: Distributed) -> "CarriedTile":
-        return cls(thing.__class__, thing.ssa.type, thing.group, thing.dtype)
+    def of(cls, thing: Distributed, item_type: NumberType) -> "CarriedTile":
+        return cls(type(thing), thing.ir_type_with(item_type.dtype), thing.group, item_type)
 
     def types(self) -> list[Attribute]:
         return [self.type]
 
     def flatten(self, thing: Any) -> list[SSAValue]:
-        fits = isinstance(thing, Distributed) and self.of(thing) == self
-        return [thing.ssa if fits else emit(ub.PoisonOp(self.type)).result]
+        if isinstance(thing, Distributed) and self.of(thing, self.item_type) == self:
+            return [thing.converted(self.item_type).ssa]
+        return [emit(ub.PoisonOp(self.type)).result]
 
     def rebuild(self, values: Iterator[SSAValue]) -> Any:
-        return self.kind(next(values), self.group, self.dtype)
+        return self.kind(next(values), self.group, self.item_type)
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,9 @@ def _is_same(a: Any, b: Any) -> bool:
         return a is b
     if isinstance(a, Value):
         return a.ssa is b.ssa and NumberType.of(a) == NumberType.of(b)
-    if isinstance(a, Array | Distributed):
+    if isinstance(a, Distributed):
+        return a.ssa is b.ssa and a.item_type == b.item_type
+    if isinstance(a, Array):
         return a.ssa is b.ssa and a.dtype is b.dtype
     if is_number(a):
         return repr(a) == repr(b)  # Tells 0.0 from -0.0, and lets NaN equal NaN.
@@ -222,8 +225,10 @@ def join(a: Any, b: Any) -> CarriedType:
             and (type_ := _common_array_type(a.type, b.type))
         ):
             return CarriedArray(type_, a.dtype)
-        if isinstance(a, Distributed) and CarriedTile.of(a) == CarriedTile.of(b):
-            return CarriedTile.of(a)
+        if isinstance(a, Distributed):
+            item = common_type(a.item_type.placeholder(), b.item_type.placeholder())
+            if (tile := CarriedTile.of(a, item)) == CarriedTile.of(b, item):
+                return tile
         if isinstance(a, ThreadData) and len(a) == len(b):
             a.is_read_only = b.is_read_only = True
             item = common_type(a.item_type.placeholder(), b.item_type.placeholder())
@@ -268,7 +273,7 @@ def _from_one_path(thing: object) -> CarriedType:
             return CarriedContainer.like(thing, items)
     elif isinstance(thing, Value | Array | Distributed) and not current_tracer().can_see(thing.ssa):
         if isinstance(thing, Distributed):
-            return CarriedTile.of(thing)
+            return CarriedTile.of(thing, thing.item_type)
         if isinstance(thing, Value):
             return CarriedScalar(NumberType.of(thing))
         return CarriedArray(thing.type, thing.dtype)
@@ -331,6 +336,8 @@ def _widened_for_loop(carried_type: CarriedType) -> CarriedType:
         return replace(carried_type, items=tuple(map(_widened_for_loop, carried_type.items)))
     if isinstance(carried_type, CarriedPythonFloat):
         return CarriedScalar(PYTHON_FLOAT)
+    if isinstance(carried_type, CarriedTile) and (item := carried_type.item_type).bounds:
+        return replace(carried_type, item_type=replace(item, bounds=Bounds.of(item.dtype)))
     return (
         CarriedScalar(carried_type.type.widened_for_loop())
         if isinstance(carried_type, CarriedScalar)

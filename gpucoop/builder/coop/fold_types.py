@@ -19,17 +19,21 @@ def fold_type(
 ) -> NumberType:
     """The type in which to fold `part`, a number or a ThreadData. A scan may have a `start`."""
     type_ = part.item_type if isinstance(part, ThreadData) else NumberType.of(part)
+    threads = _MOST_RESIDENT_THREADS if group.type.kind == GRID else group.type.size
+    count = threads * (len(part) if isinstance(part, ThreadData) else 1)
+    type_ = type_of_fold(type_, operator, count)
+    return type_ if start is None else _with_start(type_, operator, start)
+
+
+def type_of_fold(type_: NumberType, operator: str | None, count: int) -> NumberType:
+    """The type in which to fold up to so many items of a type."""
     is_narrow = not type_.dtype.is_float and type_.dtype.bits < 32
     if operator == "product" and is_narrow:
         is_signed = type_.dtype.is_signed or type_.dtype is dtypes.bool
         type_ = NumberType(dtypes.integer(32, signed=is_signed))
     elif operator == "sum" and is_narrow:
         type_ = NumberType(dtypes.int32, True, Bounds.of(type_.dtype))
-    if type_.bounds:
-        threads = _MOST_RESIDENT_THREADS if group.type.kind == GRID else group.type.size
-        count = threads * (len(part) if isinstance(part, ThreadData) else 1)
-        type_ = type_.holding(_of_fold(operator, type_.bounds, count))
-    return type_ if start is None else _with_start(type_, operator, start)
+    return type_.holding(_of_fold(operator, type_.bounds, count)) if type_.bounds else type_
 
 
 def _of_fold(operator: str | None, item: Bounds, count: int) -> Bounds:

@@ -9,8 +9,9 @@ from gpucoop.builder.arrays import Array, Window
 from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.coop.groups import Group, collective_group
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import NumberType, as_value
 from gpucoop.builder.slices import as_users_error
-from gpucoop.builder.tiles.values import Tile, as_element, require_tile
+from gpucoop.builder.tiles.values import Tile, parts_of, require_tile, tile_of
 from gpucoop.builder.tracer import emit_plain, verified
 from gpucoop.builder.values import Number, WideInteger, cast, require_positive_constant, to_index
 from gpucoop.dialects import types
@@ -42,7 +43,7 @@ def load(
     )
     type_ = _tile_type(group, shape, array.dtype, run)
     op = emit_plain(accesses.LoadOp, [group.emit(), array.ssa, *origin], [type_])
-    return Tile(verified(op).results[0], group, array.dtype)
+    return Tile(verified(op).results[0], group, NumberType(array.dtype))
 
 
 def store(destination: Array | Window, tile: Tile) -> None:
@@ -64,10 +65,12 @@ def _write(op_type: type[accesses.WriteOp], destination: Array | Window, tile: T
 def full(group: Group, shape: Sequence[int], value: Number, dtype: object = None) -> Tile:
     """A tile of one value, laid out like a product. An `int` may start a total, so is an int64."""
     value = WideInteger(value) if type(value) is int else value
-    dtype = as_element(value).dtype if dtype is None else dtypes.as_dtype(dtype)
-    type_ = _tile_type(group, shape, dtype, PRODUCT_RUN)
-    op = emit_plain(arithmetic.FullOp, [cast(value, dtype).ssa], [type_])
-    return Tile(op.results[0], group, dtype)
+    element = as_value(value) if dtype is None else cast(value, dtypes.as_dtype(dtype))
+    filled = (
+        emit_plain(arithmetic.FullOp, [x.ssa], [_tile_type(group, shape, x.dtype, PRODUCT_RUN)])
+        for x in parts_of(element)
+    )
+    return tile_of(element, group, (each.results[0] for each in filled))
 
 
 def indices(group: Group, shape: Sequence[int], *, like: object = None) -> tuple[Tile, Tile]:
@@ -83,7 +86,7 @@ def indices(group: Group, shape: Sequence[int], *, like: object = None) -> tuple
     def numbers(*part: int) -> Tile:
         type_ = _tile_type(group, part, dtypes.int32, run)
         op = emit_plain(accesses.IndicesOp, [group.emit()], [type_])
-        return Tile(op.results[0], group, dtypes.int32, Bounds(0, max(part) - 1))
+        return Tile(op.results[0], group, NumberType(dtypes.int32, True, Bounds(0, max(part) - 1)))
 
     return numbers(rows, 1), numbers(1, columns)
 

@@ -7,6 +7,8 @@ from xdsl.ir import Block, Region
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arrays import Array
+from gpucoop.builder.bounds import ANY
+from gpucoop.builder.coop.fold_types import type_of_fold
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.coop.operators import (
     BinaryOp,
@@ -15,6 +17,7 @@ from gpucoop.builder.coop.operators import (
     ir_operator,
     stateless,
 )
+from gpucoop.builder.promotion import NumberType
 from gpucoop.builder.slices import as_users_error
 from gpucoop.builder.tiles.accesses import warps_of
 from gpucoop.builder.tiles.distributed import Distributed, common_group
@@ -56,20 +59,21 @@ def matmul(
         )
     if precision not in (None, "tf32", "fast"):
         raise InvalidValueError(f"precision is None, 'tf32' or 'fast'; got {describe(precision)}")
+    left = left.beside(right.dtype) if isinstance(left, Tile) else left
     if addend is not None and right.dtype in dtypes.FLOAT8S and precision != "fast":
         product = matmul(group, left, right, provider=provider)
-        if require_tile(addend).type != product.type:
+        if require_tile(addend).beside(product.dtype).type != product.type:
             raise InvalidValueError(f"this product is a {product}; got {addend}")
         return product + addend
-    addends = [] if addend is None else [require_tile(addend)]
     with as_users_error():
         type_ = ops.product_type(left.ssa, right.ssa, warps_of(group))
     if left.dtype is not right.dtype:  # The IR does not tell int8 from uint8.
         raise InvalidValueError(f"both operands have one dtype; got {left.dtype} and {right.dtype}")
-    if addend is not None and addend.type.element != type_.element:
-        wanted = dtypes.from_ir(type_.element)
+    dtype = dtypes.from_ir(type_.element)
+    addends = [] if addend is None else [require_tile(addend).beside(dtype)]
+    if any(each.type.element != type_.element for each in addends):
         raise InvalidValueError(
-            f"this product is a tile of {wanted}, and so is its addend; got {addend}"
+            f"this product is a tile of {dtype}, and so is its addend; got {addend}"
         )
     common_group([group, *(each for each in (left, *addends) if isinstance(each, Tile))])
     operands = [group.emit(), left.ssa, right.ssa, *(each.ssa for each in addends)]
@@ -77,7 +81,7 @@ def matmul(
     op.tf32 = UnitAttr() if precision == "tf32" else None
     op.unsigned = UnitAttr() if right.dtype.is_unsigned else None
     op.provider = None if provider is None else StringAttr(str(provider))
-    return Tile(verified(op).result, group, dtypes.from_ir(type_.element))
+    return Tile(verified(op).result, group, NumberType(dtype))
 
 
 def reduce(tile: Tile, operator: BinaryOp = "sum", axis: int = 1) -> Tile:
@@ -88,24 +92,30 @@ def reduce(tile: Tile, operator: BinaryOp = "sum", axis: int = 1) -> Tile:
     """
     if type(axis) is not int or axis not in range(-2, 2):
         raise InvalidValueError(f"the axis is 0 or 1; got {describe(axis)}")
-    dtype, name = require_tile(tile).dtype, builtin_operator(operator)
-    if name in ("sum", "product") and not dtype.is_float and dtype.bits < 32:
-        tile = tile.astype(dtypes.sum_dtype(dtype))
-    elif name in ("sum", "product") and dtype in dtypes.FLOAT8S:
-        tile = tile.astype(dtypes.float32)
+    name = builtin_operator(operator)
+    tile = require_tile(tile).converted(_folded_type(tile, name, tile.shape[axis]))
     op = ops.ReduceOp.build(
         operands=[tile.ssa, None if axis % 2 else tile.group.emit()],
         result_types=[ops.reduced_type(tile.type, axis % 2)],
         properties={"kind": StringAttr(ir_operator(name, [tile.dtype]) if name else "region")},
-        regions=[Region() if name else _combiner(operator, dtype)],
+        regions=[Region() if name else _combiner(operator, tile.item_type)],
     )
-    return Tile(verified(emit(op)).result, tile.group, tile.dtype)
+    return Tile(verified(emit(op)).result, tile.group, tile.item_type)
 
 
-def _combiner(operator: BinaryOp, dtype: dtypes.DType) -> Region:
-    function = stateless(operator, "binary_op")
+def _folded_type(tile: Tile, operator: str | None, count: int) -> NumberType:
+    if operator in ("sum", "product") and tile.dtype in dtypes.FLOAT8S:
+        return NumberType(dtypes.float32)
+    if operator is None and tile.item_type.bounds:
+        return tile.item_type.holding(ANY)
+    return type_of_fold(tile.item_type, operator, count)
+
+
+def _combiner(operator: BinaryOp, type_: NumberType) -> Region:
+    function, dtype = stateless(operator, "binary_op"), type_.dtype
     with current_tracer().inside(block := Block(arg_types=[dtype.ir_type] * 2)):
-        (result,) = as_payload(function(*(Value(each, dtype) for each in block.args)), [dtype])
+        operands = (type_.wrap(Value(each, dtype)) for each in block.args)
+        (result,) = as_payload(function(*operands), [dtype])
         emit_plain(ops.YieldOp, [cast(result, dtype).ssa])
     return Region(block)
 
@@ -117,9 +127,9 @@ class Minima(Distributed):
         """These minima, after the scores of the columns from `first` on."""
         require_integer(first, "the first column")
         common_group([self, require_tile(scores)])
-        operands = [self.ssa, scores.ssa, cast(first, dtypes.int32).ssa]
+        operands = [self.ssa, scores.beside(self.dtype).ssa, cast(first, dtypes.int32).ssa]
         op = emit_plain(selections.ScanOp, operands, [self.ssa.type])
-        return Minima(verified(op).results[0], self.group, self.dtype)
+        return Minima(verified(op).results[0], self.group, self.item_type)
 
     def argmin(self) -> tuple[Tile, ...]:
         """Each row's least score and its column, the first of equals. Infinity and -1 if none.
@@ -128,7 +138,7 @@ class Minima(Distributed):
         """
         types = type_of_minima(self.ssa).results
         results = emit_plain(selections.ArgminOp, [self.ssa], types).results
-        kinds = self.dtype, dtypes.int32, self.dtype
+        kinds = self.item_type, NumberType(dtypes.int32), self.item_type
         return tuple(
             Tile(each, self.group, kind) for each, kind in zip(results, kinds, strict=False)
         )
@@ -145,7 +155,7 @@ def minima(
     dtype = dtypes.as_dtype(dtype)
     with as_users_error():
         type_ = MinimaType(rows, dtype.ir_type, warps_of(group), keep, bool(runner_up))
-    return Minima(emit_plain(selections.StartOp, (), [type_]).results[0], group, dtype)
+    return Minima(emit_plain(selections.StartOp, (), [type_]).results[0], group, NumberType(dtype))
 
 
 def enqueue(queues: Array, counts: Array, scores: Tile, bounds: Tile, first: Number = 0) -> None:
@@ -162,5 +172,6 @@ def enqueue(queues: Array, counts: Array, scores: Tile, bounds: Tile, first: Num
             raise InvalidTypeError(f"queues and counts are int32 arrays; got {describe(array)}")
     require_integer(first, "the first column")
     group = common_group([require_tile(scores), require_tile(bounds)])
+    scores, bounds = scores.beside(bounds.dtype), bounds.beside(scores.dtype)
     operands = [group.emit(), scores.ssa, bounds.ssa, cast(first, dtypes.int32).ssa]
     verified(emit_plain(selections.EnqueueOp, [*operands, queues.ssa, counts.ssa]))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
-from gpucoop.builder.bounds import Bounds
 from gpucoop.builder.coop.groups import Group
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import NumberType
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 
 
@@ -18,11 +18,20 @@ class Distributed:
 
     ssa: SSAValue
     group: Group
-    dtype: DType
-    bounds: Bounds | None = None
-    """The bounds of its elements, if they are Python integers, as indices are."""
-    is_wide: bool = False
-    """The `Value.is_wide` of its elements."""
+    item_type: NumberType
+    """The elements may be Python numbers, as indices and the results of `/` on integers are."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.item_type.dtype
+
+    def ir_type_with(self, dtype: DType) -> Attribute:
+        """Its type after `converted` to that dtype. Only tiles can change theirs."""
+        return self.ssa.type
+
+    def converted(self, type_: NumberType) -> Self:
+        """This, with elements of a type that holds its own."""
+        return self
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(f"{self} has no truth value; use tile.where, or branch in tile.map")

@@ -2,22 +2,24 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from xdsl.dialects.builtin import DenseArrayBase, i64
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Region, SSAValue
 
 from gpucoop.builder import dtypes
 from gpucoop.builder.arithmetic import select
-from gpucoop.builder.promotion import as_value
+from gpucoop.builder.coop.groups import Group
+from gpucoop.builder.dtypes import DType
+from gpucoop.builder.promotion import PYTHON_FLOAT, NumberType, as_value
 from gpucoop.builder.slices import as_users_error, constant_box
 from gpucoop.builder.syntax.functions import interpreted
 from gpucoop.builder.syntax.substitutes import substitute
 from gpucoop.builder.tiles.distributed import Distributed, common_group
 from gpucoop.builder.tracer import current_tracer, emit, emit_plain, verified
-from gpucoop.builder.values import Number, Value, cast, is_number
+from gpucoop.builder.values import Float32Variant, Number, Value, cast, is_number
 from gpucoop.dialects.tile import arithmetic as ops
 from gpucoop.dialects.tile import views
 from gpucoop.dialects.tile.layouts import PRODUCT_RUN, TileType, type_of_tile
@@ -40,14 +42,12 @@ def _both_ways(function: Callable[[Value, Value], Value]) -> tuple[Callable[...,
     return _elementwise(function), _elementwise(function, reflected=True)
 
 
-def as_element(number: Number) -> Value:
-    """A number as a tile holds it: a Python float becomes a float32, as in a torch tensor."""
-    value = as_value(number)
-    return cast(value, dtypes.float32) if value.is_weak and value.dtype.is_float else value
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class Tile(Distributed):
     """A small matrix that a group of warps holds. Arithmetic is elementwise, and broadcasts."""
+
+    in_float32: "tuple[Tile, Float32Variant] | None" = None
+    """For Python floats, the tile of their `Value.in_float32`. Whichever is not used is dropped."""
 
     __array_ufunc__ = None
     advice = "; to call a function on its elements, use tile.map"
@@ -101,16 +101,26 @@ class Tile(Distributed):
         with as_users_error():
             type_ = TileType(shape, self.type.element, self.type.warps, run)
         op = verified(emit_plain(op_type, [self.group.emit(), self.ssa], [type_], **more))
-        return replace(self, ssa=op.results[0])
+        return Tile(op.results[0], self.group, self.item_type)
 
     def astype(self, dtype: object) -> "Tile":
-        def convert(item: Value) -> Value:
-            return cast(item, wanted)
+        return self.converted(NumberType(dtypes.as_dtype(dtype)))
 
-        wanted = dtypes.as_dtype(dtype)
-        if wanted is self.dtype:
-            return Tile(self.ssa, self.group, wanted)
-        return _elementwise(convert)(self)
+    def beside(self, dtype: DType) -> "Tile":
+        """This tile for an op that takes only that dtype: Python floats become its floats."""
+        return self.astype(dtype) if self.item_type == PYTHON_FLOAT and dtype.is_float else self
+
+    def ir_type_with(self, dtype: DType) -> TileType:
+        return TileType(self.shape, dtype.ir_type, self.type.warps, self.type.run)
+
+    def converted(self, type_: NumberType) -> "Tile":
+        def convert(item: Value) -> Value:
+            return cast(type_.stored(item) if type_ == PYTHON_FLOAT else item, type_.dtype)
+
+        if self.in_float32 and type_.dtype is dtypes.float32:
+            return self.in_float32[0]
+        made = self if type_.dtype is self.dtype else _elementwise(convert)(self)
+        return Tile(made.ssa, self.group, type_)
 
     def __repr__(self) -> str:
         return "<{} x {} tile of {}>".format(*self.shape, self.dtype)
@@ -124,25 +134,51 @@ def map(function: Callable[..., Any], /, *operands: "Tile | Number") -> Any:
     tiles = [require_tile(each) for each in operands if not is_number(each)]
     if not tiles or not callable(function):
         raise InvalidTypeError("map takes a function, and at least one tile")
-    group, block = common_group(tiles), Block(arg_types=[each.dtype.ir_type for each in tiles])
-    items = (
-        Value(item, each.dtype, each.bounds is not None, each.bounds, each.is_wide)
-        for item, each in zip(block.args, tiles, strict=True)
-    )
+    group, tiles = common_group(tiles), [part for each in tiles for part in _with_variant(each)]
+    block = Block(arg_types=[each.dtype.ir_type for each in tiles])
     with current_tracer().inside(block):
         traced = interpreted(function) if inspect.isfunction(function) else function
-        given = [next(items) if isinstance(each, Tile) else each for each in operands]
+        items = iter(block.args)
+        given = [_item(each, items) if isinstance(each, Tile) else each for each in operands]
         result = substitute(traced, given)(*given)
-        values = [as_element(each) for each in (result if isinstance(result, tuple) else [result])]
-        emit_plain(ops.YieldOp, [each.ssa for each in values])
+        values = [as_value(each) for each in (result if isinstance(result, tuple) else [result])]
+        parts = [part for each in values for part in parts_of(each)]
+        emit_plain(ops.YieldOp, [each.ssa for each in parts])
     with as_users_error():
-        types = [ops.broadcast_type([t.type for t in tiles], v.dtype.ir_type) for v in values]
+        types = [ops.broadcast_type([t.type for t in tiles], v.dtype.ir_type) for v in parts]
     op = ops.MapOp.create(
         operands=[t.ssa for t in tiles], result_types=types, regions=[Region(block)]
     )
-    pairs = zip(verified(emit(op)).results, values, strict=True)
-    mapped = tuple(Tile(ssa, group, v.dtype, v.bounds, v.is_wide) for ssa, v in pairs)
+    results = iter(verified(emit(op)).results)
+    mapped = tuple(tile_of(each, group, results) for each in values)
     return mapped if isinstance(result, tuple) else mapped[0]
+
+
+def _with_variant(tile: Tile) -> list[Tile]:
+    return [tile, tile.in_float32[0]] if tile.in_float32 else [tile]
+
+
+def _item(tile: Tile, items: Iterator[SSAValue]) -> Value:
+    """An element, from the next value or, as `_with_variant` has it, the next two."""
+    item = tile.item_type.wrap(Value(next(items), tile.dtype))
+    if tile.in_float32:
+        narrow = Value(next(items), dtypes.float32)
+        item.in_float32 = tile.in_float32[1]._replace(emit=lambda: narrow)
+    return item
+
+
+def parts_of(value: Value) -> list[Value]:
+    """The values that each need a tile of the IR: itself, and any float32 variant."""
+    return [value, value.in_float32.emit()] if value.in_float32 else [value]
+
+
+def tile_of(value: Value, group: Group, parts: Iterator[SSAValue]) -> Tile:
+    """The tile of elements like this one, from the IR's tiles for its `parts_of`."""
+    tile = Tile(next(parts), group, NumberType.of(value))
+    if not value.in_float32:
+        return tile
+    narrow = Tile(next(parts), group, NumberType(dtypes.float32))
+    return replace(tile, in_float32=(narrow, value.in_float32))
 
 
 def where(condition: "Tile | Number", chosen: "Tile | Number", other: "Tile | Number") -> Tile:
