@@ -1,6 +1,7 @@
 """Traces a Python function into a module: a host function, and the kernels that it launches."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.dialects import func, memref
@@ -24,7 +25,7 @@ from gpucoop.dialects.remarks import CONFIGS, add_remark, strings_to_attribute
 from gpucoop.dialects.verify import verify
 from gpucoop.dialects.views import source_of_view
 from gpucoop.dialects.walks import find_ops, ops_in
-from gpucoop.errors import Error, InvalidTypeError, Location, describe
+from gpucoop.errors import CompileError, Error, InvalidTypeError, Location, describe
 from gpucoop.jit.arguments import Constant, Kind, ScalarKind
 from gpucoop.jit.guards import Guards
 from gpucoop.jit.inspection import GENERIC
@@ -59,6 +60,27 @@ def trace(
     configs: dict[str, int],
 ) -> Trace:
     """Trace a host function, given the names of its leaves, and a location if it is a user's."""
+    once = partial(_trace, function, arguments, names, location, configs)
+    if not (first := once()).captures.doubts:
+        return first
+    second = once()
+    if first.text() != second.text() or first.contract != second.contract:
+        raise CompileError(
+            "a helper that runs while compiling gives something else each time, as a counter or a "
+            "new seed does, and every call would get its first result; pass that as an argument",
+            (second.captures.doubts or first.captures.doubts)[0],
+        )
+    second.captures.keep_guards_of(first.captures)
+    return second
+
+
+def _trace(
+    function: Callable[..., Any],
+    arguments: Arguments,
+    names: Sequence[str],
+    location: Location | None,
+    configs: dict[str, int],
+) -> Trace:
     tracer, main, guards = _begin(arguments, names, location)
     module, captures = main.parent_op(), Captures()
     assert isinstance(module, ModuleOp)

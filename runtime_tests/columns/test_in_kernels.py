@@ -152,22 +152,16 @@ def test_in_a_role(device):
     np.testing.assert_array_equal(out, case.values)
 
 
-def test_a_slice_with_the_same_trees_compiles_nothing(simulator):
-    traces = []
-
+def test_a_slice_with_the_same_trees_compiles_nothing(simulator, traces):
     @gp.kernel
     def length(column, out):
-        out[()] = len(column) + note()
-
-    def note():
-        traces.append(1)
-        return 0
+        out[()] = len(column)
 
     column, out = two_trees().column, np.zeros((), np.int64)
     for start in (0, 700, 2001):
         length[1, 1](column[start:], out)
         assert out == len(column) - start
-    assert len(traces) == 1
+    assert sum("@length" in each.text() for each in traces) == 1
 
 
 def run(body, column, *others):

@@ -5,6 +5,7 @@ import math
 import pickle
 import random
 import time
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from gpucoop import coop
 
 CASES = []
 LOG = []
+SEEDS = []
 TABLE = np.zeros(3)
 ROWS = np.zeros((32, 2))
 
@@ -376,6 +378,39 @@ def noise():
 @refused("would draw a random number")
 def random_in_a_plain_helper(x):
     x[0] = noise()  # here
+
+
+def next_seed():
+    SEEDS.append(None)
+    return len(SEEDS)
+
+
+def new_seed():
+    return np.random.default_rng().integers(2**62)
+
+
+def second():
+    return int(time.time())
+
+
+@refused("gives something else each time")
+def counter_in_a_plain_helper(x):
+    x[0] = next_seed()  # here
+
+
+@refused("gives something else each time")
+def new_seed_from_a_plain_helper(x):
+    x[0] = new_seed()  # here
+
+
+@refused("read a clock")
+def time_from_a_plain_helper(x):
+    x[0] = second()  # here
+
+
+@refused("read a clock")
+def the_date(x):
+    x[0] = datetime.now().hour  # here
 
 
 @refused("read a clock")

@@ -1,10 +1,15 @@
 """Captured objects are watched, and records and tables work at run time."""
 
+import contextvars
 import dataclasses
 import functools
+import logging
 import os
 import sys
+import threading
+import time
 import types
+import weakref
 from collections import deque
 from typing import NamedTuple
 
@@ -104,6 +109,53 @@ def _of_a_module():
 def _of_a_cached_object():
     settings = functools.cache(lambda: Settings())
     return lambda x: x * settings().scale, lambda n: setattr(settings(), "scale", n)
+
+
+def _of_a_cached_object_through_a_helper(most=None):
+    def scale():
+        return settings("any")["scale"]
+
+    settings = functools.lru_cache(most)(lambda name: {"scale": 1})
+    return lambda x: x * scale(), lambda n: settings("any").update(scale=n)
+
+
+def _of_a_bounded_cache():
+    return _of_a_cached_object_through_a_helper(8)
+
+
+def _of_a_librarys_method():
+    logger = logging.Logger("own", 1)
+    return lambda x: x * logger.getEffectiveLevel(), logger.setLevel
+
+
+def _of_a_librarys_function_object():
+    line = np.poly1d([1])
+    return lambda x: x * int(line(0)), lambda n: line.__setitem__(0, n)
+
+
+def _of_a_context_variable():
+    scale = contextvars.ContextVar("scale", default=1)
+    return lambda x: x * scale.get(), scale.set
+
+
+def _of_a_weak_reference():
+    link = weakref.ref(settings := Settings())
+    return lambda x: x * link().scale, lambda n: setattr(settings, "scale", n)
+
+
+def _of_a_threads_own():
+    def scale():
+        return own.scale
+
+    own = threading.local()
+    own.scale = 1
+    return lambda x: x * scale(), lambda n: setattr(own, "scale", n)
+
+
+def _of_a_row_of_a_structured_array():
+    rows = np.ones(1, [("scale", int)])
+    row = rows[0]
+    return lambda x: x * row["scale"], rows["scale"].fill
 
 
 def _of_slots():
@@ -327,6 +379,41 @@ def test_a_kernel_that_captures_nothing_has_nothing_to_check(traces):
 
     total[1, 1](np.ones(2), (1, 2))
     assert not traces[0].captures
+
+
+def test_settings_that_are_made_at_first_use_are_watched():
+    def factor():
+        nonlocal settings
+        settings = settings or Settings()
+        return settings.scale
+
+    @gp.kernel
+    def scale(x):
+        x[0] *= factor()
+
+    settings, x = None, np.ones(1)
+    scale[1, 1](x)
+    settings.scale = 3
+    scale[1, 1](x)
+    assert x[0] == 3
+
+
+def test_a_helper_may_count_time_and_log_its_calls(traces):
+    seconds = []
+
+    def factor():
+        start = time.perf_counter()
+        logging.getLogger(__name__).debug("working out the factor")
+        seconds.append(time.perf_counter() - start)
+        return np.random.default_rng(0).integers(3, 4)
+
+    @gp.kernel
+    def scale(x):
+        x[0] *= factor()
+
+    for _ in range(3):
+        scale[1, 1](x := np.ones(1))
+    assert (x[0], len(traces)) == (3, 1)
 
 
 def test_a_helper_may_keep_a_cache_where_it_runs_once(traces):

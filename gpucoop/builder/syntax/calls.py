@@ -35,9 +35,11 @@ def call(function: Any, arguments: list[Any], keywords: dict[str, Any], *, is_ch
     runs_users_code = is_users(callee) or hasattr(callee, "__wrapped__")
     if runs_users_code:
         run = declarations.applied(function, arguments, keywords) or run
-    with effects.plain_python([function, *given], () if runs_users_code else None):
+    with effects.plain_python([function, *given], () if runs_users_code else None) as found:
         result = effects.all_made_here(run())
-    if runs_users_code and not isinstance(callee, type):
+    effects.require_no_date(found, result)
+    is_of_outer = inspect.ismethod(function) and captures.is_outer(function.__self__)
+    if (runs_users_code or is_of_outer) and not isinstance(callee, type):
         captures.adopt(result)  # It may be kept elsewhere too, as by a cache.
     return result
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import python_state
 from gpucoop.builder.syntax.python_state import MISSING, ReachableState, StateRef, is_same
+from gpucoop.errors import Location
 
 Part = TypeVar("Part")
 Guard: TypeAlias = tuple[StateRef, Any]
@@ -26,6 +27,8 @@ class Captures:
         """How to read each piece of state again, and what it was."""
         self._outer: dict[int, object] = {}
         """The objects that outlive the trace."""
+        self.doubts: list[Location | None] = []
+        """Where plain Python changed outside state or read a timer, so may not do so again."""
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -43,6 +46,10 @@ class Captures:
 
     def are_current(self) -> bool:
         return _all_hold(self._guards.values())
+
+    def keep_guards_of(self, earlier: "Captures") -> None:
+        """A trace that has added to a cache knows better which of its keys count."""
+        self._guards |= earlier._guards
 
     def adopt(self, thing: object) -> None:
         if not python_state.is_inert(thing) and id(thing) not in self._outer:
@@ -88,6 +95,11 @@ def adopt(*things: object) -> None:
     """Note that these objects come from outside the kernel."""
     if (captures := _current.get()) is not None:
         captures.adopt(things)
+
+
+def doubt(location: Location | None) -> None:
+    if (captures := _current.get()) is not None:
+        captures.doubts.append(location)
 
 
 def is_outer(thing: object) -> bool:

@@ -1,18 +1,23 @@
 """Refuses side effects that would happen once, when compiling, and not each time the code runs."""
 
+import datetime
 import functools
 import io
+import os
 import pickle
 import random
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any, TypeVar
 
 from gpucoop.builder.syntax import captures
+from gpucoop.builder.syntax.library_state import is_cache
 from gpucoop.builder.syntax.python_state import ReachableState, StateRef, is_inert, is_same
 from gpucoop.builder.tracer import current_tracer
+from gpucoop.builder.values import is_number
 from gpucoop.errors import CompileError
 
 Thing = TypeVar("Thing")
@@ -55,10 +60,11 @@ def _changed(subject: str) -> CompileError:
 @contextmanager
 def plain_python(
     things: Iterable[object], names: Iterable[str] | None = (), *, repeats: bool = False
-) -> Iterator[None]:
+) -> Iterator[ReachableState]:
     """Watch code that is run and not walked. The things and names are as for `ReachableState`.
 
-    Where it runs once for each launch it may keep notes in its own globals, as a cache does.
+    Where it runs once for each launch it may keep notes in its own globals, as a cache does, or
+    read a timer. A second trace then tells whether that changes what is compiled.
     """
     given, module_count = list(things), len(sys.modules)
     found = ReachableState(given, names)
@@ -67,37 +73,51 @@ def plain_python(
     _require_repeatable(found, given, repeats)
     generators = [n for n in found.things.values() if _is_generator(n) and not _is_made_here(n)]
     states, before = pickle.dumps(generators), [ref.read() for ref in found.refs]
-    yield
+    yield found
     if pickle.dumps(generators) != states:
         raise _drawn()
     for ref, seen in zip(found.refs, before, strict=True):
         if not is_same(ref.read(), seen):
-            _require_harmless(ref, seen, repeats, id(ref.owner) in found.through_code)
-    if len(sys.modules) != module_count:  # It may have read a module that it imported just now.
-        captures.watch(ReachableState(given, names))
+            _require_harmless(ref, seen, repeats, found)
+    if len(sys.modules) != module_count or any(map(is_cache, found.things.values())):
+        captures.watch(ReachableState(given, names))  # It may have read what it has just made.
 
 
 def _require_repeatable(found: ReachableState, given: list[Any], repeats: bool) -> None:
     """Refuse iterators and clocks, which change where no `StateRef` can see."""
     direct = {*map(id, given), *(id(n.__self__) for n in given if type(n) in _METHODS)}
     for key, thing in found.things.items():
-        if _is_made_here(thing):
+        if _is_made_here(thing) or key in found.internal:
             continue
-        if _draws(thing, repeats or key in direct):
+        if _draws(thing, found.names, repeats or key in direct):
             raise _drawn()
         is_iterator = isinstance(thing, Iterator) and not isinstance(thing, io.IOBase)
         may_advance = is_iterator and (key in direct or found.names & _ADVANCING)
         if may_advance and (repeats or key not in found.through_code):
             require_changeable(thing)
+        if may_advance or _draws(thing, found.names, repeats=True):
+            captures.doubt(current_tracer().location)
 
 
-def _require_harmless(ref: StateRef, seen: object, repeats: bool, is_through_code: bool) -> None:
+def require_no_date(found: ReachableState, result: object) -> None:
+    """Refuse a number from a helper that reads the time of day: two traces may share a second."""
+    things = found.things.values()
+    is_fresh = is_number(result) and not any(map(is_cache, things))
+    if is_fresh and any(_tells_the_date(each, found.names) for each in things):
+        raise _drawn()
+
+
+def _require_harmless(ref: StateRef, seen: object, repeats: bool, found: ReachableState) -> None:
     """Refuse a change of state from what was `seen`, unless the kernel may make it."""
     if _is_made_here(ref.owner):
         all_made_here(ref.read())
-    elif not _fills_cache(ref, seen, repeats) and (repeats or not is_through_code):
+        return
+    is_through_code = id(ref.owner) in found.through_code
+    is_note = id(ref) in found.internal or _fills_cache(ref, seen, repeats)
+    if not is_note and (repeats or not is_through_code):
         is_named = is_through_code and ref.name is not None
         raise _changed(repr(ref.name) if is_named else f"this {type(ref.owner).__name__}")
+    captures.doubt(current_tracer().location)
 
 
 def _fills_cache(ref: StateRef, seen: Any, repeats: bool) -> bool:
@@ -112,7 +132,7 @@ def all_made_here(thing: Thing) -> Thing:
     """Apply `made_here` to an object and all inside it."""
     found = ReachableState([thing], None)
     for each in found.things.values():
-        if id(each) not in found.through_code:
+        if id(each) not in found.through_code and id(each) not in found.internal:
             made_here(each)
     return thing
 
@@ -128,15 +148,22 @@ def _is_generator(thing: object) -> bool:
     return not callable(thing) and _is_from(type(thing), _GENERATORS)
 
 
-def _draws(thing: object, repeats: bool) -> bool:
+def _draws(thing: object, names: set[str], repeats: bool) -> bool:
     """Whether it gives random numbers or the time. A helper that runs once may seed or time."""
     if not callable(thing):
         return isinstance(thing, random.SystemRandom)
     name = getattr(thing, "__name__", "")
     if _is_from(thing, ("torch",)):
-        return name.startswith("rand")
+        return name.startswith("rand") or name == "seed"
     makes_one = name in GENERATOR_MAKERS and _is_from(thing, _GENERATORS)
-    return repeats and (makes_one or _is_from(thing, _NEVER_THE_SAME))
+    is_new = makes_one or thing is os.urandom or _is_from(thing, _NEVER_THE_SAME)
+    return repeats and (is_new or _tells_the_date(thing, names))
+
+
+def _tells_the_date(thing: object, names: set[str]) -> bool:
+    if thing is datetime.datetime or thing is datetime.date:
+        return not names.isdisjoint({"now", "utcnow", "today"})
+    return thing is time.time or thing is time.localtime or thing is time.gmtime
 
 
 def _is_from(thing: object, modules: tuple[str, ...]) -> bool:

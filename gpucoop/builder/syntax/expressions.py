@@ -166,9 +166,9 @@ class Evaluator:
         with self._methods_of(thing := self.evaluate(node)):
             return thing
 
-    def _methods_of(self, *things: object) -> AbstractContextManager[None]:
-        """A context that watches the special methods of users' classes, which syntax may call."""
-        if self.frame.is_own or not any(map(is_users, things)):
+    def _methods_of(self, *things: object) -> AbstractContextManager[object]:
+        """A context that watches the special methods of objects, which syntax may call."""
+        if self.frame.is_own or not any(map(_has_methods_to_watch, things)):
             return nullcontext()
         return plain_python(things)
 
@@ -292,6 +292,11 @@ class Evaluator:
         if node.conversion != -1 and not Text.of(thing).values:
             thing = {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](thing)
         return Text.of(thing, self.evaluate(node.format_spec) if node.format_spec else "")
+
+
+def _has_methods_to_watch(thing: object) -> bool:
+    is_plain = python_state.is_container(thing) or isinstance(thing, tuple)
+    return is_users(thing) or (captures.is_outer(thing) and not is_plain)
 
 
 def _is_foreign_array(thing: object) -> bool:

@@ -1,7 +1,8 @@
 """The state that plain Python can read or change, given the objects that it starts from.
 
 It is found by name: an attribute counts if any function that can be called has that name in its
-code. The code of the standard library and of array libraries is not followed.
+code. Of the standard library and of array libraries, only the methods of an object are followed,
+and only to its own attributes.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import functools
 import inspect
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, MutableSequence, MutableSet
 from functools import partial
@@ -26,11 +28,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucoop.builder.introspection.packages import is_own, is_users
+from gpucoop.builder.syntax import library_state
+from gpucoop.builder.syntax.library_state import names_in
 
 MISSING: Any = object()
 
 _CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
 _BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
+_READING_ELEMENTS = {"item", "tolist", "numpy", "asarray", "array", "float", "int", "bool"}
 _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "func", "args", "keywords")
 _WRAPPERS = (partial, property, staticmethod, classmethod, functools.cached_property)
 
@@ -45,11 +50,16 @@ class StateRef(NamedTuple):
 
 def is_inert(thing: object) -> bool:
     """Whether a thing can never change. Our own objects change only by emitting ops."""
-    return isinstance(thing, _CONSTANTS) or (is_own(thing) and not isinstance(thing, tuple))
+    return _is_constant(thing) or (is_own(thing) and not isinstance(thing, tuple))
+
+
+def _is_constant(thing: object) -> bool:
+    """A row of a structured array passes for a scalar, but is a view."""
+    return isinstance(thing, _CONSTANTS) and not isinstance(thing, np.void)
 
 
 def is_array(thing: object) -> bool:
-    return hasattr(type(thing), "tolist") and not isinstance(thing, np.generic)
+    return hasattr(type(thing), "tolist") and not _is_constant(thing)
 
 
 def is_container(thing: object) -> bool:
@@ -58,7 +68,7 @@ def is_container(thing: object) -> bool:
 
 def contents(container: Any) -> Any:
     """A copy of what a container holds now, as nested tuples."""
-    if isinstance(container, np.ndarray) and not container.dtype.hasobject:
+    if isinstance(container, np.ndarray | np.void) and not container.dtype.hasobject:
         return container.dtype, container.shape, container.tobytes()
     if is_array(container):
         return (container.tolist(),)
@@ -73,7 +83,7 @@ def is_same(now: Any, before: Any) -> bool:
         return len(now) == len(before) and all(map(is_same, now, before))
     if isinstance(now, float | np.floating):
         return float(now).hex() == float(before).hex()
-    if isinstance(now, _CONSTANTS):
+    if _is_constant(now):
         return bool(now == before)
     if isinstance(now, partial):
         return is_same(*((each.func, each.args, contents(each.keywords)) for each in (now, before)))
@@ -97,14 +107,11 @@ def _in_cell(cell: CellType) -> object:
         return MISSING
 
 
-def names_in(code: CodeType) -> set[str]:
-    nested = (each for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*map(names_in, nested))
-
-
 @functools.lru_cache(maxsize=1024)
-def _imports(code: CodeType) -> list[str]:
-    return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]
+def _named_by(code: CodeType, *instructions: str) -> frozenset[str]:
+    own = (each.argval for each in dis.get_instructions(code) if each.opname in instructions)
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return frozenset(own).union(*(_named_by(each, *instructions) for each in nested))
 
 
 class ReachableState:
@@ -116,47 +123,75 @@ class ReachableState:
         """The pieces of state. An object's come after the one that leads to it."""
         self.through_code: set[int] = set()
         """The things that only a function's outer names lead to, and those names' owners."""
+        self.internal: set[int] = set()
+        """The things and the refs that only a library's code leads to."""
         self.names, self._takes_all = set(names or ()), names is None
+        self._members = set(self.names)
+        """The names that follow a dot. The first `time` of `time.sleep` is not `time.time`."""
         self._objects: list[object] = []
         self._followed: set[tuple[int, str]] = set()
-        self._pending = deque((each, False) for each in things)
+        self._pending = deque((each, False, False) for each in things)
         while self._pending:
             while self._pending:
                 self._visit(*self._pending.popleft())
             for thing in self._objects:
                 self._follow_attributes(thing)
 
-    def _visit(self, thing: object, is_through_code: bool) -> None:
+    def _visit(self, thing: Any, is_through_code: bool, is_internal: bool) -> None:
         if is_inert(thing) or id(thing) in self.things:
             return
         self.things[id(thing)] = thing
         if is_through_code:
             self.through_code.add(id(thing))
-        if isinstance(thing, FunctionType):
+        if is_internal:
+            self.internal.add(id(thing))
+        if read := library_state.reader_of(thing):
+            self._add_ref(StateRef(thing, "()", read))
+        elif isinstance(thing, FunctionType):
             self._follow_code(thing)
         elif isinstance(thing, _WRAPPERS) or inspect.isroutine(thing):
-            self._add(thing, [getattr(thing, name, None) for name in _WRAPPED])
+            self._follow_wrapper(thing)
         else:
             if isinstance(thing, tuple | frozenset):
-                self._add(thing, thing)
-            elif is_container(thing):
-                self._add_ref(StateRef(thing, None, partial(contents, thing)))
+                self._add(thing, thing, is_internal)
             self._objects.append(thing)
+            self._follow_items(thing)
 
-    def _add(self, parent: object, things: Iterable[object]) -> None:
-        self._pending.extend((each, id(parent) in self.through_code) for each in things)
+    def _add(self, parent: object, things: Iterable[object], is_internal: bool = False) -> None:
+        self._pending.extend((x, id(parent) in self.through_code, is_internal) for x in things)
 
-    def _add_ref(self, ref: StateRef) -> None:
+    def _add_ref(self, ref: StateRef, is_internal: bool = False) -> None:
         self.refs.append(ref)
-        self._add(ref.owner, [ref.read()])
+        if is_internal:
+            self.internal.add(id(ref))
+        self._add(ref.owner, [ref.read()], is_internal)
+
+    def _follow_items(self, thing: object) -> None:
+        """A model's tensors are costly to compare, and mostly asked only for a shape or a dtype."""
+        is_internal = id(thing) in self.internal
+        is_tensor = is_array(thing) and not isinstance(thing, np.ndarray)
+        is_unread = is_internal and is_tensor and self.names.isdisjoint(_READING_ELEMENTS)
+        if is_container(thing) and not is_unread and self._new(thing, {"[]"}):
+            self._add_ref(StateRef(thing, None, partial(contents, thing)), is_internal)
+
+    def _follow_wrapper(self, wrapper: object) -> None:
+        self._add(wrapper, [getattr(wrapper, name, None) for name in _WRAPPED])
+        if library_state.is_cache(wrapper):
+            self.through_code.add(id(wrapper))
+            self._add(wrapper, library_state.results_in(wrapper), is_internal=True)
+        elif not isinstance(getattr(wrapper, "__self__", sys), ModuleType):
+            self.names.add(getattr(wrapper, "__name__", ""))
 
     def _follow_code(self, function: FunctionType) -> None:
         if function is os.getenv:
-            self._pending.append((os.environ, True))
+            self._pending.append((os.environ, True, False))
         if not is_users(function):
             return
         names = names_in(function.__code__)
+        if "globals" in names:
+            names |= {each for each in function.__code__.co_consts if isinstance(each, str)}
         self.names |= names
+        self._members |= _named_by(function.__code__, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
         self._takes_all |= bool(names & _BY_ANY_NAME)
         for name in sorted({*function.__code__.co_freevars, *names & function.__globals__.keys()}):
             ref = outer_name(function, name)
@@ -164,7 +199,7 @@ class ReachableState:
             self._add_ref(ref)
         self.through_code.add(id(function))
         self._add(function, [function.__defaults__, function.__kwdefaults__])
-        self._add(function, map(sys.modules.get, _imports(function.__code__)))
+        self._add(function, map(sys.modules.get, _named_by(function.__code__, "IMPORT_NAME")))
         if function.__dict__:
             self._objects.append(function)
 
@@ -173,17 +208,25 @@ class ReachableState:
         if isinstance(thing, type):
             self._follow_class(thing, is_called=True)
         elif isinstance(thing, ModuleType) and not is_users(thing):
-            self._add(thing, map(vars(thing).get, self._new(thing, self.names)))
+            self._add(thing, map(vars(thing).get, self._new(thing, self._members)))
         else:
-            is_open = is_users(thing) or isinstance(thing, SimpleNamespace | argparse.Namespace)
-            is_open &= not isinstance(thing, ModuleType)
-            fields = fields_of(thing)
-            wanted = fields if self._takes_all and is_open else fields & self.names
-            if is_open and self._new(thing, {"__dict__"}):
-                self._add_ref(StateRef(thing, "__dict__", lambda: tuple(_attributes(thing))))
-            for name in self._new(thing, wanted | (_held_for_getattr(thing) & self.names)):
-                self._add_ref(StateRef(thing, name, partial(getattr, thing, name, MISSING)))
+            self._follow_fields(thing)
+            self._follow_items(thing)
             self._follow_class(type(thing), is_called=False)
+
+    def _follow_fields(self, thing: object) -> None:
+        is_open = is_users(thing) or isinstance(thing, SimpleNamespace | argparse.Namespace)
+        is_open &= not isinstance(thing, ModuleType)
+        fields = fields_of(thing)
+        wanted = fields if self._takes_all and is_open else fields & self.names
+        if is_open and self._new(thing, {"__dict__"}):
+            self._add_ref(StateRef(thing, "__dict__", lambda: tuple(_attributes(thing))))
+        for name in self._new(thing, wanted | (_held_for_getattr(thing) & self.names)):
+            self._add_ref(_attribute(thing, name))
+        if fields and not is_container(thing):
+            used = library_state.named_by_methods(type(thing), self.names)
+            for name in self._new(thing, fields & used):
+                self._add_ref(_attribute(thing, name), is_internal=True)
 
     def _follow_class(self, kind: type, *, is_called: bool) -> None:
         for each in filter(is_users, kind.__mro__):
@@ -197,6 +240,10 @@ class ReachableState:
         new = sorted(name for name in names if (id(owner), name) not in self._followed)
         self._followed.update((id(owner), name) for name in new)
         return new
+
+
+def _attribute(owner: object, name: str) -> StateRef:
+    return StateRef(owner, name, partial(getattr, owner, name, MISSING))
 
 
 def _is_special(name: str, method: object, is_called: bool) -> bool:
@@ -226,4 +273,4 @@ def fields_of(thing: object) -> set[str]:
 
 def _attributes(thing: object) -> dict[str, object]:
     """An object's `__dict__`, if it has one. Plainly asking could run a `__getattr__`."""
-    return vars(thing) if type(thing).__dictoffset__ else {}
+    return vars(thing) if type(thing).__dictoffset__ or isinstance(thing, threading.local) else {}
