@@ -1,8 +1,10 @@
 """Checks the arguments of an algorithm, and brings each into one form."""
 
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
+
+import numpy as np
 
 import gpucoop as gp
 from gpucoop.algorithms.folds import Operator
@@ -11,6 +13,7 @@ from gpucoop.builder import dtypes, host, nested
 from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.coop.operators import as_payload, builtin_operator, ir_operator, stateless
 from gpucoop.builder.dtypes import DType
+from gpucoop.builder.syntax.functions import Function
 from gpucoop.builder.tracer import current_tracer, unrecorded
 from gpucoop.builder.values import Integer, dtype_of, is_number, is_weak
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
@@ -111,7 +114,12 @@ def pair_of(out: Any) -> tuple[Any, Any]:
 def function_of(given: Any, role: str) -> Callable[..., Any]:
     if not callable(given):
         raise InvalidTypeError(f"{role} is a function; got {shown(given)}")
-    return gp.func(given) if isinstance(given, FunctionType) else given
+    if isinstance(given, FunctionType):
+        return gp.func(given)
+    if isinstance(given, Function | BuiltinFunctionType | np.ufunc | type | DType):
+        return given
+    walked = stateless(given, role)
+    return gp.func(lambda item: walked(item))  # A kernel takes only functions as constants.
 
 
 @gp.func

@@ -28,7 +28,7 @@ class CountingAlgorithm(Algorithm):
         self._out = [each.name for each in self._signature.parameters].index("out")
 
     def inline(self, *arguments: Any) -> Any:
-        return self._padded(*inlining.checked(self._signature, arguments))
+        return nested.Counted(self._padded(*inlining.checked(self._signature, arguments)))
 
     def _cut(self, *arguments: Any) -> Any:
         *results, count = self._padded(*arguments)

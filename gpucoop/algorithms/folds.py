@@ -27,6 +27,16 @@ class Operator(NamedTuple):
             return tuple(map(self.function, first, second))
         return self.form.unpack(self.function(self.form.pack(first), self.form.pack(second)))
 
+    @gp.func
+    def padding(self) -> Item | None:
+        """The item for the places past a row's end. A wrong identity would count once for each."""
+        if self.name is None and self.identity is not None:
+            twice = self.combine(self.identity, self.identity)
+            for given, found in zip(self.identity, twice, strict=True):
+                is_ignored = found == given or given != given
+                assert is_ignored, "op(identity, identity) must give identity; it is no start value"
+        return self.identity
+
 
 class Segmented(NamedTuple):
     """An operator that starts afresh at each head. An item's first field counts the heads in it."""

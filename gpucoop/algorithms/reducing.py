@@ -93,7 +93,7 @@ def fold_pieces(
     is_striped = fold.name is not None and source.is_best_striped  # Those operators commute.
     first, total = piece * share * tiling.size, fold.form.zeros()
     for start in range(first, min(first + share * tiling.size, max(source.length, 1)), tiling.size):
-        items = source.load(group, row, start, tiling.items, is_striped, padding=fold.identity)[0]
+        items = source.load(group, row, start, tiling.items, is_striped, padding=fold.padding())[0]
         valid = valid_items(fold, group, tiling.items, source.length - start)
         options: dict[str, Any] = {"valid_items": valid, "dtype": fold.form.dtypes}
         own = coop.reduce(group, fields_of(items), fold.binary_op, broadcast=False, **options)
@@ -127,7 +127,7 @@ def fold_segments(
     if row >= source.rows or segments.is_bad[0]:
         return
     start = tile * tiling.size
-    items = source.load(group, row, start, tiling.items, padding=fold.identity)[0]
+    items = source.load(group, row, start, tiling.items, padding=fold.padding())[0]
     heads = segments.heads_of(tiling, start)
     items = [(gp.int64(head), *item) for head, item in zip(heads, items, strict=True)]
     folds = scan_row(Segmented(fold), tiling, totals, (row, tile), source.length, items)

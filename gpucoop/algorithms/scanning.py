@@ -62,7 +62,7 @@ def scan_tiles(
     if row >= source.rows or not source.length:
         return
     start, place = tile * tiling.size, (row, tile)
-    items = source.load(group, row, start, tiling.items, padding=fold.identity)[0]
+    items = source.load(group, row, start, tiling.items, padding=fold.padding())[0]
     if segments is None:
         folds = scan_row(fold, tiling, totals, place, source.length, items, exclusive)
     else:

@@ -29,6 +29,10 @@ class Container(NamedTuple):
         return record
 
 
+class Counted(tuple[Any, ...]):
+    """Padded arrays and then their count, where the same call from Python gives the arrays cut."""
+
+
 Structure: TypeAlias = "tuple[Container, tuple[Structure, ...]] | None"
 """How some leaves are nested. None stands for one leaf."""
 
@@ -48,8 +52,8 @@ def container_of(thing: Any) -> Container:
     if is_record_type(kind):
         names = [*(each.name for each in fields(thing)), *getattr(thing, "__dict__", ())]
         return Container(kind, tuple(dict.fromkeys(names)))
-    if (kind.__module__, kind.__name__) == ("torch", "Size"):  # It holds nothing but integers.
-        return Container(tuple, None)
+    if kind is Counted or (kind.__module__, kind.__name__) == ("torch", "Size"):
+        return Container(tuple, None)  # A Size holds nothing but integers.
     if kind is not dict:
         return Container(kind, None)
     return Container(kind, tuple(thing), repr([key for key in thing if type(key) is not str]))

@@ -41,7 +41,8 @@ def stored_number(type_: ColumnType, literal: Any) -> Any:
 def exact_number(type_: ColumnType, literal: Any) -> Any:
     """A literal in the units of the stored numbers: a `Fraction`, or a float if they are floats.
 
-    What is infinite or NaN, or beyond the range of any column, is always a float.
+    What is infinite or NaN, or beyond the range of any column, is always a float. An integer that a
+    float would round stays an `int`.
     """
     if not type_.is_flat or type_.kind == "null":
         raise InvalidTypeError(f"{type_} has no literals; got {literal!r}")
@@ -52,7 +53,9 @@ def exact_number(type_: ColumnType, literal: Any) -> Any:
     ):
         raise InvalidTypeError(f"a literal of {type_} is a number or its text; got {literal!r}")
     if type_.dtype.is_float:
-        return _float(literal)
+        near = _float(literal)
+        is_long = 2**53 <= abs(near) < math.inf
+        return int(literal) if is_long and isinstance(literal, Integral) else near
     if type_.scale is None and isinstance(literal, float | np.floating) and literal.is_integer():
         return Fraction(int(literal))  # A large one prints as another integer.
 
@@ -70,7 +73,6 @@ def text_value(kind: str, data: bytes) -> str | bytes:
 
 
 def _float(literal: Any) -> float:
-
     try:
         return float(literal)
     except OverflowError:

@@ -38,7 +38,7 @@ def gradients(gradient: gp.Array, x: gp.Array, weight: gp.Array | None, eps: Any
     make = gp.empty if layout.fits else gp.zeros
     sums = None if weight is None else make((blocks, length), gp.float32)
     arrays = host.as_rows(gradient), rows, weight, host.as_rows(out), sums
-    _kernel(resident)[blocks, layout.threads](*arrays, gp.float32(eps), layout)
+    _kernel(resident)[blocks, layout.threads](*arrays, gp.float64(eps), layout)
     if weight is None:
         return {"x": out}
     total = gp.empty_like(weight)
@@ -101,7 +101,7 @@ def rms_norm_backward(
         def part(first: Any) -> list[list[Any]]:
             return kept or [read(each[row], first) for each in (x, gradient)]
 
-        def moments(factor: Any) -> tuple[Any, Any]:
+        def moments(factor: Any, padding: Any) -> tuple[Any, Any]:
             """The mean square of x times the factor, and its mean product with `g`."""
             squares, products = gp.float32(0), gp.float32(0)
             for first in firsts:
@@ -110,17 +110,15 @@ def rms_norm_backward(
                 squares += dot(first, own, own)
                 products += dot(first, own, weighted(first, given))
             squares, products = reduce(block, (squares, products), _add_pairs)
-            return squares / gp.float32(length) + eps * factor * factor, products / gp.float32(
-                length
-            )
+            return squares / gp.float32(length) + padding, products / gp.float32(length)
 
         factor = gp.float32(1)
-        square, product = moments(factor)
+        square, product = moments(factor, gp.float32(eps))
         for _ in range(_MOST_RESCALINGS):  # For a rare row, lest squares or products leave float32.
             if 2.0**-40 <= square < 2.0**40:
                 break
             factor *= min(max(gp.math.rsqrt(square), gp.float32(2.0**-60)), gp.float32(2.0**60))
-            square, product = moments(factor)
+            square, product = moments(factor, gp.float32(eps * factor * factor))
         scale = gp.math.rsqrt(square)
         for first in firsts:
             own, given = part(first)

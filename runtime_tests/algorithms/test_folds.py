@@ -183,3 +183,28 @@ def test_runs_that_are_all_short_or_all_one(length):
     for x in np.arange(length, dtype=np.uint16), np.zeros(length, np.uint16):
         found = algorithms.reduce_by_key(x, 1, dtype=gp.int32)
         np.testing.assert_array_equal(found, np.unique(x, return_counts=True))
+
+
+@pytest.mark.parametrize("call", [algorithms.reduce, algorithms.scan])
+def test_an_identity_that_is_none_is_refused(call):
+    with pytest.raises(gp.DeviceError, match="it is no start value"):
+        call(np.int32([1, 2]), lambda a, b: a + b, identity=10)
+
+
+def test_a_partial_function_maps():
+    def scaled(item, by):
+        return item * by[0] if item > 1 else 0
+
+    factors = [2]
+    function = functools.partial(scaled, by=factors)
+    for factors[0] in 2, 3:
+        assert algorithms.reduce(np.int32([1, 2, 3]), map=function) == 5 * factors[0]
+
+
+def test_a_program_cannot_mistake_the_pair_for_the_items():
+    @gp.program
+    def distinct(x):
+        return len(algorithms.unique(x))
+
+    with pytest.raises(gp.Error, match="whole arrays and then their count"):
+        distinct(np.int32([5, 5, 7, 8]))

@@ -216,6 +216,13 @@ def test_literals_that_python_would_round(device, tmp_path):
         assert np.asarray(files.scan(["x"], [condition])["x"]).tolist() == [2**60]
 
 
+def test_literals_that_a_float_would_round(device, tmp_path):
+    whole = {"x": np.float64([2**53, 2**53 + 2]), "y": np.float32([1, math.inf])}
+    files = gp.read_vortex(write(tmp_path, whole))
+    for condition in (("x", "<", 2**53 + 1), ("y", "in", [1, 1e300])):
+        assert np.asarray(files.scan(["x"], [condition])["x"]).tolist() == [2**53]
+
+
 @pytest.mark.parametrize("operator", ["in", "not in"])
 @pytest.mark.parametrize("members", [[0], [-0.0, 2.0], [0.0, -0.0], [-1e-60]], ids=str)
 @pytest.mark.exhaustive

@@ -474,24 +474,60 @@ def test_inputs_that_are_views_of_one_tensor(randn, backend):
     assert (memory == 100).nonzero().flatten().tolist() == [2, 6]
 
 
-def test_a_captured_value_that_changes(randn):
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_a_captured_value_that_changes(randn, backend):
     settings = {"factor": 2.0, "tag": 1}
     scaled = gp.program(lambda x: (mapped(x, lambda y: y * settings["factor"]), settings["tag"]))
-    x, compiled = randn(4), Counted(lambda x: scaled(x))
+    x, compiled = randn(4), torch.compile(lambda x: scaled(x), fullgraph=True, backend=backend)
     for settings["factor"] in 2.0, 3.0:
-        torch.testing.assert_close(compiled.run(x), (x * settings["factor"], 1))
+        torch.testing.assert_close(compiled(x), (x * settings["factor"], 1))
     settings["tag"] = 2
     with pytest.raises(gp.Error, match="what it captures has changed"):
-        compiled.run(x)
+        compiled(x)
+
+
+def test_what_torch_keeps_for_a_model_is_watched(randn):
+    model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Dropout(0.5))
+    optimizer = torch.optim.SGD(model.parameters(), lr=1.0)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.25)
+
+    def facts():
+        bias = model.state_dict()["0.bias"].item()
+        return model[1].training + schedule.get_last_lr()[0] + bias + torch.is_grad_enabled()
+
+    def walked(x):
+        return x + model[1].p + sum(each.training for each in model)
+
+    x, plain = randn(4), lambda x: x + facts()
+    changes = optimizer.step, schedule.step, model.eval, model[0].reset_parameters
+    for change in (*changes, lambda: setattr(model[1], "p", 0.0)):
+        change()
+        for function in plain, walked:
+            torch.testing.assert_close(mapped(x, function), function(x))
+    with torch.no_grad():
+        torch.testing.assert_close(mapped(x, plain), plain(x))
+
+
+def test_weights_that_a_kernel_does_not_read_may_change(randn, traces):
+    model, x = torch.nn.Sequential(torch.nn.Linear(3, 2)), randn(4)
+
+    def scaled(x):
+        return x * len(next(model.parameters()).shape)
+
+    for _ in range(2):
+        model[0].reset_parameters()
+        torch.testing.assert_close(mapped(x, scaled), x * 2)
+    assert len(traces) == 1
 
 
 @pytest.mark.parametrize(
-    ("size", "slope"), [(1e15, 1e25), (1e-14, 1e-30), (1e37, 1e30), (1e-36, 1e-9)]
+    ("size", "slope", "eps"),
+    [(1e15, 1e25, 0), (1e-14, 1e-30, 0), (1e37, 1e30, 0), (1e-36, 1e-9, 0), (1e-30, 1, 1e-60)],
 )
-def test_rms_norms_products_stay_in_range(randn, size, slope):
+def test_rms_norms_products_stay_in_range(randn, size, slope, eps):
     x, gradient = (randn(3, 40) * size).requires_grad_(), randn(3, 40) * slope
     (found,), (wanted,) = (
-        torch.autograd.grad(gp.rms_norm(x, None, 0.0), x, gradient),
-        in_float64(x, None, gradient, 0.0),
+        torch.autograd.grad(gp.rms_norm(x, None, eps), x, gradient),
+        in_float64(x, None, gradient, eps),
     )
     torch.testing.assert_close(found.double(), wanted, rtol=0, atol=1e-6 * wanted.abs().max())

@@ -13,6 +13,7 @@ from gpucoop.builder import control, conversions, dtypes, limits, math, reportin
 from gpucoop.builder.arrays import Array, ThreadData
 from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.comparisons import extreme
+from gpucoop.builder.nested import Counted
 from gpucoop.builder.syntax.operators import truth_of
 from gpucoop.builder.values import Integer, Value, WideInteger, class_of
 from gpucoop.errors import InvalidTypeError
@@ -109,6 +110,15 @@ def _isinstance(thing: object, kinds: Any) -> bool:
     return issubclass(_type(thing), kinds)
 
 
+def _length(sized: Any) -> Integer:
+    if isinstance(sized, Counted):
+        raise InvalidTypeError(
+            "inside a program this call gives whole arrays and then their count; unpack them, as "
+            "in `kept, count = ...`, and read `count[()]`"
+        )
+    return sized.shape[0] if isinstance(sized, Array | ColumnArgument) else len(sized)
+
+
 def _type(thing: object) -> type:
     if isinstance(thing, Value):
         return class_of(thing)
@@ -117,10 +127,7 @@ def _type(thing: object) -> type:
 
 _BUILTINS: tuple[tuple[object, Callable[..., object]], ...] = (
     (range, _range),
-    (
-        len,
-        lambda sized: sized.shape[0] if isinstance(sized, Array | ColumnArgument) else len(sized),
-    ),
+    (len, _length),
     (min, functools.partial(_extreme, True)),
     (max, functools.partial(_extreme, False)),
     (any, _of_truths(operator.or_, False)),

@@ -4,7 +4,6 @@ A graph holds only tensors and numbers. So all else is set aside under a name as
 """
 
 import ctypes
-import threading
 from dataclasses import fields
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -13,20 +12,21 @@ import torch
 
 from gpucoop.builder import nested
 from gpucoop.errors import InvalidValueError
+from gpucoop.jit.frameworks.operators import changed
 
 _NAME = "_gpucoop_name"
 _set_aside: list[Any] = []
 _results = SimpleNamespace()
-_latest = threading.local()
-"""Dynamo runs a node as it adds it, and the node leaves its result's nesting here."""
+_returned: dict[str, tuple[Any, ...]] = {}
+"""By a node's name, its result as `_described`, and its constants. Dynamo runs it as it adds it."""
 
 
 def call(owner: Any, shape: Any, arguments: Any, keywords: dict[str, Any], stream: Any) -> Any:
     """`owner[shape](...)`, or without a shape `owner(...)`."""
     if stream is not None:
         raise InvalidValueError("torch.compile picks the stream, so give no stream=")
-    values = _node(_encoded((owner, shape, arguments, keywords)))
-    return _nested(getattr(_results, _latest_result()), iter(values))
+    values = _node(name := _constant(None), _encoded((owner, shape, arguments, keywords)))
+    return _nested(getattr(_results, _result_of(name)), iter(values))
 
 
 def looked_up(mapping: Any, key: str) -> Any:
@@ -110,13 +110,17 @@ def _named(address: int) -> str:
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _node(encoded: Any) -> tuple[Any, ...]:
+def _node(name: str, encoded: Any) -> tuple[Any, ...]:
+    """Most backends trace through this to an operator. The eager one calls it at each run."""
     owner, shape, arguments, keywords = _decoded(encoded)
     results, nesting = nested.flatten(
         (owner if shape is None else owner[shape])(*arguments, **keywords)
     )
-    _latest.result = _described(nesting, iter(results))
-    return tuple(filter(_is_in_the_graph, results))
+    constants = {n: repr(each) for n, each in enumerate(results) if not _is_in_the_graph(each)}
+    _, promised = _returned.setdefault(name, (_described(nesting, iter(results)), constants))
+    if not promised.items() <= constants.items():
+        raise changed(getattr(owner, "__name__", "a program"))
+    return tuple(each for n, each in enumerate(results) if n not in promised)
 
 
 def _is_in_the_graph(leaf: Any) -> bool:
@@ -132,8 +136,8 @@ def _described(structure: nested.Structure, leaves: Any) -> tuple[Any, ...]:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _latest_result() -> str:
-    return _as_attribute(_latest.result)
+def _result_of(name: str) -> str:
+    return _as_attribute(_returned[name][0])
 
 
 def _nested(described: tuple[Any, ...], values: Any) -> Any:

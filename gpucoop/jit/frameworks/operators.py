@@ -73,7 +73,7 @@ def _require_unchanged(name: str, packed: Any) -> None:
         outline = outline_for(node.site.callee, packed)
         now = _promise_of(outline)
         if now[0] != promised[0] or not promised[1].items() <= now[1].items():
-            raise _changed(name)
+            raise changed(name)
         _promises[name] = promised, outline.captures
 
 
@@ -85,7 +85,7 @@ def _promise_of(outline: Outline) -> Any:
     return set(outline.written), {n: repr(each) for n, each in leaves if not is_symbolic(each)}
 
 
-def _changed(name: str) -> InvalidValueError:
+def changed(name: str) -> InvalidValueError:
     return InvalidValueError(
         f"{name.split()[0]} no longer writes and returns what torch has compiled for, since what "
         "it captures has changed; call torch.compiler.reset()"
@@ -143,7 +143,7 @@ def _run(name: str, read: Any, written: Any, numbers: Any, extents: list[int]) -
     made = [_packed(leaves[position]) for position, _, _ in node.results]
     found = [(each.dtype, each.ndim) for each in made], [n for each in made for n in each.shape]
     if found != ([each[1:] for each in node.results], extents):
-        raise _changed(name)
+        raise changed(name)
     return _returned(made)
 
 

@@ -142,7 +142,8 @@ def _condition(name: str, type_: ColumnType, operator: str, keys: list[Any]) -> 
 def _set_of_floats(keys: list[Any], type_: ColumnType, operator: str) -> tuple[list[float], int]:
     """Arrow rounds a set to the column's type, and tells -0.0 from 0.0 in it."""
     with np.errstate(over="ignore"):
-        members = np.array(keys, float).astype(type_.dtype.dtype).tolist()
+        rounded = np.array(keys, float).astype(type_.dtype.dtype).tolist()
+    members = [x for x, key in zip(rounded, keys, strict=True) if math.isinf(x) == math.isinf(key)]
     sign = sum({int(math.copysign(1, each)) for each in members if each == 0})
     if operator == "in" or not sign:
         return members, -sign
@@ -173,23 +174,22 @@ class _Neighbors(NamedTuple):
     @classmethod
     def of(cls, type_: ColumnType, number: Fraction | float) -> "_Neighbors":
         if type_.dtype.is_float:
-            return cls._among_floats(type_.dtype.dtype.type, float(number))
+            return cls._among_floats(type_.dtype.dtype.type, number)
         if number in (math.inf, -math.inf):
             return cls(number, number, number, number)
         low, high = math.floor(number), math.ceil(number)
         return cls(high - 1, low, high, low + 1)
 
     @classmethod
-    def _among_floats(cls, kind: Any, number: float) -> "_Neighbors":
+    def _among_floats(cls, kind: Any, number: Fraction | float) -> "_Neighbors":
         with np.errstate(over="ignore"):
-            near = np.nextafter(
-                kind(number), np.array([-math.inf, number, math.inf], kind)
-            ).tolist()
+            rounded = kind(float(number))
+            near = np.nextafter(rounded, np.array([-math.inf, rounded, math.inf], kind)).tolist()
         below = max((each for each in near if each < number), default=math.nan)
         above = min((each for each in near if each > number), default=math.nan)
-        return (
-            cls(below, number, number, above) if number in near else cls(below, below, above, above)
-        )
+        if number in near:
+            return cls(below, float(number), float(number), above)
+        return cls(below, below, above, above)
 
     def interval(self, operator: str, lowest: Any, highest: Any) -> tuple[Any, Any]:
         low = {">": self.above, "<": lowest, "<=": lowest}.get(operator, self.at_least)
