@@ -29,12 +29,12 @@ class Operator(NamedTuple):
 
     @gp.func
     def padding(self) -> Item | None:
-        """The item for the places past a row's end. A wrong identity would count once for each."""
+        """The item that stands for those that are not there, once it is seen to add nothing."""
         if self.name is None and self.identity is not None:
             twice = self.combine(self.identity, self.identity)
             for given, found in zip(self.identity, twice, strict=True):
-                is_ignored = found == given or given != given
-                assert is_ignored, "op(identity, identity) must give identity; it is no start value"
+                is_ignored = found == given or found != found
+                assert is_ignored, "identity= is no start value: op(identity, identity) differs"
         return self.identity
 
 
@@ -65,12 +65,15 @@ SUM = Segmented(None)
 
 
 def takes_padding(fold: Fold) -> bool:
-    """Whether it may be given the items past a row's end. A function with no identity may not."""
-    return isinstance(fold.binary_op, str) or fold.identity is not None
+    """Whether it may be given the items past a row's end.
+
+    A function may not, even with an identity: for -inf twice, a log-sum-exp gives NaN.
+    """
+    return isinstance(fold.binary_op, str)
 
 
 def valid_items(fold: Fold, group: coop.Group, count: int, left: Integer) -> gp.Value | None:
-    """What keeps a function that has no identity away from the items past a row's end."""
+    """What keeps a function away from the items past a row's end."""
     if takes_padding(fold):
         return None
     return gp.math.minimum(gp.math.maximum(left, 1), group.count() * count)

@@ -55,6 +55,10 @@ class MayFail(MemoryEffect):
         return {EffectInstance(MemoryEffectKind.WRITE)}
 
 
+class IsDeadIfUnused(OpTrait):
+    """The op synchronizes only to make its results, so it can go if nothing uses those."""
+
+
 class IsView(OpTrait):
     """The op's first result is memory of its first operand."""
 
@@ -122,3 +126,10 @@ def arrays_with_effect(op: Operation, kind: MemoryEffectKind) -> list[SSAValue] 
     return [
         each.value for each in effects if each.kind is kind and isinstance(each.value, SSAValue)
     ]
+
+
+class ElementwiseOp(CooperativeOp):
+    """One whose region takes an element of each operand, and yields one of each result."""
+
+    def drop_unused_operands(self) -> None:
+        raise NotImplementedError

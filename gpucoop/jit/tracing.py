@@ -1,5 +1,6 @@
 """Traces a Python function into a module: a host function, and the kernels that it launches."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -63,6 +64,8 @@ def trace(
     once = partial(_trace, function, arguments, names, location, configs)
     if not (first := once()).captures.doubts:
         return first
+    if first.captures.reads_the_time:
+        time.sleep(1.001 - time.time() % 1)  # Else `int(time.time())` would pass for a constant.
     second = once()
     if first.text() != second.text() or first.contract != second.contract:
         raise CompileError(

@@ -16,6 +16,7 @@ from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from gpucoop.dialects import kernel, types
 from gpucoop.dialects.flow import terminator
+from gpucoop.dialects.traits import ElementwiseOp, IsDeadIfUnused
 from gpucoop.dialects.walks import find_ops
 
 
@@ -41,10 +42,13 @@ def remove_dead(around: Operation) -> None:
     """Remove dead ops. Going backwards removes a whole dead chain in one sweep."""
     for block in (block for region in around.regions for block in region.blocks):
         for op in reversed(list(block.ops)):
-            if isinstance(op, scf.IfOp):
+            is_used = any(each.first_use is not None for each in op.results)
+            if isinstance(op, scf.IfOp) or (isinstance(op, ElementwiseOp) and is_used):
                 op = _without_unused_results(op)
             remove_dead(op)
-            if is_trivially_dead(op):
+            if isinstance(op, ElementwiseOp):
+                op.drop_unused_operands()
+            if not is_used and (is_trivially_dead(op) or op.has_trait(IsDeadIfUnused)):
                 Rewriter.erase_op(op)
 
 
@@ -75,14 +79,14 @@ def _is_always_pure(op_type: type[Operation]) -> bool:
     return bool(effects) and all(isinstance(each, NoMemoryEffect) for each in effects)
 
 
-def _without_unused_results(op: scf.IfOp) -> scf.IfOp:
+def _without_unused_results(op: Operation) -> Operation:
     used = [result for result in op.results if result.first_use is not None]
     if len(used) == len(op.results):
         return op
     for ending in map(terminator, op.regions):
         ending.operands = [ending.operands[result.index] for result in used]
     regions = [op.detach_region(region) for region in op.regions]
-    slim = scf.IfOp(op.cond, [result.type for result in used], regions[0], regions[1])
+    slim = op.create(operands=op.operands, result_types=[x.type for x in used], regions=regions)
     slim.location = op.location
     replacements = dict(zip(used, slim.results, strict=True))
     Rewriter.replace_op(op, slim, [replacements.get(result) for result in op.results])

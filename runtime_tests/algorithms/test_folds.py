@@ -187,7 +187,7 @@ def test_runs_that_are_all_short_or_all_one(length):
 
 @pytest.mark.parametrize("call", [algorithms.reduce, algorithms.scan])
 def test_an_identity_that_is_none_is_refused(call):
-    with pytest.raises(gp.DeviceError, match="it is no start value"):
+    with pytest.raises(gp.DeviceError, match="is no start value"):
         call(np.int32([1, 2]), lambda a, b: a + b, identity=10)
 
 
@@ -208,3 +208,13 @@ def test_a_program_cannot_mistake_the_pair_for_the_items():
 
     with pytest.raises(gp.Error, match="whole arrays and then their count"):
         distinct(np.int32([5, 5, 7, 8]))
+
+
+def test_a_function_that_gives_nan_for_its_identity_twice():
+    def log_sum_exp(a, b):
+        most = max(a, b)
+        return most + gp.math.log(gp.math.exp(a - most) + gp.math.exp(b - most))
+
+    x = np.linspace(-3, 3, 10)
+    found = algorithms.reduce(x, log_sum_exp, identity=-np.inf)
+    assert found == pytest.approx(np.logaddexp.reduce(x))

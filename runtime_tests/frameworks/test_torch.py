@@ -511,13 +511,18 @@ def test_what_torch_keeps_for_a_model_is_watched(randn):
 def test_weights_that_a_kernel_does_not_read_may_change(randn, traces):
     model, x = torch.nn.Sequential(torch.nn.Linear(3, 2)), randn(4)
 
+    def width():
+        return float(model[0].weight.shape[1] * next(model.parameters()).element_size())
+
     def scaled(x):
-        return x * len(next(model.parameters()).shape)
+        return x * width()
 
     for _ in range(2):
         model[0].reset_parameters()
-        torch.testing.assert_close(mapped(x, scaled), x * 2)
+        torch.testing.assert_close(mapped(x, scaled), x * 12)
     assert len(traces) == 1
+    model.half()
+    torch.testing.assert_close(mapped(x, scaled), x * 6)
 
 
 @pytest.mark.parametrize(

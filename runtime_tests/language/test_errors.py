@@ -390,7 +390,7 @@ def new_seed():
 
 
 def second():
-    return int(time.time())
+    return int(time.time()) % 1000
 
 
 @refused("gives something else each time")
@@ -403,7 +403,7 @@ def new_seed_from_a_plain_helper(x):
     x[0] = new_seed()  # here
 
 
-@refused("read a clock")
+@refused("gives something else each time")
 def time_from_a_plain_helper(x):
     x[0] = second()  # here
 

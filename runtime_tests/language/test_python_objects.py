@@ -6,11 +6,13 @@ import functools
 import logging
 import os
 import sys
+import tempfile
 import threading
 import time
 import types
 import weakref
 from collections import deque
+from pathlib import Path
 from typing import NamedTuple
 
 import ml_dtypes
@@ -121,6 +123,17 @@ def _of_a_cached_object_through_a_helper(most=None):
 
 def _of_a_bounded_cache():
     return _of_a_cached_object_through_a_helper(8)
+
+
+def _of_a_cache_that_is_cleared():
+    def change(n):
+        path.write_text(str(n))
+        load.cache_clear()
+
+    folder = tempfile.TemporaryDirectory()
+    (path := Path(folder.name, "scale")).write_text("1")
+    load = functools.cache(lambda: folder and int(path.read_text()))
+    return lambda x: x * load(), change
 
 
 def _of_a_librarys_method():
@@ -402,9 +415,9 @@ def test_a_helper_may_count_time_and_log_its_calls(traces):
     seconds = []
 
     def factor():
-        start = time.perf_counter()
+        start = time.time()
         logging.getLogger(__name__).debug("working out the factor")
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.time() - start)
         return np.random.default_rng(0).integers(3, 4)
 
     @gp.kernel

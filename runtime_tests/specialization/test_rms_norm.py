@@ -184,6 +184,12 @@ def test_a_new_row_count_compiles_nothing(traces):
     assert not traces
 
 
+def test_short_rows_of_halves_fill_a_multiprocessor(ptxas):
+    x = random((3, 4096), BFLOAT16)
+    (kernel,) = gp.rms_norm.compile(x, x[0]).resources
+    assert (kernel.occupancy, kernel.spilled_bytes) == (1, 0)
+
+
 def test_older_targets_fall_back_and_say_so(monkeypatch):
     monkeypatch.setenv("GPUCOOP_DEVICE", "sim:sm_75")
     x = random((9, 4096), BFLOAT16)

@@ -86,3 +86,14 @@ def test_python_floats_beside_float32_take_no_float64():
     x = np.ones((16, 512), np.float32)
     assert "f64" not in applied.compile(gp.func(biased), x, x.copy(), block=32).ptx
     assert result_of(biased, np.float32(1), np.float32) == 16 * 1.5
+
+
+def test_a_transposed_mask_and_the_dtype_of_a_total_stay_float32():
+    def masked(t, _):
+        rows, columns = tile.indices(t.group, (16, 16))
+        total = tile.full(t.group, (16, 16), 0.0)
+        return total + t[:, :16].astype(total.dtype) + tile.where(rows > columns, 0.0, -1e9).T
+
+    x = np.ones((16, 512), np.float32)
+    assert "f64" not in applied.compile(gp.func(masked), x, x.copy(), block=32).ptx
+    assert result_of(masked, np.float32(128), np.float32) == 128 - 1e9

@@ -37,7 +37,7 @@ _SPELLINGS: dict[str, tuple[object, ...]] = {
 _SPELLINGS["min"] += (min,)
 _SPELLINGS["max"] += (max,)
 
-_STATELESS_RULE = "a callback must be stateless, a plain function of its two operands"
+_STATELESS_RULE = "a callback must be stateless, a plain function of its operands"
 
 
 def builtin_operator(binary_op: Any) -> str | None:

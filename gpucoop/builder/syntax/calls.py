@@ -35,9 +35,8 @@ def call(function: Any, arguments: list[Any], keywords: dict[str, Any], *, is_ch
     runs_users_code = is_users(callee) or hasattr(callee, "__wrapped__")
     if runs_users_code:
         run = declarations.applied(function, arguments, keywords) or run
-    with effects.plain_python([function, *given], () if runs_users_code else None) as found:
+    with effects.plain_python([function, *given], () if runs_users_code else None):
         result = effects.all_made_here(run())
-    effects.require_no_date(found, result)
     is_of_outer = inspect.ismethod(function) and captures.is_outer(function.__self__)
     if (runs_users_code or is_of_outer) and not isinstance(callee, type):
         captures.adopt(result)  # It may be kept elsewhere too, as by a cache.

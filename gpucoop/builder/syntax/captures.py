@@ -29,6 +29,7 @@ class Captures:
         """The objects that outlive the trace."""
         self.doubts: list[Location | None] = []
         """Where plain Python changed outside state or read a timer, so may not do so again."""
+        self.reads_the_time = False
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -49,7 +50,7 @@ class Captures:
 
     def keep_guards_of(self, earlier: "Captures") -> None:
         """A trace that has added to a cache knows better which of its keys count."""
-        self._guards |= earlier._guards
+        self._guards |= {key: each for key, each in earlier._guards.items() if _all_hold([each])}
 
     def adopt(self, thing: object) -> None:
         if not python_state.is_inert(thing) and id(thing) not in self._outer:
@@ -97,9 +98,10 @@ def adopt(*things: object) -> None:
         captures.adopt(things)
 
 
-def doubt(location: Location | None) -> None:
+def doubt(location: Location | None, reads_the_time: bool = False) -> None:
     if (captures := _current.get()) is not None:
         captures.doubts.append(location)
+        captures.reads_the_time |= reads_the_time
 
 
 def is_outer(thing: object) -> bool:
@@ -108,7 +110,7 @@ def is_outer(thing: object) -> bool:
     return captures is not None and (is_lasting or id(thing) in captures._outer)
 
 
-def _guard(ref: StateRef) -> None:
+def guard(ref: StateRef) -> None:
     if (captures := _current.get()) is not None:
         captures.guard(ref)
 
@@ -119,7 +121,7 @@ def read_outer(function: FunctionType, name: str) -> Any:
     found = ref.read()
     # Every kernel names `gp` and `coop`, and no launch should pay for watching them.
     if not is_own(function) and not (isinstance(found, ModuleType) and is_own(found)):
-        _guard(ref)
+        guard(ref)
     is_global = name not in function.__code__.co_freevars
     return getattr(builtins, name, MISSING) if found is MISSING and is_global else found
 
@@ -131,7 +133,7 @@ def read_part(owner: object, name: Hashable, read: Callable[[], Part]) -> Part:
         return found
     is_frozen = getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False)
     if not is_frozen and (not isinstance(owner, ModuleType | type) or is_users(owner)):
-        _guard(StateRef(owner, name, read))
+        guard(StateRef(owner, name, read))
     adopt(found)
     return found
 
@@ -149,7 +151,7 @@ def read_whole(thing: object) -> None:
             continue
         seen.add(id(each))
         if is_outer(each) and python_state.is_container(each):
-            _guard(StateRef(each, None, partial(python_state.contents, each)))
+            guard(StateRef(each, None, partial(python_state.contents, each)))
         pending += (part for part in _parts_of(each) if not python_state.is_array(part))
 
 
@@ -166,4 +168,4 @@ def watch(found: ReachableState) -> None:
     """Note what plain Python, which runs out of our sight, may read."""
     for ref in found.refs:
         if id(ref.owner) in found.through_code or is_outer(ref.owner):
-            _guard(ref)
+            guard(ref)

@@ -13,11 +13,10 @@ from contextlib import contextmanager
 from types import BuiltinMethodType, MethodType, MethodWrapperType
 from typing import Any, TypeVar
 
-from gpucoop.builder.syntax import captures
+from gpucoop.builder.syntax import captures, tensor_reads
 from gpucoop.builder.syntax.library_state import is_cache
 from gpucoop.builder.syntax.python_state import ReachableState, StateRef, is_inert, is_same
 from gpucoop.builder.tracer import current_tracer
-from gpucoop.builder.values import is_number
 from gpucoop.errors import CompileError
 
 Thing = TypeVar("Thing")
@@ -60,7 +59,7 @@ def _changed(subject: str) -> CompileError:
 @contextmanager
 def plain_python(
     things: Iterable[object], names: Iterable[str] | None = (), *, repeats: bool = False
-) -> Iterator[ReachableState]:
+) -> Iterator[None]:
     """Watch code that is run and not walked. The things and names are as for `ReachableState`.
 
     Where it runs once for each launch it may keep notes in its own globals, as a cache does, or
@@ -72,13 +71,21 @@ def plain_python(
     captures.watch(found)
     _require_repeatable(found, given, repeats)
     generators = [n for n in found.things.values() if _is_generator(n) and not _is_made_here(n)]
-    states, before = pickle.dumps(generators), [ref.read() for ref in found.refs]
-    yield found
+    states = pickle.dumps(generators)
+    before = {(id(ref.owner), ref.name): (ref, ref.read()) for ref in found.refs}
+
+    def note(ref: StateRef) -> None:
+        if (key := (id(ref.owner), ref.name)) not in before:
+            before[key] = ref, ref.read()
+            captures.guard(ref)
+
+    with tensor_reads.reported_to(note):
+        yield
     if pickle.dumps(generators) != states:
         raise _drawn()
-    for ref, seen in zip(found.refs, before, strict=True):
+    for ref, seen in before.values():
         if not is_same(ref.read(), seen):
-            _require_harmless(ref, seen, repeats, found)
+            _require_harmless(ref, seen, repeats, id(ref.owner) in found.through_code)
     if len(sys.modules) != module_count or any(map(is_cache, found.things.values())):
         captures.watch(ReachableState(given, names))  # It may have read what it has just made.
 
@@ -96,24 +103,15 @@ def _require_repeatable(found: ReachableState, given: list[Any], repeats: bool) 
         if may_advance and (repeats or key not in found.through_code):
             require_changeable(thing)
         if may_advance or _draws(thing, found.names, repeats=True):
-            captures.doubt(current_tracer().location)
+            captures.doubt(current_tracer().location, _tells_the_time(thing, found.names))
 
 
-def require_no_date(found: ReachableState, result: object) -> None:
-    """Refuse a number from a helper that reads the time of day: two traces may share a second."""
-    things = found.things.values()
-    is_fresh = is_number(result) and not any(map(is_cache, things))
-    if is_fresh and any(_tells_the_date(each, found.names) for each in things):
-        raise _drawn()
-
-
-def _require_harmless(ref: StateRef, seen: object, repeats: bool, found: ReachableState) -> None:
+def _require_harmless(ref: StateRef, seen: object, repeats: bool, is_through_code: bool) -> None:
     """Refuse a change of state from what was `seen`, unless the kernel may make it."""
     if _is_made_here(ref.owner):
         all_made_here(ref.read())
         return
-    is_through_code = id(ref.owner) in found.through_code
-    is_note = id(ref) in found.internal or _fills_cache(ref, seen, repeats)
+    is_note = ref.is_internal or _fills_cache(ref, seen, repeats)
     if not is_note and (repeats or not is_through_code):
         is_named = is_through_code and ref.name is not None
         raise _changed(repr(ref.name) if is_named else f"this {type(ref.owner).__name__}")
@@ -157,13 +155,14 @@ def _draws(thing: object, names: set[str], repeats: bool) -> bool:
         return name.startswith("rand") or name == "seed"
     makes_one = name in GENERATOR_MAKERS and _is_from(thing, _GENERATORS)
     is_new = makes_one or thing is os.urandom or _is_from(thing, _NEVER_THE_SAME)
-    return repeats and (is_new or _tells_the_date(thing, names))
+    return repeats and (is_new or _tells_the_time(thing, names))
 
 
-def _tells_the_date(thing: object, names: set[str]) -> bool:
+def _tells_the_time(thing: object, names: set[str]) -> bool:
+    """Whether it gives the time of day, of which a seed often takes the whole seconds."""
     if thing is datetime.datetime or thing is datetime.date:
         return not names.isdisjoint({"now", "utcnow", "today"})
-    return thing is time.time or thing is time.localtime or thing is time.gmtime
+    return any(thing is each for each in (time.time, time.time_ns, time.localtime, time.gmtime))
 
 
 def _is_from(thing: object, modules: tuple[str, ...]) -> bool:

@@ -1,5 +1,6 @@
 """Where libraries keep the state that their objects and functions give to a user's code."""
 
+import dis
 import functools
 import gc
 import inspect
@@ -12,7 +13,9 @@ from typing import Any
 
 from gpucoop.builder.introspection.packages import is_users
 
-_CALLED_BY_SYNTAX = ("__getitem__", "__iter__", "__len__", "__contains__", "__call__")
+_MOST_RESULTS = 16
+"""A larger cache memoizes a function. A small one often holds settings, which may change."""
+_CALLED_BY_SYNTAX = ("__getitem__", "__iter__", "__len__", "__contains__")
 _TORCH_SETTINGS = re.compile(r"(is|are)_\w+_enabled|get_default_\w+|get_float32_matmul_precision")
 
 
@@ -21,10 +24,23 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*map(names_in, nested))
 
 
+@functools.lru_cache(maxsize=1024)
+def named_by(code: CodeType, *instructions: str) -> frozenset[str]:
+    own = (each.argval for each in dis.get_instructions(code) if each.opname in instructions)
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return frozenset(own).union(*(named_by(each, *instructions) for each in nested))
+
+
+def members_in(code: CodeType) -> frozenset[str]:
+    """The names that follow a dot. Neither `float(x)` nor `time.sleep` has `.float` or `.time`."""
+    return named_by(code, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+
+
 def named_by_methods(kind: type, names: Iterable[str]) -> set[str]:
     """The attributes that a library's methods of these names use, also through other methods."""
     found: set[str] = set()
-    pending = [*names, *_CALLED_BY_SYNTAX]
+    # A module of torch's, which has `__getattr__`, would lead from `__call__` to all of its hooks.
+    pending = [*names, *_CALLED_BY_SYNTAX, *["__call__"] * (not hasattr(kind, "__getattr__"))]
     while pending:
         new = _named_by_method(kind, pending.pop()) - found
         found |= new
@@ -38,7 +54,7 @@ def _named_by_method(kind: type, name: str) -> frozenset[str]:
     getters = (each.fget if isinstance(each, property) else each for each in entries)
     methods = (inspect.unwrap(each) for each in getters if isinstance(each, FunctionType))
     codes = (each.__code__ for each in methods if isinstance(each, FunctionType))
-    return frozenset().union(*map(names_in, codes))
+    return frozenset().union(*map(members_in, codes))
 
 
 def reader_of(thing: Any) -> Callable[[], Any] | None:
@@ -65,11 +81,19 @@ def is_cache(thing: object) -> bool:
 
 
 def results_in(cache: Any) -> list[object]:
-    """What `functools.cache` or `lru_cache` holds, which only the garbage collector can list."""
+    """What a small cache of `functools` holds, which only the garbage collector can list."""
+    if cache.cache_info().currsize > _MOST_RESULTS:
+        return []
     held = [x for x in gc.get_referents(cache) if x is not vars(cache) and not callable(x)]
     if cache.cache_info().maxsize is None:
         return [result for each in held if isinstance(each, dict) for result in each.values()]
     return [each for each in held if not _is_index(each)]
+
+
+def still_holds(cache: Any, results: list[object]) -> bool:
+    """False once a cache has been cleared, which is how settings are loaded again."""
+    is_large = cache.cache_info().currsize > _MOST_RESULTS
+    return is_large or set(map(id, results)) <= set(map(id, results_in(cache)))
 
 
 def _is_index(thing: object) -> bool:

@@ -6,7 +6,6 @@ and only to its own attributes.
 """
 
 import argparse
-import dis
 import functools
 import inspect
 import os
@@ -17,7 +16,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, MutableSequen
 from functools import partial
 from types import (
     CellType,
-    CodeType,
     FunctionType,
     MemberDescriptorType,
     ModuleType,
@@ -29,13 +27,14 @@ import numpy as np
 
 from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import library_state
-from gpucoop.builder.syntax.library_state import names_in
+from gpucoop.builder.syntax.library_state import members_in, named_by, names_in
 
 MISSING: Any = object()
 
 _CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
 _BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
-_READING_ELEMENTS = {"item", "tolist", "numpy", "asarray", "array", "float", "int", "bool"}
+_MOST_INTERNAL_ITEMS = 1024
+"""A library's larger containers hold data, as a dataset does. Only their lengths are watched."""
 _WRAPPED = ("__func__", "__self__", "__wrapped__", "fget", "func", "args", "keywords")
 _WRAPPERS = (partial, property, staticmethod, classmethod, functools.cached_property)
 
@@ -46,6 +45,14 @@ class StateRef(NamedTuple):
     owner: object
     name: Hashable
     read: Callable[[], Any]
+    is_internal: bool = False
+    """Whether only a library's code leads to it."""
+
+
+class _Found(NamedTuple):
+    thing: Any
+    is_through_code: bool = False
+    is_internal: bool = False
 
 
 def is_inert(thing: object) -> bool:
@@ -60,6 +67,10 @@ def _is_constant(thing: object) -> bool:
 
 def is_array(thing: object) -> bool:
     return hasattr(type(thing), "tolist") and not _is_constant(thing)
+
+
+def is_tensor(thing: object) -> bool:
+    return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def is_container(thing: object) -> bool:
@@ -107,13 +118,6 @@ def _in_cell(cell: CellType) -> object:
         return MISSING
 
 
-@functools.lru_cache(maxsize=1024)
-def _named_by(code: CodeType, *instructions: str) -> frozenset[str]:
-    own = (each.argval for each in dis.get_instructions(code) if each.opname in instructions)
-    nested = (each for each in code.co_consts if isinstance(each, CodeType))
-    return frozenset(own).union(*(_named_by(each, *instructions) for each in nested))
-
-
 class ReachableState:
     """All that code can get at from some things. With `names=None`, every attribute of theirs."""
 
@@ -124,13 +128,13 @@ class ReachableState:
         self.through_code: set[int] = set()
         """The things that only a function's outer names lead to, and those names' owners."""
         self.internal: set[int] = set()
-        """The things and the refs that only a library's code leads to."""
+        """The things that only a library's code leads to."""
         self.names, self._takes_all = set(names or ()), names is None
         self._members = set(self.names)
-        """The names that follow a dot. The first `time` of `time.sleep` is not `time.time`."""
+        """Those of the names that follow a dot."""
         self._objects: list[object] = []
         self._followed: set[tuple[int, str]] = set()
-        self._pending = deque((each, False, False) for each in things)
+        self._pending = deque(map(_Found, things))
         while self._pending:
             while self._pending:
                 self._visit(*self._pending.popleft())
@@ -154,44 +158,39 @@ class ReachableState:
         else:
             if isinstance(thing, tuple | frozenset):
                 self._add(thing, thing, is_internal)
+            elif is_container(thing) and not is_tensor(thing):  # `tensor_reads` has those.
+                self._add_ref(_items(thing, is_internal))
             self._objects.append(thing)
-            self._follow_items(thing)
 
     def _add(self, parent: object, things: Iterable[object], is_internal: bool = False) -> None:
-        self._pending.extend((x, id(parent) in self.through_code, is_internal) for x in things)
+        is_through_code = id(parent) in self.through_code
+        self._pending.extend(_Found(each, is_through_code, is_internal) for each in things)
 
-    def _add_ref(self, ref: StateRef, is_internal: bool = False) -> None:
+    def _add_ref(self, ref: StateRef) -> None:
         self.refs.append(ref)
-        if is_internal:
-            self.internal.add(id(ref))
-        self._add(ref.owner, [ref.read()], is_internal)
-
-    def _follow_items(self, thing: object) -> None:
-        """A model's tensors are costly to compare, and mostly asked only for a shape or a dtype."""
-        is_internal = id(thing) in self.internal
-        is_tensor = is_array(thing) and not isinstance(thing, np.ndarray)
-        is_unread = is_internal and is_tensor and self.names.isdisjoint(_READING_ELEMENTS)
-        if is_container(thing) and not is_unread and self._new(thing, {"[]"}):
-            self._add_ref(StateRef(thing, None, partial(contents, thing)), is_internal)
+        self._add(ref.owner, [ref.read()], ref.is_internal)
 
     def _follow_wrapper(self, wrapper: object) -> None:
         self._add(wrapper, [getattr(wrapper, name, None) for name in _WRAPPED])
-        if library_state.is_cache(wrapper):
+        if library_state.is_cache(wrapper) and (results := library_state.results_in(wrapper)):
             self.through_code.add(id(wrapper))
-            self._add(wrapper, library_state.results_in(wrapper), is_internal=True)
+            read = partial(library_state.still_holds, wrapper, results)
+            self._add_ref(StateRef(wrapper, len(results), read, is_internal=True))
+            self._add(wrapper, results, is_internal=True)
         elif not isinstance(getattr(wrapper, "__self__", sys), ModuleType):
-            self.names.add(getattr(wrapper, "__name__", ""))
+            self.names.add(name := getattr(wrapper, "__name__", ""))
+            self._members.add(name)
 
     def _follow_code(self, function: FunctionType) -> None:
         if function is os.getenv:
-            self._pending.append((os.environ, True, False))
+            self._pending.append(_Found(os.environ, is_through_code=True))
         if not is_users(function):
             return
         names = names_in(function.__code__)
         if "globals" in names:
             names |= {each for each in function.__code__.co_consts if isinstance(each, str)}
         self.names |= names
-        self._members |= _named_by(function.__code__, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+        self._members |= members_in(function.__code__)
         self._takes_all |= bool(names & _BY_ANY_NAME)
         for name in sorted({*function.__code__.co_freevars, *names & function.__globals__.keys()}):
             ref = outer_name(function, name)
@@ -199,7 +198,7 @@ class ReachableState:
             self._add_ref(ref)
         self.through_code.add(id(function))
         self._add(function, [function.__defaults__, function.__kwdefaults__])
-        self._add(function, map(sys.modules.get, _named_by(function.__code__, "IMPORT_NAME")))
+        self._add(function, map(sys.modules.get, named_by(function.__code__, "IMPORT_NAME")))
         if function.__dict__:
             self._objects.append(function)
 
@@ -211,7 +210,6 @@ class ReachableState:
             self._add(thing, map(vars(thing).get, self._new(thing, self._members)))
         else:
             self._follow_fields(thing)
-            self._follow_items(thing)
             self._follow_class(type(thing), is_called=False)
 
     def _follow_fields(self, thing: object) -> None:
@@ -224,9 +222,9 @@ class ReachableState:
         for name in self._new(thing, wanted | (_held_for_getattr(thing) & self.names)):
             self._add_ref(_attribute(thing, name))
         if fields and not is_container(thing):
-            used = library_state.named_by_methods(type(thing), self.names)
+            used = library_state.named_by_methods(type(thing), self._members)
             for name in self._new(thing, fields & used):
-                self._add_ref(_attribute(thing, name), is_internal=True)
+                self._add_ref(_attribute(thing, name)._replace(is_internal=True))
 
     def _follow_class(self, kind: type, *, is_called: bool) -> None:
         for each in filter(is_users, kind.__mro__):
@@ -240,6 +238,16 @@ class ReachableState:
         new = sorted(name for name in names if (id(owner), name) not in self._followed)
         self._followed.update((id(owner), name) for name in new)
         return new
+
+
+def _items(container: object, is_internal: bool) -> StateRef:
+    if is_internal and _size(container) > _MOST_INTERNAL_ITEMS:
+        return StateRef(container, "size", partial(_size, container), is_internal)
+    return StateRef(container, None, partial(contents, container), is_internal)
+
+
+def _size(container: Any) -> int:
+    return int(container.size) if hasattr(container, "ndim") else len(container)
 
 
 def _attribute(owner: object, name: str) -> StateRef:

@@ -79,6 +79,11 @@ class Tile(Distributed):
         )
 
     @property
+    def dtype(self) -> DType:
+        """As in torch, that of Python floats is float32, so `t.astype(sums.dtype)` stays fast."""
+        return dtypes.float32 if self.item_type == PYTHON_FLOAT else self.item_type.dtype
+
+    @property
     def type(self) -> TileType:
         return type_of_tile(self.ssa)
 
@@ -101,7 +106,10 @@ class Tile(Distributed):
         with as_users_error():
             type_ = TileType(shape, self.type.element, self.type.warps, run)
         op = verified(emit_plain(op_type, [self.group.emit(), self.ssa], [type_], **more))
-        return Tile(op.results[0], self.group, self.item_type)
+        if not self.in_float32:
+            return replace(self, ssa=op.results[0])
+        narrow = self.in_float32[0]._rearranged(op_type, shape, run, **more)
+        return replace(self, ssa=op.results[0], in_float32=(narrow, self.in_float32[1]))
 
     def astype(self, dtype: object) -> "Tile":
         return self.converted(NumberType(dtypes.as_dtype(dtype)))
@@ -119,7 +127,7 @@ class Tile(Distributed):
 
         if self.in_float32 and type_.dtype is dtypes.float32:
             return self.in_float32[0]
-        made = self if type_.dtype is self.dtype else _elementwise(convert)(self)
+        made = self if type_.dtype is self.item_type.dtype else _elementwise(convert)(self)
         return Tile(made.ssa, self.group, type_)
 
     def __repr__(self) -> str:
@@ -135,7 +143,7 @@ def map(function: Callable[..., Any], /, *operands: "Tile | Number") -> Any:
     if not tiles or not callable(function):
         raise InvalidTypeError("map takes a function, and at least one tile")
     group, tiles = common_group(tiles), [part for each in tiles for part in _with_variant(each)]
-    block = Block(arg_types=[each.dtype.ir_type for each in tiles])
+    block = Block(arg_types=[each.type.element for each in tiles])
     with current_tracer().inside(block):
         traced = interpreted(function) if inspect.isfunction(function) else function
         items = iter(block.args)
@@ -160,7 +168,7 @@ def _with_variant(tile: Tile) -> list[Tile]:
 
 def _item(tile: Tile, items: Iterator[SSAValue]) -> Value:
     """An element, from the next value or, as `_with_variant` has it, the next two."""
-    item = tile.item_type.wrap(Value(next(items), tile.dtype))
+    item = tile.item_type.wrap(Value(next(items), tile.item_type.dtype))
     if tile.in_float32:
         narrow = Value(next(items), dtypes.float32)
         item.in_float32 = tile.in_float32[1]._replace(emit=lambda: narrow)

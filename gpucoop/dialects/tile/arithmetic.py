@@ -47,7 +47,7 @@ from gpucoop.dialects.tile.layouts import (
     operand_run,
     type_of_tile,
 )
-from gpucoop.dialects.traits import CooperativeOp, Reads, Synchronizes
+from gpucoop.dialects.traits import CooperativeOp, ElementwiseOp, Reads, Synchronizes
 
 STEP_BYTES = 32
 """The bytes of each row that one instruction of the tensor cores takes."""
@@ -104,7 +104,7 @@ def broadcast_type(tiles: Sequence[TileType], element: Attribute) -> TileType:
 
 
 @irdl_op_definition
-class MapOp(CooperativeOp):
+class MapOp(ElementwiseOp):
     """Applies its region to each element of its tiles, which broadcast.
 
     ```mlir
@@ -136,6 +136,15 @@ class MapOp(CooperativeOp):
         if list(self.result_types) != expected:
             raise VerifyException(f"the results are {', '.join(map(str, expected))}")
         _verify_on_numbers(self.body, "the function of a map")
+
+    def drop_unused_operands(self) -> None:
+        """One stays if the results have their shape from it alone."""
+        for item in reversed(self.body.block.args):
+            others = [*self.tiles[: item.index], *self.tiles[item.index + 1 :]]
+            shape = type_of_tile(self.tiles[item.index]).shape
+            if item.first_use is None and shape in (type_of_tile(each).shape for each in others):
+                self.operands = others
+                self.body.block.erase_arg(item)
 
 
 def _verify_on_numbers(body: Region, thing: str) -> None:

@@ -12,7 +12,7 @@ from gpucoop.dialects.coop.group_types import GroupType
 from gpucoop.dialects.swizzles import PERIOD_ROWS, SwizzleAttr, layout_problem
 from gpucoop.dialects.tile.accesses import TileGroupOp
 from gpucoop.dialects.tile.layouts import TileType, type_of_tile
-from gpucoop.dialects.traits import CooperativeOp, IsView
+from gpucoop.dialects.traits import CooperativeOp, IsDeadIfUnused, IsView
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
 
@@ -82,6 +82,8 @@ class ViewOp(CooperativeOp):
 
 class RearrangingOp(TileGroupOp):
     """An op that gives elements of a tile other places, through shared memory where it must."""
+
+    traits = traits_def(IsDeadIfUnused())
 
     def verify_kept(self, source: TileType, result: TileType) -> None:
         self.verify_tile_group(source)
