@@ -137,7 +137,9 @@ def test_on_a_gpu(gpu, nothing_compiled):
     assert not gp.explain(launch_of(kernel, x), x, x).timings
     launch_of(kernel, x)(x, x)
     told = gp.explain(launch_of(kernel, x), x, x)
-    assert told.choice == {"items": 2, "threads": 64} and len(told.timings) == 6
+    timed = {name: each for name, each in told.timings.items() if isinstance(each, float)}
+    assert min(timed, key=timed.get) == "items={items}, threads={threads}".format(**told.choice)
+    assert len(told.timings) == 6
     assert torch.equal(x, 2 * torch.arange(2**24, device="cuda"))
     x //= 2
     graph.replay()

@@ -17,7 +17,7 @@ from gpucoop.jit.specialization import as_specializer
 from gpucoop.runtime.device_array import DeviceArray
 from gpucoop.runtime.dry_run import DryRun, ImaginaryMemory
 from gpucoop.runtime.interop import is_array
-from gpucoop.runtime.selection import device_at
+from gpucoop.runtime.selection import device_at, synchronize
 from gpucoop.runtime.views import HOST, ArrayView, Layout, layout_of
 
 _MOST_KEPT = 256
@@ -100,16 +100,23 @@ def _directly(callee: Callee, packed: Any, stream: Any) -> Any:
         if not isinstance(leaf, np.ndarray | DeviceArray):
             return leaf
         with jax.enable_x64():
-            return (
-                jax.numpy.array(leaf)
-                if isinstance(leaf, np.ndarray)
-                else jax.numpy.from_dlpack(leaf)
-            )
+            return jax.numpy.array(leaf) if isinstance(leaf, np.ndarray) else _copy_in_xla(leaf)
 
     given = set(map(id, nested.flatten(packed)[0]))
     program, arguments = callee._chosen(packed, stream)
     result = program._call_directly(stream, *arguments)
     return nested.map_leaves(lambda each: each if id(each) in given else as_jax(each), result)
+
+
+def _copy_in_xla(array: DeviceArray) -> Any:
+    """XLA would give borrowed memory back while its own streams may still have to read it.
+
+    It orders those from the host, so only a wait for the device is an order that the driver sees.
+    """
+    synchronize()
+    copy = jax.numpy.from_dlpack(array).copy().block_until_ready()
+    synchronize()
+    return copy
 
 
 def _computation(site: Site, layouts: list[Layout]) -> _Computation:
