@@ -508,6 +508,15 @@ def test_what_torch_keeps_for_a_model_is_watched(randn):
         torch.testing.assert_close(mapped(x, plain), plain(x))
 
 
+def test_a_helper_may_change_tensors_of_its_own(randn):
+    def factor():
+        layer = torch.nn.Linear(1, 1).requires_grad_(False)
+        return layer.weight.fill_(3).item()
+
+    x = randn(4)
+    torch.testing.assert_close(mapped(x, lambda x: x * factor()), x * 3)
+
+
 def test_weights_that_a_kernel_does_not_read_may_change(randn, traces):
     model, x = torch.nn.Sequential(torch.nn.Linear(3, 2)), randn(4)
 

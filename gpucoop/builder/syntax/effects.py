@@ -76,7 +76,8 @@ def plain_python(
 
     def note(ref: StateRef) -> None:
         if (key := (id(ref.owner), ref.name)) not in before:
-            before[key] = ref, ref.read()
+            # One that no name leads to may be the code's own, as a new layer's weight is.
+            before[key] = ref._replace(is_internal=id(ref.owner) not in found.things), ref.read()
             captures.guard(ref)
 
     with tensor_reads.reported_to(note):
