@@ -117,6 +117,13 @@ class CooperativeOp(DeviceOp):
     traits = traits_def(KnownAttributes())
 
 
+class ElementwiseOp(CooperativeOp):
+    """One whose region takes an element of each operand, and yields one of each result."""
+
+    def drop_unused_operands(self) -> None:
+        raise NotImplementedError
+
+
 def arrays_with_effect(op: Operation, kind: MemoryEffectKind) -> list[SSAValue] | None:
     """The arrays that the op itself declares this effect on. None if it declares no effects."""
     if not (traits := op.get_traits_of_type(MemoryEffect)):  # type: ignore[type-abstract]
@@ -126,10 +133,3 @@ def arrays_with_effect(op: Operation, kind: MemoryEffectKind) -> list[SSAValue] 
     return [
         each.value for each in effects if each.kind is kind and isinstance(each.value, SSAValue)
     ]
-
-
-class ElementwiseOp(CooperativeOp):
-    """One whose region takes an element of each operand, and yields one of each result."""
-
-    def drop_unused_operands(self) -> None:
-        raise NotImplementedError

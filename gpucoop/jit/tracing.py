@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ArrayAttr, BoolAttr, FunctionType, MemRefType, ModuleOp
@@ -38,6 +38,12 @@ from gpucoop.runtime.interop import is_array
 from gpucoop.runtime.views import ArrayKind
 from gpucoop.target import WIDEST_ACCESS_BYTES
 
+Given = ParamSpec("Given")
+
+_NEVER_THE_SAME = (
+    "a helper that runs while compiling gives something else each time, as a counter or a new "
+    "seed does, and every call would get its first result; pass that as an argument"
+)
 _UNKNOWN_SIZES = "they depend on a loop's round or on data, so a general and slower kernel serves"
 
 
@@ -52,6 +58,27 @@ class Trace(NamedTuple):
         return to_text(self.module)
 
 
+def _twice_if_in_doubt(once: Callable[Given, Trace]) -> Callable[Given, Trace]:
+    """Where plain Python kept notes or read a clock, a second trace must equal the first."""
+
+    @wraps(once)
+    def checked(*arguments: Given.args, **keywords: Given.kwargs) -> Trace:
+        if not (first := once(*arguments, **keywords)).captures.doubts:
+            return first
+        if first.captures.reads_the_time:
+            time.sleep(1.001 - time.time() % 1)  # Else `int(time.time())` would seem constant.
+        second = once(*arguments, **keywords)
+        if first.text() != second.text() or first.contract != second.contract:
+            raise CompileError(
+                _NEVER_THE_SAME, (second.captures.doubts or first.captures.doubts)[0]
+            )
+        second.captures.keep_guards_of(first.captures)
+        return second
+
+    return checked
+
+
+@_twice_if_in_doubt
 @holding_off_forks()
 def trace(
     function: Callable[..., Any],
@@ -61,29 +88,6 @@ def trace(
     configs: dict[str, int],
 ) -> Trace:
     """Trace a host function, given the names of its leaves, and a location if it is a user's."""
-    once = partial(_trace, function, arguments, names, location, configs)
-    if not (first := once()).captures.doubts:
-        return first
-    if first.captures.reads_the_time:
-        time.sleep(1.001 - time.time() % 1)  # Else `int(time.time())` would pass for a constant.
-    second = once()
-    if first.text() != second.text() or first.contract != second.contract:
-        raise CompileError(
-            "a helper that runs while compiling gives something else each time, as a counter or a "
-            "new seed does, and every call would get its first result; pass that as an argument",
-            (second.captures.doubts or first.captures.doubts)[0],
-        )
-    second.captures.keep_guards_of(first.captures)
-    return second
-
-
-def _trace(
-    function: Callable[..., Any],
-    arguments: Arguments,
-    names: Sequence[str],
-    location: Location | None,
-    configs: dict[str, int],
-) -> Trace:
     tracer, main, guards = _begin(arguments, names, location)
     module, captures = main.parent_op(), Captures()
     assert isinstance(module, ModuleOp)

@@ -61,8 +61,8 @@ class Captures:
                 self.adopt(item)
 
     def guard(self, ref: StateRef) -> None:
-        if (key := (id(ref.owner), ref.name)) not in self._guards:
-            self._guards[key] = ref, (seen := ref.read())
+        if ref.key not in self._guards:
+            self._guards[ref.key] = ref, (seen := ref.read())
             self.adopt(seen)
 
 

@@ -72,12 +72,13 @@ def plain_python(
     _require_repeatable(found, given, repeats)
     generators = [n for n in found.things.values() if _is_generator(n) and not _is_made_here(n)]
     states = pickle.dumps(generators)
-    before = {(id(ref.owner), ref.name): (ref, ref.read()) for ref in found.refs}
+    before = {ref.key: (ref, ref.read()) for ref in found.refs}
 
     def note(ref: StateRef) -> None:
-        if (key := (id(ref.owner), ref.name)) not in before:
+        if ref.key not in before:
             # One that no name leads to may be the code's own, as a new layer's weight is.
-            before[key] = ref._replace(is_internal=id(ref.owner) not in found.things), ref.read()
+            ref = ref._replace(is_internal=id(ref.owner) not in found.things)
+            before[ref.key] = ref, ref.read()
             captures.guard(ref)
 
     with tensor_reads.reported_to(note):

@@ -166,7 +166,7 @@ class Evaluator:
         with self._methods_of(thing := self.evaluate(node)):
             return thing
 
-    def _methods_of(self, *things: object) -> AbstractContextManager[object]:
+    def _methods_of(self, *things: object) -> AbstractContextManager[None]:
         """A context that watches the special methods of objects, which syntax may call."""
         if self.frame.is_own or not any(map(_has_methods_to_watch, things)):
             return nullcontext()

@@ -80,20 +80,20 @@ def is_cache(thing: object) -> bool:
     return isinstance(thing, functools._lru_cache_wrapper)
 
 
-def results_in(cache: Any) -> list[object]:
-    """What a small cache of `functools` holds, which only the garbage collector can list."""
-    if cache.cache_info().currsize > _MOST_RESULTS:
-        return []
+def results_in(cache: Any) -> list[object] | None:
+    """What a cache of `functools` holds, which only the garbage collector lists. None if large."""
+    if (info := cache.cache_info()).currsize > _MOST_RESULTS:
+        return None
     held = [x for x in gc.get_referents(cache) if x is not vars(cache) and not callable(x)]
-    if cache.cache_info().maxsize is None:
+    if info.maxsize is None:
         return [result for each in held if isinstance(each, dict) for result in each.values()]
     return [each for each in held if not _is_index(each)]
 
 
 def still_holds(cache: Any, results: list[object]) -> bool:
     """False once a cache has been cleared, which is how settings are loaded again."""
-    is_large = cache.cache_info().currsize > _MOST_RESULTS
-    return is_large or set(map(id, results)) <= set(map(id, results_in(cache)))
+    now = results_in(cache)
+    return now is None or set(map(id, now)).issuperset(map(id, results))
 
 
 def _is_index(thing: object) -> bool:

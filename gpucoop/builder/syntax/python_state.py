@@ -48,6 +48,10 @@ class StateRef(NamedTuple):
     is_internal: bool = False
     """Whether only a library's code leads to it."""
 
+    @property
+    def key(self) -> Hashable:
+        return id(self.owner), self.name
+
 
 class _Found(NamedTuple):
     thing: Any
