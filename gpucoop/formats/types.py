@@ -84,6 +84,8 @@ class ColumnType:
     strings: SortedStrings | None = None
     """What codes stand for."""
 
+    _advice_as_argument = "Pass a column as it is, or the .values and .validity of a decoded one"
+
     @classmethod
     def decimal(cls, precision: int, scale: int) -> "ColumnType":
         if not 1 <= precision <= 76 or not -128 <= scale <= precision:

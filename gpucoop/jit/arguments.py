@@ -178,10 +178,11 @@ def _classifier_for(kind: Any) -> Classifier:
 
 
 def _refuse(thing: Any) -> Classified:
+    usual = "For any other value, annotate the parameter with gp.Const"
+    advice = getattr(type(thing), "_advice_as_argument", usual)
     raise InvalidTypeError(
         "expected a number, None, an array (NumPy, torch, CuPy, JAX, DLPack), or a tuple, list, "
-        f"dict or dataclass of those; got {type(thing).__name__}. For any other value, annotate "
-        "the parameter with gp.Const"
+        f"dict or dataclass of those; got {type(thing).__name__}. {advice}"
     )
 
 

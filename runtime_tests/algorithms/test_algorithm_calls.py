@@ -109,6 +109,7 @@ X, INTEGERS = np.ones(4, np.float32), np.ones(4, np.int32)
         (lambda: algorithms.sort(X, X[:3]), "values must have the shape"),
         (lambda: algorithms.sort(X, X, out=(X, X)), "must not overlap"),
         (lambda: algorithms.sort(nullable_column(X)[0]), "cannot be a compressed column"),
+        (lambda: algorithms.reduce(nullable_column(X)[0].decode()), "Pass a column as it is"),
         (lambda: algorithms.topk(X, 5), "k is at most the length of a row, 4; got 5"),
         (lambda: algorithms.topk(X, 1, out=X), "out is a pair"),
         (lambda: algorithms.histogram(X, 3), "without range="),

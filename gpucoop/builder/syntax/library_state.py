@@ -1,6 +1,5 @@
 """Where libraries keep the state that their objects and functions give to a user's code."""
 
-import dis
 import functools
 import gc
 import inspect
@@ -8,32 +7,16 @@ import re
 import weakref
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
+from gpucoop.builder.introspection.bytecode import members_in
 from gpucoop.builder.introspection.packages import is_users
 
 _MOST_RESULTS = 16
 """A larger cache memoizes a function. A small one often holds settings, which may change."""
 _CALLED_BY_SYNTAX = ("__getitem__", "__iter__", "__len__", "__contains__")
 _TORCH_SETTINGS = re.compile(r"(is|are)_\w+_enabled|get_default_\w+|get_float32_matmul_precision")
-
-
-def names_in(code: CodeType) -> set[str]:
-    nested = (each for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*map(names_in, nested))
-
-
-@functools.lru_cache(maxsize=1024)
-def named_by(code: CodeType, *instructions: str) -> frozenset[str]:
-    own = (each.argval for each in dis.get_instructions(code) if each.opname in instructions)
-    nested = (each for each in code.co_consts if isinstance(each, CodeType))
-    return frozenset(own).union(*(named_by(each, *instructions) for each in nested))
-
-
-def members_in(code: CodeType) -> frozenset[str]:
-    """The names that follow a dot. Neither `float(x)` nor `time.sleep` has `.float` or `.time`."""
-    return named_by(code, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 
 
 def named_by_methods(kind: type, names: Iterable[str]) -> set[str]:

@@ -9,8 +9,8 @@ from types import FunctionType
 from typing import Any, NamedTuple, SupportsIndex
 
 from gpucoop.builder.introspection import source
+from gpucoop.builder.introspection.bytecode import names_in
 from gpucoop.builder.syntax import captures
-from gpucoop.builder.syntax.library_state import names_in
 from gpucoop.errors import CompileError, InvalidValueError
 
 _FORMAT_VERSION = 1

@@ -25,9 +25,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucoop.builder.introspection.bytecode import members_in, named_by, names_in
 from gpucoop.builder.introspection.packages import is_own, is_users
 from gpucoop.builder.syntax import library_state
-from gpucoop.builder.syntax.library_state import members_in, named_by, names_in
 
 MISSING: Any = object()
 

@@ -5,9 +5,10 @@ A graph holds only tensors and numbers. So all else is set aside under a name as
 
 import ctypes
 from dataclasses import fields
-from types import FunctionType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
 from gpucoop.builder import nested
@@ -59,14 +60,29 @@ def _encoded(thing: Any) -> Any:
         return _container(kind, None), [_encoded(each) for each in thing]
     if isinstance(thing, dict):
         return _container(dict, tuple(thing.keys())), [_encoded(each) for each in thing.values()]
-    if isinstance(thing, FunctionType) and not (thing.__code__.co_freevars or thing.__defaults__):
-        return (_constant(thing),)  # It may be written in the compiled function, and so have no id.
+    if isinstance(thing, (BuiltinFunctionType, np.ufunc)):
+        return (_constant(thing),)  # Not every version of Dynamo gives it an id.
     if isinstance(thing, FunctionType):
-        # For the id of a function, some versions of Dynamo compare only its code.
-        return (getattr(thing, _named(id(thing))),)
+        return (_name_of(thing),)
     if isinstance(thing, type) or not (names := _fields_of(type(thing))):
         return (_object_at(id(thing)),)  # Its id has Dynamo compile again for another object.
     return _container(type(thing), names), [_encoded(getattr(thing, name)) for name in names]
+
+
+def _name_of(function: Any) -> str:
+    """Dynamo tells functions apart by their code alone, unless an attribute is read from them."""
+    code = function.__code__
+    if not (code.co_freevars or code.co_kwonlyargcount or function.__defaults__):
+        # It may be written in the compiled function. Then it has no id, and only a copy is named.
+        name: str = _named(function)
+        return getattr(function, _NAME, name)
+    _named_at(id(function))
+    if not hasattr(function, _NAME):
+        raise TypeError(  # Dynamo reports this in an error of its own, and cannot make one of ours.
+            "a function that has defaults or captures a variable cannot be passed from within "
+            "torch.compile; make it outside the compiled function, or inside a gp.program"
+        )
+    return str(getattr(function, _NAME))
 
 
 def _decoded(thing: Any) -> Any:
@@ -100,13 +116,17 @@ def _object_at(address: int) -> str:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _named(address: int) -> str:
-    """Gives a function an attribute with a name that is its alone, and tells which attribute."""
-    function = _with_id(address)
+def _named(function: Any) -> str:
+    """Gives a function an attribute with a name that is its alone."""
     name = getattr(function, _NAME, None)
     if name is None or _set_aside[int(name)] is not function:  # `functools.wraps` copies it.
-        setattr(function, _NAME, _constant(function))
-    return _NAME
+        setattr(function, _NAME, name := _constant(function))
+    return str(name)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _named_at(address: int) -> str:
+    return str(_named(_with_id(address)))
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
