@@ -26,8 +26,8 @@
 // KNOWN-NEXT: launched block: [128, 3, 1]
 // KNOWN-NEXT: registers: 40 for loaders, 232 for compute
 
-// IR: kernel.func @rms_norm{{.*}} block [128, 3, 1]{{.*}}arrival counts 1 when full and 4 when empty
-// IR: %[[COUNT:.*]] = arith.constant 4 : i32
+// IR: kernel.func @rms_norm{{.*}} block [128, 3, 1]{{.*}}arrival counts 1 when full and 128 when empty
+// IR: %[[COUNT:.*]] = arith.constant 128 : i32
 // IR: nvvm.mbarrier_init %{{.*}}, %[[COUNT]] :
 // IR: nvvm.setmaxnreg "dec" 40
 // IR: nvvm.bulk_load

@@ -1,7 +1,7 @@
 // RUN: gpucoop-opt %s -p launch-shape,lower-rings | gpucoop-opt | filecheck %s
 
 // CHECK: kernel.func @tiles(%x: memref<?x?xf32>, %[[MAP:.*]]: !nvvm.tensor_map)
-// CHECK-SAME: arrival counts 1 when full and 2 when empty
+// CHECK-SAME: arrival counts 1 when full and 64 when empty
 // CHECK: nvvm.mbarrier_init
 // CHECK: nvvm.proxy_fence
 // CHECK: coop.sync

@@ -83,8 +83,11 @@ class Layout:
 
     @property
     def releases_by_warp(self) -> bool:
-        """Whether one lane arrives for its warp, which spares shared memory 31 updates."""
-        return self.readers.size % WARP_SIZE == 0
+        """Whether one lane arrives for its warp, which spares shared memory 31 updates.
+
+        Threads that read a stage each arrive, since racecheck sees no other order among them.
+        """
+        return self.only_wgmma_reads and self.readers.size % WARP_SIZE == 0
 
     @property
     def releases(self) -> int:

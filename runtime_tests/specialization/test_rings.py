@@ -48,7 +48,7 @@ def test_stages_go_round(each_order, stages, warps):
 def test_the_arrival_counts_are_derived():
     x = aligned((4, 16), np.int32)
     remarks = added.compile(x, x, x, 4, 4, block=256).remarks
-    assert "arrival counts 2 when full and 4 when empty" in str(remarks)
+    assert "arrival counts 2 when full and 128 when empty" in str(remarks)
 
 
 @gp.kernel
