@@ -1,53 +1,18 @@
 """Calls under torch.compile and autograd: with host tensors on the simulator, and on a GPU."""
 
-import operator
 import pickle
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pytest
 from support import ROOT
+from torch_support import Counted, apply, mapped
 
 import gpucoop as gp
 from gpucoop import host
 
 torch = pytest.importorskip("torch")
 SAMPLE = str(ROOT / "examples/data/sample.vortex")
-
-
-@pytest.fixture
-def randn(device):
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    place = "cuda" if device == "cuda" else "cpu"
-    return lambda *shape, **options: torch.randn(shape, device=place, **options)
-
-
-class Counted:
-    """Compiles a function as one graph, and counts how often."""
-
-    def __init__(self, function, **options):
-        def backend(graph, inputs):
-            self.graphs += 1
-            return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
-
-        self.graphs = 0
-        self.run = torch.compile(function, fullgraph=True, backend=backend, **options)
-
-
-@gp.kernel
-def apply(function, x, out):
-    i = gp.block_idx.x * gp.block_dim.x + gp.thread_idx.x
-    if i < len(x):
-        out[i] = function(x[i])
-
-
-@gp.program
-def mapped(x, function):
-    out = gp.empty_like(x)
-    apply[gp.ceil_divide(len(x), 32), 32](function, x, out)
-    return out
 
 
 def cube(x):
@@ -76,43 +41,6 @@ def test_another_function_or_program_compiles_again(randn):
     for factor in 2, 3:
         torch.testing.assert_close(compiled.run(mapped, x, times(factor)), x * factor)
     assert compiled.run(gp.program(lambda x, _: gp.zeros(3, x.dtype)), x, cube).tolist() == [0] * 3
-
-
-@pytest.mark.parametrize("differs_in", ["default", "keyword", "annotation"])
-def test_functions_of_one_code_are_told_apart(randn, differs_in):
-    def made(scale, dtype):
-        def default(y, by=scale):
-            return y * by
-
-        def keyword(y, *, by=scale):
-            return y * by
-
-        def annotation(y: dtype):
-            return y + 1e-10 - y
-
-        return locals()[differs_in]
-
-    x, compiled = randn(9), Counted(lambda x, function: mapped(x, function))
-    functions = made(2, gp.float32), made(3, gp.float64)
-    first, second = (mapped(x, each) for each in functions)
-    assert not torch.equal(first, second)
-    assert torch.equal(compiled.run(x, functions[0]), first)
-    assert torch.equal(compiled.run(x, functions[1]), second)
-
-
-def test_operators_of_python_and_numpy(randn):
-    x, compiled = randn(9), Counted(lambda x, op: gp.algorithms.reduce(x, op))
-    for op, wanted in (max, x.max()), (min, x.min()), (np.add, x.sum()), (operator.mul, x.prod()):
-        torch.testing.assert_close(compiled.run(x, op), wanted)
-
-
-def test_a_closure_that_is_made_within_runs_between_graphs(randn):
-    def scaled(x, factor):
-        return mapped(x, lambda y: y * factor) + mapped(x, lambda y, *, by=factor: y * by)
-
-    x, compiled = randn(9), torch.compile(scaled, backend="aot_eager")
-    for factor in 1, 2, 4:
-        torch.testing.assert_close(compiled(x, factor), 2 * x * factor)
 
 
 class Halves(NamedTuple):

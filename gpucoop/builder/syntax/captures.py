@@ -45,6 +45,10 @@ class Captures:
     def __bool__(self) -> bool:
         return bool(self._guards)
 
+    @property
+    def refs(self) -> list[StateRef]:
+        return [ref for ref, _ in self._guards.values()]
+
     def are_current(self) -> bool:
         return _all_hold(self._guards.values())
 

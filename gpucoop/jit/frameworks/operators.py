@@ -52,7 +52,10 @@ def outline_for(callee: Callee, packed: Any) -> Outline:
 
 def emit(callee: Callee, packed: Any) -> Any:
     """Adds a call on fake tensors to the graph that is being traced, and gives its result."""
+    from gpucoop.jit.frameworks import side_effects  # An eager gradient need not load Dynamo.
+
     outline = outline_for(callee, packed)
+    side_effects.require_none_on(outline.captures, outline.name)
     site, supplied = Site.of(callee, packed, lambda x: torch.is_tensor(x) or is_symbolic(x))
     operands, sources = operands_of(supplied, outline)
     node = _Node(
