@@ -130,7 +130,7 @@ class _Table:
             self._names |= library.names
             facts = library.layout + f", {library.gradient}" * reads_gradients
             self._layouts = [facts.format(f"a{n}") for n in self._arrays]
-            self._key += [library.gradient_mode] * reads_gradients
+            self._key += [library.mode, *[library.gradient_mode] * reads_gradients]
         self._leaves = [f"a{n}" for n in range(len(viewed.values))]
         self._start_over()
 

@@ -225,6 +225,8 @@ class Library(ABC):
     gradient: ClassVar[str] = "None"
     gradient_mode: ClassVar[str] = "None"
     """What `gradient_problem` depends on: of the array, and of the library's settings."""
+    mode: ClassVar[str] = "None"
+    """The settings that decide whether any call is allowed, and that `matcher` misses."""
     names: dict[str, Any] = {}  # noqa: RUF012
     """What those expressions name."""
     knows_graphs: ClassVar[bool] = False

@@ -250,3 +250,24 @@ def test_a_function_of_autograd_and_a_checkpoint_capture_state(randn):
     for shift in 0.5, 1.5:
         (found,) = torch.autograd.grad(compiled.run(x, shift).sum(), x)
         torch.testing.assert_close(found, 3 * (3 * (x + shift)).cos())
+
+
+@dataclass
+class Box:
+    side: int
+    area = 0
+
+    def __post_init__(self):
+        self.area = self.side * self.side
+
+
+def test_a_dataclass_keeps_attributes_that_are_no_fields(randn):
+    @gp.program
+    def filled(x, box):
+        out = gp.empty_like(x)
+        out[:] = box.area
+        return out
+
+    compiled = Counted(lambda x, box: filled(x, box) + filled(x, Box(box.side + 1)))
+    for side, wanted in (2, 4 + 9), (3, 9 + 16):
+        assert compiled.run(randn(2), Box(side)).tolist() == [wanted] * 2

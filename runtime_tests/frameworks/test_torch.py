@@ -512,3 +512,23 @@ def test_rms_norms_products_stay_in_range(randn, size, slope, eps):
         in_float64(x, None, gradient, eps),
     )
     torch.testing.assert_close(found.double(), wanted, rtol=0, atol=1e-6 * wanted.abs().max())
+
+
+@pytest.mark.filterwarnings("ignore:.*(torch.jit.trace|trace to be incorrect)")
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_tracer_that_would_miss_a_launch_is_refused(randn, is_warm):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    kernel = gp.kernel(apply.__wrapped__)
+
+    def launched(x):
+        kernel[1, 4](cube, x, out := torch.zeros_like(x))
+        return out
+
+    x, other = randn(4), randn(4)
+    for _ in range(3 * is_warm):
+        launched(x)
+    for trace in make_fx(launched), lambda x: torch.jit.trace(launched, x):
+        with pytest.raises(gp.Error, match="would leave this call out"):
+            trace(x)
+    torch.testing.assert_close(make_fx(launched, tracing_mode="fake")(x)(other), other**3)

@@ -11,14 +11,17 @@ from gpucoop.runtime.views import HOST, ArrayView, Layout, Library, layout_of
 
 class Torch(Library):
     pointer = "{0}.data_ptr()"
-    layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg()"
+    layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg(), is_traced()"
     gradient = "{0}.requires_grad"
     gradient_mode = "is_grad_enabled(), forward_ad._current_level"
+    mode = "dispatch_modes() and is_traced()"
     knows_graphs = True
 
     def __init__(self, torch: Any) -> None:
         self._torch, self._forward_ad = torch, torch.autograd.forward_ad
         self.names = {"is_grad_enabled": torch.is_grad_enabled, "forward_ad": self._forward_ad}
+        self.names["dispatch_modes"] = torch._C._len_torch_dispatch_stack
+        self.names["is_traced"] = self._is_traced
         # The public call builds a Stream object, which would be a third of a launch's time.
         if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
             self.current_stream = raw_stream  # type: ignore[method-assign]
@@ -41,7 +44,17 @@ class Torch(Library):
             )
         return ArrayView(pointer, layout, array.get_device(), array, self)
 
+    def _is_traced(self) -> bool:
+        """Whether torch records the operators that run on real tensors. A launch is none."""
+        core = self._torch._C
+        return bool(core._is_tracing() or core._get_dispatch_mode(core._TorchDispatchModeKey.PROXY))
+
     def _require_plain(self, tensor: Any) -> None:
+        if self._is_traced():
+            raise InvalidValueError(
+                "torch.jit.trace, and make_fx on real tensors, would leave this call out of their "
+                'graph; use torch.compile, torch.export or tracing_mode="fake"'
+            )
         if type(tensor).__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__:
             raise InvalidTypeError(
                 f"a {type(tensor).__name__} stands for other memory, or for none; pass the plain "
