@@ -185,8 +185,12 @@ def test_turns_order_stores_by_tma(each_order):
     for _ in each_order():
         one_after_the_other[1, 256](out := aligned_copy(np.zeros((1, 64, 32), "f2")), 0, True)
         assert (out == 2).all()
+
+
+@pytest.mark.hopper
+def test_a_store_by_tma_checks_its_matrix(device):
     with pytest.raises(gp.DeviceError, match="index 1 is out of bounds"):
-        one_after_the_other[1, 256](out, 1, True)
+        one_after_the_other[1, 256](aligned_copy(np.zeros((1, 64, 32), "f2")), 1, True)
 
 
 @pytest.mark.exhaustive
