@@ -528,7 +528,10 @@ def test_a_tracer_that_would_miss_a_launch_is_refused(randn, is_warm):
     x, other = randn(4), randn(4)
     for _ in range(3 * is_warm):
         launched(x)
-    for trace in make_fx(launched), lambda x: torch.jit.trace(launched, x):
+    tracers = [make_fx(launched)]
+    if hasattr(torch.jit, "trace"):  # torch 2.16 has none.
+        tracers.append(lambda x: torch.jit.trace(launched, x))
+    for trace in tracers:
         with pytest.raises(gp.Error, match="would leave this call out"):
             trace(x)
     torch.testing.assert_close(make_fx(launched, tracing_mode="fake")(x)(other), other**3)
