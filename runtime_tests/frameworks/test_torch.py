@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import pytest
 from support import ROOT
-from torch_support import Counted, apply, mapped
+from torch_support import Counted, apply, mapped, torch
 
 import gpucoop as gp
 from gpucoop import host
 
-torch = pytest.importorskip("torch")
 SAMPLE = str(ROOT / "examples/data/sample.vortex")
 
 

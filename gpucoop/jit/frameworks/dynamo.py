@@ -42,8 +42,8 @@ def _run(owner: Any, shape: Any, arguments: Any, keywords: dict[str, Any]) -> An
 
 _between_graphs = torch.compiler.disable(
     _run,
-    reason="a call of gpucoop is part of a graph only if it takes a tensor, and no other array, "
-    "method or partial, nor an object or closure that the compiled function has made",
+    reason="a call of gpucoop is part of a graph only if it takes a tensor, and no other array "
+    "or partial, nor an object or closure that the compiled function has made",
 )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from gpucoop.builder import nested
+from gpucoop.builder.introspection.bytecode import names_in
 
 _NAME = "_gpucoop_name"
 _CAN_LIST_ATTRIBUTES = torch.__version__ >= "2.13"
@@ -108,7 +109,7 @@ def _names_in_class(kind: type) -> tuple[str, ...]:
     """Its members, and the names and strings in its methods."""
     members = {name: getattr(kind, name, None) for name in dir(kind)}
     codes = [each.__code__ for each in members.values() if isinstance(each, FunctionType)]
-    used = (each for code in codes for each in (*code.co_names, *code.co_consts))
+    used = (each for code in codes for each in (*names_in(code), *code.co_consts))
     return tuple(sorted({*members, *(each for each in used if isinstance(each, str))}))
 
 

@@ -11,7 +11,7 @@ from gpucoop.runtime.views import HOST, ArrayView, Layout, Library, layout_of
 
 class Torch(Library):
     pointer = "{0}.data_ptr()"
-    layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg(), is_traced()"
+    layout = "{0}.dtype, {0}.shape, {0}.stride(), {0}.get_device(), {0}.is_neg(), in_jit_trace()"
     gradient = "{0}.requires_grad"
     gradient_mode = "is_grad_enabled(), forward_ad._current_level"
     mode = "dispatch_modes() and is_traced()"
@@ -19,9 +19,14 @@ class Torch(Library):
 
     def __init__(self, torch: Any) -> None:
         self._torch, self._forward_ad = torch, torch.autograd.forward_ad
-        self.names = {"is_grad_enabled": torch.is_grad_enabled, "forward_ad": self._forward_ad}
-        self.names["dispatch_modes"] = torch._C._len_torch_dispatch_stack
-        self.names["is_traced"] = self._is_traced
+        self._in_jit_trace = getattr(torch._C, "_is_tracing", bool)  # torch is removing it.
+        self.names = {
+            "is_grad_enabled": torch.is_grad_enabled,
+            "forward_ad": self._forward_ad,
+            "dispatch_modes": torch._C._len_torch_dispatch_stack,
+            "in_jit_trace": self._in_jit_trace,
+            "is_traced": self._is_traced,
+        }
         # The public call builds a Stream object, which would be a third of a launch's time.
         if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
             self.current_stream = raw_stream  # type: ignore[method-assign]
@@ -46,8 +51,8 @@ class Torch(Library):
 
     def _is_traced(self) -> bool:
         """Whether torch records the operators that run on real tensors. A launch is none."""
-        core = self._torch._C
-        return bool(core._is_tracing() or core._get_dispatch_mode(core._TorchDispatchModeKey.PROXY))
+        proxy = self._torch._C._TorchDispatchModeKey.PROXY
+        return bool(self._in_jit_trace() or self._torch._C._get_dispatch_mode(proxy))
 
     def _require_plain(self, tensor: Any) -> None:
         if self._is_traced():
