@@ -170,7 +170,11 @@ def _access(
             place = state[Header.SHADOW] + (byte - state[Header.MEMORY] >> bits) * Shadow.WORDS
         if place:
             shadow = (own.launch if is_global else state)[place:]
-            repeats = stored != 0 and _is_same(byte, stored + byte - address, 1 << bits)
+            repeats = (
+                stored != 0
+                and shadow[Shadow.WRITE] >= start
+                and _is_same(byte, stored + byte - address, 1 << bits)
+            )
             _Granule(own, shadow, byte, start).access(accessor, date, repeats)
 
 
@@ -187,26 +191,35 @@ class _Granule:
     def __init__(self, own: Clocks, shadow: Any, address: Value, start: Value) -> None:
         self.own, self.shadow, self.address, self.start = own, shadow, address, start
 
+    def _is_stale(self, entry: int) -> Condition:
+        """Whether an entry is from before `start`. Most are, and the clocks take longer."""
+        is_stale: Condition = self.shadow[entry] < self.start
+        return is_stale
+
     def _is_ordered(self, entry: Any) -> Condition:
         holds: Condition = self.own.is_ordered(*self.shadow.load(entry, 2), self.start)
         return holds
 
     @func
     def access(self, accessor: Value, date: Value, repeats: Condition) -> None:
-        """Check an access, and remember it. `repeats` says that it stores what is already there."""
+        """Check an access, and remember it. `repeats` says that it stores what was last written."""
         shadow, is_written = self.shadow, self.shadow[Shadow.WRITE] >= self.start
         excuses = Access.READS | Access.MAY_BE_UNWRITTEN | Access.GLOBAL
         check(
             is_written or accessor & excuses != Access.READS, self.address, accessor, accessor * 0
         )
-        if repeats and is_written and self._was_stored_beside():
+        if repeats and self._was_stored_beside():
             if not self._is_ordered(Shadow.WRITE):  # It still races with a store of another value.
                 self._remember(shadow[Shadow.WRITE], shadow[Shadow.WRITE + 1] | Access.REPEATED)
             shadow.store(Shadow.WRITE, [date, accessor | Access.REPEATED])
             return
-        for entry in range(Shadow.WRITE, Shadow.RELEASED, 2):
+        for entry in (Shadow.WRITE, Shadow.LATEST, Shadow.EARLIER):
             other = shadow[entry + 1]
-            is_safe = not self._conflict(accessor, other) or self._is_ordered(entry)
+            is_safe = (
+                self._is_stale(entry)
+                or not self._conflict(accessor, other)
+                or self._is_ordered(entry)
+            )
             check(is_safe, self.address, accessor, other)
         is_write = accessor & Access.WRITES != 0 and (
             accessor & Access.ATOMIC == 0 or not is_written
@@ -241,7 +254,7 @@ class _Granule:
     @func
     def _is_worth_keeping(self) -> Condition:
         """Whether the latest read is to replace the earlier one."""
-        if self._is_ordered(Shadow.LATEST):
+        if self._is_stale(Shadow.LATEST) or self._is_ordered(Shadow.LATEST):
             return False
         own, latest = self.own, self.shadow[Shadow.LATEST + 1]
         is_nearer: Condition = own.is_in_warp(latest) or (
