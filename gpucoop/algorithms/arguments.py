@@ -13,7 +13,7 @@ from gpucoop.builder import dtypes, host, nested
 from gpucoop.builder.columns import ColumnArgument
 from gpucoop.builder.coop.operators import as_payload, builtin_operator, ir_operator, stateless
 from gpucoop.builder.dtypes import DType
-from gpucoop.builder.syntax.functions import Function
+from gpucoop.builder.syntax.functions import Closure, Function
 from gpucoop.builder.tracer import current_tracer, unrecorded
 from gpucoop.builder.values import Integer, dtype_of, is_number, is_weak
 from gpucoop.errors import InvalidTypeError, InvalidValueError, describe
@@ -118,8 +118,15 @@ def function_of(given: Any, role: str) -> Callable[..., Any]:
         return gp.func(given)
     if isinstance(given, Function | BuiltinFunctionType | np.ufunc | type | DType):
         return given
-    walked = stateless(given, role)
-    return gp.func(lambda item: walked(item))  # A kernel takes only functions as constants.
+    return _walked(given, role)
+
+
+def _walked(given: Any, role: str) -> Callable[..., Any]:
+    """A kernel takes only functions as constants, and no `partial`."""
+    function = stateless(given, role)
+    if isinstance(function, Function | Closure):
+        return function
+    return gp.func(lambda *items: function(*items))
 
 
 @gp.func
@@ -159,7 +166,7 @@ def operator_of(
     wide = [gp.float32 if name and x.is_float and x.bits < 32 else x for x in results.dtypes]
     form = results._replace(dtypes=tuple(wide))
     if name is None:
-        function = stateless(op, "binary_op")
+        function = _walked(op, "binary_op")
         as_payload(_traced_aside(function, form, form), form.dtypes)
         fold = Operator(
             function, None, form, None if identity is None else _identity(identity, form)

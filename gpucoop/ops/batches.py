@@ -26,3 +26,9 @@ def as_output(array: "Array", inner_rank: int, *, in_place: bool = True) -> Iter
     else:
         yield host.flattened(buffer := host.empty_like(array), inner_rank)
         array.assign(buffer)
+
+
+def has_unit_stride(array: "Array") -> bool:
+    """Whether its type says so of its last axis."""
+    step = host.strides_of(array)[-1]
+    return isinstance(step, int) and step == 1

@@ -8,7 +8,7 @@ from gpucoop.builder.lazy import host
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
 from gpucoop.ops.arguments import checked_real, require, same_shape
-from gpucoop.ops.batches import as_input, as_output
+from gpucoop.ops.batches import as_input, as_output, has_unit_stride
 from gpucoop.ops.routines import LibraryRoutine
 
 if TYPE_CHECKING:
@@ -42,11 +42,11 @@ def rms_norm(
     if host.guard(x.size == 0):
         return out
     is_safe = is_new or _is_apart(x, out) or host.guard(_are_same(x, out))
-    rows = as_input(x if is_safe and _is_contiguous(x) else host.packed_copy(x), 1)
+    rows = as_input(x if is_safe and has_unit_stride(x) else host.packed_copy(x), 1)
     if weight is not None:
-        is_usable = _is_contiguous(weight) and (is_new or _is_apart(weight, out))
+        is_usable = has_unit_stride(weight) and (is_new or _is_apart(weight, out))
         weight = weight if is_usable else host.packed_copy(weight)
-    with as_output(out, 1, in_place=_is_contiguous(out)) as written:
+    with as_output(out, 1, in_place=has_unit_stride(out)) as written:
         host.op("norm.rms", input=rows, output=written, eps=eps, weight=weight, provider=provider)
     return out
 
@@ -80,9 +80,3 @@ def _are_same(x: "Array", out: "Array") -> Any:
         return x.ssa is out.ssa
     places = ((host.address(each), *host.strides_of(each)) for each in (x, out))
     return same_shape(*places)
-
-
-def _is_contiguous(array: "Array") -> bool:
-    """Whether its type says so of its last axis."""
-    step = host.strides_of(array)[-1]
-    return isinstance(step, int) and step == 1

@@ -201,6 +201,15 @@ def test_a_partial_function_maps():
         assert algorithms.reduce(np.int32([1, 2, 3]), map=function) == 5 * factors[0]
 
 
+def test_a_partial_function_folds():
+    def saturating(a, b, most):
+        return a + b if a + b < most else most
+
+    for most, wanted in (4, [1, 3, 4]), (2, [1, 2, 2]):
+        function = functools.partial(saturating, most=most)
+        assert algorithms.scan(np.int32([1, 2, 3]), function).tolist() == wanted
+
+
 def test_a_program_cannot_mistake_the_pair_for_the_items():
     @gp.program
     def distinct(x):

@@ -80,6 +80,33 @@ def test_constants_of_other_kinds(randn, first, second, amount):
         torch.testing.assert_close(compiled.run(x, constant), wanted)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "rounded"), [(gp.uint32, 2051), (gp.float16, 2052), (gp.bfloat16, 2048)]
+)
+def test_a_typed_number_is_made_in_the_function(randn, dtype, rounded):
+    def moved(x, number):
+        return shifted(x, dtype(number), lambda typed: typed)
+
+    is_known_to_dynamo = dtype is not gp.bfloat16
+    x, compiled = randn(9), torch.compile(moved, backend="aot_eager", fullgraph=is_known_to_dynamo)
+    for number, wanted in (3, 3), (2051, rounded), (3, 3):
+        torch.testing.assert_close(compiled(x, number), x + wanted)
+
+
+def test_a_typed_number_follows_sizes_floats_and_tensors(randn):
+    def moved(x, by):
+        return shifted(x, gp.float32(by), same), shifted(x, gp.int32(len(x)), same)
+
+    def same(number):
+        return number
+
+    whole, broken = Counted(moved, dynamic=True).run, torch.compile(moved, backend="aot_eager")
+    for length, by in (5, 0.5), (6, 0.5), (6, 1.5):
+        x = randn(length)
+        torch.testing.assert_close(whole(x, by), (x + by, x + length))
+        torch.testing.assert_close(broken(x, torch.tensor(by)), (x + by, x + length))
+
+
 def test_a_partial_runs_between_graphs(randn):
     x = randn(9)
     compiled = torch.compile(lambda x, f: shifted(x, f, lambda f: f(0)), backend="aot_eager")

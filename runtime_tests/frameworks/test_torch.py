@@ -4,6 +4,7 @@ import pickle
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from support import ROOT
 from torch_support import Counted, apply, mapped, torch
@@ -277,6 +278,32 @@ def test_a_graph_breaks_at_files_columns_and_estimators(name, randn):
     torch.compiler.reset()
     with pytest.raises(Exception, match="cannot be part of a graph"):
         Counted(function).run(files, x)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_column_decodes_to_a_tensor_in_one_graph(randn, step):
+    def filled(x, column):
+        decoded = column.decode(out=x[::step])
+        return torch.where(decoded.validity, decoded.values, -1)
+
+    values, is_valid = np.arange(3000, dtype=np.float32), np.arange(3000) % 7 > 0
+    column = gp.codec.validity(gp.codec.plain(values), is_valid)
+    found = Counted(filled).run(x := randn(3000 * step), column)
+    np.testing.assert_array_equal(found.cpu(), np.where(is_valid, values, -1))
+    np.testing.assert_array_equal(x[::step].cpu()[is_valid], values[is_valid])
+
+
+def test_a_graph_that_may_break_serves_every_column(randn):
+    def doubled(x, column):
+        column.decode(out=x)
+        return x * 2
+
+    counter = torch._dynamo.testing.CompileCounter()
+    compiled = torch.compile(doubled, backend=counter)
+    for first in range(3):
+        column = gp.codec.plain(values := np.float32([first, 5]))
+        assert compiled(randn(2), column).tolist() == (values * 2).tolist()
+    assert counter.frame_count == 1
 
 
 def test_a_program_takes_a_column_of_a_file(randn):

@@ -231,6 +231,22 @@ def test_searches_and_columns():
     np.testing.assert_array_equal(head, x.ravel()[:32])
 
 
+def test_a_program_decodes_to_an_array():
+    @gp.program
+    def fill(column, out, provider: gp.Const = None):
+        column.decode(out=out, provider=provider)
+
+    column, table = codec.plain(x := noise(300)), np.zeros((300, 2), np.float32)
+    fill(column, table[:, 1]), fill(column, row := np.zeros_like(x), "staged")
+    np.testing.assert_array_equal(table.T, [np.zeros(300), x])
+    np.testing.assert_array_equal(row, x)
+    for out, message in (row[1:], r"shape \(300,\); got \(299,\)"), (np.zeros(300), "of float32"):
+        with pytest.raises(gp.Error, match=message):
+            fill(column, out)
+    with pytest.raises(gp.Error, match="fused"):
+        fill(column, row, "unknown")
+
+
 class Pair(NamedTuple):
     x: object
     factor: float

@@ -8,14 +8,23 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+from gpucoop.builder.dtypes import DType
+
 
 def is_in_dynamo() -> bool:
     """Whether `torch.compile` is reading this code, and not running it."""
     return False
 
 
-# Dynamo reads this in the function's place. Asking torch would cost every call far more.
+def _typed_number_in_dynamo(dtype: DType, value: Any) -> Any:
+    from gpucoop.jit.frameworks import dynamo
+
+    return dynamo.typed_number(dtype.name, value)
+
+
+# Dynamo reads these in the functions' place. Asking torch would cost every call far more.
 is_in_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
+DType.__call__._torchdynamo_inline = _typed_number_in_dynamo  # type: ignore[attr-defined]
 
 
 def launcher_in_dynamo(kernel: Any, shape: tuple[Any, ...]) -> Callable[..., Any]:

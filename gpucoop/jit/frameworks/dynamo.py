@@ -5,9 +5,12 @@ from typing import Any
 
 import torch
 from torch._dynamo.eval_frame import set_code_exec_strategy
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.types import FrameAction, FrameExecStrategy
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from gpucoop.builder import nested
+from gpucoop.builder.dtypes import DType, as_dtype
 from gpucoop.errors import InvalidValueError
 from gpucoop.jit.dispatch import Dispatcher
 from gpucoop.jit.frameworks import is_in_dynamo
@@ -47,8 +50,8 @@ _between_graphs = torch.compiler.disable(
 )
 
 
-# Between two graphs, Dynamo would else compile the dispatcher's own frames, one by one.
-for entry in call, Dispatcher.__call__, Tuned.__call__:
+# Between two graphs, Dynamo would else compile our own frames, one by one.
+for entry in call, Dispatcher.__call__, Tuned.__call__, DType.__call__:
     set_code_exec_strategy(entry.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
 
 
@@ -60,6 +63,23 @@ def looked_up(mapping: Any, key: str) -> Any:
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _item_of(address: int, key: str) -> str:
     return _as_attribute(with_id(address)[key])
+
+
+def typed_number(dtype: str, value: Any) -> Any:
+    """A NumPy scalar that is a constant of the graph. Dynamo would make a tensor of it."""
+    if not isinstance(value, (int, float)):
+        torch._dynamo.graph_break(msg=f"in a graph, gp.{dtype} takes only a Python number")
+    return getattr(_results, _scalar(dtype, guard_scalar(value)))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _scalar(dtype: str, value: float) -> str:
+    return _as_attribute(as_dtype(dtype)(value))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def is_full_graph() -> bool:
+    return bool(InstructionTranslator.current_tx().one_graph)
 
 
 def _as_attribute(thing: Any) -> str:

@@ -17,7 +17,7 @@ _SPECIAL_METHODS = ("__array", "__arrow", "__getstate__", "__setstate__")
 def untraced(function: Function) -> Function:
     reason = (
         f"gpucoop's {function.__qualname__} cannot be part of a graph. Call it beforehand; a "
-        "program can take a column, and gp.nearest a model's centres"
+        "column can decode to a tensor as out=, and gp.nearest can take a model's centres"
     )
 
     disabled: Any = None
@@ -36,11 +36,17 @@ def untraced(function: Function) -> Function:
     return functools.update_wrapper(call, function)  # type: ignore[return-value]
 
 
+def traced(method: Function) -> Function:
+    """Exempts a method from `with_untraced_methods`."""
+    vars(method)["is_traced"] = True
+    return method
+
+
 def with_untraced_methods(cls: Class) -> Class:
     """Makes a class's public methods `untraced`."""
     for name, method in list(vars(cls).items()):
         is_public = not name.startswith("_") or name.startswith(_SPECIAL_METHODS)
-        if is_public and isinstance(method, FunctionType):
+        if is_public and isinstance(method, FunctionType) and not hasattr(method, "is_traced"):
             setattr(cls, name, untraced(method))
     return cls
 

@@ -21,7 +21,8 @@ from gpucoop.formats.literals import stored_number
 from gpucoop.formats.serialized import read_array
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.arguments import Classified, Composite
-from gpucoop.jit.frameworks.untraced import untraced, with_untraced_methods
+from gpucoop.jit.frameworks import is_in_dynamo
+from gpucoop.jit.frameworks.untraced import traced, untraced, with_untraced_methods
 from gpucoop.jit.inspection import Explanation
 from gpucoop.ops.column import codes, decoding, reducing
 from gpucoop.ops.column.arguments import placed
@@ -101,6 +102,7 @@ class Column(Composite):
         full_name = name if self.name is None else f"{self.name}.{name}"
         return Column(self._rows.field(names.index(name) + 1), full_name)
 
+    @traced
     def decode(
         self, *, out: Any = None, stream: Any = None, provider: str | None = None
     ) -> Decoded:
@@ -111,6 +113,16 @@ class Column(Composite):
             stream: the stream to run on, in place of the current one.
             provider: "fused" or "staged", to force one.
         """
+        if is_in_dynamo() and out is not None:
+            from gpucoop.jit.frameworks import dynamo
+
+            # A graph is tied to its column, so a function of batches does better if that breaks.
+            if dynamo.is_full_graph():
+                return decoding.decode_to(self, out, provider, stream=stream)  # type: ignore[no-any-return]
+        return self._decode(out, stream, provider)
+
+    @untraced
+    def _decode(self, out: Any, stream: Any, provider: str | None) -> Decoded:
         try:
             return decoding.decode(self, out, provider, stream=stream)  # type: ignore[no-any-return]
         except Error:

@@ -6,7 +6,7 @@ from typing import Any
 from gpucoop.columns.uploads import require_room
 from gpucoop.errors import InvalidTypeError, InvalidValueError
 from gpucoop.jit.arguments import AnyArray, Const
-from gpucoop.jit.routine import Driver
+from gpucoop.jit.routine import Driver, Routine
 from gpucoop.ops.column.decoded import Decoded
 from gpucoop.ops.column.plans import shape_of
 from gpucoop.ops.copy import copy_views
@@ -27,6 +27,12 @@ def decode(call: Call, column: Any, out: AnyArray | None, provider: Const) -> De
         return decoded
     copy_views(call, out, decoded.values)
     return replace(decoded, values=out)
+
+
+@Routine
+def decode_to(column: Any, out: AnyArray, provider: Const) -> Decoded:
+    """`decode` as one program, which is what a graph of torch's can hold."""
+    return column.decode(out=out, provider=provider)  # type: ignore[no-any-return]
 
 
 def _check(column: Any, out: ArrayView) -> None:

@@ -13,6 +13,8 @@ from gpucoop.errors import InvalidTypeError, describe
 from gpucoop.formats.literals import stored_number
 from gpucoop.formats.types import ColumnType
 from gpucoop.jit.inlining import require_program
+from gpucoop.ops.arguments import is_traced_array, require, same_shape
+from gpucoop.ops.batches import as_output, has_unit_stride
 from gpucoop.ops.column.decoded import Decoded
 from gpucoop.trees import MOST_ROWS
 
@@ -46,25 +48,29 @@ class TracedColumn(ColumnArgument):
     ) -> list[tuple[list[Value], list[Value]]]:
         return [load(group, word, first, items, vector, not_negative=True) for word in self.words]
 
-    def decode(self, *arguments: Any, **options: Any) -> Decoded:
+    def decode(self, *, out: Any = None, provider: str | None = None) -> Decoded:
         """Decode the column in a program, as `Column.decode` does outside."""
         require_program("decode")
-        if arguments or options:
-            raise InvalidTypeError("in a program, decode() takes no arguments; assign its result")
         if self.type.is_text:
             raise InvalidTypeError(
                 "a program cannot decode strings; pass it their offsets and bytes"
             )
         is_wide = self.word_count > 1
-        values = host.empty(self.shape + (len(self.words),) * is_wide, self.dtype)
+        shape = self.shape + (self.word_count,) * is_wide
+        values = host.empty(shape, self.dtype) if out is None else self._checked(out, shape)
         validity = host.empty(self.shape, dtypes.bool) if self.has_nulls else None
         for number, word in enumerate(self.words):
-            row = host.empty(self.shape, self.dtype) if is_wide else values
-            flags = None if number else validity
-            host.op("codec.decode", column=emit_tree(word), values=row, valid=flags)
-            if is_wide:
-                values[:, number] = row
+            row = values[:, number] if is_wide else values
+            with as_output(row, 1, in_place=has_unit_stride(row)) as written:
+                results = {"values": written[0], "valid": None if number else validity}
+                host.op("codec.decode", column=emit_tree(word), provider=provider, **results)
         return Decoded(values, validity, self.type)
+
+    def _checked(self, out: Any, shape: tuple[Any, ...]) -> Any:
+        if not is_traced_array(out) or out.dtype is not self.dtype:
+            raise InvalidTypeError(f"out is an array of {self.dtype}; got {describe(out)}")
+        require(same_shape(out.shape, shape), "out has the shape ", shape, "; got ", out.shape)
+        return out
 
     def literal(self, value: Any) -> Any:
         if isinstance(value, Value):
