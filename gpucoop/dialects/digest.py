@@ -2,6 +2,7 @@
 
 import hashlib
 
+from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 
@@ -53,5 +54,11 @@ class _Writer:
 
     def _add_attribute(self, attribute: Attribute) -> None:
         if (text := self._texts.get(id(attribute))) is None:
-            text = self._texts[id(attribute)] = str(attribute)
+            text = self._texts[id(attribute)] = _text_of(attribute)
         self.parts.append(text)
+
+
+def _text_of(attribute: Attribute) -> str:
+    if isinstance(attribute, FileLineColLoc):  # xDSL prints a file's name letter by letter.
+        return repr((attribute.filename.data, attribute.line.data, attribute.column.data))
+    return str(attribute)

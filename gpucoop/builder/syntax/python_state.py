@@ -66,7 +66,7 @@ def is_inert(thing: object) -> bool:
 
 def _is_constant(thing: object) -> bool:
     """A row of a structured array passes for a scalar, but is a view."""
-    return isinstance(thing, _CONSTANTS) and not isinstance(thing, np.void)
+    return issubclass(type(thing), _CONSTANTS) and not isinstance(thing, np.void)
 
 
 def is_array(thing: object) -> bool:
