@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from pathlib import Path
-from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gpucoop.builder.context import is_tracing
@@ -176,7 +175,7 @@ class Dispatcher(ABC):
         """Lets a library call convert or refuse what is neither an array nor a number."""
         if not self.merges_lambdas:
             return given
-        return [canonical(each) if isinstance(each, FunctionType) else each for each in given]
+        return list(map(canonical, given))
 
     def _viewed(self, given: Sequence[Any]) -> Viewed:
         leaves = self._signature.flatten(given)

@@ -8,13 +8,12 @@ path did for the same. Whatever it has not seen, it hands on.
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from types import FunctionType
 from typing import Any, TypeAlias
 
 from gpucoop.builder.context import active_tracer
 from gpucoop.errors import Error
 from gpucoop.jit.arguments import Composite, Constant, by_type
-from gpucoop.jit.functions import canonical
+from gpucoop.jit.functions import MERGED_TYPES, canonical
 from gpucoop.jit.recording import MISS, NotRepeatableError, Recorder, generated
 from gpucoop.jit.signature import Leaves, Parameter, Signature
 from gpucoop.runtime.views import ArrayView, Library
@@ -145,7 +144,7 @@ class _Table:
         elif isinstance(value, Composite):
             self._key.append(f"a{n}._identity")
             self._passed.append(f"a{n}")
-        elif isinstance(value, FunctionType) and self._merges_lambdas:
+        elif type(value) in MERGED_TYPES and self._merges_lambdas:
             self._key.append(f"canonical(a{n})")
         elif parameter.is_constant or not Recorder.is_number(value):
             is_plain = type(value) in (type(None), bool, int, str)

@@ -53,6 +53,14 @@ def test_a_lambda_compiles_once_for_what_it_captures(traces):
         assert algorithms.reduce(np.arange(5), map=lambda v: v > bounds[0]) == 4 - bounds[0]
 
 
+def test_a_partial_compiles_once_for_what_it_holds(traces):
+    def count_above(bound):
+        return algorithms.reduce(np.arange(5), map=partial(lambda v, bound: v > bound, bound=bound))
+
+    assert [count_above(bound) for bound in (1, 2, 1, 2, 1, 1, 1, 2)] == [3, 2, 3, 2, 3, 3, 3, 2]
+    assert len(traces) == 2
+
+
 def test_out_may_overlap_or_have_gaps():
     x = np.arange(12).reshape(2, 6)
     expected = x[:, :5].cumsum(-1)

@@ -298,7 +298,9 @@ def test_a_graph_that_may_break_serves_every_column(randn):
         column.decode(out=x)
         return x * 2
 
-    counter = torch._dynamo.testing.CompileCounter()
+    from torch._dynamo.testing import CompileCounter
+
+    counter = CompileCounter()
     compiled = torch.compile(doubled, backend=counter)
     for first in range(3):
         column = gp.codec.plain(values := np.float32([first, 5]))

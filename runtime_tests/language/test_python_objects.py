@@ -288,6 +288,39 @@ def test_a_change_in_place_is_seen(capture):
     assert found == [1, 5]
 
 
+@pytest.mark.parametrize("changed", ["code", "default", "keyword", "partial", "walked partial"])
+def test_a_change_to_a_function_itself_is_seen(changed):
+    def joined(a, b, by=1, *, times=1):
+        return a + b + by * times
+
+    given = functools.partial(gp.func(joined) if "walked" in changed else joined)
+    function = given if "partial" in changed else joined
+
+    @gp.kernel
+    def calls(x):
+        x[0] = function(x[0], x[0])
+
+    @gp.kernel
+    def folds(x):
+        total = coop.reduce(coop.this_block(), x[0], binary_op=function)
+        if gp.thread_idx.x == 0:
+            x[1] = total
+
+    def check():
+        calls[1, 1](x := np.int32([5])), folds[1, 2](y := np.int32([5, 0]))
+        assert x[0] == y[1] == function(5, 5)
+
+    check()
+    if changed == "code":
+        joined.__code__ = (lambda a, b, by, *, times: a * b).__code__
+    elif changed == "default":
+        joined.__defaults__ = (3,)
+    else:
+        (joined.__kwdefaults__ if changed == "keyword" else given.keywords)["times"] = 3
+    assert function(5, 5) != 11
+    check()
+
+
 def test_only_what_was_read_of_a_constant_is_watched(traces):
     @gp.kernel
     def scale(x, settings: gp.Const):

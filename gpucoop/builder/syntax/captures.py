@@ -60,7 +60,8 @@ class Captures:
         if not python_state.is_inert(thing) and id(thing) not in self._outer:
             self._outer[id(thing)] = thing
             if isinstance(thing, partial):
-                thing = (*thing.args, *thing.keywords.values())
+                self.guard(python_state.items_ref(thing.keywords))
+                thing = thing.func, *thing.args
             for item in thing if isinstance(thing, tuple | frozenset) else ():
                 self.adopt(item)
 
@@ -155,7 +156,7 @@ def read_whole(thing: object) -> None:
             continue
         seen.add(id(each))
         if is_outer(each) and python_state.is_container(each):
-            guard(StateRef(each, None, partial(python_state.contents, each)))
+            guard(python_state.items_ref(each))
         pending += (part for part in _parts_of(each) if not python_state.is_array(part))
 
 

@@ -13,7 +13,7 @@ from gpucoop.builder.introspection import source
 from gpucoop.builder.introspection.packages import is_own
 from gpucoop.builder.introspection.running_totals import updates_in
 from gpucoop.builder.introspection.source import Definition, definition_of, location_in
-from gpucoop.builder.syntax import analysis, captures, declarations, effects
+from gpucoop.builder.syntax import analysis, captures, declarations, effects, python_state
 from gpucoop.builder.syntax.expressions import Evaluator
 from gpucoop.builder.syntax.frame import Frame
 from gpucoop.builder.syntax.pickling import Contents, Decorated
@@ -83,7 +83,11 @@ def func(function: Callable[Parameters, Result]) -> Function[Parameters, Result]
 
 
 def interpreted(function: FunctionType) -> Callable[..., Any]:
-    return function if is_own(function) else Function(function)
+    if is_own(function):
+        return function
+    for ref in python_state.definition_refs(function) if captures.is_outer(function) else ():
+        captures.guard(ref)
+    return Function(function)
 
 
 class Closure:

@@ -12,10 +12,19 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping, MutableSequence, MutableSet
+from collections.abc import (
+    Callable,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableSequence,
+    MutableSet,
+)
 from functools import partial
 from types import (
     CellType,
+    CodeType,
     FunctionType,
     MemberDescriptorType,
     ModuleType,
@@ -31,7 +40,7 @@ from gpucoop.builder.syntax import library_state
 
 MISSING: Any = object()
 
-_CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, type(None))
+_CONSTANTS = (int, float, complex, str, bytes, range, np.generic, np.dtype, CodeType, type(None))
 _BY_ANY_NAME = {"getattr", "setattr", "vars", "__dict__", "asdict", "astuple", "replace"}
 _MOST_INTERNAL_ITEMS = 1024
 """A library's larger containers hold data, as a dataset does. Only their lengths are watched."""
@@ -115,6 +124,16 @@ def outer_name(function: FunctionType, name: str) -> StateRef:
     return StateRef(function.__globals__, name, partial(function.__globals__.get, name, MISSING))
 
 
+def definition_refs(function: FunctionType) -> Iterator[StateRef]:
+    """A function's code and defaults, which IPython's autoreload replaces in the same object."""
+    yield _attribute(function, "__code__")
+    for name in "__defaults__", "__kwdefaults__":
+        if defaults := getattr(function, name):
+            yield _attribute(function, name)
+            if isinstance(defaults, dict):
+                yield items_ref(defaults)
+
+
 def _in_cell(cell: CellType) -> object:
     try:
         return cell.cell_contents
@@ -163,7 +182,7 @@ class ReachableState:
             if isinstance(thing, tuple | frozenset):
                 self._add(thing, thing, is_internal)
             elif is_container(thing) and not is_tensor(thing):  # `tensor_reads` has those.
-                self._add_ref(_items(thing, is_internal))
+                self._add_ref(items_ref(thing, is_internal))
             self._objects.append(thing)
 
     def _add(self, parent: object, things: Iterable[object], is_internal: bool = False) -> None:
@@ -201,7 +220,8 @@ class ReachableState:
             self.through_code.add(id(ref.owner))
             self._add_ref(ref)
         self.through_code.add(id(function))
-        self._add(function, [function.__defaults__, function.__kwdefaults__])
+        for ref in definition_refs(function):
+            self._add_ref(ref)
         self._add(function, map(sys.modules.get, named_by(function.__code__, "IMPORT_NAME")))
         if function.__dict__:
             self._objects.append(function)
@@ -244,7 +264,7 @@ class ReachableState:
         return new
 
 
-def _items(container: object, is_internal: bool) -> StateRef:
+def items_ref(container: object, is_internal: bool = False) -> StateRef:
     if is_internal and _size(container) > _MOST_INTERNAL_ITEMS:
         return StateRef(container, "size", partial(_size, container), is_internal)
     return StateRef(container, None, partial(contents, container), is_internal)

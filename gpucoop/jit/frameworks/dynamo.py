@@ -32,7 +32,7 @@ def call(owner: Any, shape: Any, arguments: Any, keywords: dict[str, Any], strea
     try:
         encoded = encode((owner, shape, arguments, keywords))
     except LookupError:
-        encoded = None  # Dynamo cannot break its graph in here.
+        encoded = None  # That leads to the break below. Dynamo cannot make one in a handler.
     if not has_tensor(encoded):  # Without one, nothing would put the call into the graph.
         return _between_graphs(owner, shape, arguments, keywords)
     values = _node(name := set_aside(None), encoded)
@@ -50,7 +50,7 @@ _between_graphs = torch.compiler.disable(
 )
 
 
-# Between two graphs, Dynamo would else compile our own frames, one by one.
+# Between two graphs, Dynamo would otherwise compile our own frames, one by one.
 for entry in call, Dispatcher.__call__, Tuned.__call__, DType.__call__:
     set_code_exec_strategy(entry.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
 

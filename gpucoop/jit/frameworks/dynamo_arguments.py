@@ -57,7 +57,10 @@ def _attributes_of(record: Any) -> list[str]:
 
 
 def _name_by_id(thing: Any) -> str:
-    """An id has Dynamo compile again for another object. It may be that of a stand-in, though."""
+    """Taking an id has Dynamo compile again for another object.
+
+    For an object that the compiled function has made, Dynamo may give the id of something else.
+    """
     is_numpys = isinstance(thing, np.ndarray)  # Its scalars too, to Dynamo.
     if is_numpys:
         is_array = thing.ndim > 0
@@ -106,7 +109,7 @@ def _fields_of(kind: type) -> tuple[str, ...]:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _names_in_class(kind: type) -> tuple[str, ...]:
-    """Its members, and the names and strings in its methods."""
+    """The attributes to try where Dynamo cannot list a `__dict__`: all that the class mentions."""
     members = {name: getattr(kind, name, None) for name in dir(kind)}
     codes = [each.__code__ for each in members.values() if isinstance(each, FunctionType)]
     used = (each for code in codes for each in (*names_in(code), *code.co_consts))

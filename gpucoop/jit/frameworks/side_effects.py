@@ -27,7 +27,8 @@ def require_none_on(captures: Captures, caller: str) -> None:
         is_array = isinstance(ref.owner, np.ndarray)
         is_written = is_array and any(np.shares_memory(ref.owner, each) for each in arrays)
         if is_written or ref.key in pending or (id(ref.owner), _ANY_PART) in pending:
-            what = f"a {type(ref.owner).__name__}" if ref.name is None else repr(ref.name)
+            is_named = isinstance(ref.name, str)
+            what = repr(ref.name) if is_named else f"a {type(ref.owner).__name__}"
             raise InvalidValueError(
                 f"{caller} captures {what}, and the compiled function has changed that, which "
                 "torch does only after its graph has run; pass the value as an argument"

@@ -116,7 +116,7 @@ class Column(Composite):
         if is_in_dynamo() and out is not None:
             from gpucoop.jit.frameworks import dynamo
 
-            # A graph is tied to its column, so a function of batches does better if that breaks.
+            # torch compiles an operator again for each column, so a graph that may break does.
             if dynamo.is_full_graph():
                 return decoding.decode_to(self, out, provider, stream=stream)  # type: ignore[no-any-return]
         return self._decode(out, stream, provider)
